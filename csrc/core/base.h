@@ -1,0 +1,25 @@
+/* What lets one header serve both the C11 host code and the CUDA kernels. */
+#ifndef GR_BASE_H
+#define GR_BASE_H
+
+#include <math.h>
+#include <stdbool.h>
+#include <stddef.h>
+#include <stdint.h>
+#include <string.h>
+
+#ifdef __CUDACC__
+#define GR_INLINE static __host__ __device__ __forceinline__
+#else
+#define GR_INLINE static inline __attribute__((always_inline, unused))
+#endif
+
+GR_INLINE int64_t gr_min(int64_t a, int64_t b) { return a < b ? a : b; }
+GR_INLINE int64_t gr_max(int64_t a, int64_t b) { return a > b ? a : b; }
+GR_INLINE int64_t gr_abs(int64_t a) { return a < 0 ? -a : a; }
+
+/* For a >= 0 and b > 0. Written so that a may be INT64_MAX. */
+GR_INLINE int64_t gr_ceil_div(int64_t a, int64_t b) { return a / b + (a % b != 0); }
+GR_INLINE int64_t gr_round_up(int64_t a, int64_t b) { return gr_ceil_div(a, b) * b; }
+
+#endif

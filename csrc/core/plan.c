@@ -1,0 +1,174 @@
+#include "core/plan.h"
+
+/* An axis has room for every array, and copying all of it would show in a small call's time. */
+static void copy_axis(gr_axis *to, const gr_axis *from, int n_arrays)
+{
+    to->extent = from->extent;
+    for (int k = 0; k < n_arrays; k++) to->stride_bytes[k] = from->stride_bytes[k];
+}
+
+/* A zero stride says nothing about order, so the first array that moves along both decides. */
+static bool lies_inside(const gr_axis *a, const gr_axis *b, int n_arrays, int lead)
+{
+    for (int i = -1; i < n_arrays; i++) {
+        int k = i < 0 ? lead : i;
+        int64_t along_a = gr_abs(a->stride_bytes[k]);
+        int64_t along_b = gr_abs(b->stride_bytes[k]);
+        if (along_a != 0 && along_b != 0 && along_a != along_b) return along_a < along_b;
+    }
+    return false;
+}
+
+static void sort_axes(gr_axis *axes, int count, int n_arrays, int lead)
+{
+    for (int i = 1; i < count; i++) {
+        for (int j = i; j > 0 && lies_inside(&axes[j], &axes[j - 1], n_arrays, lead); j--) {
+            gr_axis moved;
+            copy_axis(&moved, &axes[j], n_arrays);
+            copy_axis(&axes[j], &axes[j - 1], n_arrays);
+            copy_axis(&axes[j - 1], &moved, n_arrays);
+        }
+    }
+}
+
+static bool continues(const gr_axis *inner, const gr_axis *outer, int n_arrays)
+{
+    for (int k = 0; k < n_arrays; k++) {
+        int64_t span;
+        if (__builtin_mul_overflow(inner->stride_bytes[k], inner->extent, &span) ||
+            span != outer->stride_bytes[k])
+            return false;
+    }
+    return true;
+}
+
+static void set_still_axis(gr_axis *axis, int64_t extent, int n_arrays)
+{
+    axis->extent = extent;
+    for (int k = 0; k < n_arrays; k++) axis->stride_bytes[k] = 0;
+}
+
+static int merge_axes(gr_axis *axes, int count, int n_arrays)
+{
+    int left = 0;
+    for (int i = 0; i < count; i++) {
+        if (axes[i].extent == 1) continue;
+        if (left > 0 && continues(&axes[left - 1], &axes[i], n_arrays))
+            axes[left - 1].extent *= axes[i].extent;
+        else
+            copy_axis(&axes[left++], &axes[i], n_arrays);
+    }
+    if (left == 0) set_still_axis(&axes[left++], 1, n_arrays);
+    return left;
+}
+
+int gr_axes_simplify(gr_axis *axes, int count, int n_arrays, int lead)
+{
+    sort_axes(axes, count, n_arrays, lead);
+    return merge_axes(axes, count, n_arrays);
+}
+
+static int find_lead(const gr_job *job)
+{
+    int lead = 0;
+    double most_bytes = 0;
+    for (int k = 0; k < job->program->n_operands; k++) {
+        gr_operand operand = job->program->operands[k];
+        double bytes = operand.is_counter ? 0 : gr_itemsize(operand.dtype);
+        for (int d = 0; d < job->ndim; d++)
+            if (job->arrays[k].stride_bytes[d] != 0) bytes *= (double)job->shape[d];
+        if (bytes > most_bytes) {
+            most_bytes = bytes;
+            lead = k;
+        }
+    }
+    return lead;
+}
+
+static int count_elements(const gr_job *job, gr_plan *plan, gr_error *err)
+{
+    int64_t nonempty = 1;
+    plan->n_kept_elements = plan->n_reduced_elements = 1;
+    for (int d = 0; d < job->ndim; d++) {
+        if (job->shape[d] < 0) return gr_fail(err, GR_VALUE_ERROR, "axis %d has negative size", d);
+        /* The margin lets a back end round a count up to whole tiles. */
+        if (__builtin_mul_overflow(nonempty, gr_max(job->shape[d], 1), &nonempty) ||
+            nonempty > INT64_MAX / 2)
+            return gr_fail(err, GR_VALUE_ERROR, "the shape has 2**62 elements or more");
+        if ((job->reduced_axes >> d) & 1)
+            plan->n_reduced_elements *= job->shape[d];
+        else
+            plan->n_kept_elements *= job->shape[d];
+    }
+    return 0;
+}
+
+/* Walks an axis from its other end. A counter's values may wrap, so the sums are unsigned. */
+static void flip(gr_plan *plan, gr_axis *axis)
+{
+    for (int k = 0; k < plan->n_arrays; k++) {
+        uint64_t stride = (uint64_t)axis->stride_bytes[k];
+        plan->address[k] =
+            (int64_t)((uint64_t)plan->address[k] + stride * (uint64_t)(axis->extent - 1));
+        axis->stride_bytes[k] = (int64_t)-stride;
+    }
+}
+
+static void gather_axes(const gr_job *job, bool ordered, gr_plan *plan)
+{
+    const int index = gr_plan_index(plan);
+    /* Positions then rise along every axis, which lets a back end stop at the first of a tie. */
+    const bool keeps_direction = ordered || job->program->needs_index;
+    int64_t position_step = keeps_direction;
+    plan->n_kept = plan->n_reduced = 0;
+    for (int d = job->ndim - 1; d >= 0; d--) {
+        if (job->shape[d] == 1) continue;
+        const bool reduced = (job->reduced_axes >> d) & 1;
+        gr_axis *axis = reduced ? &plan->reduced[plan->n_reduced++] : &plan->kept[plan->n_kept++];
+        axis->extent = job->shape[d];
+        for (int k = 0; k < index; k++)
+            axis->stride_bytes[k] =
+                reduced && k >= job->program->n_operands ? 0 : job->arrays[k].stride_bytes[d];
+        axis->stride_bytes[index] = reduced ? position_step : 0;
+        if (reduced) position_step *= axis->extent;
+        if (axis->stride_bytes[plan->lead] < 0 && !(reduced && keeps_direction)) flip(plan, axis);
+    }
+}
+
+int gr_plan_job(const gr_job *job, bool ordered, gr_plan *plan, gr_error *err)
+{
+    const gr_program *program = job->program;
+    if (job->ndim < 0 || job->ndim > GR_MAX_DIMS)
+        return gr_fail(err, GR_VALUE_ERROR, "at most %d dimensions are supported", GR_MAX_DIMS);
+    if (program->n_folds == 0 && job->reduced_axes != 0)
+        return gr_fail(err, GR_VALUE_ERROR, "a program that stores cannot reduce");
+    if (count_elements(job, plan, err) < 0) return -1;
+
+    const int n_arrays = program->n_operands + program->n_outputs + 1;
+    plan->program = program;
+    plan->n_arrays = n_arrays;
+    plan->lead = find_lead(job);
+    plan->swapped = 0;
+    for (int k = 0; k < n_arrays - 1; k++) {
+        plan->address[k] = job->arrays[k].address;
+        plan->swapped |= (uint64_t)job->arrays[k].is_swapped << k;
+    }
+    plan->address[n_arrays - 1] = 0;
+
+    gather_axes(job, ordered, plan);
+    plan->n_kept = gr_axes_simplify(plan->kept, plan->n_kept, n_arrays, plan->lead);
+    if (!ordered) sort_axes(plan->reduced, plan->n_reduced, n_arrays, plan->lead);
+    plan->n_reduced = merge_axes(plan->reduced, plan->n_reduced, n_arrays);
+    if (plan->n_reduced_elements == 0) {
+        plan->n_reduced = 1;
+        set_still_axis(&plan->reduced[0], 0, n_arrays);
+    }
+    return 0;
+}
+
+bool gr_plan_reduces_inner(const gr_plan *plan)
+{
+    if (plan->n_kept_elements == 1 || plan->n_reduced_elements <= 1)
+        return plan->n_kept_elements == 1;
+    return !lies_inside(&plan->kept[0], &plan->reduced[0], plan->n_arrays, plan->lead);
+}

@@ -1,0 +1,68 @@
+/* A job is a program over arrays. Its plan is the same work with the axes sorted and merged for
+ * all the arrays together; each back end then chooses a layout and a split for it. */
+#ifndef GR_PLAN_H
+#define GR_PLAN_H
+
+#include "core/program.h"
+
+enum {
+    GR_MAX_DIMS = 64,
+    GR_MAX_ARRAYS = GR_MAX_OPERANDS + GR_MAX_OUTPUTS + 1,
+};
+
+typedef struct {
+    int64_t address; /* Of the first element. For a counter, its value. */
+    int64_t stride_bytes[GR_MAX_DIMS];
+    /* Only operands on the CPU may be swapped or unaligned. Aligned means that the address and
+     * strides are multiples of the item size, or of half of it for a complex dtype. */
+    bool is_swapped;
+} gr_view;
+
+typedef struct {
+    const gr_program *program;
+    int ndim;
+    int64_t shape[GR_MAX_DIMS];
+    uint64_t reduced_axes; /* One bit each. None where the program stores. */
+    /* The operands, then the outputs, all broadcast to `shape`. An output does not overlap itself,
+     * nor an operand unless the program stores and the two are the same view. */
+    gr_view arrays[GR_MAX_ARRAYS];
+} gr_job;
+
+typedef struct {
+    int64_t extent;
+    int64_t stride_bytes[GR_MAX_ARRAYS];
+} gr_axis;
+
+typedef struct {
+    const gr_program *program;
+    /* The job's arrays, then one more: a counter of each element's position along the reduced
+     * axes in C order. Its strides are zero unless the program needs it or the plan is ordered. */
+    int n_arrays;
+    int64_t address[GR_MAX_ARRAYS];
+    uint64_t swapped; /* One bit for each array. */
+    int lead;         /* The operand that spans the most memory, which the layout should suit. */
+    int64_t n_kept_elements, n_reduced_elements;
+    /* Innermost first, and at least one of each: a missing one has extent 1. */
+    int n_kept, n_reduced;
+    gr_axis kept[GR_MAX_DIMS], reduced[GR_MAX_DIMS];
+} gr_plan;
+
+/* An `ordered` plan keeps the reduced axes in C order and direction. Fails if the shape has more
+ * elements than int64 can count. */
+int gr_plan_job(const gr_job *job, bool ordered, gr_plan *plan, gr_error *err);
+
+/* Sorts axes, innermost first, by the strides of array `lead`, and merges neighbours where every
+ * array allows. Returns how many are left. */
+int gr_axes_simplify(gr_axis *axes, int count, int n_arrays, int lead);
+
+GR_INLINE int gr_plan_output(const gr_plan *plan, int output)
+{
+    return plan->program->n_operands + output;
+}
+
+GR_INLINE int gr_plan_index(const gr_plan *plan) { return plan->n_arrays - 1; }
+
+/* Whether the lead operand's neighbours in memory fold into the same output. */
+bool gr_plan_reduces_inner(const gr_plan *plan);
+
+#endif

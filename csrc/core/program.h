@@ -1,0 +1,89 @@
+/* A program says what to do with each element: load, map, then fold or store. It is code for a
+ * machine with one running value and some numbered slots, and knows nothing of shapes. */
+#ifndef GR_PROGRAM_H
+#define GR_PROGRAM_H
+
+#include "core/error.h"
+#include "core/functions.h"
+#include "core/state.h"
+
+enum {
+    GR_MAX_INSTRUCTIONS = 1536,
+    GR_MAX_CONSTANTS = 256,
+    GR_MAX_SLOTS = 128,
+    GR_MAX_OPERANDS = 32,
+    GR_MAX_FOLDS = 32,
+    GR_MAX_OUTPUTS = 32, /* Results, or else stores: a program has only one of the two. */
+};
+
+/* `dtype` is always that of the running value: after a LOAD, CONST or GET, else before. */
+#define GR_OPCODES(X)                                                                              \
+    X(LOAD)   /* value = operand `a` */                                                            \
+    X(CONST)  /* value = constant `a` */                                                           \
+    X(GET)    /* value = slot `a` */                                                               \
+    X(PUT)    /* slot `a` = value */                                                               \
+    X(CAST)   /* value = value.astype(dtype `a`), between any two dtypes */                        \
+    X(APPLY)  /* value = function `a` of value and, if it is binary, slot or constant `b` */       \
+    X(SELECT) /* value = value where the bool in slot `a` is set, else slot or constant `b` */     \
+    X(MASK)   /* Later folds see only elements where the value, a bool, is set. Replaces the */    \
+              /* mask before it. */                                                                \
+    X(FOLD)   /* Fold `a` takes the value. Each fold is named by exactly one instruction. */       \
+    X(STORE)  /* output `a` = value */
+
+#define GR_OPCODE_ID(name) GR_##name,
+typedef enum { GR_OPCODES(GR_OPCODE_ID) GR_OPCODE_COUNT } gr_opcode;
+
+/* Flags of APPLY and SELECT. */
+enum {
+    GR_B_IS_CONSTANT = 1,
+    GR_B_FIRST = 2, /* `b` and the running value change places. */
+};
+
+typedef struct {
+    uint8_t opcode, dtype, a, b, flags;
+} gr_instruction;
+
+typedef struct {
+    uint8_t dtype;
+    bool is_counter; /* An int64 with no memory: the value of an element is its "address". */
+} gr_operand;
+
+/* An element as it lies in memory, at the start of 16 bytes that are otherwise zero. */
+typedef struct {
+    uint64_t words[2];
+} gr_constant;
+
+typedef struct {
+    int n_instructions, n_constants, n_operands, n_folds, n_results;
+    gr_instruction code[GR_MAX_INSTRUCTIONS];
+    gr_constant constants[GR_MAX_CONSTANTS];
+    gr_operand operands[GR_MAX_OPERANDS];
+    gr_fold folds[GR_MAX_FOLDS];
+    gr_result results[GR_MAX_OUTPUTS];
+
+    /* Worked out by gr_program_check. */
+    int n_slots, n_outputs;
+    uint8_t output_dtypes[GR_MAX_OUTPUTS];
+    unsigned dtypes; /* Every dtype that the running value takes. */
+    bool has_mask, needs_index;
+    bool has_fields; /* Then all its folds are fields, and it has no outputs. */
+    int state_words; /* Of all folds together. */
+    uint8_t state_offsets[GR_MAX_FOLDS];
+} gr_program;
+
+typedef struct {
+    const char *name;
+    unsigned dtypes;
+} gr_reducer_info;
+
+/* Indexed by gr_reducer, "field" included. */
+extern const gr_reducer_info gr_reducers[GR_REDUCER_COUNT + 1];
+
+/* Checks every index and dtype, so that a back end can trust them, and fills in the rest. */
+int gr_program_check(gr_program *program, gr_error *err);
+
+/* Writes one element of result `r`, from the `state_words` words of all the folds. */
+void gr_program_finish(const gr_program *program, int r, const uint64_t *states, int64_t length,
+                       void *at);
+
+#endif

@@ -1,0 +1,377 @@
+/* The reducers. Each is a state and four functions: identity, lift (one element to a state), merge
+ * and finish. The same states join GPU threads and blocks, CPU threads, streamed pieces, batches
+ * and chunks. Every merge is commutative, and every state is one to four 8-byte words.
+ *
+ * A back end may build the state of many elements faster than lift and merge would. */
+#ifndef GR_REDUCERS_H
+#define GR_REDUCERS_H
+
+#include "core/dtype.h"
+
+/* Columns: name, the dtypes that it folds. */
+#define GR_REDUCERS(X)                                                                             \
+    X(count, GR_ANY_DTYPE)                                                                         \
+    X(int_sum, GR_INTEGRAL)                                                                        \
+    X(int_prod, GR_INTEGRAL)                                                                       \
+    X(bit_and, GR_INTEGRAL)                                                                        \
+    X(bit_or, GR_INTEGRAL)                                                                         \
+    X(bit_xor, GR_INTEGRAL)                                                                        \
+    X(sum, GR_SHORT_FLOATS)                                                                        \
+    X(long_sum, GR_ONLY(GR_F64))                                                                   \
+    X(prod, GR_FLOATS)                                                                             \
+    X(extreme, GR_INTEGRAL | GR_FLOATS)                                                            \
+    X(arg_extreme, GR_INTEGRAL | GR_FLOATS)                                                        \
+    X(moments, GR_FLOATS)                                                                          \
+    X(log_sum, GR_FLOATS)                                                                          \
+    X(norm, GR_FLOATS)                                                                             \
+    X(complex_sum, GR_COMPLEXES)                                                                   \
+    X(complex_prod, GR_COMPLEXES)                                                                  \
+    X(complex_extreme, GR_COMPLEXES)
+
+#define GR_REDUCER_ID(name, dtypes) GR_R_##name,
+typedef enum {
+    GR_REDUCERS(GR_REDUCER_ID) GR_REDUCER_COUNT,
+    /* No state here: the values go to the kind of job that runs the program. */
+    GR_R_field = GR_REDUCER_COUNT,
+} gr_reducer;
+
+/* One use of a reducer. */
+typedef struct {
+    uint8_t reducer;
+    uint8_t dtype; /* Of the values folded. */
+    bool least;    /* The extremes seek the minimum. */
+    bool skips_nan;
+} gr_fold;
+
+/* The index of an arg state that has seen nothing. It loses every tie. */
+#define GR_NO_INDEX INT64_MAX
+
+/* --- One-word integer states. They wrap, so signed and unsigned values share them. --- */
+
+#define GR_WORD_REDUCER(name, neutral, lifted, merged)                                             \
+    typedef struct {                                                                               \
+        uint64_t bits;                                                                             \
+    } gr_##name;                                                                                   \
+    GR_INLINE gr_##name gr_##name##_identity(void) { return (gr_##name){neutral}; }                \
+    GR_INLINE gr_##name gr_##name##_lift(gr_fold f, gr_value x, int64_t index)                     \
+    {                                                                                              \
+        return (gr_##name){lifted};                                                                \
+    }                                                                                              \
+    GR_INLINE gr_##name gr_##name##_merge(gr_##name a, gr_##name b)                                \
+    {                                                                                              \
+        return (gr_##name){a.bits merged b.bits};                                                  \
+    }                                                                                              \
+    GR_INLINE gr_value gr_##name##_finish(gr_fold f, gr_##name s) { return gr_integer(s.bits); }
+
+GR_WORD_REDUCER(count, 0, 1, +)
+GR_WORD_REDUCER(int_sum, 0, x.bits, +)
+GR_WORD_REDUCER(int_prod, 1, x.bits, *)
+GR_WORD_REDUCER(bit_and, UINT64_MAX, x.bits, &)
+GR_WORD_REDUCER(bit_or, 0, x.bits, |)
+GR_WORD_REDUCER(bit_xor, 0, x.bits, ^)
+
+/* --- sum: floats of up to 32 bits, for which a double has bits to spare. --- */
+
+typedef struct {
+    double total;
+} gr_sum;
+
+GR_INLINE gr_sum gr_sum_identity(void) { return (gr_sum){0}; }
+GR_INLINE gr_sum gr_sum_lift(gr_fold f, gr_value x, int64_t index) { return (gr_sum){x.re}; }
+GR_INLINE gr_sum gr_sum_merge(gr_sum a, gr_sum b) { return (gr_sum){a.total + b.total}; }
+GR_INLINE gr_value gr_sum_finish(gr_fold f, gr_sum s) { return gr_real(s.total); }
+
+/* --- long_sum: doubles, with what each addition rounded away. A plain total is 68 eps out after
+ * 1024 terms of 0.1. --- */
+
+typedef struct {
+    double total, error;
+} gr_long_sum;
+
+GR_INLINE gr_long_sum gr_long_sum_identity(void) { return (gr_long_sum){0, 0}; }
+
+GR_INLINE gr_long_sum gr_long_sum_lift(gr_fold f, gr_value x, int64_t index)
+{
+    return (gr_long_sum){x.re, 0};
+}
+
+GR_INLINE gr_long_sum gr_long_sum_merge(gr_long_sum a, gr_long_sum b)
+{
+    double total = a.total + b.total;
+    double from_b = total - a.total;
+    double lost = (a.total - (total - from_b)) + (b.total - from_b);
+    return (gr_long_sum){total, a.error + b.error + lost};
+}
+
+GR_INLINE gr_value gr_long_sum_finish(gr_fold f, gr_long_sum s)
+{
+    /* An infinite total makes the error NaN. */
+    return gr_real(s.total + (fabs(s.error) < INFINITY ? s.error : 0));
+}
+
+/* --- prod --- */
+
+typedef struct {
+    double product;
+} gr_prod;
+
+GR_INLINE gr_prod gr_prod_identity(void) { return (gr_prod){1}; }
+GR_INLINE gr_prod gr_prod_lift(gr_fold f, gr_value x, int64_t index) { return (gr_prod){x.re}; }
+GR_INLINE gr_prod gr_prod_merge(gr_prod a, gr_prod b) { return (gr_prod){a.product * b.product}; }
+GR_INLINE gr_value gr_prod_finish(gr_fold f, gr_prod s) { return gr_real(s.product); }
+
+/* --- extreme: min and max of every real dtype, as the largest of an unsigned rank. NaN outranks
+ * everything. No float has rank 0, and it finishes as NaN: what nanmax gives for all-NaN input. */
+
+typedef struct {
+    uint64_t rank;
+} gr_extreme;
+
+#define GR_SIGN_BIT (UINT64_C(1) << 63)
+
+GR_INLINE gr_extreme gr_extreme_identity(void) { return (gr_extreme){0}; }
+
+GR_INLINE gr_extreme gr_extreme_lift(gr_fold f, gr_value x, int64_t index)
+{
+    uint64_t rank = f.least ? ~x.bits : x.bits;
+    if (gr_dtype_in(f.dtype, GR_FLOATS)) {
+        rank ^= x.bits & GR_SIGN_BIT ? UINT64_MAX : GR_SIGN_BIT;
+        return (gr_extreme){x.re != x.re ? UINT64_MAX : rank};
+    }
+    return (gr_extreme){gr_dtype_in(f.dtype, GR_SIGNED) ? rank ^ GR_SIGN_BIT : rank};
+}
+
+GR_INLINE gr_extreme gr_extreme_merge(gr_extreme a, gr_extreme b)
+{
+    return (gr_extreme){a.rank > b.rank ? a.rank : b.rank};
+}
+
+GR_INLINE gr_value gr_extreme_finish(gr_fold f, gr_extreme s)
+{
+    uint64_t bits = f.least ? ~s.rank : s.rank;
+    if (gr_dtype_in(f.dtype, GR_FLOATS)) {
+        if (s.rank == 0 || s.rank == UINT64_MAX) return gr_real(NAN);
+        return gr_integer(bits ^ (bits & GR_SIGN_BIT ? GR_SIGN_BIT : UINT64_MAX));
+    }
+    return gr_integer(gr_dtype_in(f.dtype, GR_SIGNED) ? bits ^ GR_SIGN_BIT : bits);
+}
+
+/* --- arg_extreme --- */
+
+typedef struct {
+    uint64_t rank;
+    int64_t index;
+} gr_arg_extreme;
+
+GR_INLINE gr_arg_extreme gr_arg_extreme_identity(void) { return (gr_arg_extreme){0, GR_NO_INDEX}; }
+
+GR_INLINE gr_arg_extreme gr_arg_extreme_lift(gr_fold f, gr_value x, int64_t index)
+{
+    /* The two zeros tie, so they need one rank. */
+    if (gr_dtype_in(f.dtype, GR_FLOATS) && x.re == 0) x.re = 0;
+    return (gr_arg_extreme){gr_extreme_lift(f, x, index).rank, index};
+}
+
+GR_INLINE gr_arg_extreme gr_arg_extreme_merge(gr_arg_extreme a, gr_arg_extreme b)
+{
+    /* NumPy reports the first extreme, and `a` need not come before `b` in the array. */
+    bool take_b = b.rank > a.rank || (b.rank == a.rank && b.index < a.index);
+    return (gr_arg_extreme){take_b ? b.rank : a.rank, take_b ? b.index : a.index};
+}
+
+GR_INLINE gr_value gr_arg_extreme_finish(gr_fold f, gr_arg_extreme s)
+{
+    return gr_extreme_finish(f, (gr_extreme){s.rank});
+}
+
+/* --- moments: the count, the sum, and the sum of squared deviations from the mean. It keeps a
+ * long sum where Welford keeps a mean, whose rounding would swamp a spread far below it. The same
+ * state therefore gives an accurate mean too. --- */
+
+typedef struct {
+    double count;
+    gr_long_sum sum;
+    double squares;
+} gr_moments;
+
+GR_INLINE gr_moments gr_moments_identity(void) { return (gr_moments){0, {0, 0}, 0}; }
+
+GR_INLINE gr_moments gr_moments_lift(gr_fold f, gr_value x, int64_t index)
+{
+    return (gr_moments){1, {x.re, 0}, x.re * 0}; /* An infinity has no variance. */
+}
+
+/* The state of `count` values, from the sum and the sum of squares of their differences from
+ * `center`, a finite value near their mean. */
+GR_INLINE gr_moments gr_moments_about(double center, double count, double sum, double squares)
+{
+    /* Rounded on its own: a compiler may not fuse an fma into the additions that follow. */
+    double bulk = fma(center, count, 0.0);
+    gr_long_sum total =
+        gr_long_sum_merge((gr_long_sum){bulk, fma(center, count, -bulk)}, (gr_long_sum){sum, 0});
+    double spread = squares < INFINITY ? squares - sum * (sum / count) : squares;
+    return (gr_moments){count, total, spread < 0 ? 0 : spread};
+}
+
+GR_INLINE gr_moments gr_moments_merge(gr_moments a, gr_moments b)
+{
+    /* gap = a.count * b.count * (the difference of the means), with the products kept exact. */
+    double p = fma(b.sum.total, a.count, 0.0);
+    double q = fma(a.sum.total, b.count, 0.0);
+    double gap = (p - q) + (fma(b.sum.total, a.count, -p) - fma(a.sum.total, b.count, -q)) +
+                 (b.sum.error * a.count - a.sum.error * b.count);
+    double count = a.count + b.count;
+    double weight = a.count * b.count * count;
+    /* Dividing `gap` itself would be as good, but a GPU divides zero slowly. */
+    double between = weight > 0 ? gap * (gap * (1 / weight)) : 0;
+    return (gr_moments){count, gr_long_sum_merge(a.sum, b.sum), a.squares + b.squares + between};
+}
+
+GR_INLINE gr_value gr_moments_finish(gr_fold f, gr_moments s)
+{
+    return gr_long_sum_finish(f, s.sum);
+}
+
+/* --- log_sum: log(sum(exp(x))) = top + log1p(rest). Leaving the top term out of `rest` keeps
+ * terms far below it from being rounded away. --- */
+
+typedef struct {
+    double top, rest;
+} gr_log_sum;
+
+GR_INLINE gr_log_sum gr_log_sum_identity(void) { return (gr_log_sum){-INFINITY, 0}; }
+
+GR_INLINE gr_log_sum gr_log_sum_lift(gr_fold f, gr_value x, int64_t index)
+{
+    return (gr_log_sum){x.re, 0};
+}
+
+GR_INLINE gr_log_sum gr_log_sum_merge(gr_log_sum a, gr_log_sum b)
+{
+    bool b_leads = b.top > a.top || b.top != b.top;
+    gr_log_sum high = b_leads ? b : a;
+    gr_log_sum low = b_leads ? a : b;
+    if (fabs(high.top) < INFINITY) high.rest += (1 + low.rest) * exp(low.top - high.top);
+    return high;
+}
+
+GR_INLINE gr_value gr_log_sum_finish(gr_fold f, gr_log_sum s)
+{
+    return gr_real(s.top + log1p(s.rest));
+}
+
+/* --- norm: sqrt(sum(x * x)), with huge and tiny values scaled by a power of two so that their
+ * squares stay in range. The sum is squares * 2^(1200 * band). --- */
+
+typedef struct {
+    int64_t band;
+    double squares;
+} gr_norm;
+
+GR_INLINE gr_norm gr_norm_identity(void) { return (gr_norm){-1, 0}; }
+GR_INLINE double gr_norm_unit(int64_t band) { return band > 0 ? 0x1p600 : band ? 0x1p-600 : 1; }
+
+GR_INLINE gr_norm gr_norm_lift(gr_fold f, gr_value x, int64_t index)
+{
+    int64_t band = (fabs(x.re) > 0x1p450) - (fabs(x.re) < 0x1p-450);
+    double scaled = x.re * gr_norm_unit(-band);
+    return (gr_norm){band, scaled * scaled};
+}
+
+GR_INLINE gr_norm gr_norm_merge(gr_norm a, gr_norm b)
+{
+    gr_norm high = b.band > a.band ? b : a;
+    gr_norm low = b.band > a.band ? a : b;
+    double step = high.band - low.band > 1 ? 0 : gr_norm_unit(low.band - high.band);
+    return (gr_norm){high.band, high.squares + low.squares * step * step};
+}
+
+GR_INLINE gr_value gr_norm_finish(gr_fold f, gr_norm s)
+{
+    return gr_real(sqrt(s.squares) * gr_norm_unit(s.band));
+}
+
+/* --- complex_sum --- */
+
+typedef struct {
+    gr_long_sum re, im;
+} gr_complex_sum;
+
+GR_INLINE gr_complex_sum gr_complex_sum_identity(void) { return (gr_complex_sum){{0, 0}, {0, 0}}; }
+
+GR_INLINE gr_complex_sum gr_complex_sum_lift(gr_fold f, gr_value x, int64_t index)
+{
+    return (gr_complex_sum){{x.re, 0}, {x.im, 0}};
+}
+
+GR_INLINE gr_complex_sum gr_complex_sum_merge(gr_complex_sum a, gr_complex_sum b)
+{
+    return (gr_complex_sum){gr_long_sum_merge(a.re, b.re), gr_long_sum_merge(a.im, b.im)};
+}
+
+GR_INLINE gr_value gr_complex_sum_finish(gr_fold f, gr_complex_sum s)
+{
+    return gr_complex(gr_long_sum_finish(f, s.re).re, gr_long_sum_finish(f, s.im).re);
+}
+
+/* --- complex_prod. Multiplying by 1+0j changes an infinity, and NumPy does it exactly once, so
+ * the identity is a flag. --- */
+
+typedef struct {
+    double re, im;
+    int64_t seen;
+} gr_complex_prod;
+
+GR_INLINE gr_complex_prod gr_complex_prod_identity(void) { return (gr_complex_prod){1, 0, 0}; }
+
+GR_INLINE gr_complex_prod gr_complex_prod_lift(gr_fold f, gr_value x, int64_t index)
+{
+    return (gr_complex_prod){x.re, x.im, 1};
+}
+
+GR_INLINE gr_complex_prod gr_complex_prod_merge(gr_complex_prod a, gr_complex_prod b)
+{
+    if (!a.seen || !b.seen) return a.seen ? a : b;
+    return (gr_complex_prod){a.re * b.re - a.im * b.im, a.re * b.im + a.im * b.re, 1};
+}
+
+GR_INLINE gr_value gr_complex_prod_finish(gr_fold f, gr_complex_prod s)
+{
+    s = gr_complex_prod_merge((gr_complex_prod){1, 0, 1}, s);
+    return gr_complex(s.re, s.im);
+}
+
+/* --- complex_extreme: by real, then imaginary part. The first value with a NaN in it wins whole,
+ * so min and max need the index too. For a minimum the state holds the negated value. --- */
+
+typedef struct {
+    double re, im;
+    int64_t index;
+} gr_complex_extreme;
+
+GR_INLINE gr_complex_extreme gr_complex_extreme_identity(void)
+{
+    return (gr_complex_extreme){-INFINITY, -INFINITY, GR_NO_INDEX};
+}
+
+GR_INLINE gr_complex_extreme gr_complex_extreme_lift(gr_fold f, gr_value x, int64_t index)
+{
+    return (gr_complex_extreme){f.least ? -x.re : x.re, f.least ? -x.im : x.im, index};
+}
+
+GR_INLINE gr_complex_extreme gr_complex_extreme_merge(gr_complex_extreme a, gr_complex_extreme b)
+{
+    bool a_nan = a.re != a.re || a.im != a.im;
+    bool b_nan = b.re != b.re || b.im != b.im;
+    if (a_nan != b_nan) return b_nan ? b : a;
+    if (a_nan || (a.re == b.re && a.im == b.im)) return b.index < a.index ? b : a;
+    return b.re > a.re || (b.re == a.re && b.im > a.im) ? b : a;
+}
+
+GR_INLINE gr_value gr_complex_extreme_finish(gr_fold f, gr_complex_extreme s)
+{
+    if (s.index == GR_NO_INDEX) return gr_complex(NAN, 0);
+    return gr_complex(f.least ? -s.re : s.re, f.least ? -s.im : s.im);
+}
+
+#endif

@@ -1,0 +1,47 @@
+/* What the code that launches kernels needs of a GPU. The caller has made the device's context
+ * current. */
+#ifndef GR_GPU_RUNTIME_H
+#define GR_GPU_RUNTIME_H
+
+#include "core/backend.h"
+
+typedef struct {
+    int multiprocessors;
+    int shared_bytes_per_block; /* The most that a kernel can opt in to. */
+} gr_gpu_limits;
+
+const gr_gpu_limits *gr_gpu_limits_of(int device);
+
+/* Device memory from the pool, usable by work queued on the same stream. Starts as {0}. */
+typedef struct {
+    int64_t address, bytes;
+} gr_buffer;
+
+int gr_buffer_acquire(const gr_queue *queue, int64_t bytes, gr_buffer *buffer, gr_error *err);
+
+/* Stream-ordered, so kernels that use it may still be running. An empty buffer is ignored. */
+void gr_buffer_release(const gr_queue *queue, gr_buffer *buffer);
+
+enum { GR_MAX_GPUS = 32 };
+
+/* An extern "C" kernel with one struct parameter, kept in a static. The module is the stem of its
+ * fatbin, which is loaded on first use. */
+typedef struct {
+    const char *module, *name;
+    void *_Atomic loaded[GR_MAX_GPUS];
+} gr_kernel;
+
+typedef struct {
+    int64_t blocks;
+    int threads;
+    int shared_bytes; /* Up to shared_bytes_per_block. */
+} gr_grid;
+
+int gr_kernel_launch(const gr_queue *queue, gr_kernel *kernel, gr_grid grid, const void *parameter,
+                     gr_error *err);
+
+/* How many blocks of this shape the whole device runs at once. */
+int gr_kernel_resident_blocks(const gr_queue *queue, gr_kernel *kernel, gr_grid grid, int *blocks,
+                              gr_error *err);
+
+#endif

@@ -1,0 +1,69 @@
+from collections.abc import Mapping, Sequence
+from typing import Any, Final, Self, final
+
+import numpy as np
+
+# The C tables. An id is a position in its tuple.
+DTYPES: Final[tuple[str, ...]]
+OPCODES: Final[tuple[str, ...]]
+RESULT_KINDS: Final[tuple[str, ...]]
+FUNCTIONS: Final[tuple[tuple[str, int, int], ...]]  # name, arity, bit set of dtypes
+REDUCERS: Final[tuple[tuple[str, int, int], ...]]  # name, bit set of dtypes, state words
+LIMITS: Final[Mapping[str, int]]  # instructions, constants, slots, operands, folds, outputs
+
+class DeviceError(RuntimeError): ...
+
+class Strided:
+    """Memory on one device, with a layout. The base of Array; always aligned and native."""
+
+    @property
+    def shape(self) -> tuple[int, ...]: ...
+    @property
+    def strides(self) -> tuple[int, ...]: ...
+    @property
+    def dtype(self) -> np.dtype[Any]: ...
+    @property
+    def device(self) -> str: ...
+    def _view(
+        self, offset: int, shape: Sequence[int], strides: Sequence[int], dtype: np.dtype[Any], /
+    ) -> Self: ...
+
+@final
+class Program:
+    def __new__(
+        cls,
+        code: bytes,  # opcode, dtype, a, b and flags for each instruction
+        constants: bytes,  # 16 for each
+        operands: Sequence[tuple[int, bool]],  # dtype, is_counter
+        folds: Sequence[tuple[int, int, bool, bool]],  # reducer, dtype, least, skips_nan
+        # kind, dtype, first, second, parameter, initial (an element of first's dtype, or, so that
+        # it may be wider, of the dtype given with it)
+        results: Sequence[tuple[int, int, int, int | None, float, tuple[int, bytes] | None]],
+        /,
+    ) -> Self: ...
+
+# A counter: the value of its first element, and the step along each axis of the job.
+_Counter = tuple[int, Sequence[int]]
+
+def run(
+    program: Program,
+    operands: Sequence[Strided | np.ndarray[Any, Any] | _Counter],  # They broadcast to `shape`.
+    # Of shape `shape` less the reduced axes, or with those as 1. A STATE result has one more
+    # axis, last and contiguous, for its words.
+    outputs: Sequence[Strided | np.ndarray[Any, Any]],
+    shape: Sequence[int],
+    axes: Sequence[int],
+    device: str,
+    stream: int | None = None,
+    /,
+) -> None: ...
+def shortcut(
+    programs: dict[Any, Program], args: tuple[Any, ...], kwargs: dict[str, Any], /
+) -> Any:
+    """Runs a plain call without Python, or returns None.
+
+    A plain call is `([f,] x[, axis])` with no keywords but `axis` or `dims`, and `keepdims`; `x` is
+    exactly an Array or an ndarray and is not empty or 0-d; the axes are valid; and
+    `programs[f, x's dtype id]` exists, with None for no `f`. That program has one operand and one
+    result. One that needs an index takes no tuple of axes.
+    """
