@@ -1,0 +1,57 @@
+"""Fixtures, markers and Hypothesis profiles for the whole suite."""
+
+import os
+
+import hypothesis
+import pytest
+
+import gpured as gr
+
+pytest.register_assert_rewrite("support", "reference")
+
+from support import EMULATED  # noqa: E402 (it must follow the request to rewrite its asserts)
+
+# A failure shrinks the same way on every run. Tests name their own number of examples only where
+# they need fewer. `--hypothesis-profile=long --hypothesis-seed=N` searches further.
+hypothesis.settings.register_profile(
+    "quick",
+    max_examples=30 if EMULATED else 200,
+    derandomize=True,
+    database=None,
+    deadline=None,
+    suppress_health_check=list(hypothesis.HealthCheck),
+)
+hypothesis.settings.register_profile(
+    "long", hypothesis.settings.get_profile("quick"), max_examples=10_000, derandomize=False
+)
+hypothesis.settings.load_profile("quick")
+
+
+def pytest_configure(config):
+    config.addinivalue_line("markers", "huge: too many elements for the GPU emulator")
+
+
+@pytest.fixture(scope="session")
+def cuda():
+    """The first GPU. Without one the test skips, or fails under GPURED_REQUIRE_GPU=1."""
+    try:
+        return gr.empty(1, device="cuda").device
+    except gr.DeviceError as error:
+        reason = f"needs a GPU: {error}"
+    if os.environ.get("GPURED_REQUIRE_GPU") == "1":
+        pytest.fail(reason, pytrace=False)
+    pytest.skip(reason)
+
+
+@pytest.fixture
+def gpu(request, cuda):
+    """For a test that only makes sense on a GPU."""
+    if EMULATED and request.node.get_closest_marker("huge"):
+        pytest.skip("too large for the GPU emulator")
+    return cuda
+
+
+@pytest.fixture(params=["cpu", "cuda"])
+def device(request):
+    """Runs a test on the CPU and on the GPU; `-k cuda` selects the latter."""
+    return "cpu" if request.param == "cpu" else request.getfixturevalue("gpu")
