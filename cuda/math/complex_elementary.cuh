@@ -14,7 +14,7 @@ using Z = Complex<double>;
 // Squares of numbers between these neither overflow nor underflow.
 constexpr double tiny = 0x1p-500, huge = 0x1p500;
 
-// The longest exponent for which exp, sinh and cosh are all finite.
+// An exponent for which exp, sinh and cosh are all finite.
 constexpr double exp_limit = 709;
 
 GR_MATH Z swapped(Z z) { return {z.im, z.re}; }
@@ -31,13 +31,13 @@ GR_MATH double times(double a, double b)
     return a == 0 || b == 0 ? copysign(0.0, a) * copysign(1.0, b) : a * b;
 }
 
-// weight * exp(x) * z, which may be finite where exp(x) is not.
+// weight * exp(x) * z for z on the unit circle, which may be finite where exp(x) is not.
 GR_MATH_CALL Z times_large_exp(Z z, double x, double weight)
 {
     if (isinf(x) && isnan(z)) return {x, NAN};
     double root = exp(x / 4);
-    return {times(z.re, root) == 0 ? z.re : z.re * root * weight * root * root * root,
-            times(z.im, root) == 0 ? z.im : z.im * root * weight * root * root * root};
+    return {z.re * root * weight * root * root * root,
+            z.im == 0 ? z.im : z.im * root * weight * root * root * root};
 }
 
 GR_MATH_CALL double log_length(Z z)
@@ -82,16 +82,12 @@ GR_MATH Complex<double> log(Complex<double> z)
     return {detail::log_length(z), detail::angle(z.im, z.re)};
 }
 
-GR_MATH Complex<double> exp2(Complex<double> z) { return exp(detail::scaled(z, M_LN2)); }
 GR_MATH Complex<double> log2(Complex<double> z) { return detail::scaled(log(z), M_LOG2E); }
 GR_MATH Complex<double> log10(Complex<double> z) { return detail::scaled(log(z), M_LOG10E); }
-GR_MATH Complex<double> log1p(Complex<double> z) { return log(Complex<double>{z.re + 1, z.im}); }
 
-GR_MATH_CALL Complex<double> expm1(Complex<double> z)
-{
-    using namespace detail;
-    Z turn = unit(z.im);
-    return {expm1(z.re) * turn.re - 2 * square(unit(z.im / 2).im), exp(z.re) * turn.im};
+namespace detail;
+Z turn = unit(z.im);
+return {expm1(z.re) * turn.re - 2 * square(unit(z.im / 2).im), exp(z.re) * turn.im};
 }
 
 namespace detail
@@ -190,12 +186,9 @@ GR_MIRROR(arctan, arctanh)
 
 GR_WIDENED(sqrt)
 GR_WIDENED(exp)
-GR_WIDENED(exp2)
-GR_WIDENED(expm1)
 GR_WIDENED(log)
 GR_WIDENED(log2)
 GR_WIDENED(log10)
-GR_WIDENED(log1p)
 GR_WIDENED(sin)
 GR_WIDENED(cos)
 GR_WIDENED(tan)
@@ -208,6 +201,25 @@ GR_WIDENED(tanh)
 GR_WIDENED(arcsinh)
 GR_WIDENED(arccosh)
 GR_WIDENED(arctanh)
+
+// The rest are NumPy's own formulas, whose steps round and overflow in the argument's precision.
+template <class T> GR_MATH Complex<T> exp2(Complex<T> z)
+{
+    return exp(Complex<T>{z.re * T(M_LN2), z.im * T(M_LN2)});
+}
+
+template <class T> GR_MATH_CALL Complex<T> expm1(Complex<T> z)
+{
+    auto turn = convert<Complex<T>>(detail::unit(z.im));
+    T half_sine = T(detail::unit(z.im / 2).im);
+    return {expm1(z.re) * turn.re - 2 * half_sine * half_sine, exp(z.re) * turn.im};
+}
+
+template <class T> GR_MATH_CALL Complex<T> log1p(Complex<T> z)
+{
+    z.re += 1;
+    return {log(absolute(z)), T(detail::angle(z.im, z.re))};
+}
 
 namespace detail
 {
