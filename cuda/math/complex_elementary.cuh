@@ -85,11 +85,6 @@ GR_MATH Complex<double> log(Complex<double> z)
 GR_MATH Complex<double> log2(Complex<double> z) { return detail::scaled(log(z), M_LOG2E); }
 GR_MATH Complex<double> log10(Complex<double> z) { return detail::scaled(log(z), M_LOG10E); }
 
-namespace detail;
-Z turn = unit(z.im);
-return {expm1(z.re) * turn.re - 2 * square(unit(z.im / 2).im), exp(z.re) * turn.im};
-}
-
 namespace detail
 {
 
