@@ -1,0 +1,319 @@
+/* The entry points of libcuda.so.1 that gpured uses. Work is done by the time a call returns, so
+ * streams and events only have to exist. */
+#include "emulator.h"
+
+#include <dlfcn.h>
+#include <pthread.h>
+#include <stdarg.h>
+#include <stdio.h>
+#include <stdlib.h>
+
+/* NOLINTNEXTLINE(bugprone-macro-parentheses) */
+#define DECLARE(name, symbol, parameters) int symbol parameters;
+GR_DRIVER_ENTRIES(DECLARE)
+
+enum { MULTIPROCESSORS = 2, DEFAULT_SHARED_BYTES = 48 << 10, MAX_DEVICES = 8 };
+
+static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
+static bool is_initialized;
+static char contexts[MAX_DEVICES]; /* A context, or a pool, is the address of its device's byte. */
+static _Thread_local char *current;
+
+int emu_fail(int status, const char *format, ...)
+{
+    va_list arguments;
+    va_start(arguments, format);
+    fputs("emulator: ", stderr);
+    vfprintf(stderr, format, arguments);
+    fputc('\n', stderr);
+    va_end(arguments);
+    return status;
+}
+
+static long setting(const char *name, long otherwise)
+{
+    const char *text = getenv(name);
+    return text ? strtol(text, NULL, 0) : otherwise;
+}
+
+static int device_count(void)
+{
+    return (int)gr_min(setting("GPURED_EMULATOR_DEVICES", 1), MAX_DEVICES);
+}
+static size_t memory_bytes(void) { return setting("GPURED_EMULATOR_MEMORY", 2L << 30); }
+static int current_device(void) { return (int)(current - contexts); }
+
+typedef enum { NEEDS_NOTHING, NEEDS_INIT, NEEDS_CONTEXT } needs;
+
+/* The status with which a call is turned away, or 0. */
+static int refusal(const char *symbol, needs need)
+{
+    const char *fail = getenv("GPURED_EMULATOR_FAIL");
+    size_t length = strlen(symbol);
+    if (fail && !strncmp(fail, symbol, length) && fail[length] == '=')
+        return (int)strtol(fail + length + 1, NULL, 0);
+    if (need >= NEEDS_INIT && !is_initialized) return EMU_NOT_INITIALIZED;
+    if (need >= NEEDS_CONTEXT && !current)
+        return emu_fail(EMU_INVALID_CONTEXT, "%s was called with no current context", symbol);
+    return CU_SUCCESS;
+}
+
+static int unlock(int status)
+{
+    pthread_mutex_unlock(&lock);
+    return status;
+}
+
+/* The status of an entry point whose `work`, an expression for a status, runs under the lock. */
+#define ENTRY(need, work)                                                                          \
+    (refusal(__func__, NEEDS_##need) ?: (pthread_mutex_lock(&lock), unlock(work)))
+
+/* The same where the work is to store an answer, and cannot fail. */
+#define ANSWER(need, assignment) ENTRY(need, ((assignment), CU_SUCCESS))
+
+/* Devices and contexts. */
+
+int cuInit(unsigned flags)
+{
+    return ENTRY(NOTHING, (is_initialized = device_count() > 0) ? CU_SUCCESS : CU_ERROR_NO_DEVICE);
+}
+
+int cuDriverGetVersion(int *version)
+{
+    return ANSWER(NOTHING, *version = (int)setting("GPURED_EMULATOR_VERSION", 13000));
+}
+
+int cuGetErrorName(int status, const char **name)
+{
+    static const char *const names[1000] = {
+        [CU_SUCCESS] = "CUDA_SUCCESS",
+        [EMU_INVALID_VALUE] = "CUDA_ERROR_INVALID_VALUE",
+        [CU_ERROR_OUT_OF_MEMORY] = "CUDA_ERROR_OUT_OF_MEMORY",
+        [EMU_NOT_INITIALIZED] = "CUDA_ERROR_NOT_INITIALIZED",
+        [CU_ERROR_STUB_LIBRARY] = "CUDA_ERROR_STUB_LIBRARY",
+        [CU_ERROR_NO_DEVICE] = "CUDA_ERROR_NO_DEVICE",
+        [EMU_INVALID_DEVICE] = "CUDA_ERROR_INVALID_DEVICE",
+        [EMU_INVALID_CONTEXT] = "CUDA_ERROR_INVALID_CONTEXT",
+        [CU_ERROR_NO_BINARY_FOR_GPU] = "CUDA_ERROR_NO_BINARY_FOR_GPU",
+        [CU_ERROR_UNSUPPORTED_PTX_VERSION] = "CUDA_ERROR_UNSUPPORTED_PTX_VERSION",
+        [CU_ERROR_FILE_NOT_FOUND] = "CUDA_ERROR_FILE_NOT_FOUND",
+        [EMU_INVALID_HANDLE] = "CUDA_ERROR_INVALID_HANDLE",
+        [EMU_NOT_FOUND] = "CUDA_ERROR_NOT_FOUND",
+        [CU_ERROR_NOT_READY] = "CUDA_ERROR_NOT_READY",
+        [EMU_ILLEGAL_ADDRESS] = "CUDA_ERROR_ILLEGAL_ADDRESS",
+        [EMU_MISALIGNED_ADDRESS] = "CUDA_ERROR_MISALIGNED_ADDRESS",
+        [EMU_LAUNCH_FAILED] = "CUDA_ERROR_LAUNCH_FAILED",
+    };
+    *name = (size_t)status < sizeof names / sizeof *names ? names[status] : NULL;
+    return *name ? CU_SUCCESS : EMU_INVALID_VALUE;
+}
+
+int cuDeviceGetCount(int *count) { return ANSWER(INIT, *count = device_count()); }
+
+int cuDeviceGetName(char *name, int length, int device)
+{
+    return ANSWER(INIT, snprintf(name, length, "Emulated GPU"));
+}
+
+static int device_attribute(int *value, int attribute)
+{
+    switch (attribute) {
+    case CU_DEVICE_MULTIPROCESSOR_COUNT: *value = MULTIPROCESSORS; break;
+    case CU_DEVICE_COMPUTE_CAPABILITY_MAJOR: *value = 9; break;
+    case CU_DEVICE_COMPUTE_CAPABILITY_MINOR: *value = 0; break;
+    case CU_DEVICE_MAX_SHARED_MEMORY_PER_BLOCK_OPTIN: *value = EMU_MAX_SHARED_BYTES; break;
+    case CU_DEVICE_MEMORY_POOLS_SUPPORTED: *value = 1; break;
+    default: return emu_fail(EMU_INVALID_VALUE, "device attribute %d is not emulated", attribute);
+    }
+    return CU_SUCCESS;
+}
+
+int cuDeviceGetAttribute(int *value, int attribute, int device)
+{
+    return ENTRY(INIT, device_attribute(value, attribute));
+}
+
+int cuDevicePrimaryCtxRetain(void **context, int device)
+{
+    if (device < 0 || device >= device_count()) return EMU_INVALID_DEVICE;
+    return ANSWER(INIT, *context = &contexts[device]);
+}
+
+int cuCtxGetCurrent(void **context) { return ANSWER(INIT, *context = current); }
+int cuCtxSetCurrent(void *context) { return ANSWER(INIT, current = context); }
+int cuCtxSynchronize(void) { return ENTRY(CONTEXT, CU_SUCCESS); }
+
+/* Kernels. A module's "fatbin" is a shared object. */
+
+static int load_module(void **module, const char *path)
+{
+    dlopen("libcuda.so.1", RTLD_NOW | RTLD_NOLOAD | RTLD_GLOBAL); /* Kernels link to us. */
+    *module = dlopen(path, RTLD_NOW | RTLD_LOCAL);
+    return *module ? CU_SUCCESS : emu_fail(CU_ERROR_FILE_NOT_FOUND, "%s", dlerror());
+}
+
+int cuModuleLoad(void **module, const char *path)
+{
+    return ENTRY(CONTEXT, load_module(module, path));
+}
+
+static int find_kernel(void **function, void *module, const char *name)
+{
+    char bound_name[256];
+    snprintf(bound_name, sizeof bound_name, "%s_max_threads", name);
+    const int *max_threads = dlsym(module, bound_name);
+    if (!max_threads) return emu_fail(EMU_NOT_FOUND, "there is no kernel %s", name);
+    emu_kernel *kernel = malloc(sizeof *kernel);
+    if (!kernel) abort();
+    *kernel = (emu_kernel){(void (*)(const void *))dlsym(module, name),
+                           strdup(name),
+                           current_device(),
+                           *max_threads,
+                           DEFAULT_SHARED_BYTES,
+                           module};
+    *function = kernel;
+    return CU_SUCCESS;
+}
+
+int cuModuleGetFunction(void **function, void *module, const char *name)
+{
+    return ENTRY(CONTEXT, find_kernel(function, module, name));
+}
+
+int cuFuncGetAttribute(int *value, int attribute, void *function)
+{
+    return attribute == CU_FUNCTION_SHARED_SIZE_BYTES ? ANSWER(CONTEXT, *value = 0)
+                                                      : EMU_INVALID_VALUE;
+}
+
+int cuFuncSetAttribute(void *function, int attribute, int value)
+{
+    if (attribute != CU_FUNCTION_MAX_DYNAMIC_SHARED_SIZE_BYTES || value > EMU_MAX_SHARED_BYTES)
+        return EMU_INVALID_VALUE;
+    return ANSWER(CONTEXT, ((emu_kernel *)function)->max_shared_bytes = value);
+}
+
+int cuOccupancyMaxActiveBlocksPerMultiprocessor(int *blocks, void *function, int threads,
+                                                size_t shared_bytes)
+{
+    return ANSWER(CONTEXT,
+                  *blocks = (int)gr_min(2, EMU_MAX_SHARED_BYTES / gr_max(shared_bytes, 1)));
+}
+
+int cuLaunchKernel(void *function, unsigned grid_x, unsigned grid_y, unsigned grid_z,
+                   unsigned block_x, unsigned block_y, unsigned block_z, unsigned shared_bytes,
+                   void *stream, void **parameters, void **extra)
+{
+    const emu_kernel *kernel = function;
+    if (grid_y != 1 || grid_z != 1 || block_y != 1 || block_z != 1 || grid_x < 1 ||
+        grid_x > INT32_MAX || block_x < 1 || block_x > (unsigned)kernel->max_threads ||
+        shared_bytes > (unsigned)kernel->max_shared_bytes)
+        return emu_fail(EMU_INVALID_VALUE, "%s<<<%u, %u, %u>>> is past the launch limits",
+                        kernel->name, grid_x, block_x, shared_bytes);
+    return ENTRY(CONTEXT, kernel->device == current_device()
+                              ? emu_launch(kernel, grid_x, block_x, shared_bytes, parameters[0])
+                              : EMU_INVALID_HANDLE);
+}
+
+/* Memory. A pool caches nothing. */
+
+static size_t free_bytes_of(int device)
+{
+    return gr_max(0, (int64_t)(memory_bytes() - emu_bytes_in_use(device)));
+}
+
+static int allocate(uint64_t *address, size_t bytes, int device)
+{
+    if (bytes == 0) return emu_fail(EMU_INVALID_VALUE, "an allocation of no bytes");
+    return bytes > free_bytes_of(device) ? CU_ERROR_OUT_OF_MEMORY
+                                         : emu_allocate(device, bytes, address);
+}
+
+int cuMemGetInfo_v2(size_t *free_bytes, size_t *total_bytes)
+{
+    *total_bytes = memory_bytes();
+    return ANSWER(CONTEXT, *free_bytes = free_bytes_of(current_device()));
+}
+
+int cuMemAlloc_v2(uint64_t *address, size_t bytes)
+{
+    return ENTRY(CONTEXT, allocate(address, bytes, current_device()));
+}
+
+int cuMemFree_v2(uint64_t address) { return ENTRY(CONTEXT, emu_release(address)); }
+
+int cuMemPoolCreate(void **pool, const gr_pool_properties *properties)
+{
+    return ANSWER(INIT, *pool = &contexts[properties->location_id]);
+}
+
+int cuMemPoolSetAttribute(void *pool, int attribute, void *value)
+{
+    return ENTRY(INIT, CU_SUCCESS);
+}
+int cuMemPoolTrimTo(void *pool, size_t kept_bytes) { return ENTRY(INIT, CU_SUCCESS); }
+
+int cuMemPoolGetAttribute(void *pool, int attribute, void *value)
+{
+    if (attribute != CU_POOL_RESERVED_MEM_CURRENT) return EMU_INVALID_VALUE;
+    return ANSWER(INIT, *(uint64_t *)value = emu_bytes_in_use((int)((char *)pool - contexts)));
+}
+
+int cuMemAllocFromPoolAsync(uint64_t *address, size_t bytes, void *pool, void *stream)
+{
+    return ENTRY(CONTEXT, allocate(address, bytes, (int)((char *)pool - contexts)));
+}
+
+int cuMemFreeAsync(uint64_t address, void *stream) { return ENTRY(CONTEXT, emu_release(address)); }
+
+int cuMemHostAlloc(void **memory, size_t bytes, unsigned flags)
+{
+    return ENTRY(CONTEXT,
+                 posix_memalign(memory, EMU_PAGE, bytes) ? CU_ERROR_OUT_OF_MEMORY : CU_SUCCESS);
+}
+
+int cuMemFreeHost(void *memory) { return ANSWER(CONTEXT, free(memory)); }
+
+int cuPointerGetAttribute(void *value, int attribute, uint64_t address)
+{
+    if (attribute != CU_POINTER_DEVICE_ORDINAL) return EMU_INVALID_VALUE;
+    return ENTRY(INIT,
+                 (*(int *)value = emu_device_of(address)) < 0 ? EMU_INVALID_VALUE : CU_SUCCESS);
+}
+
+/* The status of `work` on the bytes at a device address. */
+#define ON_DEVICE(address, bytes, work)                                                            \
+    ENTRY(CONTEXT, (bytes) == 0 ? CU_SUCCESS                                                       \
+                                : emu_open(current_device(), address, bytes)                       \
+                                      ?: ((work), emu_close_all()))
+
+int cuMemcpyHtoDAsync_v2(uint64_t to, const void *from, size_t bytes, void *stream)
+{
+    return ON_DEVICE(to, bytes, memcpy((void *)to, from, bytes));
+}
+
+int cuMemcpyDtoHAsync_v2(void *to, uint64_t from, size_t bytes, void *stream)
+{
+    return ON_DEVICE(from, bytes, memcpy(to, (void *)from, bytes));
+}
+
+int cuMemsetD8Async(uint64_t address, unsigned char byte, size_t bytes, void *stream)
+{
+    return ON_DEVICE(address, bytes, memset((void *)address, byte, bytes));
+}
+
+/* Streams and events. */
+
+int cuStreamCreate(void **stream, unsigned flags) { return ANSWER(CONTEXT, *stream = malloc(1)); }
+int cuStreamDestroy_v2(void *stream) { return ANSWER(CONTEXT, free(stream)); }
+int cuStreamSynchronize(void *stream) { return ENTRY(CONTEXT, CU_SUCCESS); }
+int cuStreamWaitEvent(void *stream, void *event, unsigned flags)
+{
+    return ENTRY(CONTEXT, CU_SUCCESS);
+}
+int cuStreamIsCapturing(void *stream, int *capturing) { return ANSWER(CONTEXT, *capturing = 0); }
+int cuEventCreate(void **event, unsigned flags) { return ANSWER(CONTEXT, *event = malloc(1)); }
+int cuEventDestroy_v2(void *event) { return ANSWER(INIT, free(event)); }
+int cuEventRecord(void *event, void *stream) { return ENTRY(CONTEXT, CU_SUCCESS); }
+int cuEventQuery(void *event) { return ENTRY(INIT, CU_SUCCESS); }
+int cuEventSynchronize(void *event) { return ENTRY(INIT, CU_SUCCESS); }

@@ -1,0 +1,70 @@
+"""Runs a command with "cuda:0" emulated on the CPU: python tests/emulator/run.py COMMAND...
+
+Whatever is stale of the emulator and its kernels is built first. See docs/emulator.md.
+"""
+
+import contextlib
+import fcntl
+import os
+import shlex
+import sys
+from pathlib import Path
+
+HERE = Path(__file__).resolve().parent
+ROOT = HERE.parents[1]
+FOLDER = ROOT / "build" / "emulator"
+CC = shlex.split(os.environ.get("CC", "cc"))
+sys.path.insert(0, str(ROOT))
+
+from builder.jobs import Job, run_stale  # noqa: E402 (it needs the path set above)
+from builder.kernels import modules  # noqa: E402
+
+
+def job(name, command):
+    """`command` is given the paths of the output and of its list of dependencies."""
+    output, depfile = FOLDER / name, FOLDER / f"{name}.d"
+    return Job([str(word) for word in command(output, depfile)], output, depfile)
+
+
+def driver_object(source):
+    flags = ["-std=gnu11", "-O2", "-g", "-Icsrc", "-fPIC", "-c", source, "-MMD"]
+    return job(f"{source.name}.o", lambda out, deps: [*CC, *flags, "-MF", deps, "-o", out])
+
+
+def driver(objects):
+    flags = ["-shared", *objects, "-pthread", "-ldl", "-Wl,-soname,libcuda.so.1", "-o"]
+    return job(
+        "libcuda.so.1", lambda out, deps: [*CC, *flags, out, f"-Wl,--dependency-file={deps}"]
+    )
+
+
+def kernels(name, source, defines):
+    command = [sys.executable, HERE / "translate.py", os.path.relpath(source, ROOT)]
+    return job(f"{name}.fatbin", lambda out, deps: [*command, out, deps, *defines])
+
+
+def build(chosen):
+    """Builds the driver and some modules, under a lock since tests may run side by side."""
+    FOLDER.mkdir(parents=True, exist_ok=True)
+    objects = [driver_object(source) for source in sorted(HERE.glob("*.c"))]
+    with open(FOLDER / "lock", "w") as lock, contextlib.redirect_stdout(sys.stderr):
+        fcntl.flock(lock, fcntl.LOCK_EX)
+        run_stale([*objects, *(kernels(*module) for module in chosen)])
+        run_stale([driver([each.output for each in objects])])
+
+
+def environment(chosen=None):
+    """Builds what is stale, and returns the variables that put a process on the emulator."""
+    build(modules() if chosen is None else chosen)
+    libraries = filter(None, [str(FOLDER), os.environ.get("LD_LIBRARY_PATH")])
+    return {
+        "LD_LIBRARY_PATH": os.pathsep.join(libraries),
+        "GPURED_KERNEL_DIR": str(FOLDER),
+        "GPURED_EMULATED": "1",
+    }
+
+
+if __name__ == "__main__":
+    if len(sys.argv) < 2:
+        sys.exit(__doc__)
+    os.execvpe(sys.argv[1], sys.argv[1:], os.environ | environment())
