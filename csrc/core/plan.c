@@ -1,7 +1,6 @@
 #include "core/plan.h"
 
-/* An axis has room for every array, and copying all of it would show in a small call's time. */
-static void copy_axis(gr_axis *to, const gr_axis *from, int n_arrays)
+void gr_axis_copy(gr_axis *to, const gr_axis *from, int n_arrays)
 {
     to->extent = from->extent;
     for (int k = 0; k < n_arrays; k++) to->stride_bytes[k] = from->stride_bytes[k];
@@ -19,14 +18,26 @@ static bool lies_inside(const gr_axis *a, const gr_axis *b, int n_arrays, int le
     return false;
 }
 
+bool gr_axis_lies_inside(const gr_plan *plan, const gr_axis *a, const gr_axis *b)
+{
+    return lies_inside(a, b, plan->n_arrays, plan->lead);
+}
+
+int64_t gr_axes_elements(const gr_axis *axes, int count)
+{
+    int64_t elements = 1;
+    for (int d = 0; d < count; d++) elements *= axes[d].extent;
+    return elements;
+}
+
 static void sort_axes(gr_axis *axes, int count, int n_arrays, int lead)
 {
     for (int i = 1; i < count; i++) {
         for (int j = i; j > 0 && lies_inside(&axes[j], &axes[j - 1], n_arrays, lead); j--) {
             gr_axis moved;
-            copy_axis(&moved, &axes[j], n_arrays);
-            copy_axis(&axes[j], &axes[j - 1], n_arrays);
-            copy_axis(&axes[j - 1], &moved, n_arrays);
+            gr_axis_copy(&moved, &axes[j], n_arrays);
+            gr_axis_copy(&axes[j], &axes[j - 1], n_arrays);
+            gr_axis_copy(&axes[j - 1], &moved, n_arrays);
         }
     }
 }
@@ -48,7 +59,7 @@ static void set_still_axis(gr_axis *axis, int64_t extent, int n_arrays)
     for (int k = 0; k < n_arrays; k++) axis->stride_bytes[k] = 0;
 }
 
-static int merge_axes(gr_axis *axes, int count, int n_arrays)
+int gr_axes_merge(gr_axis *axes, int count, int n_arrays)
 {
     int left = 0;
     for (int i = 0; i < count; i++) {
@@ -56,7 +67,7 @@ static int merge_axes(gr_axis *axes, int count, int n_arrays)
         if (left > 0 && continues(&axes[left - 1], &axes[i], n_arrays))
             axes[left - 1].extent *= axes[i].extent;
         else
-            copy_axis(&axes[left++], &axes[i], n_arrays);
+            gr_axis_copy(&axes[left++], &axes[i], n_arrays);
     }
     if (left == 0) set_still_axis(&axes[left++], 1, n_arrays);
     return left;
@@ -65,7 +76,7 @@ static int merge_axes(gr_axis *axes, int count, int n_arrays)
 int gr_axes_simplify(gr_axis *axes, int count, int n_arrays, int lead)
 {
     sort_axes(axes, count, n_arrays, lead);
-    return merge_axes(axes, count, n_arrays);
+    return gr_axes_merge(axes, count, n_arrays);
 }
 
 static int find_lead(const gr_job *job)
@@ -158,7 +169,7 @@ int gr_plan_job(const gr_job *job, bool ordered, gr_plan *plan, gr_error *err)
     gather_axes(job, ordered, plan);
     plan->n_kept = gr_axes_simplify(plan->kept, plan->n_kept, n_arrays, plan->lead);
     if (!ordered) sort_axes(plan->reduced, plan->n_reduced, n_arrays, plan->lead);
-    plan->n_reduced = merge_axes(plan->reduced, plan->n_reduced, n_arrays);
+    plan->n_reduced = gr_axes_merge(plan->reduced, plan->n_reduced, n_arrays);
     if (plan->n_reduced_elements == 0) {
         plan->n_reduced = 1;
         set_still_axis(&plan->reduced[0], 0, n_arrays);

@@ -55,6 +55,17 @@ int gr_plan_job(const gr_job *job, bool ordered, gr_plan *plan, gr_error *err);
  * array allows. Returns how many are left. */
 int gr_axes_simplify(gr_axis *axes, int count, int n_arrays, int lead);
 
+/* The same without the sort. */
+int gr_axes_merge(gr_axis *axes, int count, int n_arrays);
+
+int64_t gr_axes_elements(const gr_axis *axes, int count);
+
+/* An axis has room for every array, and copying all of it would show in a small call's time. */
+void gr_axis_copy(gr_axis *to, const gr_axis *from, int n_arrays);
+
+/* Whether `a` takes shorter steps through memory than `b`. */
+bool gr_axis_lies_inside(const gr_plan *plan, const gr_axis *a, const gr_axis *b);
+
 GR_INLINE int gr_plan_output(const gr_plan *plan, int output)
 {
     return plan->program->n_operands + output;

@@ -171,8 +171,6 @@ void gr_program_finish(const gr_program *program, int r, const uint64_t *states,
                        void *at)
 {
     const gr_result *result = &program->results[r];
-    const bool paired = result->second != GR_NO_FOLD;
-    gr_folded second = folded_at(program, paired ? result->second : result->first, states);
-    gr_result_write(result, folded_at(program, result->first, states), paired ? &second : NULL,
-                    length, at);
+    gr_result_write(result, folded_at(program, result->first, states),
+                    folded_at(program, gr_second_fold(result), states), length, at);
 }

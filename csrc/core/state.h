@@ -97,6 +97,12 @@ typedef struct {
     gr_state initial; /* Merged into first's state, once. */
 } gr_result;
 
+/* A fold that can be read as the result's second, even if it has none. */
+GR_INLINE int gr_second_fold(const gr_result *result)
+{
+    return result->second == GR_NO_FOLD ? result->first : result->second;
+}
+
 /* A fold with the state that it ended in. */
 typedef struct {
     gr_fold fold;
@@ -112,20 +118,22 @@ GR_INLINE gr_value gr_folded_total(gr_folded x)
                                                           : (double)(int64_t)v.bits);
 }
 
-GR_INLINE gr_value gr_mean_of(gr_folded first, const gr_folded *second, int64_t length)
+GR_INLINE gr_value gr_mean_of(const gr_result *result, gr_folded first, gr_folded second,
+                              int64_t length)
 {
     gr_value total = gr_folded_total(first);
-    double count = second                               ? gr_folded_total(*second).re
+    double count = result->second != GR_NO_FOLD         ? gr_folded_total(second).re
                    : first.fold.reducer == GR_R_moments ? first.state.moments.count
                                                         : (double)length;
     if (first.fold.reducer != GR_R_complex_sum) return gr_real(total.re / count);
     return gr_complex(total.re / count, total.im / count);
 }
 
-GR_INLINE double gr_variance_of(gr_folded first, const gr_folded *second, double ddof)
+GR_INLINE double gr_variance_of(const gr_result *result, gr_folded first, gr_folded second)
 {
-    double squares = first.state.moments.squares + (second ? second->state.moments.squares : 0);
-    double freedom = first.state.moments.count - ddof;
+    double squares = first.state.moments.squares;
+    if (result->second != GR_NO_FOLD) squares += second.state.moments.squares;
+    double freedom = first.state.moments.count - result->parameter;
     if (freedom > 0) return squares / freedom;
     return first.fold.skips_nan ? NAN : squares * INFINITY; /* As nanvar and var differ. */
 }
@@ -138,10 +146,10 @@ GR_INLINE gr_value gr_range_of(gr_folded first, gr_folded second)
     return gr_complex(high.re - low.re, high.im - low.im);
 }
 
-/* Writes one element of a result. `second` is NULL if the result has none, and `length` is the
+/* Writes one element of a result. `second` is ignored if the result has none, and `length` is the
  * number of elements reduced. Each kind is tested along with its reducers so that a kernel with a
  * fixed reducer keeps only the kinds that it can meet. */
-GR_INLINE void gr_result_write(const gr_result *result, gr_folded first, const gr_folded *second,
+GR_INLINE void gr_result_write(const gr_result *result, gr_folded first, gr_folded second,
                                int64_t length, void *at)
 {
     const int reducer = first.fold.reducer;
@@ -159,14 +167,14 @@ GR_INLINE void gr_result_write(const gr_result *result, gr_folded first, const g
                                                     : first.state.complex_extreme.index;
         v = gr_integer((uint64_t)(index == GR_NO_INDEX ? -1 : index));
     } else if (reducer == GR_R_extreme || gr_reducer_needs_index(reducer)) {
-        v = second ? gr_range_of(first, *second) : gr_integer(0);
+        v = gr_range_of(first, second);
     } else if (reducer == GR_R_log_sum) {
         v = gr_real(exp(gr_state_finish(first.fold, first.state).re / result->parameter));
     } else if (reducer == GR_R_moments && kind != GR_AS_MEAN) {
-        double variance = gr_variance_of(first, second, result->parameter);
+        double variance = gr_variance_of(result, first, second);
         v = gr_real(kind == GR_AS_DEVIATION ? sqrt(variance) : variance);
     } else {
-        v = gr_mean_of(first, second, length);
+        v = gr_mean_of(result, first, second, length);
     }
     gr_element_write(at, result->dtype, v);
 }

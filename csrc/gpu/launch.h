@@ -1,0 +1,115 @@
+/* The one parameter of a kernel, as the host fills it and the kernel reads it: a fixed header, then
+ * words for whatever varies in number. */
+#ifndef GR_GPU_LAUNCH_H
+#define GR_GPU_LAUNCH_H
+
+#include "core/program.h"
+
+enum {
+    GR_BLOCK_THREADS = 256, /* The most in a block. */
+    /* A thread works on a tile: a few packs, each of neighbours along the inner axis, which one
+     * 16-byte load can fetch. */
+    GR_PACK_BYTES = 16,
+    GR_TILE_BYTES = 64,
+    /* In the columns layout, a thread keeps this many neighbouring outputs. */
+    GR_THREAD_COLUMNS = 4,
+};
+
+/* A tile of single bytes is half as long, so that its mask fits in a word. */
+#define GR_TILE_PACKS(element_bytes)                                                               \
+    (GR_TILE_BYTES / GR_PACK_BYTES / ((element_bytes) == 1 ? 2 : 1))
+
+/* Division by multiplication, exact for numerators below 2^63. */
+typedef struct {
+    int64_t value;
+    uint64_t multiplier;
+    int64_t shift;
+} gr_divisor;
+
+enum { GR_DIVISOR_WORDS = sizeof(gr_divisor) / 8 };
+
+/* Axes that one flat index runs over, innermost first. Each is a gr_divisor for its extent and then
+ * a stride in bytes for each array. */
+typedef struct {
+    int32_t at, count;
+} gr_axes;
+
+/* An instruction in 32 bits. A constant is named by its word among the constants, in `b`. */
+GR_INLINE uint32_t gr_step_encode(gr_instruction in, uint32_t b)
+{
+    return (uint32_t)(in.opcode | in.dtype << 4 | in.a << 8 | in.flags << 16) | b << 18;
+}
+
+GR_INLINE int gr_step_opcode(uint32_t step) { return (int)(step & 15); }
+GR_INLINE int gr_step_dtype(uint32_t step) { return (int)(step >> 4 & 15); }
+GR_INLINE int gr_step_a(uint32_t step) { return (int)(step >> 8 & 255); }
+GR_INLINE int gr_step_flags(uint32_t step) { return (int)(step >> 16 & 3); }
+GR_INLINE int gr_step_b(uint32_t step) { return (int)(step >> 18); }
+
+/* A program's instructions and constants. Every `at` counts words. */
+typedef struct {
+    int32_t steps_at, n_steps, constants_at;
+    uint32_t counters; /* One bit for each operand that is a counter. */
+} gr_code;
+
+/* The elements of one output: rows along the inner axis, cut into packs. A row's packs start
+ * `peel` elements early, where that puts those of the lead array on 16-byte boundaries. */
+typedef struct {
+    gr_axes rows; /* None if there is one row. */
+    int64_t n_rows, row_length;
+    gr_divisor packs_per_row;
+    int64_t n_tiles;  /* For each thread, were the output not split. */
+    int32_t inner_at; /* A stride along the row for each array. */
+    int32_t lead, peel_shift, peel_mask;
+} gr_walk;
+
+/* The short layout: a block maps the elements of many outputs into shared memory, in the order in
+ * which they lie in the lead array, and then a thread folds each output. */
+typedef struct {
+    gr_axes outputs; /* Within a block. The index array's strides give positions in the stage. */
+    int32_t n_outputs, step; /* `step` is from one element of an output to the next. */
+    int32_t swizzle_shift, swizzle_mask;
+    int32_t values_at_bytes, plane_bytes;
+    int32_t masks_at_bytes, mask_plane_bytes; /* Zero if nothing is masked. */
+    uint8_t planes[GR_MAX_FOLDS];             /* Folds of the same values share one. */
+} gr_stage;
+
+typedef struct {
+    int32_t n_arrays, addresses_at, first_output;
+    gr_axes kept;
+    int64_t n_kept, length; /* Outputs, and elements for each. */
+    gr_walk walk;
+
+    /* A block has `block_outputs` outputs, with `ranks` threads sharing each. `splits` blocks share
+     * those outputs, and if that is more than one they leave states in `partials`, laid out as
+     * [word][split][output]. */
+    int32_t block_outputs, ranks;
+    int32_t ranks_are_inner; /* Else neighbouring threads have neighbouring outputs. */
+    uint32_t output_blocks, splits;
+    int64_t partials;
+
+    /* A block's states are in shared memory, as [word][rank * state_pitch + output]. */
+    int32_t states_at_bytes, state_pitch, states_per_word;
+
+    int32_t n_folds, n_results, state_words; /* The results are the first of the words. */
+    gr_fold folds[GR_MAX_FOLDS];
+    uint8_t state_offsets[GR_MAX_FOLDS];
+    gr_code code;
+    gr_stage stage;
+} gr_launch;
+
+/* The driver copies the whole parameter at each launch, so kernels that can make do with a short
+ * one declare a prefix of the long one. */
+enum { GR_SHORT_WORDS = 96, GR_LONG_WORDS = 1920 };
+
+typedef struct {
+    gr_launch launch;
+    int64_t words[GR_SHORT_WORDS];
+} gr_short_parameter;
+
+typedef struct {
+    gr_launch launch;
+    int64_t words[GR_LONG_WORDS];
+} gr_parameter;
+
+#endif

@@ -1,0 +1,152 @@
+#include "gpu/parameter.h"
+
+#include "gpu/lanes.h"
+
+gr_divisor gr_divisor_of(int64_t value)
+{
+    if (value <= 1) return (gr_divisor){value, GR_SIGN_BIT, 0};
+    const int shift = 64 - __builtin_clzll((uint64_t)value - 1);
+    __extension__ const unsigned __int128 scale = (unsigned __int128)1 << (63 + shift);
+    return (gr_divisor){value, (uint64_t)(scale / (uint64_t)value) + 1, shift};
+}
+
+/* Returns where the bytes went. */
+static int add_bytes(gr_builder *b, const void *bytes, size_t count)
+{
+    const int at = b->used;
+    b->used += (int)gr_ceil_div((int64_t)count, 8);
+    if (b->used <= GR_LONG_WORDS) memcpy(b->parameter.words + at, bytes, count);
+    return at;
+}
+
+static int add_per_array(gr_builder *b, const int64_t *words)
+{
+    return add_bytes(b, words, (size_t)b->parameter.launch.n_arrays * sizeof *words);
+}
+
+gr_axes gr_builder_add_axes(gr_builder *b, const gr_axis *axes, int count)
+{
+    const gr_axes added = {b->used, count};
+    for (int d = 0; d < count; d++) {
+        /* Nothing is divided by the outermost extent. */
+        const gr_divisor extent = gr_divisor_of(d + 1 < count ? axes[d].extent : 1);
+        add_bytes(b, &extent, sizeof extent);
+        add_per_array(b, axes[d].stride_bytes);
+    }
+    return added;
+}
+
+void gr_builder_start(gr_builder *b, const gr_plan *plan, const int64_t *addresses,
+                      const gr_axis *kept, int n_kept)
+{
+    const gr_program *program = plan->program;
+    gr_launch *launch = &b->parameter.launch;
+    *launch = (gr_launch){
+        .n_arrays = plan->n_arrays,
+        .first_output = program->n_operands,
+        .n_kept = plan->n_kept_elements,
+        .length = plan->n_reduced_elements,
+        .splits = 1,
+        .n_folds = program->n_folds,
+        .n_results = program->n_results,
+        .state_words = program->state_words,
+    };
+    memcpy(launch->folds, program->folds, (size_t)program->n_folds * sizeof(gr_fold));
+    memcpy(launch->state_offsets, program->state_offsets, (size_t)program->n_folds);
+    b->used = 0;
+    add_bytes(b, program->results, (size_t)program->n_results * sizeof(gr_result));
+    launch->addresses_at = add_per_array(b, addresses);
+    launch->kept = gr_builder_add_axes(b, kept, n_kept);
+}
+
+/* The bitwise or of an array's strides: its low zeros are an alignment that they all keep. */
+static int64_t stride_bits(const gr_builder *b, gr_axes axes, int k)
+{
+    const int axis_words = GR_DIVISOR_WORDS + b->parameter.launch.n_arrays;
+    int64_t bits = 0;
+    for (int d = 0; d < axes.count && b->used <= GR_LONG_WORDS; d++)
+        bits |= b->parameter.words[axes.at + d * axis_words + GR_DIVISOR_WORDS + k];
+    return bits;
+}
+
+/* Sets the peel if the lead array's rows are dense, and returns the most that a row is peeled. */
+static int64_t set_peel(gr_builder *b, const gr_plan *plan, int pack_elements, int64_t stride_bytes)
+{
+    gr_launch *launch = &b->parameter.launch;
+    const int lead = plan->lead;
+    if (plan->program->n_operands == 0 || plan->program->operands[lead].is_counter) return 0;
+    const int item_bytes = gr_itemsize(plan->program->operands[lead].dtype);
+    if (stride_bytes != item_bytes) return 0;
+    const int shift = __builtin_ctz((unsigned)item_bytes);
+    const int mask = pack_elements - 1;
+    const int64_t strides =
+        stride_bits(b, launch->kept, lead) | stride_bits(b, launch->walk.rows, lead);
+    const int64_t first_peel = (b->parameter.words[launch->addresses_at + lead] >> shift) & mask;
+    const int64_t most = strides & (pack_elements * item_bytes - 1) ? mask : first_peel;
+    launch->walk.peel_shift = shift;
+    launch->walk.peel_mask = most ? mask : 0;
+    return most;
+}
+
+int64_t gr_builder_add_walk(gr_builder *b, const gr_plan *plan, const gr_variant *variant,
+                            const gr_axis *axes, int count)
+{
+    gr_walk *walk = &b->parameter.launch.walk;
+    walk->lead = plan->lead;
+    walk->inner_at = add_per_array(b, axes[0].stride_bytes);
+    walk->rows = gr_builder_add_axes(b, axes + 1, count - 1);
+    walk->row_length = axes[0].extent;
+    walk->n_rows = gr_axes_elements(axes + 1, count - 1);
+
+    const int pack_elements = variant->pack_elements;
+    const int64_t peel = set_peel(b, plan, pack_elements, axes[0].stride_bytes[plan->lead]);
+    const int64_t packs = gr_ceil_div(walk->row_length + peel, pack_elements);
+    walk->packs_per_row = gr_divisor_of(count > 1 ? packs : 1);
+    return gr_ceil_div(packs * walk->n_rows, variant->tile_packs);
+}
+
+/* Adds a constant as a lane holds it, and returns its word among the program's constants. */
+static uint32_t add_constant(gr_builder *b, const gr_code *code, const gr_constant *constant,
+                             int dtype, int lane_bytes)
+{
+    gr_constant lane = {{0, 0}};
+    gr_element_write(&lane, gr_lane_dtype(dtype), gr_element_read(constant, dtype));
+    return (uint32_t)(add_bytes(b, &lane, (size_t)gr_max(lane_bytes, 8)) - code->constants_at);
+}
+
+gr_code gr_builder_add_code(gr_builder *b, const gr_program *program, int lane_bytes)
+{
+    gr_code code = {.n_steps = program->n_instructions, .constants_at = b->used};
+    for (int k = 0; k < program->n_operands; k++)
+        code.counters |= (uint32_t)program->operands[k].is_counter << k;
+    uint32_t steps[GR_MAX_INSTRUCTIONS];
+    for (int i = 0; i < program->n_instructions; i++) {
+        const gr_instruction in = program->code[i];
+        const bool has_b = in.opcode == GR_APPLY || in.opcode == GR_SELECT;
+        uint32_t operand = in.b;
+        if (in.opcode == GR_CONST || (has_b && in.flags & GR_B_IS_CONSTANT))
+            operand = add_constant(b, &code, &program->constants[has_b ? in.b : in.a], in.dtype,
+                                   lane_bytes);
+        steps[i] = gr_step_encode(in, operand);
+    }
+    code.steps_at = add_bytes(b, steps, (size_t)program->n_instructions * sizeof steps[0]);
+    return code;
+}
+
+int gr_builder_check(const gr_builder *b, gr_error *err)
+{
+    if (b->used <= GR_LONG_WORDS) return 0;
+    return gr_fail(err, GR_VALUE_ERROR,
+                   "this call has too many operands, axes that cannot be merged and operations for "
+                   "one GPU kernel; compute a part of it first, or make the operands contiguous");
+}
+
+int gr_fit_threads(const gr_queue *queue, int64_t log2_most, int bytes, int fixed_bytes)
+{
+    /* Past a warp, leave room for other blocks: they hide this one's barriers. */
+    const int limit = gr_gpu_limits_of(queue->device)->shared_bytes_per_block;
+    int threads = 1 << log2_most;
+    while (threads > 1 && threads * bytes + fixed_bytes > (threads > 32 ? limit / 4 : limit))
+        threads /= 2;
+    return threads;
+}

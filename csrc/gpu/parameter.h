@@ -1,0 +1,36 @@
+/* Fills the parameter of a kernel, a part at a time. */
+#ifndef GR_GPU_PARAMETER_H
+#define GR_GPU_PARAMETER_H
+
+#include "gpu/launch.h"
+#include "gpu/variant.h"
+
+typedef struct {
+    gr_parameter parameter;
+    int used; /* Words. Once it passes GR_LONG_WORDS nothing more is written, and launching fails.
+               */
+} gr_builder;
+
+gr_divisor gr_divisor_of(int64_t value);
+
+/* Starts with the program's folds and results, the arrays' addresses, and the kept axes. */
+void gr_builder_start(gr_builder *b, const gr_plan *plan, const int64_t *addresses,
+                      const gr_axis *kept, int n_kept);
+
+gr_axes gr_builder_add_axes(gr_builder *b, const gr_axis *axes, int count);
+
+/* Sets the walk over these axes, all but its `n_tiles`, and returns how many tiles they make. */
+int64_t gr_builder_add_walk(gr_builder *b, const gr_plan *plan, const gr_variant *variant,
+                            const gr_axis *axes, int count);
+
+/* Adds instructions and constants for the interpreter with lanes of `lane_bytes`. */
+gr_code gr_builder_add_code(gr_builder *b, const gr_program *program, int lane_bytes);
+
+/* Fails if the words did not fit. */
+int gr_builder_check(const gr_builder *b, gr_error *err);
+
+/* The largest block, of up to 2^log2_most threads, in which each has `bytes` of shared memory
+ * beside `fixed_bytes` for all. */
+int gr_fit_threads(const gr_queue *queue, int64_t log2_most, int bytes, int fixed_bytes);
+
+#endif

@@ -1,0 +1,42 @@
+/* The numbers that choose a GPU layout. They can be set while the program runs, so that tests
+ * reach every layout with small inputs and benchmarks can try other values. Each default was
+ * measured on an H100 80GB HBM3 with `python -m benchmarks`. */
+#ifndef GR_GPU_TUNING_H
+#define GR_GPU_TUNING_H
+
+#include <stdint.h>
+
+/* Columns: name, default, least, greatest. */
+#define GR_GPU_TUNING(X)                                                                           \
+    /* Whether the named variants, and their columns pattern, are used. */                         \
+    X(named, 1, 0, 1)                                                                              \
+    X(columns, 1, 0, 1)                                                                            \
+    /* The narrowest interpreter used: 0, 1 or 2 for lanes of 4, 8 or 16 bytes. */                 \
+    X(lane_part, 0, 0, 2)                                                                          \
+    /* A block has 2 to this power of threads, if shared memory allows. */                         \
+    X(log2_threads, 8, 2, 8)                                                                       \
+    /* Split outputs until the grid fills the device this many times, which evens out slow SMs. */ \
+    X(waves, 4, 1, 64)                                                                             \
+    /* The tiles that a thread should fold, to repay merging its state. */                         \
+    X(thread_tiles, 4, 1, 1024)                                                                    \
+    /* An output of up to this many tiles a thread is not split: a second launch costs more. */    \
+    X(unsplit_tiles, 4, 1, 1024)                                                                   \
+    /* The threads that share a column. More leave fewer partial states, and read shorter runs. */ \
+    X(column_ranks, 4, 1, 8)                                                                       \
+    /* Rows, and columns, of up to these lengths take the short pattern. */                        \
+    X(short_row, 128, 0, 1024)                                                                     \
+    X(short_column, 15, 0, 1024)                                                                   \
+    /* ...if there are this many, or too few threads would have one to fold. */                    \
+    X(short_outputs, 32, 1, 1024)                                                                  \
+    /* The shared memory that a block of the short pattern fills, and its threads. */              \
+    X(stage_bytes, 16384, 64, 32768)                                                               \
+    X(log2_short_threads, 7, 2, 8)
+
+#define GR_TUNING_FIELD(name, initial, least, greatest) int64_t name;
+typedef struct {
+    GR_GPU_TUNING(GR_TUNING_FIELD)
+} gr_gpu_tuning;
+
+extern gr_gpu_tuning gr_tuning;
+
+#endif

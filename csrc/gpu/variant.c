@@ -1,0 +1,108 @@
+#include "gpu/variant.h"
+
+#include "gpu/lanes.h"
+#include "gpu/launch.h"
+#include "gpu/named.h"
+#include "gpu/tuning.h"
+
+#define DEFAULT(name, initial, least, greatest) .name = (initial),
+gr_gpu_tuning gr_tuning = {GR_GPU_TUNING(DEFAULT)};
+
+enum { PATTERNS_LINES = 1, PATTERNS_SHORT, PATTERNS_COLUMNS };
+
+#define KERNEL(part, pattern, suffix)                                                              \
+    {                                                                                              \
+        .module = "named_" #part, .name = pattern suffix                                           \
+    }
+#define KERNELS(part, suffix)                                                                      \
+    {                                                                                              \
+        KERNEL(part, "lines", suffix), KERNEL(part, "short", suffix),                              \
+            KERNEL(part, "columns", suffix)                                                        \
+    }
+#define ROW(part, dtype, map, reducer, counted, patterns)                                          \
+    {                                                                                              \
+        GR_##dtype,          GR_FN_##map,                                                          \
+        GR_R_##reducer,      counted,                                                              \
+        PATTERNS_##patterns, KERNELS(part, "_" #dtype "_" #map "_" #reducer "_" #counted)},
+#define MODULE(part) GR_NAMED_##part(ROW, part)
+
+gr_named gr_named_variants[] = {GR_NAMED_MODULES(MODULE)};
+const int gr_n_named_variants = sizeof gr_named_variants / sizeof gr_named_variants[0];
+
+/* More would overflow a named kernel's short parameter. */
+enum { NAMED_MAX_AXES = 6 };
+
+/* Reads a program as LOAD, a map or none, FOLD, and a counting FOLD or none. */
+static bool read_as_named(const gr_program *p, gr_named *row)
+{
+    const int n_maps = p->n_instructions - p->n_folds - 1;
+    if (p->n_operands != 1 || p->operands[0].is_counter || p->n_results != 1 || p->n_folds > 2 ||
+        n_maps > 1 || p->code[0].opcode != GR_LOAD)
+        return false;
+    row->dtype = p->operands[0].dtype;
+    row->reducer = p->folds[0].reducer;
+    row->counted = p->n_folds == 2;
+    row->map = GR_FN_none;
+    if (n_maps == 1) {
+        const gr_instruction map = p->code[1];
+        if (map.opcode == GR_APPLY)
+            row->map = map.a;
+        else if (map.opcode == GR_CAST && map.a == GR_F64)
+            row->map = GR_FN_float64;
+        else
+            return false;
+    }
+    if (p->results[0].first != 0 || p->results[0].second != (row->counted ? 1 : GR_NO_FOLD))
+        return false;
+    return !row->counted ||
+           (p->folds[1].reducer == GR_R_count && p->folds[1].skips_nan == p->folds[0].skips_nan);
+}
+
+bool gr_named_variant(const gr_plan *plan, gr_variant *variant)
+{
+    gr_named wanted;
+    if (!gr_tuning.named || plan->n_kept + plan->n_reduced > NAMED_MAX_AXES ||
+        !read_as_named(plan->program, &wanted))
+        return false;
+    for (gr_named *row = gr_named_variants; row < gr_named_variants + gr_n_named_variants; row++) {
+        if (row->dtype != wanted.dtype || row->reducer != wanted.reducer ||
+            row->map != wanted.map || row->counted != wanted.counted)
+            continue;
+        const int bytes = gr_itemsize(row->dtype);
+        *variant = (gr_variant){
+            .lines = &row->kernels[0],
+            .short_rows = row->n_patterns >= PATTERNS_SHORT ? &row->kernels[1] : NULL,
+            .columns = row->n_patterns >= PATTERNS_COLUMNS ? &row->kernels[2] : NULL,
+            .is_named = true,
+            .element_bytes = bytes,
+            .pack_elements = GR_PACK_BYTES / bytes,
+            .tile_packs = GR_TILE_PACKS(bytes),
+        };
+        return true;
+    }
+    return false;
+}
+
+int gr_program_part(const gr_program *program)
+{
+    return (int)gr_max(gr_lane_part(program->dtypes), gr_tuning.lane_part);
+}
+
+gr_variant gr_program_variant(const gr_program *program)
+{
+    static gr_kernel lines[] = {{.module = "program_lines_0", .name = "program_lines"},
+                                {.module = "program_lines_1", .name = "program_lines"},
+                                {.module = "program_lines_2", .name = "program_lines"}};
+    static gr_kernel short_rows[] = {{.module = "program_short_0", .name = "program_short"},
+                                     {.module = "program_short_1", .name = "program_short"}};
+    const int part = gr_program_part(program);
+    const int lane_bytes = 4 << part;
+    return (gr_variant){
+        .lines = &lines[part],
+        .short_rows = part < 2 ? &short_rows[part] : NULL,
+        .element_bytes = lane_bytes,
+        .pack_elements = GR_PACK_BYTES / lane_bytes,
+        .tile_packs = GR_TILE_PACKS(lane_bytes),
+        .slot_bytes = program->n_slots * GR_TILE_BYTES,
+    };
+}

@@ -1,0 +1,33 @@
+/* The choice of kernels for a program: a named variant if one matches, else an interpreter. */
+#ifndef GR_GPU_VARIANT_H
+#define GR_GPU_VARIANT_H
+
+#include "gpu/runtime.h"
+
+typedef struct {
+    gr_kernel *lines, *short_rows, *columns; /* The last two may be NULL. */
+    bool is_named;
+    int element_bytes; /* In a tile: the operand's for a named variant, else a lane's. */
+    int pack_elements, tile_packs;
+    int slot_bytes; /* Shared memory for each thread. */
+} gr_variant;
+
+/* Returns false if no named variant fits. */
+bool gr_named_variant(const gr_plan *plan, gr_variant *variant);
+gr_variant gr_program_variant(const gr_program *program);
+
+/* 0, 1 or 2: which lane width interprets the program. */
+int gr_program_part(const gr_program *program);
+
+/* The rows of gpu/named.h. */
+typedef struct {
+    int dtype, map, reducer;
+    bool counted;
+    int n_patterns;
+    gr_kernel kernels[3]; /* Lines, short and columns. */
+} gr_named;
+
+extern gr_named gr_named_variants[];
+extern const int gr_n_named_variants;
+
+#endif

@@ -1,0 +1,90 @@
+// The dtypes as C++ types, and the step from a dtype known at run time to code for that type.
+#pragma once
+
+#include <type_traits>
+
+#include "core/element.h"
+#include "gpu/lanes.h"
+#include "math/functions.cuh"
+
+#define GR_DEVICE __device__ __forceinline__
+
+namespace gr
+{
+
+template <int N> using Constant = std::integral_constant<int, N>;
+
+// How a dtype lies in memory (Stored), and what kernels compute it in (Value).
+template <class S, class V = S> struct PlainElement {
+    using Stored = S;
+    using Value = V;
+    static GR_DEVICE V widen(S x) { return x; }
+    static GR_DEVICE S narrow(V x) { return static_cast<S>(x); }
+};
+
+template <int DTYPE> struct Element;
+template <> struct Element<GR_I8> : PlainElement<int8_t, int32_t> {
+};
+template <> struct Element<GR_I16> : PlainElement<int16_t, int32_t> {
+};
+template <> struct Element<GR_I32> : PlainElement<int32_t> {
+};
+template <> struct Element<GR_I64> : PlainElement<int64_t> {
+};
+template <> struct Element<GR_U8> : PlainElement<uint8_t, uint32_t> {
+};
+template <> struct Element<GR_U16> : PlainElement<uint16_t, uint32_t> {
+};
+template <> struct Element<GR_U32> : PlainElement<uint32_t> {
+};
+template <> struct Element<GR_U64> : PlainElement<uint64_t> {
+};
+template <> struct Element<GR_F32> : PlainElement<float> {
+};
+template <> struct Element<GR_F64> : PlainElement<double> {
+};
+template <> struct Element<GR_C64> : PlainElement<Complex<float>> {
+};
+template <> struct Element<GR_C128> : PlainElement<Complex<double>> {
+};
+
+template <> struct Element<GR_BOOL> : PlainElement<uint8_t, uint32_t> {
+    static GR_DEVICE uint32_t widen(uint8_t x) { return x != 0; }
+};
+
+template <> struct Element<GR_F16> : PlainElement<uint16_t, float> {
+    static GR_DEVICE float widen(uint16_t x) { return gr_f16_to_float(x); }
+    static GR_DEVICE uint16_t narrow(float x) { return gr_f16_from_float(x); }
+};
+
+template <> struct Element<GR_BF16> : PlainElement<uint16_t, float> {
+    static GR_DEVICE float widen(uint16_t x) { return gr_bf16_to_float(x); }
+    static GR_DEVICE uint16_t narrow(float x) { return gr_bf16_from_float(x); }
+};
+
+template <int DTYPE> using Stored = typename Element<DTYPE>::Stored;
+template <int DTYPE> using Value = typename Element<DTYPE>::Value;
+
+// Calls f(Constant<dtype>) if the dtype is in SET. The order suits the floats, which come last.
+template <unsigned SET, int DTYPE = GR_DTYPE_COUNT - 1, class F>
+GR_DEVICE void with_dtype(int dtype, F &&f)
+{
+    if constexpr (DTYPE >= 0) {
+        if constexpr (SET >> DTYPE & 1) {
+            if (dtype == DTYPE) return f(Constant<DTYPE>{});
+        }
+        with_dtype<SET, DTYPE - 1>(dtype, f);
+    }
+}
+
+template <class V> GR_DEVICE gr_value to_value(V x)
+{
+    if constexpr (is_complex<V>)
+        return gr_complex(x.re, x.im);
+    else if constexpr (std::is_floating_point_v<V>)
+        return gr_real(x);
+    else
+        return gr_integer(static_cast<uint64_t>(x));
+}
+
+} // namespace gr

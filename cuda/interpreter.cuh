@@ -1,0 +1,290 @@
+// Runs a program over a tile. The running value is in registers and the slots are in shared
+// memory. All threads run the same instruction, and decoding it is paid once for a whole tile.
+#pragma once
+
+#include "core/functions.h"
+#include "tile.cuh"
+
+namespace gr
+{
+
+template <int LANE> constexpr unsigned lane_dtypes = GR_LANE_DTYPES(LANE);
+
+// Four blocks cap a thread at 64 registers, which complex functions would spill.
+constexpr int blocks_per_sm(int lane) { return lane < 16 ? 4 : 2; }
+
+// A tile of values, one to a lane, each widened to its dtype's Value.
+template <int LANE> struct Lanes {
+    static constexpr int N = GR_TILE_BYTES / LANE;
+    static constexpr int W = GR_PACK_BYTES / LANE;
+    static constexpr int Q = N / W;
+
+    Registers<GR_TILE_BYTES> tile;
+
+    template <class V> GR_DEVICE V get(int i) const
+    {
+        if constexpr (std::is_same_v<V, bool>)
+            return get<uint32_t>(i) != 0;
+        else
+            return tile.template get<V>(i * (LANE / sizeof(V)));
+    }
+
+    template <class V> GR_DEVICE void set(int i, V x)
+    {
+        if constexpr (sizeof(V) < 4)
+            set(i, static_cast<uint32_t>(x));
+        else
+            tile.set(i * (LANE / sizeof(V)), x);
+    }
+
+    template <class V, class F> GR_DEVICE void map(F f)
+    {
+#pragma unroll
+        for (int i = 0; i < N; i++) set(i, f(get<V>(i)));
+    }
+
+    // Moves the first pack to the end.
+    GR_DEVICE void rotate()
+    {
+        const uint4 head = tile.template get<uint4>(0);
+#pragma unroll
+        for (int q = 1; q < Q; q++) tile.set(q - 1, tile.template get<uint4>(q));
+        tile.set(Q - 1, head);
+    }
+
+    // The slots start shared memory, as [slot][pack][thread].
+    static GR_DEVICE uint4 &slot_pack(int slot, int q)
+    {
+        return gr_shared[(slot * Q + q) * blockDim.x + threadIdx.x];
+    }
+
+    GR_DEVICE void read_slot(int slot)
+    {
+#pragma unroll
+        for (int q = 0; q < Q; q++) tile.set(q, slot_pack(slot, q));
+    }
+
+    GR_DEVICE void write_slot(int slot) const
+    {
+#pragma unroll
+        for (int q = 0; q < Q; q++) slot_pack(slot, q) = tile.template get<uint4>(q);
+    }
+
+    GR_DEVICE void fill(const int64_t *constant)
+    {
+        Registers < LANE<8 ? 8 : LANE> lane;
+        lane.set(0, constant[0]);
+        if constexpr (LANE == 16) lane.set(1, constant[1]);
+#pragma unroll
+        for (int w = 0; w < GR_TILE_BYTES / 4; w++) tile.words[w] = lane.words[w % (LANE / 4)];
+    }
+
+    // The lanes that hold true.
+    GR_DEVICE uint32_t truths() const
+    {
+        uint32_t bits = 0;
+#pragma unroll
+        for (int i = 0; i < N; i++) bits |= get<uint32_t>(i) << i;
+        return bits;
+    }
+};
+
+// The functions, by id.
+template <int F> struct Function;
+
+#define GR_ARGUMENTS_1 a
+#define GR_ARGUMENTS_2 a, b
+#define GR_IS_HEAVY_LIGHT false
+#define GR_IS_HEAVY_HEAVY true
+#define GR_FUNCTION_TYPE(name, count, set, gives, cost)                                            \
+    template <> struct Function<GR_FN_##name> {                                                    \
+        static constexpr int arity = count;                                                        \
+        static constexpr unsigned dtypes = set;                                                    \
+        static constexpr bool is_heavy = GR_IS_HEAVY_##cost;                                       \
+        template <class V> static GR_DEVICE auto of(V a, V b)                                      \
+        {                                                                                          \
+            return fn::name(GR_ARGUMENTS_##count);                                                 \
+        }                                                                                          \
+    };
+GR_FUNCTIONS(GR_FUNCTION_TYPE)
+
+template <int F, int LANE> GR_DEVICE void apply(int dtype, Lanes<LANE> &a, Lanes<LANE> &b)
+{
+    using Tile = Lanes<LANE>;
+    with_dtype<Function<F>::dtypes & lane_dtypes<LANE>>(dtype, [&](auto d) {
+        using V = std::conditional_t<d.value == GR_BOOL, bool, Value<d.value>>;
+        // A heavy function is compiled for one pack only, and the tile rotates through it.
+        constexpr bool rotates = Function<F>::is_heavy;
+#pragma unroll 1
+        for (int q = 0; q < (rotates ? Tile::Q : 1); q++) {
+#pragma unroll
+            for (int i = 0; i < (rotates ? Tile::W : Tile::N); i++)
+                a.set(i, Function<F>::of(a.template get<V>(i), b.template get<V>(i)));
+            if constexpr (rotates) a.rotate();
+            if constexpr (rotates && Function<F>::arity == 2) b.rotate();
+        }
+    });
+}
+
+#define GR_APPLY_CASE(name, count, set, gives, cost)                                               \
+    case GR_FN_##name:                                                                             \
+        if constexpr (count == ARITY) apply<GR_FN_##name>(dtype, a, b);                            \
+        break;
+
+template <int ARITY, int LANE>
+GR_DEVICE void apply_any(int function, int dtype, Lanes<LANE> &a, Lanes<LANE> &b)
+{
+    switch (function) {
+        GR_FUNCTIONS(GR_APPLY_CASE)
+    default: break;
+    }
+}
+
+template <int LANE> GR_DEVICE void cast(int from, int to, Lanes<LANE> &value)
+{
+    constexpr unsigned values = GR_NUMBERS & lane_dtypes<LANE>;
+    const int wide_to = to == GR_BOOL ? to : gr_lane_dtype(to);
+    with_dtype<values>(gr_lane_dtype(from), [&](auto f) {
+        using From = Value<f.value>;
+        if constexpr (f.value == GR_F64 || f.value == GR_C128) {
+            // Rounding to nearest twice can land on the wrong side of a tie.
+            if (to == GR_F16)
+                return value.template map<From>(
+                    [](From x) { return gr_float_round_to_odd(convert<double>(x)); });
+        }
+        with_dtype<(values | GR_BOOLS) & ~GR_ONLY(f.value)>(wide_to, [&](auto t) {
+            using To = std::conditional_t<t.value == GR_BOOL, bool, Value<t.value>>;
+            value.template map<From>([](From x) { return convert<To>(x); });
+        });
+    });
+    with_dtype<GR_NARROW & ~GR_BOOLS>(to, [&](auto t) {
+        using E = Element<t.value>;
+        value.template map<Value<t.value>>([](auto x) { return E::widen(E::narrow(x)); });
+    });
+}
+
+// Calls f(T{}) with a type as large, and as aligned, as an element of the dtype.
+template <int LANE, class F> GR_DEVICE void with_stored_type(int dtype, F f)
+{
+    constexpr unsigned kinds = GR_UNSIGNED | GR_COMPLEXES;
+    const auto is = [=](unsigned set) { return gr_dtype_in(dtype, set); };
+    const int kind = is(GR_ONLY(GR_I32) | GR_ONLY(GR_F32))                      ? GR_U32
+                     : is(GR_ONLY(GR_I64) | GR_ONLY(GR_F64))                    ? GR_U64
+                     : is(GR_ONLY(GR_I16) | GR_ONLY(GR_F16) | GR_ONLY(GR_BF16)) ? GR_U16
+                     : is(GR_ONLY(GR_I8) | GR_BOOLS)                            ? GR_U8
+                                                                                : dtype;
+    with_dtype<kinds & lane_dtypes<LANE>>(kind, [&](auto k) { f(Stored<k.value>{}); });
+}
+
+// The narrow dtypes whose values are not just their bits.
+constexpr unsigned RECODED = GR_NARROW & ~GR_UNSIGNED;
+
+template <int LANE, class Source>
+GR_DEVICE void load(const Source &source, int k, int dtype, Lanes<LANE> &value)
+{
+    constexpr int N = Lanes<LANE>::N;
+    with_stored_type<LANE>(dtype, [&](auto stored) {
+        using T = decltype(stored);
+        Registers<N * sizeof(T)> raw = {};
+        source.template load<T>(k, raw);
+#pragma unroll
+        for (int i = 0; i < N; i++) value.set(i, raw.template get<T>(i));
+    });
+    if (!gr_dtype_in(dtype, RECODED)) return;
+    with_dtype<RECODED>(dtype, [&](auto d) {
+        using E = Element<d.value>;
+        value.template map<uint32_t>([](typename E::Stored x) { return E::widen(x); });
+    });
+}
+
+template <int LANE, class Target>
+GR_DEVICE void store(const Target &target, int k, int dtype, Lanes<LANE> value)
+{
+    constexpr int N = Lanes<LANE>::N;
+    with_dtype<GR_NARROW & GR_FLOATS>(
+        dtype, [&](auto d) { value.template map<float>(Element<d.value>::narrow); });
+    with_stored_type<LANE>(dtype, [&](auto stored) {
+        using T = decltype(stored);
+        using Lane = std::conditional_t<sizeof(T) < 4, uint32_t, T>;
+        Registers<N * sizeof(T)> raw = {};
+#pragma unroll
+        for (int i = 0; i < N; i++) raw.set(i, static_cast<T>(value.template get<Lane>(i)));
+        target.template store<T>(k, raw);
+    });
+}
+
+// Keeps `value` in the lanes where the slot holds true, and takes `other` in the rest.
+template <int LANE> GR_DEVICE void select(int slot, Lanes<LANE> &value, const Lanes<LANE> &other)
+{
+#pragma unroll
+    for (int q = 0; q < Lanes<LANE>::Q; q++) {
+        Registers<GR_PACK_BYTES> keep;
+        keep.set(0, Lanes<LANE>::slot_pack(slot, q));
+#pragma unroll
+        for (int w = 0; w < 4; w++)
+            if (!keep.words[w - w % (LANE / 4)])
+                value.tile.words[4 * q + w] = other.tile.words[4 * q + w];
+    }
+}
+
+// Runs `code` on one tile. `source` has mask(), load() and count(), as a Cursor does.
+// `sink(a, dtype, value, mask)` takes each FOLD, or each STORE: a program has only one kind.
+template <int LANE, class Source, class Sink>
+GR_DEVICE void interpret(const gr_code &code, const int64_t *words, const Source &source, Sink sink)
+{
+    const uint32_t *steps = reinterpret_cast<const uint32_t *>(words + code.steps_at);
+    const uint32_t present = source.mask();
+    uint32_t mask = present;
+    Lanes<LANE> value = {};
+#pragma unroll 1
+    for (int pc = 0; pc < code.n_steps; pc++) {
+        const uint32_t step = steps[pc];
+        const int opcode = gr_step_opcode(step);
+        const int dtype = gr_step_dtype(step);
+        const int a = gr_step_a(step);
+        const int flags = gr_step_flags(step);
+        const int64_t *constant = words + code.constants_at + gr_step_b(step);
+        if (opcode == GR_APPLY && a < GR_FIRST_BINARY) {
+            apply_any<1>(a, dtype, value, value);
+        } else if (opcode == GR_APPLY || opcode == GR_SELECT) {
+            Lanes<LANE> other;
+            if (flags & GR_B_IS_CONSTANT)
+                other.fill(constant);
+            else
+                other.read_slot(gr_step_b(step));
+            if (flags & GR_B_FIRST) {
+                const Lanes<LANE> first = other;
+                other = value;
+                value = first;
+            }
+            if (opcode == GR_APPLY)
+                apply_any<2>(a, dtype, value, other);
+            else
+                select(a, value, other);
+        } else if (opcode == GR_FOLD || opcode == GR_STORE) {
+            sink(a, dtype, value, mask);
+        } else if (opcode == GR_LOAD) {
+            if (LANE == 4 || !(code.counters >> a & 1)) {
+                load(source, a, dtype, value);
+            } else if constexpr (LANE > 4) {
+                Registers<Lanes<LANE>::N * 8> counted;
+                source.count(a, counted);
+#pragma unroll
+                for (int i = 0; i < Lanes<LANE>::N; i++)
+                    value.set(i, counted.template get<int64_t>(i));
+            }
+        } else if (opcode == GR_PUT) {
+            value.write_slot(a);
+        } else if (opcode == GR_GET) {
+            value.read_slot(a);
+        } else if (opcode == GR_CAST) {
+            cast(dtype, a, value);
+        } else if (opcode == GR_CONST) {
+            value.fill(constant);
+        } else {
+            mask = present & value.truths();
+        }
+    }
+}
+
+} // namespace gr

@@ -1,0 +1,231 @@
+// The two ways to map and fold a tile, over which every access pattern is a template. Each has:
+//
+//   Tile, Folds       its Cursor, and its folds as states.cuh takes them
+//   Accumulator       one thread's states: add(cursor) for each tile, then publish()
+//   stage(...)        maps a tile into shared memory
+//   fold_staged(...)  folds one output from there
+#pragma once
+
+#include "cursor.cuh"
+#include "gpu/named.h"
+#include "interpreter.cuh"
+#include "stage.cuh"
+#include "states.cuh"
+
+namespace gr
+{
+
+// A row of the table in gpu/named.h.
+template <int LOADED, int MAP, int R, bool COUNTED> struct Named {
+    static constexpr int FOLDED = MAP == GR_FN_float64 ? GR_F64 : LOADED;
+    using T = Stored<LOADED>;
+    using V = Value<FOLDED>;
+    static constexpr int W = GR_PACK_BYTES / sizeof(T);
+    static constexpr int Q = GR_TILE_PACKS(sizeof(T));
+    using Tile = Cursor<W, Q>;
+    using Folds = FixedFolds<R, FOLDED, COUNTED>;
+
+    static GR_DEVICE V map(T stored)
+    {
+        const V x = Element<LOADED>::widen(stored);
+        if constexpr (MAP < GR_FUNCTION_COUNT) return Function<MAP>::of(x, x);
+        return x;
+    }
+
+    // The states of one output, in registers.
+    struct States {
+        State<R> state = Reducer<R>::identity();
+        gr_count count = gr_count_identity();
+
+        template <int N, class Positions>
+        GR_DEVICE void add(gr_fold f, Values<V, N> v, const Positions &positions)
+        {
+            if (f.skips_nan) v.drop_nans();
+            if constexpr (COUNTED) count.bits += __popc(v.mask);
+            // A second copy of the fold, with no selects in it, for the elements that can least
+            // afford them.
+            if (sizeof(T) < 4 && v.mask == first_bits(N)) {
+                v.mask = first_bits(N);
+                fold<R, FOLDED>(state, f.least, v, positions);
+            } else {
+                fold<R, FOLDED>(state, f.least, v, positions);
+            }
+        }
+
+        GR_DEVICE void publish(SharedStates to) const
+        {
+            to.set<R>(0, state);
+            if constexpr (COUNTED) to.set<GR_R_count>(Folds::count_offset, count);
+        }
+    };
+
+    struct Accumulator {
+        const Space &space;
+        const SharedStates home;
+        States states;
+
+        GR_DEVICE Accumulator(const Space &space, SharedStates home) : space(space), home(home) {}
+
+        GR_DEVICE void add(const Tile &cursor)
+        {
+            Registers<Tile::N * sizeof(T)> raw = {};
+            Values<V, Tile::N> v;
+            v.mask = cursor.template load<T, true>(0, raw);
+#pragma unroll
+            for (int i = 0; i < Tile::N; i++) v.x[i] = map(raw.template get<T>(i));
+            states.add(space.launch.folds[0], v, cursor);
+        }
+
+        GR_DEVICE void publish() const { states.publish(home); }
+    };
+
+    static GR_DEVICE Plane<T> plane(const gr_stage &stage)
+    {
+        return {stage, stage.values_at_bytes};
+    }
+
+    static GR_DEVICE void stage(const Space &space, const Tile &cursor)
+    {
+        Registers<Tile::N * sizeof(T)> raw = {};
+        cursor.template load<T, true>(0, raw);
+        plane(space.launch.stage)
+            .template write<W, Q>(cursor, static_cast<int>(space.launch.walk.row_length), raw);
+    }
+
+    static GR_DEVICE void fold_staged(const gr_launch &launch, int position, SharedStates to)
+    {
+        const Plane<T> values = plane(launch.stage);
+        Folds::each(launch, [&](auto r, int, int offset) {
+            to.set<r.value>(
+                offset, fold_run<r.value, FOLDED>(
+                            launch.folds[0], static_cast<int>(launch.length),
+                            [&](int i) { return map(values.at(position + i * launch.stage.step)); },
+                            [](int) { return true; }));
+        });
+    }
+};
+
+// Any program whose values fit in lanes of LANE bytes.
+template <int LANE> struct Interpreted {
+    static constexpr int N = Lanes<LANE>::N;
+    static constexpr int W = Lanes<LANE>::W;
+    static constexpr int Q = Lanes<LANE>::Q;
+    using Tile = Cursor<W, Q>;
+    using Folds = AnyFolds;
+
+    // Calls f(Constant<the dtype of a fold's values>).
+    template <int R, class F> static GR_DEVICE void with_values(gr_fold fold, F f)
+    {
+        constexpr unsigned dtypes = Reducer<R>::dtypes & GR_NUMBERS & lane_dtypes<LANE>;
+        with_dtype<dtypes>(gr_lane_dtype(fold.dtype), f);
+    }
+
+    template <class V> static GR_DEVICE Values<V, N> values(const Lanes<LANE> &lanes, uint32_t mask)
+    {
+        Values<V, N> v;
+        v.mask = mask;
+#pragma unroll
+        for (int i = 0; i < N; i++) v.x[i] = lanes.template get<V>(i);
+        return v;
+    }
+
+    // The mask of the values that a fold sees.
+    static GR_DEVICE uint32_t seen_by(gr_fold f, const Lanes<LANE> &lanes, uint32_t mask)
+    {
+        if (!f.skips_nan) return mask;
+        with_dtype<GR_INEXACT & lane_dtypes<LANE>>(gr_lane_dtype(f.dtype), [&](auto d) {
+            auto v = values<Value<d.value>>(lanes, mask);
+            v.drop_nans();
+            mask = v.mask;
+        });
+        return mask;
+    }
+
+    // The states stay in shared memory: there may be too many for registers.
+    struct Accumulator {
+        const Space &space;
+        const SharedStates home;
+
+        GR_DEVICE Accumulator(const Space &space, SharedStates home) : space(space), home(home)
+        {
+            clear_states<Folds>(space.launch, home);
+        }
+
+        GR_DEVICE void add(const Tile &cursor)
+        {
+            interpret<LANE>(space.launch.code, space.words, cursor,
+                            [&](int j, int, const Lanes<LANE> &lanes, uint32_t mask) {
+                                fold_lanes(j, lanes, mask, cursor);
+                            });
+        }
+
+        template <class Positions>
+        GR_DEVICE void fold_lanes(int j, const Lanes<LANE> &lanes, uint32_t mask,
+                                  const Positions &positions)
+        {
+            const gr_fold f = space.launch.folds[j];
+            const int offset = space.launch.state_offsets[j];
+            mask = seen_by(f, lanes, mask);
+            with_reducer(f.reducer, [&](auto r) {
+                constexpr int R = r.value;
+                with_values<R>(f, [&](auto d) {
+                    State<R> state = home.get<R>(offset);
+                    fold<R, d.value>(state, f.least, values<Value<d.value>>(lanes, mask),
+                                     positions);
+                    home.set<R>(offset, state);
+                });
+            });
+        }
+
+        GR_DEVICE void publish() const {}
+    };
+
+    static GR_DEVICE Plane<Bits<LANE>> value_plane(const gr_stage &stage, int j)
+    {
+        return {stage, stage.values_at_bytes + stage.planes[j] * stage.plane_bytes};
+    }
+
+    static GR_DEVICE Plane<uint8_t> mask_plane(const gr_stage &stage, int j)
+    {
+        return {stage, stage.masks_at_bytes + stage.planes[j] * stage.mask_plane_bytes};
+    }
+
+    static GR_DEVICE void stage(const Space &space, const Tile &cursor)
+    {
+        const gr_stage &stage = space.launch.stage;
+        const int row_length = static_cast<int>(space.launch.walk.row_length);
+        interpret<LANE>(space.launch.code, space.words, cursor,
+                        [&](int j, int, const Lanes<LANE> &lanes, uint32_t mask) {
+                            value_plane(stage, j).template write<W, Q>(cursor, row_length,
+                                                                       lanes.tile);
+                            if (!stage.mask_plane_bytes) return;
+                            Registers<N> bytes = {};
+#pragma unroll
+                            for (int i = 0; i < N; i++) bytes.set(i, uint8_t(mask >> i & 1));
+                            mask_plane(stage, j).template write<W, Q>(cursor, row_length, bytes);
+                        });
+    }
+
+    static GR_DEVICE void fold_staged(const gr_launch &launch, int position, SharedStates to)
+    {
+        const gr_stage &stage = launch.stage;
+        Folds::each(launch, [&](auto r, int j, int offset) {
+            constexpr int R = r.value;
+            const auto values = value_plane(stage, j);
+            const auto masks = mask_plane(stage, j);
+            with_values<R>(launch.folds[j], [&](auto d) {
+                using V = Value<d.value>;
+                to.set<R>(
+                    offset,
+                    fold_run<R, d.value>(
+                        launch.folds[j], static_cast<int>(launch.length),
+                        [&](int i) { return values.template at<V>(position + i * stage.step); },
+                        [&](int i) {
+                            return !stage.mask_plane_bytes || masks.at(position + i * stage.step);
+                        }));
+            });
+        });
+    }
+};
+
+} // namespace gr
