@@ -13,9 +13,12 @@ template <int W, int Q> class Cursor
   public:
     static constexpr int N = W * Q;
 
-    struct Pack {
-        int64_t row, first; // `first` is negative in a peeled pack.
-        uint32_t valid;
+    // The part of a tile that lies in one row. Most tiles have only one.
+    struct Part {
+        int64_t row;
+        int64_t first; // Where in the row element 0 of the tile is, or would be.
+        uint32_t mask;
+        int end; // The pack that starts the next part.
     };
 
     GR_DEVICE Cursor(const Space &space, int64_t output)
@@ -25,46 +28,27 @@ template <int W, int Q> class Cursor
 
     GR_DEVICE void seek(int64_t tile, int rank)
     {
-        const int ranks = space.launch.ranks;
-        first_pack = tile * (Q * ranks) + rank;
-        const Pack head = pack(0);
-        row = head.row;
-        first = head.first;
-        whole = head.valid == first_bits(W) &&
-                first + ((Q - 1) * ranks + 1) * W <= space.launch.walk.row_length;
+        first_pack = tile * (Q * space.launch.ranks) + rank;
+        head = part_from(0);
     }
 
-    GR_DEVICE Pack pack(int q) const
+    // How far element i of the tile is from element 0.
+    GR_DEVICE int distance(int i) const { return i / W * space.launch.ranks * W + i % W; }
+
+    template <class F> GR_DEVICE void each_part(F f) const
     {
-        const gr_walk &walk = space.launch.walk;
-        int64_t in_row = first_pack + q * space.launch.ranks;
-        int64_t its_row = 0;
-        int64_t lead = lead_origin;
-        if (walk.rows.count) {
-            its_row = divide(in_row, walk.packs_per_row);
-            in_row -= its_row * walk.packs_per_row.value;
-            if (walk.peel_mask) lead += space.offset(walk.rows, walk.lead, its_row);
+#pragma unroll 1
+        for (Part part = head;; part = part_from(part.end)) {
+            f(part);
+            if (part.end == Q) break;
         }
-        const int peel = static_cast<uint32_t>(lead) >> walk.peel_shift & walk.peel_mask;
-        const int64_t start = in_row * W - peel;
-        uint32_t valid = first_bits(clamp_count(walk.row_length - start, W));
-        if (in_row == 0) valid &= ~first_bits(peel);
-        return {its_row, start, its_row < walk.n_rows ? valid : 0};
-    }
-
-    // The same, more cheaply where the tile is known to lie in one row.
-    GR_DEVICE Pack pack_of_tile(int q) const
-    {
-        return whole ? Pack{row, first + q * space.launch.ranks * W, first_bits(W)} : pack(q);
     }
 
     // One bit for each element that exists.
     GR_DEVICE uint32_t mask() const
     {
-        if (whole) return first_bits(N);
         uint32_t bits = 0;
-#pragma unroll 1
-        for (int q = 0; q < Q; q++) bits |= pack(q).valid << (q * W);
+        each_part([&](const Part &part) { bits |= part.mask; });
         return bits;
     }
 
@@ -88,18 +72,17 @@ template <int W, int Q> class Cursor
             [&](int i, int64_t at) { write_global(at, tile.template get<T>(i)); });
     }
 
-    // Fills a tile from a counter, whose values are its addresses.
+    // Fills a zeroed tile from a counter, whose values are its addresses.
     GR_DEVICE void count(int k, Registers<N * 8> &tile) const
     {
         const int64_t origin = space.origin(k, output);
         const int64_t stride = space.inner_stride(k);
+        each_part([&](const Part &part) {
+            const int64_t start = origin + space.row_offset(k, part.row) + part.first * stride;
 #pragma unroll
-        for (int q = 0; q < Q; q++) {
-            const Pack p = pack_of_tile(q);
-            const int64_t start = origin + space.row_offset(k, p.row) + p.first * stride;
-#pragma unroll
-            for (int e = 0; e < W; e++) tile.set(q * W + e, start + e * stride);
-        }
+            for (int i = 0; i < N; i++)
+                if (part.mask >> i & 1) tile.set(i, start + distance(i) * stride);
+        });
     }
 
     // Whether a later tile can hold an earlier position than this one does.
@@ -109,34 +92,64 @@ template <int W, int Q> class Cursor
     GR_DEVICE int64_t least_index(uint32_t bits) const
     {
         const int k = space.index_array();
-        if (!is_out_of_order()) {
-            const int i = __ffs(bits) - 1;
-            return (first + i / W * space.launch.ranks * W + i % W) * space.inner_stride(k);
-        }
         int64_t least = GR_NO_INDEX;
-#pragma unroll 1
-        for (int q = 0; q < Q; q++, bits >>= W) {
-            if (!(bits & first_bits(W))) continue;
-            const Pack p = pack(q);
-            const int64_t in_row = p.first + __ffs(bits) - 1;
-            least = gr_min(least, space.row_offset(k, p.row) + in_row * space.inner_stride(k));
-        }
+        each_part([&](const Part &part) {
+            if (!(bits & part.mask)) return;
+            const int64_t in_row = part.first + distance(__ffs(bits & part.mask) - 1);
+            least = gr_min(least, space.row_offset(k, part.row) + in_row * space.inner_stride(k));
+        });
         return least;
     }
 
   private:
+    GR_DEVICE Part part_from(int q) const
+    {
+        const gr_walk &walk = space.launch.walk;
+        const int ranks = space.launch.ranks;
+        Part part = {0, 0, first_bits(N), Q};
+        int64_t pack = first_pack + q * ranks;
+        uint32_t lead = static_cast<uint32_t>(lead_origin);
+        if (walk.rows.count) {
+            part.row = divide(pack, walk.packs_per_row);
+            if (part.row >= walk.n_rows) return {0, 0, 0, Q};
+            pack -= part.row * walk.packs_per_row.value;
+            if (walk.peel_mask) lead += space.offset(walk.rows, walk.lead, part.row);
+            const int packs_left = clamp_count(walk.packs_per_row.value - pack, Q * ranks);
+            part.end = q + 1;
+#pragma unroll
+            for (int later = 1; later < Q; later++)
+                part.end += q + later < Q && later * ranks < packs_left;
+        }
+        const int peel = lead >> walk.peel_shift & walk.peel_mask;
+        part.first = (pack - q * ranks) * W - peel;
+        part.mask &= ~0U << (q * W + (pack == 0 ? peel : 0));
+        if (part.first + distance(N - 1) >= walk.row_length) {
+            const int left = static_cast<int>(gr_max(walk.row_length - part.first, 0));
+            uint32_t inside = 0;
+#pragma unroll
+            for (int p = 0; p < Q; p++)
+                inside |= ((1U << clamp_count(left - distance(p * W), W)) - 1) << (p * W);
+            part.mask &= inside;
+        }
+        return part;
+    }
+
     // Calls `vector(q, address)` for each pack that one instruction can move, and
     // `scalar(i, address)` for each other element that exists.
     template <class T, class OnVector, class OnScalar>
     GR_DEVICE uint32_t visit(int k, int64_t origin, OnVector vector, OnScalar scalar) const
     {
-        constexpr int pack_bytes = W * sizeof(T);
         const int64_t stride = space.inner_stride(k);
-        const bool dense = W == 1 || stride == sizeof(T);
-        if (whole) {
-            const int64_t start = origin + space.row_offset(k, row) + first * stride;
-            const int64_t gap = space.launch.ranks * W * stride;
-            if (dense && ((start | gap) & (pack_bytes - 1)) == 0) {
+        const int64_t gap = distance(W) * stride;
+        const auto start_of = [&](const Part &part) {
+            return origin + space.row_offset(k, part.row) + part.first * stride;
+        };
+        const auto in_vectors = [&](int64_t start) {
+            return (W == 1 || stride == sizeof(T)) && ((start | gap) & (W * sizeof(T) - 1)) == 0;
+        };
+        if (head.mask == first_bits(N)) {
+            const int64_t start = start_of(head);
+            if (in_vectors(start)) {
 #pragma unroll
                 for (int q = 0; q < Q; q++) vector(q, start + q * gap);
             } else {
@@ -146,26 +159,29 @@ template <int W, int Q> class Cursor
             return first_bits(N);
         }
         uint32_t bits = 0;
+        each_part([&](const Part &part) {
+            int64_t at = start_of(part);
+            const bool packed = in_vectors(at);
+            bits |= part.mask;
 #pragma unroll
-        for (int q = 0; q < Q; q++) {
-            const Pack p = pack(q);
-            const int64_t start = origin + space.row_offset(k, p.row) + p.first * stride;
-            bits |= p.valid << (q * W);
-            if (dense && p.valid == first_bits(W) && (start & (pack_bytes - 1)) == 0) {
-                vector(q, start);
-            } else if (p.valid) {
+            for (int q = 0; q < Q; q++, at += gap) {
+                const uint32_t valid = part.mask >> (q * W) & first_bits(W);
+                if (packed && valid == first_bits(W)) {
+                    vector(q, at);
+                } else if (valid) {
 #pragma unroll
-                for (int e = 0; e < W; e++)
-                    if (p.valid >> e & 1) scalar(q * W + e, start + e * stride);
+                    for (int e = 0; e < W; e++)
+                        if (valid >> e & 1) scalar(q * W + e, at + e * stride);
+                }
             }
-        }
+        });
         return bits;
     }
 
     const Space &space;
     const int64_t output, lead_origin;
-    int64_t first_pack, row, first;
-    bool whole; // Every element exists, and all are in one row.
+    int64_t first_pack;
+    Part head;
 };
 
 } // namespace gr

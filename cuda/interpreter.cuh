@@ -267,7 +267,7 @@ GR_DEVICE void interpret(const gr_code &code, const int64_t *words, const Source
             if (LANE == 4 || !(code.counters >> a & 1)) {
                 load(source, a, dtype, value);
             } else if constexpr (LANE > 4) {
-                Registers<Lanes<LANE>::N * 8> counted;
+                Registers<Lanes<LANE>::N * 8> counted = {};
                 source.count(a, counted);
 #pragma unroll
                 for (int i = 0; i < Lanes<LANE>::N; i++)

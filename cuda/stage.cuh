@@ -26,19 +26,22 @@ template <class T> struct Plane {
                          const Registers<W * Q * sizeof(T)> &tile) const
     {
         using Vector = Bits<W * sizeof(T)>;
+        cursor.each_part([&](const typename Tile::Part &part) {
+            const int start =
+                static_cast<int>(part.row) * row_length + static_cast<int>(part.first);
 #pragma unroll
-        for (int q = 0; q < Q; q++) {
-            const auto pack = cursor.pack_of_tile(q);
-            const int first =
-                static_cast<int>(pack.row) * row_length + static_cast<int>(pack.first);
-            if (pack.valid == first_bits(W) && first % W == 0) {
-                at<Vector>(first) = tile.template get<Vector>(q);
-            } else if (pack.valid) {
+            for (int q = 0; q < Q; q++) {
+                const int first = start + cursor.distance(q * W);
+                const uint32_t valid = part.mask >> (q * W) & first_bits(W);
+                if (valid == first_bits(W) && start % W == 0) {
+                    at<Vector>(first) = tile.template get<Vector>(q);
+                } else if (valid) {
 #pragma unroll
-                for (int e = 0; e < W; e++)
-                    if (pack.valid >> e & 1) at(first + e) = tile.template get<T>(q * W + e);
+                    for (int e = 0; e < W; e++)
+                        if (valid >> e & 1) at(first + e) = tile.template get<T>(q * W + e);
+                }
             }
-        }
+        });
     }
 };
 

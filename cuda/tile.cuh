@@ -103,9 +103,9 @@ template <class T> GR_DEVICE void write_global(int64_t address, T x)
 // The mask of the first `count` elements, for a count from 0 to 32.
 GR_DEVICE constexpr uint32_t first_bits(int count) { return count >= 32 ? ~0U : (1U << count) - 1; }
 
-GR_DEVICE int clamp_count(int64_t count, int most)
+template <class Int> GR_DEVICE int clamp_count(Int count, int most)
 {
-    return static_cast<int>(gr_max(0, gr_min(count, most)));
+    return count < 0 ? 0 : count < most ? static_cast<int>(count) : most;
 }
 
 } // namespace gr
