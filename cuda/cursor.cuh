@@ -6,7 +6,7 @@
 namespace gr
 {
 
-// A tile is Q packs of W elements. Its packs are `launch.ranks` apart, so that neighbouring ranks
+// A tile is Q packs of W elements. Its packs are `walk.spacing` apart, so that the ranks of a team
 // read neighbouring memory.
 template <int W, int Q> class Cursor
 {
@@ -28,12 +28,13 @@ template <int W, int Q> class Cursor
 
     GR_DEVICE void seek(int64_t tile, int rank)
     {
-        first_pack = tile * (Q * space.launch.ranks) + rank;
+        const int in_team = rank & space.launch.walk.team_mask;
+        first_pack = tile * (Q * space.launch.ranks) + ((rank - in_team) * Q + in_team);
         head = part_from(0);
     }
 
     // How far element i of the tile is from element 0.
-    GR_DEVICE int distance(int i) const { return i / W * space.launch.ranks * W + i % W; }
+    GR_DEVICE int distance(int i) const { return i / W * space.launch.walk.spacing * W + i % W; }
 
     template <class F> GR_DEVICE void each_part(F f) const
     {
@@ -105,23 +106,23 @@ template <int W, int Q> class Cursor
     GR_DEVICE Part part_from(int q) const
     {
         const gr_walk &walk = space.launch.walk;
-        const int ranks = space.launch.ranks;
+        const int spacing = walk.spacing;
         Part part = {0, 0, first_bits(N), Q};
-        int64_t pack = first_pack + q * ranks;
+        int64_t pack = first_pack + q * spacing;
         uint32_t lead = static_cast<uint32_t>(lead_origin);
         if (walk.rows.count) {
             part.row = divide(pack, walk.packs_per_row);
             if (part.row >= walk.n_rows) return {0, 0, 0, Q};
             pack -= part.row * walk.packs_per_row.value;
             if (walk.peel_mask) lead += space.offset(walk.rows, walk.lead, part.row);
-            const int packs_left = clamp_count(walk.packs_per_row.value - pack, Q * ranks);
+            const int packs_left = clamp_count(walk.packs_per_row.value - pack, Q * spacing);
             part.end = q + 1;
 #pragma unroll
             for (int later = 1; later < Q; later++)
-                part.end += q + later < Q && later * ranks < packs_left;
+                part.end += q + later < Q && later * spacing < packs_left;
         }
         const int peel = lead >> walk.peel_shift & walk.peel_mask;
-        part.first = (pack - q * ranks) * W - peel;
+        part.first = (pack - q * spacing) * W - peel;
         part.mask &= ~0U << (q * W + (pack == 0 ? peel : 0));
         if (part.first + distance(N - 1) >= walk.row_length) {
             const int left = static_cast<int>(gr_max(walk.row_length - part.first, 0));

@@ -61,6 +61,9 @@ typedef struct {
     int64_t n_tiles;  /* For each thread, were the output not split. */
     int32_t inner_at; /* A stride along the row for each array. */
     int32_t lead, peel_shift, peel_mask;
+    /* Ranks work in teams of `spacing`, which read neighbouring packs. That is a power of two, and
+     * `team_mask` is one less; or it is all the ranks, and the mask has every bit. */
+    int32_t spacing, team_mask;
 } gr_walk;
 
 /* The short layout: a block maps the elements of many outputs into shared memory, in the order in

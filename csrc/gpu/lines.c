@@ -59,6 +59,6 @@ int gr_run_lines(const gr_queue *queue, const gr_plan *plan, const gr_variant *v
     gr_grid grid = {.threads = (int)(shape.outputs * shape.ranks)};
     grid.shared_bytes =
         gr_seat_block(launch, shape, along_rows, grid.threads * variant->slot_bytes);
-    launch->walk.n_tiles = gr_ceil_div(tiles, shape.ranks);
+    gr_share_walk(launch, tiles, shape.ranks, along_rows);
     return gr_launch_split(queue, variant->lines, grid, &b, err);
 }

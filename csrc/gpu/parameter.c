@@ -1,6 +1,7 @@
 #include "gpu/parameter.h"
 
 #include "gpu/lanes.h"
+#include "gpu/tuning.h"
 
 gr_divisor gr_divisor_of(int64_t value)
 {
@@ -103,6 +104,22 @@ int64_t gr_builder_add_walk(gr_builder *b, const gr_plan *plan, const gr_variant
     const int64_t packs = gr_ceil_div(walk->row_length + peel, pack_elements);
     walk->packs_per_row = gr_divisor_of(count > 1 ? packs : 1);
     return gr_ceil_div(packs * walk->n_rows, variant->tile_packs);
+}
+
+void gr_share_walk(gr_launch *launch, int64_t tiles, int64_t ranks, bool ranks_are_inner)
+{
+    gr_walk *walk = &launch->walk;
+    int64_t spacing = ranks;
+    if (ranks_are_inner) {
+        spacing = gr_min(ranks, INT64_C(1) << gr_tuning.log2_team);
+        /* A tile that spans rows waits for each in turn, so keep it well within one. */
+        while (walk->rows.count && spacing > 1 && spacing * 16 > walk->packs_per_row.value)
+            spacing /= 2;
+    }
+    launch->ranks = (int32_t)ranks;
+    walk->n_tiles = gr_ceil_div(tiles, ranks);
+    walk->spacing = (int32_t)spacing;
+    walk->team_mask = ranks_are_inner ? walk->spacing - 1 : -1;
 }
 
 /* Adds a constant as a lane holds it, and returns its word among the program's constants. */

@@ -19,9 +19,12 @@ void gr_builder_start(gr_builder *b, const gr_plan *plan, const int64_t *address
 
 gr_axes gr_builder_add_axes(gr_builder *b, const gr_axis *axes, int count);
 
-/* Sets the walk over these axes, all but its `n_tiles`, and returns how many tiles they make. */
+/* Sets the walk over these axes, and returns how many tiles they make. */
 int64_t gr_builder_add_walk(gr_builder *b, const gr_plan *plan, const gr_variant *variant,
                             const gr_axis *axes, int count);
+
+/* Shares a walk of `tiles` tiles among `ranks` threads, a power of two if they are neighbours. */
+void gr_share_walk(gr_launch *launch, int64_t tiles, int64_t ranks, bool ranks_are_inner);
 
 /* Adds instructions and constants for the interpreter with lanes of `lane_bytes`. */
 gr_code gr_builder_add_code(gr_builder *b, const gr_program *program, int lane_bytes);

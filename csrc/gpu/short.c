@@ -118,7 +118,7 @@ static int launch_share(const gr_queue *queue, const gr_plan *plan, const gr_var
                                   place_planes(stage, plan, variant, 0));
     const int states_at = place_planes(stage, plan, variant, grid.threads * variant->slot_bytes);
     grid.shared_bytes = gr_seat_block(launch, (gr_block_shape){1, grid.threads}, true, states_at);
-    launch->walk.n_tiles = gr_ceil_div(tiles, grid.threads);
+    gr_share_walk(launch, tiles, grid.threads, true);
     return gr_kernel_launch(queue, variant->short_rows, grid, &b.parameter, err);
 }
 

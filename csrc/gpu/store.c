@@ -15,12 +15,12 @@ int gr_run_store(const gr_queue *queue, const gr_plan *plan, gr_error *err)
     launch->code = gr_builder_add_code(&b, plan->program, variant.element_bytes);
     if (gr_builder_check(&b, err) < 0) return -1;
 
-    launch->ranks = gr_fit_threads(queue, gr_tuning.log2_threads, variant.slot_bytes, 0);
-    launch->walk.n_tiles = gr_ceil_div(tiles, launch->ranks);
+    const int threads = gr_fit_threads(queue, gr_tuning.log2_threads, variant.slot_bytes, 0);
+    gr_share_walk(launch, tiles, threads, true);
     const gr_grid grid = {
         .blocks = gr_min(launch->walk.n_tiles, INT32_MAX),
-        .threads = launch->ranks,
-        .shared_bytes = launch->ranks * variant.slot_bytes,
+        .threads = threads,
+        .shared_bytes = threads * variant.slot_bytes,
     };
     return gr_kernel_launch(queue, &kernels[gr_program_part(plan->program)], grid, &b.parameter,
                             err);

@@ -15,6 +15,8 @@
     X(lane_part, 0, 0, 2)                                                                          \
     /* A block has 2 to this power of threads, if shared memory allows. */                         \
     X(log2_threads, 8, 2, 8)                                                                       \
+    /* 2 to this power of threads read one unbroken run of a row. */                               \
+    X(log2_team, 5, 0, 8)                                                                          \
     /* Split outputs until the grid fills the device this many times, which evens out slow SMs. */ \
     X(waves, 4, 1, 64)                                                                             \
     /* The tiles that a thread should fold, to repay merging its state. */                         \
