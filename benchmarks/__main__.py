@@ -1,0 +1,91 @@
+"""Times gpured beside its peers and the memory limit, having checked each answer.
+
+Progress goes to standard error, and Markdown tables to standard output.
+"""
+
+import argparse
+import json
+import sys
+import time
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any
+
+import gpured as gr
+from benchmarks import cases, libraries
+from benchmarks.bench import Bench, log
+from benchmarks.cliffs import cliffs
+from benchmarks.report import Report
+
+
+def _main_cases(bench: Bench) -> Any:
+    return (cases.host if bench.device == "cpu" else cases.axes)(bench.divisor)
+
+
+TABLES: dict[str, Callable[[Bench], None]] = {
+    "axes": lambda b: b.compare("axes", cases.axes(b.divisor)),
+    "host": lambda b: b.compare("host", cases.host(b.divisor)),
+    "first": lambda b: b.compare("first", cases.first_calls(b.divisor)),
+    "small": lambda b: b.compare("small", cases.small_calls(b.divisor)),
+    "sizes": lambda b: b.compare("sizes", cases.sizes(b.divisor)),
+    "keyed": lambda b: b.compare("keyed", cases.keyed(b.divisor)),
+    "exact": lambda b: b.compare("exact", cases.exact(b.divisor)),
+    "custom": lambda b: b.compare("custom", cases.custom(b.divisor)),
+    "streaming": Bench.streaming,
+    "cliffs": lambda b: b.compare("cliffs", cliffs(b.divisor), is_sweep=True),
+    "memory": lambda b: b.memory(_main_cases(b)),
+    "import": Bench.importing,
+}
+CPU_TABLES = ["host", "small", "sizes", "memory", "import"]
+GPU_TABLES = [name for name in TABLES if name != "host"]
+PEERS = [*libraries.CPU_PEERS, *libraries.GPU_PEERS]
+
+
+def parse() -> argparse.Namespace:
+    parser = argparse.ArgumentParser("python -m benchmarks", description=__doc__)
+    add = parser.add_argument
+    add("tables", nargs="*", help=f"any of {', '.join(TABLES)}; by default, the device's own")
+    add("--device", default=gr.default_device(), help="cpu, cuda or cuda:N")
+    add("-k", "--filter", default="", metavar="REGEX", help="run only the cases that match")
+    add("--peers", default=",".join(PEERS), help="none, or some of %(default)s")
+    add("--shrink", type=int, default=1, metavar="N", help="divide sizes by N, for a quick run")
+    add("--json", type=Path, metavar="FILE", help="write the results here, as they come")
+    add("--load", type=Path, nargs="+", metavar="FILE", help="run nothing; report saved results")
+    add("--plot", type=Path, metavar="FILE", help="draw the axes or host table")
+    options = parser.parse_args()
+    options.peers = [] if options.peers == "none" else options.peers.split(",")
+    if unknown := {*options.tables} - {*TABLES} | {*options.peers} - {*PEERS}:
+        parser.error(f"unknown table or peer: {', '.join(sorted(unknown))}")
+    return options
+
+
+def run(options: argparse.Namespace) -> dict[str, Any]:
+    device = gr.empty(0, device=options.device).device
+    with libraries.use_empty_compiler_caches():
+        bench = Bench(device, options.peers, options.shrink, options.filter, options.json)
+        bench.limit()
+        for name in options.tables or (CPU_TABLES if device == "cpu" else GPU_TABLES):
+            start = time.monotonic()
+            TABLES[name](bench)
+            bench.save()
+            log(f"-- {name} took {time.monotonic() - start:.1f} s")
+    return bench.results
+
+
+def load(paths: list[Path]) -> dict[str, Any]:
+    """Where files share a case and library, the last one's row stands."""
+    runs = [json.loads(path.read_text()) for path in paths]
+    return {"about": runs[0]["about"], "rows": [row for each in runs for row in each["rows"]]}
+
+
+def main() -> int:
+    options = parse()
+    report = Report(load(options.load) if options.load else run(options))
+    print("\n\n".join(report.sections()))
+    if options.plot:
+        report.plot(options.plot)
+    return any(row["library"] == "gpured" for row in report.failures())
+
+
+if __name__ == "__main__":
+    sys.exit(main())

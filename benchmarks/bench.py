@@ -1,0 +1,174 @@
+"""Runs cases and records what happened to each."""
+
+import json
+import os
+import platform
+import re
+import statistics
+import subprocess
+import sys
+import time
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+import gpured as gr
+from benchmarks import libraries, limit
+from benchmarks.case import Case, Operand
+from benchmarks.data import source_for, views
+from benchmarks.libraries import Call, Library
+from benchmarks.timing import median_seconds, timed
+
+Row = dict[str, Any]
+
+# Peers promise less accuracy than gpured, and are held to this many times its tolerance.
+PEER_SLACK = 100
+
+
+class Bench:
+    """`results` has a row for each case and library: figures, or an `error`."""
+
+    def __init__(
+        self, device: str, peers: Iterable[str], divisor: int, pattern: str, path: Path | None
+    ) -> None:
+        self.device, self.divisor, self.pattern, self.path = device, divisor, pattern, path
+        self.batch_s = (0.05 if device == "cpu" else 0.01) / divisor
+        self.source = source_for(device)
+        self.ours = libraries.Gpured("gpured", device)
+        self.peers = list(self._load(peers))
+        self.results: Row = {"about": self._about(), "rows": []}
+        self._saved_at = 0.0
+
+    def _load(self, names: Iterable[str]) -> Iterator[Library]:
+        known = libraries.CPU_PEERS if self.device == "cpu" else libraries.GPU_PEERS
+        for name in filter(known.__contains__, names):
+            try:
+                yield known[name](name, self.device)
+            except Exception as error:  # Installed or not, a peer may be unable to use this GPU.
+                log(f"left out {name}: {error!r}")
+
+    def _about(self) -> Row:
+        info = [sys.executable, "-m", "gpured", "info"]
+        cpu = re.search(r"model name\s*: (.*)", Path("/proc/cpuinfo").read_text())
+        versions = {p.name: getattr(p.module, "__version__", "") for p in self.peers}
+        return {
+            "command": " ".join(["python -m benchmarks", *sys.argv[1:]]),
+            "device": self.device,
+            "cpu": f"{cpu[1] if cpu else platform.machine()}, {len(os.sched_getaffinity(0))} cores",
+            "info": subprocess.run(info, capture_output=True, text=True, check=False).stdout,
+            "versions": {"numpy": np.__version__, **versions},
+        }
+
+    def save(self) -> None:
+        if self.path:
+            self.path.write_text(json.dumps(self.results))
+        self._saved_at = time.monotonic()
+
+    @contextmanager
+    def row(self, table: str, case: str, library: str) -> Iterator[Row]:
+        """A failure is recorded in the row, and the run goes on."""
+        row: Row = {"table": table, "case": case, "library": library}
+        try:
+            yield row
+        except Exception as error:
+            row["error"] = f"{type(error).__name__}: {error}"[:200]
+        self.results["rows"].append(row)
+        if time.monotonic() > self._saved_at + 1:
+            self.save()
+
+    def chosen(self, cases: Iterable[Case]) -> Iterator[Case]:
+        return (case for case in cases if re.search(self.pattern, case.name))
+
+    def compare(self, table: str, cases: Iterable[Case], *, is_sweep: bool = False) -> None:
+        """A sweep is of gpured alone, and has too many cases to list or to time at length."""
+        for case in self.chosen(cases):
+            rows, answer = [], None
+            for library in [self.ours, *([] if is_sweep else self.peers)]:
+                if function := library.function(case):
+                    with self.row(table, case.name, library.name) as row:
+                        rows.append(row)
+                        answer = self.source.answer(case) if answer is None else answer
+                        call = library.bind(function, case, self.source.make(case.operands))
+                        self._measure(row, library, call, case, answer, 0.15 if is_sweep else 1)
+            if not is_sweep:
+                log(f"{case.name}: " + ", ".join(map(_brief, rows)))
+
+    def _measure(
+        self, row: Row, library: Library, call: Call, case: Case, answer: Any, effort: float
+    ) -> None:
+        row["first_s"], result = timed(call, library.wait)
+        self.source.verify(result, answer, 1 if library is self.ours else PEER_SLACK)
+        inputs = views(case, self.source.make(case.operands))
+        row["bytes"] = nbytes(tuple(inputs)) + nbytes(result)
+        del result
+        row["seconds"] = median_seconds(call, library.wait, effort * self.batch_s)
+
+    def limit(self) -> None:
+        tiles = max(2**30 // self.divisor // limit.TILE_BYTES, 1)
+        (array,) = self.source.make((Operand((tiles * limit.TILE_BYTES // 4,)),))
+        readers = limit.cpu_readers if self.device == "cpu" else limit.gpu_readers
+        with self.row("limit", "read", "numpy" if self.device == "cpu" else "cupy") as row:
+            times = [median_seconds(*each, self.batch_s) for each in readers(array, self.device)]
+            row.update(seconds=min(times), bytes=array.nbytes)
+        log(f"limit: {_brief(row)}")
+
+    def streaming(self) -> None:
+        """A host array summed on the GPU, beside merely uploading it."""
+        n = 2**28 // self.divisor
+        host = np.resize(np.random.default_rng(0).random(min(n, 2**20 + 1), np.float32), n)
+        with self.row("streaming", "sum of host float32", "gpured") as row:
+            total = gr.sum(host, device=self.device)
+            np.testing.assert_allclose(total, host.sum(dtype=np.float64), rtol=1e-6)
+            seconds = median_seconds(lambda: gr.sum(host, device=self.device), self.ours.wait, 0)
+            row.update(seconds=seconds, bytes=host.nbytes)
+        for peer in (peer for peer in self.peers if peer.name == "torch"):
+            pageable = peer.module.from_numpy(host)
+            for name, tensor in (("pageable", pageable), ("pinned", pageable.pin_memory())):
+                with self.row("streaming", f"upload from {name} memory", "torch") as row:
+                    row.update(seconds=median_seconds(tensor.cuda, peer.wait, 0), bytes=host.nbytes)
+
+    def memory(self, cases: Iterable[Case]) -> None:
+        """What a call holds at its peak, beyond its inputs and outputs."""
+        for case in self.chosen(cases):
+            with self.row("memory", case.name, "gpured") as row:
+                arrays = self.source.make(case.operands)
+                call = self.ours.bind(case.ours, case, arrays)
+                before = self._restart_peak()
+                result = timed(call, self.ours.wait)[1]
+                row["extra_bytes"] = max(self._peak() - before - nbytes(result), 0)
+                row["input_bytes"] = nbytes(tuple(arrays))
+
+    def _restart_peak(self) -> int:
+        if self.device == "cpu":
+            Path("/proc/self/clear_refs").write_text("5")
+        else:
+            gr.free_cached_memory(self.device)
+        return self._peak()
+
+    def _peak(self) -> int:
+        if self.device != "cpu":
+            return int(gr.memory_info(self.device).peak)
+        return int(Path("/proc/self/status").read_text().split("VmHWM:")[1].split()[0]) * 1024
+
+    def importing(self) -> None:
+        code = "import numpy, time; t = time.perf_counter(); import gpured; print(time.perf_counter() - t)"
+        with self.row("import", "import gpured, after NumPy", "gpured") as row:
+            runs = [float(subprocess.check_output([sys.executable, "-c", code])) for _ in range(5)]
+            row["seconds"] = statistics.median(runs)
+
+
+def nbytes(result: Any) -> int:
+    return sum(map(nbytes, result)) if isinstance(result, tuple) else getattr(result, "nbytes", 0)
+
+
+def log(message: str) -> None:
+    print(message, file=sys.stderr, flush=True)
+
+
+def _brief(row: Row) -> str:
+    if "error" in row:
+        return f"{row['library']} FAILED ({row['error']})"
+    return f"{row['library']} {row['seconds'] * 1e3:.4g} ms {row['bytes'] / row['seconds'] / 1e9:.0f} GB/s"

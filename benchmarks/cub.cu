@@ -1,0 +1,17 @@
+// CUB's keyed reductions, for cub.py. As in CUB, a null `scratch` asks for its size.
+#include <cub/device/device_reduce.cuh>
+#include <cub/device/device_segmented_reduce.cuh>
+
+extern "C" int by_key(void *scratch, size_t *scratch_bytes, const int *keys, const float *values,
+                      int *run_keys, float *sums, int *n_runs, int64_t n)
+{
+    return cub::DeviceReduce::ReduceByKey(scratch, *scratch_bytes, keys, run_keys, values, sums,
+                                          n_runs, cuda::std::plus<>{}, int(n));
+}
+
+extern "C" int by_segment(void *scratch, size_t *scratch_bytes, const int64_t *offsets,
+                          const float *values, float *sums, int64_t n_segments)
+{
+    return cub::DeviceSegmentedReduce::Sum(scratch, *scratch_bytes, values, sums, n_segments,
+                                           offsets, offsets + 1);
+}

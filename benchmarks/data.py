@@ -1,0 +1,175 @@
+"""Makes the operands and the reference answers, with a library other than gpured."""
+
+import importlib.util
+import math
+from typing import Any
+
+import numpy as np
+
+from benchmarks import namespaces
+from benchmarks.case import Case, Operand
+
+# How far a float result may be from the reference, as a share of the largest result.
+TOLERANCES = {"float16": 2e-3, "float32": 1e-4, "complex64": 1e-4}
+DOUBLE_TOLERANCE = 1e-10
+
+
+class Source:
+    """Holds data as NumPy arrays. The public methods that take an Operand are its `fill`s."""
+
+    module: Any = np
+
+    def __init__(self) -> None:
+        self.namespace = namespaces.numpy_like(np, namespaces.logsumexp)
+        self._made: dict[Operand, Any] = {}
+
+    def make(self, operands: tuple[Operand, ...]) -> list[Any]:
+        """The filled arrays, before their views. Neighbouring cases often share them."""
+        self._made = {key: array for key, array in self._made.items() if key in operands}
+        for operand in operands:
+            if operand not in self._made:
+                self._made[operand] = getattr(self, operand.fill)(operand)
+        self.wait()
+        return [self._made[operand] for operand in operands]
+
+    def answer(self, case: Case) -> Any:
+        arrays = views(case, self.make(case.operands))
+        if case.reference:
+            return case.reference(self.namespace, *arrays)
+        assert case.formula
+        return case.formula(self.namespace, *map(self._widen, arrays))
+
+    def verify(self, result: Any, answer: Any, slack: float = 1) -> None:
+        if isinstance(answer, tuple):
+            for part, wanted in zip(result, answer, strict=True):
+                self.verify(part, wanted, slack)
+            return
+        got = self._adopt(result)
+        if got.shape != answer.shape:
+            raise AssertionError(f"shape {tuple(got.shape)}, not {tuple(answer.shape)}")
+        name = "float32" if isinstance(result, float) else str(got.dtype).removeprefix("torch.")
+        got, answer = (
+            self._cast(a, "complex128" if "complex" in name else "float64") for a in (got, answer)
+        )
+        is_exact = "int" in name or name == "bool"
+        tolerance = 0 if is_exact else slack * TOLERANCES.get(name, DOUBLE_TOLERANCE)
+        error, size = float(abs(got - answer).max()), float(abs(answer).max())
+        if not error <= tolerance * size:  # Written so that a NaN fails.
+            raise AssertionError(f"wrong by {error:.3g} in results up to {size:.3g}")
+
+    def random(self, operand: Operand) -> Any:
+        shape, dtype, seed = operand.shape, operand.dtype, operand.parameter
+        if "int" in dtype:
+            return self._integers(shape, dtype, 0 if dtype.startswith("u") else -100, 128, seed)
+        if dtype == "float16":  # Scaled so that sums stay finite.
+            return self._cast(self._normal(shape, "float32", seed) / 16, dtype)
+        return self._normal(shape, dtype, seed)
+
+    def lognormal(self, operand: Operand) -> Any:
+        return self.module.exp(4 * self.random(operand))
+
+    def near_one(self, operand: Operand) -> Any:
+        return 1 + self.random(operand) / 256
+
+    def with_nans(self, operand: Operand) -> Any:
+        values = self.random(operand)
+        return self.module.where(values > 2, math.nan, values)
+
+    def true_last(self, operand: Operand) -> Any:
+        """So that stopping at the first true value gains nothing."""
+        flags = self._integers(operand.shape, "uint8", 0, 1, 0) > 0
+        flags[-1] = True
+        return flags
+
+    def labels(self, operand: Operand) -> Any:
+        return self._integers(operand.shape, operand.dtype, 0, operand.parameter, 1)
+
+    def runs(self, operand: Operand) -> Any:
+        return self._cast(self._arange(operand.shape[0]) // operand.parameter, operand.dtype)
+
+    def even_offsets(self, operand: Operand) -> Any:
+        return self._arange(operand.shape[0]) * operand.parameter
+
+    def skewed_offsets(self, operand: Operand) -> Any:
+        """Of segments that cover `parameter` values, with power-law lengths of at least one."""
+        weights = np.cumsum(np.random.default_rng(0).pareto(1.0, operand.shape[0] - 1))
+        extra = weights / weights[-1] * (operand.parameter - len(weights))
+        return self._adopt(np.arange(len(weights) + 1) + np.append(0, extra).astype(np.int64))
+
+    def wait(self) -> None:
+        pass
+
+    def _normal(self, shape: tuple[int, ...], dtype: str, seed: int) -> Any:
+        part = np.finfo(dtype).dtype
+        wide = (*shape[:-1], shape[-1] * np.dtype(dtype).itemsize // part.itemsize)
+        return np.random.default_rng(seed).standard_normal(wide, part).view(dtype)
+
+    def _integers(self, shape: tuple[int, ...], dtype: str, low: int, high: int, seed: int) -> Any:
+        return np.random.default_rng(seed).integers(low, high, shape, np.dtype(dtype))
+
+    def _arange(self, n: int) -> Any:
+        return np.arange(n)
+
+    def _cast(self, array: Any, dtype: str) -> Any:
+        return array.astype(dtype, copy=False)
+
+    def _widen(self, array: Any) -> Any:
+        is_inexact = array.dtype.kind in "fc"  # NumPy itself accumulates integers widely.
+        return self._cast(array, np.result_type(array, np.float64).name) if is_inexact else array
+
+    def _adopt(self, result: Any) -> Any:
+        return np.asarray(result.get() if hasattr(result, "get") else result)  # CuPy must be asked.
+
+
+class TorchSource(Source):
+    """Holds data on the GPU, where making and checking a case takes milliseconds."""
+
+    def __init__(self, device: str) -> None:
+        super().__init__()
+        self.module = importlib.import_module("torch")
+        self.namespace = namespaces.torch_like(self.module)
+        self.device = device
+
+    def wait(self) -> None:
+        self.module.cuda.synchronize(self.device)
+
+    def _options(self, dtype: str, seed: int) -> dict[str, Any]:
+        self.module.manual_seed(seed)
+        return {"dtype": getattr(self.module, dtype), "device": self.device}
+
+    def _normal(self, shape: tuple[int, ...], dtype: str, seed: int) -> Any:
+        return self.module.randn(shape, **self._options(dtype, seed))
+
+    def _integers(self, shape: tuple[int, ...], dtype: str, low: int, high: int, seed: int) -> Any:
+        return self.module.randint(low, high, shape, **self._options(dtype, seed))
+
+    def _arange(self, n: int) -> Any:
+        return self.module.arange(n, device=self.device)
+
+    def _cast(self, array: Any, dtype: str) -> Any:
+        return array.to(getattr(self.module, dtype))
+
+    def _widen(self, array: Any) -> Any:
+        if array.dtype == self.module.bool:
+            return array
+        return self._cast(array, "complex128" if array.is_complex() else "float64")
+
+    def _adopt(self, result: Any) -> Any:
+        if isinstance(result, float | np.generic | np.ndarray):
+            result = self.module.from_numpy(np.array(result))
+        elif not isinstance(result, self.module.Tensor):
+            result = self.module.from_dlpack(result)
+        return result.to(self.device)
+
+
+def source_for(device: str) -> Source:
+    if device != "cpu" and importlib.util.find_spec("torch"):
+        source = TorchSource(device)
+        if source.module.cuda.is_available():
+            return source
+    return Source()
+
+
+def views(case: Case, arrays: Any) -> list[Any]:
+    pairs = zip(case.operands, arrays, strict=True)
+    return [operand.view(array) if operand.view else array for operand, array in pairs]

@@ -1,0 +1,157 @@
+"""How gpured and each peer takes a case's operands, runs it, and waits for the result."""
+
+import importlib
+import os
+import tempfile
+from collections.abc import Callable
+from functools import partial
+from typing import Any
+
+import numpy as np
+
+import gpured as gr
+from benchmarks import namespaces
+from benchmarks.case import Case, Function
+from benchmarks.data import views
+
+Call = Callable[[], Any]
+
+
+class Library:
+    """As it stands, a host library that runs only the cases which name it."""
+
+    namespace: Any = None
+
+    def __init__(self, name: str, device: str) -> None:
+        self.name, self.device = name, device
+        self.module = self.load()
+
+    def load(self) -> Any:
+        return importlib.import_module(self.name)
+
+    def function(self, case: Case) -> Function | None:
+        if self.name in case.peers:
+            return partial(case.peers[self.name], self.module)
+        return partial(case.formula, self.namespace) if case.formula and self.namespace else None
+
+    def bind(self, function: Function, case: Case, arrays: list[Any]) -> Call:
+        return partial(function, *views(case, map(self.convert, arrays)))
+
+    def convert(self, array: Any) -> Any:
+        return array
+
+    def wait(self, result: Any) -> None:
+        pass
+
+
+class Gpured(Library):
+    def load(self) -> Any:
+        gr.empty(1, device=self.device)  # Starts the context, which no first call should pay for.
+        return gr
+
+    def function(self, case: Case) -> Function:
+        return case.ours
+
+    def convert(self, array: Any) -> Any:
+        return array if self.device == "cpu" else gr.asarray(array, device=self.device)
+
+    def wait(self, result: Any) -> None:
+        if self.device != "cpu":
+            gr.synchronize(self.device)
+
+
+class Numpy(Library):
+    def load(self) -> Any:
+        self.namespace = namespaces.numpy_like(np, namespaces.logsumexp)
+        return np
+
+
+class Cupy(Library):
+    def load(self) -> Any:
+        cupy = super().load()
+        cupy.cuda.Device(ordinal(self.device)).use()
+        special = importlib.import_module("cupyx.scipy.special")
+        self.namespace = namespaces.numpy_like(cupy, special.logsumexp)
+        return cupy
+
+    def convert(self, array: Any) -> Any:
+        return self.module.asarray(array)
+
+    def wait(self, result: Any) -> None:
+        self.module.cuda.runtime.deviceSynchronize()
+
+
+class Torch(Library):
+    def load(self) -> Any:
+        torch: Any = importlib.import_module("torch")
+        torch.cuda.set_device(self.device)
+        self.namespace = namespaces.torch_like(torch)
+        return torch
+
+    def convert(self, array: Any) -> Any:
+        return self.module.as_tensor(array, device=self.device)
+
+    def wait(self, result: Any) -> None:
+        self.module.cuda.synchronize()
+
+
+class TorchCompile(Torch):
+    def bind(self, function: Function, case: Case, arrays: list[Any]) -> Call:
+        self.module.compiler.reset()  # Cases share code, and would reach the limit on recompiles.
+        return super().bind(self.module.compile(function, dynamic=False), case, arrays)
+
+
+class JaxJit(Library):
+    def load(self) -> Any:
+        os.environ["XLA_PYTHON_CLIENT_PREALLOCATE"] = "false"
+        jax: Any = importlib.import_module("jax")
+        jax.config.update("jax_enable_x64", True)
+        special = importlib.import_module("jax.scipy.special")
+        self.namespace = namespaces.numpy_like(jax.numpy, special.logsumexp)
+        self._device = jax.devices("gpu")[ordinal(self.device)]
+        return jax
+
+    def bind(self, function: Function, case: Case, arrays: list[Any]) -> Call:
+        # JAX has no views: a slice is free only inside the compiled function.
+        compiled = self.module.jit(lambda *whole: function(*views(case, whole)))
+        return partial(compiled, *self.module.block_until_ready([*map(self.convert, arrays)]))
+
+    def convert(self, array: Any) -> Any:
+        shared = array if isinstance(array, np.ndarray) else self.module.numpy.from_dlpack(array)
+        return self.module.device_put(shared, self._device)
+
+    def wait(self, result: Any) -> None:
+        self.module.block_until_ready(result)
+
+
+class Cub(Torch):
+    def load(self) -> Any:
+        return importlib.import_module("benchmarks.cub").Cub(self.device)
+
+    def convert(self, array: Any) -> Any:
+        return array
+
+    def wait(self, result: Any) -> None:
+        self.module.wait()
+
+
+CPU_PEERS = {"numpy": Numpy, "bottleneck": Library, "numexpr": Library, "numbagg": Library}
+GPU_PEERS = {
+    "cupy": Cupy,
+    "torch": Torch,
+    "jax.jit": JaxJit,
+    "torch.compile": TorchCompile,
+    "cub": Cub,
+}
+
+
+def ordinal(device: str) -> int:
+    return int(device.partition(":")[2])
+
+
+def use_empty_compiler_caches() -> tempfile.TemporaryDirectory[str]:
+    """So that a first call costs what it does on a new machine. Lasts as long as the result."""
+    folder = tempfile.TemporaryDirectory(ignore_cleanup_errors=True)
+    for variable in ("CUPY_CACHE_DIR", "TORCHINDUCTOR_CACHE_DIR", "TRITON_CACHE_DIR"):
+        os.environ.setdefault(variable, os.path.join(folder.name, variable))
+    return folder

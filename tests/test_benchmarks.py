@@ -1,0 +1,33 @@
+"""The benchmarks run, at a small size, and notice a wrong answer."""
+
+import json
+import subprocess
+import sys
+from pathlib import Path
+
+import numpy as np
+import pytest
+from benchmarks.bench import Bench
+from benchmarks.case import Case, Operand
+
+TABLES = "axes host first small keyed exact custom streaming memory".split()
+
+
+def test_every_case_gives_the_right_answer(tmp_path):
+    command = [sys.executable, "-m", "benchmarks", *TABLES, "--device=cpu", "--shrink=8192"]
+    command += ["--peers=numpy", f"--json={tmp_path}/results.json"]
+    root = Path(__file__).parents[1]
+    done = subprocess.run(command, cwd=root, capture_output=True, text=True, check=False)
+    assert done.returncode == 0, done.stdout + done.stderr
+    assert "Geometric mean" in done.stdout
+    rows = json.loads((tmp_path / "results.json").read_text())["rows"]
+    assert {row["table"] for row in rows} == {"limit", *TABLES}
+
+
+@pytest.mark.parametrize("wrong", [lambda x: x[1:].sum(), lambda x: np.float32("nan"), np.cumsum])
+def test_a_wrong_answer_is_not_timed(wrong):
+    bench = Bench("cpu", [], 8192, "", None)
+    bench.compare("axes", [Case("sum", (Operand((100,)),), wrong, lambda xp, x: xp.sum(x))])
+    (row,) = bench.results["rows"]
+    assert row["error"].startswith("AssertionError")
+    assert "seconds" not in row
