@@ -1,0 +1,159 @@
+#include "cpu/block.h"
+
+#include "cpu/isa.h"
+
+/* From some position on, the stretch over which one array has a constant stride. */
+typedef struct {
+    int64_t offset_bytes, stride_bytes;
+    int64_t length; /* What is left of it. */
+    int64_t period; /* Its whole length, which those after it share. */
+} run;
+
+static run run_at(const gr_cpu_range *range, int k, int64_t position)
+{
+    if (range->n_axes == 0) return (run){0, 0, 1, 1};
+    const gr_axis *axes = range->axes;
+    run r = {.stride_bytes = axes[0].stride_bytes[k], .period = axes[0].extent};
+    /* Axes that another array kept apart may still join for this one. */
+    int d = 1;
+    while (d < range->n_axes && axes[d].stride_bytes[k] == r.stride_bytes * r.period)
+        r.period *= axes[d++].extent;
+    int64_t outer = d < range->n_axes ? position / r.period : 0;
+    position -= outer * r.period;
+    r.offset_bytes = position * r.stride_bytes;
+    r.length = r.period - position;
+    for (; outer > 0; outer /= axes[d++].extent)
+        r.offset_bytes += outer % axes[d].extent * axes[d].stride_bytes[k];
+    return r;
+}
+
+gr_cpu_place gr_cpu_place_of(const gr_cpu_block *block, gr_cpu_array array)
+{
+    const run down = run_at(&block->rows, array.k, block->rows.start);
+    const run across = run_at(&block->columns, array.k, block->columns.start);
+    return (gr_cpu_place){
+        .address = array.address + down.offset_bytes + across.offset_bytes,
+        .row_stride_bytes = down.stride_bytes,
+        .column_stride_bytes = across.stride_bytes,
+        .is_regular = down.length >= block->rows.count && across.length >= block->columns.count,
+    };
+}
+
+/* A copy in either direction between an array and a block's values. */
+typedef struct {
+    gr_cpu_array array;
+    char *values;
+    int64_t pitch_bytes;
+    bool scatters;
+} transfer;
+
+static void move_rectangle(const transfer *t, int64_t row, int64_t column, run down, run across)
+{
+    const gr_cpu_grid far = {t->array.address + down.offset_bytes + across.offset_bytes,
+                             down.stride_bytes, across.stride_bytes};
+    const gr_cpu_grid near = {
+        (intptr_t)(t->values + row * t->pitch_bytes + column * t->array.itemsize), t->pitch_bytes,
+        t->array.itemsize};
+    if (t->array.is_counter)
+        gr_cpu_isa->count(near, far, down.length, across.length);
+    else
+        gr_cpu_isa->copy(t->scatters ? far : near, t->scatters ? near : far, down.length,
+                         across.length, t->array.itemsize);
+}
+
+static void move_by_runs(const gr_cpu_block *block, const transfer *t)
+{
+    for (int64_t row = 0; row < block->rows.count;) {
+        run down = run_at(&block->rows, t->array.k, block->rows.start + row);
+        down.length = gr_min(down.length, block->rows.count - row);
+        for (int64_t column = 0; column < block->columns.count;) {
+            run across = run_at(&block->columns, t->array.k, block->columns.start + column);
+            across.length = gr_min(across.length, block->columns.count - column);
+            move_rectangle(t, row, column, down, across);
+            column += across.length;
+        }
+        row += down.length;
+    }
+}
+
+/* The offsets of `count` positions, by counting through the axes as an odometer does. */
+static void list_offsets(const gr_cpu_range *range, int k, int64_t position, int64_t count,
+                         int64_t *restrict offsets)
+{
+    const gr_axis *axes = range->axes;
+    int64_t digits[GR_MAX_DIMS] = {0};
+    int64_t offset = 0;
+    for (int d = 0; d < range->n_axes; position /= axes[d++].extent) {
+        digits[d] = position % axes[d].extent;
+        offset += digits[d] * axes[d].stride_bytes[k];
+    }
+    offsets[0] = offset;
+    for (int64_t i = 1; i < count; i++) {
+        int d = 0;
+        for (; ++digits[d] == axes[d].extent; d++) {
+            offset -= (digits[d] - 1) * axes[d].stride_bytes[k];
+            digits[d] = 0;
+        }
+        offsets[i] = offset += axes[d].stride_bytes[k];
+    }
+}
+
+GR_INLINE void move_listed(const transfer *t, char *values, int64_t address, const int64_t *offsets,
+                           int64_t count, int64_t itemsize)
+{
+    const bool is_counter = itemsize == 8 && t->array.is_counter;
+    const bool scatters = t->scatters;
+    for (int64_t i = 0; i < count; i++) {
+        const int64_t at = address + offsets[i];
+        if (is_counter)
+            memcpy(values + i * itemsize, &at, sizeof at);
+        else if (scatters)
+            memcpy(gr_cpu_pointer(at), values + i * itemsize, itemsize);
+        else
+            memcpy(values + i * itemsize, gr_cpu_pointer(at), itemsize);
+    }
+}
+
+/* For axes so short that a call for each run would cost more than a table of offsets. */
+static void move_by_table(const gr_cpu_block *block, const transfer *t)
+{
+    int64_t offsets[GR_CPU_MAX_LANES];
+    for (int64_t column = 0; column < block->columns.count; column += GR_CPU_MAX_LANES) {
+        const int64_t n = gr_min(GR_CPU_MAX_LANES, block->columns.count - column);
+        list_offsets(&block->columns, t->array.k, block->columns.start + column, n, offsets);
+        run down = {0};
+        for (int64_t row = 0; row < block->rows.count; row++, down.length--) {
+            if (down.length == 0) down = run_at(&block->rows, t->array.k, block->rows.start + row);
+            char *values = t->values + row * t->pitch_bytes + column * t->array.itemsize;
+            const int64_t address = t->array.address + down.offset_bytes;
+            switch (t->array.itemsize) {
+            case 1: move_listed(t, values, address, offsets, n, 1); break;
+            case 2: move_listed(t, values, address, offsets, n, 2); break;
+            case 4: move_listed(t, values, address, offsets, n, 4); break;
+            case 8: move_listed(t, values, address, offsets, n, 8); break;
+            default: move_listed(t, values, address, offsets, n, t->array.itemsize); break;
+            }
+            down.offset_bytes += down.stride_bytes;
+        }
+    }
+}
+
+static void move(const gr_cpu_block *block, const transfer *t)
+{
+    const int64_t height = gr_min(run_at(&block->rows, t->array.k, 0).period, block->rows.count);
+    const int64_t width = run_at(&block->columns, t->array.k, 0).period;
+    if (width >= block->columns.count || height * width >= GR_CPU_LONG_RUN)
+        move_by_runs(block, t);
+    else
+        move_by_table(block, t);
+}
+
+void gr_cpu_gather(const gr_cpu_block *block, gr_cpu_array array, char *dense)
+{
+    move(block, &(transfer){array, dense, block->columns.count * array.itemsize, false});
+}
+
+void gr_cpu_scatter(const gr_cpu_block *block, gr_cpu_array array, gr_cpu_values values)
+{
+    move(block, &(transfer){array, (char *)values.data, values.pitch_bytes, true});
+}

@@ -1,0 +1,84 @@
+#include "cpu/fold.h"
+
+#include "cpu/isa.h"
+
+/* Apart from its caller, so that the other dtypes do not pay for the buffer. */
+static __attribute__((noinline)) void fold_widened(gr_fold fold, const gr_cpu_tile *tile,
+                                                   gr_cpu_states states)
+{
+    _Alignas(64) float wide[GR_CPU_BLOCK_BYTES / sizeof(float)];
+    const int64_t width = tile->n_columns;
+    if (tile->values.pitch_bytes == width * 2)
+        gr_cpu_isa->cast(wide, GR_F32, tile->values.data, fold.dtype, tile->n_rows * width);
+    else
+        for (int64_t r = 0; r < tile->n_rows; r++)
+            gr_cpu_isa->cast(wide + r * width, GR_F32,
+                             tile->values.data + r * tile->values.pitch_bytes, fold.dtype, width);
+    gr_cpu_tile widened = *tile;
+    widened.values = (gr_cpu_values){(const char *)wide, width * (int64_t)sizeof(float)};
+    fold.dtype = GR_F32;
+    gr_cpu_isa->fold(fold, &widened, states);
+}
+
+void gr_cpu_fold_tile(gr_fold fold, const gr_cpu_tile *tile, gr_cpu_states states)
+{
+    if (fold.dtype == GR_F16 || fold.dtype == GR_BF16)
+        fold_widened(fold, tile, states);
+    else
+        gr_cpu_isa->fold(fold, tile, states);
+}
+
+void gr_cpu_fold_values(gr_fold fold, const void *values, const uint8_t *mask, int64_t count,
+                        int64_t first_index, gr_state *state)
+{
+    const int64_t most = GR_CPU_BLOCK_BYTES / gr_cpu_fold_itemsize(fold.dtype);
+    for (int64_t i = 0; i < count; i += most) {
+        const gr_cpu_tile tile = {
+            .values.data = (const char *)values + i * gr_itemsize(fold.dtype),
+            .mask.data = mask ? (const char *)mask + i : NULL,
+            .n_rows = 1,
+            .n_columns = gr_min(most, count - i),
+            .along_rows = true,
+            .first_index = first_index + i,
+            .index_step = 1,
+        };
+        gr_cpu_fold_tile(fold, &tile, (gr_cpu_states){state->words, 1});
+    }
+}
+
+void gr_cpu_states_reset(const gr_program *program, gr_cpu_states states, int64_t n)
+{
+    for (int i = 0; i < program->n_folds; i++)
+        gr_cpu_isa->reset(program->folds[i].reducer, gr_cpu_states_of(program, i, states), n);
+}
+
+void gr_cpu_states_merge(const gr_program *program, gr_cpu_states into, gr_cpu_states from,
+                         int64_t n)
+{
+    for (int i = 0; i < program->n_folds; i++)
+        gr_cpu_isa->merge(program->folds[i].reducer, gr_cpu_states_of(program, i, into),
+                          gr_cpu_states_of(program, i, from), n);
+}
+
+static void write_result(const gr_plan *plan, int r, gr_cpu_states states,
+                         const gr_cpu_block *block)
+{
+    const gr_program *program = plan->program;
+    const int k = gr_plan_output(plan, r);
+    const gr_cpu_array output = {k, plan->address[k], gr_cpu_result_bytes(program, r), false};
+    const int64_t n = block->columns.count, length = plan->n_reduced_elements;
+    const gr_cpu_place place = gr_cpu_place_of(block, output);
+    if (place.is_regular && (n == 1 || place.column_stride_bytes == output.itemsize)) {
+        gr_cpu_isa->finish(program, r, states, length, n, gr_cpu_pointer(place.address));
+        return;
+    }
+    _Alignas(64) gr_state dense[GR_CPU_MAX_LANES];
+    gr_cpu_isa->finish(program, r, states, length, n, dense);
+    gr_cpu_scatter(block, output, (gr_cpu_values){(const char *)dense, 0});
+}
+
+void gr_cpu_states_write(const gr_plan *plan, gr_cpu_states states, int64_t first, int64_t n)
+{
+    const gr_cpu_block block = gr_cpu_single_row(gr_cpu_kept(plan, first, n));
+    for (int r = 0; r < plan->program->n_results; r++) write_result(plan, r, states, &block);
+}

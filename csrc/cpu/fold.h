@@ -1,0 +1,94 @@
+/* Folding values into the states of core/reducers.h. */
+#ifndef GR_CPU_FOLD_H
+#define GR_CPU_FOLD_H
+
+#include "cpu/block.h"
+
+/* The states of many outputs, or lanes, a word at a time: word w of lane j is
+ * words[w * pitch + j]. One gr_state is therefore {state.words, 1}. */
+typedef struct {
+    uint64_t *words;
+    int64_t pitch;
+} gr_cpu_states;
+
+/* Values to fold, at least one. There are at most GR_CPU_BLOCK_BYTES of them, at
+ * gr_cpu_fold_itemsize each, for at most GR_CPU_MAX_LANES lanes. Columns are at most
+ * GR_CPU_MAX_DEPTH deep. */
+typedef struct {
+    gr_cpu_values values; /* Bools are 0 or 1, here and in the mask. */
+    gr_cpu_values mask;   /* Its data may be NULL. */
+    int64_t n_rows, n_columns;
+    bool along_rows; /* Whether each row folds into a lane, or each column. */
+    /* For the reducers that need it, each element's index: from `indices` if that has data, or
+     * else rising by `index_step` along each lane, and past any index that its state has seen. */
+    gr_cpu_values indices;
+    int64_t first_index, index_step;
+} gr_cpu_tile;
+
+/* The 16-bit floats are widened before they are folded. */
+GR_INLINE int gr_cpu_fold_itemsize(int dtype)
+{
+    return gr_dtype_in(dtype, GR_SHORT_FLOATS) ? 4 : gr_itemsize(dtype);
+}
+
+GR_INLINE int64_t gr_cpu_tile_lanes(const gr_cpu_tile *tile)
+{
+    const int64_t lanes = tile->along_rows ? tile->n_rows : tile->n_columns;
+    if (lanes < 1) __builtin_unreachable(); /* Or GCC warns that arrays of lanes may be unset. */
+    return lanes;
+}
+
+GR_INLINE int64_t gr_cpu_tile_depth(const gr_cpu_tile *tile)
+{
+    return tile->along_rows ? tile->n_columns : tile->n_rows;
+}
+
+/* The states of a program's fold `i`, among those of all its folds. */
+GR_INLINE gr_cpu_states gr_cpu_states_of(const gr_program *program, int i, gr_cpu_states all)
+{
+    return (gr_cpu_states){all.words + program->state_offsets[i] * all.pitch, all.pitch};
+}
+
+/* The size of one element of result `r`. A state's words count as one element. */
+GR_INLINE int gr_cpu_result_bytes(const gr_program *program, int r)
+{
+    const gr_result *result = &program->results[r];
+    if (result->kind != GR_AS_STATE) return gr_itemsize(result->dtype);
+    return gr_state_words(program->folds[result->first].reducer) * (int)sizeof(uint64_t);
+}
+
+GR_INLINE gr_cpu_states gr_cpu_states_from(gr_cpu_states states, int64_t lane)
+{
+    return (gr_cpu_states){states.words + lane, states.pitch};
+}
+
+GR_INLINE gr_state gr_cpu_state_get(int reducer, gr_cpu_states states, int64_t lane)
+{
+    gr_state s = {{0}};
+    for (int w = 0; w < gr_state_words(reducer); w++)
+        s.words[w] = states.words[w * states.pitch + lane];
+    return s;
+}
+
+GR_INLINE void gr_cpu_state_set(int reducer, gr_cpu_states states, int64_t lane, gr_state s)
+{
+    for (int w = 0; w < gr_state_words(reducer); w++)
+        states.words[w * states.pitch + lane] = s.words[w];
+}
+
+void gr_cpu_fold_tile(gr_fold fold, const gr_cpu_tile *tile, gr_cpu_states states);
+
+/* Folds any number of dense values into one state. `mask` may be NULL. Value i has the index
+ * first_index + i, which is past any that the state has seen. */
+void gr_cpu_fold_values(gr_fold fold, const void *values, const uint8_t *mask, int64_t count,
+                        int64_t first_index, gr_state *state);
+
+/* These two take the states of all a program's folds, for `n` lanes. */
+void gr_cpu_states_reset(const gr_program *program, gr_cpu_states states, int64_t n);
+void gr_cpu_states_merge(const gr_program *program, gr_cpu_states into, gr_cpu_states from,
+                         int64_t n);
+
+/* Writes every result of the plan's program, for at most GR_CPU_MAX_LANES outputs from `first`. */
+void gr_cpu_states_write(const gr_plan *plan, gr_cpu_states states, int64_t first, int64_t n);
+
+#endif

@@ -1,0 +1,48 @@
+/* The vector loops. They are written once, in vector/, and compiled for each instruction set. */
+#ifndef GR_CPU_ISA_H
+#define GR_CPU_ISA_H
+
+#include "cpu/fold.h"
+#include "cpu/tuning.h"
+
+/* A rectangle of elements in memory, aligned or not, or of a counter's values. */
+typedef struct {
+    int64_t address, row_stride_bytes, column_stride_bytes;
+} gr_cpu_grid;
+
+typedef struct {
+    const char *name;
+
+    void (*copy)(gr_cpu_grid to, gr_cpu_grid from, int64_t n_rows, int64_t n_columns, int itemsize);
+    void (*count)(gr_cpu_grid to, gr_cpu_grid counter, int64_t n_rows, int64_t n_columns);
+
+    /* These three take dense, aligned elements. */
+    void (*swap_bytes)(void *values, int dtype, int64_t n);
+    /* From bool to bool it makes each byte 0 or 1, and only then may `to` be `from`. Every other
+     * cast from bool counts on that. */
+    void (*cast)(void *to, int to_dtype, const void *from, int from_dtype, int64_t n);
+    /* to = mask != flip ? a : b, where `b` is one element if `b_is_scalar`. */
+    void (*select)(void *to, const uint8_t *mask, bool flip, const void *a, const void *b,
+                   bool b_is_scalar, int itemsize, int64_t n);
+
+    /* Takes no 16-bit floats: gr_cpu_fold_tile widens them. */
+    void (*fold)(gr_fold fold, const gr_cpu_tile *tile, gr_cpu_states states);
+    void (*reset)(int reducer, gr_cpu_states states, int64_t n);
+    void (*merge)(int reducer, gr_cpu_states into, gr_cpu_states from, int64_t n);
+    /* Writes n <= GR_CPU_MAX_LANES dense elements of result `r`, from the states of all the
+     * folds, each over `length` elements. */
+    void (*finish)(const gr_program *program, int r, gr_cpu_states states, int64_t length,
+                   int64_t n, void *to);
+} gr_cpu_loops;
+
+extern const gr_cpu_loops gr_cpu_baseline, gr_cpu_avx2, gr_cpu_avx512;
+
+/* The loops in use. The binding chooses them from gr_cpu_supported_isas. */
+extern const gr_cpu_loops *_Atomic gr_cpu_isa;
+
+enum { GR_CPU_MAX_ISAS = 3 };
+
+/* Lists what this processor can run, slowest first, and returns how many that is. */
+int gr_cpu_supported_isas(const gr_cpu_loops *isas[GR_CPU_MAX_ISAS]);
+
+#endif

@@ -1,0 +1,21 @@
+/* The vector loops for AVX2. */
+#include "cpu/isa.h"
+
+#ifdef __x86_64__
+
+#ifdef __clang__
+#pragma clang attribute push(__attribute__((target("avx2,fma"))), apply_to = function)
+#else
+#pragma GCC target("avx2,fma")
+#endif
+
+#define GR_CPU_HAS_FMA
+#include "cpu/vector/loops.h"
+
+#ifdef __clang__
+#pragma clang attribute pop
+#endif
+
+const gr_cpu_loops gr_cpu_avx2 = GR_CPU_LOOPS("avx2");
+
+#endif

@@ -1,0 +1,291 @@
+#include "cpu/machine.h"
+
+#include "cpu/apply.h"
+#include "cpu/isa.h"
+
+static int widest_itemsize(const gr_program *program)
+{
+    int widest = 1;
+    for (unsigned rest = program->dtypes; rest; rest &= rest - 1)
+        widest = (int)gr_max(widest, gr_cpu_fold_itemsize(__builtin_ctz(rest)));
+    return widest;
+}
+
+static int count_buffers(const gr_program *program)
+{
+    return program->n_operands + program->n_slots + GR_CPU_MAX_BUFFERS - GR_MAX_SLOTS;
+}
+
+int64_t gr_cpu_block_capacity(const gr_program *program)
+{
+    int bytes = GR_CPU_BLOCK_BYTES;
+    while (bytes * count_buffers(program) > GR_CPU_MACHINE_BYTES) bytes /= 2;
+    return bytes / widest_itemsize(program);
+}
+
+/* The gap keeps NumPy from taking neighbouring buffers to overlap, which disables its vector
+ * loops, and keeps the buffers from competing for the same cache sets. */
+static int64_t buffer_bytes(const gr_program *program, int64_t capacity)
+{
+    return gr_round_up(capacity * widest_itemsize(program), 64) + 64;
+}
+
+int64_t gr_cpu_machine_bytes(const gr_program *program, int64_t capacity)
+{
+    return count_buffers(program) * buffer_bytes(program, capacity);
+}
+
+enum { LIGHT = 1, HEAVY = GR_CPU_HEAVY_COST };
+#define FUNCTION_COST(name, arity, dtypes, gives, cost) cost,
+static const uint8_t function_costs[] = {GR_FUNCTIONS(FUNCTION_COST)};
+
+int64_t gr_cpu_element_cost(const gr_program *program)
+{
+    int64_t cost = 0;
+    for (int i = 0; i < program->n_instructions; i++) {
+        const gr_instruction in = program->code[i];
+        const int64_t bytes = gr_cpu_fold_itemsize(in.dtype);
+        if (in.opcode == GR_APPLY)
+            cost += bytes * function_costs[in.a];
+        else if (in.opcode == GR_FOLD && program->folds[in.a].reducer == GR_R_log_sum)
+            cost += bytes * HEAVY;
+        else if (in.opcode != GR_GET && in.opcode != GR_PUT)
+            cost += bytes;
+    }
+    return cost;
+}
+
+static bool is_aligned(const gr_plan *plan, int k)
+{
+    const int dtype = plan->program->operands[k].dtype;
+    int64_t bits = plan->address[k];
+    for (int d = 0; d < plan->n_kept; d++) bits |= plan->kept[d].stride_bytes[k];
+    for (int d = 0; d < plan->n_reduced; d++) bits |= plan->reduced[d].stride_bytes[k];
+    return (bits & ((gr_itemsize(dtype) >> gr_dtype_in(dtype, GR_COMPLEXES)) - 1)) == 0;
+}
+
+void gr_cpu_machine_init(gr_cpu_machine *machine, const gr_plan *plan, int64_t capacity,
+                         char *memory)
+{
+    const gr_program *program = plan->program;
+    machine->plan = plan;
+    machine->memory = memory;
+    machine->buffer_bytes = buffer_bytes(program, capacity);
+    machine->is_flat = false;
+    machine->aligned = 0;
+    /* One store could overwrite an operand that a later store still needs. */
+    const bool copies = program->n_folds == 0 && program->n_outputs > 1;
+    for (int k = 0; k < program->n_operands; k++) {
+        machine->held[k].n_rows = 0;
+        if (!copies && !program->operands[k].is_counter && !((plan->swapped >> k) & 1))
+            machine->aligned |= (uint32_t)is_aligned(plan, k) << k;
+    }
+}
+
+/* Slots share buffers with the running value, so that GET and PUT copy nothing. */
+enum { BORROWED = GR_CPU_MAX_BUFFERS };
+
+typedef struct {
+    const char *data;
+    int64_t pitch_bytes;
+    int itemsize; /* Zero for a constant, which is the same at every position. */
+    int buffer;   /* BORROWED for an operand or a constant. */
+} value;
+
+/* The machine, part of the way through one block. */
+typedef struct {
+    gr_cpu_machine *machine;
+    const gr_cpu_block *block;
+    int64_t n_rows, n_columns;
+    value running, mask, slots[GR_MAX_SLOTS];
+    uint8_t users[GR_CPU_MAX_BUFFERS + 1];
+} frame;
+
+static void assign(frame *f, value *to, value from)
+{
+    f->users[to->buffer]--;
+    f->users[from.buffer]++;
+    *to = from;
+}
+
+static char *buffer_at(const gr_cpu_machine *machine, int index)
+{
+    return machine->memory + index * machine->buffer_bytes;
+}
+
+static value fresh(const frame *f, int dtype)
+{
+    int buffer = 0;
+    while (f->users[buffer] > 0) buffer++;
+    const int itemsize = gr_itemsize(dtype);
+    return (value){buffer_at(f->machine, f->machine->plan->program->n_operands + buffer),
+                   f->n_columns * itemsize, itemsize, buffer};
+}
+
+static char *row_of(value v, int64_t row) { return (char *)v.data + row * v.pitch_bytes; }
+
+/* How to loop over values: as one long row where none has gaps. */
+typedef struct {
+    int64_t n_rows;
+    intptr_t length;
+} sweep;
+
+static sweep sweep_over(const frame *f, value a, value b, value c)
+{
+    const int64_t n = f->n_columns;
+    const bool is_flat = a.pitch_bytes == n * a.itemsize && b.pitch_bytes == n * b.itemsize &&
+                         c.pitch_bytes == n * c.itemsize;
+    return is_flat ? (sweep){1, f->n_rows * n} : (sweep){f->n_rows, n};
+}
+
+static void convert(const frame *f, value to, int to_dtype, value from, int from_dtype)
+{
+    const sweep s = sweep_over(f, to, from, from);
+    for (int64_t r = 0; r < s.n_rows; r++)
+        gr_cpu_isa->cast(row_of(to, r), to_dtype, row_of(from, r), from_dtype, s.length);
+}
+
+static bool lies_dense(const frame *f, gr_cpu_place place, int itemsize)
+{
+    if (!place.is_regular || (place.column_stride_bytes != itemsize && f->n_columns > 1))
+        return false;
+    return f->n_rows == 1 || place.row_stride_bytes == f->n_columns * itemsize ||
+           (!f->machine->is_flat && f->n_columns >= GR_CPU_LONG_RUN);
+}
+
+/* Whether the operand's buffer holds this block already. If not, the caller must fill it. */
+static bool still_held(const frame *f, int k, gr_cpu_place place)
+{
+    gr_cpu_machine *m = f->machine;
+    const bool is_broadcast = place.is_regular && (place.column_stride_bytes == 0 ||
+                                                   (place.row_stride_bytes == 0 && f->n_rows > 1));
+    if (is_broadcast && m->held[k].n_rows >= f->n_rows && m->held[k].n_columns == f->n_columns &&
+        m->held[k].address == place.address)
+        return true;
+    m->held[k].address = place.address;
+    m->held[k].n_rows = is_broadcast ? f->n_rows : 0;
+    m->held[k].n_columns = f->n_columns;
+    return false;
+}
+
+static value load(const frame *f, int k)
+{
+    const gr_plan *plan = f->machine->plan;
+    const gr_operand operand = plan->program->operands[k];
+    const int itemsize = gr_itemsize(operand.dtype);
+    const gr_cpu_array array = {k, plan->address[k], itemsize, operand.is_counter};
+    const gr_cpu_place place = gr_cpu_place_of(f->block, array);
+    char *buffer = buffer_at(f->machine, k);
+    const value copy = {buffer, f->n_columns * itemsize, itemsize, BORROWED};
+
+    value source = copy;
+    if ((f->machine->aligned >> k) & 1 && lies_dense(f, place, itemsize)) {
+        source.data = gr_cpu_pointer(place.address);
+        if (f->n_rows > 1) source.pitch_bytes = place.row_stride_bytes;
+        if (operand.dtype != GR_BOOL) return source;
+        f->machine->held[k].n_rows = 0;
+    } else {
+        if (still_held(f, k, place)) return copy;
+        gr_cpu_gather(f->block, array, buffer);
+        if ((plan->swapped >> k) & 1)
+            gr_cpu_isa->swap_bytes(buffer, operand.dtype, f->n_rows * f->n_columns);
+    }
+    if (operand.dtype == GR_BOOL) convert(f, copy, GR_BOOL, source, GR_BOOL);
+    return copy;
+}
+
+static value constant(const frame *f, int index)
+{
+    return (value){(const char *)&f->machine->plan->program->constants[index], 0, 0, BORROWED};
+}
+
+static value filled(const frame *f, gr_instruction in)
+{
+    const value result = fresh(f, in.dtype);
+    gr_cpu_isa->copy((gr_cpu_grid){(intptr_t)result.data, 0, result.itemsize},
+                     (gr_cpu_grid){(intptr_t)constant(f, in.a).data, 0, 0}, 1,
+                     f->n_rows * f->n_columns, result.itemsize);
+    return result;
+}
+
+static value cast(const frame *f, gr_instruction in)
+{
+    if (in.a == in.dtype) return f->running;
+    const value result = fresh(f, in.a);
+    convert(f, result, in.a, f->running, in.dtype);
+    return result;
+}
+
+static value second_argument(const frame *f, gr_instruction in)
+{
+    return in.flags & GR_B_IS_CONSTANT ? constant(f, in.b) : f->slots[in.b];
+}
+
+static value apply(const frame *f, gr_instruction in)
+{
+    const int arity = gr_functions[in.a].arity;
+    const int result_dtype = gr_function_result(in.a, in.dtype);
+    /* Working in place keeps a chain of functions within one buffer's worth of cache. */
+    const bool reuses = result_dtype == in.dtype && f->running.buffer != BORROWED &&
+                        f->users[f->running.buffer] == 1;
+    const value result = reuses ? f->running : fresh(f, result_dtype);
+    value values[] = {f->running, result, result};
+    if (arity == 2) {
+        const bool b_first = in.flags & GR_B_FIRST;
+        values[b_first] = f->running;
+        values[!b_first] = second_argument(f, in);
+    }
+    const intptr_t strides[] = {values[0].itemsize, values[1].itemsize, values[2].itemsize};
+    const gr_cpu_function function = gr_cpu_functions[in.a][in.dtype];
+    const sweep s = sweep_over(f, values[0], values[1], values[2]);
+    for (int64_t r = 0; r < s.n_rows; r++) {
+        char *rows[] = {row_of(values[0], r), row_of(values[1], r), row_of(values[2], r)};
+        function.run(rows, &s.length, strides, function.data);
+    }
+    return result;
+}
+
+static value selected(const frame *f, gr_instruction in)
+{
+    const value result = fresh(f, in.dtype);
+    const value mask = f->slots[in.a];
+    const value b = second_argument(f, in);
+    const sweep s = sweep_over(f, f->running, b, mask);
+    for (int64_t r = 0; r < s.n_rows; r++)
+        gr_cpu_isa->select(row_of(result, r), (const uint8_t *)row_of(mask, r),
+                           in.flags & GR_B_FIRST, row_of(f->running, r), row_of(b, r),
+                           b.itemsize == 0, result.itemsize, s.length);
+    return result;
+}
+
+static gr_cpu_values values_of(value v) { return (gr_cpu_values){v.data, v.pitch_bytes}; }
+
+void gr_cpu_evaluate(gr_cpu_machine *machine, const gr_cpu_block *block, gr_cpu_sink *sink,
+                     void *context)
+{
+    const gr_program *program = machine->plan->program;
+    /* Only what the program uses is initialised: the whole frame would show in a small call. */
+    frame f;
+    f.machine = machine;
+    f.block = block;
+    f.n_rows = block->rows.count;
+    f.n_columns = block->columns.count;
+    f.running = f.mask = (value){.buffer = BORROWED};
+    for (int i = 0; i < program->n_slots; i++) f.slots[i] = f.running;
+    memset(f.users, 0, sizeof f.users);
+
+    for (int i = 0; i < program->n_instructions; i++) {
+        const gr_instruction in = program->code[i];
+        switch (in.opcode) {
+        case GR_LOAD: assign(&f, &f.running, load(&f, in.a)); break;
+        case GR_CONST: assign(&f, &f.running, filled(&f, in)); break;
+        case GR_GET: assign(&f, &f.running, f.slots[in.a]); break;
+        case GR_PUT: assign(&f, &f.slots[in.a], f.running); break;
+        case GR_CAST: assign(&f, &f.running, cast(&f, in)); break;
+        case GR_APPLY: assign(&f, &f.running, apply(&f, in)); break;
+        case GR_SELECT: assign(&f, &f.running, selected(&f, in)); break;
+        case GR_MASK: assign(&f, &f.mask, f.running); break;
+        default: sink(context, in.a, values_of(f.running), values_of(f.mask)); break;
+        }
+    }
+}

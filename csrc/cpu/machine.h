@@ -1,0 +1,47 @@
+/* The interpreter. It runs each instruction of a program over a whole block before the next. */
+#ifndef GR_CPU_MACHINE_H
+#define GR_CPU_MACHINE_H
+
+#include "cpu/block.h"
+
+/* Receives the values of each FOLD or STORE, whose `a` is `target`. They and the mask (whose data
+ * is NULL until a MASK) last until it returns. Bools are 0 or 1. */
+typedef void gr_cpu_sink(void *context, int target, gr_cpu_values values, gr_cpu_values mask);
+
+/* A buffer for each slot, for the running value, for the mask, and for the value being made. */
+enum { GR_CPU_MAX_BUFFERS = GR_MAX_SLOTS + 3 };
+
+/* One thread's interpreter for one plan. */
+typedef struct {
+    const gr_plan *plan;
+    char *memory;
+    int64_t buffer_bytes;
+    /* Set it to have the rows of every value follow each other with no gap. Otherwise long rows
+     * are left where they lie. */
+    bool is_flat;
+    uint32_t aligned; /* One bit for each operand that may be read where it lies. */
+    /* The part of each broadcast operand that its buffer holds, which the next block may reuse. */
+    struct {
+        int64_t address, n_rows, n_columns;
+    } held[GR_MAX_OPERANDS];
+} gr_cpu_machine;
+
+/* The most elements that a block of this program may have: a multiple of 64. */
+int64_t gr_cpu_block_capacity(const gr_program *program);
+
+/* The memory that a machine needs for blocks of up to `capacity` elements: a multiple of 64. */
+int64_t gr_cpu_machine_bytes(const gr_program *program, int64_t capacity);
+
+/* A rough cost of one element, in bytes streamed, for cutting work into tasks. */
+int64_t gr_cpu_element_cost(const gr_program *program);
+
+/* `memory` is aligned to 64 bytes. All the blocks of one machine use the same axes for their rows,
+ * and for their columns; an operand with a zero stride must not change between them. */
+void gr_cpu_machine_init(gr_cpu_machine *machine, const gr_plan *plan, int64_t capacity,
+                         char *memory);
+
+/* Runs the program over a block of at least one element. */
+void gr_cpu_evaluate(gr_cpu_machine *machine, const gr_cpu_block *block, gr_cpu_sink *sink,
+                     void *context);
+
+#endif

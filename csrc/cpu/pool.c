@@ -1,0 +1,189 @@
+#ifndef _POSIX_C_SOURCE
+#define _POSIX_C_SOURCE 200809L /* NOLINT(bugprone-reserved-identifier) */
+#endif
+
+#include "cpu/pool.h"
+
+#include <fenv.h>
+#include <pthread.h>
+#include <signal.h>
+#include <stdatomic.h>
+#include <stdlib.h>
+#include <time.h>
+
+#include "cpu/tuning.h"
+
+/* One parallel loop. It lives on its caller's stack, which waits for `helpers` to reach zero. */
+typedef struct gr_cpu_team {
+    const gr_queue *queue;
+    gr_cpu_task *task;
+    void *context;
+    int64_t n_tasks, scratch_bytes;
+    int64_t next_poll_ns;
+    fenv_t mode;
+    _Atomic int64_t next_task;
+    atomic_bool stopped;
+    atomic_int helpers;
+    int vacancies;
+    struct gr_cpu_team *next;
+} team;
+
+static struct {
+    pthread_mutex_t lock;
+    pthread_cond_t hiring, helper_left;
+    team *teams;
+    int n_helpers;
+} pool;
+
+static atomic_int thread_count = 1;
+
+void gr_cpu_set_threads(int count) { thread_count = count; }
+int gr_cpu_threads(void) { return thread_count; }
+
+/* A forked child has none of the helpers, and one of them may have held the lock. */
+static void reset_pool(void)
+{
+    pthread_mutex_init(&pool.lock, NULL);
+    pthread_cond_init(&pool.hiring, NULL);
+    pthread_cond_init(&pool.helper_left, NULL);
+    pool.teams = NULL;
+    pool.n_helpers = 0;
+}
+
+static void create_pool(void)
+{
+    reset_pool();
+    pthread_atfork(NULL, NULL, reset_pool);
+}
+
+enum { NS_PER_SECOND = 1000 * 1000 * 1000 };
+
+static int64_t now_ns(clockid_t clock)
+{
+    struct timespec now;
+    clock_gettime(clock, &now);
+    return (int64_t)now.tv_sec * NS_PER_SECOND + now.tv_nsec;
+}
+
+static void poll_queue(team *t)
+{
+    if (!t->queue->interrupted || t->stopped) return;
+    const int64_t now = now_ns(CLOCK_MONOTONIC);
+    if (now < t->next_poll_ns) return;
+    /* The first call only starts the clock, so that short work never asks. */
+    if (t->next_poll_ns != 0 && t->queue->interrupted(t->queue->context)) t->stopped = true;
+    t->next_poll_ns = now + GR_CPU_POLL_NANOSECONDS;
+}
+
+bool gr_cpu_stopped(gr_cpu_worker *worker)
+{
+    if (worker->is_caller && ++worker->polls % GR_CPU_BLOCKS_PER_POLL == 0)
+        poll_queue(worker->team);
+    return worker->team->stopped;
+}
+
+/* Takes tasks until none is left. A thread with no memory takes none. */
+static void work(team *t, bool is_caller)
+{
+    char *memory = malloc((size_t)t->scratch_bytes + GR_CPU_ALIGNMENT);
+    if (!memory) return;
+    gr_cpu_worker worker = {memory + (-(uintptr_t)memory % GR_CPU_ALIGNMENT), t, is_caller, 0};
+    for (int64_t i = t->next_task++; i < t->n_tasks && !gr_cpu_stopped(&worker); i = t->next_task++)
+        t->task(t->context, i, &worker);
+    free(memory);
+}
+
+static void *help(void *unused)
+{
+    pthread_mutex_lock(&pool.lock);
+    for (;;) {
+        team *t = pool.teams;
+        while (t && t->vacancies == 0) t = t->next;
+        if (!t) {
+            pthread_cond_wait(&pool.hiring, &pool.lock);
+            continue;
+        }
+        t->vacancies--;
+        t->helpers++;
+        pthread_mutex_unlock(&pool.lock);
+        /* A caller that flushes subnormals must get the same bits from every thread. */
+        fesetenv(&t->mode);
+        work(t, false);
+        pthread_mutex_lock(&pool.lock);
+        if (--t->helpers == 0) pthread_cond_broadcast(&pool.helper_left);
+    }
+    return NULL;
+}
+
+/* If the system refuses a thread, the work is shared among fewer. */
+static void start_helpers(int count)
+{
+    /* Helpers inherit the mask, so that signals go to threads that handle them. */
+    sigset_t all, before;
+    sigfillset(&all);
+    pthread_sigmask(SIG_SETMASK, &all, &before);
+    pthread_t thread;
+    while (pool.n_helpers < count && pthread_create(&thread, NULL, help, NULL) == 0) {
+        pthread_detach(thread);
+        pool.n_helpers++;
+    }
+    pthread_sigmask(SIG_SETMASK, &before, NULL);
+}
+
+static void hire(team *t, int count)
+{
+    static pthread_once_t once = PTHREAD_ONCE_INIT;
+    pthread_once(&once, create_pool);
+    fegetenv(&t->mode);
+    pthread_mutex_lock(&pool.lock);
+    if (pool.n_helpers < count) start_helpers(count);
+    t->vacancies = count;
+    t->next = pool.teams;
+    pool.teams = t;
+    pthread_mutex_unlock(&pool.lock);
+    for (int i = 0; i < count; i++) pthread_cond_signal(&pool.hiring);
+}
+
+static void dismiss(team *t)
+{
+    pthread_mutex_lock(&pool.lock);
+    team **link = &pool.teams;
+    while (*link != t) link = &(*link)->next;
+    *link = t->next;
+    pthread_mutex_unlock(&pool.lock);
+
+    const int64_t spin_until = now_ns(CLOCK_MONOTONIC) + GR_CPU_SPIN_NANOSECONDS;
+    while (t->helpers > 0) {
+        if (now_ns(CLOCK_MONOTONIC) < spin_until) continue;
+        const int64_t wake = now_ns(CLOCK_REALTIME) + GR_CPU_POLL_NANOSECONDS;
+        const struct timespec deadline = {wake / NS_PER_SECOND, wake % NS_PER_SECOND};
+        pthread_mutex_lock(&pool.lock);
+        if (t->helpers > 0) pthread_cond_timedwait(&pool.helper_left, &pool.lock, &deadline);
+        pthread_mutex_unlock(&pool.lock);
+        poll_queue(t);
+    }
+}
+
+int gr_cpu_parallel_for(const gr_queue *queue, int64_t n_tasks, int64_t scratch_bytes,
+                        gr_cpu_task *task, void *context, gr_error *err)
+{
+    team t = {.queue = queue,
+              .task = task,
+              .context = context,
+              .n_tasks = n_tasks,
+              .scratch_bytes = scratch_bytes};
+    const int reported = FE_DIVBYZERO | FE_INVALID | FE_OVERFLOW | FE_UNDERFLOW;
+    const int flags_before = fetestexcept(reported);
+    const int n_helpers = (int)gr_min(n_tasks, thread_count) - 1;
+    if (n_helpers > 0) hire(&t, n_helpers);
+    work(&t, true);
+    if (n_helpers > 0) dismiss(&t);
+    const int raised = fetestexcept(reported) & ~flags_before;
+    if (raised) feclearexcept(raised);
+
+    if (t.stopped) return gr_fail(err, GR_INTERRUPTED, "interrupted");
+    if (t.next_task < n_tasks)
+        return gr_fail(err, GR_MEMORY_ERROR, "could not allocate %lld bytes of CPU scratch memory",
+                       (long long)scratch_bytes);
+    return 0;
+}

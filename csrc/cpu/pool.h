@@ -1,0 +1,32 @@
+/* The threads. Any number of callers may use them at once, and they start again after a fork. */
+#ifndef GR_CPU_POOL_H
+#define GR_CPU_POOL_H
+
+#include "core/backend.h"
+
+enum { GR_CPU_MAX_THREADS = 1024, GR_CPU_ALIGNMENT = 64 };
+
+/* One thread's share in one parallel loop. */
+typedef struct {
+    char *scratch; /* Aligned to GR_CPU_ALIGNMENT. It holds what this thread's last task left. */
+    struct gr_cpu_team *team;
+    bool is_caller;
+    unsigned polls;
+} gr_cpu_worker;
+
+typedef void gr_cpu_task(void *context, int64_t index, gr_cpu_worker *worker);
+
+/* Runs task 0 to n_tasks - 1 in any order, on the calling thread and on any helpers that are free.
+ * A single task touches no other thread. Tasks run in the caller's floating-point mode and leave
+ * no flags behind. Fails if it was interrupted or has no memory for `scratch_bytes`. */
+int gr_cpu_parallel_for(const gr_queue *queue, int64_t n_tasks, int64_t scratch_bytes,
+                        gr_cpu_task *task, void *context, gr_error *err);
+
+/* A long task asks this once a block, and returns early if it is true. */
+bool gr_cpu_stopped(gr_cpu_worker *worker);
+
+/* The caller counts as one. From 1 to GR_CPU_MAX_THREADS. */
+void gr_cpu_set_threads(int count);
+int gr_cpu_threads(void);
+
+#endif

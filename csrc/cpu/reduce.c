@@ -1,0 +1,247 @@
+/* Reductions along axes. A task folds a strip of outputs block by block; where several tasks share
+ * a strip, their states are merged afterwards in a fixed order. */
+#include <stdlib.h>
+
+#include "cpu/fold.h"
+#include "cpu/layout.h"
+#include "cpu/machine.h"
+#include "cpu/pool.h"
+#include "cpu/run.h"
+#include "cpu/tuning.h"
+
+typedef struct {
+    const gr_plan *plan;
+    gr_cpu_layout layout;
+    /* Whether an element's index differs from its position in the walk along the reduced axes. */
+    bool lists_indices;
+    /* A thread's scratch is its machine, then its states, then a block's indices. */
+    int64_t capacity, machine_bytes, state_pitch;
+    uint64_t *partials; /* For each split, the states of all the outputs. */
+} reduction;
+
+/* One thread's work on one strip. */
+typedef struct {
+    const reduction *job;
+    gr_cpu_machine machine;
+    gr_cpu_states states;
+    gr_cpu_block block;
+    gr_cpu_values indices;
+} strip;
+
+static gr_cpu_range outputs_of(const reduction *job, int64_t strip_index)
+{
+    const gr_cpu_layout *l = &job->layout;
+    const int64_t within = strip_index % l->strips_per_period * l->width;
+    return gr_cpu_kept(job->plan, strip_index / l->strips_per_period * l->kept_period + within,
+                       gr_min(l->width, l->kept_period - within));
+}
+
+static gr_cpu_states partials_of(const reduction *job, int64_t split, int64_t first_output)
+{
+    const int64_t pitch = job->plan->n_kept_elements;
+    const int64_t words = job->plan->program->state_words * pitch;
+    return (gr_cpu_states){job->partials + split * words + first_output, pitch};
+}
+
+/* The rows of flat values from `row` on, taken `copies` to a row. */
+static gr_cpu_values side_by_side(gr_cpu_values flat, int64_t row, int64_t copies)
+{
+    if (!flat.data) return flat;
+    return (gr_cpu_values){flat.data + row * flat.pitch_bytes, flat.pitch_bytes * copies};
+}
+
+static void fold_narrow(gr_fold fold, const gr_cpu_tile *block, int64_t copies,
+                        gr_cpu_states states)
+{
+    /* The whole groups of rows, then those left over. */
+    for (int64_t row = 0; row < block->n_rows;) {
+        const int64_t across = gr_min(copies, block->n_rows - row);
+        const gr_cpu_tile tile = {
+            .values = side_by_side(block->values, row, copies),
+            .mask = side_by_side(block->mask, row, copies),
+            .indices = side_by_side(block->indices, row, copies),
+            .n_rows = (block->n_rows - row) / across,
+            .n_columns = across * block->n_columns,
+            .first_index = block->first_index + row,
+            .index_step = copies,
+        };
+        gr_cpu_fold_tile(fold, &tile, states);
+        row += tile.n_rows * across;
+    }
+}
+
+static void fold_block(void *context, int fold, gr_cpu_values values, gr_cpu_values mask)
+{
+    const strip *s = context;
+    const gr_program *program = s->job->plan->program;
+    const gr_cpu_layout *layout = &s->job->layout;
+    const bool along_rows = layout->pattern == GR_CPU_ROWS;
+    const gr_cpu_tile tile = {
+        .values = values,
+        .mask = mask,
+        .n_rows = s->block.rows.count,
+        .n_columns = s->block.columns.count,
+        .along_rows = along_rows,
+        .indices = s->indices,
+        .first_index = along_rows ? s->block.columns.start : s->block.rows.start,
+        .index_step = 1,
+    };
+    const gr_cpu_states states = gr_cpu_states_of(program, fold, s->states);
+    if (layout->pattern == GR_CPU_NARROW)
+        fold_narrow(program->folds[fold], &tile, layout->copies, states);
+    else
+        gr_cpu_fold_tile(program->folds[fold], &tile, states);
+}
+
+/* A tile gives one index to a whole row, where copy c of an output lies c elements further on. */
+static void correct_indices(const strip *s, int64_t width)
+{
+    const gr_program *program = s->job->plan->program;
+    for (int i = 0; i < program->n_folds; i++) {
+        const int reducer = program->folds[i].reducer;
+        if (!gr_reducer_needs_index(reducer)) continue;
+        const gr_cpu_states states = gr_cpu_states_of(program, i, s->states);
+        /* The index is the last word of both such states. */
+        uint64_t *indices = states.words + (gr_state_words(reducer) - 1) * states.pitch;
+        for (int64_t copy = 1; copy < s->job->layout.copies; copy++)
+            for (int64_t lane = copy * width; lane < (copy + 1) * width; lane++)
+                if (indices[lane] != GR_NO_INDEX) indices[lane] += (uint64_t)copy;
+    }
+}
+
+static void merge_copies(const strip *s, int64_t width)
+{
+    if (!s->job->lists_indices) correct_indices(s, width);
+    for (int64_t half = s->job->layout.copies / 2; half > 0; half /= 2)
+        gr_cpu_states_merge(s->job->plan->program, s->states,
+                            gr_cpu_states_from(s->states, half * width), half * width);
+}
+
+static void list_indices(strip *s)
+{
+    const gr_plan *plan = s->job->plan;
+    const int k = gr_plan_index(plan);
+    char *list = (char *)(s->states.words + plan->program->state_words * s->states.pitch);
+    gr_cpu_gather(&s->block, (gr_cpu_array){k, plan->address[k], sizeof(int64_t), true}, list);
+    s->indices = (gr_cpu_values){list, s->block.columns.count * (int64_t)sizeof(int64_t)};
+}
+
+/* Whether the strip is one `any` or `all` that already has its answer. */
+static bool is_decided(const strip *s, gr_cpu_range outputs)
+{
+    const gr_program *program = s->job->plan->program;
+    const gr_fold fold = program->folds[0];
+    if (outputs.count > 1 || program->n_folds > 1 || fold.dtype != GR_BOOL) return false;
+    const uint64_t bits = s->states.words[0];
+    return (fold.reducer == GR_R_bit_or && bits == 1) ||
+           (fold.reducer == GR_R_bit_and && bits == 0);
+}
+
+static void fold_strip(strip *s, gr_cpu_range outputs, int64_t split, gr_cpu_worker *worker)
+{
+    const gr_plan *plan = s->job->plan;
+    const gr_cpu_layout *l = &s->job->layout;
+    gr_cpu_states_reset(plan->program, s->states, outputs.count * l->copies);
+    int64_t position = split * l->split_length;
+    const int64_t end = gr_min(position + l->split_length, plan->n_reduced_elements);
+    while (position < end && !is_decided(s, outputs) && !gr_cpu_stopped(worker)) {
+        const int64_t left =
+            gr_min(end - position, l->reduced_period - position % l->reduced_period);
+        const gr_cpu_range reduced = gr_cpu_reduced(plan, position, gr_min(l->depth, left));
+        s->block = l->pattern == GR_CPU_ROWS ? (gr_cpu_block){outputs, reduced}
+                                             : (gr_cpu_block){reduced, outputs};
+        if (s->job->lists_indices) list_indices(s);
+        gr_cpu_evaluate(&s->machine, &s->block, fold_block, s);
+        position += reduced.count;
+    }
+    if (l->copies > 1) merge_copies(s, outputs.count);
+}
+
+static void keep_partials(const strip *s, gr_cpu_range outputs, int64_t split)
+{
+    const gr_cpu_states to = partials_of(s->job, split, outputs.start);
+    for (int w = 0; w < s->job->plan->program->state_words; w++)
+        memcpy(to.words + w * to.pitch, s->states.words + w * s->states.pitch,
+               (size_t)outputs.count * sizeof(uint64_t));
+}
+
+static int64_t count_batches(const gr_cpu_layout *l)
+{
+    return gr_ceil_div(l->n_strips, l->strips_per_task);
+}
+
+static void fold_task(void *context, int64_t task, gr_cpu_worker *worker)
+{
+    const reduction *job = context;
+    const gr_cpu_layout *l = &job->layout;
+    strip s;
+    s.job = job;
+    s.states =
+        (gr_cpu_states){(uint64_t *)(worker->scratch + job->machine_bytes), job->state_pitch};
+    s.indices = (gr_cpu_values){0};
+    gr_cpu_machine_init(&s.machine, job->plan, job->capacity, worker->scratch);
+    s.machine.is_flat = l->pattern == GR_CPU_NARROW;
+
+    const int64_t split = task / count_batches(l);
+    const int64_t first = task % count_batches(l) * l->strips_per_task;
+    for (int64_t i = first; i < gr_min(first + l->strips_per_task, l->n_strips); i++) {
+        const gr_cpu_range outputs = outputs_of(job, i);
+        fold_strip(&s, outputs, split, worker);
+        if (gr_cpu_stopped(worker)) return;
+        if (job->partials)
+            keep_partials(&s, outputs, split);
+        else
+            gr_cpu_states_write(job->plan, s.states, outputs.start, outputs.count);
+    }
+}
+
+static void merge_task(void *context, int64_t task, gr_cpu_worker *worker)
+{
+    const reduction *job = context;
+    const int64_t first = task * GR_CPU_MAX_LANES;
+    const int64_t n = gr_min(GR_CPU_MAX_LANES, job->plan->n_kept_elements - first);
+    const gr_cpu_states total = partials_of(job, 0, first);
+    for (int64_t split = 1; split < job->layout.n_splits; split++)
+        gr_cpu_states_merge(job->plan->program, total, partials_of(job, split, first), n);
+    gr_cpu_states_write(job->plan, total, first, n);
+}
+
+static bool index_follows_walk(const gr_plan *plan)
+{
+    int64_t step = 1;
+    for (int d = 0; d < plan->n_reduced && plan->n_reduced_elements > 1; d++) {
+        if (plan->reduced[d].stride_bytes[gr_plan_index(plan)] != step) return false;
+        step *= plan->reduced[d].extent;
+    }
+    return true;
+}
+
+int gr_cpu_reduce(const gr_queue *queue, const gr_plan *plan, gr_error *err)
+{
+    const gr_program *program = plan->program;
+    reduction job = {.plan = plan, .layout = gr_cpu_choose_layout(plan)};
+    const gr_cpu_layout *l = &job.layout;
+    job.lists_indices = program->needs_index && !index_follows_walk(plan);
+    job.capacity = l->width * l->depth;
+    job.machine_bytes = gr_cpu_machine_bytes(program, job.capacity);
+    job.state_pitch = gr_round_up(l->width * l->copies, GR_CPU_ALIGNMENT / sizeof(uint64_t));
+    const int64_t words =
+        program->state_words * job.state_pitch + (job.lists_indices ? job.capacity : 0);
+    const int64_t scratch_bytes = job.machine_bytes + words * (int64_t)sizeof(uint64_t);
+    const int64_t n_tasks = count_batches(l) * l->n_splits;
+    if (l->n_splits == 1)
+        return gr_cpu_parallel_for(queue, n_tasks, scratch_bytes, fold_task, &job, err);
+
+    const size_t bytes =
+        (size_t)(l->n_splits * plan->n_kept_elements * program->state_words) * sizeof(uint64_t);
+    job.partials = malloc(bytes);
+    if (!job.partials)
+        return gr_fail(err, GR_MEMORY_ERROR, "could not allocate %zu bytes for partial results",
+                       bytes);
+    int status = gr_cpu_parallel_for(queue, n_tasks, scratch_bytes, fold_task, &job, err);
+    if (status == 0)
+        status = gr_cpu_parallel_for(queue, gr_ceil_div(plan->n_kept_elements, GR_CPU_MAX_LANES), 0,
+                                     merge_task, &job, err);
+    free(job.partials);
+    return status;
+}

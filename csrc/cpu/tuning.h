@@ -1,0 +1,54 @@
+/* The CPU back end's numbers, measured on an AMD Zen 4 core (32 KiB L1, 1 MiB L2, AVX-512). None
+ * depends on the machine or the thread count, because each decides the order of additions. */
+#ifndef GR_CPU_TUNING_H
+#define GR_CPU_TUNING_H
+
+enum {
+    /* One value of a program over one block. Smaller blocks pay more for each instruction's
+     * dispatch, and larger ones gain nothing once they have left the L1 cache. */
+    GR_CPU_BLOCK_BYTES = 32 << 10,
+    /* All the values that a thread holds: they stay in L2, and 128 threads stay under 64 MiB. */
+    GR_CPU_MACHINE_BYTES = 320 << 10,
+    /* States that one block updates. A row of a block is then a whole page of float32. */
+    GR_CPU_MAX_LANES = 1024,
+    /* Rows that a column is given between updates of its state: enough to hide the update, and
+     * few enough for the hardware to prefetch each of them. */
+    GR_CPU_MIN_DEPTH = 8,
+    /* Plain additions of this many rows, four at a time, round at most 10 times on any path. The
+     * accuracy rule allows 16. */
+    GR_CPU_MAX_DEPTH = 32,
+    /* The same bound along a row, which is added in 64 chains. */
+    GR_CPU_PLAIN_SUM_ELEMENTS = 256,
+    /* Shorter rows are transposed and folded as columns, which have no horizontal step. */
+    GR_CPU_MIN_ROW = 16,
+    /* Runs this long are worth a call each; shorter ones are gathered into a dense block. */
+    GR_CPU_LONG_RUN = 64,
+    /* Runs this long are worth a block each, so that they can be read in place. */
+    GR_CPU_BLOCK_RUN = 256,
+    /* An arg reducer seeks its indices one lane at a time if fewer than one in this many need it.
+     */
+    GR_CPU_SEARCH_COST = 16,
+    /* The side of the square in which a store transposes: a cache line of the narrowest dtype. */
+    GR_CPU_TRANSPOSE_SIDE = 64,
+
+    /* The least work in a task, in bytes streamed: about 20 us, which is what waking a thread
+     * takes. */
+    GR_CPU_TASK_BYTES = 1 << 20,
+    /* What a function that is not a few instructions long costs for each byte of its argument. */
+    GR_CPU_HEAVY_COST = 8,
+    /* Enough to balance a few hundred threads. */
+    GR_CPU_MAX_TASKS = 1024,
+    /* A task that shares its outputs takes this many elements for each, to hide the merge. */
+    GR_CPU_MIN_SPLIT = 256,
+    /* The states of all such tasks together. */
+    GR_CPU_PARTIAL_BYTES = 8 << 20,
+
+    /* Asking whether to stop takes the GIL, which can mean a wait of 5 ms. */
+    GR_CPU_POLL_NANOSECONDS = 100 * 1000 * 1000,
+    /* Reading the clock costs a tenth of a light block. */
+    GR_CPU_BLOCKS_PER_POLL = 16,
+    /* The last task of a helper usually ends sooner than a sleeping caller could be woken. */
+    GR_CPU_SPIN_NANOSECONDS = 50 * 1000,
+};
+
+#endif

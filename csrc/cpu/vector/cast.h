@@ -1,0 +1,118 @@
+/* Casts between every two dtypes, with the values that ndarray.astype gives on x86-64. */
+#ifndef GR_CPU_VECTOR_CAST_H
+#define GR_CPU_VECTOR_CAST_H
+
+#include "cpu/vector/common.h"
+
+/* C leaves a float that is out of range undefined. NumPy gets the processor's most negative
+ * integer, then wraps it into the narrower dtypes. */
+GR_INLINE int32_t truncate_32(double x) { return (int32_t)(fabs(x) < 0x1p31 ? x : -0x1p31); }
+GR_INLINE int64_t truncate_64(double x) { return (int64_t)(fabs(x) < 0x1p63 ? x : -0x1p63); }
+
+GR_INLINE uint64_t integer_from_real(double x, int dtype)
+{
+    if (dtype == GR_U64)
+        return (uint64_t)truncate_64(x >= 0x1p63 ? x - 0x1p63 : x) ^
+               (x >= 0x1p63 ? GR_SIGN_BIT : 0);
+    return (uint64_t)(dtype == GR_I64 || dtype == GR_U32 ? truncate_64(x) : truncate_32(x));
+}
+
+/* An integer goes straight to the float's width, as a double on the way would round twice. */
+GR_INLINE double real_from_integer(uint64_t bits, int from, int to)
+{
+    const bool is_single = to != GR_F64 && to != GR_C128;
+    if (from == GR_U64) return is_single ? (float)bits : (double)bits;
+    if (from == GR_I64 || from == GR_U32)
+        return is_single ? (float)(int64_t)bits : (double)(int64_t)bits;
+    return is_single ? (float)(int32_t)bits : (double)(int32_t)bits;
+}
+
+GR_INLINE void cast_element(void *to, int to_dtype, const void *from, int from_dtype)
+{
+    gr_value v = gr_element_read(from, from_dtype);
+    if (gr_dtype_in(from_dtype, GR_INTEGRAL)) {
+        if (!gr_dtype_in(to_dtype, GR_INTEGRAL))
+            v = gr_real(real_from_integer(v.bits, from_dtype, to_dtype));
+    } else if (to_dtype == GR_BOOL) {
+        v = gr_integer((v.re != 0) | (v.im != 0));
+    } else if (gr_dtype_in(to_dtype, GR_INTEGRAL)) {
+        v = gr_integer(integer_from_real(v.re, to_dtype));
+    }
+    if (to_dtype == GR_BF16) /* ml_dtypes goes by way of float32. */
+        *(uint16_t *)to = gr_bf16_from_float((float)v.re);
+    else if (to_dtype == GR_F16 && from_dtype == GR_F32)
+        *(uint16_t *)to = gr_f16_from_float((float)v.re);
+    else
+        gr_element_write(to, to_dtype, v);
+}
+
+/* A loop for each of the 225 pairs would take long to compile, so the rarer dtypes go through a
+ * wider one that holds them exactly. Returns `to` for a pair with a loop of its own. */
+GR_INLINE int next_dtype(int from, int to)
+{
+    const unsigned halves = GR_ONLY(GR_F16) | GR_ONLY(GR_BF16);
+    if (gr_dtype_in(from, halves)) return GR_F32;
+    if (gr_dtype_in(from, GR_COMPLEXES))
+        return to == GR_BOOL || gr_dtype_in(to, GR_COMPLEXES | GR_REALS) ? to : GR_F64;
+    if (gr_dtype_in(from, GR_REALS)) return to;
+    if (gr_dtype_in(to, halves) || to == GR_C64) return GR_F32;
+    return to == GR_C128 ? GR_F64 : to;
+}
+
+/* Integers of one width are written alike, unless a float's range matters. */
+GR_INLINE int written_as(int from, int to)
+{
+    if (!gr_dtype_in(to, GR_UNSIGNED) || (!gr_dtype_in(from, GR_INTEGRAL) && gr_itemsize(to) >= 4))
+        return to;
+    return to - GR_U8 + GR_I8;
+}
+
+GR_INLINE void cast_pair(char *to, int to_dtype, const char *from, int from_dtype, int64_t n)
+{
+    if (next_dtype(from_dtype, to_dtype) != to_dtype) return;
+    if (written_as(from_dtype, to_dtype) != to_dtype) return;
+    INDEPENDENT
+    for (int64_t i = 0; i < n; i++)
+        cast_element(to + i * gr_itemsize(to_dtype), to_dtype, from + i * gr_itemsize(from_dtype),
+                     from_dtype);
+}
+
+#define CAST_TO_CASE(id, name, bytes)                                                              \
+    case GR_##id: cast_pair(to, GR_##id, from, from_dtype, n); break;
+GR_INLINE void cast_from(void *to, int to_dtype, const void *from, int from_dtype, int64_t n)
+{
+    switch (written_as(from_dtype, to_dtype)) {
+        GR_DTYPES(CAST_TO_CASE)
+    default: break;
+    }
+}
+
+#define CAST_FROM_CASE(id, name, bytes)                                                            \
+    case GR_##id:                                                                                  \
+        if (GR_##id != GR_BOOL) cast_from(to, to_dtype, from, GR_##id, n);                         \
+        break;
+static void cast_directly(void *to, int to_dtype, const void *from, int from_dtype, int64_t n)
+{
+    switch (from_dtype == GR_BOOL ? GR_U8 : from_dtype) {
+        GR_DTYPES(CAST_FROM_CASE)
+    default: break;
+    }
+}
+
+static void cast_values(void *to, int to_dtype, const void *from, int from_dtype, int64_t n)
+{
+    const int between = next_dtype(from_dtype, to_dtype);
+    if (between == to_dtype) {
+        cast_directly(to, to_dtype, from, from_dtype, n);
+        return;
+    }
+    PER_LANE(double, piece);
+    for (int64_t i = 0; i < n; i += GR_CPU_MAX_LANES) {
+        const int64_t count = gr_min(GR_CPU_MAX_LANES, n - i);
+        cast_directly(piece, between, (const char *)from + i * gr_itemsize(from_dtype), from_dtype,
+                      count);
+        cast_directly((char *)to + i * gr_itemsize(to_dtype), to_dtype, piece, between, count);
+    }
+}
+
+#endif

@@ -1,0 +1,51 @@
+#ifndef GR_CPU_VECTOR_COMMON_H
+#define GR_CPU_VECTOR_COMMON_H
+
+#include "cpu/isa.h"
+
+/* Before a loop whose turns touch different memory, which the compiler cannot see for itself. */
+#ifdef __clang__
+#define INDEPENDENT _Pragma("clang loop vectorize(assume_safety)")
+#else
+#define INDEPENDENT _Pragma("GCC ivdep")
+#endif
+
+/* A value for each lane of a tile. */
+#define PER_LANE(type, name) _Alignas(64) type name[GR_CPU_MAX_LANES]
+
+GR_INLINE const char *row_at(gr_cpu_values values, int64_t row)
+{
+    return values.data + row * values.pitch_bytes;
+}
+
+/* Element `i` of any dtype of up to 8 bytes, as an unsigned integer. */
+GR_INLINE uint64_t bits_at(const void *values, int64_t i, int itemsize)
+{
+    uint16_t b16;
+    uint32_t b32;
+    uint64_t b64;
+    const uint8_t *at = (const uint8_t *)values + i * itemsize;
+    switch (itemsize) {
+    case 1: return *at;
+    case 2: memcpy(&b16, at, sizeof b16); return b16;
+    case 4: memcpy(&b32, at, sizeof b32); return b32;
+    default: memcpy(&b64, at, sizeof b64); return b64;
+    }
+}
+
+GR_INLINE void set_bits(void *values, int64_t i, int itemsize, uint64_t bits)
+{
+    const uint16_t b16 = (uint16_t)bits;
+    const uint32_t b32 = (uint32_t)bits;
+    uint8_t *at = (uint8_t *)values + i * itemsize;
+    switch (itemsize) {
+    case 1: *at = (uint8_t)bits; break;
+    case 2: memcpy(at, &b16, sizeof b16); break;
+    case 4: memcpy(at, &b32, sizeof b32); break;
+    default: memcpy(at, &bits, sizeof bits); break;
+    }
+}
+
+GR_INLINE double double_from_bits(uint64_t bits) { return gr_integer(bits).re; }
+
+#endif

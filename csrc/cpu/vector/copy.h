@@ -1,0 +1,142 @@
+/* Loops that move elements without looking at them. */
+#ifndef GR_CPU_VECTOR_COPY_H
+#define GR_CPU_VECTOR_COPY_H
+
+#include "cpu/vector/common.h"
+
+GR_INLINE void copy_strided(char *restrict to, int64_t to_stride, const char *restrict from,
+                            int64_t from_stride, int64_t n, int64_t itemsize)
+{
+    for (int64_t i = 0; i < n; i++) memcpy(to + i * to_stride, from + i * from_stride, itemsize);
+}
+
+/* With its stride a constant, a gather becomes whole loads and shuffles. */
+GR_INLINE void gather_every(char *restrict to, const char *restrict from, int64_t step, int64_t n,
+                            int itemsize)
+{
+    for (int64_t i = 0; i < n; i++) set_bits(to, i, itemsize, bits_at(from, i * step, itemsize));
+}
+
+GR_INLINE void copy_row(char *to, int64_t to_stride, const char *from, int64_t from_stride,
+                        int64_t n, int itemsize)
+{
+    const int64_t size = itemsize;
+    const bool gathers = to_stride == size && size <= 8;
+    if (to_stride == size && from_stride == size)
+        memmove(to, from, (size_t)(n * size)); /* A store may copy an operand onto itself. */
+    else if (gathers && from_stride == 0)
+        gather_every(to, from, 0, n, itemsize);
+    else if (gathers && from_stride == -size)
+        gather_every(to, from, -1, n, itemsize);
+    else if (gathers && from_stride == 2 * size)
+        gather_every(to, from, 2, n, itemsize);
+    else if (gathers && from_stride == 3 * size)
+        gather_every(to, from, 3, n, itemsize);
+    else if (gathers && from_stride == 4 * size)
+        gather_every(to, from, 4, n, itemsize);
+    else if (to != from)
+        copy_strided(to, to_stride, from, from_stride, n, size);
+}
+
+GR_INLINE void copy_rows(gr_cpu_grid to, gr_cpu_grid from, int64_t n_rows, int64_t n_columns,
+                         int itemsize)
+{
+    for (int64_t r = 0; r < n_rows; r++)
+        copy_row(gr_cpu_pointer(to.address + r * to.row_stride_bytes), to.column_stride_bytes,
+                 gr_cpu_pointer(from.address + r * from.row_stride_bytes), from.column_stride_bytes,
+                 n_columns, itemsize);
+}
+
+GR_INLINE gr_cpu_grid transposed(gr_cpu_grid g)
+{
+    return (gr_cpu_grid){g.address, g.column_stride_bytes, g.row_stride_bytes};
+}
+
+static void copy_grid(gr_cpu_grid to, gr_cpu_grid from, int64_t n_rows, int64_t n_columns,
+                      int itemsize)
+{
+    if (to.row_stride_bytes == n_columns * to.column_stride_bytes &&
+        from.row_stride_bytes == n_columns * from.column_stride_bytes) {
+        n_columns *= n_rows;
+        n_rows = 1;
+    } else if (n_columns < GR_CPU_MIN_ROW && n_columns < n_rows) {
+        const int64_t longer = n_rows;
+        n_rows = n_columns;
+        n_columns = longer;
+        to = transposed(to);
+        from = transposed(from);
+    }
+    switch (itemsize) {
+    case 1: copy_rows(to, from, n_rows, n_columns, 1); break;
+    case 2: copy_rows(to, from, n_rows, n_columns, 2); break;
+    case 4: copy_rows(to, from, n_rows, n_columns, 4); break;
+    case 8: copy_rows(to, from, n_rows, n_columns, 8); break;
+    case 16: copy_rows(to, from, n_rows, n_columns, 16); break;
+    case 24: copy_rows(to, from, n_rows, n_columns, 24); break;
+    default: copy_rows(to, from, n_rows, n_columns, 32); break;
+    }
+}
+
+static void count_grid(gr_cpu_grid to, gr_cpu_grid counter, int64_t n_rows, int64_t n_columns)
+{
+    for (int64_t r = 0; r < n_rows; r++) {
+        int64_t *row = (int64_t *)gr_cpu_pointer(to.address + r * to.row_stride_bytes);
+        int64_t value = counter.address + r * counter.row_stride_bytes;
+        for (int64_t i = 0; i < n_columns; i++, value += counter.column_stride_bytes)
+            row[i] = value;
+    }
+}
+
+static void swap_bytes(void *values, int dtype, int64_t n)
+{
+    const int parts = gr_dtype_in(dtype, GR_COMPLEXES) ? 2 : 1;
+    const int size = gr_itemsize(dtype) / parts;
+    uint16_t *b16 = values;
+    uint32_t *b32 = values;
+    uint64_t *b64 = values;
+    n *= parts;
+    if (size == 2)
+        for (int64_t i = 0; i < n; i++) b16[i] = __builtin_bswap16(b16[i]);
+    if (size == 4)
+        for (int64_t i = 0; i < n; i++) b32[i] = __builtin_bswap32(b32[i]);
+    if (size == 8)
+        for (int64_t i = 0; i < n; i++) b64[i] = __builtin_bswap64(b64[i]);
+}
+
+/* An element is `parts` words of `size` bytes. Bit operations, unlike a choice between two loads,
+ * leave the compiler no branch to keep. */
+GR_INLINE void blend(void *restrict to, const uint8_t *mask, bool flip, const void *a,
+                     const void *b, bool b_is_scalar, int size, int parts, int64_t n)
+{
+    for (int64_t i = 0; i < n; i++) {
+        const uint64_t keep = (uint64_t)(int64_t)(int8_t) - (mask[i] ^ flip);
+        for (int p = 0; p < parts; p++) {
+            const uint64_t other = bits_at(b, b_is_scalar ? p : i * parts + p, size);
+            set_bits(to, i * parts + p, size,
+                     other ^ ((bits_at(a, i * parts + p, size) ^ other) & keep));
+        }
+    }
+}
+
+GR_INLINE void blend_any(void *to, const uint8_t *mask, bool flip, const void *a, const void *b,
+                         bool b_is_scalar, int itemsize, int64_t n)
+{
+    switch (itemsize) {
+    case 1: blend(to, mask, flip, a, b, b_is_scalar, 1, 1, n); break;
+    case 2: blend(to, mask, flip, a, b, b_is_scalar, 2, 1, n); break;
+    case 4: blend(to, mask, flip, a, b, b_is_scalar, 4, 1, n); break;
+    case 8: blend(to, mask, flip, a, b, b_is_scalar, 8, 1, n); break;
+    default: blend(to, mask, flip, a, b, b_is_scalar, 8, 2, n); break;
+    }
+}
+
+static void select_values(void *to, const uint8_t *mask, bool flip, const void *a, const void *b,
+                          bool b_is_scalar, int itemsize, int64_t n)
+{
+    if (b_is_scalar)
+        blend_any(to, mask, flip, a, b, true, itemsize, n);
+    else
+        blend_any(to, mask, flip, a, b, false, itemsize, n);
+}
+
+#endif

@@ -1,0 +1,146 @@
+/* Chooses a tile's loop, and applies its mask by putting a neutral value in the gaps. */
+#ifndef GR_CPU_VECTOR_FOLD_H
+#define GR_CPU_VECTOR_FOLD_H
+
+#include "cpu/vector/cast.h"
+#include "cpu/vector/copy.h"
+#include "cpu/vector/reals.h"
+#include "cpu/vector/words.h"
+
+GR_INLINE void fold_singly_as(int reducer, gr_fold fold, const gr_cpu_tile *tile,
+                              gr_cpu_states states)
+{
+    fold.reducer = (uint8_t)reducer;
+    const int itemsize = gr_itemsize(fold.dtype);
+    const bool along_rows = tile->along_rows;
+    for (int64_t lane = 0; lane < gr_cpu_tile_lanes(tile); lane++) {
+        gr_state s = gr_cpu_state_get(reducer, states, lane);
+        for (int64_t i = 0; i < gr_cpu_tile_depth(tile); i++) {
+            const int64_t row = along_rows ? lane : i, column = along_rows ? i : lane;
+            if (tile->mask.data && !row_at(tile->mask, row)[column]) continue;
+            const int64_t index = tile->indices.data
+                                      ? ((const int64_t *)row_at(tile->indices, row))[column]
+                                      : tile->first_index + i * tile->index_step;
+            const gr_value x =
+                gr_element_read(row_at(tile->values, row) + column * itemsize, fold.dtype);
+            s = gr_state_merge(reducer, s, gr_state_lift(fold, x, index));
+        }
+        gr_cpu_state_set(reducer, states, lane, s);
+    }
+}
+
+/* Lifts and merges one element at a time, which serves any reducer. */
+static void fold_singly(gr_fold fold, const gr_cpu_tile *tile, gr_cpu_states states)
+{
+    if (fold.reducer == GR_R_complex_prod)
+        fold_singly_as(GR_R_complex_prod, fold, tile, states);
+    else if (fold.reducer == GR_R_complex_extreme)
+        fold_singly_as(GR_R_complex_extreme, fold, tile, states);
+    else if (fold.reducer == GR_R_count)
+        fold_singly_as(GR_R_count, fold, tile, states);
+    else
+        fold_singly_as(fold.reducer, fold, tile, states);
+}
+
+static bool has_vector_loop(gr_fold fold)
+{
+    switch (fold.reducer) {
+    case GR_R_count: return !fold.skips_nan || gr_dtype_in(fold.dtype, GR_FLOATS);
+    case GR_R_log_sum:
+    case GR_R_norm: return !fold.skips_nan;
+    case GR_R_complex_prod:
+    case GR_R_complex_extreme: return false;
+    default: return true;
+    }
+}
+
+/* `selected` is NULL, or counts each lane's elements under the mask. */
+static void fold_blended(gr_fold fold, const gr_cpu_tile *tile, const uint64_t *selected,
+                         gr_cpu_states states)
+{
+    switch (fold.reducer) {
+    case GR_R_count:
+    case GR_R_sum:
+    case GR_R_long_sum:
+    case GR_R_prod:
+    case GR_R_complex_sum: fold_totals(fold, tile, states); break;
+    case GR_R_extreme: fold_extreme(fold, tile, selected, states); break;
+    case GR_R_arg_extreme: fold_arg_extreme(fold, tile, states); break;
+    case GR_R_moments: fold_moments(fold, tile, selected, states); break;
+    case GR_R_log_sum: fold_log_sum(fold, tile, states); break;
+    case GR_R_norm: fold_norm(fold, tile, states); break;
+    default: fold_integers(fold, tile, states); break;
+    }
+}
+
+/* An element that changes no state; for extremes and moments, one that `selected` can undo. */
+static void write_neutral(gr_fold fold, void *element)
+{
+    double x = 0;
+    switch (fold.reducer) {
+    case GR_R_extreme:
+    case GR_R_arg_extreme:
+        set_bits(element, 0, gr_itemsize(fold.dtype), bits_of_key(0, keying_of(fold)));
+        return;
+    case GR_R_count:
+    case GR_R_moments: x = NAN; break;
+    case GR_R_int_prod:
+    case GR_R_prod: x = 1; break;
+    case GR_R_bit_and: x = -1; break;
+    case GR_R_log_sum: x = -INFINITY; break;
+    default: break;
+    }
+    cast_values(element, fold.dtype, &x, GR_F64, 1);
+}
+
+static void count_selected(const gr_cpu_tile *tile, uint64_t *selected)
+{
+    gr_cpu_tile mask = *tile;
+    mask.values = tile->mask;
+    run_word_pass(ADD, 1, (keying){0}, &mask, selected);
+}
+
+/* Apart from its caller, so that a tile with no mask does not pay for the buffers. */
+static __attribute__((noinline)) void fold_masked(gr_fold fold, const gr_cpu_tile *tile,
+                                                  gr_cpu_states states)
+{
+    PER_LANE(uint64_t, selected);
+    const bool only_counts = fold.reducer == GR_R_count && !fold.skips_nan;
+    if (only_counts || fold.reducer == GR_R_extreme || fold.reducer == GR_R_moments)
+        count_selected(tile, selected);
+    if (only_counts) {
+        merge_words(GR_R_count, selected, 0, 0, states, gr_cpu_tile_lanes(tile));
+        return;
+    }
+
+    _Alignas(64) char buffer[GR_CPU_BLOCK_BYTES];
+    const int itemsize = gr_itemsize(fold.dtype);
+    const int64_t pitch_bytes = tile->n_columns * itemsize;
+    gr_constant fill;
+    write_neutral(fold, &fill);
+    const bool is_flat =
+        tile->values.pitch_bytes == pitch_bytes && tile->mask.pitch_bytes == tile->n_columns;
+    for (int64_t r = 0; r < (is_flat ? 1 : tile->n_rows); r++)
+        select_values(buffer + r * pitch_bytes, (const uint8_t *)row_at(tile->mask, r), false,
+                      row_at(tile->values, r), &fill, true, itemsize,
+                      is_flat ? tile->n_rows * tile->n_columns : tile->n_columns);
+    gr_cpu_tile blended = *tile;
+    blended.values = (gr_cpu_values){buffer, pitch_bytes};
+    fold_blended(fold, &blended, selected, states);
+}
+
+static void fold_tile(gr_fold fold, const gr_cpu_tile *tile, gr_cpu_states states)
+{
+    if (!has_vector_loop(fold)) {
+        fold_singly(fold, tile, states);
+    } else if (tile->mask.data) {
+        fold_masked(fold, tile, states);
+    } else if (fold.reducer == GR_R_count && !fold.skips_nan) {
+        const uint64_t depth = (uint64_t)gr_cpu_tile_depth(tile);
+        for (int64_t j = 0, n = gr_cpu_tile_lanes(tile); j < n; j++) states.words[j] += depth;
+    } else {
+        fold_blended(fold, tile, NULL, states);
+    }
+}
+
+#endif

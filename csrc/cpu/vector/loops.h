@@ -1,0 +1,18 @@
+/* All the vector loops, for one instruction set. They are plain C that the compiler vectorises:
+ * an inline function with constant arguments does the work of a template. */
+#ifndef GR_CPU_VECTOR_LOOPS_H
+#define GR_CPU_VECTOR_LOOPS_H
+
+#include "cpu/vector/cast.h"
+#include "cpu/vector/copy.h"
+#include "cpu/vector/fold.h"
+#include "cpu/vector/states.h"
+
+#define GR_CPU_LOOPS(isa_name)                                                                     \
+    {                                                                                              \
+        .name = (isa_name), .copy = copy_grid, .count = count_grid, .swap_bytes = swap_bytes,      \
+        .cast = cast_values, .select = select_values, .fold = fold_tile, .reset = reset_states,    \
+        .merge = merge_states, .finish = finish_states,                                            \
+    }
+
+#endif

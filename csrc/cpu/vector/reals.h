@@ -1,0 +1,373 @@
+/* The float reducers. Each makes one or two passes over a tile, adding up a pair of terms for each
+ * lane, and then merges those pairs into the lanes' states. */
+#ifndef GR_CPU_VECTOR_REALS_H
+#define GR_CPU_VECTOR_REALS_H
+
+#include "cpu/vector/states.h"
+
+GR_INLINE double multiply_add(double a, double b, double c)
+{
+#if defined(GR_CPU_HAS_FMA) || defined(FP_FAST_FMA)
+    return fma(a, b, c);
+#else
+    return a * b + c;
+#endif
+}
+
+/* exp(x) for x <= 0 or NaN, within 2 ulp, with no call or branch to stop a loop vectorising. */
+GR_INLINE double exp_of_negative(double x)
+{
+    x = x < -746 ? -746 : x;
+    /* Adding this rounds to an integer k, and leaves k in the low bits. */
+    const double rounder = 0x1.8p52;
+    const double shifted = multiply_add(x, 0x1.71547652b82fep0, rounder);
+    const double k = shifted - rounder;
+    const double r = multiply_add(k, -0x1.a39ef35793c76p-33, multiply_add(k, -0x1.62e42feep-1, x));
+    static const double inverse_factorials[] = {
+        1. / 479001600, 1. / 39916800, 1. / 3628800, 1. / 362880, 1. / 40320, 1. / 5040, 1. / 720,
+        1. / 120,       1. / 24,       1. / 6,       1. / 2,      1,          1};
+    double series = 1. / 6227020800;
+#pragma GCC unroll 13
+    for (int i = 0; i < 13; i++) series = multiply_add(series, r, inverse_factorials[i]);
+    /* 2^k may be subnormal, so it is applied in two steps. */
+    return series * double_from_bits((gr_real(shifted).bits + 1023 + 64) << 52) * 0x1p-64;
+}
+
+typedef struct {
+    double a, b;
+} pair;
+
+/* What a pass adds up for each element x, where p is a parameter of x's lane. */
+typedef enum {
+    TOTAL,        /* x */
+    TALLY,        /* x, 1 */
+    PARTS,        /* The real and imaginary parts of x. */
+    DEVIATIONS,   /* x - p, (x - p)^2 */
+    SQUARES,      /* (x * p)^2 */
+    EXPONENTIALS, /* exp(x - p) if x is not p; 1 if it is. */
+    PRODUCT,      /* Not a sum: the product of x. */
+    LARGEST,      /* The largest x, NaN aside. */
+    MAGNITUDE,    /* The largest |x|, NaN aside. */
+} term;
+
+/* The constants that one compiled pass is made for. */
+typedef struct {
+    term term;
+    bool is_double, skips_nan;
+} pass;
+
+GR_INLINE bool has_b(term t)
+{
+    return t == TALLY || t == PARTS || t == DEVIATIONS || t == EXPONENTIALS;
+}
+GR_INLINE bool has_parameter(term t)
+{
+    return t == DEVIATIONS || t == SQUARES || t == EXPONENTIALS;
+}
+
+GR_INLINE pair neutral(term t)
+{
+    return (pair){t == PRODUCT ? 1 : t == LARGEST ? -INFINITY : 0, 0};
+}
+
+GR_INLINE pair join(term t, pair x, pair y)
+{
+    if (t == PRODUCT) return (pair){x.a * y.a, 0};
+    if (t == LARGEST || t == MAGNITUDE) return (pair){x.a > y.a ? x.a : y.a, 0};
+    return (pair){x.a + y.a, x.b + y.b};
+}
+
+GR_INLINE pair choose(bool first, pair x, pair y)
+{
+    return (pair){first ? x.a : y.a, first ? x.b : y.b};
+}
+
+GR_INLINE double real_at(pass k, const char *values, int64_t i)
+{
+    return k.is_double ? ((const double *)values)[i] : ((const float *)values)[i];
+}
+
+GR_INLINE pair term_at(pass k, const char *values, int64_t i, double p)
+{
+    const double x = real_at(k, values, k.term == PARTS ? 2 * i : i);
+    const double y = k.term == PARTS ? real_at(k, values, 2 * i + 1) : x;
+    pair t = {x, 1};
+    if (k.term == PARTS) t.b = y;
+    if (k.term == DEVIATIONS) t = (pair){x - p, (x - p) * (x - p)};
+    if (k.term == SQUARES) t.a = (x * p) * (x * p);
+    if (k.term == EXPONENTIALS) t = choose(x == p, (pair){0, 1}, (pair){exp_of_negative(x - p), 0});
+    if (k.term == MAGNITUDE) t.a = fabs(x);
+    const bool skips_nan = k.skips_nan || k.term == LARGEST || k.term == MAGNITUDE;
+    return choose(skips_nan && isunordered(x, y), neutral(k.term), t);
+}
+
+/* Four elements as a tree, which rounds less than a chain and has less latency. */
+GR_INLINE pair four_terms(pass k, const char *values, int64_t step_bytes, int64_t i, double p)
+{
+    const pair low = join(k.term, term_at(k, values, i, p), term_at(k, values + step_bytes, i, p));
+    return join(k.term, low,
+                join(k.term, term_at(k, values + 2 * step_bytes, i, p),
+                     term_at(k, values + 3 * step_bytes, i, p)));
+}
+
+/* The pairs of many lanes. */
+typedef struct {
+    double *a, *b;
+} pairs;
+
+GR_INLINE pair pair_at(term t, pairs all, int64_t j)
+{
+    return (pair){all.a[j], has_b(t) ? all.b[j] : 0};
+}
+
+GR_INLINE void set_pair(term t, pairs all, int64_t j, pair x)
+{
+    all.a[j] = x.a;
+    if (has_b(t)) all.b[j] = x.b;
+}
+
+GR_INLINE void join_pair(term t, pairs all, int64_t j, pair x)
+{
+    set_pair(t, all, j, join(t, pair_at(t, all, j), x));
+}
+
+GR_INLINE double parameter_at(term t, const double *parameters, int64_t lane)
+{
+    return has_parameter(t) ? parameters[lane] : 0;
+}
+
+GR_INLINE void pass_columns(pass k, const gr_cpu_tile *tile, const double *parameters, pairs out)
+{
+    const term t = k.term;
+    const int64_t n = tile->n_columns;
+    const gr_cpu_values values = tile->values;
+    for (int64_t j = 0; j < n; j++) set_pair(t, out, j, neutral(t));
+    int64_t r = 0;
+    for (; r < tile->n_rows % 4; r++) {
+        INDEPENDENT
+        for (int64_t j = 0; j < n; j++)
+            join_pair(t, out, j, term_at(k, row_at(values, r), j, parameter_at(t, parameters, j)));
+    }
+    for (; r < tile->n_rows; r += 4) {
+        INDEPENDENT
+        for (int64_t j = 0; j < n; j++)
+            join_pair(t, out, j,
+                      four_terms(k, row_at(values, r), values.pitch_bytes, j,
+                                 parameter_at(t, parameters, j)));
+    }
+}
+
+/* A row is added in this many chains on every instruction set, as if they were columns. */
+enum { CHAINS = 16 };
+
+/* Keeps a loop over the chains a loop until it is vectorised; unrolled first, it rarely is. */
+#ifdef __clang__
+#define ACROSS_CHAINS
+#else
+#define ACROSS_CHAINS _Pragma("GCC unroll 8")
+#endif
+
+/* Elements [start, end) of a row, where end >= CHAINS. */
+GR_INLINE pair pass_stretch(pass k, const char *row, int64_t start, int64_t end, double p)
+{
+    const term t = k.term;
+    const int64_t step_bytes = (int64_t)CHAINS * (k.is_double ? 8 : 4) * (t == PARTS ? 2 : 1);
+    double a[CHAINS], b[CHAINS];
+    const pairs chains = {a, b};
+    /* The odd elements at the end come from a whole load that overlaps those before them. */
+    const int64_t odd = (end - start) % CHAINS;
+    ACROSS_CHAINS
+    for (int64_t j = 0; j < CHAINS; j++)
+        set_pair(t, chains, j,
+                 choose(j >= CHAINS - odd, term_at(k, row, end - CHAINS + j, p), neutral(t)));
+    int64_t i = start;
+    for (; (end - odd - i) % (4 * CHAINS) != 0; i += CHAINS) {
+        ACROSS_CHAINS
+        for (int64_t j = 0; j < CHAINS; j++) join_pair(t, chains, j, term_at(k, row, i + j, p));
+    }
+    for (; i < end - odd; i += 4 * CHAINS) {
+        ACROSS_CHAINS
+        for (int64_t j = 0; j < CHAINS; j++)
+            join_pair(t, chains, j, four_terms(k, row, step_bytes, i + j, p));
+    }
+#pragma GCC unroll 4
+    for (int half = CHAINS / 2; half > 0; half /= 2)
+        for (int j = 0; j < half; j++) join_pair(t, chains, j, pair_at(t, chains, j + half));
+    return pair_at(t, chains, 0);
+}
+
+GR_INLINE pair pass_row(pass k, const char *row, int64_t n, double p)
+{
+    const term t = k.term;
+    pair result = neutral(t);
+    if (n < CHAINS) {
+        for (int64_t i = 0; i < n; i++) result = join(t, result, term_at(k, row, i, p));
+        return result;
+    }
+    const bool needs_care =
+        k.is_double && (t == TOTAL || t == TALLY || t == PARTS || t == DEVIATIONS);
+    if (!needs_care || n <= GR_CPU_PLAIN_SUM_ELEMENTS) return pass_stretch(k, row, 0, n, p);
+    gr_complex_sum sums = gr_complex_sum_identity();
+    for (int64_t i = 0; i < n; i += GR_CPU_PLAIN_SUM_ELEMENTS) {
+        const pair more = pass_stretch(k, row, i, gr_min(i + GR_CPU_PLAIN_SUM_ELEMENTS, n), p);
+        sums = gr_complex_sum_merge(sums, (gr_complex_sum){{more.a, 0}, {more.b, 0}});
+    }
+    const gr_value total = gr_complex_sum_finish((gr_fold){0}, sums);
+    return (pair){total.re, total.im};
+}
+
+GR_INLINE void pass_tile(pass k, const gr_cpu_tile *tile, const double *parameters, pairs out)
+{
+    if (!tile->along_rows) {
+        pass_columns(k, tile, parameters, out);
+        return;
+    }
+    for (int64_t r = 0; r < tile->n_rows; r++)
+        set_pair(k.term, out, r,
+                 pass_row(k, row_at(tile->values, r), tile->n_columns,
+                          parameter_at(k.term, parameters, r)));
+}
+
+/* The passes that are compiled. Columns: term, whether it skips NaN. */
+#define PASSES(X)                                                                                  \
+    X(TOTAL, 0)                                                                                    \
+    X(TALLY, 1)                                                                                    \
+    X(PARTS, 0)                                                                                    \
+    X(PARTS, 1)                                                                                    \
+    X(DEVIATIONS, 0)                                                                               \
+    X(DEVIATIONS, 1)                                                                               \
+    X(SQUARES, 0)                                                                                  \
+    X(EXPONENTIALS, 0)                                                                             \
+    X(PRODUCT, 0)                                                                                  \
+    X(PRODUCT, 1)                                                                                  \
+    X(LARGEST, 0)                                                                                  \
+    X(MAGNITUDE, 0)
+
+#define PASS_CASE(t, skips_nan)                                                                    \
+    case 2 * (t) + (skips_nan):                                                                    \
+        if (is_double)                                                                             \
+            pass_tile((pass){t, true, skips_nan}, tile, parameters, out);                          \
+        else                                                                                       \
+            pass_tile((pass){t, false, skips_nan}, tile, parameters, out);                         \
+        break;
+static void run_pass(term t, gr_fold fold, const gr_cpu_tile *tile, const double *parameters,
+                     pairs out)
+{
+    const bool is_double = fold.dtype == GR_F64 || fold.dtype == GR_C128;
+    switch (2 * t + fold.skips_nan) {
+        PASSES(PASS_CASE)
+    default: break;
+    }
+}
+
+GR_INLINE void merge_pairs(int reducer, pairs totals, gr_cpu_states states, int64_t n)
+{
+    const gr_fold fold = {.reducer = (uint8_t)reducer};
+    INDEPENDENT
+    for (int64_t j = 0; j < n; j++) {
+        const gr_value x = gr_complex(totals.a[j], reducer == GR_R_complex_sum ? totals.b[j] : 0);
+        merge_lane(reducer, states, j, gr_state_lift(fold, x, 0));
+    }
+}
+
+/* Sums, products, and the count of what is not NaN. */
+static void fold_totals(gr_fold fold, const gr_cpu_tile *tile, gr_cpu_states states)
+{
+    PER_LANE(double, a);
+    PER_LANE(double, b);
+    const pairs totals = {a, b};
+    const int64_t n = gr_cpu_tile_lanes(tile);
+    const term t = fold.reducer == GR_R_complex_sum ? PARTS
+                   : fold.reducer == GR_R_prod      ? PRODUCT
+                   : fold.skips_nan                 ? TALLY
+                                                    : TOTAL;
+    run_pass(t, fold, tile, NULL, totals);
+    switch (fold.reducer) {
+    case GR_R_sum: merge_pairs(GR_R_sum, totals, states, n); break;
+    case GR_R_long_sum: merge_pairs(GR_R_long_sum, totals, states, n); break;
+    case GR_R_complex_sum: merge_pairs(GR_R_complex_sum, totals, states, n); break;
+    case GR_R_prod: merge_pairs(GR_R_prod, totals, states, n); break;
+    default:
+        for (int64_t j = 0; j < n; j++) states.words[j] += (uint64_t)(int32_t)b[j];
+    }
+}
+
+/* Under a mask, the elements left out have been made NaN and `selected` counts the others. Any
+ * further NaN is then a real one. */
+static void fold_moments(gr_fold fold, const gr_cpu_tile *tile, const uint64_t *selected,
+                         gr_cpu_states states)
+{
+    PER_LANE(double, centers);
+    PER_LANE(double, counts);
+    PER_LANE(double, sums);
+    PER_LANE(double, squares);
+    const int64_t n = gr_cpu_tile_lanes(tile);
+    const bool finds_nan = selected && !fold.skips_nan;
+    fold.skips_nan |= finds_nan;
+    run_pass(fold.skips_nan ? TALLY : TOTAL, fold, tile, NULL, (pairs){centers, counts});
+    if (!fold.skips_nan)
+        for (int64_t j = 0; j < n; j++) counts[j] = (double)gr_cpu_tile_depth(tile);
+    for (int64_t j = 0; j < n; j++) {
+        const double mean = centers[j] / counts[j];
+        centers[j] = fabs(mean) < INFINITY ? mean : 0;
+    }
+    run_pass(DEVIATIONS, fold, tile, centers, (pairs){sums, squares});
+    for (int64_t j = 0; j < n && finds_nan; j++) {
+        if (counts[j] != (double)selected[j]) sums[j] = NAN;
+        counts[j] = (double)selected[j];
+    }
+    INDEPENDENT
+    for (int64_t j = 0; j < n; j++) {
+        gr_state more = {.moments = gr_moments_about(centers[j], counts[j], sums[j], squares[j])};
+        /* An infinity has no variance, and an empty lane has divided by zero. */
+        more.moments.squares = counts[j] > 0 ? more.moments.squares + sums[j] * 0 : 0;
+        merge_lane(GR_R_moments, states, j, more);
+    }
+}
+
+/* Works against the largest value so far, old state included, which leaves no merge to do. */
+static void fold_log_sum(gr_fold fold, const gr_cpu_tile *tile, gr_cpu_states states)
+{
+    PER_LANE(double, tops);
+    PER_LANE(double, below);
+    PER_LANE(double, ties);
+    const int64_t n = gr_cpu_tile_lanes(tile);
+    run_pass(LARGEST, fold, tile, NULL, (pairs){tops, NULL});
+    for (int64_t j = 0; j < n; j++) {
+        const double old_top = gr_cpu_state_get(GR_R_log_sum, states, j).log_sum.top;
+        tops[j] = tops[j] > old_top ? tops[j] : old_top;
+    }
+    run_pass(EXPONENTIALS, fold, tile, tops, (pairs){below, ties});
+    INDEPENDENT
+    for (int64_t j = 0; j < n; j++) {
+        const gr_log_sum old = gr_cpu_state_get(GR_R_log_sum, states, j).log_sum;
+        const double lowered = (1 + old.rest) * exp_of_negative(old.top - tops[j]);
+        const double rest = old.top == tops[j] ? old.rest + (below[j] + ties[j])
+                                               : lowered + below[j] + (ties[j] - 1);
+        const gr_log_sum s = {rest == rest ? tops[j] : NAN, fabs(tops[j]) < INFINITY ? rest : 0};
+        gr_cpu_state_set(GR_R_log_sum, states, j, (gr_state){.log_sum = s});
+    }
+}
+
+static void fold_norm(gr_fold fold, const gr_cpu_tile *tile, gr_cpu_states states)
+{
+    PER_LANE(double, largest);
+    PER_LANE(double, scales);
+    PER_LANE(double, squares);
+    const int64_t n = gr_cpu_tile_lanes(tile);
+    /* A float's square always fits a double. */
+    if (fold.dtype == GR_F64)
+        run_pass(MAGNITUDE, fold, tile, NULL, (pairs){largest, NULL});
+    else
+        for (int64_t j = 0; j < n; j++) largest[j] = 1;
+    for (int64_t j = 0; j < n; j++)
+        scales[j] = gr_norm_unit(-gr_norm_lift(fold, gr_real(largest[j]), 0).band);
+    run_pass(SQUARES, fold, tile, scales, (pairs){squares, NULL});
+    INDEPENDENT
+    for (int64_t j = 0; j < n; j++) {
+        const gr_norm more = {gr_norm_lift(fold, gr_real(largest[j]), 0).band, squares[j]};
+        merge_lane(GR_R_norm, states, j, (gr_state){.norm = more});
+    }
+}
+
+#endif

@@ -1,0 +1,172 @@
+/* A reducer's identity, merge and finish, over many lanes at once. */
+#ifndef GR_CPU_VECTOR_STATES_H
+#define GR_CPU_VECTOR_STATES_H
+
+#include "cpu/vector/common.h"
+
+GR_INLINE void merge_lane(int reducer, gr_cpu_states states, int64_t lane, gr_state more)
+{
+    gr_cpu_state_set(reducer, states, lane,
+                     gr_state_merge(reducer, gr_cpu_state_get(reducer, states, lane), more));
+}
+
+static void reset_states(int reducer, gr_cpu_states states, int64_t n)
+{
+    const gr_state identity = gr_state_identity(reducer);
+    for (int w = 0; w < gr_state_words(reducer); w++)
+        for (int64_t j = 0; j < n; j++) states.words[w * states.pitch + j] = identity.words[w];
+}
+
+GR_INLINE void merge_as(int reducer, gr_cpu_states into, gr_cpu_states from, int64_t n)
+{
+    INDEPENDENT
+    for (int64_t j = 0; j < n; j++)
+        merge_lane(reducer, into, j, gr_cpu_state_get(reducer, from, j));
+}
+
+#define MERGE_CASE(name, dtypes)                                                                   \
+    case GR_R_##name: merge_as(GR_R_##name, into, from, n); break;
+static void merge_states(int reducer, gr_cpu_states into, gr_cpu_states from, int64_t n)
+{
+    switch (reducer) {
+        GR_REDUCERS(MERGE_CASE)
+    default: break;
+    }
+}
+
+/* One result of many lanes. */
+typedef struct {
+    gr_fold fold;
+    gr_cpu_states first, counts; /* `counts` has words only if the second fold is a count. */
+    double parameter;
+    int64_t length, n;
+} finishing;
+
+/* Writes the result in the widest dtype of its kind. A constant `fold_dtype` stands for all the
+ * dtypes of its kind, which finish alike. */
+GR_INLINE void finish_as(finishing f, int reducer, int fold_dtype, int kind, bool is_counted,
+                         int dtype, uint64_t *to)
+{
+    const gr_result result = {.kind = (uint8_t)kind,
+                              .dtype = (uint8_t)dtype,
+                              .second = is_counted ? 0 : GR_NO_FOLD,
+                              .parameter = f.parameter};
+    f.fold.reducer = (uint8_t)reducer;
+    f.fold.dtype = (uint8_t)fold_dtype;
+    INDEPENDENT
+    for (int64_t j = 0; j < f.n; j++) {
+        gr_folded count = {.fold = {.reducer = GR_R_count, .dtype = GR_I64}};
+        if (is_counted) count.state = gr_cpu_state_get(GR_R_count, f.counts, j);
+        gr_result_write(&result, (gr_folded){f.fold, gr_cpu_state_get(reducer, f.first, j)}, count,
+                        f.length, to + j);
+    }
+}
+
+/* The results that are cheap enough for their dispatch to matter. Columns: reducer, the dtypes
+ * folded and one that stands for them, kind, whether it divides by a count, the dtype written. */
+#define FINISHES(X)                                                                                \
+    X(count, GR_ANY_DTYPE, I64, VALUE, false, U64)                                                 \
+    X(int_sum, GR_INTEGRAL, I64, VALUE, false, U64)                                                \
+    X(int_sum, GR_BOOLS | GR_SIGNED, I64, MEAN, false, F64)                                        \
+    X(int_sum, GR_UNSIGNED, U64, MEAN, false, F64)                                                 \
+    X(int_prod, GR_INTEGRAL, I64, VALUE, false, U64)                                               \
+    X(bit_and, GR_INTEGRAL, I64, VALUE, false, U64)                                                \
+    X(bit_or, GR_INTEGRAL, I64, VALUE, false, U64)                                                 \
+    X(bit_xor, GR_INTEGRAL, I64, VALUE, false, U64)                                                \
+    X(sum, GR_FLOATS, F64, VALUE, false, F64)                                                      \
+    X(sum, GR_FLOATS, F64, MEAN, false, F64)                                                       \
+    X(sum, GR_FLOATS, F64, MEAN, true, F64)                                                        \
+    X(long_sum, GR_FLOATS, F64, VALUE, false, F64)                                                 \
+    X(long_sum, GR_FLOATS, F64, MEAN, false, F64)                                                  \
+    X(long_sum, GR_FLOATS, F64, MEAN, true, F64)                                                   \
+    X(prod, GR_FLOATS, F64, VALUE, false, F64)                                                     \
+    X(extreme, GR_SIGNED, I64, VALUE, false, U64)                                                  \
+    X(extreme, GR_BOOLS | GR_UNSIGNED, U64, VALUE, false, U64)                                     \
+    X(extreme, GR_FLOATS, F64, VALUE, false, F64)                                                  \
+    X(arg_extreme, GR_ANY_DTYPE, I64, INDEX, false, U64)                                           \
+    X(moments, GR_FLOATS, F64, MEAN, false, F64)                                                   \
+    X(moments, GR_FLOATS, F64, VARIANCE, false, F64)                                               \
+    X(moments, GR_FLOATS, F64, DEVIATION, false, F64)                                              \
+    X(norm, GR_FLOATS, F64, VALUE, false, F64)
+
+#define FINISH_IF(name, dtypes, stand_in, result_kind, counted, wide)                              \
+    if (f.fold.reducer == GR_R_##name && gr_dtype_in(f.fold.dtype, dtypes) &&                      \
+        kind == GR_AS_##result_kind && (f.counts.words != NULL) == (counted)) {                    \
+        finish_as(f, GR_R_##name, GR_##stand_in, GR_AS_##result_kind, counted, GR_##wide, to);     \
+        is_listed = true;                                                                          \
+    }
+static bool finish_wide(finishing f, int kind, uint64_t *to)
+{
+    bool is_listed = false;
+    FINISHES(FINISH_IF)
+    return is_listed;
+}
+
+GR_INLINE void narrow_as(char *to, int dtype, const uint64_t *wide, int64_t n)
+{
+    for (int64_t j = 0; j < n; j++)
+        gr_element_write(to + j * gr_itemsize(dtype), dtype, gr_integer(bits_at(wide, j, 8)));
+}
+
+static void narrow_results(void *restrict to, int dtype, const uint64_t *restrict wide, int64_t n)
+{
+    switch (dtype) {
+    case GR_BOOL: narrow_as(to, GR_BOOL, wide, n); break;
+    case GR_I8:
+    case GR_U8: narrow_as(to, GR_U8, wide, n); break;
+    case GR_I16:
+    case GR_U16: narrow_as(to, GR_U16, wide, n); break;
+    case GR_I32:
+    case GR_U32: narrow_as(to, GR_U32, wide, n); break;
+    case GR_F16: narrow_as(to, GR_F16, wide, n); break;
+    case GR_BF16: narrow_as(to, GR_BF16, wide, n); break;
+    default: narrow_as(to, GR_F32, wide, n); break;
+    }
+}
+
+/* Returns false if FINISHES has no loop for the result. */
+static bool finish_together(const gr_program *program, const gr_result *result,
+                            gr_cpu_states states, int64_t length, int64_t n, void *to)
+{
+    finishing f = {
+        .fold = program->folds[result->first],
+        .first = gr_cpu_states_of(program, result->first, states),
+        .parameter = result->parameter,
+        .length = length,
+        .n = n,
+    };
+    if (result->second != GR_NO_FOLD) {
+        if (program->folds[result->second].reducer != GR_R_count) return false;
+        f.counts = gr_cpu_states_of(program, result->second, states);
+    }
+    _Alignas(64) uint64_t started[GR_MAX_STATE_WORDS * GR_CPU_MAX_LANES];
+    if (result->has_initial) {
+        const gr_cpu_states from_initial = {started, GR_CPU_MAX_LANES};
+        for (int w = 0; w < gr_state_words(f.fold.reducer); w++)
+            for (int64_t j = 0; j < n; j++)
+                started[w * from_initial.pitch + j] = result->initial.words[w];
+        merge_states(f.fold.reducer, from_initial, f.first, n);
+        f.first = from_initial;
+    }
+    if (gr_itemsize(result->dtype) == 8) return finish_wide(f, result->kind, to);
+    PER_LANE(uint64_t, wide);
+    if (!finish_wide(f, result->kind, wide)) return false;
+    narrow_results(to, result->dtype, wide, n);
+    return true;
+}
+
+static void finish_states(const gr_program *program, int r, gr_cpu_states states, int64_t length,
+                          int64_t n, void *to)
+{
+    const gr_result *result = &program->results[r];
+    if (n > 1 && finish_together(program, result, states, length, n, to)) return;
+    for (int64_t j = 0; j < n; j++) {
+        uint64_t words[GR_MAX_FOLDS * GR_MAX_STATE_WORDS];
+        for (int w = 0; w < program->state_words; w++)
+            words[w] = states.words[w * states.pitch + j];
+        gr_program_finish(program, r, words, length,
+                          (char *)to + j * gr_cpu_result_bytes(program, r));
+    }
+}
+
+#endif
