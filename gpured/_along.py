@@ -1,0 +1,238 @@
+"""The third stage of a reduction: its statistics are placed, run along axes, and delivered."""
+
+from __future__ import annotations
+
+import math
+import operator
+from collections.abc import Mapping, Sequence
+from typing import TYPE_CHECKING, Any, NamedTuple
+
+import numpy as np
+
+from gpured._compiler import Result, compile_results
+from gpured._dtypes import BOOL, requested, supported
+from gpured._elementwise import as_destination, assign, evaluate, is_direct, overlapping
+from gpured._execution import execute
+from gpured._graph import Node, load
+from gpured._interop import is_array
+from gpured._messages import warn
+from gpured._ops import describe, for_each_op, op_names, options_for_each
+from gpured._statistics import NO_VALUE, Alarm, Options, Statistic
+from gpured._terms import Frame, Shape, Symbolic, as_argument, as_term
+from gpured._tracing import Source, Traced, trace
+
+if TYPE_CHECKING:
+    from gpured._interop import Data
+    from gpured._place import Place
+
+_ARG_OPS = frozenset(("argmin", "argmax", "nanargmin", "nanargmax"))
+# These refuse the axis 0 or -1 of a scalar, which the others let pass.
+_STRICT_OPS = frozenset(("mean", "average", "var", "std", "vector_norm"))
+_STRICT_FOR_INTEGERS = frozenset(("nanvar", "nanstd", "nanmean"))
+
+
+class Along(NamedTuple):
+    """The keywords that say where a reduction runs and what shape it leaves, as they were given."""
+
+    axis: Any = None
+    dims: Any = None
+    keepdims: Any = False
+    device: str | None = None
+    out: Any = None
+
+    def chosen_axis(self) -> Any:
+        if self.axis is not None and self.dims is not None:
+            raise TypeError("dims is another name for axis; give only one of them")
+        return self.dims if self.axis is None else self.axis
+
+    def axes(self, ndim: int, lenient: bool = False) -> tuple[int, ...]:
+        axis = self.chosen_axis()
+        if axis is None:
+            return tuple(range(ndim))
+        if not isinstance(axis, tuple):
+            if ndim == 0 and lenient and axis_index(axis, 1) == 0:
+                return ()
+            return (axis_index(axis, ndim),)
+        axes = tuple([axis_index(a, ndim) for a in axis])
+        if len(set(axes)) < len(axes):
+            raise ValueError("duplicate value in 'axis'")
+        return axes
+
+    def result_shape(self, shape: Shape, axes: Sequence[int]) -> Shape:
+        if self.keepdims is not NO_VALUE and self.keepdims:
+            return tuple([1 if i in axes else n for i, n in enumerate(shape)])
+        return tuple([n for i, n in enumerate(shape) if i not in axes])
+
+
+def axis_index(axis: Any, ndim: int) -> int:
+    if isinstance(axis, (bool, np.bool)):
+        raise TypeError("an axis must be an integer, not a bool")
+    index = operator.index(axis)
+    if not -ndim <= index < ndim:
+        raise np.exceptions.AxisError(index, ndim)
+    return index % ndim
+
+
+def with_mask(frame: Frame, where: Any) -> tuple[Frame, Node | None]:
+    """Reads `where=`."""
+    if where is True or where is NO_VALUE:
+        return frame, None
+    if not (is_array(where) or isinstance(where, Symbolic) or hasattr(where, "__array_ufunc__")):
+        where = np.asarray(where, BOOL)
+    mask, other = as_term(where)
+    if mask.dtype != BOOL:
+        raise TypeError(f"where must have dtype bool, not {mask.dtype}; compare it with 0")
+    return frame.enclose(other, "where"), mask
+
+
+def reduce_source(
+    op: Any, source: Source, along: Along, where: Any = True, dtype: Any = None, **options: Any
+) -> Any:
+    """Every reduction of one source along axes comes through here, with its arguments as given."""
+    names = op_names(op)
+    if names is None:
+        raise TypeError(f"{op!r} is not one of gpured's ops")
+    traced = trace(source)
+    frame, mask = with_mask(traced.frame, where)
+    for name, keyword in (("center", "mean"), ("weights", "weights")):
+        if options.get(name) is not None:
+            options[name], other = as_argument(options[name])
+            frame = frame.enclose(other, keyword)
+    traced = Traced(traced.values, frame, traced.is_tuple)
+    return reduce_traced(op, names, traced, along, Options(requested(dtype), mask=mask, **options))
+
+
+def reduce_traced(
+    op: Any, names: Sequence[str], traced: Traced, along: Along, options: Options
+) -> Any:
+    if not isinstance(op, tuple):
+        outs, each = [along.out], [options]
+    else:
+        count = len(names)
+        outs = [None] * count if along.out is None else list(for_each_op(count, along.out, "out"))
+        each = options_for_each(count, options)
+    for i, out in enumerate(outs):
+        if out is not None:
+            each[i] = each[i]._replace(out=supported(as_destination(out).dtype))
+    axes = _axes_for(names, traced, along, options)
+    values = run(describe(names, traced, each), traced.frame, axes, along, outs)
+    return tuple(values) if isinstance(op, tuple) else values[0]
+
+
+def _axes_for(names: Sequence[str], traced: Traced, along: Along, options: Options) -> Shape:
+    if not _ARG_OPS.isdisjoint(names):
+        if isinstance(along.chosen_axis(), tuple):
+            raise TypeError("argmin and argmax take one axis or None, not a tuple")
+        if options.mask:
+            raise TypeError("argmin and argmax take no where; mask in the map, with np.where")
+    ndim = len(traced.frame.shape)
+    lenient = ndim == 0 and _STRICT_OPS.isdisjoint(names)
+    if lenient and traced.values[0].dtype.kind in "iub":
+        lenient = _STRICT_FOR_INTEGERS.isdisjoint(names)
+    return along.axes(ndim, lenient)
+
+
+def check_identity(statistic: Statistic, length: int) -> None:
+    """Refuses a statistic that has no value for no elements, if it could meet none."""
+    name = statistic.lacks_identity
+    if name is not None and statistic.results[0].first.mask:
+        raise ValueError(
+            f"reduction operation '{name}' does not have an identity, so to use a where mask "
+            "one has to specify 'initial'"
+        )
+    if name is not None and length == 0:
+        if name in _ARG_OPS:
+            raise ValueError(f"attempt to get {name} of an empty sequence")
+        raise ValueError(f"zero-size array to reduction operation {name} which has no identity")
+
+
+def _sound(alarm: Alarm) -> None:
+    problem = alarm.category(alarm.message)
+    if not isinstance(problem, Warning):
+        raise problem
+    warn(problem)
+
+
+def pending_alarms(statistics: Sequence[Statistic], length: int, size: int, device: str) -> list[Alarm]:
+    """Sounds the alarms that the shape decides, and returns those that need the data.
+
+    Each of `size` outputs is made from `length` elements.
+    """
+    pending = []
+    for statistic in statistics:
+        for alarm in statistic.alarms:
+            witness = alarm.witness
+            counts = witness is None or (witness.first.reducer == "count" and size > 0)
+            if counts and alarm.test(length):
+                _sound(alarm)
+            elif witness and (device == "cpu" or not issubclass(alarm.category, Warning)):
+                pending.append(alarm)  # A warning is not worth a wait for the GPU.
+    return pending
+
+
+def sound_alarms(alarms: Sequence[Alarm], outputs: Mapping[Result, Data]) -> None:
+    for alarm in alarms:
+        if alarm.witness and alarm.test(outputs[alarm.witness]).any():
+            _sound(alarm)
+
+
+def finished(statistic: Statistic, outputs: Mapping[Result, Data], place: Place) -> Data:
+    parts = [outputs[result] for result in statistic.results]
+    if statistic.finish is None:
+        return parts[0]
+    return evaluate(statistic.finish(*map(load, parts)), parts[0].shape, place)
+
+
+def _destinations(outs: Sequence[Any], shape: Shape) -> list[Data | None]:
+    destinations = [None if out is None else as_destination(out) for out in outs]
+    for destination in destinations:
+        if destination is not None and destination.shape != shape:
+            raise ValueError(f"out has shape {destination.shape}, but the result has {shape}")
+    return destinations
+
+
+def run(
+    statistics: Sequence[Statistic], frame: Frame, axes: Shape, along: Along, outs: Sequence[Any]
+) -> list[Any]:
+    """One pass over the data, giving each statistic as the caller's kind of array or in its out."""
+    shape = along.result_shape(frame.shape, axes)
+    length = math.prod([frame.shape[axis] for axis in axes])
+    for statistic in statistics:
+        check_identity(statistic, length)
+    destinations = _destinations(outs, shape)
+    place = frame.place(along.device)
+    alarms = pending_alarms(statistics, length, math.prod(shape), place.device)
+
+    results = [result for statistic in statistics for result in statistic.results]
+    results = list(dict.fromkeys(results + [a.witness for a in alarms if a.witness]))
+    compiled = compile_results(results)
+    outputs: dict[Result, Data] = {}
+    # An error must leave out as it was, so nothing is written there while one may still come.
+    if all(issubclass(alarm.category, Warning) for alarm in alarms):
+        for statistic, out in zip(statistics, destinations, strict=True):
+            if (
+                out is not None
+                and statistic.finish is None
+                and out.dtype == statistic.dtype
+                and is_direct(out, place)
+                and not overlapping(out, [*compiled.operands, *outputs.values()])
+            ):
+                outputs[statistic.results[0]] = out
+    for result in results:
+        if result not in outputs:
+            outputs[result] = place.empty(shape, result.dtype)
+    execute(compiled, [outputs[result] for result in results], frame.shape, axes, place)
+    sound_alarms(alarms, outputs)
+
+    delivered = []
+    taken = [d for d in destinations if d is not None]
+    for statistic, out, destination in zip(statistics, outs, destinations, strict=True):
+        value = finished(statistic, outputs, place)
+        if destination is None:
+            if any(value is other for other in taken):  # The same op was asked for twice.
+                value = evaluate(load(value), shape, place)
+            taken.append(value)
+        elif value is not destination:
+            assign(destination, value)
+        delivered.append(place.wrap(value) if out is None else out)
+    return delivered

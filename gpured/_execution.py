@@ -1,0 +1,48 @@
+"""Running a compiled program over its operands, on one device."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import TYPE_CHECKING, Any
+
+from gpured import _core, _layout
+from gpured._compiler import Compiled, Fold, Result, compile_results
+from gpured._dtypes import BOOL
+from gpured._layout import Layout
+from gpured._lowering import NEGATIVE_POWER, call
+from gpured._transfer import asnumpy
+
+if TYPE_CHECKING:
+    from gpured._interop import Data
+    from gpured._place import Place
+    from gpured._terms import Shape
+
+
+def bind_operands(compiled: Compiled, shape: Shape, place: Place) -> list[Any]:
+    """The operands as the core takes them: arrays on the device, and counters."""
+    bound: list[Any] = []
+    for operand in compiled.operands:
+        if isinstance(operand, Layout):
+            bound.append((operand.offset, _layout.broadcast(operand, shape).strides))
+        else:
+            bound.append(place.fetch(operand))
+    return bound
+
+
+def check_exponents(compiled: Compiled, shape: Shape, place: Place) -> None:
+    """A kernel cannot raise, so negative integer exponents are looked for in a pass beforehand."""
+    for exponent in compiled.exponents:
+        search = compile_results([Result("VALUE", BOOL, Fold("bit_or", call("less", exponent, 0)))])
+        found = place.empty((), BOOL)
+        # Any powers inside this exponent have been checked already.
+        execute(search._replace(exponents=[]), [found], shape, range(len(shape)), place)
+        if asnumpy(found):
+            raise ValueError(NEGATIVE_POWER)
+
+
+def execute(
+    compiled: Compiled, outputs: Sequence[Data], shape: Shape, axes: Sequence[int], place: Place
+) -> None:
+    check_exponents(compiled, shape, place)
+    operands = bind_operands(compiled, shape, place)
+    _core.run(compiled.program, operands, outputs, shape, tuple(axes), place.device)

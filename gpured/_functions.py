@@ -1,0 +1,74 @@
+"""`gr.functions`, and the host functions that mean the same."""
+
+from __future__ import annotations
+
+import builtins
+import functools
+import math
+import operator
+import sys
+from collections.abc import Mapping
+from types import MappingProxyType
+from typing import Any
+
+import numpy as np
+
+from gpured._lowering import RULES, call
+from gpured._messages import unknown_name
+from gpured._operators import operate
+
+
+class DeviceFunction:
+    """An elementwise function that both back ends have. Pass it as a map, or call it inside one."""
+
+    __slots__ = ("__name__",)
+
+    def __init__(self, name: str) -> None:
+        self.__name__ = name
+
+    def __call__(self, *arrays: Any) -> Any:
+        return operate(functools.partial(call, self.__name__), *arrays)
+
+    def __repr__(self) -> str:
+        return f"gpured.functions[{self.__name__!r}]"
+
+
+functions: Mapping[str, DeviceFunction] = MappingProxyType({n: DeviceFunction(n) for n in RULES})
+
+_RENAMED = {
+    math: {
+        **{f"a{f}": f"arc{f}" for f in ("sin", "cos", "tan", "tan2", "sinh", "cosh", "tanh")},
+        "pow": "power",
+    },
+    operator: {
+        **{"add": "add", "sub": "subtract", "mul": "multiply", "truediv": "divide"},
+        **{"floordiv": "floor_divide", "mod": "remainder", "pow": "power", "abs": "absolute"},
+        **{"neg": "negative", "pos": "positive", "invert": "invert", "inv": "invert"},
+        **{"and_": "bitwise_and", "or_": "bitwise_or", "xor": "bitwise_xor", "not_": "logical_not"},
+        **{"lshift": "left_shift", "rshift": "right_shift", "eq": "equal", "ne": "not_equal"},
+        **{"lt": "less", "le": "less_equal", "gt": "greater", "ge": "greater_equal"},
+    },
+    builtins: {"abs": "absolute", "pow": "power", "min": "minimum", "max": "maximum"},
+}
+_SCIPY = {"erf": "erf", "erfc": "erfc", "gammaln": "lgamma", "expit": "sigmoid"}
+
+_EQUIVALENTS: dict[Any, str] = {
+    # math.remainder rounds its quotient to nearest, where NumPy's rounds down.
+    **{getattr(math, n): n for n in RULES if hasattr(math, n) and n != "remainder"},
+    **{getattr(m, host): name for m, names in _RENAMED.items() for host, name in names.items()},
+    **{r.ufunc: name for name, r in RULES.items() if r.ufunc.__name__ == name},
+}
+
+
+def device_name(f: Any) -> str | None:
+    """The device function that `f` names or means, or None for a callable that must be traced."""
+    if isinstance(f, str):
+        if f not in functions:
+            raise unknown_name("function", f, functions)
+        return f
+    if isinstance(f, DeviceFunction):
+        return f.__name__
+    if isinstance(f, np.ufunc) and f.__name__ in _SCIPY:
+        if f is getattr(sys.modules.get("scipy.special"), f.__name__, None):
+            return _SCIPY[f.__name__]
+    return _EQUIVALENTS.get(f) if isinstance(f, (np.ufunc, type(abs))) else None

@@ -1,0 +1,50 @@
+"""The methods of Array that run programs: operators, evaluated at once, and the reductions."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from typing import TYPE_CHECKING, Any, cast
+
+import numpy as np
+
+from gpured import _reductions
+from gpured._elementwise import evaluate
+from gpured._operators import Method, Operators
+from gpured._place import Place
+from gpured._terms import Term
+
+if TYPE_CHECKING:
+    from gpured._array import Array
+
+
+def _in_place(ufunc: np.ufunc) -> Method:
+    return lambda self, other: ufunc(self, other, out=self)
+
+
+def _method(reduction: Any) -> Callable[..., Any]:
+    """A reduction is a plain function, so it binds as a method with no call in between."""
+    return cast("Callable[..., Any]", reduction)
+
+
+class ArrayMethods(Operators):
+    __slots__ = ()
+    _laziness = 0
+
+    def _from_term(self, term: Term) -> Any:
+        # This array leads, so that `ndarray + Array` is an Array on the CPU as it is on a GPU.
+        place = Place((cast("Array", self), *term.frame.anchors))
+        return place.wrap(evaluate(term.node, term.frame.shape, place))
+
+    __iadd__, __isub__ = _in_place(np.add), _in_place(np.subtract)
+    __imul__, __itruediv__ = _in_place(np.multiply), _in_place(np.divide)
+    __ifloordiv__, __imod__ = _in_place(np.floor_divide), _in_place(np.remainder)
+    __ilshift__, __irshift__ = _in_place(np.left_shift), _in_place(np.right_shift)
+    __iand__, __ior__ = _in_place(np.bitwise_and), _in_place(np.bitwise_or)
+    __ixor__, __ipow__ = _in_place(np.bitwise_xor), _in_place(np.power)
+
+    sum, prod = _method(_reductions.sum), _method(_reductions.prod)
+    min, max = _method(_reductions.min), _method(_reductions.max)
+    any, all = _method(_reductions.any), _method(_reductions.all)
+    argmin, argmax = _method(_reductions.argmin), _method(_reductions.argmax)
+    mean = _method(_reductions.mean)
+    var, std = _method(_reductions.var), _method(_reductions.std)

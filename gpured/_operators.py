@@ -1,0 +1,95 @@
+"""Python's operators and NumPy's protocols, shared by Array, Expr and the placeholders."""
+
+from __future__ import annotations
+
+import functools
+from collections.abc import Callable, Sequence
+from typing import Any, ClassVar
+
+import numpy as np
+
+from gpured._dtypes import UnsupportedInputError
+from gpured._elementwise import compute
+from gpured._graph import Node
+from gpured._lowering import call, power_operator
+from gpured._terms import Term, combine
+
+Build = Callable[..., Node]
+Method = Callable[[Any, Any], Any]
+
+
+def result_of(term: Term, operands: Sequence[Any]) -> Any:
+    """`term` as the laziest type among the operands that it was made from."""
+    ours = [x for x in operands if isinstance(x, Operators)]
+    return max(ours, key=lambda x: x._laziness)._from_term(term) if ours else compute(term)
+
+
+def operate(build: Build, *operands: Any) -> Any:
+    return result_of(combine(build, operands), operands)
+
+
+def _operate_or_defer(build: Build, operands: tuple[Any, Any], other: Any) -> Any:
+    if getattr(other, "__array_ufunc__", True) is None:
+        return NotImplemented
+    try:
+        term = combine(build, operands)
+    except UnsupportedInputError:
+        if isinstance(other, np.ndarray):  # Its reflected operator would download the data.
+            raise
+        return NotImplemented
+    return result_of(term, operands)
+
+
+def _forward(function: str | Build) -> Method:
+    build = functools.partial(call, function) if isinstance(function, str) else function
+    return lambda self, other: _operate_or_defer(build, (self, other), other)
+
+
+def _reflected(name: str) -> Method:
+    build = functools.partial(call, name)
+    return lambda self, other: _operate_or_defer(build, (other, self), other)
+
+
+def _unary(name: str) -> Callable[[Any], Any]:
+    build = functools.partial(call, name)
+    return lambda self: operate(build, self)
+
+
+class Operators:
+    __slots__ = ()
+    _laziness: ClassVar[int]
+
+    def _from_term(self, term: Term) -> Any:
+        raise NotImplementedError
+
+    __add__, __radd__ = _forward("add"), _reflected("add")
+    __sub__, __rsub__ = _forward("subtract"), _reflected("subtract")
+    __mul__, __rmul__ = _forward("multiply"), _reflected("multiply")
+    __truediv__, __rtruediv__ = _forward("divide"), _reflected("divide")
+    __floordiv__, __rfloordiv__ = _forward("floor_divide"), _reflected("floor_divide")
+    __mod__, __rmod__ = _forward("remainder"), _reflected("remainder")
+    __pow__, __rpow__ = _forward(power_operator), _reflected("power")
+    __lshift__, __rlshift__ = _forward("left_shift"), _reflected("left_shift")
+    __rshift__, __rrshift__ = _forward("right_shift"), _reflected("right_shift")
+    __and__, __rand__ = _forward("bitwise_and"), _reflected("bitwise_and")
+    __or__, __ror__ = _forward("bitwise_or"), _reflected("bitwise_or")
+    __xor__, __rxor__ = _forward("bitwise_xor"), _reflected("bitwise_xor")
+    __lt__, __le__ = _forward("less"), _forward("less_equal")
+    __gt__, __ge__ = _forward("greater"), _forward("greater_equal")
+    __eq__, __ne__ = _forward("equal"), _forward("not_equal")
+    __neg__, __pos__ = _unary("negative"), _unary("positive")
+    __abs__, __invert__ = _unary("absolute"), _unary("invert")
+
+    # The protocols lead to the reductions, which are built on this class: hence the late imports.
+
+    def __array_ufunc__(self, ufunc: np.ufunc, method: str, *inputs: Any, **kwargs: Any) -> Any:
+        from gpured._numpy_protocols import array_ufunc
+
+        return array_ufunc(ufunc, method, inputs, kwargs)
+
+    def __array_function__(
+        self, function: Any, types: Sequence[type], args: Sequence[Any], kwargs: dict[str, Any]
+    ) -> Any:
+        from gpured._numpy_protocols import array_function
+
+        return array_function(function, types, args, kwargs)

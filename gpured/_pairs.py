@@ -1,0 +1,127 @@
+"""The public reductions of two arrays."""
+
+from __future__ import annotations
+
+import functools
+from typing import Any
+
+import numpy as np
+
+from gpured import _composites, _statistics
+from gpured._along import Along, axis_index, reduce_source, run
+from gpured._dtypes import BOOL, requested, supported, widened
+from gpured._elementwise import as_destination
+from gpured._expr import Expr, lazy
+from gpured._graph import Node, cast
+from gpured._lowering import call
+from gpured._public import or_by_numpy, source_of
+from gpured._statistics import Options
+from gpured._terms import SCALAR, Term, as_term, combine
+
+
+def _moved(x: Expr, source: int, target: int) -> Expr:
+    order = [axis for axis in range(x.ndim) if axis != source]
+    order.insert(target, source)
+    return x if source == target else x.transpose(order)
+
+
+@or_by_numpy
+def vecdot(
+    x1: Any,
+    x2: Any,
+    /,
+    out: Any = None,
+    *,
+    axis: int | None = None,
+    keepdims: bool = False,
+    casting: Any = "same_kind",
+    dtype: Any = None,
+    dims: int | None = None,
+    device: str | None = None,
+) -> Any:
+    """The sum of `conj(x1) * x2` along an axis, the last by default, as `np.vecdot`.
+
+    `dims` is another name for `axis`, and `device` chooses where the work runs.
+
+    >>> gr.vecdot([[1, 2], [3, 4]], [10, 1])
+    array([12, 34])
+    """
+    axis = Along(axis, dims).chosen_axis()
+    axis = -1 if axis is None else axis
+    vectors = [lazy(x1), lazy(x2)]
+    if any(x.ndim == 0 for x in vectors):
+        raise ValueError("vecdot takes arrays of at least one dimension")
+    a, b = (_moved(x, axis_index(axis, x.ndim), x.ndim - 1) for x in vectors)
+    if a.shape[-1] != b.shape[-1]:
+        raise ValueError(f"vecdot got vectors of lengths {a.shape[-1]} and {b.shape[-1]}")
+    given = (a.dtype, b.dtype, None if out is None else supported(as_destination(out).dtype))
+    signature = (None, None, requested(dtype))
+    loop = supported(np.vecdot.resolve_dtypes(given, signature=signature, casting=casting)[-1])
+    working = BOOL if loop == BOOL else widened(loop)
+
+    def product(p: Node, q: Node) -> Node:
+        p, q = (cast(cast(v, loop), working) for v in (p, q))
+        return call("multiply", call("conjugate", p) if loop.kind == "c" else p, q)
+
+    products = Expr(combine(product, (a, b)))
+    position = axis_index(axis, products.ndim) if keepdims else products.ndim - 1
+    products = _moved(products, products.ndim - 1, position)
+    total = _statistics.by_ufunc("add", products._term.node, Options(working))
+    total = total._replace(dtype=loop, results=(total.results[0]._replace(dtype=loop),))
+    along = Along(keepdims=keepdims, device=device)
+    return run([total], products._term.frame, (position,), along, [out])[0]
+
+
+def _holds(condition: Expr, along: Along) -> Any:
+    result = reduce_source("all", source_of(condition), along)
+    return bool(result) if along.chosen_axis() is None else result
+
+
+@or_by_numpy
+def allclose(
+    a: Any,
+    b: Any,
+    rtol: Any = 1e-5,
+    atol: Any = 1e-8,
+    equal_nan: bool = False,
+    *,
+    dims: Any = None,
+    device: str | None = None,
+) -> Any:
+    """Whether `np.isclose` holds everywhere, as `np.allclose`, with no temporary.
+
+    The result is a Python bool, or with `dims` an array of what holds along those axes.
+
+    >>> gr.allclose([1.0, 2.0], [1.0, 2.0 + 1e-9])
+    True
+    """
+    close = functools.partial(_composites.isclose, equal_nan=equal_nan)
+    term = combine(close, (a, b, rtol, atol))
+    if term.frame is SCALAR:  # Scalars are host data, where a constant would go to the GPU.
+        term = Term(term.node, as_term(a).frame)
+    return _holds(Expr(term), Along(dims=dims, device=device))
+
+
+@or_by_numpy
+def array_equal(
+    a1: Any, a2: Any, equal_nan: bool = False, *, dims: Any = None, device: str | None = None
+) -> Any:
+    """Whether two arrays have one shape and equal elements, as `np.array_equal`.
+
+    The result is a Python bool, or with `dims` an array of what holds along those axes.
+
+    >>> gr.array_equal([[1, 2], [3, 4]], [[1, 2], [3, 5]], dims=1)
+    array([ True, False])
+    """
+    try:
+        x, y = lazy(a1), lazy(a2)
+    except ValueError:  # A ragged list, which NumPy takes to equal nothing.
+        return False
+    if x.shape != y.shape:
+        if dims is not None:
+            raise ValueError(f"with dims, the shapes must match; they are {x.shape} and {y.shape}")
+        return False
+    equal = x == y
+    if equal_nan:
+        equal |= Expr(combine(_composites.both_nan, (x, y)))
+    return _holds(equal, Along(dims=dims, device=device))

@@ -1,0 +1,125 @@
+"""What every public reduction has around it: the shortcut, the map form, and NumPy's fallback."""
+
+from __future__ import annotations
+
+import functools
+import types
+from collections.abc import Callable
+from typing import Any, Concatenate, ParamSpec, Protocol, overload
+
+import numpy as np
+
+from gpured import _core
+from gpured._compiler import compile_results
+from gpured._dtypes import UnsupportedInputError
+from gpured._expr import Expr
+from gpured._functions import device_name
+from gpured._ops import OPS
+from gpured._statistics import Options
+from gpured._terms import Symbolic, Term
+from gpured._tracing import Source, trace
+
+P = ParamSpec("P")
+
+_PLAIN_KEYWORDS = frozenset(("axis", "dims", "keepdims"))
+# NumPy's own versions of these read the data under a mask as if it were not there.
+_BLIND_TO_MASKS = frozenset(("ptp", "count_nonzero", "vector_norm", "vecdot", "array_equal"))
+
+
+class Reduction(Protocol[P]):
+    """A reduction of one array, which also takes a map and its arrays in that one's place."""
+
+    __name__: str
+
+    @overload
+    def __call__(self, *args: P.args, **kwargs: P.kwargs) -> Any: ...
+    @overload
+    def __call__(self, f: str | Callable[..., Any], /, *arrays: Any, **keywords: Any) -> Any: ...
+
+
+def source_of(a: Any) -> Source:
+    return a if isinstance(a, Source) else Source(None, (a,))
+
+
+def as_expr(a: Any) -> Expr:
+    """A reduction's first argument, for one that needs to know its shape or dtype."""
+    traced = trace(source_of(a))
+    if traced.is_tuple:
+        raise ValueError("f returns a tuple; use gr.mapreduce, with an op for each value")
+    return Expr(Term(traced.values[0], traced.frame))
+
+
+def numpy_namesake(name: str) -> Any:
+    return getattr(np.linalg if name == "vector_norm" else np, name, None)
+
+
+def _by_numpy(name: str, args: Any, kwargs: dict[str, Any], error: UnsupportedInputError) -> Any:
+    """Hands input that gpured has no kernels for to NumPy, where that is the same request."""
+    function = numpy_namesake(name)
+    given = [*args, *kwargs.values()]
+    keywords = {"axis" if k == "dims" else k: v for k, v in kwargs.items() if v is not None}
+    ours = any(isinstance(x, (_core.Strided, Symbolic)) for x in given)
+    if function is None or ours or "device" in keywords:
+        raise error
+    if kwargs.get("axis") is not None and kwargs.get("dims") is not None:
+        raise TypeError("dims is another name for axis; give only one of them")
+    weighted = name == "average" and ("weights" in keywords or any(w is not None for w in args[2:3]))
+    if (weighted or name in _BLIND_TO_MASKS) and any(map(np.ma.is_masked, given)):
+        raise error
+    return function(*args, **keywords)
+
+
+def or_by_numpy(function: Callable[P, Any]) -> Callable[P, Any]:
+    @functools.wraps(function)
+    def reduction(*args: P.args, **kwargs: P.kwargs) -> Any:
+        try:
+            return function(*args, **kwargs)
+        except UnsupportedInputError as error:
+            return _by_numpy(function.__name__, args, kwargs, error)
+
+    return reduction
+
+
+def _plain_program(name: str, f: Any, x: Any) -> _core.Program | None:
+    """The program of a call with no options, if running it is all that there is to do."""
+    statistic = OPS[name].describe(trace(Source(f, (x,))).values[0], Options())
+    if statistic.finish or any(alarm.witness for alarm in statistic.alarms):
+        return None
+    compiled = compile_results(statistic.results)
+    return compiled.program if len(compiled.operands) == 1 else None
+
+
+def publish(name: str, family: Callable[Concatenate[str, P], Any], doc: str) -> Reduction[P]:
+    """The reduction `family(name, ...)`, as a function of that name."""
+    # A renamed copy, so that Python's errors about arguments name what the user called.
+    named = types.FunctionType(family.__code__, family.__globals__, name, family.__defaults__)
+    named.__kwdefaults__, named.__qualname__ = family.__kwdefaults__, name
+    direct = types.MethodType(named, name)
+    unmapped = or_by_numpy(direct)
+    programs: dict[Any, _core.Program] = {}
+    examined: set[Any] = set()
+    shortcut = _core.shortcut
+
+    def general(args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
+        if len(args) > 1 and (isinstance(args[0], str) or callable(args[0])):
+            f, x = args[:2]
+            result = direct(Source(f, args[1:]), **kwargs)
+            plain = len(args) == 2 and device_name(f) is not None
+        else:
+            result = unmapped(*args, **kwargs)
+            f, x, plain = None, args[0] if args else None, True
+        if plain and (type(x) is np.ndarray or isinstance(x, _core.Strided)):
+            key = (f, _core.dtype_id(x.dtype))
+            if key not in examined and key[1] >= 0 and kwargs.keys() <= _PLAIN_KEYWORDS:
+                examined.add(key)
+                if program := _plain_program(name, f, x):
+                    programs[key] = program
+        return result
+
+    def reduction(*args: Any, **kwargs: Any) -> Any:
+        result = shortcut(programs, args, kwargs)
+        return general(args, kwargs) if result is None else result
+
+    functools.update_wrapper(reduction, direct)
+    reduction.__module__, reduction.__doc__ = "gpured", doc
+    return reduction
