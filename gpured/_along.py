@@ -153,7 +153,9 @@ def _sound(alarm: Alarm) -> None:
     warn(problem)
 
 
-def pending_alarms(statistics: Sequence[Statistic], length: int, size: int, device: str) -> list[Alarm]:
+def pending_alarms(
+    statistics: Sequence[Statistic], length: int, size: int, device: str
+) -> list[Alarm]:
     """Sounds the alarms that the shape decides, and returns those that need the data.
 
     Each of `size` outputs is made from `length` elements.

@@ -72,7 +72,9 @@ def isclose(x: Argument, y: Argument, rtol: Argument, atol: Argument, equal_nan:
     elif isinstance(y, int):
         y = float(y)
     if isinstance(y, Node) or isinstance(rtol, Node):
-        relative: Argument = call("multiply", rtol, call("abs", y) if isinstance(y, Node) else abs(y))
+        relative: Argument = call(
+            "multiply", rtol, call("abs", y) if isinstance(y, Node) else abs(y)
+        )
     else:
         relative = rtol * abs(y)  # Python's arithmetic, so that the tolerance stays weak.
     if isinstance(atol, Node) or isinstance(relative, Node):

@@ -91,12 +91,18 @@ class Expr(Deferred):
     def reshape(self, *shape: Any) -> Expr:
         """Another shape for a `counting` or a `constant`, as by `ndarray.reshape`."""
         if self._term.frame.anchors:
-            raise TypeError("an Expr of arrays cannot be reshaped; reshape the arrays, then gr.lazy")
+            raise TypeError(
+                "an Expr of arrays cannot be reshaped; reshape the arrays, then gr.lazy"
+            )
 
         def reshaped(layout: Layout) -> Layout:
-            result = _layout.reshape(layout, _layout.as_shape(shape[0] if len(shape) == 1 else shape))
+            result = _layout.reshape(
+                layout, _layout.as_shape(shape[0] if len(shape) == 1 else shape)
+            )
             if result is None:
-                raise ValueError("these elements are not evenly spaced; reshape first, or compute()")
+                raise ValueError(
+                    "these elements are not evenly spaced; reshape first, or compute()"
+                )
             return result
 
         return Expr(self._term.viewed(reshaped))
@@ -164,7 +170,9 @@ def counting(
     if isinstance(start, numbers.Integral) and isinstance(step, numbers.Integral):
         start, step = int(start), int(step)
         _graph.constant(start, dtype)  # It must fit.
-        if all(v in _INT64_RANGE for v in (start, step * frame.shape[0], start + step * frame.shape[0])):
+        if all(
+            v in _INT64_RANGE for v in (start, step * frame.shape[0], start + step * frame.shape[0])
+        ):
             index = _graph.counter(Layout(start, frame.shape, (step,)))
             return Expr(Term(_graph.cast(index, dtype), frame))
         if is_integral(dtype):

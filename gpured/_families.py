@@ -159,7 +159,9 @@ def _aligned_weights(weights: Expr, a: Expr, axes: tuple[int, ...] | None) -> Te
     if axes is None:
         raise TypeError("Axis must be specified when shapes of a and weights differ.")
     if weights.shape != tuple(a.shape[axis] for axis in axes):
-        raise ValueError("Shape of weights must be consistent with shape of a along specified axis.")
+        raise ValueError(
+            "Shape of weights must be consistent with shape of a along specified axis."
+        )
     ordered = weights.transpose(sorted(range(len(axes)), key=axes.__getitem__))
     key = tuple(slice(None) if axis in axes else None for axis in range(a.ndim))
     return ordered._term.viewed(lambda layout: _layout.index(layout, key))

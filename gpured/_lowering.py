@@ -85,7 +85,9 @@ def _rounded_once(formula: Lowering) -> Lowering:
 
 
 def _scaled(numerator: float, denominator: float) -> Lowering:
-    return _rounded_once(lambda x: call("multiply", x, x.dtype.type(numerator).item() / denominator))
+    return _rounded_once(
+        lambda x: call("multiply", x, x.dtype.type(numerator).item() / denominator)
+    )
 
 
 def _multiply(x: Node, y: Node) -> Node:
@@ -203,7 +205,11 @@ _COMPARISONS: dict[str, Callable[[int, int], bool]] = {
 
 # The arguments of a lowering have the dtypes of NumPy's loop. A primitive not listed is itself.
 _LOWERINGS: dict[str, Lowering] = {
-    **{name: _plain(name) for name in _PRIMITIVE_DTYPES if name not in ("real", "imag", "make_complex")},
+    **{
+        name: _plain(name)
+        for name in _PRIMITIVE_DTYPES
+        if name not in ("real", "imag", "make_complex")
+    },
     **{name: _comparison(name) for name in ("equal", "not_equal", "less", "less_equal")},
     **{name: _unless("biu", _identity, _plain(name)) for name in ("floor", "ceil", "trunc")},
     "greater": _swapped(_comparison("less")),

@@ -95,7 +95,10 @@ def _clip(
     min: Any = None,
     max: Any = None,
 ) -> Any:
-    given = {"low": min if a_min is NO_VALUE else a_min, "high": max if a_max is NO_VALUE else a_max}
+    given = {
+        "low": min if a_min is NO_VALUE else a_min,
+        "high": max if a_max is NO_VALUE else a_max,
+    }
     bounds = {name: bound for name, bound in given.items() if bound is not None}
 
     def build(x: Node, *limits: Node) -> Node:

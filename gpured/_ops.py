@@ -139,7 +139,9 @@ def _shared(statistics: list[Statistic]) -> list[Statistic]:
         return nodes.setdefault(numbering.number(node), node)
 
     merged = {
-        fold: Fold(fold.reducer, first_equal(fold.value), fold.mask and first_equal(fold.mask), *fold[3:])
+        fold: Fold(
+            fold.reducer, first_equal(fold.value), fold.mask and first_equal(fold.mask), *fold[3:]
+        )
         for fold in folds_of(r for s in statistics for r in results_of(s))
     }
     present = set(merged.values())

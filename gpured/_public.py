@@ -63,7 +63,9 @@ def _by_numpy(name: str, args: Any, kwargs: dict[str, Any], error: UnsupportedIn
         raise error
     if kwargs.get("axis") is not None and kwargs.get("dims") is not None:
         raise TypeError("dims is another name for axis; give only one of them")
-    weighted = name == "average" and ("weights" in keywords or any(w is not None for w in args[2:3]))
+    weighted = name == "average" and (
+        "weights" in keywords or any(w is not None for w in args[2:3])
+    )
     if (weighted or name in _BLIND_TO_MASKS) and any(map(np.ma.is_masked, given)):
         raise error
     return function(*args, **keywords)

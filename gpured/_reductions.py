@@ -61,7 +61,9 @@ def reduce(
     >>> gr.reduce(("min", "max", "mean"), [3.0, 1.0, 8.0])
     (np.float64(1.0), np.float64(8.0), np.float64(4.0))
     """
-    return families.total(op, x, axis, dtype, out, keepdims, initial, where, dims=dims, device=device)
+    return families.total(
+        op, x, axis, dtype, out, keepdims, initial, where, dims=dims, device=device
+    )
 
 
 def _doc(summary: str, *examples: str) -> str:
@@ -72,30 +74,209 @@ def _doc(summary: str, *examples: str) -> str:
     )
 
 
-sum = publish('sum', families.total, _doc('The sum along axes, as `np.sum`, and accurate at any length.', '>>> gr.sum([[1, 2], [3, 4]], axis=0)\narray([4, 6])', '>>> gr.sum(np.square, [[1, 2], [3, 4]], dims=1)\narray([ 5, 25])'))
-prod = publish('prod', families.total, _doc('The product along axes, as `np.prod`.', '>>> gr.prod([[1, 2], [3, 4]], axis=1)\narray([ 2, 12])'))
-nansum = publish('nansum', families.total, _doc('The sum of the values that are not NaN, as `np.nansum`.', '>>> gr.nansum([1.0, np.nan, 2.0])\nnp.float64(3.0)'))
-nanprod = publish('nanprod', families.total, _doc('The product of the values that are not NaN, as `np.nanprod`.', '>>> gr.nanprod([3.0, np.nan, 2.0])\nnp.float64(6.0)'))
-min = publish('min', families.extreme, _doc('The least value along axes, as `np.min`. A NaN wins.', '>>> gr.min([[4, 2], [3, 9]], axis=0)\narray([3, 2])'))
-max = publish('max', families.extreme, _doc('The greatest value along axes, as `np.max`. A NaN wins.', ">>> gr.max('abs', [3, -7, 5])\nnp.int64(7)"))
-amin = publish('amin', families.extreme, _doc('Another name for `min`.', '>>> gr.amin([4, 2, 3])\nnp.int64(2)'))
-amax = publish('amax', families.extreme, _doc('Another name for `max`.', '>>> gr.amax([4, 2, 3])\nnp.int64(4)'))
-nanmin = publish('nanmin', families.extreme, _doc('The least value that is not NaN, as `np.nanmin`.', '>>> gr.nanmin([3.0, np.nan, 2.0])\nnp.float64(2.0)'))
-nanmax = publish('nanmax', families.extreme, _doc('The greatest value that is not NaN, as `np.nanmax`.', '>>> gr.nanmax([3.0, np.nan, 2.0])\nnp.float64(3.0)'))
-ptp = publish('ptp', families.ptp, _doc('The greatest value less the least, as `np.ptp`, in one pass.', '>>> gr.ptp([[4, 2], [3, 9]], axis=1)\narray([2, 6])'))
-any = publish('any', families.truth, _doc('Whether any value is true, as `np.any`.', '>>> gr.any(np.isnan, [1.0, np.nan])\nnp.True_'))
-all = publish('all', families.truth, _doc('Whether every value is true, as `np.all`.', '>>> gr.all(lambda v: v > 0, [[1, 2], [3, -4]], dims=1)\narray([ True, False])'))
-count_nonzero = publish('count_nonzero', families.count_nonzero, _doc('How many values are not zero, as `np.count_nonzero`.', '>>> gr.count_nonzero([[0, 2], [3, 4]], axis=0)\narray([1, 2])'))
-argmin = publish('argmin', families.position, _doc('The position of the first NaN, or else of the first least value, as `np.argmin`.', '>>> gr.argmin([4, 2, 2])\nnp.int64(1)'))
-argmax = publish('argmax', families.position, _doc('The position of the first NaN, or else of the first greatest value, as `np.argmax`.', '>>> gr.argmax([[4, 2], [3, 9]], axis=1)\narray([0, 1])'))
-nanargmin = publish('nanargmin', families.position, _doc('`argmin` without the NaNs, as `np.nanargmin`. It waits for the GPU.', '>>> gr.nanargmin([np.nan, 3.0, 2.0])\nnp.int64(2)'))
-nanargmax = publish('nanargmax', families.position, _doc('`argmax` without the NaNs, as `np.nanargmax`. It waits for the GPU.', '>>> gr.nanargmax([np.nan, 3.0, 2.0])\nnp.int64(1)'))
-mean = publish('mean', families.mean, _doc('The mean along axes, as `np.mean`, and accurate at any length.', '>>> gr.mean([[1, 2], [3, 4]], axis=0)\narray([2., 3.])'))
-nanmean = publish('nanmean', families.mean, _doc('The mean of the values that are not NaN, as `np.nanmean`.', '>>> gr.nanmean([1.0, np.nan, 2.0])\nnp.float64(1.5)'))
-var = publish('var', families.spread, _doc('The variance along axes, as `np.var`, in one pass that does not cancel.', '>>> gr.var([1e9 + 1, 1e9 + 3, 1e9 + 5], ddof=1)\nnp.float64(4.0)'))
-std = publish('std', families.spread, _doc('The standard deviation along axes, as `np.std`, in one pass that does not cancel.', '>>> gr.std([[1, 2], [5, 4]], axis=0)\narray([2., 1.])'))
-nanvar = publish('nanvar', families.spread, _doc('The variance of the values that are not NaN, as `np.nanvar`.', '>>> gr.nanvar([1.0, np.nan, 5.0])\nnp.float64(4.0)'))
-nanstd = publish('nanstd', families.spread, _doc('The standard deviation of the values that are not NaN, as `np.nanstd`.', '>>> gr.nanstd([1.0, np.nan, 5.0])\nnp.float64(2.0)'))
-average = publish('average', families.average, _doc('The weighted mean, as `np.average`. With weights it waits for the GPU.', '>>> gr.average([1, 5], weights=[3, 1], returned=True)\n(np.float64(2.0), np.float64(4.0))'))
-vector_norm = publish('vector_norm', families.vector_norm, _doc('A norm along axes, as `np.linalg.vector_norm`, with no overflow on the way.', '>>> gr.vector_norm(np.float32([3e30, 4e30]))\nnp.float32(5e+30)'))
-logsumexp = publish('logsumexp', families.logsumexp, _doc('`log(sum(b * exp(a)))` with no overflow on the way, as in `scipy.special`.', '>>> gr.logsumexp([1000.0, 1000.0]).round(3)\nnp.float64(1000.693)'))
+sum = publish(
+    "sum",
+    families.total,
+    _doc(
+        "The sum along axes, as `np.sum`, and accurate at any length.",
+        ">>> gr.sum([[1, 2], [3, 4]], axis=0)\narray([4, 6])",
+        ">>> gr.sum(np.square, [[1, 2], [3, 4]], dims=1)\narray([ 5, 25])",
+    ),
+)
+prod = publish(
+    "prod",
+    families.total,
+    _doc(
+        "The product along axes, as `np.prod`.",
+        ">>> gr.prod([[1, 2], [3, 4]], axis=1)\narray([ 2, 12])",
+    ),
+)
+nansum = publish(
+    "nansum",
+    families.total,
+    _doc(
+        "The sum of the values that are not NaN, as `np.nansum`.",
+        ">>> gr.nansum([1.0, np.nan, 2.0])\nnp.float64(3.0)",
+    ),
+)
+nanprod = publish(
+    "nanprod",
+    families.total,
+    _doc(
+        "The product of the values that are not NaN, as `np.nanprod`.",
+        ">>> gr.nanprod([3.0, np.nan, 2.0])\nnp.float64(6.0)",
+    ),
+)
+min = publish(
+    "min",
+    families.extreme,
+    _doc(
+        "The least value along axes, as `np.min`. A NaN wins.",
+        ">>> gr.min([[4, 2], [3, 9]], axis=0)\narray([3, 2])",
+    ),
+)
+max = publish(
+    "max",
+    families.extreme,
+    _doc(
+        "The greatest value along axes, as `np.max`. A NaN wins.",
+        ">>> gr.max('abs', [3, -7, 5])\nnp.int64(7)",
+    ),
+)
+amin = publish(
+    "amin", families.extreme, _doc("Another name for `min`.", ">>> gr.amin([4, 2, 3])\nnp.int64(2)")
+)
+amax = publish(
+    "amax", families.extreme, _doc("Another name for `max`.", ">>> gr.amax([4, 2, 3])\nnp.int64(4)")
+)
+nanmin = publish(
+    "nanmin",
+    families.extreme,
+    _doc(
+        "The least value that is not NaN, as `np.nanmin`.",
+        ">>> gr.nanmin([3.0, np.nan, 2.0])\nnp.float64(2.0)",
+    ),
+)
+nanmax = publish(
+    "nanmax",
+    families.extreme,
+    _doc(
+        "The greatest value that is not NaN, as `np.nanmax`.",
+        ">>> gr.nanmax([3.0, np.nan, 2.0])\nnp.float64(3.0)",
+    ),
+)
+ptp = publish(
+    "ptp",
+    families.ptp,
+    _doc(
+        "The greatest value less the least, as `np.ptp`, in one pass.",
+        ">>> gr.ptp([[4, 2], [3, 9]], axis=1)\narray([2, 6])",
+    ),
+)
+any = publish(
+    "any",
+    families.truth,
+    _doc(
+        "Whether any value is true, as `np.any`.", ">>> gr.any(np.isnan, [1.0, np.nan])\nnp.True_"
+    ),
+)
+all = publish(
+    "all",
+    families.truth,
+    _doc(
+        "Whether every value is true, as `np.all`.",
+        ">>> gr.all(lambda v: v > 0, [[1, 2], [3, -4]], dims=1)\narray([ True, False])",
+    ),
+)
+count_nonzero = publish(
+    "count_nonzero",
+    families.count_nonzero,
+    _doc(
+        "How many values are not zero, as `np.count_nonzero`.",
+        ">>> gr.count_nonzero([[0, 2], [3, 4]], axis=0)\narray([1, 2])",
+    ),
+)
+argmin = publish(
+    "argmin",
+    families.position,
+    _doc(
+        "The position of the first NaN, or else of the first least value, as `np.argmin`.",
+        ">>> gr.argmin([4, 2, 2])\nnp.int64(1)",
+    ),
+)
+argmax = publish(
+    "argmax",
+    families.position,
+    _doc(
+        "The position of the first NaN, or else of the first greatest value, as `np.argmax`.",
+        ">>> gr.argmax([[4, 2], [3, 9]], axis=1)\narray([0, 1])",
+    ),
+)
+nanargmin = publish(
+    "nanargmin",
+    families.position,
+    _doc(
+        "`argmin` without the NaNs, as `np.nanargmin`. It waits for the GPU.",
+        ">>> gr.nanargmin([np.nan, 3.0, 2.0])\nnp.int64(2)",
+    ),
+)
+nanargmax = publish(
+    "nanargmax",
+    families.position,
+    _doc(
+        "`argmax` without the NaNs, as `np.nanargmax`. It waits for the GPU.",
+        ">>> gr.nanargmax([np.nan, 3.0, 2.0])\nnp.int64(1)",
+    ),
+)
+mean = publish(
+    "mean",
+    families.mean,
+    _doc(
+        "The mean along axes, as `np.mean`, and accurate at any length.",
+        ">>> gr.mean([[1, 2], [3, 4]], axis=0)\narray([2., 3.])",
+    ),
+)
+nanmean = publish(
+    "nanmean",
+    families.mean,
+    _doc(
+        "The mean of the values that are not NaN, as `np.nanmean`.",
+        ">>> gr.nanmean([1.0, np.nan, 2.0])\nnp.float64(1.5)",
+    ),
+)
+var = publish(
+    "var",
+    families.spread,
+    _doc(
+        "The variance along axes, as `np.var`, in one pass that does not cancel.",
+        ">>> gr.var([1e9 + 1, 1e9 + 3, 1e9 + 5], ddof=1)\nnp.float64(4.0)",
+    ),
+)
+std = publish(
+    "std",
+    families.spread,
+    _doc(
+        "The standard deviation along axes, as `np.std`, in one pass that does not cancel.",
+        ">>> gr.std([[1, 2], [5, 4]], axis=0)\narray([2., 1.])",
+    ),
+)
+nanvar = publish(
+    "nanvar",
+    families.spread,
+    _doc(
+        "The variance of the values that are not NaN, as `np.nanvar`.",
+        ">>> gr.nanvar([1.0, np.nan, 5.0])\nnp.float64(4.0)",
+    ),
+)
+nanstd = publish(
+    "nanstd",
+    families.spread,
+    _doc(
+        "The standard deviation of the values that are not NaN, as `np.nanstd`.",
+        ">>> gr.nanstd([1.0, np.nan, 5.0])\nnp.float64(2.0)",
+    ),
+)
+average = publish(
+    "average",
+    families.average,
+    _doc(
+        "The weighted mean, as `np.average`. With weights it waits for the GPU.",
+        ">>> gr.average([1, 5], weights=[3, 1], returned=True)\n(np.float64(2.0), np.float64(4.0))",
+    ),
+)
+vector_norm = publish(
+    "vector_norm",
+    families.vector_norm,
+    _doc(
+        "A norm along axes, as `np.linalg.vector_norm`, with no overflow on the way.",
+        ">>> gr.vector_norm(np.float32([3e30, 4e30]))\nnp.float32(5e+30)",
+    ),
+)
+logsumexp = publish(
+    "logsumexp",
+    families.logsumexp,
+    _doc(
+        "`log(sum(b * exp(a)))` with no overflow on the way, as in `scipy.special`.",
+        ">>> gr.logsumexp([1000.0, 1000.0]).round(3)\nnp.float64(1000.693)",
+    ),
+)
