@@ -137,6 +137,39 @@ GR_DEVICE State<R> fold_each(gr_fold f, const Values<V, N> &v, const Positions &
     return s;
 }
 
+template <int N> GR_DEVICE gr_checked_sum checked_sum_of(const Values<double, N> &v)
+{
+    gr_checked_sum s = gr_checked_sum_identity();
+#pragma unroll
+    for (int i = 0; i < N; i++) s = gr_checked_sum_add(s, v.has(i) ? v.x[i] : 0);
+    return s;
+}
+
+// Floats leave so many bits of a double spare that their range shows whether anything is lost.
+template <int N> GR_DEVICE gr_checked_sum checked_sum_of(Values<float, N> v)
+{
+    static_assert(N <= 32, "the bounds allow five bits for the count");
+#pragma unroll
+    for (int i = 0; i < N; i++) v.x[i] = v.has(i) ? v.x[i] : 0;
+    v.mask = first_bits(N);
+    const float most = v.tree(
+        0.0F, [](float x) { return fabsf(x); }, [](float a, float b) { return fmaxf(a, b); });
+    // The doubling drops the sign, and the subtraction sends zeros to the far end.
+    const uint32_t least_key = v.tree(
+        0U, [](float x) { return gr_float_bits(x) * 2 - 1; },
+        [](uint32_t a, uint32_t b) { return min(a, b); });
+    const int spread = static_cast<int>((gr_float_bits(most) >> 23) - ((least_key + 1) >> 24));
+    if (spread <= 53 - 24 - 5) {
+        const double total = v.template total<double>([](double x) { return x; });
+        return {total, 0, 0, gr_special_part(total)};
+    }
+    gr_long_sum s = {v.x[0], 0};
+#pragma unroll
+    for (int i = 1; i < N; i++) s = gr_long_sum_merge(s, {v.x[i], -0.0});
+    // The errors come to less than 2^-43 of `most`, and each of their additions loses 2^-53 of that.
+    return {s.total, s.error, spread <= 53 - 24 + 43 ? 0 : most * 0x1p-91, gr_special_part(s.total)};
+}
+
 // The state of a tile with at least one value. NARROW_INTS says that they have 16 bits at most.
 template <int R, bool NARROW_INTS, class V, int N, class Positions>
 GR_DEVICE State<R> tile_state(gr_fold f, const Values<V, N> &v, const Positions &positions)
@@ -159,6 +192,8 @@ GR_DEVICE State<R> tile_state(gr_fold f, const Values<V, N> &v, const Positions 
         return lift(v.tree(V(0), Unchanged{}, [](V a, V b) { return a ^ b; }));
     } else if constexpr (R == GR_R_long_sum) {
         return lift(v.template total<V>(Unchanged{}));
+    } else if constexpr (R == GR_R_checked_sum) {
+        return checked_sum_of(v);
     } else if constexpr (R == GR_R_prod) {
         return lift(v.tree(
             1.0, [](V x) { return static_cast<double>(x); }, times));

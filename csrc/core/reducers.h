@@ -18,6 +18,7 @@
     X(bit_xor, GR_INTEGRAL)                                                                        \
     X(sum, GR_SHORT_FLOATS)                                                                        \
     X(long_sum, GR_ONLY(GR_F64))                                                                   \
+    X(checked_sum, GR_FLOATS)                                                                      \
     X(prod, GR_FLOATS)                                                                             \
     X(extreme, GR_INTEGRAL | GR_FLOATS)                                                            \
     X(arg_extreme, GR_INTEGRAL | GR_FLOATS)                                                        \
@@ -95,18 +96,63 @@ GR_INLINE gr_long_sum gr_long_sum_lift(gr_fold f, gr_value x, int64_t index)
     return (gr_long_sum){x.re, 0};
 }
 
+/* a + b, exactly. The error is NaN if anything overflows. */
+GR_INLINE gr_long_sum gr_two_sum(double a, double b)
+{
+    double total = a + b;
+    double from_b = total - a;
+    return (gr_long_sum){total, (a - (total - from_b)) + (b - from_b)};
+}
+
 GR_INLINE gr_long_sum gr_long_sum_merge(gr_long_sum a, gr_long_sum b)
 {
-    double total = a.total + b.total;
-    double from_b = total - a.total;
-    double lost = (a.total - (total - from_b)) + (b.total - from_b);
-    return (gr_long_sum){total, a.error + b.error + lost};
+    gr_long_sum totals = gr_two_sum(a.total, b.total);
+    return (gr_long_sum){totals.total, a.error + b.error + totals.error};
 }
 
 GR_INLINE gr_value gr_long_sum_finish(gr_fold f, gr_long_sum s)
 {
     /* An infinite total makes the error NaN. */
     return gr_real(s.total + (fabs(s.error) < INFINITY ? s.error : 0));
+}
+
+/* --- checked_sum: a long sum that knows how far from exact it can be, which is nearly always
+ * enough to round it correctly. core/exact.h does that, and deals with the other cases. --- */
+
+typedef struct {
+    double total, error;
+    double doubt;   /* The magnitudes of what the two have lost, summed. NaN after an overflow. */
+    double special; /* The sum of the values that are not finite. */
+} gr_checked_sum;
+
+GR_INLINE gr_checked_sum gr_checked_sum_identity(void) { return (gr_checked_sum){0, 0, 0, 0}; }
+GR_INLINE double gr_special_part(double x) { return fabs(x) < INFINITY ? 0 : x; }
+
+GR_INLINE gr_checked_sum gr_checked_sum_lift(gr_fold f, gr_value x, int64_t index)
+{
+    return (gr_checked_sum){x.re, 0, 0, gr_special_part(x.re)};
+}
+
+/* As a merge with the lifted value, in fewer steps. */
+GR_INLINE gr_checked_sum gr_checked_sum_add(gr_checked_sum s, double x)
+{
+    gr_long_sum high = gr_two_sum(s.total, x);
+    gr_long_sum low = gr_two_sum(s.error, high.error);
+    return (gr_checked_sum){high.total, low.total, s.doubt + fabs(low.error),
+                            s.special + gr_special_part(x)};
+}
+
+GR_INLINE gr_checked_sum gr_checked_sum_merge(gr_checked_sum a, gr_checked_sum b)
+{
+    gr_checked_sum s = gr_checked_sum_add(a, b.total);
+    gr_long_sum low = gr_two_sum(s.error, b.error);
+    return (gr_checked_sum){s.total, low.total, s.doubt + b.doubt + fabs(low.error),
+                            a.special + b.special};
+}
+
+GR_INLINE gr_value gr_checked_sum_finish(gr_fold f, gr_checked_sum s)
+{
+    return gr_real(s.special != 0 ? s.special : s.total + s.error);
 }
 
 /* --- prod --- */

@@ -3,8 +3,7 @@
 #ifndef GR_STATE_H
 #define GR_STATE_H
 
-#include "core/element.h"
-#include "core/reducers.h"
+#include "core/exact.h"
 
 enum { GR_MAX_STATE_WORDS = 4 };
 
@@ -16,6 +15,12 @@ typedef union {
 
 #define GR_WORDS_OF(name, dtypes) reducer == GR_R_##name ? (int)sizeof(gr_##name) / 8:
 GR_INLINE int gr_state_words(int reducer) { return GR_REDUCERS(GR_WORDS_OF) 0; }
+
+/* The words of a STATE result. That of a checked_sum is a whole tally: see core/exact.h. */
+GR_INLINE int gr_stored_words(gr_fold f)
+{
+    return f.reducer == GR_R_checked_sum ? gr_tally_words(f.dtype) : gr_state_words(f.reducer);
+}
 
 GR_INLINE bool gr_reducer_needs_index(int reducer)
 {
@@ -155,6 +160,13 @@ GR_INLINE void gr_result_write(const gr_result *result, gr_folded first, gr_fold
     const int reducer = first.fold.reducer;
     const int kind = result->kind;
     if (result->has_initial) first.state = gr_state_merge(reducer, result->initial, first.state);
+    if (reducer == GR_R_checked_sum) {
+        if (kind == GR_AS_STATE)
+            gr_checked_sum_tally(first.fold, first.state.checked_sum, (int64_t *)at);
+        else
+            gr_checked_sum_write(first.fold, first.state.checked_sum, result->dtype, at);
+        return;
+    }
     gr_value v;
     if (kind == GR_AS_VALUE) {
         v = gr_state_finish(first.fold, first.state);

@@ -68,6 +68,8 @@ enum { GR_FN_none = GR_FUNCTION_COUNT, GR_FN_float64 };
     X(module, I32, float64, moments, 0, SHORT)
 
 #define GR_NAMED_5(X, module)                                                                      \
+    X(module, F32, none, checked_sum, 0, SHORT)                                                    \
+    X(module, F64, none, checked_sum, 0, SHORT)                                                    \
     X(module, F32, none, prod, 0, COLUMNS)                                                         \
     X(module, F64, none, prod, 0, SHORT)                                                           \
     X(module, F16, none, log_sum, 0, SHORT)                                                        \

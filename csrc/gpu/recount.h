@@ -1,0 +1,14 @@
+/* The parameter of the kernels in cuda/recount.cu. */
+#ifndef GR_GPU_RECOUNT_H
+#define GR_GPU_RECOUNT_H
+
+#include "gpu/launch.h"
+
+/* A block has a tally in shared memory for each of its outputs, `state_pitch` words apart. If the
+ * outputs are split, it leaves them in `partials`, as [output][split][word]. */
+typedef struct {
+    int64_t result; /* Which of the program's. */
+    gr_parameter base;
+} gr_recount_parameter;
+
+#endif
