@@ -166,8 +166,9 @@ template <int N> GR_DEVICE gr_checked_sum checked_sum_of(Values<float, N> v)
     gr_long_sum s = {v.x[0], 0};
 #pragma unroll
     for (int i = 1; i < N; i++) s = gr_long_sum_merge(s, {v.x[i], -0.0});
-    // The errors come to less than 2^-43 of `most`, and each of their additions loses 2^-53 of that.
-    return {s.total, s.error, spread <= 53 - 24 + 43 ? 0 : most * 0x1p-91, gr_special_part(s.total)};
+    // The errors come to less than 2^-42 of `most`, and adding one loses 2^-53 of that at worst.
+    return {s.total, s.error, spread <= 53 - 23 + 42 ? 0 : most * 0x1p-90,
+            gr_special_part(s.total)};
 }
 
 // The state of a tile with at least one value. NARROW_INTS says that they have 16 bits at most.

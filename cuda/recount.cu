@@ -1,13 +1,13 @@
 // The second pass of a correctly rounded sum: see core/exact.h. Threads share a tally through
-// integer atomics, whose order cannot matter. The parts have lanes of 8 and 16 bytes.
-// Parts: 2
+// integer atomics, whose order cannot matter.
 #include "core/recount.h"
-#include "gpu/recount.h"
 #include "cursor.cuh"
+#include "gpu/recount.h"
 #include "interpreter.cuh"
 #include "lines.cuh"
 
-constexpr int LANE = 8 << GR_PART;
+// The widest lanes run any program, and this pass is too seldom needed to earn other ones.
+constexpr int LANE = 16;
 
 namespace gr
 {
@@ -58,9 +58,11 @@ class Recount
         if (!__syncthreads_or(sees_mark(step))) return;
 #pragma unroll 1
         for (int64_t first = share.first_output; first < launch.n_kept; first += step) {
-            const bool finishes = threadIdx.x < launch.block_outputs && is_marked(first + threadIdx.x);
+            const bool finishes =
+                threadIdx.x < launch.block_outputs && is_marked(first + threadIdx.x);
             if (!__syncthreads_or(finishes)) continue;
-            for (int w = threadIdx.x; w < launch.block_outputs * launch.state_pitch; w += blockDim.x)
+            for (int w = threadIdx.x; w < launch.block_outputs * launch.state_pitch;
+                 w += blockDim.x)
                 tally(0)[w] = 0;
             __syncthreads();
             fill(first);
@@ -180,7 +182,8 @@ extern "C" __global__ void __launch_bounds__(GR_BLOCK_THREADS, gr::blocks_per_sm
     job.each_group([&](int64_t first) { gr::tally_values(job, first); },
                    [&](int64_t output, int64_t *tally) {
                        if (job.launch.splits == 1)
-                           return gr_recount_write(&job.result, job.dtype, tally, job.address(output));
+                           return gr_recount_write(&job.result, job.dtype, tally,
+                                                   job.address(output));
                        gr_tally_carry(tally, job.dtype);
                        int64_t *partial = job.partial(output, job.share.split);
                        for (int w = 0; w < job.launch.state_pitch; w++) partial[w] = tally[w];
@@ -188,7 +191,7 @@ extern "C" __global__ void __launch_bounds__(GR_BLOCK_THREADS, gr::blocks_per_sm
 }
 
 extern "C" __global__ void __launch_bounds__(GR_BLOCK_THREADS)
-    merge(const __grid_constant__ gr_recount_parameter p)
+    merge_tallies(const __grid_constant__ gr_recount_parameter p)
 {
     const gr::Recount job(p);
     job.each_group([&](int64_t first) { gr::gather_partials(job, first); },

@@ -41,10 +41,9 @@ GR_INLINE uint64_t gr_rounded_bits(double x, int dtype)
 GR_INLINE uint64_t gr_rounded_sum(double a, double b, int dtype)
 {
     const gr_long_sum s = gr_two_sum(a, b);
-    gr_value v = gr_real(s.total);
-    if (dtype != GR_F64 && fabs(s.error) > 0)
-        v.bits = (v.bits - ((s.error < 0) != (s.total < 0))) | 1;
-    return gr_rounded_bits(v.re, dtype);
+    const uint64_t toward_zero = gr_real(s.total).bits - ((s.error < 0) != (s.total < 0));
+    const bool to_odd = dtype != GR_F64 && fabs(s.error) > 0;
+    return gr_rounded_bits(to_odd ? gr_integer(toward_zero | 1).re : s.total, dtype);
 }
 
 /* --- Tallies ---
@@ -151,12 +150,11 @@ GR_INLINE void gr_checked_sum_write(gr_fold f, gr_checked_sum s, int dtype, void
     const gr_long_sum sum = gr_two_sum(s.total, s.error);
     /* Wider than the doubt by more than it, or the two additions below, can have been rounded. */
     const double margin = s.doubt == 0 ? 0 : 2 * s.doubt + 0x1p-50 * fabs(sum.error);
-    uint64_t bits = gr_rounded_sum(sum.total, sum.error - margin, dtype);
-    if (s.special != 0)
-        bits = gr_rounded_bits(gr_checked_sum_finish(f, s).re, dtype);
-    else if (!(fabs(sum.error) + margin < INFINITY) ||
-             bits != gr_rounded_sum(sum.total, sum.error + margin, dtype))
-        bits = GR_IN_DOUBT;
+    const uint64_t low = gr_rounded_sum(sum.total, sum.error - margin, dtype);
+    const uint64_t high = gr_rounded_sum(sum.total, sum.error + margin, dtype);
+    const bool is_certain = (fabs(sum.error) + margin < INFINITY) & (low == high);
+    const uint64_t special = gr_rounded_bits(gr_checked_sum_finish(f, s).re, dtype);
+    const uint64_t bits = s.special != 0 ? special : is_certain ? low : GR_IN_DOUBT;
     gr_element_write(at, gr_unsigned_like(dtype), gr_integer(bits));
 }
 

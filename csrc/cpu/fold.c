@@ -72,6 +72,15 @@ static void write_result(const gr_plan *plan, int r, gr_cpu_states states,
         gr_cpu_isa->finish(program, r, states, length, n, gr_cpu_pointer(place.address));
         return;
     }
+    if (output.itemsize > (int)sizeof(gr_state)) { /* Tallies, too large to stage. */
+        for (int64_t j = 0; j < n; j++) {
+            const gr_cpu_block one =
+                gr_cpu_single_row(gr_cpu_kept(plan, block->columns.start + j, 1));
+            gr_cpu_isa->finish(program, r, gr_cpu_states_from(states, j), length, 1,
+                               gr_cpu_pointer(gr_cpu_place_of(&one, output).address));
+        }
+        return;
+    }
     _Alignas(64) gr_state dense[GR_CPU_MAX_LANES];
     gr_cpu_isa->finish(program, r, states, length, n, dense);
     gr_cpu_scatter(block, output, (gr_cpu_values){(const char *)dense, 0});

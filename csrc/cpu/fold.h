@@ -54,7 +54,7 @@ GR_INLINE int gr_cpu_result_bytes(const gr_program *program, int r)
 {
     const gr_result *result = &program->results[r];
     if (result->kind != GR_AS_STATE) return gr_itemsize(result->dtype);
-    return gr_state_words(program->folds[result->first].reducer) * (int)sizeof(uint64_t);
+    return gr_stored_words(program->folds[result->first]) * (int)sizeof(uint64_t);
 }
 
 GR_INLINE gr_cpu_states gr_cpu_states_from(gr_cpu_states states, int64_t lane)

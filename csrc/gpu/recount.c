@@ -3,26 +3,30 @@
 #include "gpu/recount.h"
 
 #include "core/recount.h"
+#include "gpu/lanes.h"
 #include "gpu/patterns.h"
 #include "gpu/tuning.h"
 
 enum {
-    LEAST_RANKS = 4,      /* Threads to a tally, or the tallies would crowd out the threads. */
+    LEAST_RANKS = 4, /* Threads to a tally, or the tallies would crowd out the threads. */
     LEAST_SPLIT_TILES = 16,
     MOST_BLOCK_ELEMENTS = 1 << 28, /* A block does not carry until its end. */
 };
 
+static gr_kernel recount = {.module = "recount", .name = "recount"};
+static gr_kernel merge_tallies = {.module = "recount", .name = "merge_tallies"};
+
 static gr_block_shape choose_shape(const gr_plan *plan, int64_t tiles, int threads)
 {
     int64_t ranks = gr_min(LEAST_RANKS, threads);
-    while (ranks < threads && (threads / ranks >= 2 * plan->n_kept_elements ||
-                               (gr_plan_reduces_inner(plan) && ranks * gr_tuning.thread_tiles < tiles)))
+    while (ranks < threads &&
+           (threads / ranks >= 2 * plan->n_kept_elements ||
+            (gr_plan_reduces_inner(plan) && ranks * gr_tuning.thread_tiles < tiles)))
         ranks *= 2;
     return (gr_block_shape){threads / ranks, ranks};
 }
 
-static int launch_split(const gr_queue *queue, gr_kernel kernels[2], gr_grid grid,
-                        gr_recount_parameter *p, gr_error *err)
+static int launch_split(const gr_queue *queue, gr_grid grid, gr_recount_parameter *p, gr_error *err)
 {
     gr_launch *launch = &p->base.launch;
     gr_buffer partials = {0};
@@ -30,24 +34,16 @@ static int launch_split(const gr_queue *queue, gr_kernel kernels[2], gr_grid gri
     if (gr_buffer_acquire(queue, bytes, &partials, err) < 0) return -1;
     launch->partials = partials.address;
     const gr_grid merge = {launch->output_blocks, grid.threads, grid.shared_bytes};
-    int status = gr_kernel_launch(queue, &kernels[0], grid, p, err);
-    if (status == 0) status = gr_kernel_launch(queue, &kernels[1], merge, p, err);
+    int status = gr_kernel_launch(queue, &recount, grid, p, err);
+    if (status == 0) status = gr_kernel_launch(queue, &merge_tallies, merge, p, err);
     gr_buffer_release(queue, &partials);
     return status;
 }
 
 int gr_gpu_recount(const gr_queue *queue, const gr_plan *plan, int r, gr_error *err)
 {
-    static gr_kernel modules[][2] = {
-        {{.module = "recount_0", .name = "recount"}, {.module = "recount_0", .name = "merge"}},
-        {{.module = "recount_1", .name = "recount"}, {.module = "recount_1", .name = "merge"}},
-    };
     const gr_program *program = plan->program;
-    /* This pass is too seldom needed to earn an interpreter with the narrowest lanes. */
-    const int part = (int)gr_max(gr_program_part(program), 1);
-    const gr_variant variant = gr_interpreter_variant(program, part);
-    gr_kernel *kernels = modules[part - 1];
-
+    const gr_variant variant = gr_interpreter_variant(program, gr_lane_part(GR_ANY_DTYPE));
     gr_builder b;
     gr_launch *launch = &b.parameter.launch;
     gr_builder_start(&b, plan, plan->address, plan->kept, plan->n_kept);
@@ -69,7 +65,7 @@ int gr_gpu_recount(const gr_queue *queue, const gr_plan *plan, int r, gr_error *
     gr_share_walk(launch, tiles, shape.ranks, launch->ranks_are_inner);
 
     int resident;
-    if (gr_kernel_resident_blocks(queue, &kernels[0], grid, &resident, err) < 0) return -1;
+    if (gr_kernel_resident_blocks(queue, &recount, grid, &resident, err) < 0) return -1;
     const int64_t output_blocks = gr_min(gr_ceil_div(launch->n_kept, shape.outputs), resident);
     const int64_t splits =
         gr_max(gr_min(resident / output_blocks, launch->walk.n_tiles / LEAST_SPLIT_TILES),
@@ -80,6 +76,6 @@ int gr_gpu_recount(const gr_queue *queue, const gr_plan *plan, int r, gr_error *
     launch->splits = (uint32_t)splits;
 
     gr_recount_parameter p = {.result = r, .base = b.parameter};
-    if (splits > 1) return launch_split(queue, kernels, grid, &p, err);
-    return gr_kernel_launch(queue, &kernels[0], grid, &p, err);
+    if (splits > 1) return launch_split(queue, grid, &p, err);
+    return gr_kernel_launch(queue, &recount, grid, &p, err);
 }

@@ -90,12 +90,16 @@ int gr_program_part(const gr_program *program)
 
 gr_variant gr_program_variant(const gr_program *program)
 {
+    return gr_interpreter_variant(program, gr_program_part(program));
+}
+
+gr_variant gr_interpreter_variant(const gr_program *program, int part)
+{
     static gr_kernel lines[] = {{.module = "program_lines_0", .name = "program_lines"},
                                 {.module = "program_lines_1", .name = "program_lines"},
                                 {.module = "program_lines_2", .name = "program_lines"}};
     static gr_kernel short_rows[] = {{.module = "program_short_0", .name = "program_short"},
                                      {.module = "program_short_1", .name = "program_short"}};
-    const int part = gr_program_part(program);
     const int lane_bytes = 4 << part;
     return (gr_variant){
         .lines = &lines[part],

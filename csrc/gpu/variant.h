@@ -18,6 +18,7 @@ gr_variant gr_program_variant(const gr_program *program);
 
 /* 0, 1 or 2: which lane width interprets the program. */
 int gr_program_part(const gr_program *program);
+gr_variant gr_interpreter_variant(const gr_program *program, int part);
 
 /* The rows of gpu/named.h. */
 typedef struct {

@@ -3,6 +3,7 @@
 #define GR_CPU_VECTOR_FOLD_H
 
 #include "cpu/vector/cast.h"
+#include "cpu/vector/checked.h"
 #include "cpu/vector/copy.h"
 #include "cpu/vector/reals.h"
 #include "cpu/vector/words.h"
@@ -46,6 +47,7 @@ static bool has_vector_loop(gr_fold fold)
 {
     switch (fold.reducer) {
     case GR_R_count: return !fold.skips_nan || gr_dtype_in(fold.dtype, GR_FLOATS);
+    case GR_R_checked_sum:
     case GR_R_log_sum:
     case GR_R_norm: return !fold.skips_nan;
     case GR_R_complex_prod:
@@ -64,6 +66,7 @@ static void fold_blended(gr_fold fold, const gr_cpu_tile *tile, const uint64_t *
     case GR_R_long_sum:
     case GR_R_prod:
     case GR_R_complex_sum: fold_totals(fold, tile, states); break;
+    case GR_R_checked_sum: fold_checked(fold, tile, states); break;
     case GR_R_extreme: fold_extreme(fold, tile, selected, states); break;
     case GR_R_arg_extreme: fold_arg_extreme(fold, tile, states); break;
     case GR_R_moments: fold_moments(fold, tile, selected, states); break;

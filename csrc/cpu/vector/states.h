@@ -124,6 +124,16 @@ static void narrow_results(void *restrict to, int dtype, const uint64_t *restric
     }
 }
 
+/* A checked sum is rounded straight to its dtype: by way of a double it would be rounded twice. */
+GR_INLINE bool finish_checked(finishing f, int dtype, char *restrict to)
+{
+    INDEPENDENT
+    for (int64_t j = 0; j < f.n; j++)
+        gr_checked_sum_write(f.fold, gr_cpu_state_get(GR_R_checked_sum, f.first, j).checked_sum,
+                             dtype, to + j * gr_itemsize(dtype));
+    return true;
+}
+
 /* Returns false if FINISHES has no loop for the result. */
 static bool finish_together(const gr_program *program, const gr_result *result,
                             gr_cpu_states states, int64_t length, int64_t n, void *to)
@@ -148,6 +158,10 @@ static bool finish_together(const gr_program *program, const gr_result *result,
         merge_states(f.fold.reducer, from_initial, f.first, n);
         f.first = from_initial;
     }
+    if (f.fold.reducer == GR_R_checked_sum)
+        return result->dtype == GR_F64   ? finish_checked(f, GR_F64, to)
+               : result->dtype == GR_F32 ? finish_checked(f, GR_F32, to)
+                                         : false;
     if (gr_itemsize(result->dtype) == 8) return finish_wide(f, result->kind, to);
     PER_LANE(uint64_t, wide);
     if (!finish_wide(f, result->kind, wide)) return false;

@@ -1,0 +1,62 @@
+/* The checked sum, which takes its elements one at a time in each lane. */
+#ifndef GR_CPU_VECTOR_CHECKED_H
+#define GR_CPU_VECTOR_CHECKED_H
+
+#include "cpu/vector/reals.h"
+
+/* Adds to each of n lanes its element from each of `depth` rows. */
+GR_INLINE void add_checked(pass k, gr_cpu_values values, int depth, gr_cpu_states states, int64_t n)
+{
+    INDEPENDENT
+    ACROSS_CHAINS
+    for (int64_t j = 0; j < n; j++) {
+        gr_state s = gr_cpu_state_get(GR_R_checked_sum, states, j);
+        for (int r = 0; r < depth; r++)
+            s.checked_sum = gr_checked_sum_add(s.checked_sum, real_at(k, row_at(values, r), j));
+        gr_cpu_state_set(GR_R_checked_sum, states, j, s);
+    }
+}
+
+GR_INLINE void add_checked_rows(pass k, gr_cpu_values values, int64_t n_rows, gr_cpu_states states,
+                                int64_t n)
+{
+    enum { DEPTH = 4 };
+    for (; n_rows >= DEPTH; n_rows -= DEPTH, values.data = row_at(values, DEPTH))
+        add_checked(k, values, DEPTH, states, n);
+    for (; n_rows > 0; n_rows--, values.data = row_at(values, 1))
+        add_checked(k, values, 1, states, n);
+}
+
+GR_INLINE gr_state checked_row(pass k, const char *row, int64_t n)
+{
+    _Alignas(64) uint64_t words[GR_MAX_STATE_WORDS * CHAINS] = {0};
+    const gr_cpu_states chains = {words, CHAINS};
+    const gr_cpu_values values = {row, (int64_t)CHAINS * (k.is_double ? 8 : 4)};
+    add_checked_rows(k, values, n / CHAINS, chains, CHAINS);
+    add_checked(k, (gr_cpu_values){row_at(values, n / CHAINS), 0}, 1, chains, n % CHAINS);
+#pragma GCC unroll 4
+    for (int half = CHAINS / 2; half > 0; half /= 2)
+        merge_as(GR_R_checked_sum, chains, gr_cpu_states_from(chains, half), half);
+    return gr_cpu_state_get(GR_R_checked_sum, chains, 0);
+}
+
+GR_INLINE void fold_checked_as(pass k, const gr_cpu_tile *tile, gr_cpu_states states)
+{
+    if (!tile->along_rows) {
+        add_checked_rows(k, tile->values, tile->n_rows, states, tile->n_columns);
+        return;
+    }
+    for (int64_t r = 0; r < tile->n_rows; r++)
+        merge_lane(GR_R_checked_sum, states, r,
+                   checked_row(k, row_at(tile->values, r), tile->n_columns));
+}
+
+static void fold_checked(gr_fold fold, const gr_cpu_tile *tile, gr_cpu_states states)
+{
+    if (fold.dtype == GR_F64)
+        fold_checked_as((pass){.is_double = true}, tile, states);
+    else
+        fold_checked_as((pass){.is_double = false}, tile, states);
+}
+
+#endif
