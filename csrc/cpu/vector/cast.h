@@ -91,7 +91,7 @@ GR_INLINE void cast_from(void *to, int to_dtype, const void *from, int from_dtyp
     case GR_##id:                                                                                  \
         if (GR_##id != GR_BOOL) cast_from(to, to_dtype, from, GR_##id, n);                         \
         break;
-static void cast_directly(void *to, int to_dtype, const void *from, int from_dtype, int64_t n)
+COMPILED_ONCE void cast_directly(void *to, int to_dtype, const void *from, int from_dtype, int64_t n)
 {
     switch (from_dtype == GR_BOOL ? GR_U8 : from_dtype) {
         GR_DTYPES(CAST_FROM_CASE)

@@ -10,6 +10,13 @@
 #define INDEPENDENT _Pragma("GCC ivdep")
 #endif
 
+/* For a large table of loops, of which a copy at each call would only slow the build. */
+#ifdef __clang__
+#define COMPILED_ONCE static __attribute__((noinline))
+#else
+#define COMPILED_ONCE static __attribute__((noipa))
+#endif
+
 /* A value for each lane of a tile. */
 #define PER_LANE(type, name) _Alignas(64) type name[GR_CPU_MAX_LANES]
 

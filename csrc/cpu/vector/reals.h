@@ -250,7 +250,7 @@ GR_INLINE void pass_tile(pass k, const gr_cpu_tile *tile, const double *paramete
         else                                                                                       \
             pass_tile((pass){t, false, skips_nan}, tile, parameters, out);                         \
         break;
-static void run_pass(term t, gr_fold fold, const gr_cpu_tile *tile, const double *parameters,
+COMPILED_ONCE void run_pass(term t, gr_fold fold, const gr_cpu_tile *tile, const double *parameters,
                      pairs out)
 {
     const bool is_double = fold.dtype == GR_F64 || fold.dtype == GR_C128;

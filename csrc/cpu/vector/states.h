@@ -10,7 +10,7 @@ GR_INLINE void merge_lane(int reducer, gr_cpu_states states, int64_t lane, gr_st
                      gr_state_merge(reducer, gr_cpu_state_get(reducer, states, lane), more));
 }
 
-static void reset_states(int reducer, gr_cpu_states states, int64_t n)
+COMPILED_ONCE void reset_states(int reducer, gr_cpu_states states, int64_t n)
 {
     const gr_state identity = gr_state_identity(reducer);
     for (int w = 0; w < gr_state_words(reducer); w++)
@@ -26,7 +26,7 @@ GR_INLINE void merge_as(int reducer, gr_cpu_states into, gr_cpu_states from, int
 
 #define MERGE_CASE(name, dtypes)                                                                   \
     case GR_R_##name: merge_as(GR_R_##name, into, from, n); break;
-static void merge_states(int reducer, gr_cpu_states into, gr_cpu_states from, int64_t n)
+COMPILED_ONCE void merge_states(int reducer, gr_cpu_states into, gr_cpu_states from, int64_t n)
 {
     switch (reducer) {
         GR_REDUCERS(MERGE_CASE)

@@ -56,7 +56,7 @@ _Static_assert(GR_CPU_BLOCK_BYTES <= UINT16_MAX, "a position in a tile must fit 
         if (itemsize == 4) word_pass_##bits_4(op, 4, k, tile, lanes);                              \
         if (itemsize == 8) word_pass_##bits_8(op, 8, k, tile, lanes);                              \
         break;
-static void run_word_pass(word_op op, int itemsize, keying k, const gr_cpu_tile *tile,
+COMPILED_ONCE void run_word_pass(word_op op, int itemsize, keying k, const gr_cpu_tile *tile,
                           uint64_t *lanes)
 {
     /* A column of bytes is short enough to be summed in half the usual width. */
@@ -147,6 +147,7 @@ GR_INLINE void rank_as(int reducer, int dtype, gr_fold fold, const uint64_t *key
     const uint64_t sign = sign_bit(fold.dtype);
     fold.reducer = (uint8_t)reducer;
     fold.dtype = (uint8_t)dtype;
+    INDEPENDENT
     for (int64_t j = 0; j < n; j++) {
         const uint64_t bits = bits_of_key(keys[j], k);
         const gr_value x = dtype == GR_F32 ? gr_real(gr_float_from_bits((uint32_t)bits))
