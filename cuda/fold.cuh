@@ -209,6 +209,12 @@ GR_DEVICE State<R> tile_state(gr_fold f, const Values<V, N> &v, const Positions 
         const V below = v.template total<V>([=](V x) { return x == top ? V(0) : exp(x - top); });
         const int ties = __popc(v.where([=](V x) { return x == top; })) - 1;
         return {top, is_finite(top) ? static_cast<double>(below + ties) : 0};
+    } else if constexpr (R == GR_R_moments && NARROW_INTS && std::is_integral_v<V>) {
+        const int64_t count = __popc(v.mask);
+        const int64_t sum = v.template total<V>(Unchanged{});
+        const int64_t squares = v.template total<int64_t>([](V x) { return int64_t{x} * x; });
+        const double spread = static_cast<double>(count * squares - sum * sum);
+        return {static_cast<double>(count), {static_cast<double>(sum), 0}, spread * (1.0 / count)};
     } else {
         if constexpr (R == GR_R_moments) {
             const int count = __popc(v.mask);

@@ -17,7 +17,9 @@ namespace gr
 
 // A row of the table in gpu/named.h.
 template <int LOADED, int MAP, int R, bool COUNTED> struct Named {
-    static constexpr int FOLDED = MAP == GR_FN_float64 ? GR_F64 : LOADED;
+    // A tile of narrow integers has exact moments, so it need not be converted.
+    static constexpr int FOLDED =
+        MAP == GR_FN_float64 && (R != GR_R_moments || sizeof(Stored<LOADED>) > 2) ? GR_F64 : LOADED;
     using T = Stored<LOADED>;
     using V = Value<FOLDED>;
     static constexpr int W = GR_PACK_BYTES / sizeof(T);
@@ -69,11 +71,21 @@ template <int LOADED, int MAP, int R, bool COUNTED> struct Named {
         GR_DEVICE void add(const Tile &cursor)
         {
             Registers<Tile::N * sizeof(T)> raw = {};
-            Values<V, Tile::N> v;
-            v.mask = cursor.template load<T, true>(0, raw);
+            const uint32_t mask = cursor.template load<T, true>(0, raw);
+            // These folds pass over their values twice, and more would not fit in registers.
+            constexpr bool revisits = R == GR_R_moments || R == GR_R_log_sum;
+            constexpr int N =
+                revisits && std::is_floating_point_v<V> && Tile::N * sizeof(V) > GR_TILE_BYTES
+                    ? Tile::N / 2
+                    : Tile::N;
 #pragma unroll
-            for (int i = 0; i < Tile::N; i++) v.x[i] = map(raw.template get<T>(i));
-            states.add(space.launch.folds[0], v, cursor);
+            for (int first = 0; first < Tile::N; first += N) {
+                Values<V, N> v;
+                v.mask = mask >> first & first_bits(N);
+#pragma unroll
+                for (int i = 0; i < N; i++) v.x[i] = map(raw.template get<T>(first + i));
+                states.add(space.launch.folds[0], v, cursor);
+            }
         }
 
         GR_DEVICE void publish() const { states.publish(home); }
