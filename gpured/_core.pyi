@@ -1,7 +1,9 @@
 from collections.abc import Mapping, Sequence
-from typing import Any, Final, Self, final
+from typing import Any, Final, Self, TypeAlias, final
 
 import numpy as np
+
+from gpured._array import Array
 
 # The C tables. An id is a position in its tuple.
 DTYPES: Final[tuple[str, ...]]
@@ -9,7 +11,7 @@ OPCODES: Final[tuple[str, ...]]
 RESULT_KINDS: Final[tuple[str, ...]]
 FUNCTIONS: Final[tuple[tuple[str, int, int], ...]]  # name, arity, bit set of dtypes
 REDUCERS: Final[tuple[tuple[str, int, int], ...]]  # name, bit set of dtypes, state words
-LIMITS: Final[Mapping[str, int]]  # instructions, constants, slots, operands, folds, outputs
+LIMITS: Final[Mapping[str, int]]  # instructions, constants, slots, operands, folds, outputs...
 
 class DeviceError(RuntimeError): ...
 
@@ -24,9 +26,48 @@ class Strided:
     def dtype(self) -> np.dtype[Any]: ...
     @property
     def device(self) -> str: ...
+    @property
+    def ndim(self) -> int: ...
+    @property
+    def size(self) -> int: ...
+    @property
+    def nbytes(self) -> int: ...
+    @property
+    def _address(self) -> int: ...
+    @property
+    def _writable(self) -> bool: ...
     def _view(
         self, offset: int, shape: Sequence[int], strides: Sequence[int], dtype: np.dtype[Any], /
-    ) -> Self: ...
+    ) -> Self:
+        """Another layout over the same memory. The offset is in bytes from the first element."""
+    def _forbid_writes(self) -> None: ...
+    def _numpy(self) -> np.ndarray[Any, Any]: ...
+
+_Data: TypeAlias = Strided | np.ndarray[Any, Any]
+
+def dtype_id(dtype: np.dtype[Any], /) -> int:
+    """In either byte order; -1 for a dtype that we lack."""
+
+def set_array_type(array_type: type[Array], /) -> None: ...
+def empty(
+    shape: Sequence[int], dtype: np.dtype[Any], device: str, beside: _Data | None = None, /
+) -> Array:
+    """In C order. It shares the stream of `beside`, if that is on the same GPU."""
+
+def from_numpy(array: np.ndarray[Any, Any], /) -> Array: ...
+def may_overlap(a: _Data, b: _Data, /) -> bool: ...
+def copy_across(destination: _Data, source: _Data, /) -> None:
+    """Copies one contiguous run between the host and a GPU."""
+
+def read_scalar(array: Strided, /) -> np.generic: ...
+def gpus() -> list[tuple[str, int, int]]:
+    """Each one's model, capability and multiprocessors; or a DeviceError, if there is none."""
+
+def driver_version() -> int: ...
+def kernel_folder() -> str: ...
+def synchronize(device: str, /) -> None: ...
+def memory_usage(device: str, /) -> tuple[int, int, int]: ...
+def trim_memory(device: str, /) -> None: ...
 
 @final
 class Program:
@@ -65,15 +106,15 @@ def run(
     shape: Sequence[int],
     axes: Sequence[int],
     device: str,
-    stream: int | None = None,
     /,
-) -> None: ...
-def shortcut(
-    programs: dict[Any, Program], args: tuple[Any, ...], kwargs: dict[str, Any], /
-) -> Any:
+) -> None:
+    """On a GPU it works on the first output's stream, and orders the other arrays' with that."""
+
+def shortcut(programs: dict[Any, Program], args: tuple[Any, ...], kwargs: dict[str, Any], /) -> Any:
     """Runs a plain call without Python, or returns None.
 
-    A plain call is `([f,] x[, axis])` with no keywords but `axis` or `dims`, and `keepdims`; `x` is
+    A plain call is `(x[, axis])` or `(f, x)`, with no keywords but `axis` or `dims`, `keepdims`,
+    `dtype=None` and `out=None`; `x` is
     exactly an Array or an ndarray and is not empty or 0-d; the axes are valid; and
     `programs[f, x's dtype id]` exists, with None for no `f`. That program has one operand and one
     result. One that needs an index takes no tuple of axes.

@@ -1,0 +1,102 @@
+"""How cuda/*.cu become fatbins, and for which GPUs."""
+
+import importlib.util
+import os
+import re
+import shutil
+import subprocess
+from pathlib import Path
+from typing import NamedTuple
+
+from builder import ROOT
+from builder.jobs import Job
+
+# A GPU runs the machine code of its own major version. The oldest target's PTX serves the rest.
+ALL_TARGETS = "75 80 90 100 120 75ptx"
+
+# nvcc's wheel leaves its companions unpinned, and they must all be of one release.
+COMPILER_WHEELS = [
+    f"nvidia-{name}==13.0.*"
+    for name in ("cuda-nvcc", "nvvm", "cuda-crt", "cuda-runtime", "cuda-cccl")
+]
+
+
+class Module(NamedTuple):
+    name: str
+    source: Path
+    defines: list[str]
+
+
+def modules() -> list[Module]:
+    """One for each source, or N for a source with a line `// Parts: N`."""
+    found = []
+    for source in sorted(ROOT.glob("cuda/*.cu")):
+        if parts := re.search(r"^// Parts: (\d+)$", source.read_text(), re.MULTILINE):
+            for part in range(int(parts[1])):
+                found.append(Module(f"{source.stem}_{part}", source, [f"-DGR_PART={part}"]))
+        else:
+            found.append(Module(source.stem, source, []))
+    return found
+
+
+def _native_targets() -> list[str]:
+    if not shutil.which("nvidia-smi"):
+        return []
+    query = ["nvidia-smi", "--query-gpu=compute_cap", "--format=csv,noheader"]
+    answer = subprocess.run(query, capture_output=True, text=True, check=False).stdout
+    found = {int(a + b) for a, b in re.findall(r"^(\d+)\.(\d)$", answer, re.MULTILINE)}
+    return [str(target) for target in sorted(found) if target >= int(ALL_TARGETS.split()[0])]
+
+
+def targets() -> list[str]:
+    setting = os.environ.get("GPURED_CUDA_ARCHS") or ALL_TARGETS
+    if setting == "none":
+        return []
+    if setting == "native":
+        return _native_targets()
+    chosen = re.split(r"[,;\s]+", setting.strip())
+    if not all(re.fullmatch(r"\d{2,3}(ptx)?", target) for target in chosen):
+        raise SystemExit(
+            f"GPURED_CUDA_ARCHS={setting!r}: expected none, native or a list such as '90 75ptx'"
+        )
+    return chosen
+
+
+def find_nvcc() -> str | None:
+    """The system's compiler, or else the one from NVIDIA's wheels."""
+    wheels = importlib.util.find_spec("nvidia")
+    roots = (wheels.submodule_search_locations if wheels else None) or []
+    return shutil.which(
+        "nvcc", path=os.pathsep.join([*os.get_exec_path(), *(f"{root}/cu13/bin" for root in roots)])
+    )
+
+
+def write_record(folder: Path, release: int, chosen: list[str]) -> None:
+    """Tells gpured which drivers and GPUs the fatbins in `folder` suit."""
+    (folder / "targets.txt").write_text(f"{release} {' '.join(chosen)}\n")
+
+
+def cuda_release() -> int:
+    banner = subprocess.check_output([str(find_nvcc()), "--version"], text=True)
+    return int(banner.partition("release ")[2].partition(".")[0])
+
+
+def _gencode(target: str) -> str:
+    number = target.removesuffix("ptx")
+    return f"-gencode=arch=compute_{number},code={'sm' if number == target else 'compute'}_{number}"
+
+
+def fatbin_jobs(folder: Path, chosen: list[str]) -> list[Job]:
+    if not chosen:
+        return []
+    nvcc = find_nvcc()
+    if not nvcc:
+        raise SystemExit("nvcc was not found: build with pip, or set GPURED_CUDA_ARCHS=none")
+    compiler = [nvcc, "-std=c++17", "-Icsrc", "-Icuda", "-fatbin", "--compress-mode=size"]
+    compiler += map(_gencode, chosen)
+    jobs = []
+    for name, source, defines in modules():
+        output, depfile = folder / f"{name}.fatbin", folder / f"{name}.d"
+        files = ["-MMD", "-MF", str(depfile), str(source.relative_to(ROOT)), "-o", str(output)]
+        jobs.append(Job(compiler + defines + files, output, depfile))
+    return jobs

@@ -1,0 +1,143 @@
+/* Loading kernels from their fatbins on first use, and launching them. */
+#define _GNU_SOURCE /* NOLINT(bugprone-reserved-identifier): for dladdr. */
+
+#include <dlfcn.h>
+#include <inttypes.h>
+#include <limits.h>
+#include <pthread.h>
+#include <stdatomic.h>
+#include <stdio.h>
+#include <stdlib.h>
+
+#include "gpu/device.h"
+#include "gpu/driver.h"
+
+typedef struct module {
+    struct module *next;
+    void *handle;
+    char name[];
+} module;
+
+enum { N_OCCUPANCIES = 13 };
+
+typedef struct {
+    void *function;
+    /* The driver's recent answers: a block shape in the high word, its blocks in the low one. */
+    _Atomic uint64_t occupancies[N_OCCUPANCIES];
+} loaded_kernel;
+
+static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
+static module *modules[GR_MAX_GPUS];
+
+static char folder[PATH_MAX];
+
+static void find_folder(void)
+{
+    const char *chosen = getenv("GPURED_KERNEL_DIR");
+    Dl_info self;
+    if (chosen) {
+        snprintf(folder, sizeof folder, "%s", chosen);
+    } else if (dladdr(folder, &self)) {
+        const int length = (int)(strrchr(self.dli_fname, '/') - self.dli_fname);
+        snprintf(folder, sizeof folder, "%.*s/kernels", length, self.dli_fname);
+    }
+}
+
+const char *gr_kernel_folder(void)
+{
+    static pthread_once_t once = PTHREAD_ONCE_INIT;
+    pthread_once(&once, find_folder);
+    return folder;
+}
+
+static int check(int status, const char *verb, const gr_kernel *kernel, gr_error *err)
+{
+    if (status == CU_SUCCESS) return 0;
+    char doing[200];
+    snprintf(doing, sizeof doing, "%s %s of %s.fatbin", verb, kernel->name, kernel->module);
+    return gr_driver_check(status, doing, err);
+}
+
+static int load_module(int device, const char *name, void **handle)
+{
+    for (const module *m = modules[device]; m; m = m->next) {
+        if (strcmp(m->name, name) != 0) continue;
+        *handle = m->handle;
+        return CU_SUCCESS;
+    }
+    char path[2 * PATH_MAX];
+    snprintf(path, sizeof path, "%s/%s.fatbin", gr_kernel_folder(), name);
+    const int status = gr_cu.module_load(handle, path);
+    if (status != CU_SUCCESS) return status;
+    const size_t name_bytes = strlen(name) + 1;
+    module *m = malloc(sizeof *m + name_bytes);
+    if (!m) return CU_ERROR_OUT_OF_MEMORY;
+    *m = (module){modules[device], *handle};
+    memcpy(m->name, name, name_bytes);
+    modules[device] = m;
+    return CU_SUCCESS;
+}
+
+static int load_function(int device, gr_kernel *kernel)
+{
+    void *handle = NULL;
+    void *function = NULL;
+    int fixed_bytes = 0;
+    int status = load_module(device, kernel->module, &handle);
+    if (status == CU_SUCCESS) status = gr_cu.module_function(&function, handle, kernel->name);
+    if (status == CU_SUCCESS)
+        status = gr_cu.function_get(&fixed_bytes, CU_FUNCTION_SHARED_SIZE_BYTES, function);
+    if (status == CU_SUCCESS)
+        status = gr_cu.function_set(function, CU_FUNCTION_MAX_DYNAMIC_SHARED_SIZE_BYTES,
+                                    gr_gpu_limits_of(device)->shared_bytes_per_block - fixed_bytes);
+    if (status != CU_SUCCESS) return status;
+    loaded_kernel *loaded = calloc(1, sizeof *loaded);
+    if (!loaded) return CU_ERROR_OUT_OF_MEMORY;
+    loaded->function = function;
+    kernel->loaded[device] = loaded;
+    return CU_SUCCESS;
+}
+
+static loaded_kernel *load(int device, gr_kernel *kernel, gr_error *err)
+{
+    if (!kernel->loaded[device]) {
+        pthread_mutex_lock(&lock);
+        if (!kernel->loaded[device]) check(load_function(device, kernel), "loading", kernel, err);
+        pthread_mutex_unlock(&lock);
+    }
+    return kernel->loaded[device];
+}
+
+int gr_kernel_launch(const gr_queue *queue, gr_kernel *kernel, gr_grid grid, const void *parameter,
+                     gr_error *err)
+{
+    if (grid.blocks < 1 || grid.blocks > INT32_MAX)
+        return gr_fail(err, GR_DEVICE_ERROR, "cannot launch %s with %" PRId64 " blocks",
+                       kernel->name, grid.blocks);
+    const loaded_kernel *loaded = load(queue->device, kernel, err);
+    if (!loaded) return -1;
+    void *parameters[] = {(void *)parameter};
+    const int status =
+        gr_cu.launch(loaded->function, (unsigned)grid.blocks, 1, 1, (unsigned)grid.threads, 1, 1,
+                     (unsigned)grid.shared_bytes, queue->stream, parameters, NULL);
+    return check(status, "launching", kernel, err);
+}
+
+int gr_kernel_resident_blocks(const gr_queue *queue, gr_kernel *kernel, gr_grid grid, int *blocks,
+                              gr_error *err)
+{
+    loaded_kernel *loaded = load(queue->device, kernel, err);
+    if (!loaded) return -1;
+    const uint64_t shape = (uint64_t)grid.shared_bytes << 11 | (uint64_t)grid.threads;
+    _Atomic uint64_t *known = &loaded->occupancies[shape % N_OCCUPANCIES];
+    uint64_t answer = *known;
+    if (answer >> 32 != shape) {
+        int each = 0;
+        const int status =
+            gr_cu.occupancy(&each, loaded->function, grid.threads, (size_t)grid.shared_bytes);
+        if (check(status, "sizing", kernel, err) < 0) return -1;
+        *known = answer = shape << 32 | (uint64_t)each;
+    }
+    *blocks = (int)(uint32_t)answer * gr_gpu_limits_of(queue->device)->multiprocessors;
+    return 0;
+}

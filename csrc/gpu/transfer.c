@@ -1,0 +1,81 @@
+/* Copies between the host and a GPU. */
+#include <stdatomic.h>
+
+#include "gpu/device.h"
+#include "gpu/driver.h"
+#include "gpu/mailbox.h"
+
+enum {
+    PIECE_BYTES = 1 << 28, /* Some 50 ms from pageable memory, between looks at Ctrl-C. */
+    MAX_POLLS = 1 << 17,   /* Some 100 us. By then the cost of a real wait no longer matters. */
+};
+
+static int check_piece(const gr_queue *queue, int status, gr_error *err)
+{
+    if (gr_driver_check(status, "copying between host and GPU", err) < 0) return -1;
+    if (!queue->interrupted || !queue->interrupted(queue->context)) return 0;
+    gr_cu.stream_wait(queue->stream);
+    return gr_fail(err, GR_INTERRUPTED, "interrupted");
+}
+
+static int wait_for(const gr_queue *queue, gr_error *err)
+{
+    return gr_driver_check(gr_cu.stream_wait(queue->stream), "waiting for the GPU", err);
+}
+
+int gr_gpu_upload(const gr_queue *queue, int64_t to, const void *from, int64_t bytes, gr_error *err)
+{
+    for (int64_t done = 0; done < bytes; done += PIECE_BYTES) {
+        const int status = gr_cu.upload((uint64_t)(to + done), (const char *)from + done,
+                                        (size_t)gr_min(bytes - done, PIECE_BYTES), queue->stream);
+        if (check_piece(queue, status, err) < 0) return -1;
+    }
+    /* The driver has staged pageable memory by now, but reads memory that it knows in place. */
+    int device = 0;
+    const bool is_pinned =
+        gr_cu.pointer_attribute(&device, CU_POINTER_DEVICE_ORDINAL, (uint64_t)from) == CU_SUCCESS;
+    return is_pinned ? wait_for(queue, err) : 0;
+}
+
+/* For one thread at a time. */
+static int collect_letter(const gr_queue *queue, char *to, int64_t from, int bytes, gr_error *err)
+{
+    static gr_kernel post = {.module = "mailbox", .name = "post_letter"};
+    static void *pinned;
+    if (!pinned) {
+        const int status = gr_cu.pinned_allocate(&pinned, GR_MAILBOX_WORDS * sizeof(uint64_t),
+                                                 CU_HOST_ALLOC_PORTABLE_AND_MAPPED);
+        if (gr_driver_check(status, "pinning host memory", err) < 0) return -1;
+    }
+    volatile uint64_t *mailbox = pinned;
+    const int n_words = (int)gr_ceil_div(bytes, GR_BYTES_PER_WORD);
+    for (int i = 0; i < n_words; i++) mailbox[i] = 0;
+
+    const gr_letter letter = {(const uint8_t *)from, pinned, bytes};
+    if (gr_kernel_launch(queue, &post, (gr_grid){1, n_words, 0}, &letter, err) < 0) return -1;
+    int n_arrived = 0;
+    for (int poll = 0; poll < MAX_POLLS && n_arrived < n_words; poll++)
+        n_arrived += mailbox[n_arrived] >= GR_DELIVERED;
+    if (n_arrived < n_words && wait_for(queue, err) < 0) return -1;
+    for (int i = 0; i < bytes; i++)
+        to[i] = (char)(mailbox[i / GR_BYTES_PER_WORD] >> 8 * (i % GR_BYTES_PER_WORD));
+    return 0;
+}
+
+int gr_gpu_download(const gr_queue *queue, void *to, int64_t from, int64_t bytes, gr_error *err)
+{
+    static atomic_flag mailbox_is_taken = ATOMIC_FLAG_INIT;
+    if (bytes == 0) return 0;
+    if (bytes <= (int64_t)GR_MAILBOX_WORDS * GR_BYTES_PER_WORD &&
+        !atomic_flag_test_and_set(&mailbox_is_taken)) {
+        const int status = collect_letter(queue, to, from, (int)bytes, err);
+        atomic_flag_clear(&mailbox_is_taken);
+        return status;
+    }
+    for (int64_t done = 0; done < bytes; done += PIECE_BYTES) {
+        const int status = gr_cu.download((char *)to + done, (uint64_t)(from + done),
+                                          (size_t)gr_min(bytes - done, PIECE_BYTES), queue->stream);
+        if (check_piece(queue, status, err) < 0) return -1;
+    }
+    return wait_for(queue, err);
+}

@@ -1,0 +1,72 @@
+/* Arrays as the binding holds them: Memory is an allocation, and Strided a layout over one. */
+#ifndef GR_PYTHON_ARRAY_H
+#define GR_PYTHON_ARRAY_H
+
+#include "python/binding.h"
+
+#include "gpu/device.h"
+
+typedef struct {
+    PyObject ob_base;
+    int device;
+    int64_t start, end; /* The addresses that a view may touch. */
+    gr_buffer buffer;   /* Set if we allocated it. On the CPU `owner` holds those bytes. */
+    PyObject *owner;    /* Keeps memory alive that is not from our pool. */
+    /* Its home stream. Work elsewhere is fenced against this one, before and after, so whatever
+     * is queued here follows every earlier use. */
+    void *stream;
+    PyObject *stream_owner; /* Keeps that stream alive. May be NULL. */
+    bool is_shared;         /* A consumer may be using it on some other stream. */
+} gr_memory;
+
+typedef struct {
+    PyVarObject ob_base;
+    gr_memory *memory;
+    int64_t address;
+    int dtype, ndim;
+    bool is_writable;
+    PyObject *library; /* Whose array this stands for, or NULL. Only Python looks inside. */
+    PyObject *weak_references;
+    int64_t dims[]; /* The shape, then the strides in bytes. */
+} gr_strided;
+
+/* A look at an ndarray or a Strided. It borrows from the object. */
+typedef struct {
+    int64_t address;
+    int device, dtype, ndim;
+    const int64_t *shape, *stride_bytes;
+    bool is_swapped, is_writable;
+    gr_memory *memory; /* NULL for an ndarray. */
+} gr_data;
+
+/* --- memory.c --- */
+
+/* With the home stream of `like`, if that is on the same device. `like` may be NULL. */
+gr_memory *gr_memory_allocate(int device, int64_t bytes, const gr_memory *like);
+
+/* The owner is kept until the work that was queued on the memory has finished. */
+gr_memory *gr_memory_borrow(int device, int64_t start, int64_t end, PyObject *owner);
+
+/* Lets go of the owners whose work has finished. */
+void gr_memory_collect(void);
+
+/* --- strided.c --- */
+
+extern PyTypeObject *gr_strided_type;
+
+/* Fails with a TypeError for anything but a Strided, or an ndarray of one of our dtypes. */
+int gr_data_of(PyObject *object, gr_data *data);
+
+bool gr_data_is_aligned(const gr_data *data);
+
+/* The number of elements. */
+int64_t gr_data_size(const gr_data *data);
+
+/* An uninitialised Array in C order. */
+PyObject *gr_array_empty(int device, int dtype, int ndim, const int64_t *shape,
+                         const gr_memory *like);
+
+/* An Array over memory that `owner` keeps alive. NULL strides mean C order. */
+PyObject *gr_array_borrow(const gr_data *data, PyObject *owner);
+
+#endif

@@ -1,0 +1,70 @@
+/* What every file of the binding shares. It includes Python.h, so it comes first. */
+#ifndef GR_BINDING_H
+#define GR_BINDING_H
+
+#define PY_SSIZE_T_CLEAN
+#include <Python.h>
+
+#define NPY_NO_DEPRECATED_API NPY_2_0_API_VERSION
+#define NPY_TARGET_VERSION NPY_2_0_API_VERSION
+#define PY_ARRAY_UNIQUE_SYMBOL gr_numpy_api
+#ifndef GR_IMPORTS_NUMPY
+#define NO_IMPORT_ARRAY
+#endif
+#include <numpy/arrayobject.h>
+
+#include "core/backend.h"
+
+/* For a method table, whose type is that of the plainest calling convention. */
+#define GR_METHOD(function) ((PyCFunction)(void (*)(void))(function))
+
+/* Each adds one file's functions and types to the module. */
+int gr_add_tables_binding(PyObject *module);
+int gr_add_devices_binding(PyObject *module);
+int gr_add_memory_binding(PyObject *module);
+int gr_add_strided_binding(PyObject *module);
+int gr_add_program_binding(PyObject *module);
+int gr_add_run_binding(PyObject *module);
+int gr_add_transfer_binding(PyObject *module);
+int gr_add_cpu_binding(PyObject *module);
+
+/* --- module.c --- */
+
+/* Sets the exception that `err` describes, and returns -1. */
+int gr_raise(const gr_error *err);
+
+/* Sets an exception with a message made by PyUnicode_FromFormat, and returns -1. */
+int gr_refuse(PyObject *type, const char *format, ...);
+
+/* Makes a heap type and adds it to the module. The reference is kept for good. */
+PyTypeObject *gr_add_type(PyObject *module, PyType_Spec *spec);
+
+/* Reads a sequence of at most GR_MAX_DIMS integers. Returns how many, or -1. */
+int gr_read_dims(PyObject *sequence, int64_t *dims);
+PyObject *gr_dims_tuple(const int64_t *dims, int count);
+
+/* --- tables.c --- */
+
+/* In either byte order. Returns -1, and sets no exception, for a dtype that we lack. */
+int gr_dtype_of(const PyArray_Descr *descr);
+
+/* A borrowed reference. Fails for bfloat16 if ml_dtypes is not installed. */
+PyArray_Descr *gr_descr_of(int dtype);
+
+/* For "O&": a native NumPy dtype of ours to its id, an int. */
+int gr_dtype_converter(PyObject *object, void *dtype);
+
+/* --- devices.c --- */
+
+/* For "O&": "cpu" or "cuda:N" to GR_CPU or N, an int. */
+int gr_device_converter(PyObject *name, void *device);
+
+/* A borrowed reference. */
+PyObject *gr_device_name(int device);
+
+/* --- program.c --- */
+
+/* The program inside a Program, which must outlive it; or NULL with a TypeError. */
+const gr_program *gr_program_of(PyObject *object);
+
+#endif

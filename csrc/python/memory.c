@@ -1,0 +1,235 @@
+/* Memory: who owns an array's bytes, and when they may be let go. */
+#include "python/array.h"
+
+#include <time.h>
+
+#include "gpu/driver.h"
+#include "python/call.h"
+
+static PyTypeObject *memory_type;
+static gr_memory_usage host_usage;
+
+/* --- Owners of borrowed GPU memory that queued work may still be using. Under the GIL. --- */
+
+typedef struct debt {
+    struct debt *next;
+    int device;
+    void *event;
+    PyObject *owner;
+} debt;
+
+static debt *debts, **debts_end = &debts;
+static bool reminder_is_set;
+
+static bool is_settled(const debt *d)
+{
+    gr_gpu_scope scope;
+    gr_error err;
+    if (gr_gpu_enter(d->device, &scope, &err) < 0) return false;
+    const bool finished = gr_cu.event_query(d->event) != CU_ERROR_NOT_READY;
+    if (finished) gr_cu.event_destroy(d->event);
+    gr_gpu_leave(&scope);
+    return finished;
+}
+
+/* Oldest first, and no further than the first that is pending, so that the cost of a call does not
+ * grow with the depth of the queue. */
+void gr_memory_collect(void)
+{
+    while (debts && is_settled(debts)) {
+        debt *d = debts;
+        debts = d->next;
+        if (!debts) debts_end = &debts;
+        PyObject *owner = d->owner;
+        PyMem_Free(d);
+        Py_DECREF(owner); /* This can run any code, so the list must be whole by now. */
+    }
+}
+
+static void set_reminder(void);
+
+static int collect_when_reminded(void *unused)
+{
+    reminder_is_set = false;
+    gr_memory_collect();
+    set_reminder();
+    return 0;
+}
+
+static void remind_soon(void *unused)
+{
+    const struct timespec delay = {.tv_nsec = 10000000};
+    do {
+        nanosleep(&delay, NULL);
+    } while (Py_IsInitialized() && Py_AddPendingCall(collect_when_reminded, NULL) < 0);
+}
+
+/* Without it, a tensor that its user has deleted would hold its memory until our next call. */
+static void set_reminder(void)
+{
+    if (!debts || reminder_is_set || !gr_gpu_is_open()) return;
+    reminder_is_set = PyThread_start_new_thread(remind_soon, NULL) != PYTHREAD_INVALID_THREAD_ID;
+}
+
+/* Takes the owner away from the memory, unless the stream has been waited for instead. */
+static void defer_owner(gr_memory *self)
+{
+    debt *d = PyMem_Calloc(1, sizeof *d);
+    if (d && gr_cu.event_create(&d->event, CU_EVENT_DISABLE_TIMING) == CU_SUCCESS) {
+        gr_cu.event_record(d->event, self->stream);
+        d->device = self->device;
+        d->owner = self->owner;
+        self->owner = NULL;
+        *debts_end = d;
+        debts_end = &d->next;
+    } else {
+        PyMem_Free(d);
+        gr_cu.stream_wait(self->stream);
+    }
+}
+
+/* --- Memory --- */
+
+static void release_on_gpu(gr_memory *self)
+{
+    const gr_queue queue = {.device = self->device, .stream = self->stream};
+    gr_gpu_scope scope;
+    gr_error err;
+    if (gr_gpu_enter(self->device, &scope, &err) < 0) {
+        self->owner = self->stream_owner =
+            NULL; /* CUDA is gone, and their deleters would call it. */
+        return;
+    }
+    if (self->is_shared) {
+        /* The consumer's stream may have been destroyed by now, so wait for all of them. */
+        PyThreadState *thread = PyEval_SaveThread();
+        gr_cu.context_wait();
+        PyEval_RestoreThread(thread);
+    }
+    if (self->owner) defer_owner(self);
+    gr_buffer_release(&queue, &self->buffer);
+    gr_gpu_leave(&scope);
+    gr_memory_collect();
+    set_reminder();
+}
+
+static void memory_dealloc(gr_memory *self)
+{
+    PyTypeObject *type = Py_TYPE(self);
+    if (self->device == GR_CPU)
+        host_usage.in_use -= self->buffer.bytes;
+    else
+        release_on_gpu(self);
+    Py_XDECREF(self->owner);
+    Py_XDECREF(self->stream_owner);
+    type->tp_free(self);
+    Py_DECREF(type);
+}
+
+gr_memory *gr_memory_borrow(int device, int64_t start, int64_t end, PyObject *owner)
+{
+    gr_memory *self = (gr_memory *)memory_type->tp_alloc(memory_type, 0);
+    if (!self) return NULL;
+    self->device = device;
+    self->start = start;
+    self->end = end;
+    self->owner = Py_XNewRef(owner);
+    return self;
+}
+
+/* NumPy's allocator brings huge pages, tracemalloc and its MemoryError. */
+static int allocate_on_host(gr_memory *self, int64_t bytes)
+{
+    self->owner = PyArray_SimpleNew(1, &bytes, NPY_UINT8);
+    if (!self->owner) return -1;
+    self->buffer = (gr_buffer){(int64_t)PyArray_DATA((PyArrayObject *)self->owner), bytes};
+    host_usage.in_use += bytes;
+    host_usage.peak = gr_max(host_usage.peak, host_usage.in_use);
+    return 0;
+}
+
+/* Holds the GIL: a spare block takes less time than giving it up would. */
+static int allocate_on_gpu(gr_memory *self, int64_t bytes)
+{
+    const gr_queue queue = {.device = self->device, .stream = self->stream};
+    gr_gpu_scope scope;
+    gr_error err;
+    if (gr_gpu_enter(self->device, &scope, &err) < 0) return gr_raise(&err);
+    int status = gr_stream_check(queue.stream, &err);
+    if (status == 0) status = gr_buffer_acquire(&queue, bytes, &self->buffer, &err);
+    if (status < 0 && err.kind == GR_MEMORY_ERROR && debts) {
+        gr_memory_collect(); /* The failed attempt waited for the device. */
+        status = gr_buffer_acquire(&queue, bytes, &self->buffer, &err);
+    }
+    gr_gpu_leave(&scope);
+    return status < 0 ? gr_raise(&err) : 0;
+}
+
+gr_memory *gr_memory_allocate(int device, int64_t bytes, const gr_memory *like)
+{
+    gr_memory *self = gr_memory_borrow(device, 0, 0, NULL);
+    if (!self) return NULL;
+    if (like && like->device == device) {
+        self->stream = like->stream;
+        self->stream_owner = Py_XNewRef(like->stream_owner);
+    }
+    if ((device == GR_CPU ? allocate_on_host(self, bytes) : allocate_on_gpu(self, bytes)) < 0) {
+        Py_DECREF(self);
+        return NULL;
+    }
+    self->start = self->buffer.address;
+    self->end = self->start + bytes;
+    return self;
+}
+
+static PyType_Spec memory_spec = {
+    .name = "gpured._core.Memory",
+    .basicsize = sizeof(gr_memory),
+    .flags = Py_TPFLAGS_DEFAULT | Py_TPFLAGS_IMMUTABLETYPE | Py_TPFLAGS_DISALLOW_INSTANTIATION,
+    .slots = (PyType_Slot[]){{Py_tp_dealloc, memory_dealloc}, {0}},
+};
+
+/* --- The module's functions --- */
+
+static int measure(const gr_queue *queue, void *usage, gr_error *err)
+{
+    return gr_pool_usage(queue, usage, err);
+}
+
+static PyObject *memory_usage(PyObject *module, PyObject *name)
+{
+    int device = GR_CPU;
+    if (!gr_device_converter(name, &device)) return NULL;
+    gr_memory_collect();
+    gr_memory_usage usage = host_usage;
+    if (device != GR_CPU && gr_run_on(device, measure, &usage) < 0) return NULL;
+    return gr_dims_tuple((int64_t[]){usage.in_use, usage.cached, usage.peak}, 3);
+}
+
+static int trim(const gr_queue *queue, void *unused, gr_error *err)
+{
+    return gr_pool_trim(queue, err);
+}
+
+static PyObject *trim_memory(PyObject *module, PyObject *name)
+{
+    int device = GR_CPU;
+    if (!gr_device_converter(name, &device)) return NULL;
+    if (device == GR_CPU)
+        host_usage.peak = host_usage.in_use;
+    else if (gr_run_on(device, trim, NULL) < 0)
+        return NULL;
+    Py_RETURN_NONE;
+}
+
+static PyMethodDef methods[] = {
+    {"memory_usage", memory_usage, METH_O, NULL},
+    {"trim_memory", trim_memory, METH_O, NULL},
+    {0},
+};
+
+int gr_add_memory_binding(PyObject *module)
+{
+    memory_type = (PyTypeObject *)PyType_FromModuleAndSpec(module, &memory_spec, NULL);
+    return memory_type ? PyModule_AddFunctions(module, methods) : -1;
+}

@@ -1,0 +1,350 @@
+/* Strided, the base of gr.Array, and the functions that make one. */
+#include "python/array.h"
+
+#include <structmember.h>
+
+_Static_assert(sizeof(npy_intp) == sizeof(int64_t), "NumPy's shapes are read in place");
+
+PyTypeObject *gr_strided_type;
+static PyTypeObject *array_type; /* The subclass that Python has registered. */
+
+static gr_data data_of_strided(const gr_strided *self)
+{
+    return (gr_data){.address = self->address,
+                     .device = self->memory->device,
+                     .dtype = self->dtype,
+                     .ndim = self->ndim,
+                     .shape = self->dims,
+                     .stride_bytes = self->dims + self->ndim,
+                     .is_writable = self->is_writable,
+                     .memory = self->memory};
+}
+
+int gr_data_of(PyObject *object, gr_data *data)
+{
+    if (!PyArray_CheckExact(object) && PyObject_TypeCheck(object, gr_strided_type)) {
+        *data = data_of_strided((gr_strided *)object);
+        return 0;
+    }
+    if (!PyArray_Check(object)) {
+        gr_refuse(PyExc_TypeError, "expected an array, not %s", Py_TYPE(object)->tp_name);
+        return -1;
+    }
+    PyArrayObject *array = (PyArrayObject *)object;
+    *data = (gr_data){.address = (int64_t)PyArray_DATA(array),
+                      .device = GR_CPU,
+                      .dtype = gr_dtype_of(PyArray_DESCR(array)),
+                      .ndim = PyArray_NDIM(array),
+                      .shape = PyArray_DIMS(array),
+                      .stride_bytes = PyArray_STRIDES(array),
+                      .is_swapped = PyArray_ISBYTESWAPPED(array),
+                      .is_writable = PyArray_ISWRITEABLE(array)};
+    if (data->dtype >= 0) return 0;
+    return gr_refuse(PyExc_TypeError, "gpured has no arrays of %R", PyArray_DESCR(array));
+}
+
+int64_t gr_data_size(const gr_data *data)
+{
+    int64_t size = 1;
+    for (int d = 0; d < data->ndim; d++) size *= data->shape[d];
+    return size;
+}
+
+bool gr_data_is_aligned(const gr_data *data)
+{
+    const int unit = gr_itemsize(data->dtype) / (gr_dtype_in(data->dtype, GR_COMPLEXES) ? 2 : 1);
+    int64_t bits = data->address;
+    for (int d = 0; d < data->ndim; d++)
+        if (data->shape[d] > 1) bits |= data->stride_bytes[d];
+    return (bits & (unit - 1)) == 0 || gr_data_size(data) == 0;
+}
+
+/* Checks the shape, as NumPy does, and gives the strides of C order. */
+static int lay_out(int dtype, int ndim, const int64_t *shape, int64_t *stride_bytes)
+{
+    int64_t step = gr_itemsize(dtype);
+    for (int d = ndim - 1; d >= 0; d--) {
+        stride_bytes[d] = step;
+        if (shape[d] < 0) return gr_refuse(PyExc_ValueError, "negative dimensions are not allowed");
+        if (__builtin_mul_overflow(step, gr_max(shape[d], 1), &step))
+            return gr_refuse(PyExc_ValueError, "array is too big: it has 2**63 bytes or more");
+    }
+    return 0;
+}
+
+/* The addresses that the elements cover, or false if those overflow. */
+static bool find_span(const gr_data *data, int64_t *start, int64_t *end)
+{
+    *start = *end = data->address;
+    if (gr_data_size(data) == 0) return true;
+    bool overflows = __builtin_add_overflow(*end, gr_itemsize(data->dtype), end);
+    for (int d = 0; d < data->ndim; d++) {
+        int64_t reach = 0;
+        overflows |= __builtin_mul_overflow(data->stride_bytes[d], data->shape[d] - 1, &reach);
+        int64_t *side = reach < 0 ? start : end;
+        overflows |= __builtin_add_overflow(*side, reach, side);
+    }
+    return !overflows;
+}
+
+/* Takes over the caller's reference to `memory`, which may be NULL for a failure. */
+static PyObject *new_array(const gr_data *data, gr_memory *memory)
+{
+    if (!memory) return NULL;
+    gr_strided *self = (gr_strided *)array_type->tp_alloc(array_type, 2 * (Py_ssize_t)data->ndim);
+    if (!self) {
+        Py_DECREF(memory);
+        return NULL;
+    }
+    self->memory = memory;
+    self->address = data->address;
+    self->dtype = data->dtype;
+    self->ndim = data->ndim;
+    self->is_writable = data->is_writable;
+    for (int d = 0; d < data->ndim; d++) {
+        self->dims[d] = data->shape[d];
+        self->dims[data->ndim + d] = data->stride_bytes[d];
+    }
+    return (PyObject *)self;
+}
+
+PyObject *gr_array_empty(int device, int dtype, int ndim, const int64_t *shape,
+                         const gr_memory *like)
+{
+    int64_t stride_bytes[GR_MAX_DIMS];
+    gr_data data = {.dtype = dtype,
+                    .ndim = ndim,
+                    .shape = shape,
+                    .stride_bytes = stride_bytes,
+                    .is_writable = true};
+    if (lay_out(dtype, ndim, shape, stride_bytes) < 0) return NULL;
+    gr_memory *memory = gr_memory_allocate(device, gr_data_size(&data) * gr_itemsize(dtype), like);
+    if (memory) data.address = memory->start;
+    return new_array(&data, memory);
+}
+
+/* Checks a layout that comes from outside, and finds its span. */
+static int check_layout(gr_data *data, int64_t *c_order, int64_t *start, int64_t *end)
+{
+    if (lay_out(data->dtype, data->ndim, data->shape, c_order) < 0) return -1;
+    if (!data->stride_bytes) data->stride_bytes = c_order;
+    if (!find_span(data, start, end))
+        return gr_refuse(PyExc_ValueError, "the strides reach past 64-bit addresses");
+    if (data->is_swapped || !gr_data_is_aligned(data))
+        return gr_refuse(PyExc_ValueError, "the data is not aligned and in native byte order");
+    return 0;
+}
+
+PyObject *gr_array_borrow(const gr_data *data, PyObject *owner)
+{
+    gr_data checked = *data;
+    int64_t c_order[GR_MAX_DIMS];
+    int64_t start = 0;
+    int64_t end = 0;
+    if (check_layout(&checked, c_order, &start, &end) < 0) return NULL;
+    return new_array(&checked, gr_memory_borrow(data->device, start, end, owner));
+}
+
+/* Reads a shape, and strides unless they are None, into `dims`, and points `data` at them. */
+static int read_layout(PyObject *shape, PyObject *strides, int64_t dims[2][GR_MAX_DIMS],
+                       gr_data *data)
+{
+    data->shape = dims[0];
+    data->stride_bytes = strides == Py_None ? NULL : dims[1];
+    data->ndim = gr_read_dims(shape, dims[0]);
+    if (data->ndim < 0) return -1;
+    const int n_strides = strides == Py_None ? data->ndim : gr_read_dims(strides, dims[1]);
+    if (n_strides < 0) return -1;
+    if (n_strides == data->ndim) return 0;
+    return gr_refuse(PyExc_ValueError, "the shape and the strides differ in length");
+}
+
+/* --- Strided --- */
+
+static void strided_dealloc(gr_strided *self)
+{
+    PyTypeObject *type = Py_TYPE(self);
+    if (self->weak_references) PyObject_ClearWeakRefs((PyObject *)self);
+    Py_XDECREF(self->memory);
+    Py_XDECREF(self->library);
+    type->tp_free(self);
+    Py_DECREF(type);
+}
+
+static PyObject *strided_view(gr_strided *self, PyObject *args)
+{
+    gr_data data = data_of_strided(self);
+    long long offset = 0;
+    PyObject *shape = NULL;
+    PyObject *strides = NULL;
+    int64_t dims[2][GR_MAX_DIMS];
+    int64_t start = 0;
+    int64_t end = 0;
+    int64_t c_order[GR_MAX_DIMS];
+    if (!PyArg_ParseTuple(args, "LOOO&", &offset, &shape, &strides, gr_dtype_converter,
+                          &data.dtype) ||
+        read_layout(shape, strides, dims, &data) < 0)
+        return NULL;
+    data.address += offset;
+    if (check_layout(&data, c_order, &start, &end) < 0) return NULL;
+    if (start < end && (start < self->memory->start || end > self->memory->end))
+        return PyErr_Format(PyExc_ValueError, "the view leaves the array's memory");
+    PyObject *view = new_array(&data, (gr_memory *)Py_NewRef(self->memory));
+    if (view) ((gr_strided *)view)->library = Py_XNewRef(self->library);
+    return view;
+}
+
+static PyObject *strided_forbid_writes(gr_strided *self, PyObject *unused)
+{
+    self->is_writable = false;
+    Py_RETURN_NONE;
+}
+
+static PyObject *strided_numpy(gr_strided *self, PyObject *unused)
+{
+    if (self->memory->device != GR_CPU)
+        return PyErr_Format(PyExc_ValueError, "the array is not on the CPU");
+    PyArray_Descr *descr = gr_descr_of(self->dtype);
+    if (!descr) return NULL;
+    PyObject *array =
+        PyArray_NewFromDescr(&PyArray_Type, (PyArray_Descr *)Py_NewRef(descr), self->ndim,
+                             self->dims, self->dims + self->ndim, (void *)self->address,
+                             self->is_writable ? NPY_ARRAY_WRITEABLE : 0, NULL);
+    if (array && PyArray_SetBaseObject((PyArrayObject *)array, Py_NewRef(self)) < 0)
+        Py_CLEAR(array);
+    return array;
+}
+
+static PyObject *get_shape(gr_strided *self, void *unused)
+{
+    return gr_dims_tuple(self->dims, self->ndim);
+}
+
+static PyObject *get_strides(gr_strided *self, void *unused)
+{
+    return gr_dims_tuple(self->dims + self->ndim, self->ndim);
+}
+
+static PyObject *get_dtype(gr_strided *self, void *unused)
+{
+    return Py_XNewRef(gr_descr_of(self->dtype));
+}
+
+static PyObject *get_device(gr_strided *self, void *unused)
+{
+    return Py_NewRef(gr_device_name(self->memory->device));
+}
+
+static PyObject *get_size(gr_strided *self, void *unused)
+{
+    const gr_data data = data_of_strided(self);
+    return PyLong_FromLongLong(gr_data_size(&data));
+}
+
+static PyObject *get_nbytes(gr_strided *self, void *unused)
+{
+    const gr_data data = data_of_strided(self);
+    return PyLong_FromLongLong(gr_data_size(&data) * gr_itemsize(self->dtype));
+}
+
+static PyGetSetDef strided_properties[] = {
+    {"shape", (getter)get_shape, NULL, "The length of each axis.", NULL},
+    {"strides", (getter)get_strides, NULL, "The bytes to step along each axis.", NULL},
+    {"dtype", (getter)get_dtype, NULL, "The elements' NumPy dtype.", NULL},
+    {"device", (getter)get_device, NULL, "Where the data is: a name from devices().", NULL},
+    {"size", (getter)get_size, NULL, "The number of elements.", NULL},
+    {"nbytes", (getter)get_nbytes, NULL, "The bytes that the elements would fill.", NULL},
+    {0},
+};
+
+static PyMemberDef strided_members[] = {
+    {"ndim", T_INT, offsetof(gr_strided, ndim), READONLY, "The number of axes."},
+    {"_address", T_LONGLONG, offsetof(gr_strided, address), READONLY, NULL},
+    {"_writable", T_BOOL, offsetof(gr_strided, is_writable), READONLY, NULL},
+    {"_library", T_OBJECT, offsetof(gr_strided, library), 0, NULL},
+    {"__weaklistoffset__", T_PYSSIZET, offsetof(gr_strided, weak_references), READONLY, NULL},
+    {0},
+};
+
+static PyMethodDef strided_methods[] = {
+    {"_view", GR_METHOD(strided_view), METH_VARARGS, NULL},
+    {"_forbid_writes", GR_METHOD(strided_forbid_writes), METH_NOARGS, NULL},
+    {"_numpy", GR_METHOD(strided_numpy), METH_NOARGS, NULL},
+    {0},
+};
+
+static PyType_Spec strided_spec = {
+    .name = "gpured._core.Strided",
+    .basicsize = sizeof(gr_strided),
+    .itemsize = sizeof(int64_t),
+    .flags = Py_TPFLAGS_DEFAULT | Py_TPFLAGS_BASETYPE | Py_TPFLAGS_IMMUTABLETYPE |
+             Py_TPFLAGS_DISALLOW_INSTANTIATION,
+    .slots = (PyType_Slot[]){{Py_tp_dealloc, strided_dealloc},
+                             {Py_tp_getset, strided_properties},
+                             {Py_tp_members, strided_members},
+                             {Py_tp_methods, strided_methods},
+                             {0}},
+};
+
+/* --- The module's functions --- */
+
+static PyObject *set_array_type(PyObject *module, PyObject *type)
+{
+    if (!PyType_Check(type) || !PyType_IsSubtype((PyTypeObject *)type, gr_strided_type))
+        return PyErr_Format(PyExc_TypeError, "%R is no subclass of Strided", type);
+    Py_SETREF(array_type, (PyTypeObject *)Py_NewRef(type));
+    Py_RETURN_NONE;
+}
+
+static PyObject *empty(PyObject *module, PyObject *args)
+{
+    PyObject *shape = NULL;
+    PyObject *like = Py_None;
+    int dtype = 0;
+    int device = GR_CPU;
+    int64_t dims[GR_MAX_DIMS];
+    gr_data model = {0};
+    if (!PyArg_ParseTuple(args, "OO&O&|O", &shape, gr_dtype_converter, &dtype, gr_device_converter,
+                          &device, &like) ||
+        (like != Py_None && gr_data_of(like, &model) < 0))
+        return NULL;
+    const int ndim = gr_read_dims(shape, dims);
+    return ndim < 0 ? NULL : gr_array_empty(device, dtype, ndim, dims, model.memory);
+}
+
+static PyObject *from_numpy(PyObject *module, PyObject *array)
+{
+    gr_data data;
+    if (!PyArray_Check(array)) return PyErr_Format(PyExc_TypeError, "expected an ndarray");
+    return gr_data_of(array, &data) < 0 ? NULL : gr_array_borrow(&data, array);
+}
+
+static PyObject *may_overlap(PyObject *module, PyObject *args)
+{
+    PyObject *objects[2];
+    gr_data data[2];
+    int64_t start[2];
+    int64_t end[2];
+    if (!PyArg_UnpackTuple(args, "may_overlap", 2, 2, &objects[0], &objects[1])) return NULL;
+    for (int i = 0; i < 2; i++) {
+        if (gr_data_of(objects[i], &data[i]) < 0) return NULL;
+        find_span(&data[i], &start[i], &end[i]);
+    }
+    return PyBool_FromLong(data[0].device == data[1].device &&
+                           gr_max(start[0], start[1]) < gr_min(end[0], end[1]));
+}
+
+static PyMethodDef methods[] = {
+    {"set_array_type", set_array_type, METH_O, NULL},
+    {"empty", empty, METH_VARARGS, NULL},
+    {"from_numpy", from_numpy, METH_O, NULL},
+    {"may_overlap", may_overlap, METH_VARARGS, NULL},
+    {0},
+};
+
+int gr_add_strided_binding(PyObject *module)
+{
+    gr_strided_type = gr_add_type(module, &strided_spec);
+    array_type = (PyTypeObject *)Py_XNewRef(gr_strided_type);
+    return array_type ? PyModule_AddFunctions(module, methods) : -1;
+}

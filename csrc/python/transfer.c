@@ -1,0 +1,82 @@
+/* Copies between the host and a GPU. Python makes both sides contiguous first. */
+#include "python/call.h"
+
+typedef struct {
+    int64_t host, gpu, bytes;
+} transfer;
+
+static int upload(const gr_queue *queue, void *argument, gr_error *err)
+{
+    const transfer *t = argument;
+    return gr_gpu_upload(queue, t->gpu, (const void *)t->host, t->bytes, err);
+}
+
+static int download(const gr_queue *queue, void *argument, gr_error *err)
+{
+    const transfer *t = argument;
+    return gr_gpu_download(queue, (void *)t->host, t->gpu, t->bytes, err);
+}
+
+/* Its bytes, or -1 if they are not one native run in C order. */
+static int64_t contiguous_bytes(const gr_data *data)
+{
+    if (gr_data_size(data) == 0) return 0;
+    int64_t bytes = gr_itemsize(data->dtype);
+    for (int d = data->ndim - 1; d >= 0; d--) {
+        if (data->shape[d] != 1 && data->stride_bytes[d] != bytes) return -1;
+        bytes *= data->shape[d];
+    }
+    return data->is_swapped ? -1 : bytes;
+}
+
+static PyObject *copy_across(PyObject *module, PyObject *args)
+{
+    PyObject *destination = NULL;
+    PyObject *source = NULL;
+    gr_data to;
+    gr_data from;
+    if (!PyArg_UnpackTuple(args, "copy_across", 2, 2, &destination, &source) ||
+        gr_data_of(destination, &to) < 0 || gr_data_of(source, &from) < 0)
+        return NULL;
+    const int64_t bytes = contiguous_bytes(&to);
+    const bool uploads = from.device == GR_CPU;
+    if (bytes < 0 || bytes != contiguous_bytes(&from) || uploads == (to.device == GR_CPU))
+        return PyErr_Format(PyExc_ValueError, "expected equal runs on the host and on a GPU");
+    if (!to.is_writable) return PyErr_Format(PyExc_ValueError, "output array is read-only");
+
+    transfer t = {(uploads ? from : to).address, (uploads ? to : from).address, bytes};
+    gr_call call;
+    gr_call_begin(&call, (uploads ? to : from).device);
+    if (gr_call_array(&call, uploads ? destination : source, -1, uploads, &to) < 0 ||
+        gr_call_execute(&call, uploads ? upload : download, &t, INFINITY) < 0)
+        return NULL;
+    Py_RETURN_NONE;
+}
+
+static PyObject *read_scalar(PyObject *module, PyObject *array)
+{
+    gr_data data;
+    if (gr_data_of(array, &data) < 0) return NULL;
+    if (!data.memory || gr_data_size(&data) != 1)
+        return PyErr_Format(PyExc_ValueError, "can only convert an array of size 1 to a scalar");
+    PyArray_Descr *descr = gr_descr_of(data.dtype);
+    if (!descr) return NULL;
+    if (data.device == GR_CPU) return PyArray_Scalar((void *)data.address, descr, NULL);
+
+    gr_constant element;
+    transfer t = {(int64_t)&element, data.address, gr_itemsize(data.dtype)};
+    gr_call call;
+    gr_call_begin(&call, data.device);
+    if (gr_call_array(&call, array, -1, false, &data) < 0 ||
+        gr_call_execute(&call, download, &t, INFINITY) < 0)
+        return NULL;
+    return PyArray_Scalar(&element, descr, NULL);
+}
+
+static PyMethodDef methods[] = {
+    {"copy_across", copy_across, METH_VARARGS, NULL},
+    {"read_scalar", read_scalar, METH_O, NULL},
+    {0},
+};
+
+int gr_add_transfer_binding(PyObject *module) { return PyModule_AddFunctions(module, methods); }

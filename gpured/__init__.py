@@ -1,0 +1,104 @@
+"""Fused, accurate reductions at memory speed, on NVIDIA GPUs and on any CPU.
+
+>>> x = gr.to_device(np.arange(6.0).reshape(2, 3))
+>>> gr.asnumpy(gr.sum(np.square, x, dims=0))
+array([ 9., 17., 29.])
+"""
+
+from gpured._array import Array
+from gpured._core import DeviceError, get_num_threads, set_num_threads
+from gpured._creation import asarray, asnumpy, broadcast_to, empty, full, ones, to_device, zeros
+from gpured._devices import default_device, devices, free_cached_memory, memory_info, synchronize
+from gpured._expr import Expr, constant, counting, lazy
+from gpured._functions import functions
+from gpured._pairs import allclose, array_equal, vecdot
+from gpured._reductions import (
+    all,
+    amax,
+    amin,
+    any,
+    argmax,
+    argmin,
+    average,
+    count_nonzero,
+    logsumexp,
+    mapreduce,
+    max,
+    mean,
+    min,
+    nanargmax,
+    nanargmin,
+    nanmax,
+    nanmean,
+    nanmin,
+    nanprod,
+    nanstd,
+    nansum,
+    nanvar,
+    prod,
+    ptp,
+    reduce,
+    std,
+    sum,
+    var,
+    vector_norm,
+)
+
+__version__ = "0.1.0"
+
+__all__ = [
+    "Array",
+    "DeviceError",
+    "Expr",
+    "all",
+    "allclose",
+    "amax",
+    "amin",
+    "any",
+    "argmax",
+    "argmin",
+    "array_equal",
+    "asarray",
+    "asnumpy",
+    "average",
+    "broadcast_to",
+    "constant",
+    "count_nonzero",
+    "counting",
+    "default_device",
+    "devices",
+    "empty",
+    "free_cached_memory",
+    "full",
+    "functions",
+    "get_num_threads",
+    "lazy",
+    "logsumexp",
+    "mapreduce",
+    "max",
+    "mean",
+    "memory_info",
+    "min",
+    "nanargmax",
+    "nanargmin",
+    "nanmax",
+    "nanmean",
+    "nanmin",
+    "nanprod",
+    "nanstd",
+    "nansum",
+    "nanvar",
+    "ones",
+    "prod",
+    "ptp",
+    "reduce",
+    "set_num_threads",
+    "std",
+    "sum",
+    "synchronize",
+    "to_device",
+    "var",
+    "vecdot",
+    "vector_norm",
+    "zeros",
+]

@@ -1,0 +1,141 @@
+"""Which devices there are, and their queues and memory."""
+
+import functools
+import os
+import re
+from typing import NamedTuple
+
+from gpured import _core
+from gpured._core import DeviceError
+
+
+class Build(NamedTuple):
+    """What the kernels were compiled by, and for: `90` is machine code and `75ptx` is PTX."""
+
+    cuda_release: int
+    targets: tuple[str, ...]
+
+    def runs_on(self, capability: int) -> bool:
+        return any(
+            int(t.removesuffix("ptx")) <= capability
+            and (t.endswith("ptx") or int(t) // 10 == capability // 10)
+            for t in self.targets
+        )
+
+
+class Gpu(NamedTuple):
+    model: str
+    capability: int
+    multiprocessors: int
+    problem: str | None
+
+
+@functools.cache
+def build() -> Build:
+    with open(os.path.join(_core.kernel_folder(), "targets.txt"), encoding="ascii") as record:
+        release, *targets = record.read().split()
+    return Build(int(release), tuple(targets))
+
+
+def driver_release() -> str:
+    major, rest = divmod(_core.driver_version(), 1000)
+    return f"{major}.{rest // 10}"
+
+
+def _problem_with(capability: int) -> str | None:
+    release, targets = build()
+    if not build().runs_on(capability):
+        return (
+            f"this build has no code for sm_{capability} (it has: {' '.join(targets) or 'none'}); "
+            f"reinstall with GPURED_CUDA_ARCHS={capability}, which must be 75 or more"
+        )
+    if _core.driver_version() < 1000 * release:
+        return (
+            f"the NVIDIA driver is too old: it runs CUDA {driver_release()}, "
+            f"and this build needs CUDA {release}"
+        )
+    return None
+
+
+@functools.cache
+def gpus() -> dict[str, Gpu]:
+    """Every GPU, usable or not. Raises a DeviceError that says why, if there is none."""
+    return {
+        f"cuda:{ordinal}": Gpu(model, capability, multiprocessors, _problem_with(capability))
+        for ordinal, (model, capability, multiprocessors) in enumerate(_core.gpus())
+    }
+
+
+def devices() -> list[str]:
+    """The usable devices: `["cpu", "cuda:0", ...]`.
+
+    `python -m gpured info` says why a GPU is not among them.
+
+    >>> gr.devices()[0]
+    'cpu'
+    """
+    try:
+        return ["cpu", *(name for name, gpu in gpus().items() if not gpu.problem)]
+    except DeviceError:
+        return ["cpu"]
+
+
+def default_device() -> str:
+    """`GPURED_DEVICE` if that is set, else the first GPU, else `"cpu"`."""
+    if chosen := os.environ.get("GPURED_DEVICE"):
+        return _known_device(chosen, "GPURED_DEVICE")
+    return devices()[:2][-1]
+
+
+@functools.cache
+def _known_device(name: str, source: str) -> str:
+    if name == "cpu":
+        return name
+    match = re.fullmatch(r"cuda(?::([0-9]{1,9}))?", name)
+    if not match:
+        raise ValueError(f"{source} must be 'cpu', 'cuda' or 'cuda:N', not {name!r}")
+    device = f"cuda:{int(match[1] or 0)}"
+    try:
+        found = gpus()
+        problem = found[device].problem if device in found else f"the GPUs are {', '.join(found)}"
+    except DeviceError as error:
+        problem = str(error)
+    if problem:
+        raise DeviceError(f"{source}={name!r} cannot be used: {problem}")
+    return device
+
+
+def resolve_device(device: str | None) -> str:
+    """A user's `device=` as a name from `devices()`."""
+    if device is None:
+        return default_device()
+    if not isinstance(device, str):
+        raise TypeError(f"device must be a string such as 'cpu' or 'cuda:0', not {device!r}")
+    return _known_device(device, "device")
+
+
+class MemoryInfo(NamedTuple):
+    """Bytes that gpured has allocated on one device."""
+
+    in_use: int
+    cached: int
+    peak: int
+
+
+def synchronize(device: str | None = None) -> None:
+    """Waits for all work that is queued on the device."""
+    _core.synchronize(resolve_device(device))
+
+
+def memory_info(device: str | None = None) -> MemoryInfo:
+    """The bytes `in_use` by arrays and scratch, those `cached` for reuse, and the `peak` in use.
+
+    On the CPU only the arrays that gpured allocated as an `Array` are counted.
+    """
+    return MemoryInfo(*_core.memory_usage(resolve_device(device)))
+
+
+def free_cached_memory(device: str | None = None) -> None:
+    """Waits for the device, gives the cached memory back to the driver, and restarts `peak`."""
+    synchronize(device)
+    _core.trim_memory(resolve_device(device))
