@@ -17,7 +17,7 @@ CC = shlex.split(os.environ.get("CC", "cc"))
 sys.path.insert(0, str(ROOT))
 
 from builder.jobs import Job, run_stale  # noqa: E402 (it needs the path set above)
-from builder.kernels import modules  # noqa: E402
+from builder.kernels import modules, write_record  # noqa: E402
 
 
 def job(name, command):
@@ -51,6 +51,7 @@ def build(chosen):
         fcntl.flock(lock, fcntl.LOCK_EX)
         run_stale([*objects, *(kernels(*module) for module in chosen)])
         run_stale([driver([each.output for each in objects])])
+        write_record(FOLDER, 13, ["90"])
 
 
 def environment(chosen=None):
@@ -61,6 +62,7 @@ def environment(chosen=None):
         "LD_LIBRARY_PATH": os.pathsep.join(libraries),
         "GPURED_KERNEL_DIR": str(FOLDER),
         "GPURED_EMULATED": "1",
+        "GPURED_MEMORY": os.environ.get("GPURED_MEMORY", "exact"),  # A pool would hide overruns.
     }
 
 
