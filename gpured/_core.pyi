@@ -119,3 +119,9 @@ def shortcut(programs: dict[Any, Program], args: tuple[Any, ...], kwargs: dict[s
     `programs[f, x's dtype id]` exists, with None for no `f`. That program has one operand and one
     result. One that needs an index takes no tuple of axes.
     """
+
+def tune_gpu(name: str, value: int, /) -> int:
+    """Sets a number of csrc/gpu/tuning.h, and returns what it was."""
+
+def named_variants() -> tuple[tuple[str, str | None, str, bool, int], ...]:
+    """The rows of csrc/gpu/named.h: dtype, map, reducer, counted, and how many patterns."""

@@ -55,14 +55,15 @@ PyObject *gr_dims_tuple(const int64_t *dims, int count)
 static int execute(PyObject *module)
 {
     static int (*const parts[])(PyObject *) = {
-        gr_add_tables_binding,   //
-        gr_add_devices_binding,  //
-        gr_add_memory_binding,   //
-        gr_add_strided_binding,  //
-        gr_add_program_binding,  //
-        gr_add_run_binding,      //
-        gr_add_transfer_binding, //
-        gr_add_cpu_binding,      //
+        gr_add_tables_binding,     //
+        gr_add_devices_binding,    //
+        gr_add_memory_binding,     //
+        gr_add_strided_binding,    //
+        gr_add_program_binding,    //
+        gr_add_run_binding,        //
+        gr_add_gpu_tuning_binding, //
+        gr_add_transfer_binding,   //
+        gr_add_cpu_binding,        //
     };
     /* The types are kept in statics, as NumPy's own are. */
     if (device_error) return gr_refuse(PyExc_ImportError, "gpured can be loaded once per process");

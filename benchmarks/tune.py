@@ -1,0 +1,50 @@
+"""Times a table's cases under other values of the numbers in csrc/gpu/tuning.h.
+
+    python -m benchmarks.tune axes waves=1 waves=16 named=0,thread_tiles=8
+
+Prints each case's share of the memory limit, in percent, first with the defaults.
+"""
+
+import argparse
+
+import gpured as gr
+from benchmarks import cases
+from benchmarks.bench import Bench, nbytes
+from benchmarks.data import views
+from benchmarks.timing import median_seconds
+from gpured._gpu_paths import tuned
+
+
+def parse_settings(text: str) -> dict[str, int]:
+    pairs = (pair.partition("=") for pair in text.split(","))
+    return {name: int(value) for name, _, value in pairs}
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser("python -m benchmarks.tune", description=__doc__)
+    parser.add_argument("table", choices=["axes", "sizes", "keyed", "exact", "custom"])
+    parser.add_argument("settings", nargs="*", type=parse_settings, metavar="NAME=N[,NAME=N]")
+    parser.add_argument("-k", "--filter", default="", metavar="REGEX")
+    options = parser.parse_args()
+
+    bench = Bench(gr.empty(0, device="cuda").device, [], 1, options.filter, None)
+    bench.limit()
+    (limit,) = (row["bytes"] / row["seconds"] for row in bench.results["rows"])
+    columns = [{}, *options.settings]
+    for number, settings in enumerate(columns):
+        print(f"{number}: {settings}")
+    print(" " * 42 + "".join(f"{number:6}" for number in range(len(columns))))
+    for case in bench.chosen(getattr(cases, options.table)(1)):
+        arrays = bench.source.make(case.operands)
+        call = bench.ours.bind(case.ours, case, arrays)
+        moved = nbytes(tuple(views(case, arrays))) + nbytes(call())
+        print(f"{case.name:42}", end="")
+        for settings in columns:
+            with tuned(**settings):
+                seconds = median_seconds(call, bench.ours.wait, bench.batch_s / 2)
+            print(f"{100 * moved / seconds / limit:6.1f}", end="")
+        print(flush=True)
+
+
+if __name__ == "__main__":
+    main()
