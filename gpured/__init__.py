@@ -5,6 +5,7 @@
 array([ 9., 17., 29.])
 """
 
+from gpured import testing
 from gpured._array import Array
 from gpured._core import DeviceError, get_num_threads, set_num_threads
 from gpured._creation import asarray, asnumpy, broadcast_to, empty, full, ones, to_device, zeros
@@ -96,6 +97,7 @@ __all__ = [
     "std",
     "sum",
     "synchronize",
+    "testing",
     "to_device",
     "var",
     "vecdot",

@@ -80,7 +80,7 @@ class Expr(Deferred):
         return math.prod(self.shape)
 
     @property
-    def T(self) -> Expr:  # noqa: N802
+    def T(self) -> Expr:
         return self.transpose()
 
     def transpose(self, *axes: Any) -> Expr:

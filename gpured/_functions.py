@@ -8,7 +8,7 @@ import math
 import operator
 import sys
 from collections.abc import Mapping
-from types import MappingProxyType
+from types import BuiltinFunctionType, MappingProxyType
 from typing import Any
 
 import numpy as np
@@ -68,7 +68,9 @@ def device_name(f: Any) -> str | None:
         return f
     if isinstance(f, DeviceFunction):
         return f.__name__
-    if isinstance(f, np.ufunc) and f.__name__ in _SCIPY:
-        if f is getattr(sys.modules.get("scipy.special"), f.__name__, None):
-            return _SCIPY[f.__name__]
-    return _EQUIVALENTS.get(f) if isinstance(f, (np.ufunc, type(abs))) else None
+    if not isinstance(f, (np.ufunc, BuiltinFunctionType)):
+        return None
+    name = f.__name__
+    if name in _SCIPY and getattr(sys.modules.get("scipy.special"), name, None) is f:
+        return _SCIPY[name]
+    return _EQUIVALENTS.get(f)

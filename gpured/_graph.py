@@ -23,7 +23,7 @@ if TYPE_CHECKING:
 class Node:
     """One value. `op` is "load", "constant", "cast", "select" or a primitive function's name.
 
-    The payload of a load is an array, or the Layout of a counter; that of a constant is a 0-d array.
+    The payload of a load is an array or a counter's Layout; that of a constant is a 0-d array.
     """
 
     __slots__ = ("args", "depth", "dtype", "op", "payload")

@@ -103,7 +103,7 @@ def _divide(x: Node, y: Node) -> Node:
     return primitive("divide", x, y)
 
 
-_SIMPLE_POWERS = {2: "square", 0.5: "sqrt", -1: "reciprocal"}
+_SIMPLE_POWERS: dict[Any, str] = {2: "square", 0.5: "sqrt", -1: "reciprocal"}
 
 
 def _power(x: Node, y: Node) -> Node:
@@ -297,7 +297,7 @@ def call(
     casting: str = "same_kind",
 ) -> Node:
     """A device function, with NumPy's promotion. `out` is only checked against `casting`."""
-    given = tuple([a.dtype if isinstance(a, Node) else type(a) for a in args])
+    given: tuple[Any, ...] = tuple([a.dtype if isinstance(a, Node) else type(a) for a in args])
     loop = _loop(name, given, dtype, out, casting)
     if name in _COMPARISONS and (known := _compare_out_of_range(name, *args)):
         return known

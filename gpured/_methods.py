@@ -21,9 +21,9 @@ def _in_place(ufunc: np.ufunc) -> Method:
     return lambda self, other: ufunc(self, other, out=self)
 
 
-def _method(reduction: Any) -> Callable[..., Any]:
+def _method(name: str) -> Callable[..., Any]:
     """A reduction is a plain function, so it binds as a method with no call in between."""
-    return cast("Callable[..., Any]", reduction)
+    return cast("Callable[..., Any]", getattr(_reductions, name))
 
 
 class ArrayMethods(Operators):
@@ -42,9 +42,9 @@ class ArrayMethods(Operators):
     __iand__, __ior__ = _in_place(np.bitwise_and), _in_place(np.bitwise_or)
     __ixor__, __ipow__ = _in_place(np.bitwise_xor), _in_place(np.power)
 
-    sum, prod = _method(_reductions.sum), _method(_reductions.prod)
-    min, max = _method(_reductions.min), _method(_reductions.max)
-    any, all = _method(_reductions.any), _method(_reductions.all)
-    argmin, argmax = _method(_reductions.argmin), _method(_reductions.argmax)
-    mean = _method(_reductions.mean)
-    var, std = _method(_reductions.var), _method(_reductions.std)
+    sum, prod = _method("sum"), _method("prod")
+    min, max = _method("min"), _method("max")
+    any, all = _method("any"), _method("all")
+    argmin, argmax = _method("argmin"), _method("argmax")
+    mean = _method("mean")
+    var, std = _method("var"), _method("std")

@@ -11,12 +11,13 @@ from typing import Any
 
 import numpy as np
 
-from gpured import _composites, _pairs, _reductions
+from gpured import _composites, _numpy_arrays, _pairs, _reductions
+from gpured._along import with_mask
 from gpured._dtypes import UnsupportedInputError, requested, supported
 from gpured._elementwise import as_destination, store
+from gpured._expr import Expr
 from gpured._functions import device_name
 from gpured._graph import Node, astype, load, select
-from gpured._along import with_mask
 from gpured._lowering import call
 from gpured._operators import Operators, operate, result_of
 from gpured._ops import OPS
@@ -137,6 +138,11 @@ def array_function(
 ) -> Any:
     if not all(issubclass(t, (Operators, np.ndarray)) for t in types):
         return NotImplemented
-    if function not in _FUNCTIONS:
+    ours = _FUNCTIONS.get(function)
+    if ours is None and Placeholder not in types:
+        ours = _numpy_arrays.FOR_ANY.get(function)
+        if Expr not in types:
+            ours = _numpy_arrays.FOR_STORED.get(function, ours)
+    if ours is None:
         raise _lacking(f"np.{function.__name__}", args)
-    return _FUNCTIONS[function](*args, **kwargs)
+    return ours(*args, **kwargs)

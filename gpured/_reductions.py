@@ -68,9 +68,9 @@ def reduce(
 
 def _doc(summary: str, *examples: str) -> str:
     return (
-        f"{summary}\n\n`dims` is another name for `axis`, and `device` chooses where the work runs. "
-        "A map and its\narrays may stand in place of the array; all that follows them is then a "
-        "keyword.\n\n" + "\n".join(examples) + "\n"
+        f"{summary}\n\n`dims` is another name for `axis`, and `device` chooses where the work "
+        "runs.\nA map and its arrays may stand in place of the array; all that follows them is "
+        "then a keyword.\n\n" + "\n".join(examples) + "\n"
     )
 
 

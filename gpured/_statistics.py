@@ -34,7 +34,7 @@ from gpured._graph import Node, astype, cast, drops_imaginary
 from gpured._lowering import Argument, as_dtype, call
 
 # A keyword that was left out. It is NumPy's own marker, which wrappers of NumPy pass on.
-NO_VALUE: Any = np._NoValue  # type: ignore[attr-defined]
+NO_VALUE: Any = np._NoValue
 
 
 class Options(NamedTuple):
@@ -65,7 +65,7 @@ class Alarm(NamedTuple):
 class Statistic(NamedTuple):
     dtype: DType
     results: tuple[Result, ...]
-    # Makes the statistic from the results, elementwise. Without it, the one result is the statistic.
+    # Makes the statistic from the results, elementwise. Without it, there is just one result.
     finish: Callable[..., Node] | None = None
     alarms: tuple[Alarm, ...] = ()
     # Set if no elements give no value: the name that NumPy's error uses.
@@ -274,9 +274,9 @@ def variance(root: bool, x: Node, o: Options, skips_nan: bool = False) -> Statis
         raise TypeError(f"a variance with dtype={dtype} needs two passes; call gr.var or gr.std")
     else:
         mask = _without_nan(x, o.mask) if skips_nan and x.dtype.kind == "c" else o.mask
-        parts = (real(x), imag(x)) if x.dtype.kind == "c" else (x,)
+        parts = [real(x), imag(x)] if x.dtype.kind == "c" else [x]
         if is_integral(x.dtype) or real_part(dtype) == FLOAT64:
-            parts = tuple(cast(part, FLOAT64) for part in parts)
+            parts = [cast(part, FLOAT64) for part in parts]
         first, *second = (Fold("moments", part, mask, False, skips_nan) for part in parts)
         kind = "DEVIATION" if root else "VARIANCE"
         statistic = _direct(Result(kind, real_part(dtype), first, next(iter(second), None), o.ddof))
