@@ -1,7 +1,7 @@
 #include "gpu/mailbox.h"
 
 // One thread for each word.
-extern "C" __global__ void post_letter(gr_letter letter)
+extern "C" __global__ void post_letter(const __grid_constant__ gr_letter letter)
 {
     const int first = threadIdx.x * GR_BYTES_PER_WORD;
     uint64_t word = GR_DELIVERED;
