@@ -9,19 +9,14 @@ from typing import Any, Concatenate, ParamSpec, Protocol, overload
 
 import numpy as np
 
-from gpured import _core
-from gpured._compiler import compile_results
+from gpured import _core, _shortcuts
 from gpured._dtypes import UnsupportedInputError
 from gpured._expr import Expr
-from gpured._functions import device_name
-from gpured._ops import OPS
-from gpured._statistics import Options
 from gpured._terms import Symbolic, Term
 from gpured._tracing import Source, trace
 
 P = ParamSpec("P")
 
-_PLAIN_KEYWORDS = frozenset(("axis", "dims", "keepdims"))
 # NumPy's own versions of these read the data under a mask as if it were not there.
 _BLIND_TO_MASKS = frozenset(("ptp", "count_nonzero", "vector_norm", "vecdot", "array_equal"))
 
@@ -82,15 +77,6 @@ def or_by_numpy(function: Callable[P, Any]) -> Callable[P, Any]:
     return reduction
 
 
-def _plain_program(name: str, f: Any, x: Any) -> _core.Program | None:
-    """The program of a call with no options, if running it is all that there is to do."""
-    statistic = OPS[name].describe(trace(Source(f, (x,))).values[0], Options())
-    if statistic.finish or any(alarm.witness for alarm in statistic.alarms):
-        return None
-    compiled = compile_results(statistic.results)
-    return compiled.program if len(compiled.operands) == 1 else None
-
-
 def publish(name: str, family: Callable[Concatenate[str, P], Any], doc: str) -> Reduction[P]:
     """The reduction `family(name, ...)`, as a function of that name."""
     # A renamed copy, so that Python's errors about arguments name what the user called.
@@ -99,24 +85,25 @@ def publish(name: str, family: Callable[Concatenate[str, P], Any], doc: str) -> 
     direct = types.MethodType(named, name)
     unmapped = or_by_numpy(direct)
     programs: dict[Any, _core.Program] = {}
-    examined: set[Any] = set()
     shortcut = _core.shortcut
+    code = family.__code__
+    settings = _shortcuts.SETTINGS & set(
+        code.co_varnames[: code.co_argcount + code.co_kwonlyargcount]
+    )
+    takes_positional_axis = code.co_argcount > 2  # As `_core.shortcut` assumes.
 
     def general(args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
-        if len(args) > 1 and (isinstance(args[0], str) or callable(args[0])):
-            f, x = args[:2]
-            result = direct(Source(f, args[1:]), **kwargs)
-            plain = len(args) == 2 and device_name(f) is not None
-        else:
-            result = unmapped(*args, **kwargs)
-            f, x, plain = None, args[0] if args else None, True
-        if plain and (type(x) is np.ndarray or isinstance(x, _core.Strided)):
-            key = (f, _core.dtype_id(x.dtype))
-            if key not in examined and key[1] >= 0 and kwargs.keys() <= _PLAIN_KEYWORDS:
-                examined.add(key)
-                if program := _plain_program(name, f, x):
-                    programs[key] = program
-        return result
+        mapped = len(args) > 1 and (isinstance(args[0], str) or callable(args[0]))
+        if args and (mapped or takes_positional_axis or len(args) == 1):
+            f, x = args[:2] if mapped else (None, args[0])
+            rest = kwargs.copy()
+            chosen = {key: rest.pop(key) for key in kwargs if key in settings} if kwargs else {}
+            if found := _shortcuts.find(name, f, x, chosen):
+                if takes_positional_axis and not chosen and not found.may_warn:
+                    programs.update(found.programs)
+                if (result := found.run(x, args, rest)) is not None:
+                    return result
+        return direct(Source(args[0], args[1:]), **kwargs) if mapped else unmapped(*args, **kwargs)
 
     def reduction(*args: Any, **kwargs: Any) -> Any:
         result = shortcut(programs, args, kwargs)

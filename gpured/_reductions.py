@@ -5,7 +5,9 @@ from __future__ import annotations
 from typing import Any
 
 from gpured import _families as families
+from gpured import _shortcuts
 from gpured._along import Along, reduce_source
+from gpured._ops import op_name
 from gpured._public import publish
 from gpured._statistics import NO_VALUE
 from gpured._tracing import Source
@@ -39,8 +41,7 @@ def mapreduce(
     >>> gr.mapreduce(lambda v: (v, v % 2 == 0), ("max", "sum"), x)
     (np.int64(4), np.int64(2))
     """
-    along = Along(axis, dims, keepdims, device, out)
-    return reduce_source(op, Source(f, xs), along, where, dtype, initial=initial)
+    return _mapreduce(f, op, xs, Along(axis, dims, keepdims, device, out), dtype, initial, where)
 
 
 def reduce(
@@ -61,9 +62,21 @@ def reduce(
     >>> gr.reduce(("min", "max", "mean"), [3.0, 1.0, 8.0])
     (np.float64(1.0), np.float64(8.0), np.float64(4.0))
     """
-    return families.total(
-        op, x, axis, dtype, out, keepdims, initial, where, dims=dims, device=device
-    )
+    along = Along(axis, dims, keepdims, device, out)
+    return _mapreduce(None, op, (x,), along, dtype, initial, where)
+
+
+def _mapreduce(
+    f: Any, op: Any, xs: tuple[Any, ...], along: Along, dtype: Any, initial: Any, where: Any
+) -> Any:
+    is_plain = len(xs) == 1 and initial is NO_VALUE and where is True and along.device is None
+    name = op_name(op) if is_plain and not isinstance(op, tuple) else None
+    if name and (found := _shortcuts.find(name, f, xs[0], {"dtype": dtype})):
+        keywords = {"axis": along.chosen_axis(), "keepdims": along.keepdims, "out": along.out}
+        result = found.run(xs[0], xs if f is None else (f, *xs), keywords)
+        if result is not None:
+            return result
+    return reduce_source(op, Source(f, xs), along, where, dtype, initial=initial)
 
 
 def _doc(summary: str, *examples: str) -> str:

@@ -119,7 +119,7 @@ def _means_more_than_its_elements(x: Any) -> bool:
     """Masked arrays, matrices, and containers that redefine NumPy's functions, as pandas does."""
     if isinstance(x, np.ndarray):
         redefines = type(x).__array_ufunc__ is not np.ndarray.__array_ufunc__
-        return redefines or isinstance(x, (np.matrix, np.ma.MaskedArray))
+        return redefines or isinstance(x, np.matrix) or hasattr(x, "mask")
     return hasattr(type(x), "__array_ufunc__") and not is_array(x)
 
 
