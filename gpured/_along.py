@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 import numpy as np
 
 from gpured._compiler import Result, compile_results
+from gpured._custom import CustomReduction
 from gpured._dtypes import BOOL, requested, supported
 from gpured._elementwise import as_destination, assign, evaluate, is_direct, overlapping
 from gpured._execution import execute
@@ -90,10 +91,11 @@ def reduce_source(
 ) -> Any:
     """Every reduction of one source along axes comes through here, with its arguments as given."""
     names = op_names(op)
-    if names is None:
-        raise TypeError(f"{op!r} is not one of gpured's ops")
     traced = trace(source)
     frame, mask = with_mask(traced.frame, where)
+    if names is None:
+        custom = CustomReduction(op, traced, mask, requested(dtype), **options)
+        return _run_custom(custom, traced._replace(frame=frame), along)
     for name, keyword in (("center", "mean"), ("weights", "weights")):
         if options.get(name) is not None:
             options[name], other = as_argument(options[name])
@@ -238,3 +240,21 @@ def run(
             assign(destination, value)
         delivered.append(place.wrap(value) if out is None else out)
     return delivered
+
+
+def _run_custom(custom: CustomReduction, traced: Traced, along: Along) -> Any:
+    frame, count = traced.frame, len(traced.values)
+    axes = along.axes(len(frame.shape), lenient=True)
+    shape = along.result_shape(frame.shape, axes)
+    is_spread = traced.is_tuple and along.out is not None
+    outs = for_each_op(count, along.out, "out") if is_spread else [along.out] * count
+    destinations = _destinations(outs, shape)
+    place = frame.place(along.device)
+    delivered = []
+    for value, out, destination in zip(
+        custom.along(axes, shape, place), outs, destinations, strict=True
+    ):
+        if destination is not None:
+            assign(destination, value)
+        delivered.append(place.wrap(value) if out is None else out)
+    return tuple(delivered) if traced.is_tuple else delivered[0]

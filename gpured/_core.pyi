@@ -110,6 +110,21 @@ def run(
 ) -> None:
     """On a GPU it works on the first output's stream, and orders the other arrays' with that."""
 
+def run_ordered(
+    fields: Program,  # Its folds are all fields.
+    operands: Sequence[Strided | np.ndarray[Any, Any] | _Counter],
+    op: Program,  # It stores each field.
+    op_inputs: bytes,  # What each of its operands is, among the fields of `a` and then of `b`.
+    results: list[Strided | np.ndarray[Any, Any]],  # Contiguous, one for each field.
+    filled: Strided
+    | np.ndarray[Any, Any]
+    | None,  # Bools, all false at first if there are offsets.
+    offsets: Strided | np.ndarray[Any, Any] | None,  # Of segments along the one axis.
+    shape: Sequence[int],
+    axes: Sequence[int],
+    device: str,
+    /,
+) -> None: ...
 def shortcut(programs: dict[Any, Program], args: tuple[Any, ...], kwargs: dict[str, Any], /) -> Any:
     """Runs a plain call without Python, or returns None.
 

@@ -10,6 +10,8 @@ import numpy as np
 from numpy.lib.array_utils import byte_bounds
 
 import gpured as gr
+from gpured import _core
+from gpured._gpu_paths import PATHS, tuned
 
 EMULATED = os.environ.get("GPURED_EMULATED") == "1"
 
@@ -82,6 +84,29 @@ def put(a, device):
     return gr.asarray(memory, device=device)._view(offset, a.shape, a.strides, a.dtype)
 
 
+def layouts(a):
+    """Arrays equal to `a` that lie in memory in different ways, by name.
+
+    The gaps hold other values, so that reading one changes the answer.
+    """
+
+    def within(shape, index):
+        view = sample(a.dtype, shape, seed=99)[index]
+        view[...] = a
+        return view
+
+    backwards = (slice(None, None, -1),) * a.ndim
+    return {
+        "C order": a.copy(),
+        "Fortran order": a.copy("F"),
+        "reversed": a[backwards].copy()[backwards],
+        "rolled axes": np.moveaxis(np.moveaxis(a, 0, -1).copy(), -1, 0),
+        "interior": within([n + 2 for n in a.shape], (slice(1, -1),) * a.ndim),
+        "every other": within([*a.shape[:-1], 2 * a.shape[-1]], np.s_[..., ::-2]),
+        "off alignment": np.append(a.ravel()[:1], a)[min(a.size, 1) :].reshape(a.shape),
+    }
+
+
 def epsilon(dtype):
     return float(ml_dtypes.finfo(dtype).eps)
 
@@ -125,3 +150,36 @@ def _within(got, expected, dtype, eps, scale):
 def bits(result):
     """A result's bytes, to compare runs by."""
     return gr.asnumpy(result).tobytes()
+
+
+def thread_counts():
+    """Sets several numbers of CPU threads in turn."""
+    before = gr.get_num_threads()
+    try:
+        for count in (1, 2, 3, 7):
+            gr.set_num_threads(count)
+            yield count
+    finally:
+        gr.set_num_threads(before)
+
+
+def paths(device):
+    """Forces, in turn, each way that the device has to run a call, and names it.
+
+    They include tiny blocks and tasks, so that small inputs are split as large ones are.
+    """
+    if device != "cpu":
+        for name, settings in PATHS.items():
+            with tuned(**settings):
+                yield name
+        return
+    try:
+        for isa in _core.cpu_isas():
+            _core.force_cpu_isa(isa)
+            for layout in _core.cpu_layouts():
+                for small in (False, True):
+                    _core.force_cpu_layout(layout, small=small)
+                    yield f"{isa}, {layout}{', small blocks' * small}"
+    finally:
+        _core.force_cpu_isa(None)
+        _core.force_cpu_layout(None)

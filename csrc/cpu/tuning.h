@@ -30,6 +30,8 @@ enum {
     GR_CPU_SEARCH_COST = 16,
     /* The side of the square in which a store transposes: a cache line of the narrowest dtype. */
     GR_CPU_TRANSPOSE_SIDE = 64,
+    /* The items that one run of a custom op joins: its queues and pairs then stay near L1. */
+    GR_CPU_ORDERED_BLOCK = 2048,
 
     /* The least work in a task, in bytes streamed: about 20 us, which is what waking a thread
      * takes. */

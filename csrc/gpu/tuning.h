@@ -32,7 +32,13 @@
     X(short_outputs, 32, 1, 1024)                                                                  \
     /* The shared memory that a block of the short pattern fills, and its threads. */              \
     X(stage_bytes, 16384, 64, 32768)                                                               \
-    X(log2_short_threads, 7, 2, 8)
+    X(log2_short_threads, 7, 2, 8)                                                                 \
+    /* A custom op queues 2 to these powers of a row's, or a column's, elements at a time. */      \
+    X(log2_row_depth, 5, 0, 9)                                                                     \
+    X(log2_column_depth, 2, 0, 9)                                                                  \
+    /* It cuts outputs to fill the device this many times, in multiples of this many sheets. */    \
+    X(ordered_waves, 2, 1, 64)                                                                     \
+    X(piece_sheets, 8, 1, 1024)
 
 #define GR_TUNING_FIELD(name, initial, least, greatest) int64_t name;
 typedef struct {

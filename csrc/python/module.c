@@ -64,6 +64,7 @@ static int execute(PyObject *module)
         gr_add_gpu_tuning_binding, //
         gr_add_transfer_binding,   //
         gr_add_cpu_binding,        //
+        gr_add_ordered_binding,    //
     };
     /* The types are kept in statics, as NumPy's own are. */
     if (device_error) return gr_refuse(PyExc_ImportError, "gpured can be loaded once per process");

@@ -1,0 +1,380 @@
+/* Custom ops on the CPU. core/ordered.h describes the method. */
+#include "core/ordered.h"
+
+#include <stdlib.h>
+
+#include "cpu/isa.h"
+#include "cpu/layout.h"
+#include "cpu/machine.h"
+#include "cpu/pool.h"
+
+/* A plane is one field of many items, or their `filled` flags, which come after the fields. */
+enum { MAX_PLANES = GR_MAX_FIELDS + 1, WIDEST_BYTES = 16 };
+
+typedef struct {
+    const gr_ordered_job *job;
+    int n_fields, n_planes; /* The flags are left out if every item must be filled. */
+    int itemsizes[MAX_PLANES];
+    /* A block is `depth` elements of each of a strip of `width` outputs. */
+    int64_t width, depth;
+    bool by_rows; /* Whether a queue's items are neighbours in memory, or else the queues' are. */
+    int64_t n_strips, strips_per_task;
+    gr_pieces pieces;
+} layout;
+
+/* One thread's queues for one strip. */
+typedef struct {
+    const layout *layout;
+    gr_cpu_machine map, op;
+    char *items[MAX_PLANES];                    /* Twice the depth for each output. */
+    char *left[MAX_PLANES], *right[MAX_PLANES]; /* The pairs being joined. */
+    char *blends[2];                            /* One plane each. */
+    int64_t *closes, *results;                  /* For each place, and for each output. */
+    int64_t first_output, n_outputs, n_places;
+    int64_t n_moving; /* The places that a running program's values go to. */
+} queues;
+
+static char *take(char **memory, int64_t bytes)
+{
+    char *taken = *memory;
+    /* The gap keeps NumPy's loops from taking neighbouring buffers to overlap. */
+    *memory += gr_round_up(bytes, GR_CPU_ALIGNMENT) + GR_CPU_ALIGNMENT;
+    return taken;
+}
+
+static void plan_op(const queues *q, gr_plan *plan)
+{
+    const layout *l = q->layout;
+    plan->program = l->job->op;
+    plan->swapped = 0;
+    plan->n_kept = 1;
+    plan->n_reduced = 0;
+    plan->kept[0].extent = l->width * l->depth;
+    for (int k = 0; k < plan->program->n_operands; k++) {
+        const int input = l->job->op_inputs[k];
+        const int field = input % l->n_fields;
+        plan->address[k] = (intptr_t)(input < l->n_fields ? q->left : q->right)[field];
+        plan->kept[0].stride_bytes[k] = l->itemsizes[field];
+    }
+}
+
+/* An upper bound on what start_queues takes. */
+static int64_t scratch_bytes(const layout *l)
+{
+    const int64_t block = l->width * l->depth;
+    int64_t item_bytes = 2 * WIDEST_BYTES + 3 * (int64_t)sizeof(int64_t);
+    for (int p = 0; p < l->n_planes; p++) item_bytes += 4 * (int64_t)l->itemsizes[p];
+    return gr_cpu_machine_bytes(l->job->plan->program, block) +
+           gr_cpu_machine_bytes(l->job->op, block) + (int64_t)sizeof(gr_plan) + block * item_bytes +
+           (int64_t)(3 * MAX_PLANES + 7) * 2 * GR_CPU_ALIGNMENT;
+}
+
+static void start_queues(queues *q, const layout *l, char *memory)
+{
+    const int64_t block = l->width * l->depth;
+    const gr_plan *plan = l->job->plan;
+    q->layout = l;
+    for (int p = 0; p < l->n_planes; p++) {
+        q->items[p] = take(&memory, 2 * block * l->itemsizes[p]);
+        q->left[p] = take(&memory, block * l->itemsizes[p]);
+        q->right[p] = take(&memory, block * l->itemsizes[p]);
+    }
+    for (int i = 0; i < 2; i++) q->blends[i] = take(&memory, block * WIDEST_BYTES);
+    q->closes = (int64_t *)take(&memory, 2 * l->depth * (int64_t)sizeof(int64_t));
+    q->results = (int64_t *)take(&memory, l->width * (int64_t)sizeof(int64_t));
+    gr_plan *op_plan = (gr_plan *)take(&memory, sizeof *op_plan);
+    plan_op(q, op_plan);
+    gr_cpu_machine_init(&q->map, plan, block,
+                        take(&memory, gr_cpu_machine_bytes(plan->program, block)));
+    gr_cpu_machine_init(&q->op, op_plan, block, memory);
+    q->op.aligned = UINT32_MAX; /* Its stores go elsewhere, so no operand needs a copy. */
+}
+
+/* The number of an item, among `n_places` places for each output. */
+static int64_t item_at(const queues *q, int64_t n_places, int64_t output, int64_t place)
+{
+    return q->layout->by_rows ? output * n_places + place : place * q->n_outputs + output;
+}
+
+static int64_t queued_at(const queues *q, int64_t output, int64_t place)
+{
+    return item_at(q, 2 * q->layout->depth, output, place);
+}
+
+/* Every `step`th place of a plane of the queues, from `place` on. */
+static gr_cpu_grid queued(const queues *q, int plane, int64_t place, int64_t step)
+{
+    const int64_t size = q->layout->itemsizes[plane];
+    const int64_t address = (intptr_t)(q->items[plane] + queued_at(q, 0, place) * size);
+    const int64_t next_output = queued_at(q, 1, 0) * size;
+    const int64_t next_place = queued_at(q, 0, step) * size;
+    return q->layout->by_rows ? (gr_cpu_grid){address, next_output, next_place}
+                              : (gr_cpu_grid){address, next_place, next_output};
+}
+
+static gr_cpu_grid dense(const queues *q, int plane, const char *data, int64_t n_places)
+{
+    const int64_t size = q->layout->itemsizes[plane];
+    return (gr_cpu_grid){(intptr_t)data, (q->layout->by_rows ? n_places : q->n_outputs) * size,
+                         size};
+}
+
+static void copy(const queues *q, int plane, gr_cpu_grid to, gr_cpu_grid from, int64_t n_places)
+{
+    const bool by_rows = q->layout->by_rows;
+    gr_cpu_isa->copy(to, from, by_rows ? q->n_outputs : n_places, by_rows ? n_places : q->n_outputs,
+                     q->layout->itemsizes[plane]);
+}
+
+GR_INLINE void copy_element(char *to, const char *from, int itemsize)
+{
+    switch (itemsize) {
+    case 1: memcpy(to, from, 1); break;
+    case 2: memcpy(to, from, 2); break;
+    case 4: memcpy(to, from, 4); break;
+    case 8: memcpy(to, from, 8); break;
+    default: memcpy(to, from, WIDEST_BYTES); break;
+    }
+}
+
+static int64_t plane_of(const layout *l, const gr_items *items, int plane)
+{
+    return plane < l->n_fields ? items->fields[plane] : items->filled;
+}
+
+/* Swaps an item of `planes` with the result of one output's segment. */
+static void trade(const queues *q, char *const *planes, int64_t item, int64_t output,
+                  int64_t segment)
+{
+    const layout *l = q->layout;
+    const int64_t result = q->results[output] + segment * l->job->segments.result_step;
+    for (int p = 0; p < l->n_planes; p++) {
+        const int size = l->itemsizes[p];
+        char *ours = planes[p] + item * size;
+        char *theirs = gr_cpu_pointer(plane_of(l, &l->job->results, p) + result * size);
+        char held[WIDEST_BYTES];
+        copy_element(held, ours, size);
+        copy_element(ours, theirs, size);
+        copy_element(theirs, held, size);
+    }
+}
+
+static void take_mapped(void *context, int field, gr_cpu_values values, gr_cpu_values mask)
+{
+    const queues *q = context;
+    const layout *l = q->layout;
+    const gr_cpu_grid from = {(intptr_t)values.data, values.pitch_bytes, l->itemsizes[field]};
+    copy(q, field, queued(q, field, q->n_places, 1), from, q->n_moving);
+    if (field > 0 || l->n_planes == l->n_fields) return;
+    static const uint8_t yes = 1;
+    const gr_cpu_grid flags = mask.data ? (gr_cpu_grid){(intptr_t)mask.data, mask.pitch_bytes, 1}
+                                        : (gr_cpu_grid){(intptr_t)&yes, 0, 0};
+    copy(q, l->n_fields, queued(q, l->n_fields, q->n_places, 1), flags, q->n_moving);
+}
+
+/* Notes what the elements from `rest->begin` to `end` close, and moves each that is the last of its
+ * segment to that segment's result. */
+static void close_segments(queues *q, gr_stretch *rest, int64_t end)
+{
+    const gr_segments *segments = &q->layout->job->segments;
+    int64_t *closes = q->closes + q->n_places;
+    for (int64_t i = rest->begin; i < end; i++)
+        closes[i - rest->begin] = segments->closes ? segments->closes[i] : GR_CLOSES_NONE;
+    if (segments->closes) return;
+    for (; rest->segment < segments->count; rest->segment++) {
+        const int64_t stop = segments->offsets[rest->segment + 1];
+        if (stop > end) break;
+        if (stop <= gr_max(segments->offsets[rest->segment], rest->begin)) continue;
+        const int64_t last = stop - 1 - rest->begin;
+        closes[last] = rest->segment;
+        for (int64_t output = 0; output < q->n_outputs; output++)
+            trade(q, q->items, queued_at(q, output, q->n_places + last), output, rest->segment);
+    }
+}
+
+static void append(queues *q, gr_stretch *rest)
+{
+    const layout *l = q->layout;
+    q->n_moving = gr_min(l->depth, rest->end - rest->begin);
+    const gr_cpu_range outputs = gr_cpu_kept(l->job->plan, q->first_output, q->n_outputs);
+    const gr_cpu_range elements = gr_cpu_reduced(l->job->plan, rest->begin, q->n_moving);
+    const gr_cpu_block block =
+        l->by_rows ? (gr_cpu_block){outputs, elements} : (gr_cpu_block){elements, outputs};
+    gr_cpu_evaluate(&q->map, &block, take_mapped, q);
+    if (l->job->segments.offsets) close_segments(q, rest, rest->begin + q->n_moving);
+    rest->begin += q->n_moving;
+    q->n_places += q->n_moving;
+}
+
+/* Where one of a pair is unfilled, the other takes the place of the op's value. */
+static void take_joined(void *context, int field, gr_cpu_values values, gr_cpu_values mask)
+{
+    const queues *q = context;
+    const layout *l = q->layout;
+    const char *joined = values.data;
+    if (l->n_planes > l->n_fields) {
+        const int64_t n = q->n_moving * q->n_outputs;
+        gr_cpu_isa->select(q->blends[0], (const uint8_t *)q->right[l->n_fields], false, joined,
+                           q->left[field], false, l->itemsizes[field], n);
+        gr_cpu_isa->select(q->blends[1], (const uint8_t *)q->left[l->n_fields], false, q->blends[0],
+                           q->right[field], false, l->itemsizes[field], n);
+        joined = q->blends[1];
+    }
+    copy(q, field, queued(q, field, 0, 1), dense(q, field, joined, q->n_moving), q->n_moving);
+}
+
+static void join_flags(const queues *q)
+{
+    const int plane = q->layout->n_fields;
+    const uint8_t *left = (const uint8_t *)q->left[plane];
+    gr_cpu_isa->select(q->blends[0], left, false, left, q->right[plane], false, 1,
+                       q->n_moving * q->n_outputs);
+    copy(q, plane, queued(q, plane, 0, 1), dense(q, plane, q->blends[0], q->n_moving), q->n_moving);
+}
+
+/* Before the op, a `b` that closes a segment changes places with the result that waits there.
+ * After it, the joined item changes places with that `b`. */
+static void trade_closed(const queues *q, bool is_joined)
+{
+    const char *left_filled = q->left[q->layout->n_fields];
+    for (int64_t pair = 0; pair < q->n_moving; pair++) {
+        const int64_t segment = q->closes[2 * pair + 1];
+        for (int64_t output = 0; segment != GR_CLOSES_NONE && output < q->n_outputs; output++) {
+            const int64_t item = item_at(q, q->n_moving, output, pair);
+            if (!left_filled[item]) continue;
+            trade(q, is_joined ? q->items : q->right, is_joined ? queued_at(q, output, pair) : item,
+                  output, segment);
+        }
+        if (is_joined)
+            q->closes[pair] = q->closes[2 * pair] != GR_CLOSES_NONE ? q->closes[2 * pair] : segment;
+    }
+}
+
+static void halve(queues *q)
+{
+    const layout *l = q->layout;
+    const bool has_segments = l->job->segments.offsets != NULL;
+    const int64_t pairs = q->n_moving = q->n_places / 2;
+    for (int p = 0; p < l->n_planes; p++) {
+        copy(q, p, dense(q, p, q->left[p], pairs), queued(q, p, 0, 2), pairs);
+        copy(q, p, dense(q, p, q->right[p], pairs), queued(q, p, 1, 2), pairs);
+    }
+    if (has_segments) trade_closed(q, false);
+    const gr_cpu_block lanes = gr_cpu_single_row(gr_cpu_kept(q->op.plan, 0, pairs * q->n_outputs));
+    gr_cpu_evaluate(&q->op, &lanes, take_joined, q);
+    if (l->n_planes > l->n_fields) join_flags(q);
+    if (has_segments) trade_closed(q, true);
+    if (q->n_places % 2) {
+        for (int p = 0; p < l->n_planes; p++)
+            copy(q, p, queued(q, p, pairs, 1), queued(q, p, 2 * pairs, 1), 1);
+        if (has_segments) q->closes[pairs] = q->closes[2 * pairs];
+    }
+    q->n_places -= pairs;
+}
+
+/* Writes the one item that is left in each queue, or an unfilled one if none is. */
+static void write_items(const queues *q, int64_t piece)
+{
+    const layout *l = q->layout;
+    const bool is_whole = l->pieces.count == 1;
+    const gr_items *to = is_whole ? &l->job->results : &l->pieces.items;
+    for (int64_t output = 0; output < q->n_outputs; output++) {
+        const int64_t item = queued_at(q, output, 0);
+        const int64_t at =
+            is_whole ? q->results[output] : (q->first_output + output) * l->pieces.count + piece;
+        for (int f = 0; f < l->n_fields; f++) {
+            const int size = l->itemsizes[f];
+            copy_element(gr_cpu_pointer(to->fields[f] + at * size), q->items[f] + item * size,
+                         size);
+        }
+        if (to->filled)
+            *gr_cpu_pointer(to->filled + at) =
+                (char)(q->n_places && (l->n_planes == l->n_fields || q->items[l->n_fields][item]));
+    }
+}
+
+static void reduce_strip(queues *q, int64_t strip, int64_t piece, gr_cpu_worker *worker)
+{
+    const layout *l = q->layout;
+    const gr_plan *plan = l->job->plan;
+    q->first_output = strip * l->width;
+    q->n_outputs = gr_min(l->width, plan->n_kept_elements - q->first_output);
+    q->n_places = 0;
+    const int counter = gr_plan_output(plan, 0);
+    const gr_cpu_block outputs =
+        gr_cpu_single_row(gr_cpu_kept(plan, q->first_output, q->n_outputs));
+    gr_cpu_gather(&outputs, (gr_cpu_array){counter, plan->address[counter], sizeof(int64_t), true},
+                  (char *)q->results);
+
+    gr_stretch rest =
+        gr_piece_stretch(&l->job->segments, &l->pieces, piece, plan->n_reduced_elements);
+    while (rest.begin < rest.end) {
+        if (gr_cpu_stopped(worker)) return;
+        append(q, &rest);
+        if (q->n_places > l->depth) halve(q);
+    }
+    while (q->n_places > 1) halve(q);
+    if (l->pieces.count > 1 && strip == 0) l->pieces.closes[piece] = rest.closes;
+    if (l->pieces.count > 1 || !l->job->segments.offsets) write_items(q, piece);
+}
+
+static void run_task(void *context, int64_t task, gr_cpu_worker *worker)
+{
+    const layout *l = context;
+    queues q;
+    start_queues(&q, l, worker->scratch);
+    const int64_t first = task / l->pieces.count * l->strips_per_task;
+    for (int64_t strip = first; strip < gr_min(first + l->strips_per_task, l->n_strips); strip++)
+        reduce_strip(&q, strip, task % l->pieces.count, worker);
+}
+
+static void shape_blocks(layout *l)
+{
+    const gr_plan *plan = l->job->plan;
+    const int64_t length = gr_max(plan->n_reduced_elements, 1);
+    const int64_t outputs = plan->n_kept_elements;
+    const int64_t capacity =
+        gr_min(gr_min(gr_cpu_block_elements(plan->program), gr_cpu_block_elements(l->job->op)),
+               GR_CPU_ORDERED_BLOCK);
+    const bool reduces_inner = gr_plan_reduces_inner(plan);
+    l->by_rows = outputs < GR_CPU_MIN_ROW || (reduces_inner && length >= GR_CPU_LONG_RUN);
+    const int64_t depth = l->by_rows      ? GR_CPU_BLOCK_RUN
+                          : reduces_inner ? GR_CPU_LONG_RUN
+                                          : GR_CPU_MIN_DEPTH;
+    l->width = gr_min(outputs, gr_max(capacity / gr_min(depth, length), 1));
+    if (!reduces_inner && l->by_rows) l->width = outputs;
+    l->depth = gr_min(length, capacity / l->width);
+}
+
+static layout choose_layout(const gr_ordered_job *job)
+{
+    const gr_plan *plan = job->plan;
+    layout l = {.job = job, .n_fields = plan->program->n_folds};
+    l.n_planes = l.n_fields + (plan->program->has_mask || job->segments.offsets);
+    for (int f = 0; f < l.n_fields; f++)
+        l.itemsizes[f] = gr_itemsize(plan->program->folds[f].dtype);
+    l.itemsizes[l.n_fields] = 1;
+    shape_blocks(&l);
+    const int64_t task = gr_cpu_task_elements(plan);
+    l.n_strips = gr_ceil_div(plan->n_kept_elements, l.width);
+    l.pieces = gr_pieces_cut(job, plan->n_reduced_elements / gr_ceil_div(task, l.width), l.depth);
+    l.strips_per_task = gr_ceil_div(task, l.width * l.pieces.length);
+    return l;
+}
+
+int gr_cpu_run_ordered(const gr_queue *queue, const gr_ordered_job *job, gr_error *err)
+{
+    layout l = choose_layout(job);
+    void *memory = NULL;
+    if (l.pieces.count > 1) {
+        const int64_t bytes = gr_pieces_place(job, &l.pieces, 0);
+        memory = malloc((size_t)bytes);
+        if (!memory) return gr_fail(err, GR_MEMORY_ERROR, "out of host memory");
+        gr_pieces_place(job, &l.pieces, (intptr_t)memory);
+    }
+    const int64_t n_tasks = gr_ceil_div(l.n_strips, l.strips_per_task) * l.pieces.count;
+    int status = gr_cpu_parallel_for(queue, n_tasks, scratch_bytes(&l), run_task, &l, err);
+    if (status == 0 && memory) status = gr_pieces_join(queue, job, &l.pieces, err);
+    free(memory);
+    return status;
+}

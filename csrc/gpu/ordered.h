@@ -1,0 +1,38 @@
+/* The parameter of the kernel for custom ops. */
+#ifndef GR_GPU_ORDERED_H
+#define GR_GPU_ORDERED_H
+
+#include "core/ordered.h"
+#include "gpu/launch.h"
+
+/* A block is one warp at most, so that its many barriers cost nothing. */
+enum { GR_ORDERED_THREADS = 32 };
+
+/* Shared memory holds three sheets of items: the queue's front, its back, and room for their
+ * halving. A sheet has one item for each lane of each thread. */
+enum { GR_SHEETS = 3 };
+
+typedef struct {
+    gr_code op;
+    uint8_t op_inputs[GR_MAX_OPERANDS];
+    gr_axes reduced;
+    gr_items results;
+    gr_segments segments;
+    gr_pieces pieces;
+    int64_t n_tiles; /* Groups of outputs that share a block. */
+
+    /* A sheet is 2^log2_outputs outputs by 2^log2_depth places in their queues. Whichever of the
+     * two is nearer in memory has the low bits of an item's number, and so a shift of zero. */
+    int32_t log2_outputs, output_shift;
+    int32_t log2_depth, place_shift;
+
+    /* In shared memory, after the interpreter's slots. Each array spans the three sheets. */
+    int32_t closes_at_bytes, filled_at_bytes, fields_at_bytes[GR_MAX_FIELDS];
+} gr_ordered_launch;
+
+typedef struct {
+    gr_parameter common;
+    gr_ordered_launch ordered;
+} gr_ordered_parameter;
+
+#endif
