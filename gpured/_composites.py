@@ -6,7 +6,7 @@ import operator
 
 import numpy as np
 
-from gpured._dtypes import BOOL, FLOAT64, DType, is_integral, supported
+from gpured._dtypes import BOOL, FLOAT64, DType, is_bfloat16, is_integral, supported, widened
 from gpured._graph import Node, cast, constant, select
 from gpured._lowering import Argument, as_dtype, call, primitive
 
@@ -41,6 +41,8 @@ def clip(x: Argument, low: Argument | None = None, high: Argument | None = None)
         high = None if type(high) is int and high >= limits.max else high
     bounds = {name: b for name, b in (("maximum", low), ("minimum", high)) if b is not None}
     dtype = common_dtype(x, *bounds.values())
+    if len(bounds) == 2 and is_bfloat16(dtype):  # NumPy's clip has no loop for it.
+        dtype = widened(dtype)
     x = cast(x, dtype)
     for name, bound in bounds.items():
         x = call(name, x, as_dtype(bound, dtype))
