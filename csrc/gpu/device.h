@@ -54,6 +54,18 @@ int gr_pool_trim(const gr_queue *queue, gr_error *err);
 
 const char *gr_kernel_folder(void);
 
+enum { GR_MAX_MODULE_KERNELS = 256 };
+
+typedef struct {
+    const char *module;
+    unsigned count;
+    const char *names[GR_MAX_MODULE_KERNELS];
+    bool is_used[GR_MAX_MODULE_KERNELS]; /* By this process, on this device. */
+} gr_kernel_list;
+
+/* Fills in the kernels of `list->module`, as the driver finds them in its fatbin. */
+int gr_list_kernels(const gr_queue *queue, gr_kernel_list *list, gr_error *err);
+
 /* --- transfer.c. Both are ordered on the stream, and are done with host memory on return. --- */
 
 int gr_gpu_upload(const gr_queue *queue, int64_t to, const void *from, int64_t bytes,

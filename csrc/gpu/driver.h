@@ -57,6 +57,10 @@ typedef struct {
     X(context_wait, cuCtxSynchronize, (void))                                                      \
     X(module_load, cuModuleLoad, (void **module, const char *path))                                \
     X(module_function, cuModuleGetFunction, (void **function, void *module, const char *name))     \
+    X(module_size, cuModuleGetFunctionCount, (unsigned *count, void *module))                      \
+    X(module_functions, cuModuleEnumerateFunctions,                                                \
+      (void **functions, unsigned count, void *module))                                            \
+    X(function_name, cuFuncGetName, (const char **name, void *function))                           \
     X(function_get, cuFuncGetAttribute, (int *value, int attribute, void *function))               \
     X(function_set, cuFuncSetAttribute, (void *function, int attribute, int value))                \
     X(occupancy, cuOccupancyMaxActiveBlocksPerMultiprocessor,                                      \

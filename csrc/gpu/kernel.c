@@ -20,7 +20,9 @@ typedef struct module {
 
 enum { N_OCCUPANCIES = 13 };
 
-typedef struct {
+typedef struct loaded_kernel {
+    struct loaded_kernel *next;
+    const gr_kernel *kernel;
     void *function;
     /* The driver's recent answers: a block shape in the high word, its blocks in the low one. */
     _Atomic uint64_t occupancies[N_OCCUPANCIES];
@@ -28,6 +30,7 @@ typedef struct {
 
 static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
 static module *modules[GR_MAX_GPUS];
+static loaded_kernel *kernels[GR_MAX_GPUS];
 
 static char folder[PATH_MAX];
 
@@ -93,8 +96,10 @@ static int load_function(int device, gr_kernel *kernel)
     if (status != CU_SUCCESS) return status;
     loaded_kernel *loaded = calloc(1, sizeof *loaded);
     if (!loaded) return CU_ERROR_OUT_OF_MEMORY;
+    loaded->next = kernels[device];
+    loaded->kernel = kernel;
     loaded->function = function;
-    kernel->loaded[device] = loaded;
+    kernel->loaded[device] = kernels[device] = loaded;
     return CU_SUCCESS;
 }
 
@@ -140,4 +145,31 @@ int gr_kernel_resident_blocks(const gr_queue *queue, gr_kernel *kernel, gr_grid 
     }
     *blocks = (int)(uint32_t)answer * gr_gpu_limits_of(queue->device)->multiprocessors;
     return 0;
+}
+
+static bool is_used(int device, const char *module_name, const char *name)
+{
+    for (const loaded_kernel *k = kernels[device]; k; k = k->next)
+        if (strcmp(k->kernel->module, module_name) == 0 && strcmp(k->kernel->name, name) == 0)
+            return true;
+    return false;
+}
+
+int gr_list_kernels(const gr_queue *queue, gr_kernel_list *list, gr_error *err)
+{
+    void *handle = NULL;
+    void *functions[GR_MAX_MODULE_KERNELS];
+    pthread_mutex_lock(&lock);
+    int status = load_module(queue->device, list->module, &handle);
+    if (status == CU_SUCCESS) status = gr_cu.module_size(&list->count, handle);
+    if (status == CU_SUCCESS && list->count > GR_MAX_MODULE_KERNELS)
+        status = CU_ERROR_OUT_OF_MEMORY;
+    if (status == CU_SUCCESS) status = gr_cu.module_functions(functions, list->count, handle);
+    for (unsigned i = 0; status == CU_SUCCESS && i < list->count; i++) {
+        status = gr_cu.function_name(&list->names[i], functions[i]);
+        if (status == CU_SUCCESS)
+            list->is_used[i] = is_used(queue->device, list->module, list->names[i]);
+    }
+    pthread_mutex_unlock(&lock);
+    return gr_driver_check(status, "listing kernels", err);
 }

@@ -63,10 +63,30 @@ static PyObject *synchronize(PyObject *module, PyObject *name)
     Py_RETURN_NONE;
 }
 
+static int list_kernels(const gr_queue *queue, void *list, gr_error *err)
+{
+    return gr_list_kernels(queue, list, err);
+}
+
+static PyObject *kernels_of(PyObject *module, PyObject *args)
+{
+    int device = GR_CPU;
+    gr_kernel_list list;
+    if (!PyArg_ParseTuple(args, "sO&", &list.module, gr_device_converter, &device)) return NULL;
+    if (device == GR_CPU) return PyErr_Format(PyExc_ValueError, "the CPU has no kernels");
+    if (gr_run_on(device, list_kernels, &list) < 0) return NULL;
+    PyObject *used = PyDict_New();
+    for (unsigned i = 0; used && i < list.count; i++)
+        if (PyDict_SetItemString(used, list.names[i], list.is_used[i] ? Py_True : Py_False) < 0)
+            Py_CLEAR(used);
+    return used;
+}
+
 static PyMethodDef methods[] = {
     {"gpus", gpus, METH_NOARGS, NULL},
     {"driver_version", driver_version, METH_NOARGS, NULL},
     {"kernel_folder", kernel_folder, METH_NOARGS, NULL},
+    {"kernels_of", kernels_of, METH_VARARGS, NULL},
     {"synchronize", synchronize, METH_O, NULL},
     {0},
 };

@@ -207,7 +207,8 @@ template <class T> GR_MATH_CALL Complex<T> expm1(Complex<T> z)
 {
     auto turn = convert<Complex<T>>(detail::unit(z.im));
     T half_sine = T(detail::unit(z.im / 2).im);
-    return {expm1(z.re) * turn.re - 2 * half_sine * half_sine, exp(z.re) * turn.im};
+    return {multiply(expm1(z.re), turn.re) - multiply(2 * half_sine, half_sine),
+            exp(z.re) * turn.im};
 }
 
 template <class T> GR_MATH_CALL Complex<T> log1p(Complex<T> z)

@@ -180,6 +180,27 @@ int cuModuleGetFunction(void **function, void *module, const char *name)
     return ENTRY(CONTEXT, find_kernel(function, module, name));
 }
 
+int cuModuleGetFunctionCount(unsigned *count, void *module)
+{
+    const char *const *names = dlsym(module, "emu_kernel_names");
+    for (*count = 0; names[*count];) ++*count;
+    return ENTRY(CONTEXT, CU_SUCCESS);
+}
+
+int cuModuleEnumerateFunctions(void **functions, unsigned count, void *module)
+{
+    const char *const *names = dlsym(module, "emu_kernel_names");
+    int status = CU_SUCCESS;
+    for (unsigned i = 0; i < count && !status; i++)
+        status = cuModuleGetFunction(&functions[i], module, names[i]);
+    return status;
+}
+
+int cuFuncGetName(const char **name, void *function)
+{
+    return ANSWER(CONTEXT, *name = ((emu_kernel *)function)->name);
+}
+
 int cuFuncGetAttribute(int *value, int attribute, void *function)
 {
     return attribute == CU_FUNCTION_SHARED_SIZE_BYTES ? ANSWER(CONTEXT, *value = 0)

@@ -17,6 +17,7 @@ KERNEL = re.compile(
 )
 DYNAMIC_SHARED = re.compile(r"extern\s+__shared__\s[^;]*?(\w+)\s+gr_shared\s*\[\s*\]\s*;")
 
+EXPORT = 'extern "C" __attribute__((visibility("default")))'
 FLAGS = (
     "-std=c++17 -O1 -g1 -fPIC -fvisibility=hidden -ffp-contract=off -fno-strict-aliasing "
     "-fno-exceptions -fno-math-errno -fwrapv -Wno-attributes "
@@ -27,18 +28,19 @@ FLAGS = (
 def rewrite_kernel(match):
     """Takes the parameter by reference, and exports the launch bound as NAME_max_threads."""
     bounds = re.search(r"__launch_bounds__\s*\((.*)\)", match["attributes"], re.DOTALL)
-    export = 'extern "C" __attribute__((visibility("default")))'
     name = match["name"]
     text = (
         f"constexpr long {name}_bounds[] = {{{bounds[1] if bounds else 1024}}}; "
-        f"{export} const int {name}_max_threads = {name}_bounds[0]; "
-        f"{export} void {name}(const {match['type']} &{match['parameter']})"
+        f"{EXPORT} const int {name}_max_threads = {name}_bounds[0]; "
+        f"{EXPORT} void {name}(const {match['type']} &{match['parameter']})"
     )
     return text + "\n" * (match[0].count("\n") - text.count("\n"))
 
 
 def rewrite(text):
+    names = "".join(f'"{match["name"]}", ' for match in KERNEL.finditer(text))
     text = KERNEL.sub(rewrite_kernel, text)
+    text += f"{EXPORT} const char *const emu_kernel_names[] = {{{names}nullptr}};\n"
     if declaration := DYNAMIC_SHARED.search(text):
         text = DYNAMIC_SHARED.sub("", text)
         text = re.sub(r"\bgr_shared\b", f"(({declaration[1]} *)emu_shared)", text)

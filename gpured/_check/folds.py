@@ -1,0 +1,216 @@
+"""Every reducer and named variant, against NumPy in double precision.
+
+The data makes most results exact, so that one element lost or read twice shows at any length.
+"""
+
+from __future__ import annotations
+
+import itertools
+import zlib
+from collections.abc import Callable, Iterator
+from functools import partial
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from gpured import _core
+from gpured._check.case import Case, NDArray, Trial, dtypes_in, runner, upload, within
+from gpured._check.shapes import AWKWARD, EDGES, PATTERNS, Shape
+from gpured._compiler import Fold, Result, compile_results
+from gpured._dtypes import FLOAT64, DType, is_integral
+from gpured._graph import Node, load
+
+# Each fold takes one in this many of the edge shapes, and the next fold the next ones.
+TURNS = 11
+
+
+class Variant(NamedTuple):
+    reducer: str
+    dtype: DType
+    least: bool = False
+    skips_nan: bool = False
+    masked: bool = False
+    counted: bool = False  # Divided by a count that is folded beside it.
+    map: str | None = None  # "float64", or a function.
+
+    def __str__(self) -> str:
+        flags = [name for name in self._fields[2:-1] if getattr(self, name)]
+        maps = [f"map={self.map}"] if self.map else []
+        return " ".join([self.reducer, self.dtype.name, *maps, *flags])
+
+
+class Data:
+    """Makes values of one dtype and shape. Each public method is one kind."""
+
+    def __init__(self, dtype: DType, shape: Shape, seed: int) -> None:
+        self.dtype, self.shape, self.rng = dtype, shape, np.random.default_rng(seed)
+
+    def chance(self, p: float) -> NDArray:
+        return self.rng.random(self.shape.extents, np.float32) < p
+
+    def rare(self) -> NDArray:
+        """True about once for each output."""
+        return self.chance(0.7 / self.shape.length)
+
+    def bits(self) -> NDArray:
+        if self.dtype.kind == "b":
+            return self.chance(0.5)
+        limits = np.iinfo(self.dtype)
+        return self.rng.integers(limits.min, limits.max, self.shape.extents, self.dtype, True)
+
+    def eighths(self) -> NDArray:
+        return self.rng.integers(1, 33, self.shape.extents, np.int8) / 8
+
+    def terms(self) -> NDArray:
+        if is_integral(self.dtype):
+            return self.bits()
+        signed = self.eighths() - 1.0625
+        return signed + 1j * self.eighths() if self.dtype.kind == "c" else signed
+
+    def spread(self) -> NDArray:
+        return self.bits() if is_integral(self.dtype) else self.terms() * 2 ** (self.eighths() * 8 // 3)
+
+    def mostly_zeros(self) -> NDArray:
+        return self.bits() * self.rare()
+
+    def mostly_ones(self) -> NDArray:
+        return ~self.mostly_zeros()
+
+    def factors(self) -> NDArray:
+        if is_integral(self.dtype):
+            return ~self.rare() if self.dtype.kind == "b" else self.bits() | 1
+        turns = np.where(self.chance(0.5), 1j if self.dtype.kind == "c" else -1, 1)
+        return turns * (1 + self.rare())
+
+
+def _sum(x: NDArray, keep: NDArray, least: bool) -> Any:
+    return np.sum(x, -1, where=keep)
+
+
+def _with(ufunc: np.ufunc) -> Callable[..., Any]:
+    return lambda x, keep, least: ufunc.reduce(x, -1, where=keep)
+
+
+def _position(x: NDArray, keep: NDArray, least: bool) -> Any:
+    """Elements that are left out are given the value of the first that is kept, and never win."""
+    first = keep.argmax(-1)[..., None]
+    filled = np.where(keep, x, np.take_along_axis(x, first, -1))
+    return np.maximum(filled.argmin(-1) if least else filled.argmax(-1), first[..., 0])
+
+
+def _extreme(x: NDArray, keep: NDArray, least: bool) -> Any:
+    return np.take_along_axis(x, _position(x, keep, least)[..., None], -1)[..., 0]
+
+
+class Rule(NamedTuple):
+    data: Callable[[Data], NDArray]
+    reference: Callable[[NDArray, NDArray, bool], Any]  # Over the last axis, where `keep` is set.
+    kind: str = "VALUE"
+    rounds: bool = False
+
+
+RULES = {
+    "count": Rule(Data.terms, lambda x, keep, least: keep.sum(-1)),
+    "int_sum": Rule(Data.terms, _sum),
+    "int_prod": Rule(Data.factors, _with(np.multiply)),
+    "bit_and": Rule(Data.mostly_ones, _with(np.bitwise_and)),
+    "bit_or": Rule(Data.mostly_zeros, _with(np.bitwise_or)),
+    "bit_xor": Rule(Data.bits, _with(np.bitwise_xor)),
+    "sum": Rule(Data.terms, _sum),
+    "long_sum": Rule(Data.terms, _sum),
+    "checked_sum": Rule(Data.terms, _sum),
+    "complex_sum": Rule(Data.terms, _sum),
+    "prod": Rule(Data.factors, _with(np.multiply)),
+    "complex_prod": Rule(Data.factors, _with(np.multiply)),
+    "extreme": Rule(Data.spread, _extreme),
+    "arg_extreme": Rule(Data.spread, _position, "INDEX"),
+    "complex_extreme": Rule(Data.terms, _position, "INDEX"),
+    "moments": Rule(Data.terms, lambda x, keep, _: np.var(x, -1, where=keep), "VARIANCE", True),
+    "log_sum": Rule(Data.terms, lambda x, keep, _: np.log(np.exp(x).sum(-1, where=keep)), rounds=True),
+    "norm": Rule(Data.terms, lambda x, keep, _: np.sqrt((x * x).sum(-1, where=keep)), rounds=True),
+}
+
+
+def _rows(a: NDArray, shape: Shape) -> NDArray:
+    """The view, with its reduced axes joined into one, last."""
+    moved = np.moveaxis(a[shape.index], shape.axes, range(-len(shape.axes), 0))
+    return moved.reshape(*moved.shape[: -len(shape.axes)], -1)
+
+
+def _inputs(variant: Variant, shape: Shape) -> tuple[NDArray, NDArray]:
+    """The values and the mask. No output is left with nothing to fold."""
+    data = Data(variant.dtype, shape, zlib.crc32(f"{variant}{shape}".encode()))
+    is_function = variant.map not in (None, "float64")
+    values = (data.eighths() if is_function else RULES[variant.reducer].data(data)).astype(variant.dtype)
+    droppable = np.ones(shape.extents, bool)
+    droppable[shape.index][tuple(0 if d in shape.axes else slice(None) for d in range(values.ndim))] = False
+    if variant.skips_nan:
+        values[data.chance(0.2) & droppable] = np.nan
+    elif not is_integral(variant.dtype) and values.size >= 4 * shape.length:
+        values.flat[values.size // 2] = np.nan
+    return values, ~(data.chance(0.3) & droppable) if variant.masked else np.ones_like(droppable)
+
+
+def _expected(variant: Variant, x: NDArray, keep: NDArray) -> tuple[NDArray, Any]:
+    """The result for rows of values, and its tolerance."""
+    rule = RULES[variant.reducer]
+    epsilon = float(np.finfo(np.float64 if x.dtype.itemsize >= 8 else np.float32).eps)
+    if variant.map or not is_integral(x.dtype):
+        x = x.astype(np.complex128 if x.dtype.kind == "c" else np.float64)
+    size = 0
+    if variant.map not in (None, "float64"):
+        x = getattr(np, variant.map)(x)
+        size = np.nansum(abs(x), -1)
+    if variant.skips_nan:
+        keep = keep & ~np.isnan(x)
+    want = np.asarray(rule.reference(x, keep, variant.least))
+    if variant.counted:
+        want = np.asarray(want / keep.sum(-1))
+    if rule.rounds or variant.counted:
+        size = abs(want) + 1
+    if variant.reducer == "extreme":
+        want = want.astype(variant.dtype)
+    return want, 32 * epsilon * size
+
+
+def _trial(variant: Variant, shape: Shape, device: str) -> Trial:
+    values, mask = _inputs(variant, shape)
+    want, tolerance = _expected(variant, _rows(values, shape), _rows(mask, shape))
+
+    node = load(upload(values, device)[shape.index])
+    if variant.map == "float64":
+        node = Node("cast", FLOAT64, (node,))
+    elif variant.map:
+        node = Node(variant.map, node.dtype, (node,))
+    where = load(upload(mask, device)[shape.index]) if variant.masked else None
+    fold = Fold(variant.reducer, node, where, variant.least, variant.skips_nan)
+    result = Result(RULES[variant.reducer].kind, want.dtype, fold)
+    if variant.counted:
+        result = result._replace(kind="MEAN", second=fold._replace(reducer="count"))
+    run = runner(compile_results([result]), values[shape.index].shape, shape.axes, want, device)
+    return Trial(run, want, within(want, tolerance))
+
+
+def _flagged(plain: Variant) -> Iterator[Variant]:
+    leasts = [False, True] if "extreme" in plain.reducer else [False]
+    skips = [False] if is_integral(plain.dtype) else [False, True]
+    for least, skips_nan in itertools.product(leasts, skips):
+        yield plain._replace(least=least, skips_nan=skips_nan)
+
+
+def _variants(quick: bool) -> Iterator[Variant]:
+    for name, function, reducer, counted, _ in _core.named_variants():
+        for dtype in dtypes_in(1 << _core.DTYPES.index(name)):
+            named = Variant(reducer, dtype, counted=counted, map=function)
+            yield from [named._replace(skips_nan=counted)] if quick else _flagged(named)
+    for reducer, bits, _ in _core.REDUCERS:
+        for dtype in [] if reducer == "field" else dtypes_in(bits)[-1 if quick else 0 :]:
+            yield Variant(reducer, dtype, masked=True)
+            yield from [] if quick else _flagged(Variant(reducer, dtype))
+
+
+def cases(quick: bool) -> Iterator[Case]:
+    for i, variant in enumerate(dict.fromkeys(_variants(quick))):
+        more = [AWKWARD[i % len(AWKWARD)]] if quick else AWKWARD + EDGES[i % TURNS :: TURNS]
+        for shape in PATTERNS + more:
+            yield Case(f"fold {variant} {shape}", partial(_trial, variant, shape))
