@@ -11,7 +11,7 @@ import numpy as np
 
 from gpured._compiler import Result, compile_results
 from gpured._custom import CustomReduction
-from gpured._dtypes import BOOL, requested, supported
+from gpured._dtypes import BOOL, is_integral, requested, supported
 from gpured._elementwise import as_destination, assign, evaluate, is_direct, overlapping
 from gpured._execution import execute
 from gpured._graph import Node, load
@@ -27,9 +27,9 @@ if TYPE_CHECKING:
     from gpured._place import Place
 
 _ARG_OPS = frozenset(("argmin", "argmax", "nanargmin", "nanargmax"))
-# These refuse the axis 0 or -1 of a scalar, which the others let pass.
+# Without where=, these refuse the axis 0 or -1 of a scalar, which the others let pass.
 _STRICT_OPS = frozenset(("mean", "average", "var", "std", "vector_norm"))
-_STRICT_FOR_INTEGERS = frozenset(("nanvar", "nanstd", "nanmean"))
+_STRICT_FOR_INTEGERS = _STRICT_OPS | {"nanvar", "nanstd", "nanmean"}
 
 
 class Along(NamedTuple):
@@ -128,10 +128,8 @@ def _axes_for(names: Sequence[str], traced: Traced, along: Along, options: Optio
         if options.mask:
             raise TypeError("argmin and argmax take no where; mask in the map, with np.where")
     ndim = len(traced.frame.shape)
-    lenient = ndim == 0 and _STRICT_OPS.isdisjoint(names)
-    if lenient and traced.values[0].dtype.kind in "iub":
-        lenient = _STRICT_FOR_INTEGERS.isdisjoint(names)
-    return along.axes(ndim, lenient)
+    strict = _STRICT_FOR_INTEGERS if is_integral(traced.values[0].dtype) else _STRICT_OPS
+    return along.axes(ndim, lenient=options.mask is not None or strict.isdisjoint(names))
 
 
 def check_identity(statistic: Statistic, length: int) -> None:

@@ -146,7 +146,7 @@ def spread(
         rooted_in_place = out is None and along.result_shape(a.shape, along.axes(a.ndim, True))
         if op.endswith("std") and is_integral(dtype) and rooted_in_place:
             raise TypeError(f"an array of standard deviations cannot have dtype {dtype}")
-        if center is None and _statistics.spoils_mean(a.dtype, dtype):
+        if center is None and _statistics.truncates(a.dtype, dtype):
             first_pass = along._replace(keepdims=True, out=None)
             center = reduce_source(op[:-3] + "mean", source_of(a), first_pass, where, dtype)
     return reduce_source(op, source_of(a), along, where, dtype, ddof=float(ddof), center=center)

@@ -76,6 +76,11 @@ def _direct(result: Result, *alarms: Alarm, lacks_identity: str | None = None) -
     return Statistic(result.dtype, (result,), None, alarms, lacks_identity)
 
 
+def truncates(source: DType, dtype: DType | None) -> bool:
+    """Whether `dtype` has no room for the fraction, imaginary part or NaN of a mean of `source`."""
+    return dtype is not None and (is_integral(dtype) or drops_imaginary(source, dtype))
+
+
 def _without_nan(x: Node, mask: Node | None) -> Node:
     present = call("logical_not", call("isnan", x))
     return call("logical_and", mask, present) if mask else present
@@ -83,9 +88,7 @@ def _without_nan(x: Node, mask: Node | None) -> Node:
 
 def _fold(reducer: str, x: Node, dtype: DType, mask: Node | None, skips_nan: bool) -> Fold:
     """A fold of `x` cast to `dtype`, leaving out a cast that the reducer's state makes anyway."""
-    skips_nan = skips_nan and not is_integral(x.dtype)
-    if skips_nan and (is_integral(dtype) or drops_imaginary(x.dtype, dtype)):
-        mask, skips_nan = _without_nan(x, mask), False  # The cast would hide a NaN.
+    skips_nan = skips_nan and not is_integral(x.dtype) and not is_integral(dtype)
     wraps = reducer in ("int_sum", "int_prod") and is_integral(x.dtype)
     if not wraps and not (dtype == FLOAT32 and is_short_float(x.dtype) and reducer != "extreme"):
         x = astype(x, dtype)
@@ -162,15 +165,19 @@ def as_element(value: Any, dtype: DType) -> np.ndarray[Any, Any]:
 def by_ufunc(name: str, x: Node, o: Options, skips_nan: bool = False) -> Statistic:
     """`np.<name>.reduce`."""
     dtype = _reduce_dtype(name, x.dtype, o.dtype, o.out)
-    mask, initial, lacks_identity = o.mask, None, None
-    if o.initial is None or (o.initial is NO_VALUE and getattr(np, name).identity is None):
+    identity = getattr(np, name).identity
+    initial, lacks_identity = None, None
+    # A fold would not see a NaN that the cast hides, and would skip an initial that is one.
+    cannot_skip = truncates(x.dtype, dtype)
+    if o.initial is None or (o.initial is NO_VALUE and identity is None):
         lacks_identity = name
     elif o.initial is not NO_VALUE:
         element = as_element(o.initial, dtype)
         initial = (_core.dtype_id(dtype), element.tobytes())
-        if skips_nan and element != element:  # The fold would skip this NaN too.
-            mask, skips_nan = _without_nan(x, mask), False
-    fold = _UFUNC_FOLDS[name](x, dtype, mask, skips_nan or name in ("fmin", "fmax"))
+        cannot_skip |= bool(element != element)
+    if skips_nan and cannot_skip and not is_integral(x.dtype):
+        x, skips_nan = where(call("isnan", x), identity, x), False
+    fold = _UFUNC_FOLDS[name](x, dtype, o.mask, skips_nan or name in ("fmin", "fmax"))
     return _direct(Result("VALUE", dtype, fold, initial=initial), lacks_identity=lacks_identity)
 
 
@@ -230,6 +237,8 @@ def mean(x: Node, o: Options, skips_nan: bool = False) -> Statistic:
     dtype = _mean_dtype(x, o, skips_nan)
     if is_integral(x.dtype) and x.dtype.itemsize <= 2 and dtype in (FLOAT32, FLOAT64):
         total = Fold("int_sum", x, o.mask)  # Exact, and it cannot overflow.
+    elif skips_nan and drops_imaginary(x.dtype, dtype):  # The cast could hide a NaN.
+        total = _sum(x, dtype, _without_nan(x, o.mask))
     else:
         total = _sum(x, dtype, o.mask, skips_nan)
     empty = _too_few(total, 0, RuntimeWarning, "Mean of empty slice")
@@ -258,11 +267,6 @@ def weighted_mean(x: Node, o: Options) -> tuple[Statistic, Statistic]:
     return average, _direct(scale._replace(dtype=dtype))
 
 
-def spoils_mean(x: DType, dtype: DType | None) -> bool:
-    """Whether NumPy's variance in `dtype` is taken about something other than the true mean."""
-    return dtype is not None and (is_integral(dtype) or drops_imaginary(x, dtype))
-
-
 def variance(root: bool, x: Node, o: Options, skips_nan: bool = False) -> Statistic:
     skips_nan = skips_nan and not is_integral(x.dtype)
     dtype = _mean_dtype(x, o, skips_nan)
@@ -270,7 +274,7 @@ def variance(root: bool, x: Node, o: Options, skips_nan: bool = False) -> Statis
         raise TypeError(f"a standard deviation cannot be written to an out of dtype {o.out}")
     if o.center is not None:
         statistic = _variance_about(root, x, o, skips_nan)
-    elif spoils_mean(x.dtype, o.dtype):
+    elif truncates(x.dtype, o.dtype):
         raise TypeError(f"a variance with dtype={dtype} needs two passes; call gr.var or gr.std")
     else:
         mask = _without_nan(x, o.mask) if skips_nan and x.dtype.kind == "c" else o.mask
