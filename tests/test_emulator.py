@@ -33,7 +33,7 @@ TOTAL = 3 * sum(range(128))
 
 @pytest.fixture(scope="module")
 def launch():
-    variables = os.environ | run.environment([("planted", run.HERE / "planted.cu", [])])
+    variables = os.environ | run.environment("planted", [("planted", run.HERE / "planted.cu", [])])
     variables.pop("LD_PRELOAD", None)  # A sanitizer would take the faults for its own.
 
     def launch(kernel, threads=128, then=""):

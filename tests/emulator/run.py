@@ -38,29 +38,35 @@ def driver(objects):
     )
 
 
-def kernels(name, source, defines):
+def kernels(folder, name, source, defines):
     command = [sys.executable, HERE / "translate.py", os.path.relpath(source, ROOT)]
-    return job(f"{name}.fatbin", lambda out, deps: [*command, out, deps, *defines])
+    return job(f"{folder}/{name}.fatbin", lambda out, deps: [*command, out, deps, *defines])
 
 
-def build(chosen):
+def build(folder, chosen):
     """Builds the driver and some modules, under a lock since tests may run side by side."""
     FOLDER.mkdir(parents=True, exist_ok=True)
     objects = [driver_object(source) for source in sorted(HERE.glob("*.c"))]
     with open(FOLDER / "lock", "w") as lock, contextlib.redirect_stdout(sys.stderr):
         fcntl.flock(lock, fcntl.LOCK_EX)
-        run_stale([*objects, *(kernels(*module) for module in chosen)])
+        run_stale([*objects, *(kernels(folder, *module) for module in chosen)])
         run_stale([driver([each.output for each in objects])])
-        write_record(FOLDER, 13, ["90"])
+        write_record(FOLDER / folder, 13, ["90"])
+        for path in (FOLDER / folder).glob("*.fatbin"):
+            if all(path.stem != name for name, _, _ in chosen):
+                path.unlink()
 
 
-def environment(chosen=None):
-    """Builds what is stale, and returns the variables that put a process on the emulator."""
-    build(modules() if chosen is None else chosen)
+def environment(folder="kernels", chosen=None):
+    """Builds what is stale, and returns the variables that put a process on the emulator.
+
+    Modules other than the project's own go in a folder of another name.
+    """
+    build(folder, modules() if chosen is None else chosen)
     libraries = filter(None, [str(FOLDER), os.environ.get("LD_LIBRARY_PATH")])
     return {
         "LD_LIBRARY_PATH": os.pathsep.join(libraries),
-        "GPURED_KERNEL_DIR": str(FOLDER),
+        "GPURED_KERNEL_DIR": str(FOLDER / folder),
         "GPURED_EMULATED": "1",
         "GPURED_MEMORY": os.environ.get("GPURED_MEMORY", "exact"),  # A pool would hide overruns.
     }

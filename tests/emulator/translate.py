@@ -59,8 +59,8 @@ def main(source, output, depfile, *flags):
     )
     Path(depfile).write_text(f"{Path(depfile).read_text().rstrip()} {shlex.quote(__file__)}\n")
 
-    # Compiling apart from linking lets a compiler cache serve it.
-    translated, compiled = (str(Path(output).with_suffix(suffix)) for suffix in (".ii", ".o"))
+    # Compiled apart from linking, and by relative paths, so that a compiler cache can serve it.
+    translated, compiled = (os.path.relpath(Path(output).with_suffix(s)) for s in (".ii", ".o"))
     Path(translated).write_text(rewrite(text))
     anywhere = f"-fdebug-prefix-map={os.getcwd()}=."
     subprocess.check_call([*compiler, *FLAGS.split(), anywhere, "-c", translated, "-o", compiled])
