@@ -73,7 +73,9 @@ def find_nvcc() -> str | None:
 
 def write_record(folder: Path, release: int, chosen: list[str]) -> None:
     """Tells gpured which drivers and GPUs the fatbins in `folder` suit."""
-    (folder / "targets.txt").write_text(f"{release} {' '.join(chosen)}\n")
+    draft = folder / "targets.draft"
+    draft.write_text(f"{release} {' '.join(chosen)}\n")
+    draft.replace(folder / "targets.txt")  # In one step, as a running process may be reading it.
 
 
 def cuda_release() -> int:

@@ -8,7 +8,17 @@ array([ 9., 17., 29.])
 from gpured import testing
 from gpured._array import Array
 from gpured._core import DeviceError, get_num_threads, set_num_threads
-from gpured._creation import asarray, asnumpy, broadcast_to, empty, full, ones, to_device, zeros
+from gpured._creation import (
+    asarray,
+    asnumpy,
+    broadcast_to,
+    empty,
+    from_dlpack,
+    full,
+    ones,
+    to_device,
+    zeros,
+)
 from gpured._devices import default_device, devices, free_cached_memory, memory_info, synchronize
 from gpured._expr import Expr, constant, counting, lazy
 from gpured._functions import functions
@@ -70,6 +80,7 @@ __all__ = [
     "devices",
     "empty",
     "free_cached_memory",
+    "from_dlpack",
     "full",
     "functions",
     "get_num_threads",

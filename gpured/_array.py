@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
 
-from gpured import _core, _layout, _transfer
+from gpured import _core, _export, _layout, _transfer
 from gpured._devices import resolve_device
 from gpured._elementwise import assign
 from gpured._layout import Layout, ShapeLike
@@ -122,6 +122,25 @@ class Array(_core.Strided, ArrayMethods):
 
     def __reduce__(self) -> tuple[Any, ...]:
         return _unpickle, (_PICKLE_VERSION, _transfer.asnumpy(self), self.device)
+
+    # To other libraries
+
+    def __dlpack__(
+        self,
+        *,
+        stream: int | None = None,
+        max_version: tuple[int, int] | None = None,
+        dl_device: tuple[int, int] | None = None,
+        copy: bool | None = None,
+    ) -> object:
+        return _export.to_dlpack(self, stream, max_version, dl_device, copy)
+
+    def __dlpack_device__(self) -> tuple[int, int]:
+        return _export.dl_device_of(self.device)
+
+    @property
+    def __cuda_array_interface__(self) -> dict[str, Any]:
+        return _export.cuda_array_interface(self)
 
     # To the host. On a GPU, each of these waits.
 

@@ -4,6 +4,7 @@ from typing import Any, Final, Self, TypeAlias, final
 import numpy as np
 
 from gpured._array import Array
+from gpured._interop import Library
 
 # The C tables. An id is a position in its tuple.
 DTYPES: Final[tuple[str, ...]]
@@ -36,6 +37,7 @@ class Strided:
     def _address(self) -> int: ...
     @property
     def _writable(self) -> bool: ...
+    _library: Library | None  # Whose array this stands for, in the middle of a call.
     def _view(
         self, offset: int, shape: Sequence[int], strides: Sequence[int], dtype: np.dtype[Any], /
     ) -> Self:
@@ -60,6 +62,25 @@ def copy_across(destination: _Data, source: _Data, /) -> None:
     """Copies one contiguous run between the host and a GPU."""
 
 def read_scalar(array: Strided, /) -> np.generic: ...
+def import_capsule(capsule: object, /) -> Array: ...
+def export_capsule(array: Strided, versioned: bool, copied: bool, /) -> object: ...
+def is_exchange_table(table: object, /) -> bool: ...
+def import_by_table(table: object, obj: object, /) -> Array: ...
+def stream_by_table(table: object, ordinal: int, /) -> int: ...
+def borrow_gpu_memory(
+    owner: object,
+    address_and_read_only: tuple[int, bool],
+    shape: Sequence[int],
+    strides: Sequence[int] | None,
+    dtype: np.dtype[Any],
+    /,
+) -> Array: ...
+def move_home(array: Strided, stream: int, stream_owner: object, /) -> None:
+    """From now on borrowed memory is worked on, or fenced against, this stream."""
+
+def share(array: Strided, stream: int | None, /) -> None:
+    """Orders a consumer's stream after our work. None waits instead, and -1 does neither."""
+
 def gpus() -> list[tuple[str, int, int]]:
     """Each one's model, capability and multiprocessors; or a DeviceError, if there is none."""
 

@@ -43,9 +43,9 @@ def asarray(
     """
     wanted = None if dtype is None else _transfer.native(np.dtype(dtype))
     device = None if device is None else resolve_device(device)
+    if copy is False and (isinstance(obj, Expr) or _interop.is_lazy_view(obj)):
+        raise ValueError("copy=False, but the values are lazy and have yet to be stored")
     if isinstance(obj, Expr):
-        if copy is False:
-            raise ValueError("an Expr holds no data, so it cannot be an Array with copy=False")
         return _evaluate(obj, wanted, device)
     if isinstance(obj, np.ndarray) and hasattr(obj, "mask"):
         raise TypeError("an Array has no mask: pass x.filled(value), or x.data with where=~x.mask")
@@ -57,7 +57,10 @@ def asarray(
     wanted = _transfer.native(x.dtype) if wanted is None else wanted
     device = device or x.device
     if not copy and device == x.device and wanted == x.dtype and _can_share(x):
-        return x if isinstance(x, Array) else _core.from_numpy(x)
+        if isinstance(x, np.ndarray):
+            return _core.from_numpy(x)
+        x._library = None  # Its results are Arrays from now on.
+        return x
     if copy is False:
         raise ValueError(f"copy=False, but a copy is needed to make aligned {wanted} on {device}")
 
@@ -77,6 +80,17 @@ def to_device(obj: Any, device: str | None = None) -> Array:
     Array([1, 2, 3], dtype=int64, device='cpu')
     """
     return asarray(obj, device=resolve_device(device))
+
+
+def from_dlpack(x: Any, /, *, device: str | None = None, copy: bool | None = None) -> Array:
+    """An Array that shares the memory of any object with a `__dlpack__` method.
+
+    >>> gr.from_dlpack(np.arange(3))
+    Array([0, 1, 2], dtype=int64, device='cpu')
+    """
+    if not hasattr(x, "__dlpack__"):
+        raise AttributeError(f"a {type(x).__name__} has no __dlpack__ method: use gr.asarray")
+    return asarray(x, device=device, copy=copy)
 
 
 def asnumpy(obj: Any) -> np.ndarray[Any, Any]:

@@ -35,10 +35,12 @@ class Place:
         else:
             self.device = resolve_device(fallback if device is None else device)
         self._model = operands[0] if operands else None
-        for x in operands:
+        for x in reversed(operands):
             if x.device == self.device:
                 self._model = x
-                break
+            # An Expr may have been built while its library was on another stream.
+            if x.device != "cpu" and not isinstance(x, np.ndarray) and x._library:
+                x._library.follow(x)
 
     def fetch(self, x: Data) -> Data:
         """`x` on this device, to read from."""
@@ -50,11 +52,10 @@ class Place:
     def wrap(self, result: Data) -> Any:
         """A result as the kind of array that the caller passed in."""
         model = self._model
-        if isinstance(model, np.ndarray) or (
-            model is not None and model.device == "cpu" != self.device
-        ):
-            if isinstance(result, _core.Strided) and result.ndim == 0:
-                return _core.read_scalar(result)
-            host = _transfer.asnumpy(result)
-            return host if host.ndim else host[()]
-        return _core.from_numpy(result) if isinstance(result, np.ndarray) else result
+        is_uploaded = model is not None and model.device == "cpu" != self.device
+        if isinstance(model, np.ndarray) or is_uploaded:
+            if isinstance(result, np.ndarray):
+                return result if result.ndim else result[()]
+            return _transfer.asnumpy(result) if result.ndim else _core.read_scalar(result)
+        array = _core.from_numpy(result) if isinstance(result, np.ndarray) else result
+        return model._library.wrap(array) if model is not None and model._library else array

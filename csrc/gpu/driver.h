@@ -33,7 +33,10 @@ enum {
     CU_LOCATION_DEVICE = 1,
     CU_POINTER_DEVICE_ORDINAL = 9, /* An int. */
     CU_HOST_ALLOC_PORTABLE_AND_MAPPED = 1 | 2,
+    CU_STREAM_LEGACY = 1,
+    CU_STREAM_PER_THREAD = 2,
     CU_STREAM_NON_BLOCKING = 1,
+    CU_CAPTURE_RELAXED = 2,
     CU_EVENT_DISABLE_TIMING = 2,
 };
 
@@ -90,6 +93,7 @@ typedef struct {
     X(stream_wait, cuStreamSynchronize, (void *stream))                                            \
     X(stream_await_event, cuStreamWaitEvent, (void *stream, void *event, unsigned flags))          \
     X(stream_is_capturing, cuStreamIsCapturing, (void *stream, int *capturing))                    \
+    X(swap_capture_mode, cuThreadExchangeStreamCaptureMode, (int *mode))                           \
     X(event_create, cuEventCreate, (void **event, unsigned flags))                                 \
     X(event_destroy, cuEventDestroy_v2, (void *event))                                             \
     X(event_record, cuEventRecord, (void *event, void *stream))                                    \

@@ -62,6 +62,9 @@ bool gr_data_is_aligned(const gr_data *data);
 /* The number of elements. */
 int64_t gr_data_size(const gr_data *data);
 
+/* Reads a shape, and strides unless they are None, into `dims`, and points `data` at them. */
+int gr_read_layout(PyObject *shape, PyObject *strides, int64_t dims[2][GR_MAX_DIMS], gr_data *data);
+
 /* An uninitialised Array in C order. */
 PyObject *gr_array_empty(int device, int dtype, int ndim, const int64_t *shape,
                          const gr_memory *like);

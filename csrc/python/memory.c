@@ -26,8 +26,12 @@ static bool is_settled(const debt *d)
     gr_gpu_scope scope;
     gr_error err;
     if (gr_gpu_enter(d->device, &scope, &err) < 0) return false;
+    /* This runs at any moment, and in the default mode would spoil a user's graph capture. */
+    int mode = CU_CAPTURE_RELAXED;
+    gr_cu.swap_capture_mode(&mode);
     const bool finished = gr_cu.event_query(d->event) != CU_ERROR_NOT_READY;
     if (finished) gr_cu.event_destroy(d->event);
+    gr_cu.swap_capture_mode(&mode);
     gr_gpu_leave(&scope);
     return finished;
 }
@@ -92,7 +96,6 @@ static void defer_owner(gr_memory *self)
 
 static void release_on_gpu(gr_memory *self)
 {
-    const gr_queue queue = {.device = self->device, .stream = self->stream};
     gr_gpu_scope scope;
     gr_error err;
     if (gr_gpu_enter(self->device, &scope, &err) < 0) {
@@ -106,8 +109,10 @@ static void release_on_gpu(gr_memory *self)
         gr_cu.context_wait();
         PyEval_RestoreThread(thread);
     }
+    /* Nothing of ours may enter a graph. A capture follows a wait, so any stream will do. */
+    if (gr_stream_check(self->stream, &err) < 0) self->stream = NULL;
     if (self->owner) defer_owner(self);
-    gr_buffer_release(&queue, &self->buffer);
+    gr_buffer_release(&(gr_queue){.device = self->device, .stream = self->stream}, &self->buffer);
     gr_gpu_leave(&scope);
     gr_memory_collect();
     set_reminder();

@@ -63,6 +63,8 @@ static int execute(PyObject *module)
         gr_add_run_binding,        //
         gr_add_gpu_tuning_binding, //
         gr_add_transfer_binding,   //
+        gr_add_dlpack_binding,     //
+        gr_add_sharing_binding,    //
         gr_add_cpu_binding,        //
         gr_add_ordered_binding,    //
     };

@@ -142,12 +142,12 @@ PyObject *gr_array_borrow(const gr_data *data, PyObject *owner)
     int64_t start = 0;
     int64_t end = 0;
     if (check_layout(&checked, c_order, &start, &end) < 0) return NULL;
+    if (data->address == 0 && start < end)
+        return PyErr_Format(PyExc_ValueError, "the array has no memory to read its elements from");
     return new_array(&checked, gr_memory_borrow(data->device, start, end, owner));
 }
 
-/* Reads a shape, and strides unless they are None, into `dims`, and points `data` at them. */
-static int read_layout(PyObject *shape, PyObject *strides, int64_t dims[2][GR_MAX_DIMS],
-                       gr_data *data)
+int gr_read_layout(PyObject *shape, PyObject *strides, int64_t dims[2][GR_MAX_DIMS], gr_data *data)
 {
     data->shape = dims[0];
     data->stride_bytes = strides == Py_None ? NULL : dims[1];
@@ -183,7 +183,7 @@ static PyObject *strided_view(gr_strided *self, PyObject *args)
     int64_t c_order[GR_MAX_DIMS];
     if (!PyArg_ParseTuple(args, "LOOO&", &offset, &shape, &strides, gr_dtype_converter,
                           &data.dtype) ||
-        read_layout(shape, strides, dims, &data) < 0)
+        gr_read_layout(shape, strides, dims, &data) < 0)
         return NULL;
     data.address += offset;
     if (check_layout(&data, c_order, &start, &end) < 0) return NULL;

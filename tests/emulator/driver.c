@@ -333,6 +333,7 @@ int cuStreamWaitEvent(void *stream, void *event, unsigned flags)
     return ENTRY(CONTEXT, CU_SUCCESS);
 }
 int cuStreamIsCapturing(void *stream, int *capturing) { return ANSWER(CONTEXT, *capturing = 0); }
+int cuThreadExchangeStreamCaptureMode(int *mode) { return ENTRY(INIT, CU_SUCCESS); }
 int cuEventCreate(void **event, unsigned flags) { return ANSWER(CONTEXT, *event = malloc(1)); }
 int cuEventDestroy_v2(void *event) { return ANSWER(INIT, free(event)); }
 int cuEventRecord(void *event, void *stream) { return ENTRY(CONTEXT, CU_SUCCESS); }

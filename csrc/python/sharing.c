@@ -1,0 +1,108 @@
+/* Keeping our work in order with another library's, on GPU memory that both can reach. */
+#include "python/call.h"
+
+#include "gpu/driver.h"
+
+typedef struct {
+    void *earlier, *later;
+} stream_pair;
+
+static int order_streams(const gr_queue *queue, void *argument, gr_error *err)
+{
+    const stream_pair *pair = argument;
+    if (gr_stream_check(pair->later, err) < 0) return -1;
+    return gr_stream_order(pair->earlier, pair->later, err);
+}
+
+static int wait_for_stream(const gr_queue *queue, void *stream, gr_error *err)
+{
+    return gr_driver_check(gr_cu.stream_wait(stream), "waiting for the GPU", err);
+}
+
+/* For "O&". The protocols call the legacy default stream 1, and we call it NULL. */
+static int stream_converter(PyObject *number, void *stream)
+{
+    void *handle = PyLong_AsVoidPtr(number);
+    *(void **)stream = handle == (void *)CU_STREAM_LEGACY ? NULL : handle;
+    return !PyErr_Occurred();
+}
+
+static PyObject *move_home(PyObject *module, PyObject *args)
+{
+    gr_strided *array = NULL;
+    void *stream = NULL;
+    PyObject *stream_owner = NULL;
+    if (!PyArg_ParseTuple(args, "O!O&O", gr_strided_type, &array, stream_converter, &stream,
+                          &stream_owner))
+        return NULL;
+    /* This handle means another stream on each thread. The legacy one is ordered with them all. */
+    if (stream == (void *)CU_STREAM_PER_THREAD) stream = NULL;
+    gr_memory *memory = array->memory;
+    const bool had_home = memory->stream_owner != NULL;
+    stream_pair pair = {had_home ? memory->stream : stream, stream};
+    if (stream != memory->stream && gr_run_on(memory->device, order_streams, &pair) < 0)
+        return NULL;
+    memory->stream = stream;
+    Py_XSETREF(memory->stream_owner, Py_NewRef(stream_owner));
+    Py_RETURN_NONE;
+}
+
+static PyObject *share(PyObject *module, PyObject *args)
+{
+    gr_strided *array = NULL;
+    PyObject *consumer = NULL;
+    if (!PyArg_ParseTuple(args, "O!O", gr_strided_type, &array, &consumer)) return NULL;
+    gr_memory *memory = array->memory;
+    stream_pair pair = {memory->stream, NULL};
+    if (consumer == Py_None) {
+        if (gr_run_on(memory->device, wait_for_stream, memory->stream) < 0) return NULL;
+    } else {
+        if (!stream_converter(consumer, &pair.later)) return NULL;
+        if (pair.later == pair.earlier) Py_RETURN_NONE;
+        const bool orders_itself = (intptr_t)pair.later == -1;
+        if (!orders_itself && gr_run_on(memory->device, order_streams, &pair) < 0) return NULL;
+    }
+    memory->is_shared = true;
+    Py_RETURN_NONE;
+}
+
+static int locate(gr_data *data, gr_error *err)
+{
+    const uint64_t address = (uint64_t)data->address;
+    if (gr_cu.pointer_attribute(&data->device, CU_POINTER_DEVICE_ORDINAL, address) == CU_SUCCESS &&
+        data->device >= 0 && data->device < GR_MAX_GPUS)
+        return 0;
+    return gr_fail(err, GR_VALUE_ERROR, "__cuda_array_interface__ points to no GPU's memory");
+}
+
+static PyObject *borrow_gpu_memory(PyObject *module, PyObject *args)
+{
+    PyObject *owner = NULL;
+    PyObject *shape = NULL;
+    PyObject *strides = NULL;
+    long long address = 0;
+    int is_read_only = 0;
+    int64_t dims[2][GR_MAX_DIMS];
+    gr_data data = {0};
+    if (!PyArg_ParseTuple(args, "O(Lp)OOO&", &owner, &address, &is_read_only, &shape, &strides,
+                          gr_dtype_converter, &data.dtype) ||
+        gr_read_layout(shape, strides, dims, &data) < 0)
+        return NULL;
+    data.address = address;
+    data.is_writable = !is_read_only;
+    gr_error err;
+    if (gr_gpu_count(&err) < 0 || (address != 0 && locate(&data, &err) < 0)) {
+        gr_raise(&err);
+        return NULL;
+    }
+    return gr_array_borrow(&data, owner);
+}
+
+static PyMethodDef methods[] = {
+    {"move_home", move_home, METH_VARARGS, NULL},
+    {"share", share, METH_VARARGS, NULL},
+    {"borrow_gpu_memory", borrow_gpu_memory, METH_VARARGS, NULL},
+    {0},
+};
+
+int gr_add_sharing_binding(PyObject *module) { return PyModule_AddFunctions(module, methods); }

@@ -1,0 +1,73 @@
+"""python -m gpured [info]"""
+
+import argparse
+import platform
+import sys
+import time
+
+import numpy as np
+
+import gpured as gr
+from gpured import _core, _devices
+
+
+def demonstrate() -> None:
+    """Runs a fused reduction on the default device, and checks it against NumPy."""
+    a = np.random.default_rng(0).standard_normal((4096, 4096), np.float32)
+    x = gr.to_device(a)
+    print(f"x is a {a.shape[0]} x {a.shape[1]} array of {x.dtype} on {x.device}")
+    print("gr.sum(np.cos, x, dims=0) =", gr.sum(np.cos, x, dims=0), sep="\n")
+
+    repeats = 20
+    start = time.perf_counter()
+    for _ in range(repeats):
+        result = gr.sum(np.cos, x, dims=0)
+    gr.synchronize()
+    ours = (time.perf_counter() - start) / repeats
+    start = time.perf_counter()
+    np.cos(a).sum(axis=0)
+    numpy = time.perf_counter() - start
+    print(f"{ours * 1e3:.3f} ms, {x.nbytes / ours / 1e9:.1f} GB/s (NumPy: {numpy * 1e3:.1f} ms)")
+
+    error = np.abs(gr.asnumpy(result) / np.cos(a, dtype=np.float64).sum(axis=0) - 1).max()
+    print(f"largest relative error against float64: {error:.1e}")
+    if not error < 1e-5:
+        sys.exit("that is wrong: please report it, with the output of `python -m gpured info`")
+
+
+def describe() -> list[str]:
+    build = _devices.build()
+    targets = f"CUDA {build.cuda_release} for {' '.join(build.targets)}"
+    lines = [
+        f"gpured {gr.__version__}, NumPy {np.__version__}, Python {platform.python_version()}",
+        f"compiled targets: {targets if build.targets else 'none (a CPU-only build)'}",
+        f"cpu: {platform.machine()}, {_core.cpu_isa()}, {gr.get_num_threads()} threads",
+    ]
+    try:
+        for name, gpu in _devices.gpus().items():
+            about = f"{name}: {gpu.model}, sm_{gpu.capability}, {gpu.multiprocessors} SMs"
+            lines.append(f"{about}; unusable: {gpu.problem}" if gpu.problem else about)
+        lines.append(f"driver: CUDA {_devices.driver_release()}")
+    except gr.DeviceError as error:
+        lines.append(f"no GPU: {error}")
+    try:
+        lines.append(f"default device: {gr.default_device()}")
+    except (gr.DeviceError, ValueError) as error:
+        lines.append(f"no default device: {error}")
+    return lines
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser("python -m gpured", description=demonstrate.__doc__)
+    parser.set_defaults(run=demonstrate)
+    commands = parser.add_subparsers()
+    info = commands.add_parser("info", help="list the devices, and say why a GPU is unusable")
+    info.set_defaults(run=lambda: print(*describe(), sep="\n"))
+    try:
+        parser.parse_args().run()
+    except gr.DeviceError as error:
+        sys.exit(f"gpured: {error}")
+
+
+if __name__ == "__main__":
+    main()

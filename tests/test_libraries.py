@@ -1,0 +1,305 @@
+"""Arrays of torch, CuPy, JAX and Numba, in and out. Each test skips without its library."""
+
+import gc
+import os
+import threading
+import time
+
+import numpy as np
+import pytest
+from support import BFLOAT16, DTYPES, EMULATED, case, check, sample
+
+import gpured as gr
+
+os.environ.setdefault("XLA_PYTHON_CLIENT_PREALLOCATE", "false")  # Or JAX takes most of the GPU.
+
+SLOW_CYCLES = 400_000_000  # A fifth of a second or so.
+A = sample("f4", (6, 10))
+
+
+def load(name, device):
+    if EMULATED and device != "cpu":
+        pytest.skip(f"{name} cannot run on the emulator")
+    library = pytest.importorskip(name)
+    if name == "torch" and device != "cpu" and not library.cuda.is_available():
+        pytest.skip("this torch has no CUDA")
+    return library
+
+
+@pytest.fixture
+def torch(device):
+    return load("torch", device)
+
+
+@pytest.fixture
+def torch_cuda(gpu):
+    return load("torch", gpu)
+
+
+@pytest.fixture
+def cupy(gpu):
+    return load("cupy", gpu)
+
+
+@pytest.fixture
+def numba_cuda(gpu):
+    cuda = load("numba.cuda", gpu)
+    if not cuda.is_available():
+        pytest.skip("this Numba has no CUDA")
+    return cuda
+
+
+@pytest.fixture
+def to_jax(device):
+    jax = load("jax", device)
+    try:
+        target = jax.devices("cpu" if device == "cpu" else "gpu")[0]
+    except RuntimeError:
+        pytest.skip("this JAX has no CUDA")
+    return lambda a: jax.device_put(a, target)
+
+
+def test_torch_results_are_tensors_on_the_same_device(torch, device):
+    t = torch.tensor(A, device=device)
+    for result, expected in [
+        (gr.sum(t), A.sum()),
+        (gr.sum(t.T[1::2], axis=1), A.T[1::2].sum(axis=1)),
+        (gr.argmax(t, axis=0), A.argmax(axis=0)),
+        (gr.max((gr.lazy(t) - A[0]) ** 2, axis=0), ((A - A[0]) ** 2).max(axis=0)),
+        (gr.sum(t[0].expand(3, 10), axis=0), 3 * A[0]),
+        (gr.sum(t[:0], axis=0), A[:0].sum(axis=0)),
+        (gr.sum(torch.nn.Parameter(t, requires_grad=False)), A.sum()),
+    ]:
+        assert type(result) is torch.Tensor
+        assert result.device == t.device
+        check(result.cpu().numpy(), expected)
+
+
+def test_torch_shares_every_dtype_both_ways(torch, device):
+    for dtype in DTYPES:
+        with case(dtype):
+            a = sample(dtype, (3, 5))
+            x = gr.to_device(a.copy(), device)
+            t = torch.from_dlpack(x.T)
+            assert (t.dtype, t.stride()) == (getattr(torch, dtype.name), (1, 5))
+            assert t.data_ptr() == x._address == gr.asarray(t, copy=False)._address
+            check(gr.max(t, axis=1), a.max(axis=0))
+
+
+def test_torch_asarray_is_an_array_that_writes_through(torch, device):
+    t = torch.zeros(4, device=device)
+    x = gr.asarray(t)
+    x[1:3] = 5
+    assert t.tolist() == [0, 5, 5, 0]
+    assert type(gr.sum(x, initial=1)) is gr.Array
+
+
+def test_torch_out(torch, device):
+    out = torch.zeros((10, 2), device=device)[:, 1]
+    assert gr.sum(torch.tensor(A, device=device), axis=0, out=out) is out
+    check(out.cpu().numpy(), A.sum(axis=0))
+
+
+def test_torch_lazy_conjugates_and_negations(torch, device):
+    z = sample("c8", 9)
+    conjugate = torch.tensor(z, device=device).conj()
+    assert conjugate.is_conj() and conjugate.imag.is_neg()
+    check(gr.sum(conjugate), z.conj().sum())
+    check(gr.sum(conjugate.imag), -z.imag.sum())
+    with pytest.raises(ValueError, match="read-only"):
+        gr.sum(z[None], axis=0, out=conjugate)
+    with pytest.raises(ValueError, match="copy=False"):
+        gr.asarray(conjugate, copy=False)
+
+
+def test_torch_refusals_name_the_remedy(torch, device):
+    t = torch.ones(3, device=device)
+    with pytest.raises(TypeError, match="detach"):
+        gr.sum(t.clone().requires_grad_())
+    with pytest.raises(TypeError, match="to_dense"):
+        gr.sum(t.to_sparse())
+    with pytest.raises(TypeError, match="DLPack type"):
+        gr.sum(torch.empty(3, dtype=torch.float8_e4m3fn, device=device))
+
+
+def test_torch_takes_a_reversed_view(torch, device):
+    check(torch.from_dlpack(gr.to_device(A, device)[::-1]).cpu().numpy(), A[::-1])
+
+
+def test_the_first_operand_on_the_working_device_decides_the_kind(torch_cuda, gpu):
+    host = torch_cuda.tensor(A)
+    t, x = host.to(gpu), gr.to_device(A, gpu)
+    assert gr.vecdot(A, t).is_cuda and gr.vecdot(t, x).is_cuda
+    assert type(gr.vecdot(host, x)) is type(gr.vecdot(x, t)) is gr.Array
+    assert type(gr.sum(host.pin_memory(), axis=0, device=gpu)) is np.ndarray
+    assert gr.sum(t, device="cpu").device.type == gr.sum(host.pin_memory()).device.type == "cpu"
+
+
+def test_torch_slow_producer_on_a_side_stream(torch_cuda, gpu):
+    torch, n = torch_cuda, 1 << 20
+    t, ours = torch.zeros(n, device=gpu), gr.ones(n, "f4", device=gpu)
+    built_earlier, side = gr.lazy(t), torch.cuda.Stream()
+
+    def reductions():
+        return gr.sum(t), gr.sum(built_earlier), gr.vecdot(ours, t)
+
+    reductions()  # Loading a kernel may wait for the device.
+    t.fill_(0)
+    torch.cuda.synchronize()
+    with torch.cuda.stream(side):
+        torch.cuda._sleep(SLOW_CYCLES)
+        t.fill_(1)
+        results = reductions()
+        assert not side.query(), "a call waited for the GPU"
+        t.fill_(2)
+        assert [float(result) for result in results] == [n, n, n]
+
+
+def test_torch_memory_is_not_reused_while_we_read_it(torch_cuda, gpu):
+    torch, n = torch_cuda, 1 << 20
+    t = torch.ones(n, device=gpu)
+    gr.sum(t)
+    torch.cuda.synchronize()
+    with torch.cuda.stream(torch.cuda.Stream()):
+        torch.cuda._sleep(SLOW_CYCLES)
+        total = gr.sum(t)
+    del t  # Its block belongs to the default stream, which is idle.
+    usurpers = [torch.full((n,), 7.0, device=gpu) for _ in range(8)]
+    torch.cuda.synchronize()
+    assert total.item() == n and len(usurpers) == 8
+
+
+def test_torch_gets_its_memory_back_with_no_further_call(torch_cuda, gpu):
+    torch = torch_cuda
+    gc.collect()
+    gr.synchronize(gpu)
+    before = torch.cuda.memory_allocated()
+    torch.cuda._sleep(SLOW_CYCLES // 10)
+    gr.sum(torch.ones(1 << 20, device=gpu))
+    deadline = time.monotonic() + 30
+    while torch.cuda.memory_allocated() > before and time.monotonic() < deadline:
+        time.sleep(0.01)
+    assert torch.cuda.memory_allocated() <= before
+
+
+def test_our_memory_is_not_reused_while_torch_reads_it(torch_cuda, gpu):
+    torch, n = torch_cuda, 1 << 12
+    torch.ones(n, device=gpu).sum()
+    with torch.cuda.stream(torch.cuda.Stream()):
+        t = torch.from_dlpack(gr.ones(n, "f4", device=gpu))
+        torch.cuda._sleep(SLOW_CYCLES)
+        total = t.sum()
+    del t
+    usurper = gr.zeros(n, "f4", device=gpu)
+    torch.cuda.synchronize()
+    assert total.item() == usurper.size
+
+
+def test_torch_waits_for_our_queued_work(torch_cuda, gpu):
+    torch = torch_cuda
+    for take in (torch.from_dlpack, lambda x: torch.as_tensor(x, device=gpu)):
+        x = gr.zeros(1000, "f4", device=gpu)
+        torch.cuda._sleep(SLOW_CYCLES)
+        x[...] = 1
+        with torch.cuda.stream(torch.cuda.Stream()):
+            assert take(x).sum().item() == 1000
+
+
+def test_sixteen_threads_on_their_own_streams(torch_cuda, gpu):
+    torch, n = torch_cuda, 1 << 18
+    shared, totals = gr.ones(n, "f4", device=gpu), {}
+
+    def work(i):
+        with torch.cuda.stream(torch.cuda.Stream()):
+            results = [gr.vecdot(torch.full((n,), float(i), device=gpu), shared) for _ in range(30)]
+            totals[i] = {result.item() for result in results}
+
+    threads = [threading.Thread(target=work, args=(i,)) for i in range(16)]
+    for thread in threads:
+        thread.start()
+    for thread in threads:
+        thread.join()
+    assert totals == {i: {i * n} for i in range(16)}
+
+
+def test_graph_capture_is_refused_and_survives(torch_cuda, gpu):
+    torch = torch_cuda
+    t, graph = torch.ones(8, device=gpu), torch.cuda.CUDAGraph()
+    with torch.cuda.graph(graph):
+        with pytest.raises(gr.DeviceError, match="CUDA graph"):
+            gr.sum(t)
+        t += 1
+    graph.replay()
+    assert gr.sum(t).item() == 16
+
+
+def test_cupy_both_ways(cupy, gpu):
+    c = cupy.asarray(A)
+    result = gr.sum(c[::-1, 1::2], axis=1)
+    assert type(result) is cupy.ndarray
+    check(result.get(), A[::-1, 1::2].sum(axis=1))
+    assert type(gr.sum(c, axis=0, device="cpu")) is np.ndarray
+    x = gr.asarray(c).T
+    assert cupy.from_dlpack(x).data.ptr == cupy.asarray(x).data.ptr == c.data.ptr
+    check(cupy.asarray(x).get(), A.T)
+
+
+def test_cupy_managed_memory(cupy):
+    with cupy.cuda.using_allocator(cupy.cuda.malloc_managed):
+        c = cupy.asarray(A)
+    check(gr.sum(c).get(), A.sum())
+
+
+def test_cupy_slow_producer_on_a_stream_that_is_then_dropped(cupy):
+    source = """extern "C" __global__ void late(float *x, long long cycles) {
+        for (long long start = clock64(); clock64() - start < cycles;) {}
+        x[threadIdx.x] = 1; }"""
+    late = cupy.RawKernel(source, "late")
+    with cupy.cuda.Stream(non_blocking=True):
+        c = cupy.zeros(256, "f4")
+        gr.sum(c)
+        late((1,), (256,), (c, np.int64(SLOW_CYCLES)))
+        total, kept = gr.sum(c), gr.asarray(c)
+    del c
+    gc.collect()
+    assert float(gr.sum(kept)) == 256 == float(total)
+
+
+def test_jax_both_ways(to_jax, device):
+    import jax
+
+    for dtype in (np.dtype("f4"), BFLOAT16, np.dtype("i4")):
+        with case(dtype):
+            a = sample(dtype, (6, 10))
+            j = to_jax(a)
+            result = gr.max(j, axis=0)
+            assert isinstance(result, jax.Array) and result.devices() == j.devices()
+            check(np.asarray(result), a.max(axis=0))
+            assert gr.asarray(j)._address == j.unsafe_buffer_pointer()
+    x = gr.to_device(A, device)
+    check(np.asarray(jax.numpy.from_dlpack(x.T)), A.T)
+    assert device == "cpu" or jax.numpy.from_dlpack(x).unsafe_buffer_pointer() == x._address
+
+
+def test_jax_work_in_flight_is_waited_for(to_jax):
+    import jax
+
+    count = jax.jit(lambda x: jax.lax.fori_loop(0, 2000, lambda _, y: y + 1, x))
+    assert float(gr.max(count(to_jax(np.zeros(1 << 14, "f4"))))) == 2000
+
+
+def test_jax_arrays_are_never_written(to_jax):
+    with pytest.raises(ValueError, match="read-only"):
+        gr.sum(A, axis=0, out=to_jax(A[0]))
+
+
+def test_numba_both_ways(numba_cuda, gpu):
+    stream = numba_cuda.stream()
+    d = numba_cuda.to_device(A, stream=stream)
+    result = gr.sum(d[1:], axis=0)
+    assert type(result) is gr.Array and result.device == gpu
+    check(result, A[1:].sum(axis=0))
+    x = gr.to_device(A, gpu)
+    view = numba_cuda.as_cuda_array(x)
+    assert view.__cuda_array_interface__["data"][0] == x._address
+    check(view.copy_to_host(), A)
