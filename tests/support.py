@@ -178,7 +178,7 @@ def paths(device):
             _core.force_cpu_isa(isa)
             for layout in _core.cpu_layouts():
                 for small in (False, True):
-                    _core.force_cpu_layout(layout, small=small)
+                    _core.force_cpu_layout(layout, small)
                     yield f"{isa}, {layout}{', small blocks' * small}"
     finally:
         _core.force_cpu_isa(None)

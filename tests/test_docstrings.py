@@ -1,0 +1,35 @@
+"""Every public name has a docstring, every reduction an example, and the examples run."""
+
+import doctest
+import importlib
+import pkgutil
+
+import numpy as np
+from reference import REDUCTIONS
+
+import gpured as gr
+
+
+def test_every_public_name_is_documented():
+    public = {name: getattr(gr, name) for name in gr.__all__}
+    assert not [name for name, thing in public.items() if callable(thing) and not thing.__doc__]
+
+
+def test_every_reduction_has_an_example():
+    names = [*REDUCTIONS, "vecdot", "allclose", "array_equal", "reduce", "mapreduce"]
+    names += ["lazy", "counting", "constant"]
+    assert not [name for name in names if ">>>" not in getattr(gr, name).__doc__]
+
+
+def test_the_examples_run():
+    names = [m.name for m in pkgutil.walk_packages(gr.__path__, "gpured.")]
+    failed = attempted = 0
+    for name in ["gpured", *names]:
+        outcome = doctest.testmod(
+            importlib.import_module(name),
+            extraglobs={"gr": gr, "np": np},
+            optionflags=doctest.NORMALIZE_WHITESPACE | doctest.ELLIPSIS,
+        )
+        failed, attempted = failed + outcome.failed, attempted + outcome.attempted
+    assert attempted > len(REDUCTIONS)
+    assert failed == 0
