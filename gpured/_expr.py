@@ -96,9 +96,7 @@ class Expr(Deferred):
             )
 
         def reshaped(layout: Layout) -> Layout:
-            result = _layout.reshape(
-                layout, _layout.as_shape(shape[0] if len(shape) == 1 else shape)
-            )
+            result = _layout.reshape(layout, shape[0] if len(shape) == 1 else shape)
             if result is None:
                 raise ValueError(
                     "these elements are not evenly spaced; reshape first, or compute()"

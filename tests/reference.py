@@ -107,9 +107,8 @@ def data_for(name, dtype, shape, seed=0):
     elif name in ("all", "logical_and", "bitwise_and"):
         a[...] = np.array(-1).astype(dtype)
         a.flat[few] = ~(2 ** rng.integers(0, 7, len(few))) if name == "bitwise_and" else 0
-    elif ("min" in name or "max" in name or name == "ptp") and "arg" not in name:
-        if dtype in INEXACT:
-            a += rng.normal(size=shape).astype(dtype)  # Eighths would tie.
+    elif name.endswith(("min", "max", "imum", "ptp")) and "arg" not in name and dtype in INEXACT:
+        a += rng.normal(size=shape).astype(dtype)  # Eighths would tie.
     if name.startswith(("nan", "fm")) and dtype in INEXACT:
         a[rng.random(shape) < 0.1] = np.nan
     return a
