@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import math
 import operator
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
@@ -16,7 +16,6 @@ from gpured._elementwise import as_destination, assign, evaluate, is_direct, ove
 from gpured._execution import execute
 from gpured._graph import Node, load
 from gpured._interop import is_array
-from gpured._messages import warn
 from gpured._ops import describe, for_each_op, op_names, options_for_each
 from gpured._statistics import NO_VALUE, Alarm, Options, Statistic
 from gpured._terms import Frame, Shape, Symbolic, as_argument, as_term
@@ -146,13 +145,6 @@ def check_identity(statistic: Statistic, length: int) -> None:
         raise ValueError(f"zero-size array to reduction operation {name} which has no identity")
 
 
-def _sound(alarm: Alarm) -> None:
-    problem = alarm.category(alarm.message)
-    if not isinstance(problem, Warning):
-        raise problem
-    warn(problem)
-
-
 def pending_alarms(
     statistics: Sequence[Statistic], length: int, size: int, device: str
 ) -> list[Alarm]:
@@ -164,18 +156,23 @@ def pending_alarms(
     for statistic in statistics:
         for alarm in statistic.alarms:
             witness = alarm.witness
-            counts = witness is None or (witness.first.reducer == "count" and size > 0)
-            if counts and alarm.test(length):
-                _sound(alarm)
+            if alarm.counts and (witness is None or size > 0) and alarm.test(length):
+                alarm.sound()
             elif witness and (device == "cpu" or not issubclass(alarm.category, Warning)):
                 pending.append(alarm)  # A warning is not worth a wait for the GPU.
     return pending
 
 
+def holds_anywhere(test: Callable[[Any], Any], data: Data) -> bool:
+    if isinstance(data, np.ndarray) and data.size < 2**16:  # Quicker than building a program.
+        return bool(np.count_nonzero(test(data)))
+    return bool(reduce_source("any", Source(test, (data,)), Along()))
+
+
 def sound_alarms(alarms: Sequence[Alarm], outputs: Mapping[Result, Data]) -> None:
     for alarm in alarms:
-        if alarm.witness and alarm.test(outputs[alarm.witness]).any():
-            _sound(alarm)
+        if alarm.witness and holds_anywhere(alarm.test, outputs[alarm.witness]):
+            alarm.sound()
 
 
 def finished(statistic: Statistic, outputs: Mapping[Result, Data], place: Place) -> Data:

@@ -10,6 +10,7 @@ from typing import Any, Concatenate, ParamSpec, Protocol, overload
 import numpy as np
 
 from gpured import _core, _shortcuts
+from gpured._along import Along
 from gpured._dtypes import UnsupportedInputError
 from gpured._expr import Expr
 from gpured._terms import Symbolic, Term
@@ -52,15 +53,15 @@ def _by_numpy(name: str, args: Any, kwargs: dict[str, Any], error: UnsupportedIn
     """Hands input that gpured has no kernels for to NumPy, where that is the same request."""
     function = numpy_namesake(name)
     given = [*args, *kwargs.values()]
-    keywords = {"axis" if k == "dims" else k: v for k, v in kwargs.items() if v is not None}
+    keywords = {k: v for k, v in kwargs.items() if k not in ("axis", "dims", "device")}
+    axis = Along(kwargs.get("axis"), kwargs.get("dims")).chosen_axis()
+    if axis is not None:
+        keywords["axis"] = axis
     ours = any(isinstance(x, (_core.Strided, Symbolic)) for x in given)
-    if function is None or ours or "device" in keywords:
+    if function is None or ours or kwargs.get("device") is not None:
         raise error
-    if kwargs.get("axis") is not None and kwargs.get("dims") is not None:
-        raise TypeError("dims is another name for axis; give only one of them")
-    weighted = name == "average" and (
-        "weights" in keywords or any(w is not None for w in args[2:3])
-    )
+    weights = args[2] if len(args) > 2 else kwargs.get("weights")
+    weighted = name == "average" and weights is not None
     if (weighted or name in _BLIND_TO_MASKS) and any(map(np.ma.is_masked, given)):
         raise error
     return function(*args, **keywords)
@@ -93,13 +94,13 @@ def publish(name: str, family: Callable[Concatenate[str, P], Any], doc: str) -> 
     takes_positional_axis = code.co_argcount > 2  # As `_core.shortcut` assumes.
 
     def general(args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
-        mapped = len(args) > 1 and (isinstance(args[0], str) or callable(args[0]))
-        if args and (mapped or takes_positional_axis or len(args) == 1):
+        mapped = bool(args) and (isinstance(args[0], str) or callable(args[0]))
+        if len(args) == 1 + mapped or (args and not mapped and takes_positional_axis):
             f, x = args[:2] if mapped else (None, args[0])
             rest = kwargs.copy()
             chosen = {key: rest.pop(key) for key in kwargs if key in settings} if kwargs else {}
             if found := _shortcuts.find(name, f, x, chosen):
-                if takes_positional_axis and not chosen and not found.may_warn:
+                if takes_positional_axis and not chosen and found.warning is None:
                     programs.update(found.programs)
                 if (result := found.run(x, args, rest)) is not None:
                     return result

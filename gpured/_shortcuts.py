@@ -11,24 +11,25 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from gpured import _core
+from gpured._along import holds_anywhere
 from gpured._compiler import compile_results
 from gpured._dtypes import DType, requested
 from gpured._functions import device_name
 from gpured._ops import describe_one
-from gpured._statistics import Options
+from gpured._statistics import Alarm, Options
 from gpured._tracing import Source, trace
 from gpured._transfer import asnumpy
 
 # The keywords that are part of a program. `_core.shortcut` reads the others, or declines.
 SETTINGS = frozenset(("dtype", "ddof", "ord"))
-# A NaN in a result may call for a warning, and the general path then does the work again. Above
-# this many elements, that could cost more than the shortcut saves.
+# Whether a NaN in a mean calls for a warning takes a count, so the general path does the work
+# again. Above this many elements, that could cost more than the shortcut saves.
 _MOST_TO_REPEAT = 2**15
 
 
 class Shortcut(NamedTuple):
     programs: dict[Any, _core.Program]  # For `_core.shortcut`.
-    may_warn: bool  # Only if the result has a NaN.
+    warning: Alarm | None  # It is due only if the result has a NaN.
     ddof: float
 
     def run(self, x: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
@@ -36,12 +37,23 @@ class Shortcut(NamedTuple):
             no_axes = any(type(v) is tuple and not v for v in (*args, *kwargs.values()))
             if no_axes or min(x.shape, default=1) <= self.ddof:
                 return None
-        if not self.may_warn or x.device != "cpu":
+        if self.warning is None or x.device != "cpu":
             return _core.shortcut(self.programs, args, kwargs)
-        result = None if x.size > _MOST_TO_REPEAT else _core.shortcut(self.programs, args, kwargs)
-        if result is None or isinstance(result, np.generic):
-            return result if result == result else None
-        return None if np.count_nonzero(np.isnan(asnumpy(result))) else result
+        needs_count = self.warning.counts
+        if needs_count and x.size > _MOST_TO_REPEAT:
+            return None
+        result = _core.shortcut(self.programs, args, kwargs)
+        if result is not None and _has_nan(result):
+            if needs_count:
+                return None
+            self.warning.sound()
+        return result
+
+
+def _has_nan(result: Any) -> bool:
+    if isinstance(result, np.generic):
+        return bool(result != result)
+    return holds_anywhere(np.isnan, asnumpy(result))
 
 
 @functools.lru_cache(maxsize=1024)
@@ -58,7 +70,8 @@ def _prepared(
     compiled = compile_results(statistic.results)
     if len(compiled.operands) != 1:
         return None
-    return Shortcut({(f, _core.dtype_id(given)): compiled.program}, bool(on_data), float(ddof))
+    programs = {(f, _core.dtype_id(given)): compiled.program}
+    return Shortcut(programs, on_data[0] if on_data else None, float(ddof))
 
 
 def find(op: str, f: Any, x: Any, settings: dict[str, Any]) -> Shortcut | None:

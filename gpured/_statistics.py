@@ -32,6 +32,7 @@ from gpured._dtypes import (
 )
 from gpured._graph import Node, astype, cast, drops_imaginary
 from gpured._lowering import Argument, as_dtype, call
+from gpured._messages import warn
 
 # A keyword that was left out. It is NumPy's own marker, which wrappers of NumPy pass on.
 NO_VALUE: Any = np._NoValue
@@ -60,6 +61,17 @@ class Alarm(NamedTuple):
     test: Callable[[Any], Any]
     category: type[Exception]
     message: str
+
+    @property
+    def counts(self) -> bool:
+        """Whether the alarm is for too few elements."""
+        return self.witness is None or self.witness.first.reducer == "count"
+
+    def sound(self) -> None:
+        problem = self.category(self.message)
+        if not isinstance(problem, Warning):
+            raise problem
+        warn(problem)
 
 
 class Statistic(NamedTuple):

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Sequence
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
@@ -19,6 +19,7 @@ if TYPE_CHECKING:
 
 Shape = tuple[int, ...]
 WEAK_SCALARS = (int, float, complex)
+_PLAIN_ITEMS = (*WEAK_SCALARS, np.generic, list, tuple)
 
 
 def broadcast_shapes(a: Shape, b: Shape) -> Shape:
@@ -123,8 +124,27 @@ def _means_more_than_its_elements(x: Any) -> bool:
     return hasattr(type(x), "__array_ufunc__") and not is_array(x)
 
 
+def _check_items(sequence: Sequence[Any]) -> None:
+    """NumPy would stack a list of arrays on the host, downloading them and dropping masks."""
+    items = list(sequence)
+    for _ in range(64):  # NumPy refuses a deeper list.
+        kinds = set(map(type, items))
+        if not all(issubclass(kind, _PLAIN_ITEMS) for kind in kinds):
+            for item in items:
+                if is_array(item) and (hasattr(item, "mask") or adopt(item).device != "cpu"):
+                    raise TypeError(
+                        "a list cannot hold masked arrays or arrays on a GPU; "
+                        "reduce each, or assign them to the rows of one array"
+                    )
+        if kinds.isdisjoint((list, tuple)):
+            return
+        items = [item for inner in items if type(inner) in (list, tuple) for item in inner]
+
+
 def as_data(x: Any) -> Data:
     """An array of any library, a sequence or a scalar, without a copy where it has memory."""
+    if type(x) in (list, tuple):
+        _check_items(x)
     if type(x) is not np.ndarray and _means_more_than_its_elements(x):
         raise UnsupportedInputError(
             f"gpured would lose what a {type(x).__name__} holds besides its elements; "

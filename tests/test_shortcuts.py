@@ -56,3 +56,14 @@ def test_settings_do_not_leak_into_plain_calls():
     assert gr.sum(CLEAN).dtype == np.float32
     with pytest.raises(TypeError, match="vector_norm"):
         gr.vector_norm(CLEAN, 0)
+
+
+@pytest.mark.parametrize("name", ["nanmax", "nanmean"])
+def test_one_all_nan_slice_among_many_warns(name):
+    a = np.ones((2, 70_000), np.float32)
+    with warnings.catch_warnings(action="error"):
+        getattr(gr, name)(a, axis=0)
+    a[:, -1] = np.nan
+    with pytest.warns(RuntimeWarning, match="slice") as caught:
+        getattr(gr, name)(a, axis=0)
+    assert [w.filename for w in caught] == [__file__]
