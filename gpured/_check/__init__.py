@@ -33,7 +33,7 @@ def _forced_cpu(isa: str, layout: str | None) -> Iterator[None]:
         _core.force_cpu_layout(None)
 
 
-def _paths(device: str) -> tuple[Paths, Paths]:
+def paths_of(device: str) -> tuple[Paths, Paths]:
     """The ways to run a case: those that every case takes, and those that cases take in turn."""
     if device != "cpu":
         paths: Paths = {name: partial(_gpu_paths.tuned, **s) for name, s in _gpu_paths.PATHS.items()}
@@ -97,7 +97,7 @@ def check(device: str, quick: bool = False, only: str = "") -> list[str]:
     """Prints what was run and returns the failures. `only` is a pattern for the cases' names."""
     os.environ.setdefault("GPURED_MEMORY", "poison")
     start = time.monotonic()
-    always, in_turn = _paths(device)
+    always, in_turn = paths_of(device)
     turns = 1 if quick else 2
     cases = [case for group in (folds, functions, calls) for case in group.cases(quick)]
     cases = [case for case in cases if re.search(only, case.name)]
