@@ -3,11 +3,16 @@
 import doctest
 import importlib
 import pkgutil
+from pathlib import Path
 
 import numpy as np
+import pytest
 from reference import REDUCTIONS
 
 import gpured as gr
+
+DOCS = Path(__file__).parent.parent / "docs"
+PAGES = [page for page in sorted(DOCS.glob("*.md")) if "```pycon" in page.read_text()]
 
 
 def test_every_public_name_is_documented():
@@ -33,3 +38,10 @@ def test_the_examples_run():
         failed, attempted = failed + outcome.failed, attempted + outcome.attempted
     assert attempted > len(REDUCTIONS)
     assert failed == 0
+
+
+@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+def test_the_examples_in_the_manual_run(page):
+    outcome = doctest.testfile(str(page), module_relative=False, globs={"gr": gr, "np": np})
+    assert outcome.attempted > 0
+    assert outcome.failed == 0
