@@ -11,11 +11,11 @@ pytest.register_assert_rewrite("support", "reference")
 
 from support import EMULATED  # noqa: E402 (it must follow the request to rewrite its asserts)
 
-# A failure shrinks the same way on every run. Tests name their own number of examples only where
-# they need fewer. `--hypothesis-profile=long --hypothesis-seed=N` searches further.
+# A failure shrinks the same way on every run. To search further, pass
+# `--hypothesis-profile=long --hypothesis-seed=N`.
 hypothesis.settings.register_profile(
     "quick",
-    max_examples=30 if EMULATED else 200,
+    max_examples=200,
     derandomize=True,
     database=None,
     deadline=None,

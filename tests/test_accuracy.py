@@ -51,7 +51,7 @@ def test_sums_are_accurate_down_every_path(device, dtype):
         for label, terms in hard_terms(n):
             terms = (terms * (1 + 1j) if dtype[0] == "c" else terms).astype(dtype)
             exact = terms.astype(np.result_type(dtype, np.longdouble)).sum()
-            columns = np.repeat(terms[:, None], 3 if EMULATED else 20, axis=1)
+            columns = np.repeat(terms[:, None], 20, axis=1)
             placed = [(put(columns, device), 0), (put(columns.T.copy(), device), 1)]
             for path in paths(device):
                 for x, axis in placed:

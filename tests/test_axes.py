@@ -3,7 +3,7 @@
 import numpy as np
 import pytest
 from reference import REDUCTIONS, Expected, agree, data_for, takes_axis
-from support import EMULATED, axis_subsets, case, check, layouts, paths, put, sample
+from support import axis_subsets, case, check, layouts, paths, put, sample
 
 import gpured as gr
 
@@ -31,7 +31,7 @@ FOLDS = [
 def test_every_path_agrees(device, name, dtype):
     shapes = [(3, 4_133), (1_031, 3), (37, 17), (70, 132), (5, 33, 18)]
     calls = []
-    for shape in shapes[2::2] if EMULATED else shapes:
+    for shape in shapes:
         a = data_for(name, dtype, shape)
         views = {how: put(view, device) for how, view in layouts(a).items()}
         axes = [axis for axis in axis_subsets(a.ndim)[:-1] if takes_axis(name, axis)]
@@ -82,7 +82,7 @@ def test_dims_is_another_name_for_axis(device):
 @pytest.mark.parametrize("dtype", ["u1", "f2", "f4", "f8"])
 def test_lengths_on_both_sides_of_each_power_of_two(device, dtype):
     """The extreme lies at an end, next to a larger value that is not part of the view."""
-    powers = range(1, 13 if EMULATED else 18)
+    powers = range(1, 18)
     for n in sorted({2**power + step for power in powers for step in (-1, 0, 1)}):
         a = np.ones((2, n + 2), dtype)
         a[:, [0, -1]] = 99
@@ -122,7 +122,7 @@ def test_output_counts_around_the_limits_of_a_grid(device):
 
 
 def test_many_dimensions_that_cannot_be_merged(device):
-    a = sample("i8", (2, 3) * (4 if EMULATED else 6))
+    a = sample("i8", (2, 3) * 6)
     rng = np.random.default_rng(0)
     for _ in range(4):
         view = a.transpose(rng.permutation(a.ndim))

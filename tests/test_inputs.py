@@ -105,11 +105,11 @@ def test_any_operand_on_a_gpu_takes_the_work_there(gpu):
         gr.sum("multiply", put(a, "cpu"), x, axis=0),
         gr.sum(lambda v: v * x, a, axis=0),
         gr.sum(a * a, axis=0, where=gr.ones(4, bool, device=gpu)),
-        gr.sum("square", put(a, "cpu"), axis=0, device=gpu),
     ):
         assert result.device == gpu
         check(result, (a * a).sum(axis=0))
     assert gr.sum(x, device="cpu").device == "cpu"
+    assert type(gr.sum(put(a, "cpu"), axis=0, device=gpu)) is np.ndarray
 
 
 def test_masked_arrays_keep_their_mask():

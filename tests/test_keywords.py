@@ -5,7 +5,7 @@ import inspect
 import numpy as np
 import pytest
 from reference import BINARY_OPS, REDUCTIONS, Expected, agree, data_for, outcome
-from support import BFLOAT16, DTYPES, EMULATED, case, check, layouts, put, quietly, sample
+from support import BFLOAT16, DTYPES, case, check, layouts, put, quietly, sample
 
 import gpured as gr
 
@@ -47,7 +47,7 @@ def test_positional_arguments_come_in_numpys_order(device):
 
 
 def test_initial_enters_each_output_once_however_the_work_is_split(device):
-    long = 9_001 if EMULATED else 300_007
+    long = 300_007
     for shape in [(19, 1), (3, long), (long, 3), (1_001, 33)]:
         a = sample("i8", shape)
         for axis in (None, 0, 1):
@@ -179,7 +179,7 @@ def test_a_reversed_view_into_out_sees_both_ends(device):
 
 
 def test_out_may_overlap_the_input(device):
-    n = 130 if EMULATED else 1_030
+    n = 1_030
     a = sample("i8", (n, n))
     for axis in (0, 1):
         for index in (np.s_[:, n // 2], np.s_[0], np.s_[-1, ::-1]):

@@ -7,7 +7,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 from reference import BINARY_OPS, REDUCTIONS, agree, data_for, outcome
-from support import BFLOAT16, DTYPES, EMULATED, FLOATS, case, check, put, quietly, sample
+from support import BFLOAT16, DTYPES, FLOATS, case, check, put, quietly, sample
 
 import gpured as gr
 
@@ -149,7 +149,7 @@ def mixes_zeros(step, values):
 
 @pytest.mark.parametrize("batch", range(4))
 def test_random_expression_trees_agree_with_numpy(device, batch):
-    count = 10 if EMULATED else 100
+    count = 100
     for seed in range(batch * count, (batch + 1) * count):
         arrays, f, expected, steps = random_tree(seed)
         xs = [put(a, device) for a in arrays]

@@ -8,7 +8,6 @@ from reference import BINARY_OPS, REDUCTIONS, Expected, agree, takes_axis
 from support import (
     COMPLEXES,
     DTYPES,
-    EMULATED,
     FLOATS,
     INEXACT,
     INTEGERS,
@@ -24,7 +23,7 @@ import gpured as gr
 
 NAN, INF = np.nan, np.inf
 EVERYTHING = [*REDUCTIONS, *BINARY_OPS]
-LONG = 20_011 if EMULATED else 300_007
+LONG = 300_007
 
 
 def special_rows(n):
