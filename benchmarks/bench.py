@@ -20,9 +20,8 @@ from benchmarks import libraries, limit
 from benchmarks.case import Case, Operand
 from benchmarks.data import source_for, views
 from benchmarks.libraries import Call, Library
+from benchmarks.report import Row, rate
 from benchmarks.timing import median_seconds, timed
-
-Row = dict[str, Any]
 
 # Peers promise less accuracy than gpured, and are held to this many times its tolerance.
 PEER_SLACK = 100
@@ -154,7 +153,7 @@ class Bench:
         return int(Path("/proc/self/status").read_text().split("VmHWM:")[1].split()[0]) * 1024
 
     def importing(self) -> None:
-        code = "import numpy, time; t = time.perf_counter(); import gpured; print(time.perf_counter() - t)"
+        code = "import numpy; from time import time; t = time(); import gpured; print(time() - t)"
         with self.row("import", "import gpured, after NumPy", "gpured") as row:
             runs = [float(subprocess.check_output([sys.executable, "-c", code])) for _ in range(5)]
             row["seconds"] = statistics.median(runs)
@@ -171,4 +170,4 @@ def log(message: str) -> None:
 def _brief(row: Row) -> str:
     if "error" in row:
         return f"{row['library']} FAILED ({row['error']})"
-    return f"{row['library']} {row['seconds'] * 1e3:.4g} ms {row['bytes'] / row['seconds'] / 1e9:.0f} GB/s"
+    return f"{row['library']} {row['seconds'] * 1e3:.4g} ms {rate(row) / 1e9:.0f} GB/s"

@@ -133,9 +133,9 @@ class Report:
         under = sum(self.percent(row) < CLIFF_PERCENT for row in rows)
         lines = [[f"`{row['case']}`", self.share(row)] for row in rows[:WORST_SHOWN]]
         return (
-            f"Of {len(rows)} cases the median is at {self.share(rows[len(rows) // 2])}% of the limit, "
-            f"and {under} are under {CLIFF_PERCENT}%. The worst:\n\n{markdown(['Case', '%'], lines)}"
-        )
+            f"Of {len(rows)} cases the median is at {self.share(rows[len(rows) // 2])}% of the "
+            f"limit, and {under} are under {CLIFF_PERCENT}%. The worst:\n\n"
+        ) + markdown(["Case", "%"], lines)
 
     def failures(self) -> list[Row]:
         cases = (case for table in self.tables.values() for case in table.values())
@@ -145,6 +145,7 @@ class Report:
         about = self.about
         versions = ", ".join(f"{name} {v}" for name, v in about["versions"].items() if v)
         yield f"`{about['command']}` on {about['device']}; {about['cpu']}; {versions}."
+        yield "\n".join(f"    {line}" for line in about["info"].splitlines())
         yield f"The limit, the best streaming read of this run, is {self.limit / 1e9:.0f} GB/s."
         for table, (title, render) in LAYOUTS.items():
             if table in self.tables:

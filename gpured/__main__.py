@@ -1,6 +1,7 @@
-"""python -m gpured [info]"""
+"""python -m gpured [info | check]"""
 
 import argparse
+import os
 import platform
 import sys
 import time
@@ -8,7 +9,7 @@ import time
 import numpy as np
 
 import gpured as gr
-from gpured import _core, _devices
+from gpured import _check, _core, _devices
 
 
 def demonstrate() -> None:
@@ -57,14 +58,28 @@ def describe() -> list[str]:
     return lines
 
 
+def check(device: str | None, quick: bool, only: str) -> None:
+    os.environ.setdefault("GPURED_MEMORY", "poison")  # Scratch and outputs alike.
+    if failures := _check.check(gr.empty(0, device=device).device, quick, only):
+        print(_check.report(failures, "\n".join(describe())))
+        sys.exit(1)
+    print("passed")
+
+
 def main() -> None:
     parser = argparse.ArgumentParser("python -m gpured", description=demonstrate.__doc__)
     parser.set_defaults(run=demonstrate)
     commands = parser.add_subparsers()
     info = commands.add_parser("info", help="list the devices, and say why a GPU is unusable")
     info.set_defaults(run=lambda: print(*describe(), sep="\n"))
+    checks = commands.add_parser("check", help="run every kernel against a reference")
+    checks.set_defaults(run=check)
+    checks.add_argument("--device", help="the default device, unless given")
+    checks.add_argument("--quick", action="store_true", help="every kernel, but on few shapes")
+    checks.add_argument("--only", default="", metavar="REGEX", help="the cases that match")
+    options = vars(parser.parse_args())
     try:
-        parser.parse_args().run()
+        options.pop("run")(**options)
     except gr.DeviceError as error:
         sys.exit(f"gpured: {error}")
 

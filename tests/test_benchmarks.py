@@ -7,6 +7,7 @@ from pathlib import Path
 
 import numpy as np
 import pytest
+
 from benchmarks.bench import Bench
 from benchmarks.case import Case, Operand
 

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import os
 import re
 import sys
 import time
@@ -36,12 +35,18 @@ def _forced_cpu(isa: str, layout: str | None) -> Iterator[None]:
 def paths_of(device: str) -> tuple[Paths, Paths]:
     """The ways to run a case: those that every case takes, and those that cases take in turn."""
     if device != "cpu":
-        paths: Paths = {name: partial(_gpu_paths.tuned, **s) for name, s in _gpu_paths.PATHS.items()}
+        paths: Paths = {
+            name: partial(_gpu_paths.tuned, **s) for name, s in _gpu_paths.PATHS.items()
+        }
         return {"default": paths.pop("default")}, paths
     isas, layouts = _core.cpu_isas(), _core.cpu_layouts()
     return (
         {isa: partial(_forced_cpu, isa, None) for isa in isas},
-        {f"{i}, {name}, small blocks": partial(_forced_cpu, i, name) for i in isas for name in layouts},
+        {
+            f"{i}, {name}, small blocks": partial(_forced_cpu, i, name)
+            for i in isas
+            for name in layouts
+        },
     )
 
 
@@ -95,7 +100,6 @@ def _kernels(device: str) -> dict[str, bool]:
 
 def check(device: str, quick: bool = False, only: str = "") -> list[str]:
     """Prints what was run and returns the failures. `only` is a pattern for the cases' names."""
-    os.environ.setdefault("GPURED_MEMORY", "poison")
     start = time.monotonic()
     always, in_turn = paths_of(device)
     turns = 1 if quick else 2

@@ -1,4 +1,65 @@
-from collections.abc import Iterator
-from gpured._check.case import Case
+"""Public calls, for the kernels that one fold or one function does not reach."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterator
+from functools import partial
+from typing import Any
+
+import numpy as np
+
+import gpured as gr
+from gpured._check.case import Case, NDArray, Trial, upload, within
+from gpured._check.shapes import AWKWARD, EDGES, PATTERNS, Shape, rows
+
+
+def _exact(call: Callable[[], Any], want: NDArray) -> Trial:
+    return Trial(lambda: gr.asnumpy(call()), np.asarray(want), within(np.asarray(want)))
+
+
+def _small(extents: tuple[int, ...], dtype: str, seed: int = 0) -> NDArray:
+    """Nonzero whole numbers, whose sums are exact."""
+    rng = np.random.default_rng(seed)
+    return np.asarray(rng.integers(-4, 4, extents, np.int8) | 1, dtype)
+
+
+def _compose(p: Any, q: Any) -> Any:
+    """Of two maps x -> slope * x + shift. It does not commute."""
+    return p[0] * q[0], p[1] * q[0] + q[1]
+
+
+def _custom_op(dtype: str, shape: Shape, device: str) -> Trial:
+    slopes, shifts = _small(shape.extents, dtype), _small(shape.extents, dtype, 1)
+    if slopes.dtype.kind != "i":  # Integers wrap exactly, but floats would overflow.
+        slopes = np.sign(slopes)
+    later_slopes = np.roll(rows(slopes, shape), -1, -1)
+    later_slopes[..., -1] = 1
+    weights = np.cumprod(later_slopes[..., ::-1], -1, dtype)[..., ::-1]
+    a, b = (upload(x, device)[shape.view] for x in (slopes, shifts))
+    return _exact(
+        lambda: gr.mapreduce(lambda *pair: pair, _compose, a, b, axis=shape.axes)[1],
+        (rows(shifts, shape) * weights).sum(-1, dtype),
+    )
+
+
+def _broadcast_store(dtype: str, shape: Shape, device: str) -> Trial:
+    a, b = _small(shape.extents, dtype), _small(shape.extents[-1:], dtype, 1)
+    index = shape.view[-1:] if len(shape.view) == len(shape.extents) else ()
+    x, y = upload(a, device)[shape.view], upload(b, device)[index]
+    return _exact(lambda: (x * y + x).T.copy(), (a[shape.view] * b[index] + a[shape.view]).T)
+
+
+def _many_operands(device: str) -> Trial:
+    """With many kept axes too, so that no short kernel parameter can describe it."""
+    arrays = [_small((6000, 2, 2, 2, 2), "int32", seed) for seed in range(24)]
+    xs = [upload(a, device).transpose(0, 4, 3, 2, 1) for a in arrays]
+    want = np.sum(arrays, (0, 1), np.int64).T
+    return _exact(lambda: gr.mapreduce(lambda *terms: sum(terms), "add", *xs, axis=0), want)
+
+
 def cases(quick: bool) -> Iterator[Case]:
-    yield from ()
+    yield Case("sum of many operands", _many_operands)
+    for i, dtype in enumerate(["int32", "int64", "complex128"]):  # One for each width of lane.
+        for shape in [PATTERNS[i], AWKWARD[i]] if quick else PATTERNS + AWKWARD + EDGES[i::3]:
+            yield Case(f"custom op {dtype} {shape}", partial(_custom_op, dtype, shape))
+            yield Case(f"store {dtype} {shape}", partial(_broadcast_store, dtype, shape))

@@ -15,7 +15,7 @@ import numpy as np
 
 from gpured import _core
 from gpured._check.case import Case, NDArray, Trial, dtypes_in, runner, upload, within
-from gpured._check.shapes import AWKWARD, EDGES, PATTERNS, Shape
+from gpured._check.shapes import AWKWARD, EDGES, PATTERNS, Shape, rows
 from gpured._compiler import Fold, Result, compile_results
 from gpured._dtypes import FLOAT64, DType, is_integral
 from gpured._graph import Node, load
@@ -56,7 +56,9 @@ class Data:
         if self.dtype.kind == "b":
             return self.chance(0.5)
         limits = np.iinfo(self.dtype)
-        return self.rng.integers(limits.min, limits.max, self.shape.extents, self.dtype, True)
+        return np.asarray(
+            self.rng.integers(limits.min, limits.max, self.shape.extents, self.dtype, True)
+        )
 
     def eighths(self) -> NDArray:
         return self.rng.integers(1, 33, self.shape.extents, np.int8) / 8
@@ -68,7 +70,11 @@ class Data:
         return signed + 1j * self.eighths() if self.dtype.kind == "c" else signed
 
     def spread(self) -> NDArray:
-        return self.bits() if is_integral(self.dtype) else self.terms() * 2 ** (self.eighths() * 8 // 3)
+        return (
+            self.bits()
+            if is_integral(self.dtype)
+            else self.terms() * 2 ** (self.eighths() * 8 // 3)
+        )
 
     def mostly_zeros(self) -> NDArray:
         return self.bits() * self.rare()
@@ -80,7 +86,7 @@ class Data:
         if is_integral(self.dtype):
             return ~self.rare() if self.dtype.kind == "b" else self.bits() | 1
         turns = np.where(self.chance(0.5), 1j if self.dtype.kind == "c" else -1, 1)
-        return turns * (1 + self.rare())
+        return np.where(self.rare(), 2 * turns, turns)
 
 
 def _sum(x: NDArray, keep: NDArray, least: bool) -> Any:
@@ -126,24 +132,24 @@ RULES = {
     "arg_extreme": Rule(Data.spread, _position, "INDEX"),
     "complex_extreme": Rule(Data.terms, _position, "INDEX"),
     "moments": Rule(Data.terms, lambda x, keep, _: np.var(x, -1, where=keep), "VARIANCE", True),
-    "log_sum": Rule(Data.terms, lambda x, keep, _: np.log(np.exp(x).sum(-1, where=keep)), rounds=True),
+    "log_sum": Rule(
+        Data.terms, lambda x, keep, _: np.log(np.exp(x).sum(-1, where=keep)), rounds=True
+    ),
     "norm": Rule(Data.terms, lambda x, keep, _: np.sqrt((x * x).sum(-1, where=keep)), rounds=True),
 }
-
-
-def _rows(a: NDArray, shape: Shape) -> NDArray:
-    """The view, with its reduced axes joined into one, last."""
-    moved = np.moveaxis(a[shape.index], shape.axes, range(-len(shape.axes), 0))
-    return moved.reshape(*moved.shape[: -len(shape.axes)], -1)
 
 
 def _inputs(variant: Variant, shape: Shape) -> tuple[NDArray, NDArray]:
     """The values and the mask. No output is left with nothing to fold."""
     data = Data(variant.dtype, shape, zlib.crc32(f"{variant}{shape}".encode()))
     is_function = variant.map not in (None, "float64")
-    values = (data.eighths() if is_function else RULES[variant.reducer].data(data)).astype(variant.dtype)
+    values = (data.eighths() if is_function else RULES[variant.reducer].data(data)).astype(
+        variant.dtype
+    )
     droppable = np.ones(shape.extents, bool)
-    droppable[shape.index][tuple(0 if d in shape.axes else slice(None) for d in range(values.ndim))] = False
+    droppable[shape.view][
+        tuple(0 if d in shape.axes else slice(None) for d in range(values.ndim))
+    ] = False
     if variant.skips_nan:
         values[data.chance(0.2) & droppable] = np.nan
     elif not is_integral(variant.dtype) and values.size >= 4 * shape.length:
@@ -157,7 +163,7 @@ def _expected(variant: Variant, x: NDArray, keep: NDArray) -> tuple[NDArray, Any
     epsilon = float(np.finfo(np.float64 if x.dtype.itemsize >= 8 else np.float32).eps)
     if variant.map or not is_integral(x.dtype):
         x = x.astype(np.complex128 if x.dtype.kind == "c" else np.float64)
-    size = 0
+    size: Any = 0
     if variant.map not in (None, "float64"):
         x = getattr(np, variant.map)(x)
         size = np.nansum(abs(x), -1)
@@ -175,19 +181,19 @@ def _expected(variant: Variant, x: NDArray, keep: NDArray) -> tuple[NDArray, Any
 
 def _trial(variant: Variant, shape: Shape, device: str) -> Trial:
     values, mask = _inputs(variant, shape)
-    want, tolerance = _expected(variant, _rows(values, shape), _rows(mask, shape))
+    want, tolerance = _expected(variant, rows(values, shape), rows(mask, shape))
 
-    node = load(upload(values, device)[shape.index])
+    node = load(upload(values, device)[shape.view])
     if variant.map == "float64":
         node = Node("cast", FLOAT64, (node,))
     elif variant.map:
         node = Node(variant.map, node.dtype, (node,))
-    where = load(upload(mask, device)[shape.index]) if variant.masked else None
+    where = load(upload(mask, device)[shape.view]) if variant.masked else None
     fold = Fold(variant.reducer, node, where, variant.least, variant.skips_nan)
     result = Result(RULES[variant.reducer].kind, want.dtype, fold)
     if variant.counted:
         result = result._replace(kind="MEAN", second=fold._replace(reducer="count"))
-    run = runner(compile_results([result]), values[shape.index].shape, shape.axes, want, device)
+    run = runner(compile_results([result]), values[shape.view].shape, shape.axes, want, device)
     return Trial(run, want, within(want, tolerance))
 
 

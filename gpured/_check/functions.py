@@ -88,7 +88,7 @@ def reference(name: str, args: Sequence[NDArray]) -> NDArray:
     if name == "make_complex":
         return _make_complex(*args)
     if name == "ldexp":
-        return np.ldexp(args[0], args[1].clip(-9999, 9999).astype(int))
+        return np.asarray(np.ldexp(args[0], args[1].clip(-9999, 9999).astype(int)))
     if scalar := {"erf": math.erf, "erfc": math.erfc, "lgamma": _lgamma}.get(name):
         return np.array([*map(scalar, args[0].tolist())]).astype(args[0].dtype)
     return np.asarray(getattr(np, name)(*args))
@@ -106,7 +106,7 @@ def agrees(name: str, dtype: DType, want: NDArray, got: NDArray) -> NDArray:
     result = np.ones(want.shape, bool)
     for g, w in [(got.real, want.real), (got.imag, want.imag)][: 1 + (want.dtype.kind == "c")]:
         # Beside a NaN, C leaves the sign of a zero or an infinity open.
-        g, w = (np.where(np.isnan(want), abs(part), part) for part in (g, w))  # noqa: PLW2901
+        g, w = (np.where(np.isnan(want), abs(part), part) for part in (g, w))
         step = info.eps * np.maximum(abs(w), floor) + info.smallest_subnormal
         result &= within(w, np.where(np.isfinite(w), ulps * step, 0))(g)
         if name not in _EITHER_ZERO:
@@ -116,7 +116,9 @@ def agrees(name: str, dtype: DType, want: NDArray, got: NDArray) -> NDArray:
 
 def _stored(op: str, args: Sequence[NDArray], want: NDArray, device: str) -> Trial:
     node = Node(op, want.dtype, tuple(load(upload(arg, device)) for arg in args))
-    return Trial(runner(compile_store(node), want.shape, (), want, device), want, within(want), args)
+    return Trial(
+        runner(compile_store(node), want.shape, (), want, device), want, within(want), args
+    )
 
 
 def _function_trial(name: str, arity: int, dtype: DType, device: str) -> Trial:

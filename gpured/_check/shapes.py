@@ -5,20 +5,24 @@ from __future__ import annotations
 import math
 from typing import Any, NamedTuple
 
+import numpy as np
+
+from gpured._check.case import NDArray
+
 
 class Shape(NamedTuple):
-    """`array[index]`, for a C-ordered array of `extents`, reduced over `axes`."""
+    """`array[view]`, for a C-ordered array of `extents`, reduced over `axes`."""
 
     extents: tuple[int, ...]
     axes: tuple[int, ...]
-    index: tuple[slice, ...] = ()
+    view: tuple[slice, ...] = ()
 
     def __str__(self) -> str:
         def spell(s: slice) -> str:
             parts: list[Any] = [s.start, s.stop, s.step]
             return ":".join("" if part is None else str(part) for part in parts).removesuffix(":")
 
-        view = f"[{', '.join(map(spell, self.index))}]" if self.index else ""
+        view = f"[{', '.join(map(spell, self.view))}]" if self.view else ""
         return f"{'x'.join(map(str, self.extents))}{view} axes={self.axes}"
 
     @property
@@ -54,3 +58,9 @@ def _around(length: int) -> list[Shape]:
 
 # Packs, warps, tiles and blocks all hold a power of two of elements.
 EDGES = [shape for k in range(1, 16) for step in (-1, 0, 1) for shape in _around(2**k + step)]
+
+
+def rows(a: NDArray, shape: Shape) -> NDArray:
+    """The view, with its reduced axes joined into one, last."""
+    moved = np.moveaxis(a[shape.view], shape.axes, range(-len(shape.axes), 0))
+    return moved.reshape(*moved.shape[: -len(shape.axes)], -1)

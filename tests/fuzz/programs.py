@@ -80,7 +80,11 @@ class Writer:
         self.value = dtype
 
     def element(self, dtype):
-        return bytes([self.rng.randrange(2)]) if dtype == BOOL else self.rng.randbytes(DTYPE[dtype].itemsize)
+        return (
+            bytes([self.rng.randrange(2)])
+            if dtype == BOOL
+            else self.rng.randbytes(DTYPE[dtype].itemsize)
+        )
 
     def constant(self):
         self.constants.append(self.element(self.value).ljust(16, b"\0"))
@@ -90,7 +94,9 @@ class Writer:
         """`b` and the flags, for a second argument of the running value's dtype."""
         slots = [slot for slot, dtype in self.slots.items() if dtype == self.value]
         order = self.rng.choice([0, 2])
-        return (self.rng.choice(slots), order) if slots else (self.constant(), order | B_IS_CONSTANT)
+        return (
+            (self.rng.choice(slots), order) if slots else (self.constant(), order | B_IS_CONSTANT)
+        )
 
     def apply(self):
         rows = [
@@ -124,10 +130,11 @@ class Writer:
         fold, skips_nan = len(self.folds), self.value not in INTEGRAL and self.rng.random() < 0.5
         self.emit("FOLD", fold)
         self.folds.append((reducer, self.value, self.rng.random() < 0.5, skips_nan))
-        kinds = [("VALUE", ID["int64"] if name == "count" else self.value), ("STATE", ID["uint64"])]
+        kinds = [("VALUE", ID["int64"] if name == "count" else self.value)]
+        kinds += [("STATE", ID["uint64"])] * (not self.is_exact)  # A state has many spellings.
         kinds += [("INDEX", ID["int64"])] * (name in ("arg_extreme", "complex_extreme"))
         kinds += [("VARIANCE", self.value), ("MEAN", self.value)] * (name == "moments")
-        kind, dtype = self.rng.choice(kinds[:1] if name == "checked_sum" else kinds)
+        kind, dtype = self.rng.choice(kinds)
         initial = (self.value, self.element(self.value)) if self.rng.random() < 0.2 else None
         self.results.append((KIND[kind], dtype, fold, None, 1.0, initial))
         self.outputs.append((dtype, (words,) * (kind == "STATE")))
@@ -138,7 +145,9 @@ class Writer:
 
 def random_shape(rng):
     while True:
-        shape = [rng.choice([1, 1, 2, 3, 4, 7, 16, 33, 64, 257, 4099]) for _ in range(rng.randrange(6))]
+        shape = [
+            rng.choice([1, 1, 2, 3, 4, 7, 16, 33, 64, 257, 4099]) for _ in range(rng.randrange(6))
+        ]
         if math.prod(shape) <= 20_000:
             break
     if shape and rng.random() < 0.03:
@@ -176,11 +185,17 @@ def corrupted(rng, value):
         changed = rng.choice([rng.randrange(256), rng.randrange(16)])
         if not isinstance(value, bytes):
             changed = corrupted(rng, items[i])
-        items[i : i + 1] = rng.choice([[changed]] * 6 + [[], [items[i]] * rng.choice([2, 70, 9000])])
+        items[i : i + 1] = rng.choice(
+            [[changed]] * 6 + [[], [items[i]] * rng.choice([2, 70, 9000])]
+        )
         return type(value)(items)
     if isinstance(value, np.ndarray):
-        return rng.choice([value.T, value[None], value.ravel()[1:], np.zeros(value.shape, "f4"), None])
-    return rng.choice([0, 1, 2, 3, 5, 14, 15, 31, 32, 64, 255, -1, 2**63 - 1, 2**64, None, "x", 1.5, ()])
+        return rng.choice(
+            [value.T, value[None], value.ravel()[1:], np.zeros(value.shape, "f4"), None]
+        )
+    return rng.choice(
+        [0, 1, 2, 3, 5, 14, 15, 31, 32, 64, 255, -1, 2**63 - 1, 2**64, None, "x", 1.5, ()]
+    )
 
 
 def run_on(device, program, operands, outputs, shape, axes):
@@ -209,7 +224,9 @@ def try_corrupted(rng, writer, job, device):
     if rng.random() < 0.7:
         arguments = corrupted(rng, arguments)
     else:
-        operands, shape, axes = [corrupted(rng, x) if rng.random() < 0.4 else x for x in (operands, shape, axes)]
+        operands, shape, axes = [
+            corrupted(rng, x) if rng.random() < 0.4 else x for x in (operands, shape, axes)
+        ]
     # A longer axis of counters and broadcasts is sound, and could take years.
     if isinstance(shape, list) and shape.count(2**63 - 1) == 1:
         return

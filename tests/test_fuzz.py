@@ -1,0 +1,12 @@
+"""A short, seeded run of each fuzzer. tests/fuzz/run.py runs them at length."""
+
+import random
+
+from fuzz import programs
+from support import case
+
+
+def test_random_programs(device):
+    for seed in range(600):
+        with case(f"seed {seed}"):
+            programs.one(random.Random(seed), [device])
