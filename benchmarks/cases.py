@@ -245,22 +245,33 @@ def exact(divisor: int) -> Iterator[Case]:
             )
 
 
-def custom(divisor: int) -> Iterator[Case]:
-    def join(a: Any, b: Any) -> Any:
-        return np.minimum(a[0], b[0]), np.maximum(a[1], b[1])
+def _span(a: Any, b: Any) -> Any:
+    return np.minimum(a[0], b[0]), np.maximum(a[1], b[1])
 
-    yield Case(
-        "custom op, two float32 fields from two arrays",
-        _pair((2**27 // divisor,)),
-        lambda x, y: gr.mapreduce(lambda p, q: (p, q), join, x, y),
-        reference=lambda xp, x, y: (xp.min(x), xp.max(y)),
+
+def _custom_along(name: str, shape: tuple[int, ...], axis: Any) -> Case:
+    return Case(
+        f"custom op, two float32 fields, {name}",
+        _pair(shape),
+        lambda x, y: gr.mapreduce(lambda p, q: (p, q), _span, x, y, axis=axis),
+        reference=lambda xp, x, y: (xp.min(x, axis=axis), xp.max(y, axis=axis)),
     )
+
+
+def custom(divisor: int) -> Iterator[Case]:
+    n = 2**27 // divisor
+    yield _custom_along("all", (n,), None)
     yield Case(
         "custom op, two float32 fields from one array",
-        (Operand((2**28 // divisor,)),),
-        lambda x: gr.mapreduce(lambda p: (p, p), join, x),
+        (Operand((2 * n,)),),
+        lambda x: gr.mapreduce(lambda p: (p, p), _span, x),
         reference=lambda xp, x: (xp.min(x), xp.max(x)),
     )
+    for width in (3, 17, 100, 16384):
+        for axis in (1, 0):
+            yield _custom_along(f"Nx{width} axis={axis}", (n // width, width), axis)
+    yield _custom_along("8xN axis=1", (8, n // 8), 1)
+    yield _custom_along("Nx32x57x57 axis=(0, 2, 3)", (n // 2**17 + 1, 32, 57, 57), (0, 2, 3))
 
 
 def _accelerated(name: str, op: str, operand: Operand, axis: int | None = None) -> Case:

@@ -14,6 +14,7 @@ from support import (
     case,
     check,
     layouts,
+    paths,
     put,
     sample,
     thread_counts,
@@ -103,6 +104,17 @@ def test_the_order_is_c_order_whatever_the_strides(device):
                 AFFINE.check(gr.mapreduce(AFFINE.lift, AFFINE.op, x, dims=axis), expected)
 
 
+def test_every_path_keeps_the_order(device):
+    for shape in [(3, 2_100), (530, 3), (66, 70)]:
+        a = sample("i4", shape)
+        x = put(a, device)
+        for axis in (None, 0, 1):
+            expected = affine_in_halves(reduced_first(a, axis))
+            for path in paths(device):
+                with case(shape, f"axis={axis}", path):
+                    AFFINE.check(gr.mapreduce(AFFINE.lift, AFFINE.op, x, axis=axis), expected)
+
+
 def test_a_scalar_op_on_every_dtype(device):
     for dtype in DTYPES:
         a = sample(dtype, (70, 9))
@@ -187,6 +199,19 @@ def test_a_captured_scalar_is_seen_each_time(device):
             return p * q % modulus
 
         check(gr.reduce(op, put(a, device)), functools.reduce(op, a))
+
+
+def test_an_integer_power_in_the_op(device):
+    def digits(a, b):
+        return a[0] * 10 ** b[1] + b[0], a[1] + b[1]
+
+    x = put(np.arange(1, 10), device)
+    number, _ = gr.mapreduce(lambda v: (v, 1), digits, x, where=x != 5, initial=(7, 1))
+    check(number, np.int64(712346789))
+    number, _ = gr.mapreduce(lambda v: (v, np.where(v == 5, -1, 1)), digits, x, where=x != 5)
+    check(number, np.int64(12346789))
+    with pytest.raises(ValueError, match="negative"):
+        gr.mapreduce(lambda v: (v, np.where(v == 2, -1, 1)), digits, x)
 
 
 def test_the_same_bits_on_every_run_and_with_any_number_of_threads(device):
