@@ -6,6 +6,7 @@ array([ 9., 17., 29.])
 """
 
 from gpured import testing
+from gpured._accumulator import Accumulator
 from gpured._array import Array
 from gpured._core import DeviceError, get_num_threads, set_num_threads
 from gpured._creation import (
@@ -32,6 +33,7 @@ from gpured._reductions import (
     argmin,
     average,
     count_nonzero,
+    fsum,
     logsumexp,
     mapreduce,
     max,
@@ -58,6 +60,7 @@ from gpured._reductions import (
 __version__ = "0.1.0"
 
 __all__ = [
+    "Accumulator",
     "Array",
     "DeviceError",
     "Expr",
@@ -81,6 +84,7 @@ __all__ = [
     "empty",
     "free_cached_memory",
     "from_dlpack",
+    "fsum",
     "full",
     "functions",
     "get_num_threads",

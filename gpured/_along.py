@@ -17,7 +17,9 @@ from gpured._execution import execute
 from gpured._graph import Node, load
 from gpured._interop import is_array
 from gpured._ops import describe, for_each_op, op_names, options_for_each
+from gpured._partials import Blanking, Folds, Ordered
 from gpured._statistics import NO_VALUE, Alarm, Options, Statistic
+from gpured._streaming import stream, streams
 from gpured._terms import Frame, Shape, Symbolic, as_argument, as_term
 from gpured._tracing import Source, Traced, trace
 
@@ -39,6 +41,7 @@ class Along(NamedTuple):
     keepdims: Any = False
     device: str | None = None
     out: Any = None
+    progress: bool = False
 
     def chosen_axis(self) -> Any:
         if self.axis is not None and self.dims is not None:
@@ -58,8 +61,12 @@ class Along(NamedTuple):
             raise ValueError("duplicate value in 'axis'")
         return axes
 
+    @property
+    def keeps_dims(self) -> bool:
+        return self.keepdims is not NO_VALUE and bool(self.keepdims)
+
     def result_shape(self, shape: Shape, axes: Sequence[int]) -> Shape:
-        if self.keepdims is not NO_VALUE and self.keepdims:
+        if self.keeps_dims:
             return tuple([1 if i in axes else n for i, n in enumerate(shape)])
         return tuple([n for i, n in enumerate(shape) if i not in axes])
 
@@ -120,12 +127,16 @@ def reduce_traced(
     return tuple(values) if isinstance(op, tuple) else values[0]
 
 
-def _axes_for(names: Sequence[str], traced: Traced, along: Along, options: Options) -> Shape:
+def check_arg_ops(names: Sequence[str], axis: Any, mask: Node | None = None) -> None:
     if not _ARG_OPS.isdisjoint(names):
-        if isinstance(along.chosen_axis(), tuple):
+        if isinstance(axis, tuple):
             raise TypeError("argmin and argmax take one axis or None, not a tuple")
-        if options.mask:
+        if mask:
             raise TypeError("argmin and argmax take no where; mask in the map, with np.where")
+
+
+def _axes_for(names: Sequence[str], traced: Traced, along: Along, options: Options) -> Shape:
+    check_arg_ops(names, along.chosen_axis(), options.mask)
     ndim = len(traced.frame.shape)
     strict = _STRICT_FOR_INTEGERS if is_integral(traced.values[0].dtype) else _STRICT_OPS
     return along.axes(ndim, lenient=options.mask is not None or strict.isdisjoint(names))
@@ -182,6 +193,24 @@ def finished(statistic: Statistic, outputs: Mapping[Result, Data], place: Place)
     return evaluate(statistic.finish(*map(load, parts)), parts[0].shape, place)
 
 
+def needed_results(statistics: Sequence[Statistic], alarms: Sequence[Alarm]) -> list[Result]:
+    results = [result for statistic in statistics for result in statistic.results]
+    return list(dict.fromkeys(results + [a.witness for a in alarms if a.witness]))
+
+
+def concluded(
+    statistics: Sequence[Statistic],
+    alarms: Sequence[Alarm],
+    results: Sequence[Result],
+    arrays: Sequence[Data],
+    place: Place,
+) -> list[Data]:
+    """The statistics, from an array for each of `results`."""
+    outputs = dict(zip(results, arrays, strict=True))
+    sound_alarms(alarms, outputs)
+    return [finished(statistic, outputs, place) for statistic in statistics]
+
+
 def _destinations(outs: Sequence[Any], shape: Shape) -> list[Data | None]:
     destinations = [None if out is None else as_destination(out) for out in outs]
     for destination in destinations:
@@ -198,13 +227,18 @@ def run(
     length = math.prod([frame.shape[axis] for axis in axes])
     for statistic in statistics:
         check_identity(statistic, length)
-    destinations = _destinations(outs, shape)
-    place = frame.place(along.device)
-    alarms = pending_alarms(statistics, length, math.prod(shape), place.device)
+    if frame.is_chunked:
+        from gpured._dask import reduce_statistics
 
-    results = [result for statistic in statistics for result in statistic.results]
-    results = list(dict.fromkeys(results + [a.witness for a in alarms if a.witness]))
+        return reduce_statistics(statistics, frame, axes, along)
+    destinations = _destinations(outs, shape)
+    work = frame.place(along.device)
+    alarms = pending_alarms(statistics, length, math.prod(shape), work.device)
+
+    results = needed_results(statistics, alarms)
     compiled = compile_results(results)
+    streamed = streams(compiled.operands, frame.shape, work, along.progress)
+    place = frame.place() if streamed else work  # Results may not fit the GPU either.
     outputs: dict[Result, Data] = {}
     # An error must leave out as it was, so nothing is written there while one may still come.
     if all(issubclass(alarm.category, Warning) for alarm in alarms):
@@ -220,7 +254,11 @@ def run(
     for result in results:
         if result not in outputs:
             outputs[result] = place.empty(shape, result.dtype)
-    execute(compiled, [outputs[result] for result in results], frame.shape, axes, place)
+    arrays = [outputs[result] for result in results]
+    if streamed:
+        stream(Folds(results), compiled.operands, arrays, frame.shape, axes, work, along.progress)
+    else:
+        execute(compiled, arrays, frame.shape, axes, place)
     sound_alarms(alarms, outputs)
 
     delivered = []
@@ -233,22 +271,40 @@ def run(
             taken.append(value)
         elif value is not destination:
             assign(destination, value)
-        delivered.append(place.wrap(value) if out is None else out)
+        delivered.append(work.wrap(value) if out is None else out)
     return delivered
+
+
+def _custom_values(
+    custom: CustomReduction, frame: Frame, axes: Shape, along: Along, work: Place
+) -> list[Data]:
+    shape = along.result_shape(frame.shape, axes)
+    if work.device != "cpu":
+        reducer, blanking = Ordered(custom), Blanking()
+        reducer.grafted(blanking)
+        if streams(blanking.operands, frame.shape, work, along.progress):
+            values = [frame.place().empty(shape, dtype) for dtype in reducer.dtypes]
+            stream(reducer, blanking.operands, values, frame.shape, axes, work, along.progress)
+            return values
+    return custom.along(axes, shape, work)
 
 
 def _run_custom(custom: CustomReduction, traced: Traced, along: Along) -> Any:
     frame, count = traced.frame, len(traced.values)
     axes = along.axes(len(frame.shape), lenient=True)
+    if frame.is_chunked:
+        from gpured._dask import reduce_custom
+
+        lazy = reduce_custom(custom, frame, axes, along)
+        return tuple(lazy) if traced.is_tuple else lazy[0]
     shape = along.result_shape(frame.shape, axes)
     is_spread = traced.is_tuple and along.out is not None
     outs = for_each_op(count, along.out, "out") if is_spread else [along.out] * count
     destinations = _destinations(outs, shape)
     place = frame.place(along.device)
     delivered = []
-    for value, out, destination in zip(
-        custom.along(axes, shape, place), outs, destinations, strict=True
-    ):
+    values = _custom_values(custom, frame, axes, along, place)
+    for value, out, destination in zip(values, outs, destinations, strict=True):
         if destination is not None:
             assign(destination, value)
         delivered.append(place.wrap(value) if out is None else out)

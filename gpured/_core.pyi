@@ -109,6 +109,7 @@ class Program:
 
 def set_num_threads(n: int) -> None: ...
 def get_num_threads() -> int: ...
+def work_alone(alone: bool, /) -> None: ...  # Whether this thread goes without helpers.
 def cpu_isas() -> tuple[str, ...]: ...  # Those that this CPU can run, slowest first.
 def cpu_isa() -> str: ...
 def cpu_layouts() -> tuple[str, ...]: ...
@@ -164,3 +165,21 @@ def tune_gpu(name: str, value: int, /) -> int:
 
 def named_variants() -> tuple[tuple[str, str | None, str, bool, int], ...]:
     """The rows of csrc/gpu/named.h: dtype, map, reducer, counted, and how many patterns."""
+
+# Partial states: contiguous arrays of STATE results, with `stored_words` words to an element.
+def stored_words(reducer: int, dtype: int, /) -> int: ...
+def merge_states(program: Program, result: int, to: _Data, a: _Data, b: _Data, /) -> None: ...
+def finish_states(
+    program: Program, result: int, to: _Data, first: _Data, second: _Data, length: int, /
+) -> None:
+    """Writes a result from the states of its folds, each over `length` elements."""
+
+@final
+class Conveyor:
+    """Pinned host memory, and a stream of its own that carries it to a GPU."""
+
+    def __new__(cls, device: str, size: int, /) -> Self: ...
+    def __buffer__(self, flags: int, /) -> memoryview: ...
+    def send(self, size: int, /) -> Array:
+        """Starts to copy the first bytes. They must not change until `wait` has returned."""
+    def wait(self) -> None: ...

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import copy
 import functools
 from collections.abc import Callable, Sequence
 from typing import TYPE_CHECKING, Any, NamedTuple
@@ -64,6 +65,10 @@ def _any(condition: Node, shape: Shape, place: Place) -> bool:
     return bool(asnumpy(found))
 
 
+def _is_filled(filled: Data | None) -> Node:
+    return constant(True, BOOL) if filled is None else load(filled)
+
+
 class CustomReduction:
     """An op traced for the values that it will fold, with the keywords that change the result."""
 
@@ -117,6 +122,23 @@ class CustomReduction:
         fields = zip(given if self._is_tuple else (given,), self._values, strict=True)
         return [constant(as_element(value, v.dtype), v.dtype) for value, v in fields]
 
+    @property
+    def inputs(self) -> tuple[list[Node], Node | None]:
+        """The fields, and the mask."""
+        return self._values, self._mask
+
+    def over(self, values: list[Node], mask: Node | None, shape: Shape) -> CustomReduction:
+        """The same op and keywords, for other values of the same dtypes."""
+        other = copy.copy(self)
+        other._values, other._mask, other._shape = values, mask, shape
+        return other
+
+    def unfinished(self, axes: Shape, shape: Shape, place: Place) -> list[Data]:
+        """`along`, with no `initial`. Under a mask, one more array says which results are set."""
+        filled = place.empty(shape, BOOL) if self._mask else None
+        results = self._fold(axes, shape, filled, None, place)
+        return results if filled is None else [*results, filled]
+
     def along(self, axes: Shape, shape: Shape, place: Place) -> list[Data]:
         """An array of `shape` for each field: the values' shape less `axes`, or with those as 1."""
         may_be_empty = self._mask is not None or any(self._shape[axis] == 0 for axis in axes)
@@ -147,6 +169,13 @@ class CustomReduction:
     def _run(
         self, axes: Shape, shape: Shape, filled: Data | None, offsets: Data | None, place: Place
     ) -> list[Data]:
+        results = self._fold(axes, shape, filled, offsets, place)
+        self._complete(results, _is_filled(filled), place)
+        return results
+
+    def _fold(
+        self, axes: Shape, shape: Shape, filled: Data | None, offsets: Data | None, place: Place
+    ) -> list[Data]:
         values, op = self._programs()
         fold = compile_folds([Fold("field", value, self._mask) for value in values])
         results = [place.empty(shape, value.dtype) for value in values]
@@ -163,10 +192,9 @@ class CustomReduction:
             axes,
             place.device,
         )
-        is_filled = constant(True, BOOL) if filled is None else load(filled)
+        is_filled = _is_filled(filled)
         if op.exponents and _any(call("logical_and", load(results.pop()), is_filled), shape, place):
             raise ValueError(NEGATIVE_POWER)
-        self._complete(results, is_filled, place)
         return results
 
     def _complete(self, results: list[Data], is_filled: Node, place: Place) -> None:

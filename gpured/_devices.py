@@ -114,6 +114,10 @@ def resolve_device(device: str | None) -> str:
     return _known_device(device, "device")
 
 
+# Pinning takes longer than a copy, so a streamed call leaves its conveyors here for the next.
+idle_conveyors: dict[str, list[_core.Conveyor]] = {}
+
+
 class MemoryInfo(NamedTuple):
     """Bytes that gpured has allocated on one device."""
 
@@ -138,4 +142,5 @@ def memory_info(device: str | None = None) -> MemoryInfo:
 def free_cached_memory(device: str | None = None) -> None:
     """Waits for the device, gives the cached memory back to the driver, and restarts `peak`."""
     synchronize(device)
+    idle_conveyors.pop(resolve_device(device), None)
     _core.trim_memory(resolve_device(device))

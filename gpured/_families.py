@@ -32,8 +32,9 @@ def total(
     *,
     dims: Any = None,
     device: str | None = None,
+    progress: bool = False,
 ) -> Any:
-    along = Along(axis, dims, keepdims, device, out)
+    along = Along(axis, dims, keepdims, device, out, progress)
     return reduce_source(op, source_of(a), along, where, dtype, initial=initial)
 
 
@@ -48,8 +49,21 @@ def extreme(
     *,
     dims: Any = None,
     device: str | None = None,
+    progress: bool = False,
 ) -> Any:
-    return total(op, a, axis, None, out, keepdims, initial, where, dims=dims, device=device)
+    return total(
+        op,
+        a,
+        axis,
+        None,
+        out,
+        keepdims,
+        initial,
+        where,
+        dims=dims,
+        device=device,
+        progress=progress,
+    )
 
 
 def truth(
@@ -62,8 +76,11 @@ def truth(
     where: Any = True,
     dims: Any = None,
     device: str | None = None,
+    progress: bool = False,
 ) -> Any:
-    return reduce_source(op, source_of(a), Along(axis, dims, keepdims, device, out), where)
+    return reduce_source(
+        op, source_of(a), Along(axis, dims, keepdims, device, out, progress), where
+    )
 
 
 def ptp(
@@ -75,8 +92,9 @@ def ptp(
     *,
     dims: Any = None,
     device: str | None = None,
+    progress: bool = False,
 ) -> Any:
-    return reduce_source(op, source_of(a), Along(axis, dims, keepdims, device, out))
+    return reduce_source(op, source_of(a), Along(axis, dims, keepdims, device, out, progress))
 
 
 def position(
@@ -88,8 +106,9 @@ def position(
     keepdims: bool = False,
     dims: Any = None,
     device: str | None = None,
+    progress: bool = False,
 ) -> Any:
-    return reduce_source(op, source_of(a), Along(axis, dims, keepdims, device, out))
+    return reduce_source(op, source_of(a), Along(axis, dims, keepdims, device, out, progress))
 
 
 def count_nonzero(
@@ -100,8 +119,9 @@ def count_nonzero(
     keepdims: bool = False,
     dims: Any = None,
     device: str | None = None,
+    progress: bool = False,
 ) -> Any:
-    return reduce_source(op, source_of(a), Along(axis, dims, keepdims, device))
+    return reduce_source(op, source_of(a), Along(axis, dims, keepdims, device, progress=progress))
 
 
 def mean(
@@ -115,8 +135,11 @@ def mean(
     where: Any = True,
     dims: Any = None,
     device: str | None = None,
+    progress: bool = False,
 ) -> Any:
-    return reduce_source(op, source_of(a), Along(axis, dims, keepdims, device, out), where, dtype)
+    return reduce_source(
+        op, source_of(a), Along(axis, dims, keepdims, device, out, progress), where, dtype
+    )
 
 
 def spread(
@@ -133,12 +156,13 @@ def spread(
     correction: Any = NO_VALUE,
     dims: Any = None,
     device: str | None = None,
+    progress: bool = False,
 ) -> Any:
     if correction is not NO_VALUE:
         if ddof != 0:
             raise ValueError("ddof and correction can't be provided simultaneously.")
         ddof = correction
-    along = Along(axis, dims, keepdims, device, out)
+    along = Along(axis, dims, keepdims, device, out, progress)
     center = None if mean is NO_VALUE else mean
     dtype = requested(dtype)
     if dtype is not None:
@@ -177,9 +201,12 @@ def average(
     keepdims: bool = False,
     dims: Any = None,
     device: str | None = None,
+    progress: bool = False,
 ) -> Any:
     axis = Along(axis, dims).chosen_axis()
-    along = Along(tuple(axis) if np.iterable(axis) else axis, None, keepdims, device)
+    along = Along(
+        tuple(axis) if np.iterable(axis) else axis, None, keepdims, device, progress=progress
+    )
     if weights is None and not returned:
         return reduce_source(op, source_of(a), along)
     x = as_expr(a)
@@ -209,8 +236,11 @@ def vector_norm(
     ord: float = 2,
     dims: Any = None,
     device: str | None = None,
+    progress: bool = False,
 ) -> Any:
-    return reduce_source(op, source_of(x), Along(axis, dims, keepdims, device), ord=ord)
+    return reduce_source(
+        op, source_of(x), Along(axis, dims, keepdims, device, progress=progress), ord=ord
+    )
 
 
 def logsumexp(
@@ -222,8 +252,9 @@ def logsumexp(
     *,
     dims: Any = None,
     device: str | None = None,
+    progress: bool = False,
 ) -> Any:
-    along = Along(axis, dims, keepdims, device)
+    along = Along(axis, dims, keepdims, device, progress=progress)
     node, frame = as_expr(a)._term
     weights, weights_frame = as_argument(1 if b is None else b)
     frame = frame.join(weights_frame)

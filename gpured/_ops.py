@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Sequence
 from functools import partial
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, TypeVar
 
 from gpured import _statistics as stats
 from gpured._compiler import Fold, Numbering, Result, folds_of
@@ -13,6 +13,8 @@ from gpured._graph import Node
 from gpured._messages import unknown_name
 from gpured._statistics import NO_VALUE, Options, Statistic
 from gpured._tracing import Traced
+
+T = TypeVar("T")
 
 
 class Op(NamedTuple):
@@ -35,6 +37,7 @@ OPS: dict[str, Op] = {
     "^": _ufunc("bitwise_xor"),
     "any": _ufunc("logical_or"),
     "all": _ufunc("logical_and"),
+    "fsum": Op(stats.fsum, ("dtype", "initial")),
     "nansum": _ufunc("add", skips_nan=True),
     "nanprod": _ufunc("multiply", skips_nan=True),
     "nanmin": Op(partial(stats.nan_extreme, "fmin"), ("dtype", "initial")),
@@ -107,11 +110,17 @@ def options_for_each(count: int, options: Options) -> list[Options]:
     return [options._replace(initial=NO_VALUE if i is None else i) for i in initials]
 
 
+def values_for(count: int, values: tuple[T, ...], is_tuple: bool) -> tuple[T, ...]:
+    """What each of `count` ops reduces: the map's one value, or its own from a tuple."""
+    values = values if is_tuple else values * count
+    if len(values) != count:
+        raise ValueError(f"f returns {len(values)} values for {count} op(s); give each an op")
+    return values
+
+
 def describe(names: Sequence[str], traced: Traced, options: Sequence[Options]) -> list[Statistic]:
     """A statistic for each op, of the one traced value or of its own."""
-    values = traced.values if traced.is_tuple else traced.values * len(names)
-    if len(values) != len(names):
-        raise ValueError(f"f returns {len(values)} values for {len(names)} op(s); give each an op")
+    values = values_for(len(names), traced.values, traced.is_tuple)
     statistics = list(map(describe_one, names, values, options))
     return _shared(statistics) if len(statistics) > 1 else statistics
 
@@ -120,7 +129,7 @@ def results_of(statistic: Statistic) -> list[Result]:
     return [*statistic.results, *(alarm.witness for alarm in statistic.alarms if alarm.witness)]
 
 
-def _rewritten(statistics: list[Statistic], change: Callable[[Result], Result]) -> list[Statistic]:
+def rewritten(statistics: list[Statistic], change: Callable[[Result], Result]) -> list[Statistic]:
     return [
         s._replace(
             results=tuple(map(change, s.results)),
@@ -160,4 +169,4 @@ def _shared(statistics: list[Statistic]) -> list[Statistic]:
             second = second and richer(second, ("extreme",), "arg_extreme")
         return Result(result.kind, result.dtype, first, second, result.parameter, result.initial)
 
-    return _rewritten(statistics, share)
+    return rewritten(statistics, share)

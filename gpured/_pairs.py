@@ -38,6 +38,7 @@ def vecdot(
     dtype: Any = None,
     dims: int | None = None,
     device: str | None = None,
+    progress: bool = False,
 ) -> Any:
     """The sum of `conj(x1) * x2` along an axis, the last by default, as `np.vecdot`.
 
@@ -68,7 +69,7 @@ def vecdot(
     products = _moved(products, products.ndim - 1, position)
     total = _statistics.by_ufunc("add", products._term.node, Options(working))
     total = total._replace(dtype=loop, results=(total.results[0]._replace(dtype=loop),))
-    along = Along(keepdims=keepdims, device=device)
+    along = Along(keepdims=keepdims, device=device, progress=progress)
     return run([total], products._term.frame, (position,), along, [out])[0]
 
 
@@ -87,6 +88,7 @@ def allclose(
     *,
     dims: Any = None,
     device: str | None = None,
+    progress: bool = False,
 ) -> Any:
     """Whether `np.isclose` holds everywhere, as `np.allclose`, with no temporary.
 
@@ -99,12 +101,18 @@ def allclose(
     term = combine(close, (a, b, rtol, atol))
     if term.frame is SCALAR:  # Scalars are host data, where a constant would go to the GPU.
         term = Term(term.node, as_term(a).frame)
-    return _holds(Expr(term), Along(dims=dims, device=device))
+    return _holds(Expr(term), Along(dims=dims, device=device, progress=progress))
 
 
 @or_by_numpy
 def array_equal(
-    a1: Any, a2: Any, equal_nan: bool = False, *, dims: Any = None, device: str | None = None
+    a1: Any,
+    a2: Any,
+    equal_nan: bool = False,
+    *,
+    dims: Any = None,
+    device: str | None = None,
+    progress: bool = False,
 ) -> Any:
     """Whether two arrays have one shape and equal elements, as `np.array_equal`.
 
@@ -124,4 +132,4 @@ def array_equal(
     equal = x == y
     if equal_nan:
         equal |= Expr(combine(_composites.both_nan, (x, y)))
-    return _holds(equal, Along(dims=dims, device=device))
+    return _holds(equal, Along(dims=dims, device=device, progress=progress))

@@ -49,6 +49,12 @@ class Place:
     def empty(self, shape: Sequence[int], dtype: np.dtype[Any]) -> Data:
         return _transfer.allocate(shape, dtype, self.device, self._model)
 
+    def model(self) -> Data:
+        """An empty array that makes a place like this one, and keeps no operand alive."""
+        empty = self.empty((0,), np.dtype(bool))
+        is_ours = isinstance(self._model, _core.Strided) and self.device == "cpu"
+        return _core.empty((0,), empty.dtype, "cpu", self._model) if is_ours else empty
+
     def wrap(self, result: Data) -> Any:
         """A result as the kind of array that the caller passed in."""
         model = self._model

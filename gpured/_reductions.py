@@ -25,6 +25,7 @@ def mapreduce(
     initial: Any = NO_VALUE,
     where: Any = True,
     device: str | None = None,
+    progress: bool = False,
 ) -> Any:
     """Reduces `f(*xs)` with `op`, in one pass and without storing it.
 
@@ -41,7 +42,8 @@ def mapreduce(
     >>> gr.mapreduce(lambda v: (v, v % 2 == 0), ("max", "sum"), x)
     (np.int64(4), np.int64(2))
     """
-    return _mapreduce(f, op, xs, Along(axis, dims, keepdims, device, out), dtype, initial, where)
+    along = Along(axis, dims, keepdims, device, out, progress)
+    return _mapreduce(f, op, xs, along, dtype, initial, where)
 
 
 def reduce(
@@ -56,13 +58,14 @@ def reduce(
     initial: Any = NO_VALUE,
     where: Any = True,
     device: str | None = None,
+    progress: bool = False,
 ) -> Any:
     """`mapreduce` with no map. A tuple of ops gives a tuple of results, from one pass.
 
     >>> gr.reduce(("min", "max", "mean"), [3.0, 1.0, 8.0])
     (np.float64(1.0), np.float64(8.0), np.float64(4.0))
     """
-    along = Along(axis, dims, keepdims, device, out)
+    along = Along(axis, dims, keepdims, device, out, progress)
     return _mapreduce(None, op, (x,), along, dtype, initial, where)
 
 
@@ -102,6 +105,14 @@ prod = publish(
     _doc(
         "The product along axes, as `np.prod`.",
         ">>> gr.prod([[1, 2], [3, 4]], axis=1)\narray([ 2, 12])",
+    ),
+)
+fsum = publish(
+    "fsum",
+    families.total,
+    _doc(
+        "The exact sum, rounded once: the same bits on any device and in any order.",
+        ">>> gr.fsum([1e100, 0.1, 0.2, 0.3, -1e100])\nnp.float64(0.6)",
     ),
 )
 nansum = publish(

@@ -31,7 +31,7 @@ from gpured._dtypes import (
     widened,
 )
 from gpured._graph import Node, astype, cast, drops_imaginary
-from gpured._lowering import Argument, as_dtype, call
+from gpured._lowering import Argument, as_dtype, call, primitive
 from gpured._messages import warn
 
 # A keyword that was left out. It is NumPy's own marker, which wrappers of NumPy pass on.
@@ -191,6 +191,31 @@ def by_ufunc(name: str, x: Node, o: Options, skips_nan: bool = False) -> Statist
         x, skips_nan = where(call("isnan", x), identity, x), False
     fold = _UFUNC_FOLDS[name](x, dtype, o.mask, skips_nan or name in ("fmin", "fmax"))
     return _direct(Result("VALUE", dtype, fold, initial=initial), lacks_identity=lacks_identity)
+
+
+def fsum(x: Node, o: Options) -> Statistic:
+    plain = by_ufunc("add", x, o)
+    if is_integral(plain.dtype):
+        return plain
+    total = plain.results[0]
+    dtype = plain.dtype
+    if o.out is not None and not is_integral(o.out) and (o.out.kind == "c") == (dtype.kind == "c"):
+        dtype = o.out  # Casting to a narrower out afterwards would round twice.
+
+    def summed(part: Callable[[Any], Any], values: Node) -> Result:
+        initial = None
+        if total.initial:
+            element = part(np.frombuffer(total.initial[1], plain.dtype))
+            initial = (_core.dtype_id(element.dtype), element.tobytes())
+        fold = Fold("checked_sum", values, o.mask)
+        return Result("VALUE", real_part(dtype), fold, initial=initial)
+
+    first = summed(np.real, real(total.first.value))
+    if dtype.kind != "c":
+        return plain._replace(dtype=dtype, results=(first,))
+    results = (first, summed(np.imag, imag(total.first.value)))
+    finish = functools.partial(primitive, "make_complex")
+    return plain._replace(dtype=dtype, results=results, finish=finish)
 
 
 def nan_extreme(name: str, x: Node, o: Options) -> Statistic:

@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 import numpy as np
 
 from gpured import _core, _layout
+from gpured._chunked import Chunked, is_dask_array
 from gpured._dtypes import UnsupportedInputError, supported
 from gpured._graph import Node, constant, load, with_payloads
 from gpured._interop import adopt, is_array
@@ -63,7 +64,15 @@ class Frame(NamedTuple):
             raise ValueError(f"{what} of shape {other.shape} does not broadcast to {self.shape}")
         return joined
 
+    @property
+    def is_chunked(self) -> bool:
+        return Chunked in map(type, self.anchors)
+
     def place(self, device: str | None = None) -> Place:
+        if self.is_chunked:
+            raise TypeError(
+                "only reductions along axes take a Dask array; compute it, or use its map_blocks"
+            )
         return Place(self.anchors, device, self.device)
 
 
@@ -81,6 +90,8 @@ class Term(NamedTuple):
         def view(payload: Any) -> Any:
             if isinstance(payload, Layout):
                 return change(_layout.broadcast(payload, shape))
+            if isinstance(payload, Chunked):
+                return payload.viewed(shape, change)
             layout = change(_layout.broadcast(Layout(0, payload.shape, payload.strides), shape))
             if isinstance(payload, _core.Strided):
                 return payload._view(*layout, payload.dtype)
@@ -158,7 +169,12 @@ def data_term(data: Data) -> Term:
 
 
 def as_term(x: Any) -> Term:
-    return x._as_input() if isinstance(x, Symbolic) else data_term(as_data(x))
+    if isinstance(x, Symbolic):
+        return x._as_input()
+    if type(x) is not np.ndarray and is_dask_array(x):
+        as_data(x._meta)  # Refuses chunks that are masked, say.
+        return data_term(Chunked(x))  # type: ignore[arg-type]
+    return data_term(as_data(x))
 
 
 def as_argument(x: Any) -> tuple[Any, Frame]:
@@ -169,7 +185,7 @@ def as_argument(x: Any) -> tuple[Any, Frame]:
         return x, SCALAR
     if isinstance(x, (np.generic, bool)):
         return constant(x, supported(np.asarray(x).dtype)), SCALAR
-    return data_term(as_data(x))
+    return as_term(x)
 
 
 def combine(build: Callable[..., Node], operands: Iterable[Any]) -> Term:

@@ -176,7 +176,10 @@ GR_INLINE bool gr_tally_add_checked(int64_t *tally, int dtype, gr_checked_sum s)
 GR_INLINE void gr_checked_sum_tally(gr_fold f, gr_checked_sum s, int64_t *tally)
 {
     for (int w = 0; w < gr_tally_words(f.dtype); w++) tally[w] = 0;
-    if (!gr_tally_add_checked(tally, f.dtype, s)) tally[0] = (int64_t)GR_IN_DOUBT;
+    if (gr_tally_add_checked(tally, f.dtype, s))
+        gr_tally_carry(tally, f.dtype);
+    else
+        tally[0] = (int64_t)GR_IN_DOUBT;
 }
 
 #endif

@@ -107,6 +107,11 @@ static bool result_is_valid(const gr_program *p, const gr_result *r)
 {
     if (r->first >= p->n_folds || (r->second >= p->n_folds && r->second != GR_NO_FOLD))
         return false;
+    if (p->folds[r->first].reducer == GR_R_checked_sum && p->folds[r->first].dtype != GR_F64) {
+        /* The initial value has to fit the short tally. */
+        const double initial = r->has_initial ? r->initial.checked_sum.total : 0;
+        if (!isnan(initial) && initial != (float)initial) return false;
+    }
     const gr_fold *second = r->second == GR_NO_FOLD ? NULL : &p->folds[r->second];
     return r->dtype < GR_DTYPE_COUNT &&
            gr_dtype_in(r->dtype, result_dtypes(r->kind, p->folds[r->first], second));

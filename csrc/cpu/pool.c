@@ -37,6 +37,9 @@ static struct {
 
 static atomic_int thread_count = 1;
 
+static _Thread_local bool works_alone;
+
+void gr_cpu_work_alone(bool alone) { works_alone = alone; }
 void gr_cpu_set_threads(int count) { thread_count = count; }
 int gr_cpu_threads(void) { return thread_count; }
 
@@ -174,7 +177,7 @@ int gr_cpu_parallel_for(const gr_queue *queue, int64_t n_tasks, int64_t scratch_
               .scratch_bytes = scratch_bytes};
     const int reported = FE_DIVBYZERO | FE_INVALID | FE_OVERFLOW | FE_UNDERFLOW;
     const int flags_before = fetestexcept(reported);
-    const int n_helpers = (int)gr_min(n_tasks, thread_count) - 1;
+    const int n_helpers = works_alone ? 0 : (int)gr_min(n_tasks, thread_count) - 1;
     if (n_helpers > 0) hire(&t, n_helpers);
     work(&t, true);
     if (n_helpers > 0) dismiss(&t);

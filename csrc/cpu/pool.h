@@ -29,4 +29,7 @@ bool gr_cpu_stopped(gr_cpu_worker *worker);
 void gr_cpu_set_threads(int count);
 int gr_cpu_threads(void);
 
+/* Whether the calling thread goes without helpers, as one of another scheduler's should. */
+void gr_cpu_work_alone(bool alone);
+
 #endif

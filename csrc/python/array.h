@@ -65,6 +65,9 @@ int64_t gr_data_size(const gr_data *data);
 /* Reads a shape, and strides unless they are None, into `dims`, and points `data` at them. */
 int gr_read_layout(PyObject *shape, PyObject *strides, int64_t dims[2][GR_MAX_DIMS], gr_data *data);
 
+/* Its bytes, or -1 if they are not one native run in C order. */
+int64_t gr_data_contiguous_bytes(const gr_data *data);
+
 /* An uninitialised Array in C order. */
 PyObject *gr_array_empty(int device, int dtype, int ndim, const int64_t *shape,
                          const gr_memory *like);

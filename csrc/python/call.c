@@ -169,7 +169,7 @@ int gr_call_outputs(gr_call *call, gr_job *job, PyObject *outputs)
     if (!items) return -1;
     for (int k = 0; k < p->n_outputs; k++) {
         const bool is_state = k < p->n_results && p->results[k].kind == GR_AS_STATE;
-        const int words = is_state ? gr_state_words(p->folds[p->results[k].first].reducer) : 0;
+        const int words = is_state ? gr_stored_words(p->folds[p->results[k].first]) : 0;
         gr_data data;
         if (gr_call_array(call, items[k], p->output_dtypes[k], true, &data) < 0 ||
             gr_job_output(job, &data, words, &job->arrays[p->n_operands + k]) < 0)

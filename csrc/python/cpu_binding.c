@@ -98,6 +98,12 @@ static PyObject *get_num_threads(PyObject *module, PyObject *unused)
     return PyLong_FromLong(gr_cpu_threads());
 }
 
+static PyObject *work_alone(PyObject *module, PyObject *alone)
+{
+    gr_cpu_work_alone(alone == Py_True);
+    Py_RETURN_NONE;
+}
+
 static PyObject *cpu_isas(PyObject *module, PyObject *unused)
 {
     const gr_cpu_loops *isas[GR_CPU_MAX_ISAS];
@@ -170,6 +176,7 @@ static PyMethodDef methods[] = {
      "get_num_threads()\n--\n\n"
      "Return how many threads a CPU reduction may use.\n\n"
      "The default follows GPURED_NUM_THREADS, then OMP_NUM_THREADS, then the affinity mask."},
+    {"work_alone", work_alone, METH_O, "work_alone(alone, /)\n--\n\n"},
     {"cpu_isas", cpu_isas, METH_NOARGS, "cpu_isas()\n--\n\n"},
     {"cpu_isa", cpu_isa, METH_NOARGS, "cpu_isa()\n--\n\n"},
     {"force_cpu_isa", force_cpu_isa, METH_VARARGS, "force_cpu_isa(name, /)\n--\n\n"},

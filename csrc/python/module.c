@@ -65,6 +65,8 @@ static int execute(PyObject *module)
         gr_add_transfer_binding,   //
         gr_add_dlpack_binding,     //
         gr_add_sharing_binding,    //
+        gr_add_partial_binding,    //
+        gr_add_conveyor_binding,   //
         gr_add_cpu_binding,        //
         gr_add_ordered_binding,    //
     };

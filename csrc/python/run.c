@@ -1,9 +1,17 @@
 /* `run`, which takes any job along axes, and `shortcut`, which takes a plain call whole. */
 #include "python/call.h"
 
+#include "core/recount.h"
+
 static int run_plan(const gr_queue *queue, void *plan, gr_error *err)
 {
-    return queue->device == GR_CPU ? gr_cpu_run(queue, plan, err) : gr_gpu_run(queue, plan, err);
+    const bool on_cpu = queue->device == GR_CPU;
+    const gr_program *program = ((const gr_plan *)plan)->program;
+    int status = (on_cpu ? gr_cpu_run : gr_gpu_run)(queue, plan, err);
+    for (int r = 0; r < program->n_results && status == 0; r++)
+        if (program->folds[program->results[r].first].reducer == GR_R_checked_sum)
+            status = (on_cpu ? gr_cpu_recount : gr_gpu_recount)(queue, plan, r, err);
+    return status;
 }
 
 static int run_job(gr_call *call, const gr_job *job)

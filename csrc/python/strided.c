@@ -43,6 +43,17 @@ int gr_data_of(PyObject *object, gr_data *data)
     return gr_refuse(PyExc_TypeError, "gpured has no arrays of %R", PyArray_DESCR(array));
 }
 
+int64_t gr_data_contiguous_bytes(const gr_data *data)
+{
+    if (gr_data_size(data) == 0) return 0;
+    int64_t bytes = gr_itemsize(data->dtype);
+    for (int d = data->ndim - 1; d >= 0; d--) {
+        if (data->shape[d] != 1 && data->stride_bytes[d] != bytes) return -1;
+        bytes *= data->shape[d];
+    }
+    return data->is_swapped ? -1 : bytes;
+}
+
 int64_t gr_data_size(const gr_data *data)
 {
     int64_t size = 1;

@@ -17,18 +17,6 @@ static int download(const gr_queue *queue, void *argument, gr_error *err)
     return gr_gpu_download(queue, (void *)t->host, t->gpu, t->bytes, err);
 }
 
-/* Its bytes, or -1 if they are not one native run in C order. */
-static int64_t contiguous_bytes(const gr_data *data)
-{
-    if (gr_data_size(data) == 0) return 0;
-    int64_t bytes = gr_itemsize(data->dtype);
-    for (int d = data->ndim - 1; d >= 0; d--) {
-        if (data->shape[d] != 1 && data->stride_bytes[d] != bytes) return -1;
-        bytes *= data->shape[d];
-    }
-    return data->is_swapped ? -1 : bytes;
-}
-
 static PyObject *copy_across(PyObject *module, PyObject *args)
 {
     PyObject *destination = NULL;
@@ -38,9 +26,9 @@ static PyObject *copy_across(PyObject *module, PyObject *args)
     if (!PyArg_UnpackTuple(args, "copy_across", 2, 2, &destination, &source) ||
         gr_data_of(destination, &to) < 0 || gr_data_of(source, &from) < 0)
         return NULL;
-    const int64_t bytes = contiguous_bytes(&to);
+    const int64_t bytes = gr_data_contiguous_bytes(&to);
     const bool uploads = from.device == GR_CPU;
-    if (bytes < 0 || bytes != contiguous_bytes(&from) || uploads == (to.device == GR_CPU))
+    if (bytes < 0 || bytes != gr_data_contiguous_bytes(&from) || uploads == (to.device == GR_CPU))
         return PyErr_Format(PyExc_ValueError, "expected equal runs on the host and on a GPU");
     if (!to.is_writable) return PyErr_Format(PyExc_ValueError, "output array is read-only");
 

@@ -1,0 +1,115 @@
+/* Conveyor: pinned host memory, and a stream of its own that carries it to a GPU. */
+#include "python/call.h"
+
+#include "gpu/driver.h"
+
+typedef struct {
+    PyObject ob_base;
+    int device;
+    Py_ssize_t bytes;
+    void *pinned, *stream;
+} conveyor;
+
+static int open_conveyor(const gr_queue *queue, void *argument, gr_error *err)
+{
+    conveyor *self = argument;
+    const int status = gr_cu.stream_create(&self->stream, CU_STREAM_NON_BLOCKING);
+    if (gr_driver_check(status, "creating a stream", err) < 0) return -1;
+    return gr_driver_check(gr_cu.pinned_allocate(&self->pinned, (size_t)self->bytes, 0),
+                           "pinning host memory", err);
+}
+
+static int wait_for_stream(const gr_queue *queue, void *argument, gr_error *err)
+{
+    const conveyor *self = argument;
+    return gr_driver_check(gr_cu.stream_wait(self->stream), "waiting for the GPU", err);
+}
+
+static PyObject *conveyor_new(PyTypeObject *type, PyObject *args, PyObject *keywords)
+{
+    int device = GR_CPU;
+    Py_ssize_t bytes = 0;
+    if (!PyArg_ParseTuple(args, "O&n:Conveyor", gr_device_converter, &device, &bytes)) return NULL;
+    if (device == GR_CPU || bytes < 1)
+        return PyErr_Format(PyExc_ValueError, "a conveyor needs a GPU and a positive size");
+    conveyor *self = (conveyor *)type->tp_alloc(type, 0);
+    if (!self) return NULL;
+    self->device = device;
+    self->bytes = bytes;
+    if (gr_run_on(device, open_conveyor, self) < 0) Py_CLEAR(self);
+    return (PyObject *)self;
+}
+
+static void conveyor_dealloc(conveyor *self)
+{
+    PyTypeObject *type = Py_TYPE(self);
+    gr_gpu_scope scope;
+    gr_error ignored;
+    if (self->stream && gr_gpu_is_open() && gr_gpu_enter(self->device, &scope, &ignored) == 0) {
+        gr_cu.stream_wait(self->stream); /* A copy may still be reading the memory. */
+        if (self->pinned) gr_cu.pinned_release(self->pinned);
+        gr_cu.stream_destroy(self->stream);
+        gr_gpu_leave(&scope);
+    }
+    type->tp_free(self);
+    Py_DECREF(type);
+}
+
+static int conveyor_buffer(conveyor *self, Py_buffer *view, int flags)
+{
+    return PyBuffer_FillInfo(view, (PyObject *)self, self->pinned, self->bytes, 0, flags);
+}
+
+typedef struct {
+    const conveyor *from;
+    int64_t to, bytes;
+} delivery;
+
+static int queue_copy(const gr_queue *queue, void *argument, gr_error *err)
+{
+    const delivery *d = argument;
+    return gr_driver_check(
+        gr_cu.upload((uint64_t)d->to, d->from->pinned, (size_t)d->bytes, d->from->stream),
+        "copying between host and GPU", err);
+}
+
+/* The array's home is the conveyor's stream, so work on it is fenced against the copy. */
+static PyObject *conveyor_send(conveyor *self, PyObject *count)
+{
+    const int64_t bytes = PyLong_AsSsize_t(count);
+    if (bytes == -1 && PyErr_Occurred()) return NULL;
+    if (bytes < 1 || bytes > self->bytes)
+        return PyErr_Format(PyExc_ValueError, "the conveyor holds %zd bytes", self->bytes);
+    const gr_memory home = {
+        .device = self->device, .stream = self->stream, .stream_owner = (PyObject *)self};
+    PyObject *array = gr_array_empty(self->device, GR_U8, 1, &bytes, &home);
+    if (!array) return NULL;
+    delivery d = {self, ((gr_strided *)array)->address, bytes};
+    if (gr_run_on(self->device, queue_copy, &d) < 0) Py_CLEAR(array);
+    return array;
+}
+
+static PyObject *conveyor_wait(conveyor *self, PyObject *unused)
+{
+    if (gr_run_on(self->device, wait_for_stream, self) < 0) return NULL;
+    Py_RETURN_NONE;
+}
+
+static PyMethodDef methods[] = {
+    {"send", GR_METHOD(conveyor_send), METH_O, NULL},
+    {"wait", GR_METHOD(conveyor_wait), METH_NOARGS, NULL},
+    {0},
+};
+
+static PyType_Spec spec = {
+    .name = "gpured._core.Conveyor",
+    .basicsize = sizeof(conveyor),
+    .flags = Py_TPFLAGS_DEFAULT | Py_TPFLAGS_IMMUTABLETYPE,
+    .slots = (PyType_Slot[]){{Py_tp_new, conveyor_new},
+                             {Py_tp_dealloc, conveyor_dealloc},
+                             {Py_bf_getbuffer, conveyor_buffer},
+                             {Py_tp_methods, methods},
+                             {0}},
+};
+
+int gr_add_conveyor_binding(PyObject *module) { return gr_add_type(module, &spec) ? 0 : -1; }
