@@ -14,7 +14,7 @@ __all__ = [
 
 
 def get_requires_for_build_wheel(config_settings: object = None) -> list[str]:
-    return kernels.COMPILER_WHEELS if kernels.targets() and not kernels.find_nvcc() else []
+    return kernels.missing_wheels()
 
 
 get_requires_for_build_editable = get_requires_for_build_wheel

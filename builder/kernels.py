@@ -71,6 +71,10 @@ def find_nvcc() -> str | None:
     )
 
 
+def missing_wheels() -> list[str]:
+    return COMPILER_WHEELS if targets() and not find_nvcc() else []
+
+
 def write_record(folder: Path, release: int, chosen: list[str]) -> None:
     """Tells gpured which drivers and GPUs the fatbins in `folder` suit."""
     draft = folder / "targets.draft"

@@ -219,10 +219,11 @@ class Array(_core.Strided, ArrayMethods):
 _core.set_array_type(Array)
 
 
-def _unpickle(version: int, values: np.ndarray[Any, Any], device: str) -> Array:
+def _unpickle(version: int, *content: Any) -> Array:
     """Stored pickles name this function, so it must keep its name and its place."""
     if version > _PICKLE_VERSION:
         raise ValueError(f"this Array was pickled in format {version}: upgrade gpured to read it")
+    values, device = content
     array = _transfer.empty_like(values, _transfer.native(values.dtype), resolve_device(device))
     _transfer.transfer(array, values)
     return array

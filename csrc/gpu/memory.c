@@ -17,6 +17,7 @@ typedef struct {
     bool is_ready, poisons;
     void *handle; /* NULL where every buffer is an allocation of its own. */
     int64_t in_use, peak;
+    size_t device_bytes;
     int n_spares[N_SIZES];
     uint64_t spares[N_SIZES][BLOCKS_PER_SIZE];
 } pool;
@@ -31,8 +32,9 @@ static int prepare(pool *p, int device)
     const char *mode = getenv("GPURED_MEMORY");
     p->poisons = mode && strcmp(mode, "poison") == 0;
     const bool exact = p->poisons || (mode && strcmp(mode, "exact") == 0);
-    int status = CU_SUCCESS;
-    if (!exact && gr_gpu_info_of(device)->has_pools) {
+    size_t free_bytes = 0;
+    int status = gr_cu.memory_left(&free_bytes, &p->device_bytes);
+    if (status == CU_SUCCESS && !exact && gr_gpu_info_of(device)->has_pools) {
         const gr_pool_properties properties = {.allocation_type = CU_ALLOCATION_PINNED,
                                                .location_type = CU_LOCATION_DEVICE,
                                                .location_id = device};
@@ -63,6 +65,8 @@ static void count_bytes(pool *p, int64_t change)
 
 static int allocate(pool *p, const gr_queue *queue, int64_t bytes, uint64_t *address)
 {
+    /* The pool might take all the free memory from other programs before it gave up. */
+    if ((size_t)bytes > p->device_bytes) return CU_ERROR_OUT_OF_MEMORY;
     const int size = size_class(p, queue, bytes);
     const size_t block_bytes = size < 0 ? (size_t)bytes : (size_t)SMALLEST_BLOCK << size;
     int status = p->handle ? gr_cu.pool_allocate(address, block_bytes, p->handle, queue->stream)
