@@ -61,7 +61,7 @@ class Data:
         )
 
     def eighths(self) -> NDArray:
-        return self.rng.integers(1, 33, self.shape.extents, np.int8) / 8
+        return np.asarray(self.rng.integers(1, 33, self.shape.extents, np.int8) / 8)
 
     def terms(self) -> NDArray:
         if is_integral(self.dtype):
@@ -89,8 +89,14 @@ class Data:
         return np.where(self.rare(), 2 * turns, turns)
 
 
-def _sum(x: NDArray, keep: NDArray, least: bool) -> Any:
-    return np.sum(x, -1, where=keep)
+def _sum(x: NDArray, keep: NDArray, least: bool = False) -> Any:
+    """NumPy adds pairwise only along a contiguous axis, and with no `where`."""
+    return np.ascontiguousarray(np.where(keep, x, x.dtype.type(0))).sum(-1)
+
+
+def _variance(x: NDArray, keep: NDArray, least: bool) -> Any:
+    count = keep.sum(-1)
+    return _sum((x - (_sum(x, keep) / count)[..., None]) ** 2, keep) / count
 
 
 def _with(ufunc: np.ufunc) -> Callable[..., Any]:
@@ -131,11 +137,9 @@ RULES = {
     "extreme": Rule(Data.spread, _extreme),
     "arg_extreme": Rule(Data.spread, _position, "INDEX"),
     "complex_extreme": Rule(Data.terms, _position, "INDEX"),
-    "moments": Rule(Data.terms, lambda x, keep, _: np.var(x, -1, where=keep), "VARIANCE", True),
-    "log_sum": Rule(
-        Data.terms, lambda x, keep, _: np.log(np.exp(x).sum(-1, where=keep)), rounds=True
-    ),
-    "norm": Rule(Data.terms, lambda x, keep, _: np.sqrt((x * x).sum(-1, where=keep)), rounds=True),
+    "moments": Rule(Data.terms, _variance, "VARIANCE", True),
+    "log_sum": Rule(Data.terms, lambda x, keep, _: np.log(_sum(np.exp(x), keep)), rounds=True),
+    "norm": Rule(Data.terms, lambda x, keep, _: np.sqrt(_sum(x * x, keep)), rounds=True),
 }
 
 
