@@ -174,20 +174,14 @@ template <int LANE> class Queues : public Sheets<LANE>
     {
         const int64_t end = gr_min(rest.begin + this->depth(), rest.end);
         mask = (mask | ~outputs) & first_bits(N);
-        const bool closes = this->has_segments() && may_close(end);
+        const bool closes =
+            this->has_segments() && gr_stretch_may_close(&ordered.segments, &rest, end);
         this->flag(target, mask, __syncthreads_and(mask == first_bits(N) && !closes));
         if (closes) {
             __syncthreads();
             close_segments(end);
         }
         rest.begin = end;
-    }
-
-    GR_DEVICE bool may_close(int64_t end) const
-    {
-        const gr_segments &segments = ordered.segments;
-        return segments.closes ||
-               (rest.segment < segments.count && segments.offsets[rest.segment + 1] <= end);
     }
 
     GR_DEVICE void close_segments(int64_t end)

@@ -13,6 +13,7 @@ from support import (
     BOOL,
     COMPLEXES,
     DTYPES,
+    EMULATED,
     INEXACT,
     INTEGERS,
     bits,
@@ -88,6 +89,17 @@ def test_every_function_sums_and_multiplies_along_every_axis(device, dtype, n):
                 expected = wide.sum(dims, np.longdouble if mapped.dtype == "f8" else None)
                 check(total, expected, result_dtype, eps=16, scale=np.abs(wide).sum(dims))
                 check(product, wide.prod(dims), result_dtype, eps=16 * terms)
+
+
+@pytest.mark.skipif(not EMULATED, reason="only the emulator can refuse launches")
+def test_even_a_tiny_gpu_input_needs_a_kernel(gpu, monkeypatch):
+    """A result on the GPU might still have been computed on the CPU and sent back."""
+    inputs = [gr.ones((n, n), "float32", device=gpu) for n in (1, 3, 300)]
+    monkeypatch.setenv("GPURED_EMULATOR_FAIL", "cuLaunchKernel=1")
+    for x in inputs:
+        for arguments in [(x,), (np.cos, x), (lambda v: v * 2, x)]:
+            with case(x.shape, arguments[0]), pytest.raises(gr.DeviceError):
+                gr.sum(*arguments, dims=1)
 
 
 def test_a_gpu_input_of_any_size_runs_on_the_gpu(gpu):

@@ -8,6 +8,7 @@ from reference import BINARY_OPS, REDUCTIONS, Expected, data_for
 from support import case, check, paths, put, sample
 
 import gpured as gr
+from gpured import _compiler
 
 
 def check_each(results, names, a, **keywords):
@@ -40,6 +41,18 @@ def test_many_statistics_down_every_path(device, dtype):
                 for each, result in zip(expected, gr.reduce(names, x, axis=axis), strict=True):
                     with case(shape, f"axis={axis}", path, each.name):
                         each.check_result(result)
+
+
+def test_one_pass_in_which_statistics_share_their_states(monkeypatch):
+    programs = []
+
+    def compile_folds(folds, rows, original=_compiler.compile_folds):
+        programs.append(sorted(fold.reducer for fold in folds))
+        return original(folds, rows)
+
+    monkeypatch.setattr(_compiler, "compile_folds", compile_folds)
+    gr.reduce(("mean", "var", "std", "min", "argmin"), sample("f4", 100))
+    assert programs == [["arg_extreme", "moments"]]
 
 
 def test_binary_ops_and_a_tuple_of_one(device):

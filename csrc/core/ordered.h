@@ -106,4 +106,12 @@ GR_INLINE gr_stretch gr_piece_stretch(const gr_segments *segments, const gr_piec
     return s;
 }
 
+/* False if no element of `rest` before `end` closes a segment. */
+GR_INLINE bool gr_stretch_may_close(const gr_segments *segments, const gr_stretch *rest,
+                                    int64_t end)
+{
+    return segments->closes ||
+           (rest->segment < segments->count && segments->offsets[rest->segment + 1] <= end);
+}
+
 #endif

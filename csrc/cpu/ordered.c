@@ -31,6 +31,9 @@ typedef struct {
     char *blends[2];                            /* One plane each. */
     int64_t *closes, *results;                  /* For each place, and for each output. */
     int64_t first_output, n_outputs, n_places;
+    /* Whether `closes` is being kept. It need not be while only the first place closes a segment,
+     * since that is never a `b`. */
+    bool has_closes;
     int64_t n_moving; /* The places that a running program's values go to. */
 } queues;
 
@@ -177,6 +180,11 @@ static void take_mapped(void *context, int field, gr_cpu_values values, gr_cpu_v
 static void close_segments(queues *q, gr_stretch *rest, int64_t end)
 {
     const gr_segments *segments = &q->layout->job->segments;
+    if (!q->has_closes) {
+        if (!gr_stretch_may_close(segments, rest, end)) return;
+        for (int64_t place = 0; place < q->n_places; place++) q->closes[place] = GR_CLOSES_NONE;
+        q->has_closes = true;
+    }
     int64_t *closes = q->closes + q->n_places;
     for (int64_t i = rest->begin; i < end; i++)
         closes[i - rest->begin] = segments->closes ? segments->closes[i] : GR_CLOSES_NONE;
@@ -237,38 +245,49 @@ static void join_flags(const queues *q)
 static void trade_closed(const queues *q, bool is_joined)
 {
     const char *left_filled = q->left[q->layout->n_fields];
-    for (int64_t pair = 0; pair < q->n_moving; pair++) {
-        const int64_t segment = q->closes[2 * pair + 1];
-        for (int64_t output = 0; segment != GR_CLOSES_NONE && output < q->n_outputs; output++) {
-            const int64_t item = item_at(q, q->n_moving, output, pair);
+    const int64_t *closes = q->closes;
+    for (int64_t pair = 0, pairs = q->n_moving; pair < pairs; pair++) {
+        const int64_t segment = closes[2 * pair + 1];
+        if (segment == GR_CLOSES_NONE) continue;
+        for (int64_t output = 0; output < q->n_outputs; output++) {
+            const int64_t item = item_at(q, pairs, output, pair);
             if (!left_filled[item]) continue;
             trade(q, is_joined ? q->items : q->right, is_joined ? queued_at(q, output, pair) : item,
                   output, segment);
         }
-        if (is_joined)
-            q->closes[pair] = q->closes[2 * pair] != GR_CLOSES_NONE ? q->closes[2 * pair] : segment;
     }
+}
+
+static void join_closes(queues *q)
+{
+    int64_t *closes = q->closes;
+    bool later_closes = false;
+    for (int64_t place = 0, n = q->n_places; place < n; place += 2) {
+        const bool is_lefts = closes[place] != GR_CLOSES_NONE || place + 1 == n;
+        closes[place / 2] = closes[place + !is_lefts];
+        later_closes |= place > 0 && closes[place / 2] != GR_CLOSES_NONE;
+    }
+    q->has_closes = later_closes;
 }
 
 static void halve(queues *q)
 {
     const layout *l = q->layout;
-    const bool has_segments = l->job->segments.offsets != NULL;
     const int64_t pairs = q->n_moving = q->n_places / 2;
     for (int p = 0; p < l->n_planes; p++) {
         copy(q, p, dense(q, p, q->left[p], pairs), queued(q, p, 0, 2), pairs);
         copy(q, p, dense(q, p, q->right[p], pairs), queued(q, p, 1, 2), pairs);
     }
-    if (has_segments) trade_closed(q, false);
+    if (q->has_closes) trade_closed(q, false);
     const gr_cpu_block lanes = gr_cpu_single_row(gr_cpu_kept(q->op.plan, 0, pairs * q->n_outputs));
     gr_cpu_evaluate(&q->op, &lanes, take_joined, q);
     if (l->n_planes > l->n_fields) join_flags(q);
-    if (has_segments) trade_closed(q, true);
-    if (q->n_places % 2) {
-        for (int p = 0; p < l->n_planes; p++)
-            copy(q, p, queued(q, p, pairs, 1), queued(q, p, 2 * pairs, 1), 1);
-        if (has_segments) q->closes[pairs] = q->closes[2 * pairs];
+    if (q->has_closes) {
+        trade_closed(q, true);
+        join_closes(q);
     }
+    for (int p = 0; p < l->n_planes && q->n_places % 2; p++)
+        copy(q, p, queued(q, p, pairs, 1), queued(q, p, 2 * pairs, 1), 1);
     q->n_places -= pairs;
 }
 
@@ -300,6 +319,7 @@ static void reduce_strip(queues *q, int64_t strip, int64_t piece, gr_cpu_worker 
     q->first_output = strip * l->width;
     q->n_outputs = gr_min(l->width, plan->n_kept_elements - q->first_output);
     q->n_places = 0;
+    q->has_closes = false;
     const int counter = gr_plan_output(plan, 0);
     const gr_cpu_block outputs =
         gr_cpu_single_row(gr_cpu_kept(plan, q->first_output, q->n_outputs));
