@@ -2,7 +2,7 @@
 
 import random
 
-from fuzz import programs
+from fuzz import programs, states
 from support import case
 
 
@@ -10,3 +10,9 @@ def test_random_programs(device):
     for seed in range(600):
         with case(f"seed {seed}"):
             programs.one(random.Random(seed), [device])
+
+
+def test_damaged_saved_states(device):
+    for seed in range(200):
+        with case(f"seed {seed}"):
+            states.one(random.Random(seed), [device])

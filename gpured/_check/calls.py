@@ -57,8 +57,34 @@ def _many_operands(device: str) -> Trial:
     return _exact(lambda: gr.mapreduce(lambda *terms: sum(terms), "add", *xs, axis=0), want)
 
 
+def _cancelling_sum(dtype: str, shape: Shape, device: str) -> Trial:
+    """Terms of every size that cancel, around small ones, which only an exact sum keeps."""
+    small, axis = _small(shape.extents, dtype), shape.axes[0]
+    top = np.finfo(dtype).maxexp - 30
+    sizes = np.ldexp(small, np.random.default_rng(0).integers(-top, top, shape.extents))
+    x = upload(np.concatenate([sizes, small, -np.flip(sizes, axis)], axis), device)
+    return _exact(lambda: gr.fsum(x, axis=shape.axes), small.sum(shape.axes))
+
+
+def _batches(op: str, device: str) -> Trial:
+    a = _small((3, 40, 257), "float64")
+
+    def accumulate() -> Any:
+        accumulator = gr.Accumulator(op, axis=0)
+        for batch in a:
+            accumulator.update(upload(batch, device))
+        return accumulator.result()
+
+    return _exact(accumulate, getattr(np, op.replace("fsum", "sum"))(a.reshape(-1, 257), axis=0))
+
+
 def cases(quick: bool) -> Iterator[Case]:
     yield Case("sum of many operands", _many_operands)
+    for op in ("sum", "fsum", "argmin"):
+        yield Case(f"accumulate {op}", partial(_batches, op))
+    for i, dtype in enumerate(["float32", "float64"]):
+        for shape in [PATTERNS[i], AWKWARD[i]] if quick else PATTERNS + AWKWARD + EDGES[i::6]:
+            yield Case(f"fsum {dtype} {shape}", partial(_cancelling_sum, dtype, shape))
     for i, dtype in enumerate(["int32", "int64", "complex128"]):  # One for each width of lane.
         for shape in [PATTERNS[i], AWKWARD[i]] if quick else PATTERNS + AWKWARD + EDGES[i::3]:
             yield Case(f"custom op {dtype} {shape}", partial(_custom_op, dtype, shape))

@@ -7,6 +7,7 @@ not its output. A job on integers has one right answer, so every device and path
 import math
 
 import numpy as np
+from fuzz.corruption import corrupted
 from support import DTYPES, put
 
 import gpured as gr
@@ -124,7 +125,7 @@ class Writer:
             self.outputs.append((self.value, ()))
             return
         rows = enumerate(_core.REDUCERS)
-        reducer, (name, _, words) = self.rng.choice(
+        reducer, (name, _, _) = self.rng.choice(
             [(i, row) for i, row in rows if row[1] >> self.value & 1 and row[0] != "field"]
         )
         fold, skips_nan = len(self.folds), self.value not in INTEGRAL and self.rng.random() < 0.5
@@ -137,7 +138,7 @@ class Writer:
         kind, dtype = self.rng.choice(kinds)
         initial = (self.value, self.element(self.value)) if self.rng.random() < 0.2 else None
         self.results.append((KIND[kind], dtype, fold, None, 1.0, initial))
-        self.outputs.append((dtype, (words,) * (kind == "STATE")))
+        self.outputs.append((dtype, (_core.stored_words(reducer, self.value),) * (kind == "STATE")))
 
     def arguments(self):
         return [bytes(self.code), b"".join(self.constants), self.operands, self.folds, self.results]
@@ -176,26 +177,6 @@ def random_operand(rng, dtype, is_counter, shape):
     if is_counter:
         return rng.getrandbits(64), [rng.choice([0, 1, -3, 2**62]) for _ in shape]
     return random_view(rng, DTYPE[dtype], [1 if rng.random() < 0.15 else n for n in shape])[0]
-
-
-def corrupted(rng, value):
-    """`value`, with one part of it changed, dropped or repeated."""
-    if isinstance(value, bytes | list | tuple) and value and rng.random() < 0.95:
-        i, items = rng.randrange(len(value)), list(value)
-        changed = rng.choice([rng.randrange(256), rng.randrange(16)])
-        if not isinstance(value, bytes):
-            changed = corrupted(rng, items[i])
-        items[i : i + 1] = rng.choice(
-            [[changed]] * 6 + [[], [items[i]] * rng.choice([2, 70, 9000])]
-        )
-        return type(value)(items)
-    if isinstance(value, np.ndarray):
-        return rng.choice(
-            [value.T, value[None], value.ravel()[1:], np.zeros(value.shape, "f4"), None]
-        )
-    return rng.choice(
-        [0, 1, 2, 3, 5, 14, 15, 31, 32, 64, 255, -1, 2**63 - 1, 2**64, None, "x", 1.5, ()]
-    )
 
 
 def run_on(device, program, operands, outputs, shape, axes):
