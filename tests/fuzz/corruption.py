@@ -10,7 +10,7 @@ def _corrupted_array(rng, array):
     if array.size and rng.random() < 0.7:
         changed = array.copy()
         word = rng.choice([*WORDS, rng.getrandbits(64)]).to_bytes(8, "little") * 2
-        changed.flat[rng.randrange(array.size)] = np.frombuffer(word, array.dtype)[0]
+        changed.reshape(-1)[rng.randrange(array.size)] = np.frombuffer(word, array.dtype)[0]
         return changed
     swapped = array.astype(array.dtype.newbyteorder()) if array.dtype.kind in "iufc" else array
     others = [array.T, array[None], array.ravel()[1:], np.zeros(array.shape, "f4"), swapped]
