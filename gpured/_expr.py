@@ -45,8 +45,8 @@ class Deferred(Symbolic, Operators):
     def imag(self) -> Self:
         return self._with_node(_composites.imag(self._term.node))
 
-    def astype(self, dtype: Any) -> Self:
-        """The same values, cast as `ndarray.astype` would."""
+    def astype(self, dtype: Any, *, copy: bool = True) -> Self:
+        """The same values, cast as `ndarray.astype` would. There is never anything to copy."""
         return self._with_node(_graph.astype(self._term.node, supported(dtype)))
 
 

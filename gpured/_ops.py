@@ -60,6 +60,10 @@ OPS: dict[str, Op] = {
 }
 
 
+# These have no reducer, and are traced like an op of the user's own.
+_ALSO_ASSOCIATIVE = frozenset(("copysign", "gcd", "hypot", "lcm", "logaddexp2"))
+
+
 def op_name(op: Any) -> str | None:
     """The key in OPS that `op` names or means, or None for a callable of the user's own."""
     if isinstance(op, str):
@@ -69,6 +73,8 @@ def op_name(op: Any) -> str | None:
     if not callable(op):
         raise TypeError(f"op must be a name, a callable or a tuple, not {type(op).__name__}")
     name = device_name(op)
+    if name is not None and name not in OPS and name not in _ALSO_ASSOCIATIVE:
+        raise ValueError(f"{name} is not an associative binary function, so it cannot be an op")
     return name if name in OPS else None
 
 

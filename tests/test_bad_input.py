@@ -104,3 +104,11 @@ def test_things_that_are_not_arrays():
     for thing in ({"a": 1}, ["a", "b"], [[1, 2], [3]], None):
         with case(thing), pytest.raises((TypeError, ValueError)):
             gr.sum("abs", thing)
+
+
+def test_a_function_known_not_to_be_associative_is_no_op(device):
+    x = put(np.array([12, 18, 30]), device)
+    for op in (np.subtract, np.floor_divide, pow, np.negative):
+        with pytest.raises(ValueError, match="not an associative"):
+            gr.reduce(op, x)
+    assert int(gr.reduce(np.gcd, x)) == 6
