@@ -61,7 +61,7 @@ def _one_thread() -> Iterator[None]:
 
 class _Folded(NamedTuple):
     partial: Partial
-    shape: Shape  # Of its outputs, with the reduced axes as 1.
+    shape: Shape  # Of its outputs.
     model: Data  # An empty array, of the chunks' kind and on their device.
 
 
@@ -69,105 +69,79 @@ def _flattened(nested: Any) -> list[_Folded]:
     return [x for part in nested for x in _flattened(part)] if type(nested) is list else [nested]
 
 
-class _Job:
-    def __init__(
-        self,
-        nodes: Sequence[Node],
-        reducer: Reducer,
-        conclude: Conclude,
-        counters: dict[int, Layout],
-        chunks: Sequence[Shape],
-        axes: Shape,
-        device: str | None,
-    ) -> None:
-        self.nodes = nodes  # First and in order, so that pickling a deep graph does not recurse.
-        self.reducer, self.conclude, self.counters = reducer, conclude, counters
-        self.edges = [[0, *itertools.accumulate(sizes)] for sizes in chunks]
-        self.axes, self.device = axes, device
+class _Job(NamedTuple):
+    """All that a task needs besides its blocks."""
+
+    nodes: list[Node]  # First and in order, so that pickling a deep graph does not recurse.
+    reducer: Reducer
+    conclude: Conclude
+    counters: dict[int, Layout]  # The operands that have no blocks, by number.
+    model: Data
+    edges: list[list[int]]  # Of the chunks, along each axis.
+    axes: Shape
+    along: Along
 
     @_one_thread()
-    def fold(self, model: Any, *blocks: Any, block_id: Sequence[int]) -> _Folded:
+    def fold(self, template: Any, *blocks: Any, block_id: Sequence[int]) -> _Folded:
         shape = tuple([edges[-1] for edges in self.edges])
         box = tuple([slice(e[i], e[i + 1]) for e, i in zip(self.edges, block_id, strict=True)])
         operands = list(map(as_data, blocks))
-        home, work = Place([as_data(model)]), Place([as_data(model), *operands], self.device)
+        anchors = [self.model, *operands]
+        home, work = Place(anchors), Place(anchors, self.along.device)
         for number, counter in self.counters.items():
             operands.insert(number, cut(counter, shape, box))
         reducer = self.reducer.grafted(Graft(lambda blank: operand_node(operands[blank.number])))
         partial = reducer.fold(extents(box), self.axes, work)
         partial = reducer.located(partial, spans(box, shape, self.axes), work)
-        outputs = tuple([1 if axis in self.axes else n for axis, n in enumerate(extents(box))])
+        outputs = self.along.result_shape(extents(box), self.axes)
         return _Folded(partial.fetched(home), outputs, home.model())
 
     @_one_thread()
     def merge(self, nested: Any, axis: Any, keepdims: bool) -> _Folded:
-        first, *rest = _flattened(nested)
-        place = Place([first.model])
-        partial = first.partial
-        for other in rest:
-            partial = self.reducer.merge(partial, other.partial.fetched(place), place)
-        return first._replace(partial=partial)
+        parts = _flattened(nested)
+        place = Place([parts[0].model])
+        partials = [part.partial.fetched(place) for part in parts]
+        merged = functools.reduce(lambda a, b: self.reducer.merge(a, b, place), partials)
+        return parts[0]._replace(partial=merged)
 
     @_one_thread()
-    def finish(self, keeps_dims: bool, nested: Any) -> list[Any]:
-        (folded,) = _flattened(nested)
-        place = Place([folded.model])
-        shape = folded.shape if keeps_dims else kept(folded.shape, self.axes)
-        values = self.conclude(self.reducer.finish(folded.partial, shape, place), place)
-        return [place.wrap(value) for value in values]
+    def finish(self, nested: Any) -> list[Any]:
+        ((partial, shape, model),) = _flattened(nested)
+        place = Place([model])
+        outputs = self.reducer.finish(partial.fetched(place), shape, place)
+        return [place.wrap(value) for value in self.conclude(outputs, place)]
 
 
 def _unchanged(folded: _Folded, axis: Any, keepdims: bool) -> _Folded:
     return folded
 
 
-def _aligned(arrays: Sequence[Any], shape: Shape, whole_axes: Sequence[int]) -> list[da.Array]:
-    """Dask arrays with the rank of `shape` and common chunks. The first has all of that shape."""
-    ranked = [x[(None,) * (len(shape) - x.ndim)] for x in arrays]
-    ranked[0] = da.broadcast_to(ranked[0], shape)
-    indices = tuple(range(len(shape)))
-    chunks, ranked = da.core.unify_chunks(*(part for x in ranked for part in (x, indices)))
-    if any(len(chunks[axis]) > 1 for axis in whole_axes):
-        first = ranked[0].rechunk({a: -1 if a in whole_axes else "auto" for a in indices})
-        return [
-            x.rechunk({a: first.chunks[a] for a in indices if x.shape[a] == shape[a]})
-            for x in ranked
-        ]
-    return list(ranked)
-
-
-def _as_dask(operand: Any) -> da.Array:
-    return operand.array if isinstance(operand, Chunked) else da.from_array(operand, chunks=-1)
-
-
-def reduce_statistics(
-    statistics: Sequence[Statistic], frame: Frame, axes: Shape, along: Along
-) -> list[da.Array]:
-    blanking = Blanking()
-    statistics = rewritten(list(statistics), blanking.result)
-    length, size = math.prod([frame.shape[a] for a in axes]), math.prod(kept(frame.shape, axes))
-    alarms = pending_alarms(statistics, length, size, as_data(_model(frame)._meta).device)
-    reducer = Folds(needed_results(statistics, alarms))
-    conclude = functools.partial(concluded, statistics, alarms, reducer.results)
-    dtypes = [statistic.dtype for statistic in statistics]
-    return _reduce(reducer, blanking, conclude, dtypes, frame, axes, along)
-
-
-def reduce_custom(
-    custom: CustomReduction, frame: Frame, axes: Shape, along: Along
-) -> list[da.Array]:
-    blanking = Blanking()
-    reducer = Ordered(custom).grafted(blanking)
-    return _reduce(reducer, blanking, _as_they_are, reducer.dtypes, frame, axes, along)
-
-
 def _as_they_are(outputs: Sequence[Data], place: Place) -> Sequence[Data]:
     return outputs
 
 
-def _model(frame: Frame) -> da.Array:
-    """The first Dask operand, whose kind of chunks the result takes."""
-    return next(x for x in frame.anchors if isinstance(x, Chunked)).array
+def _as_dask(operand: Any, ndim: int) -> da.Array:
+    x = operand.array if isinstance(operand, Chunked) else da.from_array(operand, chunks=-1)
+    return x[(None,) * (ndim - x.ndim)]
+
+
+def _aligned(operands: Sequence[Any], shape: Shape, whole_axes: Sequence[int]) -> list[da.Array]:
+    """A template with all of `shape` and no data, then the operands, in the same chunks."""
+    indices = tuple(range(len(shape)))
+    arrays = [da.empty(shape, chunks=-1), *(_as_dask(x, len(shape)) for x in operands)]
+    chunks, _ = da.core.unify_chunks(*(part for x in arrays for part in (x, indices)), warn=False)
+    template = da.empty(shape, chunks=tuple([chunks[axis] for axis in indices]))
+    if any(template.numblocks[axis] > 1 for axis in whole_axes):
+        template = da.empty(shape, chunks=[-1 if a in whole_axes else "auto" for a in indices])
+    return [template] + [
+        x.rechunk({a: template.chunks[a] for a in indices if x.shape[a] == shape[a]})
+        for x in arrays[1:]
+    ]
+
+
+def _meta(frame: Frame) -> Any:
+    """An empty array like the chunks of the first Dask operand, as the result's will be."""
+    return next(x for x in frame.anchors if isinstance(x, Chunked)).array._meta
 
 
 def _reduce(
@@ -182,18 +156,17 @@ def _reduce(
     """A Dask array for each value that `conclude` gives. `blanking` has made the reducer."""
     if along.out is not None:
         raise TypeError("the reduction of a Dask array is lazy and takes no out; use da.store")
-    model, keeps_dims, device = _model(frame), along.keeps_dims, along.device
     counters = {i: x for i, x in enumerate(blanking.operands) if isinstance(x, Layout)}
-    operands = [_as_dask(x) for x in blanking.operands if not isinstance(x, Layout)]
-    inner_axes = sorted(axes)[1:] if reducer.is_ordered else []
-    arrays = _aligned([model, *operands], frame.shape, inner_axes)
+    operands = [x for x in blanking.operands if not isinstance(x, Layout)]
+    arrays = _aligned(operands, frame.shape, sorted(axes)[1:] if reducer.is_ordered else ())
     chunks = arrays[0].chunks
-    job = _Job(list(blanking.copies.values()), reducer, conclude, counters, chunks, axes, device)
+    edges = [[0, *itertools.accumulate(sizes)] for sizes in chunks]
+    nodes, model = list(blanking.copies.values()), as_data(_meta(frame))
+    job = _Job(nodes, reducer, conclude, counters, model, edges, axes, along)
 
     opaque = np.empty((0,) * len(chunks), object)
-    folded = da.map_blocks(job.fold, *arrays, chunks=chunks, meta=opaque, token="gpured-fold")
     merged = da.reduction(
-        folded,
+        da.map_blocks(job.fold, *arrays, chunks=chunks, meta=opaque, token="gpured-fold"),
         _unchanged,
         job.merge,
         axis=axes,
@@ -204,10 +177,28 @@ def _reduce(
         meta=opaque,
     )
     indices = tuple(range(len(chunks)))
-    left = indices if keeps_dims else kept(indices, axes)
-    finish = functools.partial(job.finish, keeps_dims)
-    values = da.blockwise(finish, left, merged, indices, meta=opaque, token="gpured-finish")
-    return [
-        values.map_blocks(operator.itemgetter(i), meta=meta_from_array(model, len(left), dtype))
-        for i, dtype in enumerate(dtypes)
-    ]
+    left = indices if along.keeps_dims else kept(indices, axes)
+    values = da.blockwise(job.finish, left, merged, indices, meta=opaque, token="gpured-finish")
+    metas = [meta_from_array(_meta(frame), len(left), dtype) for dtype in dtypes]
+    return [values.map_blocks(operator.itemgetter(i), meta=meta) for i, meta in enumerate(metas)]
+
+
+def reduce_statistics(
+    statistics: Sequence[Statistic], frame: Frame, axes: Shape, along: Along
+) -> list[da.Array]:
+    blanking = Blanking()
+    statistics = rewritten(list(statistics), blanking.result)
+    length, size = math.prod([frame.shape[a] for a in axes]), math.prod(kept(frame.shape, axes))
+    alarms = pending_alarms(statistics, length, size, as_data(_meta(frame)).device)
+    reducer = Folds(needed_results(statistics, alarms))
+    conclude = functools.partial(concluded, statistics, alarms, reducer.results)
+    dtypes = [statistic.dtype for statistic in statistics]
+    return _reduce(reducer, blanking, conclude, dtypes, frame, axes, along)
+
+
+def reduce_custom(
+    custom: CustomReduction, frame: Frame, axes: Shape, along: Along
+) -> list[da.Array]:
+    blanking = Blanking()
+    reducer = Ordered(custom).grafted(blanking)
+    return _reduce(reducer, blanking, _as_they_are, reducer.dtypes, frame, axes, along)

@@ -111,7 +111,10 @@ class Partial(NamedTuple):
     length: int
 
     def fetched(self, place: Place) -> Partial:
-        return Partial(tuple([place.fetch(state) for state in self.states]), self.length)
+        states = [place.fetch(state) for state in self.states]
+        # An array that has come over a network may lie anywhere in its message.
+        aligned = [np.require(x, None, "A") if type(x) is np.ndarray else x for x in states]
+        return Partial(tuple(aligned), self.length)
 
 
 class Span(NamedTuple):

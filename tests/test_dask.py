@@ -65,10 +65,21 @@ def test_chunks_of_our_own_stay_on_their_device(device):
     x = da.from_array(a, chunks=(4, 5)).map_blocks(
         gr.to_device, device, meta=put(a[:0, :0], device)
     )
-    for axis in (None, 0, 1):
-        result = gr.std(x, axis).compute()
+    whole = da.from_array(put(a, device), chunks=(5, 2))
+    for array, axis in ((x, None), (x, 0), (x, 1), (whole, 0), (whole, None)):
+        result = gr.std(array, axis).compute()
         assert isinstance(result, gr.Array) and result.device == device
         check(result, a.std(axis), eps=8)
+
+
+def test_concatenate_as_dask_calls_it(device):
+    a, b = sample("i2", (2, 3)), sample("f4", (2, 1))
+    for axis in (1, -1, None):
+        joined = np.concatenate([put(a, device), b], axis)
+        assert joined.device == device
+        check(joined, np.concatenate([a, b], axis))
+    with pytest.raises(ValueError, match="must match"):
+        np.concatenate([put(a, device), b])
 
 
 def test_maps_keywords_and_other_operands():
@@ -148,7 +159,7 @@ assert gr.sum(x.compute(scheduler="synchronous")) == 2**23 and threads() > befor
 @pytest.fixture(scope="module")
 def client():
     distributed = pytest.importorskip("distributed")
-    settings = {"host": "127.0.0.1", "dashboard_address": None, "worker_dashboard_address": None}
+    settings = {"host": "127.0.0.1", "dashboard_address": "127.0.0.1:0", "silence_logs": "ERROR"}
     with (
         distributed.LocalCluster(n_workers=2, threads_per_worker=1, **settings) as cluster,
         distributed.Client(cluster, set_as_default=False) as client,
