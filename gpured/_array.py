@@ -155,21 +155,21 @@ class Array(_core.Strided, ArrayMethods):
 
     def item(self) -> Any:
         """The only element, as a Python scalar."""
-        return _core.read_scalar(self).item()
+        return _core.read_item(self)
 
     def _scalar(self) -> Any:
         if self.ndim:
             raise TypeError("only 0-dimensional arrays can be converted to Python scalars")
-        return _core.read_scalar(self)
+        return _core.read_item(self)
 
     def __float__(self) -> float:
-        return float(self._scalar().item())
+        return float(self._scalar())
 
     def __int__(self) -> int:
-        return int(self._scalar().item())
+        return int(self._scalar())
 
     def __complex__(self) -> complex:
-        return complex(self._scalar().item())
+        return complex(self._scalar())
 
     def __index__(self) -> int:
         if self.dtype.kind not in "iu":
@@ -182,7 +182,7 @@ class Array(_core.Strided, ArrayMethods):
                 f"the truth value of an array with {self.size} elements is ambiguous: "
                 "use any() or all()"
             )
-        return bool(_core.read_scalar(self))
+        return bool(self.item())
 
     # Printing
 
@@ -210,7 +210,7 @@ class Array(_core.Strided, ArrayMethods):
         return text + (" " if fits else "\n      ") + details
 
     def __str__(self) -> str:
-        return self._printed() if self.ndim else str(self._scalar())
+        return self._printed() if self.ndim else str(_core.read_scalar(self))
 
     def __format__(self, spec: str) -> str:
         return format(self._scalar(), spec) if spec else str(self)

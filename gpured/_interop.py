@@ -95,12 +95,17 @@ class _Jax(Library):
 
 
 @functools.lru_cache(maxsize=256)
-def _library_of(array_type: type) -> Library | None:
+def _library_for(array_type: type) -> Library | None:
     if not hasattr(array_type, "__dlpack__"):
         return None
     known = {"torch": _Torch, "cupy": _CuPy, "jax": _Jax, "jaxlib": _Jax}
     packages = (base.__module__.partition(".")[0] for base in array_type.__mro__)
     return next((known[name] for name in packages if name in known), Library)(array_type)
+
+
+def _library_of(obj: object) -> Library | None:
+    array_type: type = type(obj)
+    return _library_for(array_type)
 
 
 def _borrow_by_interface(obj: Any, interface: dict[str, Any]) -> Array:
@@ -116,13 +121,13 @@ def _borrow_by_interface(obj: Any, interface: dict[str, Any]) -> Array:
 
 def is_lazy_view(obj: Any) -> bool:
     """Whether `obj` is a torch view whose memory lacks its conjugation or negation."""
-    return isinstance(_library_of(type(obj)), _Torch) and (obj.is_conj() or obj.is_neg())
+    return isinstance(_library_of(obj), _Torch) and (obj.is_conj() or obj.is_neg())
 
 
 def is_array(obj: object) -> bool:
     return (
         isinstance(obj, (np.ndarray, _core.Strided))
-        or _library_of(type(obj)) is not None
+        or _library_of(obj) is not None
         or hasattr(obj, "__cuda_array_interface__")
     )
 
@@ -133,7 +138,7 @@ def adopt(obj: Any) -> Data:
         return np.asarray(obj)
     if isinstance(obj, _core.Strided):
         return obj  # type: ignore[return-value]
-    if library := _library_of(type(obj)):
+    if library := _library_of(obj):
         x = library.borrow(obj)
         x._library = library
     elif interface := getattr(obj, "__cuda_array_interface__", None):

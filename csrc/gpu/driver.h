@@ -100,7 +100,6 @@ typedef struct {
     X(event_query, cuEventQuery, (void *event))                                                    \
     X(event_wait, cuEventSynchronize, (void *event))
 
-/* NOLINTNEXTLINE(bugprone-macro-parentheses) */
 #define GR_DRIVER_MEMBER(name, symbol, parameters) int(*name) parameters;
 typedef struct {
     GR_DRIVER_ENTRIES(GR_DRIVER_MEMBER)

@@ -176,7 +176,8 @@ static PyObject *export_capsule(PyObject *module, PyObject *args)
     if (!e) return PyErr_NoMemory();
     e->array = Py_NewRef(array);
     const int itemsize = gr_itemsize(array->dtype);
-    for (int d = 0; d < array->ndim; d++) e->strides[d] = array->dims[array->ndim + d] / itemsize;
+    for (int d = 0; d < array->ndim; d++)
+        e->strides[d] = array->dims[array->ndim + d] >> __builtin_ctz((unsigned)itemsize);
 
     const int device = array->memory->device;
     const dl_tensor tensor = {.data = (void *)array->address,

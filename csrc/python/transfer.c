@@ -41,29 +41,49 @@ static PyObject *copy_across(PyObject *module, PyObject *args)
     Py_RETURN_NONE;
 }
 
-static PyObject *read_scalar(PyObject *module, PyObject *array)
+/* Reads the only element of an Array. Returns its dtype, or -1. */
+static int read_element(PyObject *array, gr_constant *element)
 {
     gr_data data;
-    if (gr_data_of(array, &data) < 0) return NULL;
+    if (gr_data_of(array, &data) < 0) return -1;
     if (!data.memory || gr_data_size(&data) != 1)
-        return PyErr_Format(PyExc_ValueError, "can only convert an array of size 1 to a scalar");
-    PyArray_Descr *descr = gr_descr_of(data.dtype);
-    if (!descr) return NULL;
-    if (data.device == GR_CPU) return PyArray_Scalar((void *)data.address, descr, NULL);
-
-    gr_constant element;
-    transfer t = {(int64_t)&element, data.address, gr_itemsize(data.dtype)};
+        return gr_refuse(PyExc_ValueError, "can only convert an array of size 1 to a scalar");
+    transfer t = {(int64_t)element, data.address, gr_itemsize(data.dtype)};
+    if (data.device == GR_CPU) {
+        memcpy(element, (const void *)data.address, (size_t)t.bytes);
+        return data.dtype;
+    }
     gr_call call;
     gr_call_begin(&call, data.device);
-    if (gr_call_array(&call, array, -1, false, &data) < 0 ||
-        gr_call_execute(&call, download, &t, INFINITY) < 0)
-        return NULL;
-    return PyArray_Scalar(&element, descr, NULL);
+    if (gr_call_array(&call, array, -1, false, &data) < 0) return -1;
+    return gr_call_execute(&call, download, &t, INFINITY) < 0 ? -1 : data.dtype;
+}
+
+static PyObject *read_scalar(PyObject *module, PyObject *array)
+{
+    gr_constant element = {{0}};
+    const int dtype = read_element(array, &element);
+    PyArray_Descr *descr = dtype < 0 ? NULL : gr_descr_of(dtype);
+    return descr ? PyArray_Scalar(&element, descr, NULL) : NULL;
+}
+
+/* A NumPy scalar's item() would add a microsecond to float(x). */
+static PyObject *read_item(PyObject *module, PyObject *array)
+{
+    gr_constant element = {{0}};
+    const int dtype = read_element(array, &element);
+    if (dtype < 0) return NULL;
+    const gr_value v = gr_element_read(&element, dtype);
+    if (gr_dtype_in(dtype, GR_FLOATS)) return PyFloat_FromDouble(v.re);
+    if (gr_dtype_in(dtype, GR_COMPLEXES)) return PyComplex_FromDoubles(v.re, v.im);
+    if (gr_dtype_in(dtype, GR_SIGNED)) return PyLong_FromLongLong((long long)v.bits);
+    return dtype == GR_BOOL ? PyBool_FromLong((long)v.bits) : PyLong_FromUnsignedLongLong(v.bits);
 }
 
 static PyMethodDef methods[] = {
     {"copy_across", copy_across, METH_VARARGS, NULL},
     {"read_scalar", read_scalar, METH_O, NULL},
+    {"read_item", read_item, METH_O, NULL},
     {0},
 };
 
