@@ -11,16 +11,16 @@ import numpy as np
 
 from gpured._compiler import Result, compile_results
 from gpured._custom import CustomReduction
-from gpured._dtypes import BOOL, is_integral, requested, supported
+from gpured._dtypes import BOOL, is_integral, supported
 from gpured._elementwise import as_destination, assign, evaluate, is_direct, overlapping
 from gpured._execution import execute
 from gpured._graph import Node, load
 from gpured._interop import is_array
-from gpured._ops import describe, for_each_op, op_names, options_for_each
+from gpured._ops import describe, for_each_op, options_for_each
 from gpured._partials import Blanking, Folds, Ordered
 from gpured._statistics import NO_VALUE, Alarm, Options, Statistic
 from gpured._streaming import stream, streams
-from gpured._terms import Frame, Shape, Symbolic, as_argument, as_term
+from gpured._terms import Frame, Shape, Symbolic, as_term
 from gpured._tracing import Source, Traced, trace
 
 if TYPE_CHECKING:
@@ -92,24 +92,6 @@ def with_mask(frame: Frame, where: Any) -> tuple[Frame, Node | None]:
     return frame.enclose(other, "where"), mask
 
 
-def reduce_source(
-    op: Any, source: Source, along: Along, where: Any = True, dtype: Any = None, **options: Any
-) -> Any:
-    """Every reduction of one source along axes comes through here, with its arguments as given."""
-    names = op_names(op)
-    traced = trace(source)
-    frame, mask = with_mask(traced.frame, where)
-    if names is None:
-        custom = CustomReduction(op, traced, mask, requested(dtype), **options)
-        return _run_custom(custom, traced._replace(frame=frame), along)
-    for name, keyword in (("center", "mean"), ("weights", "weights")):
-        if options.get(name) is not None:
-            options[name], other = as_argument(options[name])
-            frame = frame.enclose(other, keyword)
-    traced = Traced(traced.values, frame, traced.is_tuple)
-    return reduce_traced(op, names, traced, along, Options(requested(dtype), mask=mask, **options))
-
-
 def reduce_traced(
     op: Any, names: Sequence[str], traced: Traced, along: Along, options: Options
 ) -> Any:
@@ -127,16 +109,16 @@ def reduce_traced(
     return tuple(values) if isinstance(op, tuple) else values[0]
 
 
-def check_arg_ops(names: Sequence[str], axis: Any, mask: Node | None = None) -> None:
+def check_arg_ops(names: Sequence[str], axis: Any, has_mask: bool = False) -> None:
     if not _ARG_OPS.isdisjoint(names):
         if isinstance(axis, tuple):
             raise TypeError("argmin and argmax take one axis or None, not a tuple")
-        if mask:
+        if has_mask:
             raise TypeError("argmin and argmax take no where; mask in the map, with np.where")
 
 
 def _axes_for(names: Sequence[str], traced: Traced, along: Along, options: Options) -> Shape:
-    check_arg_ops(names, along.chosen_axis(), options.mask)
+    check_arg_ops(names, along.chosen_axis(), options.mask is not None)
     ndim = len(traced.frame.shape)
     strict = _STRICT_FOR_INTEGERS if is_integral(traced.values[0].dtype) else _STRICT_OPS
     return along.axes(ndim, lenient=options.mask is not None or strict.isdisjoint(names))
@@ -169,7 +151,7 @@ def pending_alarms(
             witness = alarm.witness
             if alarm.counts and (witness is None or size > 0) and alarm.test(length):
                 alarm.sound()
-            elif witness and (device == "cpu" or not issubclass(alarm.category, Warning)):
+            elif witness and (device == "cpu" or alarm.is_error):
                 pending.append(alarm)  # A warning is not worth a wait for the GPU.
     return pending
 
@@ -177,7 +159,7 @@ def pending_alarms(
 def holds_anywhere(test: Callable[[Any], Any], data: Data) -> bool:
     if isinstance(data, np.ndarray) and data.size < 2**16:  # Quicker than building a program.
         return bool(np.count_nonzero(test(data)))
-    return bool(reduce_source("any", Source(test, (data,)), Along()))
+    return bool(reduce_traced("any", ["any"], trace(Source(test, (data,))), Along(), Options()))
 
 
 def sound_alarms(alarms: Sequence[Alarm], outputs: Mapping[Result, Data]) -> None:
@@ -241,7 +223,7 @@ def run(
     place = frame.place() if streamed else work  # Results may not fit the GPU either.
     outputs: dict[Result, Data] = {}
     # An error must leave out as it was, so nothing is written there while one may still come.
-    if all(issubclass(alarm.category, Warning) for alarm in alarms):
+    if not any(alarm.is_error for alarm in alarms):
         for statistic, out in zip(statistics, destinations, strict=True):
             if (
                 out is not None
@@ -289,7 +271,7 @@ def _custom_values(
     return custom.along(axes, shape, work)
 
 
-def _run_custom(custom: CustomReduction, traced: Traced, along: Along) -> Any:
+def run_custom(custom: CustomReduction, traced: Traced, along: Along) -> Any:
     frame, count = traced.frame, len(traced.values)
     axes = along.axes(len(frame.shape), lenient=True)
     if frame.is_chunked:

@@ -9,8 +9,9 @@ import numpy as np
 from numpy.lib.array_utils import normalize_axis_tuple
 
 from gpured import _layout, _statistics
-from gpured._along import Along, reduce_source, run
+from gpured._along import Along, run
 from gpured._composites import common_dtype
+from gpured._dispatch import reduce_source
 from gpured._dtypes import is_integral, requested
 from gpured._expr import Expr, lazy
 from gpured._graph import cast

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import builtins
-import functools
 import math
 import operator
 import sys
@@ -13,9 +12,9 @@ from typing import Any
 
 import numpy as np
 
-from gpured._lowering import RULES, call
+from gpured._lowering import RULES
 from gpured._messages import unknown_name
-from gpured._operators import operate
+from gpured._operators import BUILDS, operate
 
 
 class DeviceFunction:
@@ -27,7 +26,7 @@ class DeviceFunction:
         self.__name__ = name
 
     def __call__(self, *arrays: Any) -> Any:
-        return operate(functools.partial(call, self.__name__), *arrays)
+        return operate(BUILDS[self.__name__], *arrays)
 
     def __repr__(self) -> str:
         return f"gpured.functions[{self.__name__!r}]"

@@ -16,10 +16,11 @@ from gpured._along import with_mask
 from gpured._dtypes import UnsupportedInputError, requested, supported
 from gpured._elementwise import as_destination, store
 from gpured._expr import Expr
+from gpured._forms import apply_plainly
 from gpured._functions import device_name
 from gpured._graph import Node, astype, load, select
 from gpured._lowering import call
-from gpured._operators import Operators, operate, result_of
+from gpured._operators import BUILDS, Operators, operate, result_of
 from gpured._ops import OPS
 from gpured._public import numpy_namesake
 from gpured._statistics import BINARY_OPS, NO_VALUE
@@ -58,6 +59,9 @@ def _call_ufunc(
     order: Any = None,  # A new Array is always in C order.
     subok: Any = None,
 ) -> Any:
+    is_plain = where is True and dtype is None and casting == "same_kind"
+    if is_plain and (result := apply_plainly(BUILDS[name], inputs, out)) is not None:
+        return result
     out_dtype = None if out is None else supported(as_destination(out).dtype)
     build = functools.partial(call, name, dtype=requested(dtype), out=out_dtype, casting=casting)
     return _deliver(combine(build, inputs), inputs, out, where)
@@ -115,7 +119,9 @@ def _round(a: Any, decimals: int = 0, out: Any = None) -> Any:
 
 
 def _isclose(a: Any, b: Any, rtol: Any = 1e-5, atol: Any = 1e-8, equal_nan: bool = False) -> Any:
-    return operate(functools.partial(_composites.isclose, equal_nan=equal_nan), a, b, rtol, atol)
+    operands = (a, b, rtol, atol)
+    build = functools.partial(_composites.isclose, equal_nan=equal_nan)
+    return result_of(combine(build, operands), operands)
 
 
 _FUNCTIONS: dict[Any, Callable[..., Any]] = {

@@ -10,28 +10,38 @@ import numpy as np
 
 from gpured._dtypes import UnsupportedInputError
 from gpured._elementwise import compute
+from gpured._forms import apply_plainly
 from gpured._graph import Node
-from gpured._lowering import call, power_operator
+from gpured._lowering import RULES, call, power_operator
 from gpured._terms import Term, combine
 
 Build = Callable[..., Node]
 Method = Callable[[Any, Any], Any]
 
+BUILDS: dict[str, Build] = {name: functools.partial(call, name) for name in RULES}
+
 
 def result_of(term: Term, operands: Sequence[Any]) -> Any:
     """`term` as the laziest type among the operands that it was made from."""
-    ours = [x for x in operands if isinstance(x, Operators)]
-    return max(ours, key=lambda x: x._laziness)._from_term(term) if ours else compute(term)
+    leader = None
+    for x in operands:
+        if isinstance(x, Operators) and (leader is None or x._laziness > leader._laziness):
+            leader = x
+    return compute(term) if leader is None else leader._from_term(term)
 
 
 def operate(build: Build, *operands: Any) -> Any:
-    return result_of(combine(build, operands), operands)
+    """Programs are cached by `build`, which should therefore be the same object on every call."""
+    result = apply_plainly(build, operands)
+    return result_of(combine(build, operands), operands) if result is None else result
 
 
-def _operate_or_defer(build: Build, operands: tuple[Any, Any], other: Any) -> Any:
+def _operate_or_defer(build: Build, operands: tuple[Any, Any], other: Any, is_eager: bool) -> Any:
     if getattr(other, "__array_ufunc__", True) is None:
         return NotImplemented
     try:
+        if is_eager and (result := apply_plainly(build, operands)) is not None:
+            return result
         term = combine(build, operands)
     except UnsupportedInputError:
         if isinstance(other, np.ndarray):  # Its reflected operator would download the data.
@@ -41,17 +51,17 @@ def _operate_or_defer(build: Build, operands: tuple[Any, Any], other: Any) -> An
 
 
 def _forward(function: str | Build) -> Method:
-    build = functools.partial(call, function) if isinstance(function, str) else function
-    return lambda self, other: _operate_or_defer(build, (self, other), other)
+    build = BUILDS[function] if isinstance(function, str) else function
+    return lambda self, other: _operate_or_defer(build, (self, other), other, not self._laziness)
 
 
 def _reflected(name: str) -> Method:
-    build = functools.partial(call, name)
-    return lambda self, other: _operate_or_defer(build, (other, self), other)
+    build = BUILDS[name]
+    return lambda self, other: _operate_or_defer(build, (other, self), other, not self._laziness)
 
 
 def _unary(name: str) -> Callable[[Any], Any]:
-    build = functools.partial(call, name)
+    build = BUILDS[name]
     return lambda self: operate(build, self)
 
 

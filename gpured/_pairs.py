@@ -8,7 +8,8 @@ from typing import Any
 import numpy as np
 
 from gpured import _composites, _statistics
-from gpured._along import Along, axis_index, reduce_source, run
+from gpured._along import Along, axis_index, run
+from gpured._dispatch import reduce_source
 from gpured._dtypes import BOOL, requested, supported, widened
 from gpured._elementwise import as_destination
 from gpured._expr import Expr, lazy

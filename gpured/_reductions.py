@@ -6,7 +6,8 @@ from typing import Any
 
 from gpured import _families as families
 from gpured import _shortcuts
-from gpured._along import Along, reduce_source
+from gpured._along import Along
+from gpured._dispatch import reduce_source
 from gpured._ops import op_name
 from gpured._public import publish
 from gpured._statistics import NO_VALUE

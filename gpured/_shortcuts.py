@@ -65,7 +65,7 @@ def _prepared(
     value = trace(Source(f, (np.empty(0, given),))).values[0]
     statistic = describe_one(op, value, Options(requested(dtype), ddof=float(ddof), ord=ord))
     on_data = [alarm for alarm in statistic.alarms if alarm.witness]
-    if statistic.finish or not all(issubclass(alarm.category, Warning) for alarm in on_data):
+    if statistic.finish or any(alarm.is_error for alarm in on_data):
         return None
     compiled = compile_results(statistic.results)
     if len(compiled.operands) != 1:

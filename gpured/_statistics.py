@@ -67,6 +67,10 @@ class Alarm(NamedTuple):
         """Whether the alarm is for too few elements."""
         return self.witness is None or self.witness.first.reducer == "count"
 
+    @property
+    def is_error(self) -> bool:
+        return not issubclass(self.category, Warning)
+
     def sound(self) -> None:
         problem = self.category(self.message)
         if not isinstance(problem, Warning):

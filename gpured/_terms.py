@@ -49,8 +49,12 @@ class Frame(NamedTuple):
             return self
         if self is SCALAR:
             return other
-        devices = [anchor.device for anchor in self.anchors]
-        anchors = self.anchors + tuple([a for a in other.anchors if a.device not in devices])
+        anchors = self.anchors
+        for anchor in other.anchors:
+            if anchor.device not in [a.device for a in anchors]:
+                anchors += (anchor,)
+        if anchors is self.anchors and other.device is None and other.shape == self.shape:
+            return self
         gpus = {self.device, other.device} - {None, "cpu"}
         if len(gpus) > 1:
             raise ValueError(f"operands are on {self.device} and {other.device}; use one GPU")

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 import gpured as gr
-from gpured import _compiler, _core
+from gpured import _compiler, _core, _dispatch
 
 X, Y = (gr.lazy(np.ones(4, np.float32)) for _ in range(2))
 
@@ -29,6 +29,7 @@ def listings(monkeypatch):
         return program(code, constants, operands, folds, results)
 
     _compiler._assemble.cache_clear()
+    _dispatch._recipe.cache_clear()
     monkeypatch.setattr(_core, "Program", record)
     return texts
 

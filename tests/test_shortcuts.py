@@ -1,10 +1,11 @@
 """A call that takes a shortcut does exactly what the general path does."""
 
 import warnings
+import weakref
 
 import numpy as np
 import pytest
-from support import bits, case, put
+from support import bits, case, check, put
 
 import gpured as gr
 
@@ -41,10 +42,11 @@ def test_results_warnings_and_errors_are_those_of_the_general_path(device, name,
     for a in (CLEAN, GAPS, CLEAN.astype(np.complex64)):
         x = put(a, device)
         for axis in (None, 0, 1, (), 2):
-            expected = outcome(function, gr.lazy(x), axis=axis, **settings)
+            expected = outcome(function, x, axis=axis, device=device, **settings)
             for attempt in range(2):
                 with case(a, axis, attempt):
                     assert outcome(function, x, axis=axis, **settings) == expected
+                    assert outcome(function, gr.lazy(x), axis=axis, **settings) == expected
                     if settings.keys() <= {"dtype"} and name != "var":
                         assert outcome(gr.reduce, name, x, axis=axis, **settings) == expected
 
@@ -67,3 +69,32 @@ def test_one_all_nan_slice_among_many_warns(name):
     with pytest.warns(RuntimeWarning, match="slice") as caught:
         getattr(gr, name)(a, axis=0)
     assert [w.filename for w in caught] == [__file__]
+
+
+def test_scalars_that_compare_equal_do_not_share_a_program(device):
+    x = put(np.array([1, 2], np.int8), device)
+    for scalar in (0, 0.0, -0.0, 0j, False):
+        with case(scalar):
+            expected = np.array([1, 2], np.int8) * scalar
+            assert bits(x * scalar) == expected.tobytes()
+            assert bits(gr.mapreduce("multiply", "max", x, scalar)) == expected.max().tobytes()
+    for initial in (0.0, -0.0):
+        assert bits(gr.min(x * 1.0, initial=initial)) == np.float64(initial).tobytes()
+
+
+def test_a_program_for_one_array_twice_is_not_used_for_two(device):
+    x, y = put(CLEAN, device), put(CLEAN * 2, device)
+    for p, q, factor in ((x, x, 0), (x, y, -1), (y, x, 1), (y, y, 0)):
+        check(p - q, CLEAN * factor + 0)
+        for f in ("subtract", lambda u, v: u - v):
+            check(gr.mapreduce(f, "add", p, q, dims=0), CLEAN.sum(axis=0) * factor)
+
+
+def test_cached_programs_keep_no_array_alive():
+    a, mask = np.ones(5), np.ones(5, bool)
+    references = [weakref.ref(a), weakref.ref(mask)]
+    gr.mapreduce(lambda v: np.cos(v) * 1.25, ("mean", "var"), a, where=mask)
+    gr.mapreduce("hypot", "nanmax", a, a)
+    gr.asarray(a) + a
+    del a, mask
+    assert [reference() for reference in references] == [None, None]
