@@ -88,6 +88,10 @@ static void write_result(const gr_plan *plan, int r, gr_cpu_states states,
 
 void gr_cpu_states_write(const gr_plan *plan, gr_cpu_states states, int64_t first, int64_t n)
 {
-    const gr_cpu_block block = gr_cpu_single_row(gr_cpu_kept(plan, first, n));
-    for (int r = 0; r < plan->program->n_results; r++) write_result(plan, r, states, &block);
+    for (int64_t i = 0; i < n; i += GR_CPU_MAX_LANES) {
+        const gr_cpu_block block =
+            gr_cpu_single_row(gr_cpu_kept(plan, first + i, gr_min(GR_CPU_MAX_LANES, n - i)));
+        for (int r = 0; r < plan->program->n_results; r++)
+            write_result(plan, r, gr_cpu_states_from(states, i), &block);
+    }
 }

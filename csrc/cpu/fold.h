@@ -88,7 +88,7 @@ void gr_cpu_states_reset(const gr_program *program, gr_cpu_states states, int64_
 void gr_cpu_states_merge(const gr_program *program, gr_cpu_states into, gr_cpu_states from,
                          int64_t n);
 
-/* Writes every result of the plan's program, for at most GR_CPU_MAX_LANES outputs from `first`. */
+/* Writes every result of the plan's program, for `n` outputs from `first`. */
 void gr_cpu_states_write(const gr_plan *plan, gr_cpu_states states, int64_t first, int64_t n);
 
 #endif

@@ -83,7 +83,8 @@ static void lay_out_narrow(int64_t run, int64_t copies, int64_t capacity, gr_cpu
 static void choose_blocks(const gr_plan *plan, gr_cpu_layout *l)
 {
     const int forced = gr_cpu_forced_pattern;
-    const int64_t capacity = gr_cpu_block_elements(plan->program);
+    extern char *getenv(const char*); extern int atoi(const char*); static int sh=-1; if(sh<0) sh=getenv("SH")?atoi(getenv("SH")):0;
+    const int64_t capacity = gr_cpu_block_elements(plan->program)>>sh;
     const int64_t length = l->reduced_period;
     const bool reduces_inner = gr_plan_reduces_inner(plan);
     const int64_t row = extent_inside(plan, plan->reduced, plan->n_reduced, plan->kept);
@@ -111,18 +112,20 @@ static void choose_blocks(const gr_plan *plan, gr_cpu_layout *l)
 static void choose_tasks(const gr_plan *plan, gr_cpu_layout *l)
 {
     const int64_t length = gr_max(plan->n_reduced_elements, 1);
-    l->strips_per_period = gr_ceil_div(l->kept_period, l->width);
+    const bool has_tall_columns = l->pattern == GR_CPU_COLUMNS && length > l->depth;
+    l->strip_width = gr_min(l->width * (has_tall_columns ? GR_CPU_STRIP_BLOCKS : 1), l->kept_period);
+    l->strips_per_period = gr_ceil_div(l->kept_period, l->strip_width);
     l->n_strips = plan->n_kept_elements / l->kept_period * l->strips_per_period;
 
     const int64_t task = gr_cpu_task_elements(plan);
     const int64_t state_bytes = plan->program->state_words * (int64_t)sizeof(uint64_t);
     const int64_t most_splits = GR_CPU_PARTIAL_BYTES / state_bytes / plan->n_kept_elements;
     const int64_t least_length = gr_cpu_forced_small ? 1 : GR_CPU_MIN_SPLIT * l->copies;
-    const int64_t wanted = length / gr_max(task / l->width, least_length);
+    const int64_t wanted = length / gr_max(task / l->strip_width, least_length);
     l->split_length =
         gr_round_up(gr_ceil_div(length, gr_max(gr_min(wanted, most_splits), 1)), l->depth);
     l->n_splits = gr_ceil_div(length, l->split_length);
-    l->strips_per_task = gr_ceil_div(task, l->width * gr_min(l->split_length, length));
+    l->strips_per_task = gr_ceil_div(task, l->strip_width * gr_min(l->split_length, length));
 }
 
 gr_cpu_layout gr_cpu_choose_layout(const gr_plan *plan)

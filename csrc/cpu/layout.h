@@ -19,9 +19,9 @@ typedef struct {
     int64_t width, depth;
     int64_t kept_period, reduced_period;
     int64_t copies; /* Lanes for each output: a power of two, and 1 unless the pattern is narrow. */
-    /* A strip is one block's outputs. A task takes one split of the reduced elements, for
-     * `strips_per_task` strips. */
-    int64_t strips_per_period, n_strips, strips_per_task;
+    /* A strip is the outputs of a few blocks side by side. A task takes one split of the reduced
+     * elements, for `strips_per_task` strips. */
+    int64_t strip_width, strips_per_period, n_strips, strips_per_task;
     int64_t n_splits, split_length;
 } gr_cpu_layout;
 

@@ -25,15 +25,16 @@ typedef struct {
     gr_cpu_machine machine;
     gr_cpu_states states;
     gr_cpu_block block;
+    int64_t first_lane; /* Of the block, among the states. */
     gr_cpu_values indices;
 } strip;
 
 static gr_cpu_range outputs_of(const reduction *job, int64_t strip_index)
 {
     const gr_cpu_layout *l = &job->layout;
-    const int64_t within = strip_index % l->strips_per_period * l->width;
+    const int64_t within = strip_index % l->strips_per_period * l->strip_width;
     return gr_cpu_kept(job->plan, strip_index / l->strips_per_period * l->kept_period + within,
-                       gr_min(l->width, l->kept_period - within));
+                       gr_min(l->strip_width, l->kept_period - within));
 }
 
 static gr_cpu_states partials_of(const reduction *job, int64_t split, int64_t first_output)
@@ -86,7 +87,7 @@ static void fold_block(void *context, int fold, gr_cpu_values values, gr_cpu_val
         .first_index = along_rows ? s->block.columns.start : s->block.rows.start,
         .index_step = 1,
     };
-    const gr_cpu_states states = gr_cpu_states_of(program, fold, s->states);
+    const gr_cpu_states states = gr_cpu_states_of(program, fold, gr_cpu_states_from(s->states, s->first_lane));
     if (layout->pattern == GR_CPU_NARROW)
         fold_narrow(program->folds[fold], &tile, layout->copies, states);
     else
@@ -137,6 +138,19 @@ static bool is_decided(const strip *s, gr_cpu_range outputs)
            (fold.reducer == GR_R_bit_and && bits == 0);
 }
 
+static void fold_across(strip *s, gr_cpu_range outputs, gr_cpu_range reduced)
+{
+    const gr_cpu_layout *l = &s->job->layout;
+    for (s->first_lane = 0; s->first_lane < outputs.count; s->first_lane += l->width) {
+        const gr_cpu_range kept = gr_cpu_kept(s->job->plan, outputs.start + s->first_lane,
+                                              gr_min(l->width, outputs.count - s->first_lane));
+        s->block = l->pattern == GR_CPU_ROWS ? (gr_cpu_block){kept, reduced}
+                                             : (gr_cpu_block){reduced, kept};
+        if (s->job->lists_indices) list_indices(s);
+        gr_cpu_evaluate(&s->machine, &s->block, fold_block, s);
+    }
+}
+
 static void fold_strip(strip *s, gr_cpu_range outputs, int64_t split, gr_cpu_worker *worker)
 {
     const gr_plan *plan = s->job->plan;
@@ -148,10 +162,7 @@ static void fold_strip(strip *s, gr_cpu_range outputs, int64_t split, gr_cpu_wor
         const int64_t left =
             gr_min(end - position, l->reduced_period - position % l->reduced_period);
         const gr_cpu_range reduced = gr_cpu_reduced(plan, position, gr_min(l->depth, left));
-        s->block = l->pattern == GR_CPU_ROWS ? (gr_cpu_block){outputs, reduced}
-                                             : (gr_cpu_block){reduced, outputs};
-        if (s->job->lists_indices) list_indices(s);
-        gr_cpu_evaluate(&s->machine, &s->block, fold_block, s);
+        fold_across(s, outputs, reduced);
         position += reduced.count;
     }
     if (l->copies > 1) merge_copies(s, outputs.count);
@@ -224,7 +235,7 @@ int gr_cpu_reduce(const gr_queue *queue, const gr_plan *plan, gr_error *err)
     job.lists_indices = program->needs_index && !index_follows_walk(plan);
     job.capacity = l->width * l->depth;
     job.machine_bytes = gr_cpu_machine_bytes(program, job.capacity);
-    job.state_pitch = gr_round_up(l->width * l->copies, GR_CPU_ALIGNMENT / sizeof(uint64_t));
+    job.state_pitch = gr_round_up(l->strip_width * l->copies, GR_CPU_ALIGNMENT / sizeof(uint64_t));
     const int64_t words =
         program->state_words * job.state_pitch + (job.lists_indices ? job.capacity : 0);
     const int64_t scratch_bytes = job.machine_bytes + words * (int64_t)sizeof(uint64_t);

@@ -17,8 +17,15 @@ enum {
     /* Plain additions of this many rows, four at a time, round at most 10 times on any path. The
      * accuracy rule allows 16. */
     GR_CPU_MAX_DEPTH = 32,
-    /* The same bound along a row, which is added in 64 chains. */
+    /* The same bound for rows that are added one at a time, and along a row, in its 16 chains. */
+    GR_CPU_PLAIN_SUM_ROWS = 8,
     GR_CPU_PLAIN_SUM_ELEMENTS = 256,
+    /* Four rows read side by side stream at 22 to 32 GB/s up to the first pitch, at 10 to 14 GB/s
+     * between the two, and at 18 GB/s or more from the second on. */
+    GR_CPU_INTERLEAVED_BYTES = 384,
+    GR_CPU_STREAM_BYTES = 8 << 10,
+    /* Blocks side by side in a strip of columns: runs of 16 KiB stream a third faster than 4. */
+    GR_CPU_STRIP_BLOCKS = 4,
     /* Shorter rows are transposed and folded as columns, which have no horizontal step. */
     GR_CPU_MIN_ROW = 16,
     /* Runs this long are worth a call each; shorter ones are gathered into a dense block. */

@@ -25,6 +25,14 @@ GR_INLINE const char *row_at(gr_cpu_values values, int64_t row)
     return values.data + row * values.pitch_bytes;
 }
 
+/* Whether columns should be read a row at a time. Four rows at once take fewer loads and stores of
+ * the totals, but where they lie close together they defeat the prefetcher, at half the speed. */
+GR_INLINE bool reads_in_order(const gr_cpu_tile *tile)
+{
+    return tile->n_rows > GR_CPU_MIN_DEPTH && tile->values.pitch_bytes > GR_CPU_INTERLEAVED_BYTES &&
+           tile->values.pitch_bytes < GR_CPU_STREAM_BYTES;
+}
+
 /* Element `i` of any dtype of up to 8 bytes, as an unsigned integer. */
 GR_INLINE uint64_t bits_at(const void *values, int64_t i, int itemsize)
 {

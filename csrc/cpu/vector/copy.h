@@ -7,6 +7,7 @@
 GR_INLINE void copy_strided(char *restrict to, int64_t to_stride, const char *restrict from,
                             int64_t from_stride, int64_t n, int64_t itemsize)
 {
+#pragma GCC unroll 4
     for (int64_t i = 0; i < n; i++) memcpy(to + i * to_stride, from + i * from_stride, itemsize);
 }
 
@@ -52,7 +53,7 @@ GR_INLINE gr_cpu_grid transposed(gr_cpu_grid g)
     return (gr_cpu_grid){g.address, g.column_stride_bytes, g.row_stride_bytes};
 }
 
-static void copy_grid(gr_cpu_grid to, gr_cpu_grid from, int64_t n_rows, int64_t n_columns,
+COMPILED_ONCE void copy_grid(gr_cpu_grid to, gr_cpu_grid from, int64_t n_rows, int64_t n_columns,
                       int itemsize)
 {
     if (to.row_stride_bytes == n_columns * to.column_stride_bytes &&

@@ -65,6 +65,13 @@ GR_INLINE bool has_parameter(term t)
     return t == DEVIATIONS || t == SQUARES || t == EXPONENTIALS;
 }
 
+/* Whether the accuracy rule limits how many additions may follow each other. */
+GR_INLINE bool needs_care(pass k)
+{
+    return k.is_double &&
+           (k.term == TOTAL || k.term == TALLY || k.term == PARTS || k.term == DEVIATIONS);
+}
+
 GR_INLINE pair neutral(term t)
 {
     return (pair){t == PRODUCT ? 1 : t == LARGEST ? -INFINITY : 0, 0};
@@ -136,24 +143,49 @@ GR_INLINE double parameter_at(term t, const double *parameters, int64_t lane)
     return has_parameter(t) ? parameters[lane] : 0;
 }
 
-GR_INLINE void pass_columns(pass k, const gr_cpu_tile *tile, const double *parameters, pairs out)
+GR_INLINE void reset_pairs(term t, pairs all, int64_t n)
+{
+    for (int64_t j = 0; j < n; j++) set_pair(t, all, j, neutral(t));
+}
+
+/* Joins rows [first, end) to `out`: singly up to `fours`, and from there four at a time. */
+GR_INLINE void join_rows(pass k, const gr_cpu_tile *tile, int64_t first, int64_t fours, int64_t end,
+                         const double *parameters, pairs out)
 {
     const term t = k.term;
     const int64_t n = tile->n_columns;
     const gr_cpu_values values = tile->values;
-    for (int64_t j = 0; j < n; j++) set_pair(t, out, j, neutral(t));
-    int64_t r = 0;
-    for (; r < tile->n_rows % 4; r++) {
+    for (int64_t r = first; r < fours; r++) {
         INDEPENDENT
         for (int64_t j = 0; j < n; j++)
             join_pair(t, out, j, term_at(k, row_at(values, r), j, parameter_at(t, parameters, j)));
     }
-    for (; r < tile->n_rows; r += 4) {
+    for (int64_t r = fours; r < end; r += 4) {
         INDEPENDENT
         for (int64_t j = 0; j < n; j++)
             join_pair(t, out, j,
                       four_terms(k, row_at(values, r), values.pitch_bytes, j,
                                  parameter_at(t, parameters, j)));
+    }
+}
+
+GR_INLINE void pass_columns(pass k, const gr_cpu_tile *tile, const double *parameters, pairs out)
+{
+    PER_LANE(double, a);
+    PER_LANE(double, b);
+    const term t = k.term;
+    const int64_t n = tile->n_columns;
+    /* A pass with a parameter follows another, and finds the tile in the cache. */
+    const bool singly = !has_parameter(t) && reads_in_order(tile);
+    const int64_t group = singly && needs_care(k) ? GR_CPU_PLAIN_SUM_ROWS : tile->n_rows;
+    for (int64_t r = 0; r < tile->n_rows; r += group) {
+        const pairs part = r == 0 || !needs_care(k) ? out : (pairs){a, b};
+        const int64_t end = gr_min(r + group, tile->n_rows);
+        reset_pairs(t, part, n);
+        join_rows(k, tile, r, singly ? end : end % 4, end, parameters, part);
+        if (r == 0 || !needs_care(k)) continue;
+        INDEPENDENT
+        for (int64_t j = 0; j < n; j++) join_pair(t, out, j, pair_at(t, part, j));
     }
 }
 
@@ -167,25 +199,24 @@ enum { CHAINS = 16 };
 #define ACROSS_CHAINS _Pragma("GCC unroll 8")
 #endif
 
-/* Elements [start, end) of a row, where end >= CHAINS. */
+/* Elements [start, end) of a row, which has at least CHAINS from `start` on. */
 GR_INLINE pair pass_stretch(pass k, const char *row, int64_t start, int64_t end, double p)
 {
     const term t = k.term;
     const int64_t step_bytes = (int64_t)CHAINS * (k.is_double ? 8 : 4) * (t == PARTS ? 2 : 1);
     double a[CHAINS], b[CHAINS];
     const pairs chains = {a, b};
-    /* The odd elements at the end come from a whole load that overlaps those before them. */
-    const int64_t odd = (end - start) % CHAINS;
+    /* The odd elements come first, from a whole load. Any jump would upset the prefetcher. */
+    const int64_t head = (int64_t)((uint64_t)(end - start - 1) % CHAINS) + 1;
     ACROSS_CHAINS
     for (int64_t j = 0; j < CHAINS; j++)
-        set_pair(t, chains, j,
-                 choose(j >= CHAINS - odd, term_at(k, row, end - CHAINS + j, p), neutral(t)));
-    int64_t i = start;
-    for (; (end - odd - i) % (4 * CHAINS) != 0; i += CHAINS) {
+        set_pair(t, chains, j, choose(j < head, term_at(k, row, start + j, p), neutral(t)));
+    int64_t i = start + head;
+    for (; (end - i) % (4 * (int64_t)CHAINS) != 0; i += CHAINS) {
         ACROSS_CHAINS
         for (int64_t j = 0; j < CHAINS; j++) join_pair(t, chains, j, term_at(k, row, i + j, p));
     }
-    for (; i < end - odd; i += 4 * CHAINS) {
+    for (; i < end; i += 4 * (int64_t)CHAINS) {
         ACROSS_CHAINS
         for (int64_t j = 0; j < CHAINS; j++)
             join_pair(t, chains, j, four_terms(k, row, step_bytes, i + j, p));
@@ -204,12 +235,11 @@ GR_INLINE pair pass_row(pass k, const char *row, int64_t n, double p)
         for (int64_t i = 0; i < n; i++) result = join(t, result, term_at(k, row, i, p));
         return result;
     }
-    const bool needs_care =
-        k.is_double && (t == TOTAL || t == TALLY || t == PARTS || t == DEVIATIONS);
-    if (!needs_care || n <= GR_CPU_PLAIN_SUM_ELEMENTS) return pass_stretch(k, row, 0, n, p);
+    if (!needs_care(k) || n <= GR_CPU_PLAIN_SUM_ELEMENTS) return pass_stretch(k, row, 0, n, p);
     gr_complex_sum sums = gr_complex_sum_identity();
-    for (int64_t i = 0; i < n; i += GR_CPU_PLAIN_SUM_ELEMENTS) {
-        const pair more = pass_stretch(k, row, i, gr_min(i + GR_CPU_PLAIN_SUM_ELEMENTS, n), p);
+    for (int64_t i = 0, end = (n - 1) % GR_CPU_PLAIN_SUM_ELEMENTS + 1; i < n;
+         i = end, end += GR_CPU_PLAIN_SUM_ELEMENTS) {
+        const pair more = pass_stretch(k, row, i, end, p);
         sums = gr_complex_sum_merge(sums, (gr_complex_sum){{more.a, 0}, {more.b, 0}});
     }
     const gr_value total = gr_complex_sum_finish((gr_fold){0}, sums);

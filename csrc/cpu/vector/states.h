@@ -2,7 +2,7 @@
 #ifndef GR_CPU_VECTOR_STATES_H
 #define GR_CPU_VECTOR_STATES_H
 
-#include "cpu/vector/common.h"
+#include "cpu/vector/copy.h"
 
 GR_INLINE void merge_lane(int reducer, gr_cpu_states states, int64_t lane, gr_state more)
 {
@@ -36,66 +36,77 @@ COMPILED_ONCE void merge_states(int reducer, gr_cpu_states into, gr_cpu_states f
 
 /* One result of many lanes. */
 typedef struct {
-    gr_fold fold;
-    gr_cpu_states first, counts; /* `counts` has words only if the second fold is a count. */
+    gr_fold fold, second_fold;
+    gr_cpu_states first, second;
     double parameter;
     int64_t length, n;
 } finishing;
 
+/* In place of a reducer, for a result that has no second fold. */
+enum { GR_R_none = GR_NO_FOLD };
+
 /* Writes the result in the widest dtype of its kind. A constant `fold_dtype` stands for all the
  * dtypes of its kind, which finish alike. */
-GR_INLINE void finish_as(finishing f, int reducer, int fold_dtype, int kind, bool is_counted,
-                         int dtype, uint64_t *to)
+GR_INLINE void finish_as(finishing f, int reducer, int second_reducer, int fold_dtype, int kind,
+                         int dtype, char *to)
 {
     const gr_result result = {.kind = (uint8_t)kind,
                               .dtype = (uint8_t)dtype,
-                              .second = is_counted ? 0 : GR_NO_FOLD,
+                              .second = second_reducer == GR_R_none ? GR_NO_FOLD : 0,
                               .parameter = f.parameter};
     f.fold.reducer = (uint8_t)reducer;
-    f.fold.dtype = (uint8_t)fold_dtype;
+    f.second_fold.reducer = (uint8_t)second_reducer;
+    f.fold.dtype = f.second_fold.dtype = (uint8_t)fold_dtype;
     INDEPENDENT
-    for (int64_t j = 0; j < f.n; j++) {
-        gr_folded count = {.fold = {.reducer = GR_R_count, .dtype = GR_I64}};
-        if (is_counted) count.state = gr_cpu_state_get(GR_R_count, f.counts, j);
-        gr_result_write(&result, (gr_folded){f.fold, gr_cpu_state_get(reducer, f.first, j)}, count,
-                        f.length, to + j);
-    }
+    for (int64_t j = 0; j < f.n; j++)
+        gr_result_write(&result, (gr_folded){f.fold, gr_cpu_state_get(reducer, f.first, j)},
+                        (gr_folded){f.second_fold, gr_cpu_state_get(second_reducer, f.second, j)},
+                        f.length, to + j * gr_itemsize(dtype));
 }
 
-/* The results that are cheap enough for their dispatch to matter. Columns: reducer, the dtypes
- * folded and one that stands for them, kind, whether it divides by a count, the dtype written. */
+/* The results that have a loop of their own; any other is finished one lane at a time. Columns:
+ * the two reducers, the dtypes folded and one that stands for them, kind, the dtype written. */
 #define FINISHES(X)                                                                                \
-    X(count, GR_ANY_DTYPE, I64, VALUE, false, U64)                                                 \
-    X(int_sum, GR_INTEGRAL, I64, VALUE, false, U64)                                                \
-    X(int_sum, GR_BOOLS | GR_SIGNED, I64, MEAN, false, F64)                                        \
-    X(int_sum, GR_UNSIGNED, U64, MEAN, false, F64)                                                 \
-    X(int_prod, GR_INTEGRAL, I64, VALUE, false, U64)                                               \
-    X(bit_and, GR_INTEGRAL, I64, VALUE, false, U64)                                                \
-    X(bit_or, GR_INTEGRAL, I64, VALUE, false, U64)                                                 \
-    X(bit_xor, GR_INTEGRAL, I64, VALUE, false, U64)                                                \
-    X(sum, GR_FLOATS, F64, VALUE, false, F64)                                                      \
-    X(sum, GR_FLOATS, F64, MEAN, false, F64)                                                       \
-    X(sum, GR_FLOATS, F64, MEAN, true, F64)                                                        \
-    X(long_sum, GR_FLOATS, F64, VALUE, false, F64)                                                 \
-    X(long_sum, GR_FLOATS, F64, MEAN, false, F64)                                                  \
-    X(long_sum, GR_FLOATS, F64, MEAN, true, F64)                                                   \
-    X(prod, GR_FLOATS, F64, VALUE, false, F64)                                                     \
-    X(extreme, GR_SIGNED, I64, VALUE, false, U64)                                                  \
-    X(extreme, GR_BOOLS | GR_UNSIGNED, U64, VALUE, false, U64)                                     \
-    X(extreme, GR_FLOATS, F64, VALUE, false, F64)                                                  \
-    X(arg_extreme, GR_ANY_DTYPE, I64, INDEX, false, U64)                                           \
-    X(moments, GR_FLOATS, F64, MEAN, false, F64)                                                   \
-    X(moments, GR_FLOATS, F64, VARIANCE, false, F64)                                               \
-    X(moments, GR_FLOATS, F64, DEVIATION, false, F64)                                              \
-    X(norm, GR_FLOATS, F64, VALUE, false, F64)
+    X(count, none, GR_ANY_DTYPE, I64, VALUE, U64) \
+    X(int_sum, none, GR_INTEGRAL, I64, VALUE, U64) \
+    X(int_sum, none, GR_BOOLS | GR_SIGNED, I64, MEAN, F64) \
+    X(int_sum, none, GR_UNSIGNED, U64, MEAN, F64) \
+    X(int_prod, none, GR_INTEGRAL, I64, VALUE, U64) \
+    X(bit_and, none, GR_INTEGRAL, I64, VALUE, U64) \
+    X(bit_or, none, GR_INTEGRAL, I64, VALUE, U64) \
+    X(bit_xor, none, GR_INTEGRAL, I64, VALUE, U64) \
+    X(sum, none, GR_FLOATS, F64, VALUE, F64) \
+    X(sum, none, GR_FLOATS, F64, MEAN, F64) \
+    X(sum, count, GR_FLOATS, F64, MEAN, F64) \
+    X(sum, sum, GR_FLOATS, F64, MEAN, F64) \
+    X(long_sum, none, GR_FLOATS, F64, VALUE, F64) \
+    X(long_sum, none, GR_FLOATS, F64, MEAN, F64) \
+    X(long_sum, count, GR_FLOATS, F64, MEAN, F64) \
+    X(long_sum, long_sum, GR_FLOATS, F64, MEAN, F64) \
+    X(prod, none, GR_FLOATS, F64, VALUE, F64) \
+    X(extreme, none, GR_SIGNED, I64, VALUE, U64) \
+    X(extreme, none, GR_BOOLS | GR_UNSIGNED, U64, VALUE, U64) \
+    X(extreme, none, GR_FLOATS, F64, VALUE, F64) \
+    X(extreme, extreme, GR_INTEGRAL, U64, RANGE, U64) \
+    X(extreme, extreme, GR_FLOATS, F64, RANGE, F64) \
+    X(arg_extreme, none, GR_ANY_DTYPE, I64, INDEX, U64) \
+    X(moments, none, GR_FLOATS, F64, MEAN, F64) \
+    X(moments, none, GR_FLOATS, F64, VARIANCE, F64) \
+    X(moments, none, GR_FLOATS, F64, DEVIATION, F64) \
+    X(log_sum, none, GR_FLOATS, F64, VALUE, F64) \
+    X(norm, none, GR_FLOATS, F64, VALUE, F64) \
+    X(complex_sum, none, GR_COMPLEXES, C128, VALUE, C128) \
+    X(complex_sum, none, GR_COMPLEXES, C128, MEAN, C128) \
+    X(complex_prod, none, GR_COMPLEXES, C128, VALUE, C128) \
+    X(complex_extreme, none, GR_COMPLEXES, C128, VALUE, C128)
 
-#define FINISH_IF(name, dtypes, stand_in, result_kind, counted, wide)                              \
-    if (f.fold.reducer == GR_R_##name && gr_dtype_in(f.fold.dtype, dtypes) &&                      \
-        kind == GR_AS_##result_kind && (f.counts.words != NULL) == (counted)) {                    \
-        finish_as(f, GR_R_##name, GR_##stand_in, GR_AS_##result_kind, counted, GR_##wide, to);     \
-        is_listed = true;                                                                          \
+#define FINISH_IF(first, second, dtypes, stand_in, result_kind, wide) \
+    if (f.fold.reducer == GR_R_##first && f.second_fold.reducer == GR_R_##second && \
+        gr_dtype_in(f.fold.dtype, dtypes) && kind == GR_AS_##result_kind) { \
+        finish_as(f, GR_R_##first, GR_R_##second, GR_##stand_in, GR_AS_##result_kind, GR_##wide, to); \
+        is_listed = true; \
     }
-static bool finish_wide(finishing f, int kind, uint64_t *to)
+COMPILED_ONCE bool finish_wide(finishing f, int kind, void *to)
 {
     bool is_listed = false;
     FINISHES(FINISH_IF)
@@ -120,7 +131,7 @@ static void narrow_results(void *restrict to, int dtype, const uint64_t *restric
     case GR_U32: narrow_as(to, GR_U32, wide, n); break;
     case GR_F16: narrow_as(to, GR_F16, wide, n); break;
     case GR_BF16: narrow_as(to, GR_BF16, wide, n); break;
-    default: narrow_as(to, GR_F32, wide, n); break;
+    default: narrow_as(to, GR_F32, wide, dtype == GR_C64 ? 2 * n : n); break;
     }
 }
 
@@ -140,15 +151,14 @@ static bool finish_together(const gr_program *program, const gr_result *result,
 {
     finishing f = {
         .fold = program->folds[result->first],
+        .second_fold = program->folds[gr_second_fold(result)],
         .first = gr_cpu_states_of(program, result->first, states),
+        .second = gr_cpu_states_of(program, gr_second_fold(result), states),
         .parameter = result->parameter,
         .length = length,
         .n = n,
     };
-    if (result->second != GR_NO_FOLD) {
-        if (program->folds[result->second].reducer != GR_R_count) return false;
-        f.counts = gr_cpu_states_of(program, result->second, states);
-    }
+    if (result->second == GR_NO_FOLD) f.second_fold.reducer = GR_R_none;
     _Alignas(64) uint64_t started[GR_MAX_STATE_WORDS * GR_CPU_MAX_LANES];
     if (result->has_initial) {
         const gr_cpu_states from_initial = {started, GR_CPU_MAX_LANES};
@@ -162,8 +172,15 @@ static bool finish_together(const gr_program *program, const gr_result *result,
         return result->dtype == GR_F64   ? finish_checked(f, GR_F64, to)
                : result->dtype == GR_F32 ? finish_checked(f, GR_F32, to)
                                          : false;
-    if (gr_itemsize(result->dtype) == 8) return finish_wide(f, result->kind, to);
-    PER_LANE(uint64_t, wide);
+    if (result->kind == GR_AS_STATE) {
+        const int64_t words = gr_state_words(f.fold.reducer), size = sizeof(uint64_t);
+        copy_grid((gr_cpu_grid){(intptr_t)to, size, words * size},
+                  (gr_cpu_grid){(intptr_t)f.first.words, f.first.pitch * size, size}, words, n, size);
+        return true;
+    }
+    if (gr_itemsize(result->dtype) >= 8 && result->dtype != GR_C64)
+        return finish_wide(f, result->kind, to);
+    _Alignas(64) uint64_t wide[2 * GR_CPU_MAX_LANES];
     if (!finish_wide(f, result->kind, wide)) return false;
     narrow_results(to, result->dtype, wide, n);
     return true;

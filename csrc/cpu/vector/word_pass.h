@@ -85,7 +85,8 @@ GR_INLINE void NAMED(word_pass)(word_op op, int itemsize, keying k, const gr_cpu
         if (op == FIRST_REACHING) thresholds[j] = (WORD)lanes[j];
     }
     int64_t r = 0;
-    for (; r < tile->n_rows % 4; r++)
+    const bool singly = op != FIRST_REACHING && reads_in_order(tile);
+    for (; r < (singly ? tile->n_rows : tile->n_rows % 4); r++)
         NAMED(word_group)(op, itemsize, k, tile, r, 1, thresholds, results);
     for (; r < tile->n_rows; r += 4)
         NAMED(word_group)(op, itemsize, k, tile, r, 4, thresholds, results);
