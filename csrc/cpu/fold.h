@@ -15,7 +15,7 @@ typedef struct {
  * gr_cpu_fold_itemsize each, for at most GR_CPU_MAX_LANES lanes. Columns are at most
  * GR_CPU_MAX_DEPTH deep. */
 typedef struct {
-    gr_cpu_values values; /* Bools are 0 or 1, here and in the mask. */
+    gr_cpu_values values; /* Bools are 0 or 1, as in the mask, unless gr_cpu_takes_any_byte. */
     gr_cpu_values mask;   /* Its data may be NULL. */
     int64_t n_rows, n_columns;
     bool along_rows; /* Whether each row folds into a lane, or each column. */
@@ -29,6 +29,12 @@ typedef struct {
 GR_INLINE int gr_cpu_fold_itemsize(int dtype)
 {
     return gr_dtype_in(dtype, GR_SHORT_FLOATS) ? 4 : gr_itemsize(dtype);
+}
+
+/* Whether a fold of bools counts every byte but 0 as true. */
+GR_INLINE bool gr_cpu_takes_any_byte(int reducer)
+{
+    return reducer == GR_R_int_sum || reducer == GR_R_bit_and || reducer == GR_R_bit_or;
 }
 
 GR_INLINE int64_t gr_cpu_tile_lanes(const gr_cpu_tile *tile)

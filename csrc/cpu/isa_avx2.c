@@ -2,14 +2,15 @@
 #include "cpu/isa.h"
 
 #ifdef __x86_64__
+#include <immintrin.h>
 
 #ifdef __clang__
-#pragma clang attribute push(__attribute__((target("avx2,fma"))), apply_to = function)
+#pragma clang attribute push(__attribute__((target("avx2,f16c,fma"))), apply_to = function)
 #else
-#pragma GCC target("avx2,fma")
+#pragma GCC target("avx2,f16c,fma")
 #endif
 
-#define GR_CPU_HAS_FMA
+#define GR_CPU_HAS_AVX2
 #include "cpu/vector/loops.h"
 
 #ifdef __clang__

@@ -2,15 +2,16 @@
 #include "cpu/isa.h"
 
 #ifdef __x86_64__
+#include <immintrin.h>
 
 #ifdef __clang__
-#pragma clang attribute push(__attribute__((target("fma,avx512f,avx512bw,avx512dq,avx512vl"))),    \
+#pragma clang attribute push(__attribute__((target("f16c,fma,avx512f,avx512bw,avx512dq,avx512vl"))),    \
                              apply_to = function)
 #else
-#pragma GCC target("fma,avx512f,avx512bw,avx512dq,avx512vl")
+#pragma GCC target("f16c,fma,avx512f,avx512bw,avx512dq,avx512vl")
 #endif
 
-#define GR_CPU_HAS_FMA
+#define GR_CPU_HAS_AVX2
 #include "cpu/vector/loops.h"
 
 #ifdef __clang__

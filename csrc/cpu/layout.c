@@ -6,6 +6,7 @@
 _Atomic int gr_cpu_forced_pattern = GR_CPU_PATTERN_COUNT;
 _Atomic bool gr_cpu_forced_small;
 
+int SH;
 enum { SMALL_BLOCK = 64 };
 
 int64_t gr_cpu_block_elements(const gr_program *program)
@@ -83,7 +84,7 @@ static void lay_out_narrow(int64_t run, int64_t copies, int64_t capacity, gr_cpu
 static void choose_blocks(const gr_plan *plan, gr_cpu_layout *l)
 {
     const int forced = gr_cpu_forced_pattern;
-    extern char *getenv(const char*); extern int atoi(const char*); static int sh=-1; if(sh<0) sh=getenv("SH")?atoi(getenv("SH")):0;
+    extern int SH; int sh=SH;
     const int64_t capacity = gr_cpu_block_elements(plan->program)>>sh;
     const int64_t length = l->reduced_period;
     const bool reduces_inner = gr_plan_reduces_inner(plan);

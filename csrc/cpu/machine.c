@@ -71,7 +71,7 @@ void gr_cpu_machine_init(gr_cpu_machine *machine, const gr_plan *plan, int64_t c
     machine->plan = plan;
     machine->memory = memory;
     machine->buffer_bytes = buffer_bytes(program, capacity);
-    machine->is_flat = false;
+    machine->is_flat = machine->leaves_bools = false;
     machine->aligned = 0;
     /* One store could overwrite an operand that a later store still needs. */
     const bool copies = program->n_folds == 0 && program->n_outputs > 1;
@@ -178,11 +178,12 @@ static value load(const frame *f, int k)
     char *buffer = buffer_at(f->machine, k);
     const value copy = {buffer, f->n_columns * itemsize, itemsize, BORROWED};
 
+    const bool cleans = operand.dtype == GR_BOOL && !f->machine->leaves_bools;
     value source = copy;
     if ((f->machine->aligned >> k) & 1 && lies_dense(f, place, itemsize)) {
         source.data = gr_cpu_pointer(place.address);
         if (f->n_rows > 1) source.pitch_bytes = place.row_stride_bytes;
-        if (operand.dtype != GR_BOOL) return source;
+        if (!cleans) return source;
         f->machine->held[k].n_rows = 0;
     } else {
         if (still_held(f, k, place)) return copy;
@@ -190,7 +191,7 @@ static value load(const frame *f, int k)
         if ((plan->swapped >> k) & 1)
             gr_cpu_isa->swap_bytes(buffer, operand.dtype, f->n_rows * f->n_columns);
     }
-    if (operand.dtype == GR_BOOL) convert(f, copy, GR_BOOL, source, GR_BOOL);
+    if (cleans) convert(f, copy, GR_BOOL, source, GR_BOOL);
     return copy;
 }
 

@@ -19,6 +19,7 @@ typedef struct {
     /* Set it to have the rows of every value follow each other with no gap. Otherwise long rows
      * are left where they lie. */
     bool is_flat;
+    bool leaves_bools; /* Set it to load bools as they are, without making each 0 or 1. */
     uint32_t aligned; /* One bit for each operand that may be read where it lies. */
     /* The part of each broadcast operand that its buffer holds, which the next block may reuse. */
     struct {

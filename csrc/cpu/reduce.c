@@ -127,15 +127,17 @@ static void list_indices(strip *s)
     s->indices = (gr_cpu_values){list, s->block.columns.count * (int64_t)sizeof(int64_t)};
 }
 
-/* Whether the strip is one `any` or `all` that already has its answer. */
+/* Whether the strip is one search among bools that has found what it sought. */
 static bool is_decided(const strip *s, gr_cpu_range outputs)
 {
     const gr_program *program = s->job->plan->program;
     const gr_fold fold = program->folds[0];
-    if (outputs.count > 1 || program->n_folds > 1 || fold.dtype != GR_BOOL) return false;
-    const uint64_t bits = s->states.words[0];
-    return (fold.reducer == GR_R_bit_or && bits == 1) ||
-           (fold.reducer == GR_R_bit_and && bits == 0);
+    if (fold.dtype != GR_BOOL || outputs.count > 1 || program->n_folds > 1) return false;
+    if (s->job->lists_indices || s->job->layout.copies > 1) return false;
+    const bool ranks = fold.reducer == GR_R_extreme || fold.reducer == GR_R_arg_extreme;
+    const bool searches = ranks || fold.reducer == GR_R_bit_and || fold.reducer == GR_R_bit_or;
+    const bool sought = ranks ? !fold.least : fold.reducer == GR_R_bit_or;
+    return searches && s->states.words[0] == gr_state_lift(fold, gr_integer(sought), 0).words[0];
 }
 
 static void fold_across(strip *s, gr_cpu_range outputs, gr_cpu_range reduced)
@@ -181,6 +183,12 @@ static int64_t count_batches(const gr_cpu_layout *l)
     return gr_ceil_div(l->n_strips, l->strips_per_task);
 }
 
+/* Whether the program is a load and then a fold that has no need of clean bools. */
+static bool only_folds(const gr_program *program)
+{
+    return program->n_instructions == 2 && gr_cpu_takes_any_byte(program->folds[0].reducer);
+}
+
 static void fold_task(void *context, int64_t task, gr_cpu_worker *worker)
 {
     const reduction *job = context;
@@ -192,6 +200,7 @@ static void fold_task(void *context, int64_t task, gr_cpu_worker *worker)
     s.indices = (gr_cpu_values){0};
     gr_cpu_machine_init(&s.machine, job->plan, job->capacity, worker->scratch);
     s.machine.is_flat = l->pattern == GR_CPU_NARROW;
+    s.machine.leaves_bools = only_folds(job->plan->program);
 
     const int64_t split = task / count_batches(l);
     const int64_t first = task % count_batches(l) * l->strips_per_task;

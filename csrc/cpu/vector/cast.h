@@ -67,12 +67,27 @@ GR_INLINE int written_as(int from, int to)
     return to - GR_U8 + GR_I8;
 }
 
+/* Returns how many elements it cast with the processor's float16 instructions. */
+GR_INLINE int64_t cast_halves(char *to, int to_dtype, const char *from, int from_dtype, int64_t n)
+{
+    int64_t i = 0;
+#ifdef GR_CPU_HAS_AVX2
+    for (; from_dtype == GR_F16 && i + 8 <= n; i += 8)
+        _mm256_storeu_ps((float *)to + i,
+                         _mm256_cvtph_ps(_mm_loadu_si128((const __m128i *)(from + 2 * i))));
+    for (; from_dtype == GR_F32 && to_dtype == GR_F16 && i + 8 <= n; i += 8)
+        _mm_storeu_si128((__m128i *)(to + 2 * i), _mm256_cvtps_ph(_mm256_loadu_ps((const float *)from + i), _MM_FROUND_TO_NEAREST_INT));
+#endif
+    return i;
+}
+
 GR_INLINE void cast_pair(char *to, int to_dtype, const char *from, int from_dtype, int64_t n)
 {
     if (next_dtype(from_dtype, to_dtype) != to_dtype) return;
     if (written_as(from_dtype, to_dtype) != to_dtype) return;
+    const int64_t done = cast_halves(to, to_dtype, from, from_dtype, n);
     INDEPENDENT
-    for (int64_t i = 0; i < n; i++)
+    for (int64_t i = done; i < n; i++)
         cast_element(to + i * gr_itemsize(to_dtype), to_dtype, from + i * gr_itemsize(from_dtype),
                      from_dtype);
 }

@@ -25,6 +25,24 @@ GR_INLINE const char *row_at(gr_cpu_values values, int64_t row)
     return values.data + row * values.pitch_bytes;
 }
 
+/* One lane of a tile's values, mask or indices, as rows of one element. */
+GR_INLINE gr_cpu_values lane_of(const gr_cpu_tile *tile, gr_cpu_values all, int64_t itemsize, int64_t lane)
+{
+    if (tile->along_rows) return (gr_cpu_values){row_at(all, lane), itemsize};
+    return (gr_cpu_values){all.data + lane * itemsize, all.pitch_bytes};
+}
+
+GR_INLINE bool is_selected(const gr_cpu_tile *tile, int64_t lane, int64_t i)
+{
+    return !tile->mask.data || *row_at(lane_of(tile, tile->mask, 1, lane), i);
+}
+
+GR_INLINE int64_t index_of(const gr_cpu_tile *tile, int64_t lane, int64_t i)
+{
+    if (!tile->indices.data) return tile->first_index + i * tile->index_step;
+    return *(const int64_t *)row_at(lane_of(tile, tile->indices, sizeof(int64_t), lane), i);
+}
+
 /* Whether columns should be read a row at a time. Four rows at once take fewer loads and stores of
  * the totals, but where they lie close together they defeat the prefetcher, at half the speed. */
 GR_INLINE bool reads_in_order(const gr_cpu_tile *tile)

@@ -8,45 +8,54 @@
 #include "cpu/vector/reals.h"
 #include "cpu/vector/words.h"
 
-GR_INLINE void fold_singly_as(int reducer, gr_fold fold, const gr_cpu_tile *tile,
+GR_INLINE gr_state lift_at(gr_fold fold, const gr_cpu_tile *tile, int64_t lane, int64_t i)
+{
+    if (!is_selected(tile, lane, i)) return gr_state_identity(fold.reducer);
+    const char *at = row_at(lane_of(tile, tile->values, gr_itemsize(fold.dtype), lane), i);
+    return gr_state_lift(fold, gr_element_read(at, fold.dtype), index_of(tile, lane, i));
+}
+
+GR_INLINE void fold_singly_as(int reducer, int dtype, gr_fold fold, const gr_cpu_tile *given,
                               gr_cpu_states states)
 {
+    const gr_cpu_tile tile = *given; /* A copy, which no store to a state can change. */
     fold.reducer = (uint8_t)reducer;
-    const int itemsize = gr_itemsize(fold.dtype);
-    const bool along_rows = tile->along_rows;
-    for (int64_t lane = 0; lane < gr_cpu_tile_lanes(tile); lane++) {
-        gr_state s = gr_cpu_state_get(reducer, states, lane);
-        for (int64_t i = 0; i < gr_cpu_tile_depth(tile); i++) {
-            const int64_t row = along_rows ? lane : i, column = along_rows ? i : lane;
-            if (tile->mask.data && !row_at(tile->mask, row)[column]) continue;
-            const int64_t index = tile->indices.data
-                                      ? ((const int64_t *)row_at(tile->indices, row))[column]
-                                      : tile->first_index + i * tile->index_step;
-            const gr_value x =
-                gr_element_read(row_at(tile->values, row) + column * itemsize, fold.dtype);
-            s = gr_state_merge(reducer, s, gr_state_lift(fold, x, index));
+    fold.dtype = (uint8_t)dtype;
+    for (int64_t r = 0; r < tile.n_rows; r++) {
+        if (tile.along_rows) {
+            gr_state s = gr_cpu_state_get(reducer, states, r);
+            for (int64_t i = 0; i < tile.n_columns; i++)
+                s = gr_state_merge(reducer, s, lift_at(fold, &tile, r, i));
+            gr_cpu_state_set(reducer, states, r, s);
+        } else {
+            for (int64_t j = 0; j < tile.n_columns; j++)
+                merge_lane(reducer, states, j, lift_at(fold, &tile, j, r));
         }
-        gr_cpu_state_set(reducer, states, lane, s);
     }
+}
+
+GR_INLINE void fold_complex(int reducer, gr_fold fold, const gr_cpu_tile *tile, gr_cpu_states states)
+{
+    if (fold.dtype == GR_C64)
+        fold_singly_as(reducer, GR_C64, fold, tile, states);
+    else
+        fold_singly_as(reducer, GR_C128, fold, tile, states);
 }
 
 /* Lifts and merges one element at a time, which serves any reducer. */
 static void fold_singly(gr_fold fold, const gr_cpu_tile *tile, gr_cpu_states states)
 {
     if (fold.reducer == GR_R_complex_prod)
-        fold_singly_as(GR_R_complex_prod, fold, tile, states);
+        fold_complex(GR_R_complex_prod, fold, tile, states);
     else if (fold.reducer == GR_R_complex_extreme)
-        fold_singly_as(GR_R_complex_extreme, fold, tile, states);
-    else if (fold.reducer == GR_R_count)
-        fold_singly_as(GR_R_count, fold, tile, states);
+        fold_complex(GR_R_complex_extreme, fold, tile, states);
     else
-        fold_singly_as(fold.reducer, fold, tile, states);
+        fold_singly_as(fold.reducer, fold.dtype, fold, tile, states);
 }
 
 static bool has_vector_loop(gr_fold fold)
 {
     switch (fold.reducer) {
-    case GR_R_count: return !fold.skips_nan || gr_dtype_in(fold.dtype, GR_FLOATS);
     case GR_R_checked_sum:
     case GR_R_log_sum:
     case GR_R_norm: return !fold.skips_nan;

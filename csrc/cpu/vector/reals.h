@@ -7,7 +7,7 @@
 
 GR_INLINE double multiply_add(double a, double b, double c)
 {
-#if defined(GR_CPU_HAS_FMA) || defined(FP_FAST_FMA)
+#if defined(GR_CPU_HAS_AVX2) || defined(FP_FAST_FMA)
     return fma(a, b, c);
 #else
     return a * b + c;
@@ -41,6 +41,7 @@ typedef struct {
 typedef enum {
     TOTAL,        /* x */
     TALLY,        /* x, 1 */
+    COMPLEX_TALLY, /* 1, for a complex x */
     PARTS,        /* The real and imaginary parts of x. */
     DEVIATIONS,   /* x - p, (x - p)^2 */
     SQUARES,      /* (x * p)^2 */
@@ -55,6 +56,8 @@ typedef struct {
     term term;
     bool is_double, skips_nan;
 } pass;
+
+GR_INLINE bool is_complex(term t) { return t == COMPLEX_TALLY || t == PARTS; }
 
 GR_INLINE bool has_b(term t)
 {
@@ -96,9 +99,10 @@ GR_INLINE double real_at(pass k, const char *values, int64_t i)
 
 GR_INLINE pair term_at(pass k, const char *values, int64_t i, double p)
 {
-    const double x = real_at(k, values, k.term == PARTS ? 2 * i : i);
-    const double y = k.term == PARTS ? real_at(k, values, 2 * i + 1) : x;
+    const double x = real_at(k, values, is_complex(k.term) ? 2 * i : i);
+    const double y = is_complex(k.term) ? real_at(k, values, 2 * i + 1) : x;
     pair t = {x, 1};
+    if (k.term == COMPLEX_TALLY) t.a = 1;
     if (k.term == PARTS) t.b = y;
     if (k.term == DEVIATIONS) t = (pair){x - p, (x - p) * (x - p)};
     if (k.term == SQUARES) t.a = (x * p) * (x * p);
@@ -203,7 +207,7 @@ enum { CHAINS = 16 };
 GR_INLINE pair pass_stretch(pass k, const char *row, int64_t start, int64_t end, double p)
 {
     const term t = k.term;
-    const int64_t step_bytes = (int64_t)CHAINS * (k.is_double ? 8 : 4) * (t == PARTS ? 2 : 1);
+    const int64_t step_bytes = (int64_t)CHAINS * (k.is_double ? 8 : 4) * (is_complex(t) ? 2 : 1);
     double a[CHAINS], b[CHAINS];
     const pairs chains = {a, b};
     /* The odd elements come first, from a whole load. Any jump would upset the prefetcher. */
@@ -262,6 +266,7 @@ GR_INLINE void pass_tile(pass k, const gr_cpu_tile *tile, const double *paramete
 #define PASSES(X)                                                                                  \
     X(TOTAL, 0)                                                                                    \
     X(TALLY, 1)                                                                                    \
+    X(COMPLEX_TALLY, 1) \
     X(PARTS, 0)                                                                                    \
     X(PARTS, 1)                                                                                    \
     X(DEVIATIONS, 0)                                                                               \
@@ -309,6 +314,7 @@ static void fold_totals(gr_fold fold, const gr_cpu_tile *tile, gr_cpu_states sta
     const int64_t n = gr_cpu_tile_lanes(tile);
     const term t = fold.reducer == GR_R_complex_sum ? PARTS
                    : fold.reducer == GR_R_prod      ? PRODUCT
+                   : gr_dtype_in(fold.dtype, GR_COMPLEXES) ? COMPLEX_TALLY
                    : fold.skips_nan                 ? TALLY
                                                     : TOTAL;
     run_pass(t, fold, tile, NULL, totals);
@@ -318,7 +324,7 @@ static void fold_totals(gr_fold fold, const gr_cpu_tile *tile, gr_cpu_states sta
     case GR_R_complex_sum: merge_pairs(GR_R_complex_sum, totals, states, n); break;
     case GR_R_prod: merge_pairs(GR_R_prod, totals, states, n); break;
     default:
-        for (int64_t j = 0; j < n; j++) states.words[j] += (uint64_t)(int32_t)b[j];
+        for (int64_t j = 0; j < n; j++) states.words[j] += (uint64_t)(int32_t)(t == TALLY ? b : a)[j];
     }
 }
 

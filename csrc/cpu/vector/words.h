@@ -5,11 +5,21 @@
 
 #include "cpu/vector/states.h"
 
-typedef enum { ADD, MULTIPLY, AND, OR, XOR, HIGHEST_KEY, FIRST_REACHING } word_op;
+typedef enum { 
+    ADD,
+    NONZERO, /* Counts the elements that are not zero. */
+    MULTIPLY,
+    AND,
+    OR,
+    XOR,
+    HIGHEST, /* The highest key of an integer, or of a float. */
+    HIGHEST_FLOAT,
+    FIRST_EQUAL, /* The first position that holds the lane's target. */
+} word_op;
 
 GR_INLINE uint64_t word_neutral(word_op op)
 {
-    return op == AND || op == FIRST_REACHING ? UINT64_MAX : op == MULTIPLY;
+    return op == AND || op == FIRST_EQUAL ? UINT64_MAX : op == MULTIPLY;
 }
 
 /* Maps elements to unsigned keys of the same width, of which the highest wins. A negative float
@@ -36,36 +46,50 @@ typedef struct {
 #define NAMED(name) name##_64
 #include "cpu/vector/word_pass.h"
 
-/* Columns: op, then the width in bits of its results for elements of 1, 2, 4 and 8 bytes. A sum
- * or a position must hold that of a whole tile. */
-#define WORD_PASSES(X)                                                                             \
-    X(ADD, 32, 32, 64, 64)                                                                         \
-    X(MULTIPLY, 64, 64, 64, 64)                                                                    \
-    X(AND, 8, 16, 32, 64)                                                                          \
-    X(OR, 8, 16, 32, 64)                                                                           \
-    X(XOR, 8, 16, 32, 64)                                                                          \
-    X(HIGHEST_KEY, 8, 16, 32, 64)                                                                  \
-    X(FIRST_REACHING, 16, 16, 32, 64)
+/* The passes that are compiled. Columns: op, the bytes of an element, the bits of a result. A sum
+ * or a position must hold that of a whole row; bytes are summed only down columns. */
+#define WORD_PASSES(X) \
+    X(ADD, 1, 16) X(ADD, 2, 32) X(ADD, 4, 64) X(ADD, 8, 64) X(NONZERO, 1, 16) \
+    X(MULTIPLY, 1, 64) X(MULTIPLY, 2, 64) X(MULTIPLY, 4, 64) X(MULTIPLY, 8, 64) \
+    X(AND, 1, 8) X(AND, 2, 16) X(AND, 4, 32) X(AND, 8, 64) \
+    X(OR, 1, 8) X(OR, 2, 16) X(OR, 4, 32) X(OR, 8, 64) \
+    X(XOR, 1, 8) X(XOR, 2, 16) X(XOR, 4, 32) X(XOR, 8, 64) \
+    X(HIGHEST, 1, 8) X(HIGHEST, 2, 16) X(HIGHEST, 4, 32) X(HIGHEST, 8, 64) \
+    X(HIGHEST_FLOAT, 4, 32) X(HIGHEST_FLOAT, 8, 64) \
+    X(FIRST_EQUAL, 1, 16) X(FIRST_EQUAL, 2, 16) X(FIRST_EQUAL, 4, 32) X(FIRST_EQUAL, 8, 64)
 
 _Static_assert(GR_CPU_BLOCK_BYTES <= UINT16_MAX, "a position in a tile must fit 16 bits");
 
-#define WORD_PASS_CASE(op, bits_1, bits_2, bits_4, bits_8)                                         \
-    case op:                                                                                       \
-        if (itemsize == 1) word_pass_##bits_1(op, 1, k, tile, lanes);                              \
-        if (itemsize == 2) word_pass_##bits_2(op, 2, k, tile, lanes);                              \
-        if (itemsize == 4) word_pass_##bits_4(op, 4, k, tile, lanes);                              \
-        if (itemsize == 8) word_pass_##bits_8(op, 8, k, tile, lanes);                              \
-        break;
-COMPILED_ONCE void run_word_pass(word_op op, int itemsize, keying k, const gr_cpu_tile *tile,
-                          uint64_t *lanes)
+/* Written as distances from a zero that the compiler cannot see, a sum of bytes takes the one
+ * instruction that adds eight of them. */
+GR_INLINE void add_byte_rows(word_op op, uint8_t flip, uint8_t zero, const gr_cpu_tile *tile,
+                             uint64_t *lanes)
 {
-    /* A column of bytes is short enough to be summed in half the usual width. */
-    if (op == ADD && itemsize == 1 && !tile->along_rows) {
-        word_pass_16(ADD, 1, k, tile, lanes);
-        return;
+    for (int64_t r = 0; r < tile->n_rows; r++) {
+        const uint8_t *row = (const uint8_t *)row_at(tile->values, r);
+        int total = 0;
+        for (int64_t i = 0; i < tile->n_columns; i++) {
+            const uint8_t term = op == NONZERO ? (row[i] < 1 ? row[i] : 1) : row[i] ^ flip;
+            total += __builtin_abs(term - zero);
+        }
+        lanes[r] = (uint64_t)total;
     }
-    switch (op) {
-        WORD_PASSES(WORD_PASS_CASE)
+}
+
+#define WORD_PASS_CASE(op, bytes, bits) \
+    case 16 * (op) + (bytes): word_pass_##bits(op, bytes, k, tile, lanes); break;
+COMPILED_ONCE void run_word_pass(word_op op, int itemsize, keying k, const gr_cpu_tile *tile,
+                                 uint64_t *lanes)
+{
+    if (tile->along_rows && op == NONZERO) {
+        add_byte_rows(NONZERO, 0, (uint8_t)k.rotation, tile, lanes);
+    } else if (tile->along_rows && op == ADD && itemsize == 1) {
+        add_byte_rows(ADD, (uint8_t)k.flip, (uint8_t)k.rotation, tile, lanes);
+    } else {
+        switch (16 * op + itemsize) {
+            WORD_PASSES(WORD_PASS_CASE)
+        default: break;
+        }
     }
 }
 
@@ -85,6 +109,11 @@ GR_INLINE void merge_words(int reducer, const uint64_t *words, uint64_t sign, ui
         merge_lane(reducer, states, j, (gr_state){{extended(words[j], sign) - excess}});
 }
 
+static void compare_words(uint64_t *words, uint64_t falsehood, int64_t n)
+{
+    for (int64_t j = 0; j < n; j++) words[j] = words[j] != falsehood;
+}
+
 static void fold_integers(gr_fold fold, const gr_cpu_tile *tile, gr_cpu_states states)
 {
     PER_LANE(uint64_t, words);
@@ -92,10 +121,11 @@ static void fold_integers(gr_fold fold, const gr_cpu_tile *tile, gr_cpu_states s
     const int itemsize = gr_itemsize(fold.dtype);
     const uint64_t sign = itemsize < 8 ? sign_bit(fold.dtype) : 0;
     const keying k = {.flip = sign};
+    const bool is_bool = fold.dtype == GR_BOOL;
     switch (fold.reducer) {
     case GR_R_int_sum:
         /* Turning the sign bit adds a constant to each element, and makes it unsigned. */
-        run_word_pass(ADD, itemsize, k, tile, words);
+        run_word_pass(is_bool ? NONZERO : ADD, itemsize, k, tile, words);
         merge_words(GR_R_int_sum, words, 0, sign * (uint64_t)gr_cpu_tile_depth(tile), states, n);
         break;
     case GR_R_int_prod:
@@ -103,11 +133,14 @@ static void fold_integers(gr_fold fold, const gr_cpu_tile *tile, gr_cpu_states s
         merge_words(GR_R_int_prod, words, 0, 0, states, n);
         break;
     case GR_R_bit_and:
-        run_word_pass(AND, itemsize, k, tile, words);
+        /* Two true bytes may share no bit, so bools look for the lowest. */
+        run_word_pass(is_bool ? HIGHEST : AND, itemsize, (keying){.flip = UINT8_MAX}, tile, words);
+        if (is_bool) compare_words(words, UINT8_MAX, n);
         merge_words(GR_R_bit_and, words, sign, 0, states, n);
         break;
     case GR_R_bit_or:
         run_word_pass(OR, itemsize, k, tile, words);
+        if (is_bool) compare_words(words, 0, n);
         merge_words(GR_R_bit_or, words, sign, 0, states, n);
         break;
     default:
@@ -140,115 +173,133 @@ GR_INLINE uint64_t bits_of_key(uint64_t key, keying k)
 }
 
 /* A constant `dtype` stands for the fold's: I64 and U64 for all the integers of their kind. */
-GR_INLINE void rank_as(int reducer, int dtype, gr_fold fold, const uint64_t *keys, uint64_t *ranks,
+GR_INLINE void rank_as(int reducer, int dtype, gr_fold fold, uint64_t *best, uint64_t *ranks,
                        int64_t n)
 {
     const keying k = keying_of(fold);
-    const uint64_t sign = sign_bit(fold.dtype);
+    const uint64_t sign = sign_bit(fold.dtype), ones = all_bits(fold.dtype);
     fold.reducer = (uint8_t)reducer;
     fold.dtype = (uint8_t)dtype;
     INDEPENDENT
     for (int64_t j = 0; j < n; j++) {
-        const uint64_t bits = bits_of_key(keys[j], k);
+        const uint64_t bits = best[j] = bits_of_key(best[j], k) & ones;
         const gr_value x = dtype == GR_F32 ? gr_real(gr_float_from_bits((uint32_t)bits))
                                            : gr_integer(extended(bits, sign));
         ranks[j] = gr_state_lift(fold, x, 0).words[0];
     }
 }
 
-GR_INLINE void rank_keys(int reducer, gr_fold fold, const uint64_t *keys, uint64_t *ranks,
-                         int64_t n)
+/* Gives the bits of each lane's best element, and its rank. */
+GR_INLINE void find_best(int reducer, gr_fold fold, const gr_cpu_tile *tile, uint64_t *best,
+                         uint64_t *ranks)
 {
+    const int64_t n = gr_cpu_tile_lanes(tile);
+    run_word_pass(gr_dtype_in(fold.dtype, GR_REALS) ? HIGHEST_FLOAT : HIGHEST,
+                  gr_itemsize(fold.dtype), keying_of(fold), tile, best);
     if (fold.dtype == GR_F32)
-        rank_as(reducer, GR_F32, fold, keys, ranks, n);
+        rank_as(reducer, GR_F32, fold, best, ranks, n);
     else if (fold.dtype == GR_F64)
-        rank_as(reducer, GR_F64, fold, keys, ranks, n);
+        rank_as(reducer, GR_F64, fold, best, ranks, n);
     else if (gr_dtype_in(fold.dtype, GR_SIGNED))
-        rank_as(reducer, GR_I64, fold, keys, ranks, n);
+        rank_as(reducer, GR_I64, fold, best, ranks, n);
     else
-        rank_as(reducer, GR_U64, fold, keys, ranks, n);
+        rank_as(reducer, GR_U64, fold, best, ranks, n);
 }
 
 /* Under a mask, the elements left out have the lowest key, and `selected` counts the others. */
 static void fold_extreme(gr_fold fold, const gr_cpu_tile *tile, const uint64_t *selected,
                          gr_cpu_states states)
 {
-    PER_LANE(uint64_t, keys);
+    PER_LANE(uint64_t, best);
     PER_LANE(uint64_t, ranks);
     const int64_t n = gr_cpu_tile_lanes(tile);
-    run_word_pass(HIGHEST_KEY, gr_itemsize(fold.dtype), keying_of(fold), tile, keys);
-    rank_keys(GR_R_extreme, fold, keys, ranks, n);
+    find_best(GR_R_extreme, fold, tile, best, ranks);
     if (selected)
         for (int64_t j = 0; j < n; j++) ranks[j] = selected[j] ? ranks[j] : 0;
     merge_words(GR_R_extreme, ranks, 0, 0, states, n);
 }
 
-/* Lowers each key to the least that ties with it: all NaNs tie, and so do the two zeros. */
-static void lower_to_ties(gr_fold fold, uint64_t *keys, int64_t n)
+/* The elements that tie with a lane's best: those whose `care` bits lie in [low, low + span]. All
+ * NaNs tie, and so do the two zeros. */
+typedef struct {
+    uint64_t care, low, span;
+} ties;
+
+GR_INLINE ties ties_of(int dtype, uint64_t best)
 {
-    const uint64_t ones = all_bits(fold.dtype);
-    const uint64_t first_nan = fold.skips_nan ? ones : ones - 2 * count_nans(fold.dtype) + 1;
-    const uint64_t higher_zero = (top_bit(fold.dtype) + keying_of(fold).rotation) & ones;
-    for (int64_t j = 0; j < n; j++)
-        keys[j] = keys[j] > first_nan ? first_nan : keys[j] - (keys[j] == higher_zero);
+    const uint64_t magnitude = top_bit(dtype) - 1, first_nan = top_bit(dtype) - count_nans(dtype);
+    if (gr_dtype_in(dtype, GR_REALS)) {
+        if ((best & magnitude) == 0) return (ties){magnitude, 0, 0};
+        if ((best & magnitude) >= first_nan) return (ties){magnitude, first_nan, magnitude - first_nan};
+    }
+    return (ties){UINT64_MAX, best, 0};
 }
 
-/* The least index of a lane's selected elements whose keys reach `threshold`. */
-GR_INLINE int64_t search_as(int itemsize, keying k, const gr_cpu_tile *tile, int64_t lane,
-                            uint64_t threshold)
+/* The least index among a lane's selected elements that tie with its best. */
+static int64_t search_lane(const gr_cpu_tile *tile, int itemsize, int64_t lane, ties t)
 {
+    const gr_cpu_values values = lane_of(tile, tile->values, itemsize, lane);
     int64_t least = GR_NO_INDEX;
     for (int64_t i = 0; i < gr_cpu_tile_depth(tile); i++) {
-        const int64_t row = tile->along_rows ? lane : i, column = tile->along_rows ? i : lane;
-        const char *values = row_at(tile->values, row);
-        const uint64_t key = itemsize == 1   ? key_at_8(values, column, 1, k)
-                             : itemsize == 2 ? key_at_16(values, column, 2, k)
-                             : itemsize == 4 ? key_at_32(values, column, 4, k)
-                                             : key_at_64(values, column, 8, k);
-        if (key < threshold || (tile->mask.data && !row_at(tile->mask, row)[column])) continue;
-        if (!tile->indices.data) return tile->first_index + i * tile->index_step;
-        least = gr_min(least, ((const int64_t *)row_at(tile->indices, row))[column]);
+        if ((bits_at(row_at(values, i), 0, itemsize) & t.care) - t.low > t.span) continue;
+        if (!is_selected(tile, lane, i)) continue;
+        least = gr_min(least, index_of(tile, lane, i));
+        if (!tile->indices.data) break;
     }
     return least;
+}
+
+/* Sets `could_win` for each lane whose best may replace its state, and returns how many do. */
+static uint64_t find_candidates(gr_fold fold, const gr_cpu_tile *tile, const uint64_t *ranks,
+                                gr_cpu_states states, uint64_t *restrict could_win)
+{
+    /* Where indices rise, a tie loses to any index already found. A skipped NaN has rank 0. */
+    const int64_t unbeaten = tile->indices.data ? -1 : GR_NO_INDEX - 1;
+    uint64_t count = 0;
+    for (int64_t j = 0, n = gr_cpu_tile_lanes(tile); j < n; j++) {
+        const gr_arg_extreme old = gr_cpu_state_get(GR_R_arg_extreme, states, j).arg_extreme;
+        const bool ties_and_may_win = (ranks[j] == old.rank) & (old.index > unbeaten);
+        could_win[j] = (ranks[j] > old.rank) | (ties_and_may_win & (ranks[j] >= fold.skips_nan));
+        count += could_win[j];
+    }
+    return count;
 }
 
 /* Finds each lane's best element, then looks for its index only if it could win. Elements that
  * the mask leaves out have the lowest key. */
 static void fold_arg_extreme(gr_fold fold, const gr_cpu_tile *tile, gr_cpu_states states)
 {
-    PER_LANE(uint64_t, keys);
+    PER_LANE(uint64_t, best);
     PER_LANE(uint64_t, ranks);
+    PER_LANE(uint64_t, could_win);
+    PER_LANE(uint64_t, indices);
     const int64_t n = gr_cpu_tile_lanes(tile);
     const int itemsize = gr_itemsize(fold.dtype);
-    const keying k = keying_of(fold);
-    run_word_pass(HIGHEST_KEY, itemsize, k, tile, keys);
-    rank_keys(GR_R_arg_extreme, fold, keys, ranks, n);
-
-    /* A skipped NaN has rank 0. Where indices rise, a tie loses to any index already found. */
-    const int64_t tie = tile->indices.data ? -1 : GR_NO_INDEX - 1;
-    PER_LANE(uint64_t, could_win);
-    uint64_t n_candidates = 0;
-    for (int64_t j = 0; j < n; j++) {
-        const gr_arg_extreme old = gr_cpu_state_get(GR_R_arg_extreme, states, j).arg_extreme;
-        could_win[j] = (ranks[j] > old.rank) | ((ranks[j] == old.rank) & (old.index > tie) &
-                                                (ranks[j] != 0 || !fold.skips_nan));
-        n_candidates += could_win[j];
-    }
+    find_best(GR_R_arg_extreme, fold, tile, best, ranks);
+    const uint64_t n_candidates = find_candidates(fold, tile, ranks, states, could_win);
     if (n_candidates == 0) return;
 
-    if (!gr_dtype_in(fold.dtype, GR_INTEGRAL)) lower_to_ties(fold, keys, n);
-    if (tile->mask.data || tile->indices.data || n_candidates * GR_CPU_SEARCH_COST < (uint64_t)n) {
-        for (int64_t j = 0; j < n; j++)
-            keys[j] = could_win[j] ? (uint64_t)search_as(itemsize, k, tile, j, keys[j]) : 0;
-    } else {
-        run_word_pass(FIRST_REACHING, itemsize, k, tile, keys);
+    const bool in_one_pass = !tile->mask.data && !tile->indices.data &&
+                             n_candidates * GR_CPU_SEARCH_COST >= (uint64_t)n;
+    memcpy(indices, best, (size_t)n * sizeof *best);
+    uint64_t n_unsettled = !in_one_pass;
+    if (in_one_pass) {
+        run_word_pass(FIRST_EQUAL, itemsize, (keying){0}, tile, indices);
         const uint64_t first = (uint64_t)tile->first_index, step = (uint64_t)tile->index_step;
-        for (int64_t j = 0; j < n; j++) keys[j] = first + keys[j] * step;
+        for (int64_t j = 0; j < n; j++) {
+            indices[j] = first + indices[j] * step;
+            n_unsettled += ties_of(fold.dtype, best[j]).care != UINT64_MAX;
+        }
+    }
+    for (int64_t j = 0; j < n && n_unsettled > 0; j++) {
+        if (!could_win[j]) continue;
+        const ties t = ties_of(fold.dtype, best[j]);
+        if (!in_one_pass || t.care != UINT64_MAX) indices[j] = (uint64_t)search_lane(tile, itemsize, j, t);
     }
     INDEPENDENT
     for (int64_t j = 0; j < n; j++) {
-        const bool found = could_win[j] && keys[j] != GR_NO_INDEX;
-        const gr_arg_extreme more = {found ? ranks[j] : 0, found ? (int64_t)keys[j] : GR_NO_INDEX};
+        const bool found = could_win[j] & (indices[j] != GR_NO_INDEX);
+        const gr_arg_extreme more = {found ? ranks[j] : 0, found ? (int64_t)indices[j] : GR_NO_INDEX};
         merge_lane(GR_R_arg_extreme, states, j, (gr_state){.arg_extreme = more});
     }
 }
