@@ -5,8 +5,8 @@
 #include <immintrin.h>
 
 #ifdef __clang__
-#pragma clang attribute push(__attribute__((target("f16c,fma,avx512f,avx512bw,avx512dq,avx512vl"))),    \
-                             apply_to = function)
+#pragma clang attribute push(                                                                      \
+    __attribute__((target("f16c,fma,avx512f,avx512bw,avx512dq,avx512vl"))), apply_to = function)
 #else
 #pragma GCC target("f16c,fma,avx512f,avx512bw,avx512dq,avx512vl")
 #endif

@@ -6,7 +6,6 @@
 _Atomic int gr_cpu_forced_pattern = GR_CPU_PATTERN_COUNT;
 _Atomic bool gr_cpu_forced_small;
 
-int SH;
 enum { SMALL_BLOCK = 64 };
 
 int64_t gr_cpu_block_elements(const gr_program *program)
@@ -49,6 +48,9 @@ static int64_t period_of(const gr_axis *innermost, int64_t run)
 
 static void lay_out_rows(const gr_plan *plan, int64_t run, int64_t capacity, gr_cpu_layout *l)
 {
+    const int64_t itemsize = gr_cpu_widest_itemsize(plan->program);
+    if (plan->n_kept_elements * plan->n_reduced_elements > GR_CPU_CACHED_BYTES / itemsize)
+        capacity = gr_min(capacity, GR_CPU_STREAM_BLOCK_BYTES / itemsize);
     l->pattern = GR_CPU_ROWS;
     l->reduced_period = period_of(plan->reduced, run);
     l->depth = even_piece(l->reduced_period, capacity);
@@ -84,8 +86,7 @@ static void lay_out_narrow(int64_t run, int64_t copies, int64_t capacity, gr_cpu
 static void choose_blocks(const gr_plan *plan, gr_cpu_layout *l)
 {
     const int forced = gr_cpu_forced_pattern;
-    extern int SH; int sh=SH;
-    const int64_t capacity = gr_cpu_block_elements(plan->program)>>sh;
+    const int64_t capacity = gr_cpu_block_elements(plan->program);
     const int64_t length = l->reduced_period;
     const bool reduces_inner = gr_plan_reduces_inner(plan);
     const int64_t row = extent_inside(plan, plan->reduced, plan->n_reduced, plan->kept);
@@ -114,7 +115,8 @@ static void choose_tasks(const gr_plan *plan, gr_cpu_layout *l)
 {
     const int64_t length = gr_max(plan->n_reduced_elements, 1);
     const bool has_tall_columns = l->pattern == GR_CPU_COLUMNS && length > l->depth;
-    l->strip_width = gr_min(l->width * (has_tall_columns ? GR_CPU_STRIP_BLOCKS : 1), l->kept_period);
+    l->strip_width =
+        gr_min(l->width * (has_tall_columns ? GR_CPU_STRIP_BLOCKS : 1), l->kept_period);
     l->strips_per_period = gr_ceil_div(l->kept_period, l->strip_width);
     l->n_strips = plan->n_kept_elements / l->kept_period * l->strips_per_period;
 

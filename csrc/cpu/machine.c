@@ -3,7 +3,7 @@
 #include "cpu/apply.h"
 #include "cpu/isa.h"
 
-static int widest_itemsize(const gr_program *program)
+int gr_cpu_widest_itemsize(const gr_program *program)
 {
     int widest = 1;
     for (unsigned rest = program->dtypes; rest; rest &= rest - 1)
@@ -20,14 +20,14 @@ int64_t gr_cpu_block_capacity(const gr_program *program)
 {
     int bytes = GR_CPU_BLOCK_BYTES;
     while (bytes * count_buffers(program) > GR_CPU_MACHINE_BYTES) bytes /= 2;
-    return bytes / widest_itemsize(program);
+    return bytes / gr_cpu_widest_itemsize(program);
 }
 
 /* The gap keeps NumPy from taking neighbouring buffers to overlap, which disables its vector
  * loops, and keeps the buffers from competing for the same cache sets. */
 static int64_t buffer_bytes(const gr_program *program, int64_t capacity)
 {
-    return gr_round_up(capacity * widest_itemsize(program), 64) + 64;
+    return gr_round_up(capacity * gr_cpu_widest_itemsize(program), 64) + 64;
 }
 
 int64_t gr_cpu_machine_bytes(const gr_program *program, int64_t capacity)

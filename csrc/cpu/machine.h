@@ -20,12 +20,15 @@ typedef struct {
      * are left where they lie. */
     bool is_flat;
     bool leaves_bools; /* Set it to load bools as they are, without making each 0 or 1. */
-    uint32_t aligned; /* One bit for each operand that may be read where it lies. */
+    uint32_t aligned;  /* One bit for each operand that may be read where it lies. */
     /* The part of each broadcast operand that its buffer holds, which the next block may reuse. */
     struct {
         int64_t address, n_rows, n_columns;
     } held[GR_MAX_OPERANDS];
 } gr_cpu_machine;
+
+/* The size of the widest value that the program holds or folds. */
+int gr_cpu_widest_itemsize(const gr_program *program);
 
 /* The most elements that a block of this program may have: a multiple of 64. */
 int64_t gr_cpu_block_capacity(const gr_program *program);

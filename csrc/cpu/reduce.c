@@ -87,7 +87,8 @@ static void fold_block(void *context, int fold, gr_cpu_values values, gr_cpu_val
         .first_index = along_rows ? s->block.columns.start : s->block.rows.start,
         .index_step = 1,
     };
-    const gr_cpu_states states = gr_cpu_states_of(program, fold, gr_cpu_states_from(s->states, s->first_lane));
+    const gr_cpu_states states =
+        gr_cpu_states_of(program, fold, gr_cpu_states_from(s->states, s->first_lane));
     if (layout->pattern == GR_CPU_NARROW)
         fold_narrow(program->folds[fold], &tile, layout->copies, states);
     else

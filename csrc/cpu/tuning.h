@@ -7,6 +7,11 @@ enum {
     /* One value of a program over one block. Smaller blocks pay more for each instruction's
      * dispatch, and larger ones gain nothing once they have left the L1 cache. */
     GR_CPU_BLOCK_BYTES = 32 << 10,
+    /* Rows too large for the caches come in smaller blocks. The prefetcher runs about this far
+     * ahead, so a block's later passes then overlap the wait for the next: sum(abs(x)) takes half
+     * the time. In the caches the same blocks would cost a quarter more. */
+    GR_CPU_CACHED_BYTES = 4 << 20,
+    GR_CPU_STREAM_BLOCK_BYTES = 8 << 10,
     /* All the values that a thread holds: they stay in L2, and 128 threads stay under 64 MiB. */
     GR_CPU_MACHINE_BYTES = 320 << 10,
     /* States that one block updates. A row of a block is then a whole page of float32. */
@@ -37,6 +42,9 @@ enum {
     GR_CPU_SEARCH_COST = 16,
     /* The side of the square in which a store transposes: a cache line of the narrowest dtype. */
     GR_CPU_TRANSPOSE_SIDE = 64,
+    /* A copy that transposes reads each line once for each row, so it goes in pieces that L1 holds.
+     */
+    GR_CPU_TRANSPOSE_BYTES = 4 << 10,
     /* The items that one run of a custom op joins: its queues and pairs then stay near L1. */
     GR_CPU_ORDERED_BLOCK = 2048,
 

@@ -76,7 +76,9 @@ GR_INLINE int64_t cast_halves(char *to, int to_dtype, const char *from, int from
         _mm256_storeu_ps((float *)to + i,
                          _mm256_cvtph_ps(_mm_loadu_si128((const __m128i *)(from + 2 * i))));
     for (; from_dtype == GR_F32 && to_dtype == GR_F16 && i + 8 <= n; i += 8)
-        _mm_storeu_si128((__m128i *)(to + 2 * i), _mm256_cvtps_ph(_mm256_loadu_ps((const float *)from + i), _MM_FROUND_TO_NEAREST_INT));
+        _mm_storeu_si128(
+            (__m128i *)(to + 2 * i),
+            _mm256_cvtps_ph(_mm256_loadu_ps((const float *)from + i), _MM_FROUND_TO_NEAREST_INT));
 #endif
     return i;
 }
@@ -106,7 +108,8 @@ GR_INLINE void cast_from(void *to, int to_dtype, const void *from, int from_dtyp
     case GR_##id:                                                                                  \
         if (GR_##id != GR_BOOL) cast_from(to, to_dtype, from, GR_##id, n);                         \
         break;
-COMPILED_ONCE void cast_directly(void *to, int to_dtype, const void *from, int from_dtype, int64_t n)
+COMPILED_ONCE void cast_directly(void *to, int to_dtype, const void *from, int from_dtype,
+                                 int64_t n)
 {
     switch (from_dtype == GR_BOOL ? GR_U8 : from_dtype) {
         GR_DTYPES(CAST_FROM_CASE)

@@ -26,7 +26,8 @@ GR_INLINE const char *row_at(gr_cpu_values values, int64_t row)
 }
 
 /* One lane of a tile's values, mask or indices, as rows of one element. */
-GR_INLINE gr_cpu_values lane_of(const gr_cpu_tile *tile, gr_cpu_values all, int64_t itemsize, int64_t lane)
+GR_INLINE gr_cpu_values lane_of(const gr_cpu_tile *tile, gr_cpu_values all, int64_t itemsize,
+                                int64_t lane)
 {
     if (tile->along_rows) return (gr_cpu_values){row_at(all, lane), itemsize};
     return (gr_cpu_values){all.data + lane * itemsize, all.pitch_bytes};

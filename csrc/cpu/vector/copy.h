@@ -39,13 +39,23 @@ GR_INLINE void copy_row(char *to, int64_t to_stride, const char *from, int64_t f
         copy_strided(to, to_stride, from, from_stride, n, size);
 }
 
+GR_INLINE char *grid_at(gr_cpu_grid g, int64_t row, int64_t column)
+{
+    return gr_cpu_pointer(g.address + row * g.row_stride_bytes + column * g.column_stride_bytes);
+}
+
 GR_INLINE void copy_rows(gr_cpu_grid to, gr_cpu_grid from, int64_t n_rows, int64_t n_columns,
                          int itemsize)
 {
-    for (int64_t r = 0; r < n_rows; r++)
-        copy_row(gr_cpu_pointer(to.address + r * to.row_stride_bytes), to.column_stride_bytes,
-                 gr_cpu_pointer(from.address + r * from.row_stride_bytes), from.column_stride_bytes,
-                 n_columns, itemsize);
+    const int64_t stride = gr_max(gr_abs(from.column_stride_bytes), gr_abs(to.column_stride_bytes));
+    const bool transposes = n_rows > 1 && stride > itemsize;
+    const int64_t piece =
+        transposes ? gr_round_up(gr_ceil_div(GR_CPU_TRANSPOSE_BYTES, stride), GR_CPU_TRANSPOSE_SIDE)
+                   : n_columns;
+    for (int64_t column = 0; column < n_columns; column += piece)
+        for (int64_t r = 0; r < n_rows; r++)
+            copy_row(grid_at(to, r, column), to.column_stride_bytes, grid_at(from, r, column),
+                     from.column_stride_bytes, gr_min(piece, n_columns - column), itemsize);
 }
 
 GR_INLINE gr_cpu_grid transposed(gr_cpu_grid g)
@@ -54,7 +64,7 @@ GR_INLINE gr_cpu_grid transposed(gr_cpu_grid g)
 }
 
 COMPILED_ONCE void copy_grid(gr_cpu_grid to, gr_cpu_grid from, int64_t n_rows, int64_t n_columns,
-                      int itemsize)
+                             int itemsize)
 {
     if (to.row_stride_bytes == n_columns * to.column_stride_bytes &&
         from.row_stride_bytes == n_columns * from.column_stride_bytes) {
@@ -81,7 +91,7 @@ COMPILED_ONCE void copy_grid(gr_cpu_grid to, gr_cpu_grid from, int64_t n_rows, i
 static void count_grid(gr_cpu_grid to, gr_cpu_grid counter, int64_t n_rows, int64_t n_columns)
 {
     for (int64_t r = 0; r < n_rows; r++) {
-        int64_t *row = (int64_t *)gr_cpu_pointer(to.address + r * to.row_stride_bytes);
+        int64_t *row = (int64_t *)grid_at(to, r, 0);
         int64_t value = counter.address + r * counter.row_stride_bytes;
         for (int64_t i = 0; i < n_columns; i++, value += counter.column_stride_bytes)
             row[i] = value;

@@ -34,7 +34,8 @@ GR_INLINE void fold_singly_as(int reducer, int dtype, gr_fold fold, const gr_cpu
     }
 }
 
-GR_INLINE void fold_complex(int reducer, gr_fold fold, const gr_cpu_tile *tile, gr_cpu_states states)
+GR_INLINE void fold_complex(int reducer, gr_fold fold, const gr_cpu_tile *tile,
+                            gr_cpu_states states)
 {
     if (fold.dtype == GR_C64)
         fold_singly_as(reducer, GR_C64, fold, tile, states);

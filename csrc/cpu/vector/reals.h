@@ -39,16 +39,16 @@ typedef struct {
 
 /* What a pass adds up for each element x, where p is a parameter of x's lane. */
 typedef enum {
-    TOTAL,        /* x */
-    TALLY,        /* x, 1 */
+    TOTAL,         /* x */
+    TALLY,         /* x, 1 */
     COMPLEX_TALLY, /* 1, for a complex x */
-    PARTS,        /* The real and imaginary parts of x. */
-    DEVIATIONS,   /* x - p, (x - p)^2 */
-    SQUARES,      /* (x * p)^2 */
-    EXPONENTIALS, /* exp(x - p) if x is not p; 1 if it is. */
-    PRODUCT,      /* Not a sum: the product of x. */
-    LARGEST,      /* The largest x, NaN aside. */
-    MAGNITUDE,    /* The largest |x|, NaN aside. */
+    PARTS,         /* The real and imaginary parts of x. */
+    DEVIATIONS,    /* x - p, (x - p)^2 */
+    SQUARES,       /* (x * p)^2 */
+    EXPONENTIALS,  /* exp(x - p) if x is not p; 1 if it is. */
+    PRODUCT,       /* Not a sum: the product of x. */
+    LARGEST,       /* The largest x, NaN aside. */
+    MAGNITUDE,     /* The largest |x|, NaN aside. */
 } term;
 
 /* The constants that one compiled pass is made for. */
@@ -266,7 +266,7 @@ GR_INLINE void pass_tile(pass k, const gr_cpu_tile *tile, const double *paramete
 #define PASSES(X)                                                                                  \
     X(TOTAL, 0)                                                                                    \
     X(TALLY, 1)                                                                                    \
-    X(COMPLEX_TALLY, 1) \
+    X(COMPLEX_TALLY, 1)                                                                            \
     X(PARTS, 0)                                                                                    \
     X(PARTS, 1)                                                                                    \
     X(DEVIATIONS, 0)                                                                               \
@@ -286,7 +286,7 @@ GR_INLINE void pass_tile(pass k, const gr_cpu_tile *tile, const double *paramete
             pass_tile((pass){t, false, skips_nan}, tile, parameters, out);                         \
         break;
 COMPILED_ONCE void run_pass(term t, gr_fold fold, const gr_cpu_tile *tile, const double *parameters,
-                     pairs out)
+                            pairs out)
 {
     const bool is_double = fold.dtype == GR_F64 || fold.dtype == GR_C128;
     switch (2 * t + fold.skips_nan) {
@@ -312,11 +312,11 @@ static void fold_totals(gr_fold fold, const gr_cpu_tile *tile, gr_cpu_states sta
     PER_LANE(double, b);
     const pairs totals = {a, b};
     const int64_t n = gr_cpu_tile_lanes(tile);
-    const term t = fold.reducer == GR_R_complex_sum ? PARTS
-                   : fold.reducer == GR_R_prod      ? PRODUCT
+    const term t = fold.reducer == GR_R_complex_sum        ? PARTS
+                   : fold.reducer == GR_R_prod             ? PRODUCT
                    : gr_dtype_in(fold.dtype, GR_COMPLEXES) ? COMPLEX_TALLY
-                   : fold.skips_nan                 ? TALLY
-                                                    : TOTAL;
+                   : fold.skips_nan                        ? TALLY
+                                                           : TOTAL;
     run_pass(t, fold, tile, NULL, totals);
     switch (fold.reducer) {
     case GR_R_sum: merge_pairs(GR_R_sum, totals, states, n); break;
@@ -324,7 +324,8 @@ static void fold_totals(gr_fold fold, const gr_cpu_tile *tile, gr_cpu_states sta
     case GR_R_complex_sum: merge_pairs(GR_R_complex_sum, totals, states, n); break;
     case GR_R_prod: merge_pairs(GR_R_prod, totals, states, n); break;
     default:
-        for (int64_t j = 0; j < n; j++) states.words[j] += (uint64_t)(int32_t)(t == TALLY ? b : a)[j];
+        for (int64_t j = 0; j < n; j++)
+            states.words[j] += (uint64_t)(int32_t)(t == TALLY ? b : a)[j];
     }
 }
 

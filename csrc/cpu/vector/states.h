@@ -67,44 +67,45 @@ GR_INLINE void finish_as(finishing f, int reducer, int second_reducer, int fold_
 /* The results that have a loop of their own; any other is finished one lane at a time. Columns:
  * the two reducers, the dtypes folded and one that stands for them, kind, the dtype written. */
 #define FINISHES(X)                                                                                \
-    X(count, none, GR_ANY_DTYPE, I64, VALUE, U64) \
-    X(int_sum, none, GR_INTEGRAL, I64, VALUE, U64) \
-    X(int_sum, none, GR_BOOLS | GR_SIGNED, I64, MEAN, F64) \
-    X(int_sum, none, GR_UNSIGNED, U64, MEAN, F64) \
-    X(int_prod, none, GR_INTEGRAL, I64, VALUE, U64) \
-    X(bit_and, none, GR_INTEGRAL, I64, VALUE, U64) \
-    X(bit_or, none, GR_INTEGRAL, I64, VALUE, U64) \
-    X(bit_xor, none, GR_INTEGRAL, I64, VALUE, U64) \
-    X(sum, none, GR_FLOATS, F64, VALUE, F64) \
-    X(sum, none, GR_FLOATS, F64, MEAN, F64) \
-    X(sum, count, GR_FLOATS, F64, MEAN, F64) \
-    X(sum, sum, GR_FLOATS, F64, MEAN, F64) \
-    X(long_sum, none, GR_FLOATS, F64, VALUE, F64) \
-    X(long_sum, none, GR_FLOATS, F64, MEAN, F64) \
-    X(long_sum, count, GR_FLOATS, F64, MEAN, F64) \
-    X(long_sum, long_sum, GR_FLOATS, F64, MEAN, F64) \
-    X(prod, none, GR_FLOATS, F64, VALUE, F64) \
-    X(extreme, none, GR_SIGNED, I64, VALUE, U64) \
-    X(extreme, none, GR_BOOLS | GR_UNSIGNED, U64, VALUE, U64) \
-    X(extreme, none, GR_FLOATS, F64, VALUE, F64) \
-    X(extreme, extreme, GR_INTEGRAL, U64, RANGE, U64) \
-    X(extreme, extreme, GR_FLOATS, F64, RANGE, F64) \
-    X(arg_extreme, none, GR_ANY_DTYPE, I64, INDEX, U64) \
-    X(moments, none, GR_FLOATS, F64, MEAN, F64) \
-    X(moments, none, GR_FLOATS, F64, VARIANCE, F64) \
-    X(moments, none, GR_FLOATS, F64, DEVIATION, F64) \
-    X(log_sum, none, GR_FLOATS, F64, VALUE, F64) \
-    X(norm, none, GR_FLOATS, F64, VALUE, F64) \
-    X(complex_sum, none, GR_COMPLEXES, C128, VALUE, C128) \
-    X(complex_sum, none, GR_COMPLEXES, C128, MEAN, C128) \
-    X(complex_prod, none, GR_COMPLEXES, C128, VALUE, C128) \
+    X(count, none, GR_ANY_DTYPE, I64, VALUE, U64)                                                  \
+    X(int_sum, none, GR_INTEGRAL, I64, VALUE, U64)                                                 \
+    X(int_sum, none, GR_BOOLS | GR_SIGNED, I64, MEAN, F64)                                         \
+    X(int_sum, none, GR_UNSIGNED, U64, MEAN, F64)                                                  \
+    X(int_prod, none, GR_INTEGRAL, I64, VALUE, U64)                                                \
+    X(bit_and, none, GR_INTEGRAL, I64, VALUE, U64)                                                 \
+    X(bit_or, none, GR_INTEGRAL, I64, VALUE, U64)                                                  \
+    X(bit_xor, none, GR_INTEGRAL, I64, VALUE, U64)                                                 \
+    X(sum, none, GR_FLOATS, F64, VALUE, F64)                                                       \
+    X(sum, none, GR_FLOATS, F64, MEAN, F64)                                                        \
+    X(sum, count, GR_FLOATS, F64, MEAN, F64)                                                       \
+    X(sum, sum, GR_FLOATS, F64, MEAN, F64)                                                         \
+    X(long_sum, none, GR_FLOATS, F64, VALUE, F64)                                                  \
+    X(long_sum, none, GR_FLOATS, F64, MEAN, F64)                                                   \
+    X(long_sum, count, GR_FLOATS, F64, MEAN, F64)                                                  \
+    X(long_sum, long_sum, GR_FLOATS, F64, MEAN, F64)                                               \
+    X(prod, none, GR_FLOATS, F64, VALUE, F64)                                                      \
+    X(extreme, none, GR_SIGNED, I64, VALUE, U64)                                                   \
+    X(extreme, none, GR_BOOLS | GR_UNSIGNED, U64, VALUE, U64)                                      \
+    X(extreme, none, GR_FLOATS, F64, VALUE, F64)                                                   \
+    X(extreme, extreme, GR_INTEGRAL, U64, RANGE, U64)                                              \
+    X(extreme, extreme, GR_FLOATS, F64, RANGE, F64)                                                \
+    X(arg_extreme, none, GR_ANY_DTYPE, I64, INDEX, U64)                                            \
+    X(moments, none, GR_FLOATS, F64, MEAN, F64)                                                    \
+    X(moments, none, GR_FLOATS, F64, VARIANCE, F64)                                                \
+    X(moments, none, GR_FLOATS, F64, DEVIATION, F64)                                               \
+    X(log_sum, none, GR_FLOATS, F64, VALUE, F64)                                                   \
+    X(norm, none, GR_FLOATS, F64, VALUE, F64)                                                      \
+    X(complex_sum, none, GR_COMPLEXES, C128, VALUE, C128)                                          \
+    X(complex_sum, none, GR_COMPLEXES, C128, MEAN, C128)                                           \
+    X(complex_prod, none, GR_COMPLEXES, C128, VALUE, C128)                                         \
     X(complex_extreme, none, GR_COMPLEXES, C128, VALUE, C128)
 
-#define FINISH_IF(first, second, dtypes, stand_in, result_kind, wide) \
-    if (f.fold.reducer == GR_R_##first && f.second_fold.reducer == GR_R_##second && \
-        gr_dtype_in(f.fold.dtype, dtypes) && kind == GR_AS_##result_kind) { \
-        finish_as(f, GR_R_##first, GR_R_##second, GR_##stand_in, GR_AS_##result_kind, GR_##wide, to); \
-        is_listed = true; \
+#define FINISH_IF(first, second, dtypes, stand_in, result_kind, wide)                              \
+    if (f.fold.reducer == GR_R_##first && f.second_fold.reducer == GR_R_##second &&                \
+        gr_dtype_in(f.fold.dtype, dtypes) && kind == GR_AS_##result_kind) {                        \
+        finish_as(f, GR_R_##first, GR_R_##second, GR_##stand_in, GR_AS_##result_kind, GR_##wide,   \
+                  to);                                                                             \
+        is_listed = true;                                                                          \
     }
 COMPILED_ONCE bool finish_wide(finishing f, int kind, void *to)
 {
@@ -175,7 +176,8 @@ static bool finish_together(const gr_program *program, const gr_result *result,
     if (result->kind == GR_AS_STATE) {
         const int64_t words = gr_state_words(f.fold.reducer), size = sizeof(uint64_t);
         copy_grid((gr_cpu_grid){(intptr_t)to, size, words * size},
-                  (gr_cpu_grid){(intptr_t)f.first.words, f.first.pitch * size, size}, words, n, size);
+                  (gr_cpu_grid){(intptr_t)f.first.words, f.first.pitch * size, size}, words, n,
+                  size);
         return true;
     }
     if (gr_itemsize(result->dtype) >= 8 && result->dtype != GR_C64)

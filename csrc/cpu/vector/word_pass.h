@@ -40,15 +40,14 @@ GR_INLINE void NAMED(word_rows)(word_op op, int itemsize, keying k, const gr_cpu
         const WORD target = op == FIRST_EQUAL ? (WORD)lanes[r] : 0;
         WORD result = (WORD)word_neutral(op), position = 0;
         for (int64_t i = 0; i < n; i++, position++)
-            result = NAMED(word_join)(
-                op, result, NAMED(word_term)(op, row, i, itemsize, k, position, target));
+            result = NAMED(word_join)(op, result,
+                                      NAMED(word_term)(op, row, i, itemsize, k, position, target));
         lanes[r] = result;
     }
 }
 
 GR_INLINE void NAMED(word_group)(word_op op, int itemsize, keying k, const gr_cpu_tile *tile,
-                                 int64_t first_row, int n_rows, const WORD *targets,
-                                 WORD *results)
+                                 int64_t first_row, int n_rows, const WORD *targets, WORD *results)
 {
     const gr_cpu_values values = tile->values;
     const int64_t n = tile->n_columns;
@@ -57,10 +56,9 @@ GR_INLINE void NAMED(word_group)(word_op op, int itemsize, keying k, const gr_cp
         const WORD target = op == FIRST_EQUAL ? targets[j] : 0;
         WORD result = results[j];
         for (int i = 0; i < n_rows; i++)
-            result =
-                NAMED(word_join)(op, result,
-                                 NAMED(word_term)(op, row_at(values, first_row + i), j, itemsize, k,
-                                                  (WORD)(first_row + i), target));
+            result = NAMED(word_join)(op, result,
+                                      NAMED(word_term)(op, row_at(values, first_row + i), j,
+                                                       itemsize, k, (WORD)(first_row + i), target));
         results[j] = result;
     }
 }

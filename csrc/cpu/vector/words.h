@@ -5,7 +5,7 @@
 
 #include "cpu/vector/states.h"
 
-typedef enum { 
+typedef enum {
     ADD,
     NONZERO, /* Counts the elements that are not zero. */
     MULTIPLY,
@@ -48,15 +48,15 @@ typedef struct {
 
 /* The passes that are compiled. Columns: op, the bytes of an element, the bits of a result. A sum
  * or a position must hold that of a whole row; bytes are summed only down columns. */
-#define WORD_PASSES(X) \
-    X(ADD, 1, 16) X(ADD, 2, 32) X(ADD, 4, 64) X(ADD, 8, 64) X(NONZERO, 1, 16) \
-    X(MULTIPLY, 1, 64) X(MULTIPLY, 2, 64) X(MULTIPLY, 4, 64) X(MULTIPLY, 8, 64) \
-    X(AND, 1, 8) X(AND, 2, 16) X(AND, 4, 32) X(AND, 8, 64) \
-    X(OR, 1, 8) X(OR, 2, 16) X(OR, 4, 32) X(OR, 8, 64) \
-    X(XOR, 1, 8) X(XOR, 2, 16) X(XOR, 4, 32) X(XOR, 8, 64) \
-    X(HIGHEST, 1, 8) X(HIGHEST, 2, 16) X(HIGHEST, 4, 32) X(HIGHEST, 8, 64) \
-    X(HIGHEST_FLOAT, 4, 32) X(HIGHEST_FLOAT, 8, 64) \
-    X(FIRST_EQUAL, 1, 16) X(FIRST_EQUAL, 2, 16) X(FIRST_EQUAL, 4, 32) X(FIRST_EQUAL, 8, 64)
+#define WORD_PASSES(X)                                                                             \
+    X(ADD, 1, 16)                                                                                  \
+    X(ADD, 2, 32) X(ADD, 4, 64) X(ADD, 8, 64) X(NONZERO, 1, 16) X(MULTIPLY, 1, 64)                 \
+        X(MULTIPLY, 2, 64) X(MULTIPLY, 4, 64) X(MULTIPLY, 8, 64) X(AND, 1, 8) X(AND, 2, 16)        \
+            X(AND, 4, 32) X(AND, 8, 64) X(OR, 1, 8) X(OR, 2, 16) X(OR, 4, 32) X(OR, 8, 64)         \
+                X(XOR, 1, 8) X(XOR, 2, 16) X(XOR, 4, 32) X(XOR, 8, 64) X(HIGHEST, 1, 8)            \
+                    X(HIGHEST, 2, 16) X(HIGHEST, 4, 32) X(HIGHEST, 8, 64) X(HIGHEST_FLOAT, 4, 32)  \
+                        X(HIGHEST_FLOAT, 8, 64) X(FIRST_EQUAL, 1, 16) X(FIRST_EQUAL, 2, 16)        \
+                            X(FIRST_EQUAL, 4, 32) X(FIRST_EQUAL, 8, 64)
 
 _Static_assert(GR_CPU_BLOCK_BYTES <= UINT16_MAX, "a position in a tile must fit 16 bits");
 
@@ -76,7 +76,7 @@ GR_INLINE void add_byte_rows(word_op op, uint8_t flip, uint8_t zero, const gr_cp
     }
 }
 
-#define WORD_PASS_CASE(op, bytes, bits) \
+#define WORD_PASS_CASE(op, bytes, bits)                                                            \
     case 16 * (op) + (bytes): word_pass_##bits(op, bytes, k, tile, lanes); break;
 COMPILED_ONCE void run_word_pass(word_op op, int itemsize, keying k, const gr_cpu_tile *tile,
                                  uint64_t *lanes)
@@ -230,7 +230,8 @@ GR_INLINE ties ties_of(int dtype, uint64_t best)
     const uint64_t magnitude = top_bit(dtype) - 1, first_nan = top_bit(dtype) - count_nans(dtype);
     if (gr_dtype_in(dtype, GR_REALS)) {
         if ((best & magnitude) == 0) return (ties){magnitude, 0, 0};
-        if ((best & magnitude) >= first_nan) return (ties){magnitude, first_nan, magnitude - first_nan};
+        if ((best & magnitude) >= first_nan)
+            return (ties){magnitude, first_nan, magnitude - first_nan};
     }
     return (ties){UINT64_MAX, best, 0};
 }
@@ -279,8 +280,8 @@ static void fold_arg_extreme(gr_fold fold, const gr_cpu_tile *tile, gr_cpu_state
     const uint64_t n_candidates = find_candidates(fold, tile, ranks, states, could_win);
     if (n_candidates == 0) return;
 
-    const bool in_one_pass = !tile->mask.data && !tile->indices.data &&
-                             n_candidates * GR_CPU_SEARCH_COST >= (uint64_t)n;
+    const bool in_one_pass =
+        !tile->mask.data && !tile->indices.data && n_candidates * GR_CPU_SEARCH_COST >= (uint64_t)n;
     memcpy(indices, best, (size_t)n * sizeof *best);
     uint64_t n_unsettled = !in_one_pass;
     if (in_one_pass) {
@@ -294,12 +295,14 @@ static void fold_arg_extreme(gr_fold fold, const gr_cpu_tile *tile, gr_cpu_state
     for (int64_t j = 0; j < n && n_unsettled > 0; j++) {
         if (!could_win[j]) continue;
         const ties t = ties_of(fold.dtype, best[j]);
-        if (!in_one_pass || t.care != UINT64_MAX) indices[j] = (uint64_t)search_lane(tile, itemsize, j, t);
+        if (!in_one_pass || t.care != UINT64_MAX)
+            indices[j] = (uint64_t)search_lane(tile, itemsize, j, t);
     }
     INDEPENDENT
     for (int64_t j = 0; j < n; j++) {
         const bool found = could_win[j] & (indices[j] != GR_NO_INDEX);
-        const gr_arg_extreme more = {found ? ranks[j] : 0, found ? (int64_t)indices[j] : GR_NO_INDEX};
+        const gr_arg_extreme more = {found ? ranks[j] : 0,
+                                     found ? (int64_t)indices[j] : GR_NO_INDEX};
         merge_lane(GR_R_arg_extreme, states, j, (gr_state){.arg_extreme = more});
     }
 }

@@ -1,0 +1,179 @@
+"""What is particular to the CPU back end: its instruction sets, blocks and threads."""
+
+import os
+import subprocess
+import sys
+
+import numpy as np
+import pytest
+from support import DTYPES, bits, case, check, paths, quietly, sample, thread_counts
+
+import gpured as gr
+from gpured import _core
+
+
+@pytest.fixture(params=_core.cpu_isas())
+def isa(request):
+    _core.force_cpu_isa(request.param)
+    yield request.param
+    _core.force_cpu_isa(None)
+
+
+def test_the_best_instruction_set_is_the_default():
+    assert _core.cpu_isas()[0] == "baseline"
+    assert _core.cpu_isa() == _core.cpu_isas()[-1]
+    with pytest.raises(ValueError, match="no instruction set 'mmx'"):
+        _core.force_cpu_isa("mmx")
+
+
+def test_every_cast(isa):
+    for source in DTYPES:
+        # Magnitudes, since a negative float has no defined unsigned value.
+        a = sample(source, 2_077)
+        a = a if source.kind in "biu" else np.where(a.real < 0, -a, a)
+        for target in DTYPES:
+            with case(source, target), quietly():
+                through = a.real if source.kind == "c" and target.name == "bfloat16" else a
+                check(gr.lazy(a).astype(target).compute(), through.astype(target))
+
+
+def test_every_float16_widens_and_rounds_as_in_numpy(isa):
+    halves = np.arange(2**16, dtype="u2").view("f2")
+    with quietly():
+        wide = halves.astype("f4")
+        check(gr.lazy(halves).astype("f4").compute(), wide)
+        ties = (wide[:-1] + wide[1:]) / 2
+        for a in (ties, np.nextafter(ties, np.inf), np.nextafter(ties.astype("f8"), np.inf)):
+            check(gr.lazy(a).astype("f2").compute(), a.astype("f2"))
+
+
+@pytest.mark.parametrize("dtype", ["i1", "u2", "f4", "f8"])
+def test_every_length_around_the_vector_widths(isa, dtype):
+    data = sample(dtype, 600 * 37)
+    for n in [*range(1, 70), 127, 129, 255, 256, 257, 271, 272, 273, 513, 600]:
+        a = data[: 37 * n].reshape(37, n)
+        for axis in (0, 1):
+            for name in ("sum", "min", "argmax"):
+                with case(name, a.shape, axis):
+                    check(getattr(gr, name)(a, axis=axis), getattr(np, name)(a, axis=axis))
+
+
+def test_any_byte_but_zero_is_true():
+    raw = np.random.default_rng(0).choice(np.uint8([0, 1, 2, 128, 255]), (40, 70))
+    raw[3], raw[:, 5], raw[4, :5] = 2, 128, 0
+    for path in paths("cpu"):
+        for name in ("sum", "all", "any", "argmax", "argmin", "max"):
+            for axis in (None, 0, 1):
+                with case(path, name, axis):
+                    got = getattr(gr, name)(raw.view(bool), axis=axis)
+                    assert bits(got) == bits(getattr(np, name)(raw != 0, axis=axis))
+
+
+def test_a_search_among_bools_stops_only_once_it_is_decided():
+    for path in paths("cpu"):
+        for hits in ([], [0], [700, 40_000], [70_000]):
+            a = np.zeros(70_001, bool)
+            a[hits] = True
+            with case(path, hits):
+                assert gr.any(a) == gr.max(a) == (not gr.all(~a)) == bool(hits)
+                assert gr.argmax(a) == gr.argmin(~a) == min(hits, default=0)
+
+
+def test_both_zeros_tie_and_so_do_all_nans():
+    nans = np.array([0x7FF8 << 48, 0xFFF8 << 48, 2**63 - 1, 2**64 - 1], "u8").view("f8")
+    for path in paths("cpu"):
+        for best in ([-0.0, 0.0], nans):
+            a = np.random.default_rng(0).choice([*best, *[-1.0] * 20], (60, 90))
+            for axis in (None, 0, 1):
+                with case(path, best, axis):
+                    check(gr.argmax(a, axis=axis), a.argmax(axis=axis))
+                    check(gr.argmin(-a, axis=axis), a.argmax(axis=axis))
+
+
+def test_a_strip_of_several_blocks():
+    a = sample("f8", (600, 5_003))
+    check(gr.sum(a, axis=0), a.sum(axis=0))
+    check(gr.argmin(np.abs, a, axis=0), np.abs(a).argmin(axis=0))
+
+
+def test_maps_leave_no_floating_point_flags():
+    """NumPy's object loops report whatever flags the Python code inside them has left."""
+    divide = np.frompyfunc(lambda x: float(gr.sum(np.reciprocal, np.array([x]))), 1, 1)
+    with np.errstate(all="raise"):
+        assert divide(np.array([0.0, 2.0], object)).tolist() == [np.inf, 0.5]
+
+
+def test_the_bits_of_tiny_tasks_do_not_depend_on_the_threads():
+    a = np.random.default_rng(0).normal(size=(90, 7, 11)) * 10.0 ** np.arange(-5, 6)
+    for path in paths("cpu"):
+        for axis in (None, 0, (0, 2)):
+            with case(path, axis):
+                runs = {
+                    tuple(map(bits, gr.reduce(("sum", "var", "logsumexp"), a, axis=axis)))
+                    for _ in thread_counts()
+                }
+                assert len(runs) == 1
+
+
+@pytest.mark.parametrize("count", [0, -1, 1025])
+def test_a_bad_number_of_threads_changes_nothing(count):
+    before = gr.get_num_threads()
+    with pytest.raises(ValueError, match="from 1 to 1024"):
+        gr.set_num_threads(count)
+    assert gr.get_num_threads() == before
+
+
+def run_python(code, **variables):
+    inherited = {name: value for name, value in os.environ.items() if "NUM_THREADS" not in name}
+    command = [sys.executable, "-c", code]
+    return subprocess.check_output(command, env=inherited | variables, text=True, timeout=120)
+
+
+linux_only = pytest.mark.skipif(sys.platform != "linux", reason="needs affinity masks and /proc")
+
+
+@linux_only
+@pytest.mark.parametrize(
+    ("variables", "expected"),
+    [
+        ({"GPURED_NUM_THREADS": "3", "OMP_NUM_THREADS": "5"}, 3),
+        ({"GPURED_NUM_THREADS": "many", "OMP_NUM_THREADS": "5,2"}, 5),
+        ({}, 1),
+    ],
+)
+def test_the_default_number_of_threads(variables, expected):
+    code = """if True:
+        import os
+        os.sched_setaffinity(0, {min(os.sched_getaffinity(0))})
+        import gpured
+        print(gpured.get_num_threads())
+    """
+    assert int(run_python(code, **variables)) == expected
+
+
+@linux_only
+def test_threads_start_for_large_work_only_and_again_after_a_busy_fork():
+    code = """if True:
+        import os, threading, warnings
+        import numpy as np, gpured as gr
+        warnings.simplefilter("ignore", DeprecationWarning)  # About forking with threads.
+        a = np.ones(2**21)
+
+        def threads_started(n):
+            before = len(os.listdir("/proc/self/task"))
+            assert gr.sum(a[:n]) == n
+            return len(os.listdir("/proc/self/task")) - before
+
+        def keep_busy():
+            while True:
+                gr.sum(a)
+
+        assert (threads_started(10_000), threads_started(a.size)) == (0, 3)
+        threading.Thread(target=keep_busy, daemon=True).start()
+        for _ in range(10):
+            if os.fork() == 0:
+                os._exit(threads_started(a.size))
+            assert os.waitstatus_to_exitcode(os.wait()[1]) == 3
+        os._exit(0)
+    """
+    run_python(code, GPURED_NUM_THREADS="4")
