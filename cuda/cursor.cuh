@@ -48,6 +48,7 @@ template <int W, int Q> class Cursor
     // One bit for each element that exists.
     GR_DEVICE uint32_t mask() const
     {
+        if (head.end == Q) return head.mask;
         uint32_t bits = 0;
         each_part([&](const Part &part) { bits |= part.mask; });
         return bits;
@@ -58,7 +59,7 @@ template <int W, int Q> class Cursor
     GR_DEVICE uint32_t load(int k, Registers<N * sizeof(T)> &tile) const
     {
         using Vector = Bits<W * sizeof(T)>;
-        return visit<T>(
+        return visit<T, true>(
             k, IS_LEAD ? lead_origin : space.origin(k, output),
             [&](int q, int64_t at) { tile.set(q, read_global<Vector>(at)); },
             [&](int i, int64_t at) { tile.set(i, read_global<T>(at)); });
@@ -67,7 +68,7 @@ template <int W, int Q> class Cursor
     template <class T> GR_DEVICE void store(int k, const Registers<N * sizeof(T)> &tile) const
     {
         using Vector = Bits<W * sizeof(T)>;
-        visit<T>(
+        visit<T, false>(
             k, space.origin(k, output),
             [&](int q, int64_t at) { write_global(at, tile.template get<Vector>(q)); },
             [&](int i, int64_t at) { write_global(at, tile.template get<T>(i)); });
@@ -77,12 +78,8 @@ template <int W, int Q> class Cursor
     GR_DEVICE void count(int k, Registers<N * 8> &tile) const
     {
         const int64_t origin = space.origin(k, output);
-        const int64_t stride = space.inner_stride(k);
         each_part([&](const Part &part) {
-            const int64_t start = origin + space.row_offset(k, part.row) + part.first * stride;
-#pragma unroll
-            for (int i = 0; i < N; i++)
-                if (part.mask >> i & 1) tile.set(i, start + distance(i) * stride);
+            gather(k, origin, part, [&](int i, int64_t at) { tile.set(i, at); });
         });
     }
 
@@ -135,35 +132,87 @@ template <int W, int Q> class Cursor
         return part;
     }
 
+    // Calls f(i, address) for each element of a part, following the array's wraps.
+    template <class F> GR_DEVICE void gather(int k, int64_t origin, const Part &part, F f) const
+    {
+        const gr_divisor &period = space.launch.walk.period;
+        const int64_t stride = space.inner_stride(k);
+        const int64_t wrap = space.wrap(k);
+        const int64_t start = origin + space.row_offset(k, part.row);
+#pragma unroll
+        for (int q = 0; q < Q; q++) {
+            const int64_t first = part.first + distance(q * W);
+            // A peeled pack starts before its row, and the division cannot take that.
+            const int64_t wraps = divide(first + W * period.value, period) - W;
+            int to_wrap = static_cast<int>((wraps + 1) * period.value - first);
+            int64_t at = start + first * stride + wraps * wrap;
+#pragma unroll
+            for (int e = 0; e < W; e++) {
+                if (part.mask >> (q * W + e) & 1) f(q * W + e, at);
+                at += stride;
+                if (--to_wrap == 0) {
+                    at += wrap;
+                    to_wrap = static_cast<int>(period.value);
+                }
+            }
+        }
+    }
+
+    // A thread's own loads are too few to keep memory busy while it computes, and it has no
+    // registers for more, so it asks the cache for a later tile.
+    template <class T>
+    GR_DEVICE void look_ahead(int64_t start, int64_t stride, int64_t gap, bool packed) const
+    {
+        const gr_walk &walk = space.launch.walk;
+        if (!walk.lookahead || head.first + walk.lookahead >= walk.row_length) return;
+        start += walk.lookahead * stride;
+        if (packed) {
+#pragma unroll
+            for (int q = 0; q < Q; q++) prefetch(start + q * gap);
+        } else {
+            // Down columns, the threads that share a 32-byte sector share out its rows.
+            constexpr int sharing = 32 / sizeof(T) < N ? 32 / sizeof(T) : N;
+#pragma unroll
+            for (int j = 0; j < N / sharing; j++) {
+                const unsigned i = threadIdx.x % sharing * (N / sharing) + j;
+                prefetch(start + i / W * gap + i % W * stride);
+            }
+        }
+    }
+
     // Calls `vector(q, address)` for each pack that one instruction can move, and
     // `scalar(i, address)` for each other element that exists.
-    template <class T, class OnVector, class OnScalar>
+    template <class T, bool READS, class OnVector, class OnScalar>
     GR_DEVICE uint32_t visit(int k, int64_t origin, OnVector vector, OnScalar scalar) const
     {
         const int64_t stride = space.inner_stride(k);
         const int64_t gap = distance(W) * stride;
+        const bool wraps = space.wrap(k) != 0;
         const auto start_of = [&](const Part &part) {
             return origin + space.row_offset(k, part.row) + part.first * stride;
         };
         const auto in_vectors = [&](int64_t start) {
             return (W == 1 || stride == sizeof(T)) && ((start | gap) & (W * sizeof(T) - 1)) == 0;
         };
-        if (head.mask == first_bits(N)) {
+        if (head.mask == first_bits(N) && !wraps) {
             const int64_t start = start_of(head);
             if (in_vectors(start)) {
 #pragma unroll
                 for (int q = 0; q < Q; q++) vector(q, start + q * gap);
+                if (READS) look_ahead<T>(start, stride, gap, true);
             } else {
 #pragma unroll
                 for (int i = 0; i < N; i++) scalar(i, start + i / W * gap + i % W * stride);
+                if (READS) look_ahead<T>(start, stride, gap, stride == sizeof(T));
             }
             return first_bits(N);
         }
         uint32_t bits = 0;
         each_part([&](const Part &part) {
+            bits |= part.mask;
+            if (wraps) return gather(k, origin, part, scalar);
             int64_t at = start_of(part);
             const bool packed = in_vectors(at);
-            bits |= part.mask;
 #pragma unroll
             for (int q = 0; q < Q; q++, at += gap) {
                 const uint32_t valid = part.mask >> (q * W) & first_bits(W);

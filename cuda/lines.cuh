@@ -31,18 +31,18 @@ template <class Variant> GR_DEVICE void reduce_lines(const Space &space)
     const gr_launch &launch = space.launch;
     const BlockShare share(launch);
     const Seat seat(launch);
-    const int64_t output = share.first_output + seat.output;
+    // Spare threads repeat the last output. With no branch around the loop, the compiler can keep
+    // all that is the same for every thread out of their registers.
+    const int64_t output = gr_min(share.first_output + seat.output, launch.n_kept - 1);
     typename Variant::Accumulator accumulator(space, seat.states(launch));
-    if (output < launch.n_kept) {
-        typename Variant::Tile cursor(space, output);
+    typename Variant::Tile cursor(space, output);
 #pragma unroll 1
-        for (int64_t tile = share.split; tile < launch.walk.n_tiles; tile += launch.splits) {
-            cursor.seek(tile, seat.rank);
-            accumulator.add(cursor);
-        }
+    for (int64_t tile = share.split; tile < launch.walk.n_tiles; tile += launch.splits) {
+        cursor.seek(tile, seat.rank);
+        accumulator.add(cursor);
     }
     accumulator.publish();
-    settle<typename Variant::Folds>(space, share, launch.splits == 1);
+    settle<typename Variant::Folds>(space, share);
 }
 
 } // namespace gr

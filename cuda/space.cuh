@@ -25,6 +25,7 @@ struct Space {
     GR_DEVICE int64_t offset(gr_axes axes, int k, int64_t i) const
     {
         int at = axes.at;
+        if (axes.count == 1) return i * words[at + GR_DIVISOR_WORDS + k];
         int64_t bytes = 0;
 #pragma unroll 1
         for (int left = axes.count; left > 1; left--) {
@@ -49,6 +50,11 @@ struct Space {
     }
 
     GR_DEVICE int64_t inner_stride(int k) const { return words[launch.walk.inner_at + k]; }
+
+    GR_DEVICE int64_t wrap(int k) const
+    {
+        return launch.walk.period.value ? words[launch.walk.wraps_at + k] : 0;
+    }
 
     // The counter of positions along the reduced axes.
     GR_DEVICE int index_array() const { return launch.n_arrays - 1; }

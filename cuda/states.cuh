@@ -1,5 +1,5 @@
-// A block's states in shared memory, and their way out: merged across ranks, then written as
-// results or left for the merge kernel. There are no warp intrinsics here, only barriers, so a
+// A block's states in shared memory, and their way out: merged across ranks and
+// across blocks, and written as results. There are no warp intrinsics here, only barriers, so a
 // block may have any size and a state any width.
 #pragma once
 
@@ -10,8 +10,8 @@ namespace gr
 {
 
 // The words of all the folds for one output, `stride` apart.
-template <class Stride> struct StateWords {
-    uint64_t *first;
+template <class Stride, class Word = uint64_t> struct StateWords {
+    Word *first;
     Stride stride;
 
     template <int R> GR_DEVICE State<R> get(int offset) const
@@ -56,6 +56,8 @@ GR_DEVICE StateWords<int64_t> partial_states(const gr_launch &launch, int64_t sp
 
 // The folds and results of any program.
 struct AnyFolds {
+    static constexpr int loads_in_flight = 2;
+
     // Calls f(Constant<reducer>, fold, offset of its state).
     template <class F> static GR_DEVICE void each(const gr_launch &launch, F f)
     {
@@ -85,6 +87,7 @@ struct AnyFolds {
 
 // One fold, perhaps a count beside it, and one result.
 template <int R, int DTYPE, bool COUNTED> struct FixedFolds {
+    static constexpr int loads_in_flight = 4;
     static constexpr int count_offset = Reducer<R>::words;
 
     template <class F> static GR_DEVICE void each(const gr_launch &launch, F f)
@@ -145,25 +148,84 @@ template <class Folds> GR_DEVICE void merge_ranks(const gr_launch &launch)
     __syncthreads();
 }
 
-// Every thread of the block calls this once its own states are in shared memory.
-template <class Folds> GR_DEVICE void settle(const Space &space, BlockShare share, bool is_final)
+// For launches on the default stream, which never overlap. Each count ends as it began, at zero.
+static __device__ unsigned module_tickets[GR_TICKETS];
+
+// Leaves this block's states for another to merge, and returns whether this block is the one: the
+// last of the `members` that draw this ticket.
+GR_DEVICE bool hand_in(const gr_launch &launch, BlockShare share, int count, uint32_t ticket,
+                       uint32_t members)
 {
-    const gr_launch &launch = space.launch;
-    merge_ranks<Folds>(launch);
-    const int count = clamp_count(launch.n_kept - share.first_output, launch.block_outputs);
 #pragma unroll 1
     for (int slot = threadIdx.x; slot < count; slot += blockDim.x) {
-        const int64_t output = share.first_output + slot;
         const SharedStates states = shared_states(launch, slot);
-        if (is_final) {
-            Folds::finish(space, states, [&](int k) { return space.origin(k, output); });
-        } else {
-            const auto partial = partial_states(launch, share.split, output);
+        const auto partial = partial_states(launch, share.split, share.first_output + slot);
 #pragma unroll 1
-            for (int w = 0; w < launch.state_words; w++)
-                partial.first[w * partial.stride] = states.first[w * states.stride];
-        }
+        for (int w = 0; w < launch.state_words; w++)
+            partial.first[w * partial.stride] = states.first[w * states.stride];
     }
+    __threadfence();
+    __syncthreads();
+    bool is_last = false;
+    if (threadIdx.x == 0) {
+        unsigned *tickets =
+            launch.tickets ? reinterpret_cast<unsigned *>(launch.tickets) : module_tickets;
+        is_last = atomicInc(tickets + ticket, members - 1) == members - 1;
+        __threadfence();
+    }
+    return __syncthreads_or(is_last);
+}
+
+// Deals the states of splits `share.split + m * span` out to the ranks.
+template <class Folds>
+GR_DEVICE void collect(const gr_launch &launch, BlockShare share, int count, uint32_t span,
+                       uint32_t members)
+{
+#pragma unroll 1
+    for (unsigned slot = threadIdx.x; slot < count * launch.ranks; slot += blockDim.x) {
+        const unsigned rank = slot / count;
+        const unsigned output = slot - rank * count;
+        Folds::each(launch, [&](auto r, int, int offset) {
+            constexpr int R = r.value;
+            State<R> state = Reducer<R>::identity();
+#pragma unroll Folds::loads_in_flight
+            for (uint32_t m = rank; m < members; m += launch.ranks) {
+                const auto at =
+                    partial_states(launch, share.split + m * span, share.first_output + output);
+                // Volatile, since another SM wrote them and this one's L1 cache may be stale.
+                const StateWords<int64_t, const volatile uint64_t> partial = {at.first, at.stride};
+                state = Reducer<R>::merge(state, partial.template get<R>(offset));
+            }
+            shared_states(launch, rank * launch.state_pitch + output).set<R>(offset, state);
+        });
+    }
+}
+
+// Every thread of the block calls this once its own states are in shared memory. The blocks of a
+// split output form a fixed tree, and at each node the last to arrive merges its children in index
+// order. No block waits, and the bits do not depend on which was last.
+template <class Folds> GR_DEVICE void settle(const Space &space, BlockShare share)
+{
+    const gr_launch &launch = space.launch;
+    const int count = clamp_count(launch.n_kept - share.first_output, launch.block_outputs);
+#pragma unroll 1
+    for (int level = 0;; level++) {
+        merge_ranks<Folds>(launch);
+        const int log2_span = level * launch.log2_fan;
+        if ((launch.splits - 1) >> log2_span == 0) break;
+        const uint32_t leader = share.split & ~0U << (log2_span + launch.log2_fan);
+        const uint32_t members =
+            min(1U << launch.log2_fan, ((launch.splits - 1 - leader) >> log2_span) + 1);
+        const uint32_t tickets =
+            blockIdx.x % launch.output_blocks * (launch.splits + GR_SPARE_TICKETS);
+        if (!hand_in(launch, share, count, tickets + leader + level, members)) return;
+        share.split = leader;
+        collect<Folds>(launch, share, count, 1U << log2_span, members);
+    }
+#pragma unroll 1
+    for (int slot = threadIdx.x; slot < count; slot += blockDim.x)
+        Folds::finish(space, shared_states(launch, slot),
+                      [&](int k) { return space.origin(k, share.first_output + slot); });
 }
 
 } // namespace gr

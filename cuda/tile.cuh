@@ -90,6 +90,32 @@ template <class T> GR_DEVICE T read_global(int64_t address)
     }
 }
 
+// Starts an address on its way into the L2 cache. It need not be valid.
+GR_DEVICE void prefetch(int64_t address)
+{
+#ifdef __CUDA_ARCH__
+    asm volatile("prefetch.global.L2 [%0];" ::"l"(address));
+#endif
+}
+
+// Copies a pack without passing it through registers. It has arrived after await_copies().
+GR_DEVICE void start_copy(uint4 &shared, int64_t address)
+{
+#if defined(__CUDA_ARCH__) && __CUDA_ARCH__ >= 800
+    const uint32_t to = static_cast<uint32_t>(__cvta_generic_to_shared(&shared));
+    asm volatile("cp.async.cg.shared.global [%0], [%1], 16;" ::"r"(to), "l"(address) : "memory");
+#else
+    shared = read_global<uint4>(address);
+#endif
+}
+
+GR_DEVICE void await_copies()
+{
+#if defined(__CUDA_ARCH__) && __CUDA_ARCH__ >= 800
+    asm volatile("cp.async.wait_all;" ::: "memory");
+#endif
+}
+
 template <class T> GR_DEVICE void write_global(int64_t address, T x)
 {
     if constexpr (is_complex<T>) {

@@ -2,14 +2,11 @@
 //
 //   Tile, Folds       its Cursor, and its folds as states.cuh takes them
 //   Accumulator       one thread's states: add(cursor) for each tile, then publish()
-//   stage(...)        maps a tile into shared memory
-//   fold_staged(...)  folds one output from there
 #pragma once
 
 #include "cursor.cuh"
 #include "gpu/named.h"
 #include "interpreter.cuh"
-#include "stage.cuh"
 #include "states.cuh"
 
 namespace gr
@@ -44,9 +41,8 @@ template <int LOADED, int MAP, int R, bool COUNTED> struct Named {
         {
             if (f.skips_nan) v.drop_nans();
             if constexpr (COUNTED) count.bits += __popc(v.mask);
-            // A second copy of the fold, with no selects in it, for the elements that can least
-            // afford them.
-            if (sizeof(T) < 4 && v.mask == first_bits(N)) {
+            // A second copy of the fold, with no selects in it.
+            if (N > 1 && v.mask == first_bits(N)) {
                 v.mask = first_bits(N);
                 fold<R, FOLDED>(state, f.least, v, positions);
             } else {
@@ -90,31 +86,6 @@ template <int LOADED, int MAP, int R, bool COUNTED> struct Named {
 
         GR_DEVICE void publish() const { states.publish(home); }
     };
-
-    static GR_DEVICE Plane<T> plane(const gr_stage &stage)
-    {
-        return {stage, stage.values_at_bytes};
-    }
-
-    static GR_DEVICE void stage(const Space &space, const Tile &cursor)
-    {
-        Registers<Tile::N * sizeof(T)> raw = {};
-        cursor.template load<T, true>(0, raw);
-        plane(space.launch.stage)
-            .template write<W, Q>(cursor, static_cast<int>(space.launch.walk.row_length), raw);
-    }
-
-    static GR_DEVICE void fold_staged(const gr_launch &launch, int position, SharedStates to)
-    {
-        const Plane<T> values = plane(launch.stage);
-        Folds::each(launch, [&](auto r, int, int offset) {
-            to.set<r.value>(
-                offset, fold_run<r.value, FOLDED>(
-                            launch.folds[0], static_cast<int>(launch.length),
-                            [&](int i) { return map(values.at(position + i * launch.stage.step)); },
-                            [](int) { return true; }));
-        });
-    }
 };
 
 // Any program whose values fit in lanes of LANE bytes.
@@ -191,53 +162,6 @@ template <int LANE> struct Interpreted {
 
         GR_DEVICE void publish() const {}
     };
-
-    static GR_DEVICE Plane<Bits<LANE>> value_plane(const gr_stage &stage, int j)
-    {
-        return {stage, stage.values_at_bytes + stage.planes[j] * stage.plane_bytes};
-    }
-
-    static GR_DEVICE Plane<uint8_t> mask_plane(const gr_stage &stage, int j)
-    {
-        return {stage, stage.masks_at_bytes + stage.planes[j] * stage.mask_plane_bytes};
-    }
-
-    static GR_DEVICE void stage(const Space &space, const Tile &cursor)
-    {
-        const gr_stage &stage = space.launch.stage;
-        const int row_length = static_cast<int>(space.launch.walk.row_length);
-        interpret<LANE>(space.launch.code, space.words, cursor,
-                        [&](int j, int, const Lanes<LANE> &lanes, uint32_t mask) {
-                            value_plane(stage, j).template write<W, Q>(cursor, row_length,
-                                                                       lanes.tile);
-                            if (!stage.mask_plane_bytes) return;
-                            Registers<N> bytes = {};
-#pragma unroll
-                            for (int i = 0; i < N; i++) bytes.set(i, uint8_t(mask >> i & 1));
-                            mask_plane(stage, j).template write<W, Q>(cursor, row_length, bytes);
-                        });
-    }
-
-    static GR_DEVICE void fold_staged(const gr_launch &launch, int position, SharedStates to)
-    {
-        const gr_stage &stage = launch.stage;
-        Folds::each(launch, [&](auto r, int j, int offset) {
-            constexpr int R = r.value;
-            const auto values = value_plane(stage, j);
-            const auto masks = mask_plane(stage, j);
-            with_values<R>(launch.folds[j], [&](auto d) {
-                using V = Value<d.value>;
-                to.set<R>(
-                    offset,
-                    fold_run<R, d.value>(
-                        launch.folds[j], static_cast<int>(launch.length),
-                        [&](int i) { return values.template at<V>(position + i * stage.step); },
-                        [&](int i) {
-                            return !stage.mask_plane_bytes || masks.at(position + i * stage.step);
-                        }));
-            });
-        });
-    }
 };
 
 } // namespace gr

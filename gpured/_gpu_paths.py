@@ -7,8 +7,8 @@ from gpured import _core
 
 # Tiny blocks, so that a few hundred elements fill many of them and outputs are split.
 _SMALL = {"log2_threads": 3, "log2_short_threads": 2, "thread_tiles": 1, "unsplit_tiles": 1}
-_LINES = {"columns": 0, "short_row": 0, "short_column": 0}
-_SHORT = {"columns": 0, "short_row": 1024, "short_column": 1024, "short_outputs": 1}
+_LINES = {"columns": 0, "short_row_bytes": 0, "short_column": 0}
+_SHORT = {"columns": 0, "short_row_bytes": 8192, "short_column": 1024, "short_outputs": 1}
 
 PATHS: dict[str, dict[str, int]] = {
     "default": {},
@@ -16,7 +16,7 @@ PATHS: dict[str, dict[str, int]] = {
     "named, lines": _LINES,
     "named, short": _SHORT,
     "interpreted": {"named": 0},
-    "interpreted, lines, small blocks": _SMALL | _LINES | {"named": 0},
+    "interpreted, lines, small blocks": _SMALL | _LINES | {"named": 0, "joined_row": 0},
     "interpreted, short, small blocks": _SMALL | _SHORT | {"named": 0, "stage_bytes": 1024},
     "interpreted, 8-byte lanes": _SHORT | {"named": 0, "lane_part": 1},
     "interpreted, 8-byte lanes, lines": _SMALL | _LINES | {"named": 0, "lane_part": 1},

@@ -33,7 +33,7 @@ def test_a_filter_that_matches_nothing_fails():
 @pytest.mark.skipif(not EMULATED, reason="the fault is planted in an emulated kernel")
 def test_a_kernel_without_its_barriers_fails(tmp_path):
     (tmp_path / "fault.h").write_text("#define __syncthreads()\n")
-    name, source, defines = next(module for module in modules() if module.name == "merge")
+    name, source, defines = next(module for module in modules() if module.name == "named_0")
     faulty = run.environment("faulty", [(name, source, [*defines, f"-include{tmp_path}/fault.h"])])
     for folder in (_core.kernel_folder(), faulty["GPURED_KERNEL_DIR"]):
         for entry in os.scandir(folder):

@@ -38,7 +38,7 @@ int gr_run_columns(const gr_queue *queue, const gr_plan *plan, const gr_variant 
     gr_builder b;
     gr_launch *launch = &b.parameter.launch;
     gr_builder_start(&b, plan, plan->address, plan->kept, plan->n_kept);
-    gr_builder_add_walk(&b, plan, variant, plan->reduced, 1);
+    gr_builder_add_rows(&b, plan->reduced, 1);
 
     const int64_t width = plan->kept[0].extent;
     const int64_t length = plan->n_reduced_elements;
@@ -56,5 +56,5 @@ int gr_run_columns(const gr_queue *queue, const gr_plan *plan, const gr_variant 
     };
     launch->walk.n_rows = length / shape.ranks;
     launch->walk.n_tiles = gr_ceil_div(tiles, shape.ranks);
-    return gr_launch_split(queue, variant->columns, grid, &b, err);
+    return gr_launch_split(queue, variant->columns, grid, tile_rows(variant), &b, err);
 }

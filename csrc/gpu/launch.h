@@ -13,6 +13,10 @@ enum {
     GR_TILE_BYTES = 64,
     /* In the columns layout, a thread keeps this many neighbouring outputs. */
     GR_THREAD_COLUMNS = 4,
+    /* Counters for the blocks of a launch that splits outputs, and how many more than its splits
+     * each set of outputs takes. */
+    GR_TICKETS = 1 << 15,
+    GR_SPARE_TICKETS = 8,
 };
 
 /* A tile of single bytes is half as long, so that its mask fits in a word. */
@@ -64,6 +68,11 @@ typedef struct {
     /* Ranks work in teams of `spacing`, which read neighbouring packs. That is a power of two, and
      * `team_mask` is one less; or it is all the ranks, and the mask has every bit. */
     int32_t spacing, team_mask;
+    /* Very short rows are joined into long ones. After each `period` of elements, an array then
+     * moves on by its wrap as well as its stride. The period's value is 0 if they are not. */
+    gr_divisor period;
+    int32_t wraps_at;
+    int64_t lookahead; /* Along the row, to a tile that the thread will want later; or 0. */
 } gr_walk;
 
 /* The short layout: a block maps the elements of many outputs into shared memory, in the order in
@@ -72,6 +81,9 @@ typedef struct {
     gr_axes outputs; /* Within a block. The index array's strides give positions in the stage. */
     int32_t n_outputs, step; /* `step` is from one element of an output to the next. */
     int32_t swizzle_shift, swizzle_mask;
+    /* A named variant copies rows of raw elements, 2^log2_team threads to each. */
+    int32_t log2_team, row_pitch_bytes;
+    int32_t in_packs; /* Each output's elements are neighbours, and start on a whole pack. */
     int32_t values_at_bytes, plane_bytes;
     int32_t masks_at_bytes, mask_plane_bytes; /* Zero if nothing is masked. */
     uint8_t planes[GR_MAX_FOLDS];             /* Folds of the same values share one. */
@@ -85,11 +97,13 @@ typedef struct {
 
     /* A block has `block_outputs` outputs, with `ranks` threads sharing each. `splits` blocks share
      * those outputs, and if that is more than one they leave states in `partials`, laid out as
-     * [word][split][output]. */
+     * [word][split][output], to be merged 2^log2_fan at a time. */
     int32_t block_outputs, ranks;
     int32_t ranks_are_inner; /* Else neighbouring threads have neighbouring outputs. */
     uint32_t output_blocks, splits;
     int64_t partials;
+    int32_t log2_fan;
+    int64_t tickets; /* Zeroed counters, or 0 for the module's own. */
 
     /* A block's states are in shared memory, as [word][rank * state_pitch + output]. */
     int32_t states_at_bytes, state_pitch, states_per_word;

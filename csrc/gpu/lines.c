@@ -60,5 +60,6 @@ int gr_run_lines(const gr_queue *queue, const gr_plan *plan, const gr_variant *v
     grid.shared_bytes =
         gr_seat_block(launch, shape, along_rows, grid.threads * variant->slot_bytes);
     gr_share_walk(launch, tiles, shape.ranks, along_rows);
-    return gr_launch_split(queue, variant->lines, grid, &b, err);
+    return gr_launch_split(queue, variant->lines, grid,
+                           variant->pack_elements * variant->tile_packs, &b, err);
 }

@@ -80,13 +80,13 @@ enum { GR_FN_none = GR_FUNCTION_COUNT, GR_FN_float64 };
     X(module, F64, none, norm, 0, SHORT)
 
 #define GR_NAMED_6(X, module)                                                                      \
-    X(module, F32, absolute, sum, 0, LINES)                                                        \
-    X(module, F32, cos, sum, 0, LINES)                                                             \
-    X(module, F32, sin, sum, 0, LINES)                                                             \
-    X(module, F32, exp, sum, 0, LINES)                                                             \
-    X(module, F32, log, sum, 0, LINES)                                                             \
+    X(module, F32, absolute, sum, 0, SHORT)                                                        \
+    X(module, F32, cos, sum, 0, SHORT)                                                             \
+    X(module, F32, sin, sum, 0, SHORT)                                                             \
+    X(module, F32, exp, sum, 0, SHORT)                                                             \
+    X(module, F32, log, sum, 0, SHORT)                                                             \
     X(module, F32, log1p, sum, 0, LINES)                                                           \
-    X(module, F32, sqrt, sum, 0, LINES)                                                            \
+    X(module, F32, sqrt, sum, 0, SHORT)                                                            \
     X(module, F32, tanh, sum, 0, LINES)                                                            \
     X(module, F64, cos, long_sum, 0, LINES)                                                        \
     X(module, F64, sin, long_sum, 0, LINES)                                                        \

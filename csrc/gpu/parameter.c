@@ -89,20 +89,48 @@ static int64_t set_peel(gr_builder *b, const gr_plan *plan, int pack_elements, i
     return most;
 }
 
+void gr_builder_add_rows(gr_builder *b, const gr_axis *axes, int count)
+{
+    gr_walk *walk = &b->parameter.launch.walk;
+    walk->inner_at = add_per_array(b, axes[0].stride_bytes);
+    walk->rows = gr_builder_add_axes(b, axes + 1, count - 1);
+    walk->row_length = axes[0].extent;
+    walk->n_rows = gr_axes_elements(axes + 1, count - 1);
+}
+
+/* Makes one row of the two innermost axes. Returns the lead array's wrap. */
+static int64_t add_joined_rows(gr_builder *b, const gr_plan *plan, const gr_axis *axes, int count)
+{
+    gr_walk *walk = &b->parameter.launch.walk;
+    int64_t wraps[GR_MAX_ARRAYS] = {0};
+    for (int k = 0; k < plan->n_arrays; k++)
+        wraps[k] = axes[1].stride_bytes[k] - axes[0].extent * axes[0].stride_bytes[k];
+    gr_builder_add_rows(b, axes + 1, count - 1);
+    walk->inner_at = add_per_array(b, axes[0].stride_bytes);
+    walk->row_length *= axes[0].extent;
+    walk->period = gr_divisor_of(axes[0].extent);
+    walk->wraps_at = add_per_array(b, wraps);
+    return wraps[plan->lead];
+}
+
 int64_t gr_builder_add_walk(gr_builder *b, const gr_plan *plan, const gr_variant *variant,
                             const gr_axis *axes, int count)
 {
     gr_walk *walk = &b->parameter.launch.walk;
     walk->lead = plan->lead;
-    walk->inner_at = add_per_array(b, axes[0].stride_bytes);
-    walk->rows = gr_builder_add_axes(b, axes + 1, count - 1);
-    walk->row_length = axes[0].extent;
-    walk->n_rows = gr_axes_elements(axes + 1, count - 1);
+    int64_t lead_wrap = 0;
+    /* Positions have to rise along a row, and in a joined one they might not. */
+    if (count > 1 && axes[0].extent <= gr_tuning.joined_row && axes[0].extent > 0 &&
+        axes[0].stride_bytes[gr_plan_index(plan)] == 0)
+        lead_wrap = add_joined_rows(b, plan, axes, count);
+    else
+        gr_builder_add_rows(b, axes, count);
 
     const int pack_elements = variant->pack_elements;
-    const int64_t peel = set_peel(b, plan, pack_elements, axes[0].stride_bytes[plan->lead]);
+    const int64_t peel =
+        lead_wrap ? 0 : set_peel(b, plan, pack_elements, axes[0].stride_bytes[plan->lead]);
     const int64_t packs = gr_ceil_div(walk->row_length + peel, pack_elements);
-    walk->packs_per_row = gr_divisor_of(count > 1 ? packs : 1);
+    walk->packs_per_row = gr_divisor_of(walk->rows.count ? packs : 1);
     return gr_ceil_div(packs * walk->n_rows, variant->tile_packs);
 }
 

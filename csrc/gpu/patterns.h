@@ -33,8 +33,8 @@ gr_block_shape gr_shape_for_columns(int64_t width, int64_t useful_ranks, int64_t
 int gr_seat_block(gr_launch *launch, gr_block_shape shape, bool ranks_are_inner, int at_bytes);
 
 /* Launches a kernel whose block has been seated and whose `walk.n_tiles` is set. If there are too
- * few outputs to fill the device it splits them among blocks, and then merges. */
-int gr_launch_split(const gr_queue *queue, gr_kernel *kernel, gr_grid grid, gr_builder *b,
-                    gr_error *err);
+ * few outputs to fill the device it splits them among blocks. */
+int gr_launch_split(const gr_queue *queue, gr_kernel *kernel, gr_grid grid, int tile_elements,
+                    gr_builder *b, gr_error *err);
 
 #endif

@@ -8,8 +8,9 @@ int gr_gpu_run(const gr_queue *queue, const gr_plan *plan, gr_error *err)
     gr_variant variant = interpreted;
     gr_named_variant(plan, &variant);
     if (gr_suits_columns(plan, &variant)) return gr_run_columns(queue, plan, &variant, err);
+    if (gr_suits_short(plan, &variant)) return gr_run_short(queue, plan, &variant, err);
     /* Interpreting full tiles beats compiled code on tiles that are mostly empty. */
-    const gr_variant *staged = variant.short_rows ? &variant : &interpreted;
-    if (gr_suits_short(plan, staged)) return gr_run_short(queue, plan, staged, err);
+    if (variant.is_named && gr_suits_short(plan, &interpreted))
+        return gr_run_short(queue, plan, &interpreted, err);
     return gr_run_lines(queue, plan, &variant, err);
 }

@@ -1,8 +1,9 @@
-/* Sharing outputs among threads and blocks, and merging what the blocks leave. */
+/* Sharing outputs among threads and blocks. */
+#include "gpu/driver.h"
 #include "gpu/patterns.h"
 #include "gpu/tuning.h"
 
-enum { MAX_PARTIAL_BYTES = 32 << 20, MERGE_SHARED_BYTES = 48 << 10 };
+enum { MAX_PARTIAL_BYTES = 32 << 20 };
 
 int gr_seat_block(gr_launch *launch, gr_block_shape shape, bool ranks_are_inner, int at_bytes)
 {
@@ -25,34 +26,39 @@ static int64_t choose_splits(const gr_launch *launch, int64_t resident_blocks)
         gr_max(gr_min(tiles, resident_blocks / blocks), tiles / gr_tuning.thread_tiles);
     splits = gr_min(splits, resident_blocks * gr_tuning.waves / blocks);
     splits = gr_min(splits, MAX_PARTIAL_BYTES / (launch->n_kept * launch->state_words * 8));
+    splits = gr_min(splits, GR_TICKETS / blocks - GR_SPARE_TICKETS);
     /* The fewest splits that make no thread's share longer. */
     return splits > 1 ? gr_ceil_div(tiles, gr_ceil_div(tiles, splits)) : 1;
 }
 
-static int launch_merge(const gr_queue *queue, gr_builder *b, gr_error *err)
+static int launch_in_parts(const gr_queue *queue, gr_kernel *kernel, gr_grid grid, gr_builder *b,
+                           gr_error *err)
 {
-    static gr_kernel merge_short = {.module = "merge", .name = "merge_short"};
-    static gr_kernel merge_long = {.module = "merge", .name = "merge_long"};
     gr_launch *launch = &b->parameter.launch;
-    const int64_t threads = gr_min(GR_BLOCK_THREADS, MERGE_SHARED_BYTES / 8 / launch->state_words);
-    /* Four states fill a sector, and a rank has four loads in flight. */
-    const int64_t least_outputs = gr_min(launch->n_kept, 4);
-    const int64_t ranks = gr_min(gr_ceil_div(launch->splits, 4), threads / least_outputs);
-    const int64_t outputs = gr_min(launch->n_kept, threads / ranks);
-    const gr_grid grid = {
-        .blocks = gr_ceil_div(launch->n_kept, outputs),
-        .threads = (int)(outputs * ranks),
-        .shared_bytes = gr_seat_block(launch, (gr_block_shape){outputs, ranks}, false, 0),
-    };
-    launch->output_blocks = (uint32_t)grid.blocks;
-    /* The merge reads nothing past the kept axes. */
-    const int words = launch->kept.at + launch->kept.count * (GR_DIVISOR_WORDS + launch->n_arrays);
-    return gr_kernel_launch(queue, words <= GR_SHORT_WORDS ? &merge_short : &merge_long, grid,
-                            &b->parameter, err);
+    /* Each rank merges up to eight states. The tickets of a node's levels lie within its fan. */
+    launch->log2_fan = (int32_t)gr_max(4, 66 - __builtin_clzll((uint64_t)launch->ranks));
+    const int64_t partial_bytes = launch->n_kept * launch->splits * launch->state_words * 8;
+    const int64_t tickets = grid.blocks * (launch->splits + GR_SPARE_TICKETS);
+    /* Launches on other streams may overlap, so they cannot share a module's tickets. */
+    const int64_t ticket_bytes = (uintptr_t)queue->stream == CU_STREAM_LEGACY ? 0 : tickets * 4;
+    gr_buffer scratch = {0};
+    if (gr_buffer_acquire(queue, partial_bytes + ticket_bytes, &scratch, err) < 0) return -1;
+    launch->partials = scratch.address;
+    int status = 0;
+    if (ticket_bytes > 0) {
+        launch->tickets = scratch.address + partial_bytes;
+        status = gr_driver_check(
+            gr_cu.fill((uint64_t)launch->tickets, 0, (size_t)ticket_bytes, queue->stream),
+            "clearing counters", err);
+    }
+    grid.blocks *= launch->splits;
+    if (status == 0) status = gr_kernel_launch(queue, kernel, grid, &b->parameter, err);
+    gr_buffer_release(queue, &scratch);
+    return status;
 }
 
-int gr_launch_split(const gr_queue *queue, gr_kernel *kernel, gr_grid grid, gr_builder *b,
-                    gr_error *err)
+int gr_launch_split(const gr_queue *queue, gr_kernel *kernel, gr_grid grid, int tile_elements,
+                    gr_builder *b, gr_error *err)
 {
     gr_launch *launch = &b->parameter.launch;
     if (gr_builder_check(b, err) < 0) return -1;
@@ -64,15 +70,7 @@ int gr_launch_split(const gr_queue *queue, gr_kernel *kernel, gr_grid grid, gr_b
         if (gr_kernel_resident_blocks(queue, kernel, grid, &resident_blocks, err) < 0) return -1;
         launch->splits = (uint32_t)choose_splits(launch, resident_blocks);
     }
+    launch->walk.lookahead = gr_tuning.lookahead * launch->splits * launch->ranks * tile_elements;
     if (launch->splits == 1) return gr_kernel_launch(queue, kernel, grid, &b->parameter, err);
-
-    gr_buffer partials = {0};
-    const int64_t bytes = launch->n_kept * launch->splits * launch->state_words * 8;
-    if (gr_buffer_acquire(queue, bytes, &partials, err) < 0) return -1;
-    launch->partials = partials.address;
-    grid.blocks *= launch->splits;
-    int status = gr_kernel_launch(queue, kernel, grid, &b->parameter, err);
-    if (status == 0) status = launch_merge(queue, b, err);
-    gr_buffer_release(queue, &partials);
-    return status;
+    return launch_in_parts(queue, kernel, grid, b, err);
 }

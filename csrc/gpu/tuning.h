@@ -17,16 +17,20 @@
     X(log2_threads, 8, 2, 8)                                                                       \
     /* 2 to this power of threads read one unbroken run of a row. */                               \
     X(log2_team, 5, 0, 8)                                                                          \
+    /* A thread prefetches this many of its tiles ahead. */                                        \
+    X(lookahead, 1, 0, 4)                                                                          \
+    /* Rows up to this long are joined end to end, so that a tile is not spread over several. */   \
+    X(joined_row, 127, 0, 1024)                                                                    \
     /* Split outputs until the grid fills the device this many times, which evens out slow SMs. */ \
     X(waves, 4, 1, 64)                                                                             \
     /* The tiles that a thread should fold, to repay merging its state. */                         \
     X(thread_tiles, 4, 1, 1024)                                                                    \
-    /* An output of up to this many tiles a thread is not split: a second launch costs more. */    \
+    /* An output of up to this many tiles a thread is not split: merging blocks costs more. */     \
     X(unsplit_tiles, 4, 1, 1024)                                                                   \
     /* The threads that share a column. More leave fewer partial states, and read shorter runs. */ \
     X(column_ranks, 4, 1, 8)                                                                       \
     /* Rows, and columns, of up to these lengths take the short pattern. */                        \
-    X(short_row, 128, 0, 1024)                                                                     \
+    X(short_row_bytes, 640, 0, 8192)                                                               \
     X(short_column, 15, 0, 1024)                                                                   \
     /* ...if there are this many, or too few threads would have one to fold. */                    \
     X(short_outputs, 32, 1, 1024)                                                                  \
