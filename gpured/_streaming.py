@@ -68,23 +68,23 @@ def streams(operands: Sequence[Any], shape: Shape, place: Place, progress: bool)
     return sum(_bytes_in(shape, x) for x in host) > _piece_bytes() or bool(progress)
 
 
-def _piece_shape(reducer: Reducer, host: Sequence[Data], shape: Shape, axes: Shape) -> Shape:
-    """Halves outer axes until a piece's operands fit, and then until its outputs do."""
+def _piece_shape(
+    reducer: Reducer, host: Sequence[Data], shape: Shape, axes: Shape, output_bytes: int
+) -> Shape:
+    """Halves outer axes until a piece's outputs fit, and then until its operands do."""
     limit, piece = _piece_bytes(), list(shape)
 
-    def halve(x: Data, among: Sequence[int]) -> None:
-        axis = max([a for a in among if piece[a] > 1], key=_strides(x, len(shape)).__getitem__)
+    def halve(among: Sequence[int]) -> None:
+        strides = _strides(max(host, key=functools.partial(_bytes_in, piece)), len(shape))
+        axis = max([a for a in among if piece[a] > 1], key=strides.__getitem__)
         if reducer.is_ordered and axis in axes:
             axis = min(a for a in axes if piece[a] > 1)
         piece[axis] = -(-piece[axis] // 2)
 
+    while math.prod(kept(piece, axes)) > max(limit // output_bytes, 1):
+        halve(kept(range(len(shape)), axes))
     while sum(_bytes_in(piece, x) for x in host) > limit:
-        halve(max(host, key=functools.partial(_bytes_in, piece)), range(len(shape)))
-    output_bytes = sum(dtype.itemsize for dtype in reducer.dtypes)
-    if any(piece[axis] < shape[axis] for axis in axes):
-        output_bytes += 4 * reducer.state_bytes  # So far, the piece's, its copy, and their merge.
-    while 1 < math.prod(kept(piece, axes)) > limit // output_bytes:
-        halve(host[0], kept(range(len(shape)), axes))
+        halve(range(len(shape)))
     return tuple(piece)
 
 
@@ -150,7 +150,11 @@ def stream(
 ) -> None:
     """Fills `outputs`, wherever they are, by work at `place`."""
     host = _on_host(operands)
-    piece = _piece_shape(reducer, host, shape, axes)
+    output_bytes = sum(dtype.itemsize for dtype in reducer.dtypes)
+    piece = _piece_shape(reducer, host, shape, axes, output_bytes)
+    has_states = any(piece[axis] < shape[axis] for axis in axes)
+    if has_states:  # Those so far, the piece's, a copy, and their merge.
+        piece = _piece_shape(reducer, host, shape, axes, output_bytes + 4 * reducer.state_bytes)
     kept_axes = kept(range(len(shape)), axes)
 
     def reducer_of(box: Box) -> Reducer:
@@ -162,7 +166,7 @@ def stream(
         )
 
     def reduce_strip(strip: Box, result_shape: Shape) -> list[Data]:
-        if all(piece[axis] == shape[axis] for axis in axes):
+        if not has_states:
             return reducer_of(strip).run(extents(strip), axes, result_shape, place)
         total = None
         for box in _boxes(strip, piece, axes):

@@ -33,6 +33,8 @@ enum {
     GR_CPU_STRIP_BLOCKS = 4,
     /* Shorter rows are transposed and folded as columns, which have no horizontal step. */
     GR_CPU_MIN_ROW = 16,
+    /* The same for a checked sum, whose horizontal step is far longer. */
+    GR_CPU_CHECKED_ROW = 80,
     /* Runs this long are worth a call each; shorter ones are gathered into a dense block. */
     GR_CPU_LONG_RUN = 64,
     /* Runs this long are worth a block each, so that they can be read in place. */

@@ -2,6 +2,7 @@
 #ifndef GR_CPU_VECTOR_CHECKED_H
 #define GR_CPU_VECTOR_CHECKED_H
 
+#include "cpu/vector/copy.h"
 #include "cpu/vector/reals.h"
 
 /* Adds to each of n lanes its element from each of `depth` rows. */
@@ -42,8 +43,18 @@ GR_INLINE gr_state checked_row(pass k, const char *row, int64_t n)
 
 GR_INLINE void fold_checked_as(pass k, const gr_cpu_tile *tile, gr_cpu_states states)
 {
-    if (!tile->along_rows) {
-        add_checked_rows(k, tile->values, tile->n_rows, states, tile->n_columns);
+    _Alignas(64) char turned[GR_CPU_BLOCK_BYTES];
+    const int64_t lanes = gr_cpu_tile_lanes(tile), depth = gr_cpu_tile_depth(tile);
+    gr_cpu_values columns = tile->values;
+    if (tile->along_rows && depth < GR_CPU_CHECKED_ROW) {
+        const int size = k.is_double ? 8 : 4;
+        columns = (gr_cpu_values){turned, lanes * size};
+        copy_grid((gr_cpu_grid){(intptr_t)turned, columns.pitch_bytes, size},
+                  (gr_cpu_grid){(intptr_t)tile->values.data, size, tile->values.pitch_bytes}, depth,
+                  lanes, size);
+    }
+    if (!tile->along_rows || depth < GR_CPU_CHECKED_ROW) {
+        add_checked_rows(k, columns, depth, states, lanes);
         return;
     }
     for (int64_t r = 0; r < tile->n_rows; r++)
