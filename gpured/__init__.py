@@ -23,6 +23,7 @@ from gpured._creation import (
 from gpured._devices import default_device, devices, free_cached_memory, memory_info, synchronize
 from gpured._expr import Expr, constant, counting, lazy
 from gpured._functions import functions
+from gpured._keyed import reduce_by_group, reduce_by_key, reduce_by_segment
 from gpured._pairs import allclose, array_equal, vecdot
 from gpured._reductions import (
     all,
@@ -108,6 +109,9 @@ __all__ = [
     "prod",
     "ptp",
     "reduce",
+    "reduce_by_group",
+    "reduce_by_key",
+    "reduce_by_segment",
     "set_num_threads",
     "std",
     "sum",

@@ -151,6 +151,36 @@ def run_ordered(
     device: str,
     /,
 ) -> None: ...
+
+# Keyed reductions: see csrc/core/keyed.h. The values are the first four arguments of `run` and an
+# axis, along which the outputs have an element for each run, segment or group. The findings are the
+# position of the first bad offset or label, and the first empty segment.
+_Operands = Sequence[Strided | np.ndarray[Any, Any] | _Counter]
+_Values = tuple[Program, _Operands, Sequence[Strided | np.ndarray[Any, Any]], Sequence[int], int]
+_Findings = tuple[int | None, int | None]
+
+def find_runs(
+    changes: Program, operands: _Operands, n_rows: int, device: str, /
+) -> tuple[object, int]:
+    """The runs and their count. `changes` stores whether each row after the first starts one."""
+
+def take_heads(
+    runs: object,
+    operand: Strided | np.ndarray[Any, Any] | _Counter,
+    output: Strided | np.ndarray[Any, Any],
+    device: str,
+    /,
+) -> None: ...
+def check_offsets(
+    offsets: Strided | np.ndarray[Any, Any], n_rows: int, device: str, /
+) -> _Findings: ...
+def reduce_runs(values: _Values, runs: object, device: str, /) -> _Findings: ...
+def reduce_segments(
+    values: _Values, offsets: Strided | np.ndarray[Any, Any], device: str, /
+) -> _Findings: ...
+def reduce_groups(
+    values: _Values, labels: Program, operands: _Operands, size: int, device: str, /
+) -> _Findings: ...
 def shortcut(programs: dict[Any, Program], args: tuple[Any, ...], kwargs: dict[str, Any], /) -> Any:
     """Runs a plain call without Python, or returns None.
 

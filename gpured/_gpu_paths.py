@@ -23,6 +23,16 @@ PATHS: dict[str, dict[str, int]] = {
     "interpreted, 16-byte lanes": {"named": 0, "lane_part": 2},
 }
 
+_PIECES = {"log2_piece_rows": 9, "log2_segment_threads": 5, "log2_group_threads": 5}
+
+KEYED_PATHS: dict[str, dict[str, int]] = {
+    "default": {},
+    "named, many ranges, global bins": {"keyed_waves": 64, "lone_bin_bytes": 0, "hot_votes": 2},
+    "interpreted, shared bins": {"named": 0, "keyed_waves": 1, "bin_bytes": 0},
+    "interpreted, 8-byte lanes, small pieces": _PIECES | {"named": 0, "lane_part": 1},
+    "interpreted, 16-byte lanes, several tables": {"named": 0, "lane_part": 2, "log2_table_bins": 8},
+}
+
 
 @contextmanager
 def tuned(**settings: int) -> Iterator[None]:

@@ -62,6 +62,12 @@ enum {
     /* The states of all such tasks together. */
     GR_CPU_PARTIAL_BYTES = 8 << 20,
 
+    /* Shorter pieces of segments are folded an element at a time. */
+    GR_CPU_LONG_PIECE = 12,
+    /* A task that shares its groups takes this many rows for each, and all such tables fit here. */
+    GR_CPU_ROWS_PER_GROUP = 8,
+    GR_CPU_TABLE_BYTES = 48 << 20,
+
     /* Asking whether to stop takes the GIL, which can mean a wait of 5 ms. */
     GR_CPU_POLL_NANOSECONDS = 100 * 1000 * 1000,
     /* Reading the clock costs a tenth of a light block. */

@@ -16,6 +16,9 @@ bool gr_suits_short(const gr_plan *plan, const gr_variant *variant);
 int gr_run_short(const gr_queue *queue, const gr_plan *plan, const gr_variant *variant,
                  gr_error *err);
 
+/* Gives each fold a plane of the stage, and returns how many there are. */
+int gr_assign_planes(const gr_program *program, uint8_t *planes);
+
 int gr_run_store(const gr_queue *queue, const gr_plan *plan, gr_error *err);
 
 typedef struct {

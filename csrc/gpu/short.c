@@ -1,8 +1,7 @@
 #include "gpu/patterns.h"
 #include "gpu/tuning.h"
 
-/* Gives each fold a plane of the stage, and returns how many there are. */
-static int assign_planes(const gr_program *program, uint8_t *planes)
+int gr_assign_planes(const gr_program *program, uint8_t *planes)
 {
     int count = 0;
     for (int i = 0; i < program->n_instructions; i++) {
@@ -18,7 +17,7 @@ static int64_t stage_outputs(const gr_plan *plan, const gr_variant *variant)
 {
     uint8_t planes[GR_MAX_FOLDS];
     const int64_t element_bytes =
-        (int64_t)assign_planes(plan->program, planes) * variant->element_bytes;
+        (int64_t)gr_assign_planes(plan->program, planes) * variant->element_bytes;
     return gr_tuning.stage_bytes / element_bytes / plan->n_reduced_elements;
 }
 
@@ -166,7 +165,7 @@ static gr_grid prepare_program(const gr_queue *queue, gr_builder *b, const gr_pl
     add_outputs(b, plan, x, variant->element_bytes, true);
     launch->code = gr_builder_add_code(b, plan->program, variant->element_bytes);
 
-    const int n_planes = assign_planes(plan->program, stage->planes);
+    const int n_planes = gr_assign_planes(plan->program, stage->planes);
     const int64_t elements = gr_axes_elements(x->axes, x->n_axes);
     stage->plane_bytes = plane_size(elements * variant->element_bytes);
     stage->mask_plane_bytes = plan->program->has_mask ? plane_size(elements) : 0;

@@ -11,6 +11,21 @@
     /* Whether the named variants, and their columns pattern, are used. */                         \
     X(named, 1, 0, 1)                                                                              \
     X(columns, 1, 0, 1)                                                                            \
+    /* Keyed: ranges of segments, or blocks of groups, fill the device this many times. */         \
+    X(keyed_waves, 2, 1, 64)                                                                       \
+    /* ...and a block has 2 to this power of threads, which prefetch this many tiles ahead. */     \
+    X(log2_segment_threads, 7, 5, 8)                                                               \
+    X(log2_group_threads, 8, 5, 8)                                                                 \
+    X(prefetch_tiles, 1, 0, 16)                                                                    \
+    /* Shared memory for a block's bins with their copies, and the most for a single copy. */      \
+    X(bin_bytes, 49152, 0, 1 << 20)                                                                \
+    X(lone_bin_bytes, 102400, 0, 1 << 20)                                                          \
+    /* A label is combined in registers if this many lanes of a warp have it. */                   \
+    X(hot_votes, 8, 1, 33)                                                                         \
+    /* Lazy keys and labels are stored this many rows at a time, and tables have this many bins.   \
+     */                                                                                            \
+    X(log2_piece_rows, 24, 9, 30)                                                                  \
+    X(log2_table_bins, 28, 1, 30)                                                                  \
     /* The narrowest interpreter used: 0, 1 or 2 for lanes of 4, 8 or 16 bytes. */                 \
     X(lane_part, 0, 0, 2)                                                                          \
     /* A block has 2 to this power of threads, if shared memory allows. */                         \

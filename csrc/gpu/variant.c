@@ -32,9 +32,10 @@ const int gr_n_named_variants = sizeof gr_named_variants / sizeof gr_named_varia
 /* More would overflow a named kernel's short parameter. */
 enum { NAMED_MAX_AXES = 6 };
 
-/* Reads a program as LOAD, a map or none, FOLD, and a counting FOLD or none. */
-static bool read_as_named(const gr_program *p, gr_named *row)
+bool gr_read_as_named(const gr_plan *plan, gr_named *row)
 {
+    const gr_program *p = plan->program;
+    if (!gr_tuning.named || plan->n_kept + plan->n_reduced > NAMED_MAX_AXES) return false;
     const int n_maps = p->n_instructions - p->n_folds - 1;
     if (p->n_operands != 1 || p->operands[0].is_counter || p->n_results != 1 || p->n_folds > 2 ||
         n_maps > 1 || p->code[0].opcode != GR_LOAD)
@@ -61,9 +62,7 @@ static bool read_as_named(const gr_program *p, gr_named *row)
 bool gr_named_variant(const gr_plan *plan, gr_variant *variant)
 {
     gr_named wanted;
-    if (!gr_tuning.named || plan->n_kept + plan->n_reduced > NAMED_MAX_AXES ||
-        !read_as_named(plan->program, &wanted))
-        return false;
+    if (!gr_read_as_named(plan, &wanted)) return false;
     for (gr_named *row = gr_named_variants; row < gr_named_variants + gr_n_named_variants; row++) {
         if (row->dtype != wanted.dtype || row->reducer != wanted.reducer ||
             row->map != wanted.map || row->counted != wanted.counted)

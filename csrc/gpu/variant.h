@@ -28,6 +28,9 @@ typedef struct {
     gr_kernel kernels[3]; /* Lines, short and columns. */
 } gr_named;
 
+/* Reads a plan's program as LOAD, a map or none, FOLD, and a counting FOLD or none. */
+bool gr_read_as_named(const gr_plan *plan, gr_named *row);
+
 extern gr_named gr_named_variants[];
 extern const int gr_n_named_variants;
 

@@ -25,6 +25,7 @@ int gr_add_memory_binding(PyObject *module);
 int gr_add_strided_binding(PyObject *module);
 int gr_add_program_binding(PyObject *module);
 int gr_add_run_binding(PyObject *module);
+int gr_add_keyed_binding(PyObject *module);
 int gr_add_gpu_tuning_binding(PyObject *module);
 int gr_add_transfer_binding(PyObject *module);
 int gr_add_dlpack_binding(PyObject *module);

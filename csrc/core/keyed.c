@@ -1,0 +1,44 @@
+#include "core/keyed.h"
+
+int gr_plan_keyed(const gr_job *job, gr_plan *plan, gr_error *err)
+{
+    const gr_program *program = job->program;
+    for (int i = 0; i < program->n_folds; i++)
+        if (program->has_fields || program->folds[i].reducer == GR_R_checked_sum)
+            return gr_fail(err, GR_VALUE_ERROR, "invalid program: fold %d cannot be keyed", i);
+    if (gr_plan_job(job, true, plan, err) < 0) return -1;
+    const int axis = __builtin_ctzll(job->reduced_axes);
+    for (int k = program->n_operands; k < gr_plan_index(plan); k++)
+        plan->reduced[0].stride_bytes[k] = job->arrays[k].stride_bytes[axis];
+    return 0;
+}
+
+int gr_plan_rows(const gr_job *job, gr_plan *plan, gr_error *err)
+{
+    const gr_program *program = job->program;
+    if (gr_plan_job(job, true, plan, err) < 0) return -1;
+    /* The planner may have reversed the axis. */
+    for (int k = 0; k < program->n_operands; k++) {
+        plan->address[k] = job->arrays[k].address;
+        plan->kept[0].stride_bytes[k] = job->arrays[k].stride_bytes[0];
+    }
+    plan->kept[0].stride_bytes[program->n_operands] = gr_itemsize(program->output_dtypes[0]);
+    return 0;
+}
+
+/* Chunks are short enough to occupy a GPU, and few enough for one block to add up their counts. */
+enum { WANTED_CHUNKS = 1 << 14, LONGEST_CHUNK = 32 * GR_CHUNK_GRAIN };
+
+int64_t gr_runs_place(gr_runs *runs, int64_t n_rows, int64_t address)
+{
+    runs->n_rows = n_rows;
+    runs->chunk_rows =
+        gr_min(gr_round_up(gr_max(n_rows / WANTED_CHUNKS, 1), GR_CHUNK_GRAIN), LONGEST_CHUNK);
+    runs->n_chunks = n_rows / runs->chunk_rows + 1;
+    const int64_t counts_bytes = (runs->n_chunks + 1) * (int64_t)sizeof(int64_t);
+    /* NOLINTBEGIN(performance-no-int-to-ptr) */
+    runs->before = (int64_t *)address;
+    runs->marks = (uint32_t *)(address + counts_bytes);
+    /* NOLINTEND(performance-no-int-to-ptr) */
+    return counts_bytes + runs->n_chunks * runs->chunk_rows / 8;
+}

@@ -1,0 +1,110 @@
+/* Keyed reductions: one axis, whose positions ("rows") are folded by segment, by run or by group.
+ * The other axes make the columns, each of which is reduced on its own.
+ *
+ * A keyed plan is an ordered plan with one reduced axis. Along that axis, an output's stride leads
+ * from one segment's or group's result to the next. Results that saw no element are finished from
+ * the identity, and none may depend on the plan's length: a mean brings its own count. */
+#ifndef GR_KEYED_H
+#define GR_KEYED_H
+
+#include "core/backend.h"
+
+/* Plans a job whose one reduced axis is the keyed one. */
+int gr_plan_keyed(const gr_job *job, gr_plan *plan, gr_error *err);
+
+/* Plans a job of one axis that stores a value for each row, in order. The back end says where. */
+int gr_plan_rows(const gr_job *job, gr_plan *plan, gr_error *err);
+
+#define GR_NOWHERE INT64_MAX
+
+/* The first of each thing that the caller may have to refuse, or GR_NOWHERE. */
+typedef struct {
+    int64_t bad;   /* The position of a label or an offset. The results are then undefined. */
+    int64_t empty; /* A segment with no rows. */
+} gr_findings;
+
+/* The boundaries of segments: at least one int32 or int64, aligned and native. */
+typedef struct {
+    int64_t address, stride_bytes, count;
+    int dtype;
+} gr_offsets;
+
+GR_INLINE int64_t gr_offset_at(const gr_offsets *offsets, int64_t i)
+{
+    const int64_t at = offsets->address + i * offsets->stride_bytes;
+    /* NOLINTNEXTLINE(performance-no-int-to-ptr) */
+    return offsets->dtype == GR_I32 ? *(const int32_t *)at : *(const int64_t *)at;
+}
+
+GR_INLINE bool gr_offset_is_bad(int64_t offset, int64_t previous, int64_t n_rows)
+{
+    return offset < previous || (uint64_t)offset > (uint64_t)n_rows;
+}
+
+/* Work is shared out along the path that takes one step for each row and one for each boundary, so
+ * that neither long nor empty segments can unbalance it. This is how many boundaries lie in its
+ * first `steps` steps. It rises with `steps` even if the offsets are bad. */
+GR_INLINE int64_t gr_boundaries_within(const gr_offsets *offsets, int64_t steps)
+{
+    const uint64_t first_row = (uint64_t)gr_offset_at(offsets, 0);
+    int64_t low = 0;
+    for (int64_t high = offsets->count; low < high;) {
+        const int64_t i = low + (high - low) / 2;
+        if ((uint64_t)gr_offset_at(offsets, i) - first_row + (uint64_t)i < (uint64_t)steps)
+            low = i + 1;
+        else
+            high = i;
+    }
+    return low;
+}
+
+/* The boundaries of runs, as marks: bit i is set if a run starts at row i, and so is bit `n_rows`.
+ * They take a 64th of the memory that offsets would for runs of one. */
+typedef struct {
+    int64_t n_rows, count;
+    int64_t chunk_rows, n_chunks;
+    int64_t *before; /* How many marks precede each chunk, and then how many there are. */
+    uint32_t *marks;
+} gr_runs;
+
+enum { GR_CHUNK_GRAIN = 512 }; /* A chunk is a multiple of this many rows. */
+
+/* Cuts the rows into chunks, and returns the bytes that the runs need from `address` on. */
+int64_t gr_runs_place(gr_runs *runs, int64_t n_rows, int64_t address);
+
+/* Where the first key of each run goes. */
+typedef struct {
+    int64_t from, stride_bytes; /* An array with an element for each row, or a counter. */
+    gr_operand operand;
+    bool is_swapped;
+    int64_t to, count; /* Dense. A counter may be asked for its value at the last mark too. */
+} gr_heads;
+
+/* Labels from 0 to size - 1, or -1 for a row to drop. */
+typedef struct {
+    const gr_plan *plan; /* Of rows. It stores int64, or int32 if `size` fits in one. */
+    int64_t size;
+} gr_labels;
+
+/* What a back end does for keyed reductions. A GPU waits for the findings and for a count of runs,
+ * and may return before the results are written. */
+typedef struct {
+    /* `changes` is a plan of n_rows - 1 rows, which stores whether the next row starts a run. */
+    int (*find_runs)(const gr_queue *queue, const gr_plan *changes, gr_runs *runs, gr_error *err);
+    int (*take_heads)(const gr_queue *queue, const gr_runs *runs, const gr_heads *heads,
+                      gr_error *err);
+    int (*check_offsets)(const gr_queue *queue, const gr_offsets *offsets, int64_t n_rows,
+                         gr_findings *findings, gr_error *err);
+
+    /* These take a keyed plan with at least one column. */
+    int (*reduce_runs)(const gr_queue *queue, const gr_plan *plan, const gr_runs *runs,
+                       gr_error *err);
+    int (*reduce_segments)(const gr_queue *queue, const gr_plan *plan, const gr_offsets *offsets,
+                           gr_findings *findings, gr_error *err);
+    int (*reduce_groups)(const gr_queue *queue, const gr_plan *plan, const gr_labels *labels,
+                         gr_findings *findings, gr_error *err);
+} gr_keyed_backend;
+
+extern const gr_keyed_backend gr_cpu_keyed, gr_gpu_keyed;
+
+#endif

@@ -1,0 +1,200 @@
+/* Groups. A task folds one split of the rows, down one strip, into a table with a set for each
+ * group. Where there are several splits, their tables are merged afterwards, in order. */
+#include <stdatomic.h>
+#include <stdlib.h>
+
+#include "cpu/isa.h"
+#include "cpu/keyed.h"
+#include "cpu/layout.h"
+#include "cpu/machine.h"
+#include "cpu/pool.h"
+#include "cpu/tuning.h"
+
+typedef struct {
+    const gr_plan *plan;
+    const gr_labels *labels;
+    gr_cpu_strips strips;
+    int64_t n_splits, split_rows;
+    /* A thread's scratch is a machine for the values, one for the labels, a block's labels, and a
+     * table if there is one split. */
+    int64_t machine_bytes, labels_at_bytes, table_at_bytes, pitch;
+    uint64_t *tables; /* As [split][strip], if there are several splits. */
+    _Atomic int64_t bad;
+} groups_job;
+
+/* One thread's work on one block. */
+typedef struct {
+    const groups_job *job;
+    gr_cpu_block block;
+    gr_cpu_states table;
+    int64_t *labels;
+} labelled;
+
+static gr_cpu_states table_of(const groups_job *job, int64_t task)
+{
+    return (gr_cpu_states){job->tables + task * job->plan->program->state_words * job->pitch,
+                           job->pitch};
+}
+
+static void keep_labels(void *context, int output, gr_cpu_values values, gr_cpu_values mask)
+{
+    const labelled *l = context;
+    if (l->job->labels->plan->program->output_dtypes[0] == GR_I32)
+        gr_cpu_isa->cast(l->labels, GR_I64, values.data, GR_I32, l->block.rows.count);
+    else
+        memcpy(l->labels, values.data, (size_t)l->block.rows.count * sizeof *l->labels);
+}
+
+/* Returns the first label that is out of range, or `count`. */
+static int64_t find_bad(const int64_t *labels, int64_t count, int64_t size)
+{
+    /* Sign bits alone, so that the usual case is one vector loop. */
+    int64_t signs = 0;
+    for (int64_t i = 0; i < count; i++) signs |= (labels[i] + 1) | (size - 1 - labels[i]);
+    if (signs >= 0) return count;
+    int64_t i = 0;
+    while (labels[i] >= -1 && labels[i] < size) i++;
+    return i;
+}
+
+static void fold_labelled(void *context, int fold, gr_cpu_values values, gr_cpu_values mask)
+{
+    const labelled *l = context;
+    const gr_program *program = l->job->plan->program;
+    const gr_cpu_rows rows = {program->folds[fold],
+                              values,
+                              mask,
+                              l->block.rows.start,
+                              l->block.columns.count,
+                              gr_cpu_states_of(program, fold, l->table)};
+    const int64_t *labels = l->labels;
+    const int64_t count = l->block.rows.count;
+    /* Rows with one label go together. Narrow ones are only worth it in long stretches, which are
+     * looked for now and then. */
+    const int64_t least = gr_cpu_is_wide(rows.width) ? 1
+                          : rows.width == 1          ? GR_CPU_LONG_RUN
+                                                     : count + 1;
+    int64_t done = 0;
+    for (int64_t begin = 0, end = 0; begin + least <= count; begin = gr_max(end, begin + least)) {
+        for (end = begin + 1; end < count && labels[end] == labels[begin];) end++;
+        if (end - begin < least) continue;
+        if (done < begin) gr_cpu_fold_scattered(&rows, done, begin, labels);
+        if (labels[begin] >= 0) gr_cpu_fold_stretch(&rows, begin, end, labels[begin]);
+        done = end;
+    }
+    if (done < count) gr_cpu_fold_scattered(&rows, done, count, labels);
+}
+
+static void report_bad(groups_job *job, int64_t row)
+{
+    int64_t known = job->bad;
+    while (row < known && !atomic_compare_exchange_weak(&job->bad, &known, row)) continue;
+}
+
+static void fold_task(void *context, int64_t task, gr_cpu_worker *worker)
+{
+    groups_job *job = context;
+    const gr_plan *plan = job->plan, *label_plan = job->labels->plan;
+    const gr_cpu_range columns = gr_cpu_strip(plan, job->strips, task % job->strips.count);
+    const int64_t size = job->labels->size, depth = job->strips.depth;
+    labelled l = {.job = job, .block.columns = columns};
+    l.labels = (int64_t *)(worker->scratch + job->labels_at_bytes);
+    l.table = job->tables ? table_of(job, task)
+                          : (gr_cpu_states){(uint64_t *)(worker->scratch + job->table_at_bytes),
+                                            job->pitch};
+    gr_cpu_machine machine, label_machine;
+    gr_cpu_machine_init(&machine, plan, job->strips.width * depth, worker->scratch);
+    gr_cpu_machine_init(&label_machine, label_plan, depth, worker->scratch + job->machine_bytes);
+    machine.is_flat = !gr_cpu_is_wide(columns.count);
+    gr_cpu_states_reset(plan->program, l.table, size * columns.count);
+
+    const int64_t first = task / job->strips.count * job->split_rows;
+    const int64_t end = gr_min(first + job->split_rows, plan->n_reduced_elements);
+    for (int64_t row = first; row < end; row += depth) {
+        if (row > job->bad || gr_cpu_stopped(worker)) return;
+        const int64_t count = gr_min(depth, end - row);
+        l.block.rows = gr_cpu_reduced(plan, row, count);
+        const gr_cpu_block label_block = gr_cpu_single_row(gr_cpu_kept(label_plan, row, count));
+        gr_cpu_evaluate(&label_machine, &label_block, keep_labels, &l);
+        const int64_t bad = find_bad(l.labels, count, size);
+        if (bad < count) {
+            report_bad(job, row + bad);
+            return;
+        }
+        gr_cpu_evaluate(&machine, &l.block, fold_labelled, &l);
+    }
+    if (!job->tables) gr_cpu_write_sets(plan, l.table, columns, 0, size);
+}
+
+static int64_t merge_sets(const groups_job *job)
+{
+    return GR_CPU_TASK_BYTES / 64 / job->strips.width;
+}
+
+static void merge_task(void *context, int64_t task, gr_cpu_worker *worker)
+{
+    const groups_job *job = context;
+    const int64_t strip = task % job->strips.count;
+    const gr_cpu_range columns = gr_cpu_strip(job->plan, job->strips, strip);
+    const int64_t first = task / job->strips.count * merge_sets(job);
+    const int64_t count = gr_min(merge_sets(job), job->labels->size - first);
+    const gr_cpu_states total = gr_cpu_states_from(table_of(job, strip), first * columns.count);
+    for (int64_t split = 1; split < job->n_splits; split++) {
+        const gr_cpu_states table = table_of(job, split * job->strips.count + strip);
+        gr_cpu_states_merge(job->plan->program, total,
+                            gr_cpu_states_from(table, first * columns.count),
+                            count * columns.count);
+    }
+    gr_cpu_write_sets(job->plan, total, columns, first, count);
+}
+
+static void share_out(groups_job *job)
+{
+    const gr_plan *plan = job->plan;
+    const int64_t n_rows = gr_max(plan->n_reduced_elements, 1), size = gr_max(job->labels->size, 1);
+    const int64_t column_bytes = size * plan->program->state_words * (int64_t)sizeof(uint64_t);
+    job->strips =
+        gr_cpu_choose_strips(plan, gr_max(GR_CPU_MACHINE_BYTES / column_bytes, GR_CPU_LONG_RUN));
+    const int64_t width = job->strips.width;
+    job->strips.depth =
+        gr_min(job->strips.depth, gr_cpu_block_elements(job->labels->plan->program));
+
+    /* A split has enough rows to repay clearing and merging its table. */
+    const int64_t least_rows = gr_cpu_forced_small ? 1 : size * GR_CPU_ROWS_PER_GROUP;
+    const int64_t wanted = n_rows / gr_max(gr_cpu_task_elements(plan) / width, least_rows);
+    const int64_t most = GR_CPU_TABLE_BYTES / column_bytes / (job->strips.count * width);
+    job->split_rows =
+        gr_round_up(gr_ceil_div(n_rows, gr_max(gr_min(wanted, most), 1)), job->strips.depth);
+    job->n_splits = gr_ceil_div(n_rows, job->split_rows);
+
+    job->pitch = gr_round_up(size * width, GR_CPU_ALIGNMENT / sizeof(uint64_t));
+    job->machine_bytes = gr_cpu_machine_bytes(plan->program, width * job->strips.depth);
+    job->labels_at_bytes =
+        job->machine_bytes + gr_cpu_machine_bytes(job->labels->plan->program, job->strips.depth);
+    job->table_at_bytes =
+        job->labels_at_bytes +
+        gr_round_up(job->strips.depth * (int64_t)sizeof(int64_t), GR_CPU_ALIGNMENT);
+}
+
+int gr_cpu_reduce_groups(const gr_queue *queue, const gr_plan *plan, const gr_labels *labels,
+                         gr_findings *findings, gr_error *err)
+{
+    groups_job job = {.plan = plan, .labels = labels, .bad = GR_NOWHERE};
+    share_out(&job);
+    const int64_t n_tasks = job.n_splits * job.strips.count;
+    const int64_t table_words = plan->program->state_words * job.pitch;
+    if (job.n_splits > 1) {
+        job.tables = gr_cpu_allocate_words(n_tasks, table_words, err);
+        if (!job.tables) return -1;
+    }
+    const int64_t bytes =
+        job.table_at_bytes + (job.tables ? 0 : table_words * (int64_t)sizeof(uint64_t));
+    int status = gr_cpu_parallel_for(queue, n_tasks, bytes, fold_task, &job, err);
+    *findings = (gr_findings){job.bad, GR_NOWHERE};
+    if (status == 0 && job.tables && job.bad == GR_NOWHERE)
+        status = gr_cpu_parallel_for(queue,
+                                     gr_ceil_div(labels->size, merge_sets(&job)) * job.strips.count,
+                                     0, merge_task, &job, err);
+    free(job.tables);
+    return status;
+}

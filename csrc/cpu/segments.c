@@ -1,0 +1,233 @@
+/* Segments and runs. A task walks one range of the path over rows and boundaries, down one strip.
+ * Boundary b closes segment b - 1. The first piece of a range and its last belong to segments that
+ * other ranges share, and are joined afterwards, in order. */
+#include <stdlib.h>
+
+#include "cpu/keyed.h"
+#include "cpu/layout.h"
+#include "cpu/machine.h"
+#include "cpu/pool.h"
+#include "cpu/tuning.h"
+
+typedef struct {
+    const gr_plan *plan;
+    const gr_offsets *offsets;
+    gr_cpu_strips strips;
+    int64_t n_steps, range_steps, n_ranges;
+    /* A thread's scratch is its machine, then its sets, their ends, and the targets of rows. */
+    int64_t machine_bytes, n_sets, pitch;
+    uint64_t *loose_ends; /* For each range, the states of its first piece and then of its last. */
+} segments_job;
+
+/* One thread's work on one block. Piece p ends at the block's row ends[p], and goes to set p. */
+typedef struct {
+    const gr_program *program;
+    gr_cpu_block block;
+    gr_cpu_states sets;
+    int64_t n_pieces, *ends, *targets;
+} pieces;
+
+typedef struct {
+    int64_t row, passed;
+} path_point;
+
+static path_point start_of(const segments_job *job, int64_t range)
+{
+    const int64_t steps = gr_min(range * job->range_steps, job->n_steps);
+    const int64_t passed = gr_boundaries_within(job->offsets, steps);
+    return (path_point){gr_offset_at(job->offsets, 0) + steps - passed, passed};
+}
+
+static gr_cpu_states loose_end(const segments_job *job, int64_t range, bool is_last,
+                               gr_cpu_range columns)
+{
+    const int64_t pitch = job->plan->n_kept_elements;
+    const int64_t words = job->plan->program->state_words * pitch;
+    return (gr_cpu_states){job->loose_ends + (2 * range + is_last) * words + columns.start, pitch};
+}
+
+static void copy_set(const gr_program *program, gr_cpu_states to, gr_cpu_states from, int64_t width)
+{
+    for (int w = 0; w < program->state_words; w++)
+        memcpy(to.words + w * to.pitch, from.words + w * from.pitch,
+               (size_t)width * sizeof(uint64_t));
+}
+
+static bool is_long(int64_t n_rows, int64_t width)
+{
+    return gr_cpu_is_wide(width) || (width == 1 && n_rows >= GR_CPU_LONG_PIECE);
+}
+
+static void fold_pieces(void *context, int fold, gr_cpu_values values, gr_cpu_values mask)
+{
+    const pieces *p = context;
+    const gr_cpu_rows rows = {p->program->folds[fold],
+                              values,
+                              mask,
+                              p->block.rows.start,
+                              p->block.columns.count,
+                              gr_cpu_states_of(p->program, fold, p->sets)};
+    int64_t done = 0;
+    for (int64_t piece = 0, begin = 0; piece < p->n_pieces; begin = p->ends[piece++]) {
+        if (!is_long(p->ends[piece] - begin, rows.width)) continue;
+        if (done < begin) gr_cpu_fold_scattered(&rows, done, begin, p->targets);
+        done = p->ends[piece];
+        gr_cpu_fold_stretch(&rows, begin, done, piece);
+    }
+    if (done < p->block.rows.count)
+        gr_cpu_fold_scattered(&rows, done, p->block.rows.count, p->targets);
+}
+
+/* Takes the next block, of as many rows and boundaries as fit. Its last piece is still open. */
+static void list_pieces(const segments_job *job, path_point at, path_point end, pieces *p)
+{
+    int64_t n_rows = gr_min(job->strips.depth, end.row - at.row);
+    int64_t n = 0;
+    for (; at.passed + n < end.passed; n++) {
+        const int64_t boundary = gr_offset_at(job->offsets, at.passed + n) - at.row;
+        if (boundary > n_rows) break;
+        if (n + 1 == job->n_sets) {
+            n_rows = boundary;
+            break;
+        }
+        p->ends[n] = boundary;
+    }
+    p->ends[n] = n_rows;
+    p->n_pieces = n + 1;
+    p->block.rows = gr_cpu_reduced(job->plan, at.row, n_rows);
+    for (int64_t piece = 0, begin = 0; piece <= n; begin = p->ends[piece++])
+        if (!is_long(p->ends[piece] - begin, p->block.columns.count))
+            for (int64_t row = begin; row < p->ends[piece]; row++) p->targets[row] = piece;
+}
+
+static void walk_task(void *context, int64_t task, gr_cpu_worker *worker)
+{
+    const segments_job *job = context;
+    const gr_program *program = job->plan->program;
+    const int64_t range = task / job->strips.count;
+    const gr_cpu_range columns = gr_cpu_strip(job->plan, job->strips, task % job->strips.count);
+    const int64_t width = columns.count;
+    pieces p = {.program = program, .block.columns = columns};
+    p.sets = (gr_cpu_states){(uint64_t *)(worker->scratch + job->machine_bytes), job->pitch};
+    p.ends = (int64_t *)(p.sets.words + program->state_words * job->pitch);
+    p.targets = p.ends + job->n_sets;
+    gr_cpu_machine machine;
+    gr_cpu_machine_init(&machine, job->plan, job->strips.width * job->strips.depth,
+                        worker->scratch);
+    machine.is_flat = !gr_cpu_is_wide(width);
+
+    const path_point start = start_of(job, range), end = start_of(job, range + 1);
+    gr_cpu_states_reset(program, p.sets, width);
+    for (path_point at = start;
+         (at.row < end.row || at.passed < end.passed) && !gr_cpu_stopped(worker);) {
+        list_pieces(job, at, end, &p);
+        const int64_t n_closed = p.n_pieces - 1;
+        gr_cpu_states_reset(program, gr_cpu_states_from(p.sets, width), n_closed * width);
+        if (p.block.rows.count > 0) gr_cpu_evaluate(&machine, &p.block, fold_pieces, &p);
+        if (n_closed > 0) {
+            const bool is_first = at.passed == start.passed;
+            if (is_first && range > 0)
+                copy_set(program, loose_end(job, range, false, columns), p.sets, width);
+            gr_cpu_write_sets(job->plan, gr_cpu_states_from(p.sets, is_first * width), columns,
+                              at.passed - 1 + is_first, n_closed - is_first);
+            copy_set(program, p.sets, gr_cpu_states_from(p.sets, n_closed * width), width);
+        }
+        at = (path_point){at.row + p.block.rows.count, at.passed + n_closed};
+    }
+    if (job->loose_ends) copy_set(program, loose_end(job, range, true, columns), p.sets, width);
+}
+
+static void join_task(void *context, int64_t strip, gr_cpu_worker *worker)
+{
+    const segments_job *job = context;
+    const gr_program *program = job->plan->program;
+    const gr_cpu_range columns = gr_cpu_strip(job->plan, job->strips, strip);
+    gr_cpu_states open = loose_end(job, 0, true, columns);
+    int64_t passed = start_of(job, 1).passed;
+    for (int64_t range = 1; range < job->n_ranges; range++) {
+        const int64_t passed_after = start_of(job, range + 1).passed;
+        const bool closes = passed_after > passed;
+        gr_cpu_states_merge(program, open, loose_end(job, range, !closes, columns), columns.count);
+        if (!closes) continue;
+        gr_cpu_write_sets(job->plan, open, columns, passed - 1, 1);
+        open = loose_end(job, range, true, columns);
+        passed = passed_after;
+    }
+}
+
+static void share_out(segments_job *job)
+{
+    const gr_plan *plan = job->plan;
+    const gr_offsets *offsets = job->offsets;
+    job->strips = gr_cpu_choose_strips(plan, GR_CPU_MAX_LANES);
+    const int64_t width = job->strips.width;
+    job->n_steps =
+        gr_offset_at(offsets, offsets->count - 1) - gr_offset_at(offsets, 0) + offsets->count;
+    const int64_t range_bytes = plan->n_kept_elements * plan->program->state_words * 16;
+    const int64_t wanted =
+        job->n_steps / gr_max(gr_cpu_task_elements(plan) / width, job->strips.depth);
+    job->range_steps =
+        gr_ceil_div(job->n_steps, gr_max(gr_min(wanted, GR_CPU_PARTIAL_BYTES / range_bytes), 1));
+    job->n_ranges = gr_ceil_div(job->n_steps, job->range_steps);
+    job->machine_bytes = gr_cpu_machine_bytes(plan->program, width * job->strips.depth);
+    job->n_sets = gr_min(gr_max(GR_CPU_MAX_LANES / width, GR_CPU_MIN_DEPTH), offsets->count) + 1;
+    job->pitch = gr_round_up(job->n_sets * width, GR_CPU_ALIGNMENT / sizeof(uint64_t));
+}
+
+static int reduce_checked(const gr_queue *queue, const gr_plan *plan, const gr_offsets *offsets,
+                          gr_error *err)
+{
+    segments_job job = {.plan = plan, .offsets = offsets};
+    share_out(&job);
+    const int64_t state_words = plan->program->state_words;
+    const int64_t words = state_words * job.pitch + job.n_sets + job.strips.depth;
+    if (job.n_ranges > 1) {
+        job.loose_ends =
+            gr_cpu_allocate_words(2 * job.n_ranges, state_words * plan->n_kept_elements, err);
+        if (!job.loose_ends) return -1;
+    }
+    int status = gr_cpu_parallel_for(queue, job.n_ranges * job.strips.count,
+                                     job.machine_bytes + words * (int64_t)sizeof(uint64_t),
+                                     walk_task, &job, err);
+    if (status == 0 && job.loose_ends)
+        status = gr_cpu_parallel_for(queue, job.strips.count, 0, join_task, &job, err);
+    free(job.loose_ends);
+    return status;
+}
+
+int gr_cpu_check_offsets(const gr_queue *queue, const gr_offsets *offsets, int64_t n_rows,
+                         gr_findings *findings, gr_error *err)
+{
+    gr_findings found = {GR_NOWHERE, GR_NOWHERE};
+    for (int64_t i = 0, previous = -1; i < offsets->count && found.bad == GR_NOWHERE; i++) {
+        const int64_t offset = gr_offset_at(offsets, i);
+        if (gr_offset_is_bad(offset, previous, n_rows)) found.bad = i;
+        if (found.empty == GR_NOWHERE && offset == previous) found.empty = i - 1;
+        previous = offset;
+    }
+    *findings = found;
+    return 0;
+}
+
+int gr_cpu_reduce_segments(const gr_queue *queue, const gr_plan *plan, const gr_offsets *offsets,
+                           gr_findings *findings, gr_error *err)
+{
+    gr_cpu_check_offsets(queue, offsets, plan->n_reduced_elements, findings, err);
+    return findings->bad == GR_NOWHERE ? reduce_checked(queue, plan, offsets, err) : 0;
+}
+
+int gr_cpu_reduce_runs(const gr_queue *queue, const gr_plan *plan, const gr_runs *runs,
+                       gr_error *err)
+{
+    int64_t *starts = gr_cpu_allocate_words(runs->count + 1, 1, err);
+    if (!starts) return -1;
+    const gr_offsets offsets = {(intptr_t)starts, sizeof *starts, runs->count + 1, GR_I64};
+    const gr_heads rows = {.stride_bytes = 1,
+                           .operand = {GR_I64, true},
+                           .to = offsets.address,
+                           .count = offsets.count};
+    int status = gr_cpu_take_heads(queue, runs, &rows, err);
+    if (status == 0) status = reduce_checked(queue, plan, &offsets, err);
+    free(starts);
+    return status;
+}

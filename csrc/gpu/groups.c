@@ -1,0 +1,176 @@
+/* The groups pattern. */
+#include "gpu/keyed.h"
+#include "gpu/patterns.h"
+#include "gpu/tuning.h"
+
+enum {
+    SECTOR_LOG2_COLUMNS = 3,
+    /* Locked cells are repeated until there are about as many as threads, which then seldom meet.
+     */
+    WANTED_CELLS = 1 << 18,
+    MOST_REPLICAS = 1 << 10,
+    /* A block clears and flushes its table, so it should have this many rows for each label. */
+    ROWS_PER_LABEL = 4,
+};
+
+typedef struct {
+    gr_grouping grouping; /* With the start of `builder`, this is the kernel's parameter. */
+    gr_builder builder;
+    gr_keyed_variant variant;
+    gr_grid grid;
+    int resident_blocks, n_passes, n_locked;
+} groups_job;
+
+static void place_folds(const gr_program *program, groups_job *job)
+{
+    gr_grouping *g = &job->grouping;
+    job->n_passes = 1;
+    job->n_locked = 0;
+    for (int j = 0; j < program->n_folds; j++) {
+        const gr_bin_form form = gr_bin_form_of(program->folds[j].reducer);
+        g->places[j] = (uint8_t)(form.n_words > 0 ? g->n_words : job->n_locked++);
+        g->n_words += form.n_words;
+        if (form.n_first_pass < form.n_words) job->n_passes = 2;
+    }
+}
+
+/* Gives a block as many copies of the table as fit, narrowing the strips if not even one does. */
+static void choose_spread(const gr_plan *plan, int64_t free_bytes, groups_job *job)
+{
+    gr_grouping *g = &job->grouping;
+    const int64_t column_bytes = (int64_t)g->n_labels * g->n_words * 8;
+    int log2 = g->strips.log2_columns;
+    while (log2 > SECTOR_LOG2_COLUMNS && column_bytes << log2 > gr_tuning.bin_bytes) log2--;
+    if (column_bytes << log2 > gr_min(gr_tuning.lone_bin_bytes, free_bytes) ||
+        plan->n_reduced_elements < (int64_t)g->n_labels * ROWS_PER_LABEL)
+        return;
+    g->strips.log2_columns = log2;
+    g->strips.count = gr_ceil_div(plan->n_kept_elements, 1 << log2);
+    g->spread = 1 << log2;
+    while (g->spread < job->grid.threads &&
+           column_bytes * g->spread * 2 <= gr_min(gr_tuning.bin_bytes, free_bytes))
+        g->spread *= 2;
+    job->grid.shared_bytes += (int)(column_bytes * g->spread);
+}
+
+static int lay_out(const gr_queue *queue, const gr_plan *plan, groups_job *job, gr_error *err)
+{
+    gr_grouping *g = &job->grouping;
+    job->variant = gr_choose_keyed_variant(plan);
+    if (gr_builder_start_keyed(&job->builder, plan, &job->variant, err) < 0 ||
+        gr_fit_warps(queue, gr_tuning.log2_group_threads, job->variant.slot_bytes, &job->grid,
+                     err) < 0)
+        return -1;
+    place_folds(plan->program, job);
+    g->bins_at_bytes = job->grid.shared_bytes;
+    g->strips = gr_choose_strips(plan, &job->variant, job->grid.threads);
+    choose_spread(plan, gr_gpu_limits_of(queue->device)->shared_bytes_per_block - g->bins_at_bytes,
+                  job);
+    if (g->strips.count > INT32_MAX)
+        return gr_fail(err, GR_VALUE_ERROR, "too many outputs for a GPU");
+    return gr_kernel_resident_blocks(queue, job->variant.groups, job->grid, &job->resident_blocks,
+                                     err);
+}
+
+static int launch_rows(const gr_queue *queue, groups_job *job, int64_t first, int64_t count,
+                       gr_error *err)
+{
+    gr_grouping *g = &job->grouping;
+    const int64_t tile =
+        (int64_t)(job->grid.threads >> g->strips.log2_columns) * gr_tile_rows(&job->variant);
+    int64_t splits = job->resident_blocks * gr_tuning.keyed_waves / g->strips.count;
+    if (g->spread)
+        splits = gr_min(splits, count / gr_max((int64_t)g->n_labels * ROWS_PER_LABEL, 1));
+    g->first_row = first;
+    g->end_row = first + count;
+    g->block_rows = gr_round_up(gr_ceil_div(count, gr_max(splits, 1)), tile);
+    job->grid.blocks = gr_ceil_div(count, g->block_rows) * g->strips.count;
+    return gr_kernel_launch(queue, job->variant.groups, job->grid, job, err);
+}
+
+/* Labels that are not a dense array already are stored first, a piece at a time. */
+static int launch_passes(const gr_queue *queue, const gr_plan *labels, groups_job *job,
+                         gr_error *err)
+{
+    gr_grouping *g = &job->grouping;
+    const int64_t n_rows = labels->n_kept_elements;
+    const int64_t dense = labels->program->n_instructions == 2 &&
+                                  labels->program->n_operands == 1 &&
+                                  labels->program->code[0].opcode == GR_LOAD
+                              ? gr_dense_operand(labels, 0)
+                              : 0;
+    const int64_t piece = dense ? n_rows : gr_min(n_rows, INT64_C(1) << gr_tuning.log2_piece_rows);
+    const int itemsize = gr_itemsize(g->label_dtype);
+    gr_buffer stored = {0};
+    int status =
+        dense || n_rows == 0 ? 0 : gr_buffer_acquire(queue, piece * itemsize, &stored, err);
+    for (g->pass = 0; g->pass < job->n_passes; g->pass++) {
+        for (int64_t first = 0; first < n_rows && status == 0; first += piece) {
+            const int64_t count = gr_min(piece, n_rows - first);
+            g->labels = dense ? dense : stored.address - first * itemsize;
+            if (!dense) status = gr_store_rows(queue, labels, first, count, stored.address, err);
+            if (status == 0) status = launch_rows(queue, job, first, count, err);
+        }
+    }
+    gr_buffer_release(queue, &stored);
+    return status;
+}
+
+static int launch_finish(const gr_queue *queue, groups_job *job, int64_t n_bins, gr_error *err)
+{
+    static gr_kernel forms[] = {{.module = "keyed_finish", .name = "finish_groups_short"},
+                                {.module = "keyed_finish", .name = "finish_groups_long"}};
+    gr_launch *launch = &job->builder.parameter.launch;
+    gr_grid grid = {.threads = gr_fit_threads(queue, 8, launch->state_words * 8, 0)};
+    grid.blocks = gr_ceil_div(n_bins, grid.threads);
+    grid.shared_bytes = gr_seat_block(launch, (gr_block_shape){1, grid.threads}, false, 0);
+    return gr_kernel_launch(queue, gr_finishing_kernel(forms, &job->builder), grid, job, err);
+}
+
+/* Reduces the groups of one table, whose labels are set. */
+static int fill_table(const gr_queue *queue, const gr_plan *plan, const gr_plan *labels,
+                      groups_job *job, gr_findings *findings, gr_error *err)
+{
+    gr_grouping *g = &job->grouping;
+    if (lay_out(queue, plan, job, err) < 0) return -1;
+    const int64_t n_bins = g->n_labels * plan->n_kept_elements;
+    const int64_t wanted_cells = gr_min(WANTED_CELLS, plan->n_reduced_elements);
+    g->n_replicas = (int32_t)gr_min(gr_max(wanted_cells / gr_max(n_bins, 1), 1), MOST_REPLICAS);
+    const int64_t cell_words = (int64_t)job->n_locked * g->n_replicas * GR_CELL_WORDS;
+    const int64_t bytes = (int64_t)sizeof(gr_report) + n_bins * (g->n_words + cell_words) * 8;
+
+    gr_buffer scratch = {0};
+    gr_report report;
+    if (gr_buffer_acquire(queue, bytes, &scratch, err) < 0) return -1;
+    g->report = gr_device_pointer(scratch.address);
+    g->table = (uint64_t *)(g->report + 1);
+    g->cells = g->table + n_bins * g->n_words;
+    int status = gr_zero(queue, scratch.address, bytes, err);
+    if (status == 0) status = launch_passes(queue, labels, job, err);
+    if (status == 0 && n_bins > 0) status = launch_finish(queue, job, n_bins, err);
+    if (status == 0) status = gr_read_report(queue, scratch.address, &report, findings, err);
+    gr_buffer_release(queue, &scratch);
+    return status;
+}
+
+/* A table's labels fit in 32 bits and its memory is bounded, so very many groups take several. */
+int gr_gpu_reduce_groups(const gr_queue *queue, const gr_plan *plan, const gr_labels *labels,
+                         gr_findings *findings, gr_error *err)
+{
+    const int64_t most =
+        gr_max((INT64_C(1) << gr_tuning.log2_table_bins) / plan->n_kept_elements, 1);
+    int64_t first = 0;
+    do {
+        groups_job job;
+        job.grouping = (gr_grouping){
+            .label_dtype = labels->plan->program->output_dtypes[0],
+            .size = labels->size,
+            .first_label = first,
+            .n_labels = (uint32_t)gr_min(labels->size - first, most),
+            .hot_votes = (int32_t)gr_tuning.hot_votes,
+        };
+        if (fill_table(queue, plan, labels->plan, &job, findings, err) < 0) return -1;
+        first += most;
+    } while (first < labels->size && findings->bad == GR_NOWHERE);
+    return 0;
+}

@@ -1,0 +1,128 @@
+#include "gpu/keyed.h"
+
+#include "gpu/device.h"
+#include "gpu/driver.h"
+#include "gpu/named.h"
+#include "gpu/tuning.h"
+
+const gr_keyed_backend gr_gpu_keyed = {
+    .find_runs = gr_gpu_find_runs,
+    .take_heads = gr_gpu_take_heads,
+    .check_offsets = gr_gpu_check_offsets,
+    .reduce_runs = gr_gpu_reduce_runs,
+    .reduce_segments = gr_gpu_reduce_segments,
+    .reduce_groups = gr_gpu_reduce_groups,
+};
+
+#define KERNEL(pattern, suffix)                                                                    \
+    {                                                                                              \
+        .module = "named_keyed", .name = pattern "_" suffix                                        \
+    }
+#define KERNELS(suffix) KERNEL("segments", suffix), KERNEL("groups", suffix)
+#define ROW(dtype, reducer, counted)                                                               \
+    {GR_##dtype, GR_R_##reducer, counted, KERNELS(#dtype "_" #reducer "_" #counted)},
+
+static struct {
+    int dtype, reducer;
+    bool counted;
+    gr_kernel segments, groups;
+} named[] = {GR_KEYED_NAMED(ROW)};
+
+#define INTERPRETER(pattern, part)                                                                 \
+    {                                                                                              \
+        .module = "program_" pattern "_" #part, .name = "program_" pattern                         \
+    }
+#define INTERPRETERS(pattern)                                                                      \
+    {                                                                                              \
+        INTERPRETER(pattern, 0), INTERPRETER(pattern, 1), INTERPRETER(pattern, 2)                  \
+    }
+
+gr_keyed_variant gr_choose_keyed_variant(const gr_plan *plan)
+{
+    static gr_kernel segments[] = INTERPRETERS("segments");
+    static gr_kernel groups[] = INTERPRETERS("groups");
+    gr_named wanted;
+    const bool may_be_named = gr_read_as_named(plan, &wanted) && wanted.map == GR_FN_none;
+    for (size_t i = 0; may_be_named && i < sizeof named / sizeof *named; i++)
+        if (named[i].dtype == wanted.dtype && named[i].reducer == wanted.reducer &&
+            named[i].counted == wanted.counted)
+            return (gr_keyed_variant){&named[i].segments, &named[i].groups, true,
+                                      gr_itemsize(wanted.dtype), 0};
+    const int part = gr_program_part(plan->program);
+    return (gr_keyed_variant){&segments[part], &groups[part], false, 4 << part,
+                              plan->program->n_slots * GR_TILE_BYTES};
+}
+
+int gr_builder_start_keyed(gr_builder *b, const gr_plan *plan, const gr_keyed_variant *variant,
+                           gr_error *err)
+{
+    gr_launch *launch = &b->parameter.launch;
+    gr_builder_start(b, plan, plan->address, plan->kept, plan->n_kept);
+    launch->walk.inner_at = gr_builder_add_axes(b, plan->reduced, 1).at + GR_DIVISOR_WORDS;
+    if (!variant->is_named)
+        launch->code = gr_builder_add_code(b, plan->program, variant->lane_bytes);
+    return gr_builder_check(b, err);
+}
+
+gr_strips gr_choose_strips(const gr_plan *plan, const gr_keyed_variant *variant, int threads)
+{
+    /* If rows are the neighbours in memory, a tile takes more columns only to fill itself. */
+    const int64_t tile = (int64_t)threads * gr_tile_rows(variant);
+    const int64_t most =
+        gr_plan_reduces_inner(plan) ? tile / gr_max(plan->n_reduced_elements, 1) : threads;
+    int log2 = 0;
+    while (1 << log2 < plan->n_kept_elements && 2 << log2 <= gr_min(most, threads)) log2++;
+    return (gr_strips){gr_ceil_div(plan->n_kept_elements, 1 << log2), log2,
+                       (int32_t)gr_tuning.prefetch_tiles};
+}
+
+int gr_fit_warps(const gr_queue *queue, int64_t log2_most, int bytes, gr_grid *grid, gr_error *err)
+{
+    grid->threads = gr_fit_threads(queue, log2_most, bytes, 0);
+    grid->shared_bytes = grid->threads * bytes;
+    if (grid->threads >= GR_WARP) return 0;
+    return gr_fail(
+        err, GR_VALUE_ERROR,
+        "this keyed reduction holds too many values at once for the GPU's shared memory; "
+        "compute a part of it first, or ask for fewer ops");
+}
+
+gr_kernel *gr_finishing_kernel(gr_kernel forms[2], const gr_builder *b)
+{
+    const gr_launch *launch = &b->parameter.launch;
+    return &forms[launch->walk.inner_at + launch->n_arrays > GR_SHORT_WORDS];
+}
+
+int64_t gr_dense_operand(const gr_plan *rows, int k)
+{
+    const gr_operand operand = rows->program->operands[k];
+    const bool is_dense = rows->kept[0].stride_bytes[k] == gr_itemsize(operand.dtype);
+    return is_dense && !operand.is_counter ? rows->address[k] : 0;
+}
+
+int gr_store_rows(const gr_queue *queue, const gr_plan *rows, int64_t first, int64_t count,
+                  int64_t to, gr_error *err)
+{
+    if (count <= 0) return 0;
+    gr_plan piece = *rows;
+    piece.n_kept_elements = piece.kept[0].extent = count;
+    for (int k = 0; k < rows->program->n_operands; k++)
+        piece.address[k] += first * piece.kept[0].stride_bytes[k];
+    piece.address[gr_plan_output(rows, 0)] = to;
+    return gr_gpu_run(queue, &piece, err);
+}
+
+int gr_zero(const gr_queue *queue, int64_t address, int64_t bytes, gr_error *err)
+{
+    return gr_driver_check(gr_cu.fill((uint64_t)address, 0, (size_t)bytes, queue->stream),
+                           "clearing GPU memory", err);
+}
+
+int gr_read_report(const gr_queue *queue, int64_t address, gr_report *report, gr_findings *findings,
+                   gr_error *err)
+{
+    if (gr_gpu_download(queue, report, address, sizeof *report, err) < 0) return -1;
+    *findings =
+        (gr_findings){GR_NOWHERE - (int64_t)report->bad, GR_NOWHERE - (int64_t)report->empty};
+    return 0;
+}

@@ -1,0 +1,71 @@
+/* What the host's halves of the keyed patterns share. The kernels are in cuda/boundaries.cu,
+ * cuda/segments.cuh and cuda/groups.cuh. */
+#ifndef GR_GPU_KEYED_H
+#define GR_GPU_KEYED_H
+
+#include "gpu/keyed_launch.h"
+#include "gpu/parameter.h"
+
+/* --- keyed.c --- */
+
+typedef struct {
+    gr_kernel *segments, *groups;
+    bool is_named;
+    int lane_bytes;
+    int slot_bytes; /* Shared memory for each thread. */
+} gr_keyed_variant;
+
+gr_keyed_variant gr_choose_keyed_variant(const gr_plan *plan);
+
+/* The rows of a thread's tile. */
+GR_INLINE int gr_tile_rows(const gr_keyed_variant *variant)
+{
+    return GR_TILE_BYTES / variant->lane_bytes;
+}
+
+/* Fills the part of a parameter that follows a keyed kernel's own. */
+int gr_builder_start_keyed(gr_builder *b, const gr_plan *plan, const gr_keyed_variant *variant,
+                           gr_error *err);
+
+/* Strips that suit the plan's layout, for `threads` threads that work on a tile together. */
+gr_strips gr_choose_strips(const gr_plan *plan, const gr_keyed_variant *variant, int threads);
+
+/* Sets `grid->threads`, at least a warp, and `grid->shared_bytes` for threads of `bytes` each. */
+int gr_fit_warps(const gr_queue *queue, int64_t log2_most, int bytes, gr_grid *grid, gr_error *err);
+
+/* Of a kernel's short and long forms, the one that holds what finishing needs of `b`. */
+gr_kernel *gr_finishing_kernel(gr_kernel forms[2], const gr_builder *b);
+
+/* Where operand `k` of a plan of rows lies, or 0 unless it is a dense array. */
+int64_t gr_dense_operand(const gr_plan *rows, int k);
+
+/* Runs a plan of rows for `count` of them from `first`, and stores their values from `to` on. */
+int gr_store_rows(const gr_queue *queue, const gr_plan *rows, int64_t first, int64_t count,
+                  int64_t to, gr_error *err);
+
+int gr_zero(const gr_queue *queue, int64_t address, int64_t bytes, gr_error *err);
+
+/* Waits for the report at `address`. */
+int gr_read_report(const gr_queue *queue, int64_t address, gr_report *report, gr_findings *findings,
+                   gr_error *err);
+
+GR_INLINE void *gr_device_pointer(int64_t address)
+{
+    return (void *)(intptr_t)address; /* NOLINT(performance-no-int-to-ptr) */
+}
+
+/* --- The entries of gr_gpu_keyed, in runs.c, segments.c and groups.c --- */
+
+int gr_gpu_find_runs(const gr_queue *queue, const gr_plan *changes, gr_runs *runs, gr_error *err);
+int gr_gpu_take_heads(const gr_queue *queue, const gr_runs *runs, const gr_heads *heads,
+                      gr_error *err);
+int gr_gpu_check_offsets(const gr_queue *queue, const gr_offsets *offsets, int64_t n_rows,
+                         gr_findings *findings, gr_error *err);
+int gr_gpu_reduce_runs(const gr_queue *queue, const gr_plan *plan, const gr_runs *runs,
+                       gr_error *err);
+int gr_gpu_reduce_segments(const gr_queue *queue, const gr_plan *plan, const gr_offsets *offsets,
+                           gr_findings *findings, gr_error *err);
+int gr_gpu_reduce_groups(const gr_queue *queue, const gr_plan *plan, const gr_labels *labels,
+                         gr_findings *findings, gr_error *err);
+
+#endif

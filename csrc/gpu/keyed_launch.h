@@ -1,0 +1,156 @@
+/* The parameters of the keyed kernels, and the table of their named variants. */
+#ifndef GR_GPU_KEYED_LAUNCH_H
+#define GR_GPU_KEYED_LAUNCH_H
+
+#include "core/keyed.h"
+#include "gpu/launch.h"
+
+/* Columns: the dtype loaded, the reducer, and whether a count is folded beside it. */
+#define GR_KEYED_NAMED(X)                                                                          \
+    X(F32, sum, 0)                                                                                 \
+    X(F32, sum, 1)                                                                                 \
+    X(F64, long_sum, 0)                                                                            \
+    X(F64, long_sum, 1)                                                                            \
+    X(I32, int_sum, 0)                                                                             \
+    X(I64, int_sum, 0)
+
+enum { GR_WARP = 32 };
+
+/* Findings as kernels leave them: each position is stored as GR_NOWHERE less it, so that a zeroed
+ * report is clean and atomicMax keeps the first. */
+typedef struct {
+    uint64_t bad, empty;
+    int64_t first_offset, last_offset;
+} gr_report;
+
+/* Neighbouring columns are taken together, a strip of them at a time. */
+typedef struct {
+    int64_t count;
+    int32_t log2_columns;
+    int32_t prefetch_tiles;
+} gr_strips;
+
+/* --- boundaries.cu --- */
+
+typedef struct {
+    gr_offsets offsets;
+    int64_t n_rows;
+    gr_report *report;
+    /* What the segments kernel reads in place of the offsets. Either may be NULL. */
+    uint16_t *low_bits;
+    int64_t *before;
+    int64_t n_tiles, tile_steps;
+} gr_survey;
+
+/* Marks some chunks, where the keys at `left` and `right` differ, or with no `right`, where the
+ * bool at `left` is set. Element 0 of each speaks for row 1. */
+typedef struct {
+    gr_runs runs;
+    int64_t first_chunk, end_chunk;
+    int64_t left, right; /* Dense. */
+    int32_t dtype;
+} gr_marking;
+
+typedef struct {
+    gr_runs runs;
+    gr_heads heads;
+} gr_taking;
+
+/* --- segments.cuh --- */
+
+/* A tile is `tile_steps` steps of the path over rows and boundaries, or with marks, that many rows.
+ * A warp walks a range of tiles down one strip. */
+typedef struct {
+    gr_strips strips;
+    const uint16_t *marks;    /* NULL for segments. */
+    const uint16_t *low_bits; /* Of each offset. */
+    const int64_t *before;    /* How many boundaries precede each tile, or with marks each chunk. */
+    int64_t first_row, n_tiles, n_entries;
+    int64_t n_ranges;
+    int32_t range_tiles, range_entries, tile_steps;
+    /* Each warp's own shared memory: the ends of segments, the masks, then the planes. */
+    int32_t warps_at_bytes, warp_bytes, planes_at_bytes;
+} gr_segment_walk;
+
+/* A warp's tile has at most this many elements. The list of ends has one more at each side. */
+enum {
+    GR_MOST_TILE_ROWS = GR_WARP * GR_TILE_BYTES / 4,
+    GR_ENDS_BYTES = (GR_MOST_TILE_ROWS + 8) * 2,
+    GR_MASK_PLANE_BYTES = GR_WARP * 2,
+};
+
+/* A plane has a spare element after every 32, which spreads segments of any length over the banks.
+ */
+#define GR_PLANE_BYTES ((GR_WARP + 1) * GR_TILE_BYTES)
+
+/* --- groups.cuh --- */
+
+/* How a word of a bin takes a term. Zero is neutral for each, so a table starts as zeroed memory.
+ */
+#define GR_BIN_OPS(X) X(ADD) X(ADD_REAL) X(MULTIPLY) X(MULTIPLY_REAL) X(MAX) X(OR) X(XOR)
+
+#define GR_BIN_OP_ID(op) GR_BIN_##op,
+typedef enum { GR_BIN_OPS(GR_BIN_OP_ID) } gr_bin_op;
+
+/* Atomics change one word at a time, so a wider state is held as words that stand alone, some of
+ * which need a first pass over the data to have finished. cuda/bins.cuh gives their meanings. */
+typedef struct {
+    int n_words, n_first_pass;
+    gr_bin_op first_op, other_op;
+} gr_bin_form;
+
+/* A form with no words cannot be split like that, and is merged under a lock. */
+GR_INLINE gr_bin_form gr_bin_form_of(int reducer)
+{
+    switch (reducer) {
+    case GR_R_count:
+    case GR_R_int_sum: return (gr_bin_form){1, 1, GR_BIN_ADD, GR_BIN_ADD};
+    case GR_R_int_prod: return (gr_bin_form){1, 1, GR_BIN_MULTIPLY, GR_BIN_MULTIPLY};
+    case GR_R_bit_and:
+    case GR_R_bit_or: return (gr_bin_form){1, 1, GR_BIN_OR, GR_BIN_OR};
+    case GR_R_bit_xor: return (gr_bin_form){1, 1, GR_BIN_XOR, GR_BIN_XOR};
+    case GR_R_sum:
+    case GR_R_long_sum: return (gr_bin_form){1, 1, GR_BIN_ADD_REAL, GR_BIN_ADD_REAL};
+    case GR_R_prod: return (gr_bin_form){1, 1, GR_BIN_MULTIPLY_REAL, GR_BIN_MULTIPLY_REAL};
+    case GR_R_extreme: return (gr_bin_form){1, 1, GR_BIN_MAX, GR_BIN_MAX};
+    case GR_R_arg_extreme: return (gr_bin_form){2, 1, GR_BIN_MAX, GR_BIN_MAX};
+    case GR_R_moments: return (gr_bin_form){4, 2, GR_BIN_ADD_REAL, GR_BIN_ADD_REAL};
+    case GR_R_log_sum: return (gr_bin_form){3, 1, GR_BIN_MAX, GR_BIN_ADD_REAL};
+    case GR_R_norm: return (gr_bin_form){3, 3, GR_BIN_ADD_REAL, GR_BIN_ADD_REAL};
+    case GR_R_complex_sum: return (gr_bin_form){2, 2, GR_BIN_ADD_REAL, GR_BIN_ADD_REAL};
+    default: return (gr_bin_form){0, 0, GR_BIN_OR, GR_BIN_OR};
+    }
+}
+
+GR_INLINE gr_bin_op gr_bin_op_of(gr_bin_form form, int word)
+{
+    return word == 0 ? form.first_op : form.other_op;
+}
+
+/* A locked cell is a flag and then a state. */
+enum { GR_CELL_WORDS = 1 + GR_MAX_STATE_WORDS };
+
+typedef struct {
+    gr_strips strips;
+    /* Dense int32 or int64, where element 0 is that of row 0. */
+    int64_t labels;
+    int32_t label_dtype;
+    int32_t pass;
+    int64_t first_row, end_row, block_rows;
+
+    /* The table has `n_labels` of the `size` groups, from `first_label`. */
+    int64_t size, first_label;
+    uint32_t n_labels;
+    uint64_t *table; /* [word][label][column] */
+    uint64_t *cells; /* [locked fold][replica][label][column] */
+    int32_t n_words, n_replicas;
+    uint8_t places[GR_MAX_FOLDS]; /* Each fold's first word, or its number among the locked. */
+    gr_report *report;
+
+    /* A block's own table, as [word][label][copy][column]. `spread` is copies times columns: 0 for
+     * no such table, and the block's size if each thread has its own bins. */
+    int32_t spread, bins_at_bytes;
+    int32_t hot_votes;
+} gr_grouping;
+
+#endif

@@ -1,0 +1,160 @@
+/* The segments pattern, over offsets or over the marks of runs. */
+#include "gpu/keyed.h"
+#include "gpu/patterns.h"
+#include "gpu/tuning.h"
+
+enum { JOIN_SHARED_BYTES = 48 << 10, MAX_RANGE_TILES = 1 << 24, SURVEY_OFFSETS_PER_THREAD = 4 };
+
+typedef struct {
+    gr_segment_walk walk; /* With the start of `builder`, this is the kernel's parameter. */
+    gr_builder builder;
+    gr_keyed_variant variant;
+    gr_grid grid;
+    int resident_blocks;
+} segments_job;
+
+/* Shared memory is the interpreter's slots, two sets of states for each thread, and then what each
+ * warp has to itself. */
+static int lay_out(const gr_queue *queue, const gr_plan *plan, segments_job *job, gr_error *err)
+{
+    gr_segment_walk *walk = &job->walk;
+    gr_launch *launch = &job->builder.parameter.launch;
+    job->variant = gr_choose_keyed_variant(plan);
+    if (gr_builder_start_keyed(&job->builder, plan, &job->variant, err) < 0) return -1;
+    *walk = (gr_segment_walk){.strips = gr_choose_strips(plan, &job->variant, GR_WARP)};
+    walk->tile_steps = GR_WARP * gr_tile_rows(&job->variant) >> walk->strips.log2_columns;
+
+    const int n_planes = gr_assign_planes(plan->program, launch->stage.planes);
+    launch->stage.mask_plane_bytes = plan->program->has_mask ? GR_MASK_PLANE_BYTES : 0;
+    walk->planes_at_bytes = GR_ENDS_BYTES + n_planes * launch->stage.mask_plane_bytes;
+    walk->warp_bytes = walk->planes_at_bytes + n_planes * GR_PLANE_BYTES;
+    const int thread_bytes = job->variant.slot_bytes + 2 * launch->state_words * 8 +
+                             (int)gr_ceil_div(walk->warp_bytes, GR_WARP);
+    if (gr_fit_warps(queue, gr_tuning.log2_segment_threads, thread_bytes, &job->grid, err) < 0)
+        return -1;
+    const int threads = job->grid.threads;
+    walk->warps_at_bytes = gr_seat_block(launch, (gr_block_shape){1, INT64_C(2) * threads}, false,
+                                         threads * job->variant.slot_bytes);
+    return gr_kernel_resident_blocks(queue, job->variant.segments, job->grid, &job->resident_blocks,
+                                     err);
+}
+
+static int launch_join(const gr_queue *queue, segments_job *job, gr_error *err)
+{
+    static gr_kernel forms[] = {{.module = "keyed_finish", .name = "join_segments_short"},
+                                {.module = "keyed_finish", .name = "join_segments_long"}};
+    gr_launch *launch = &job->builder.parameter.launch;
+    const int64_t columns = INT64_C(1) << job->walk.strips.log2_columns;
+    const int64_t most = gr_min(GR_BLOCK_THREADS, JOIN_SHARED_BYTES / 8 / launch->state_words);
+    const int64_t ranks = gr_min(gr_min(most / columns, INT64_C(2) * GR_WARP), job->walk.n_ranges);
+    const gr_grid grid = {
+        .blocks = (job->walk.n_ranges - 1) * job->walk.strips.count,
+        .threads = (int)(columns * ranks),
+        .shared_bytes = gr_seat_block(launch, (gr_block_shape){columns, ranks}, false, 0),
+    };
+    return gr_kernel_launch(queue, gr_finishing_kernel(forms, &job->builder), grid, job, err);
+}
+
+/* The walk has its tiles and its table, whose entries are `entry_tiles` apart. */
+static int launch_walk(const gr_queue *queue, segments_job *job, int64_t entry_tiles, gr_error *err)
+{
+    gr_segment_walk *walk = &job->walk;
+    gr_launch *launch = &job->builder.parameter.launch;
+    const int64_t block_warps = job->grid.threads / GR_WARP;
+    const int64_t wanted = job->resident_blocks * block_warps * gr_tuning.keyed_waves;
+    const int64_t entries = gr_ceil_div(walk->n_entries, gr_max(wanted / walk->strips.count, 1));
+    walk->range_entries = (int32_t)gr_min(entries, MAX_RANGE_TILES / entry_tiles);
+    walk->range_tiles = (int32_t)(walk->range_entries * entry_tiles);
+    walk->n_ranges = gr_ceil_div(walk->n_entries, walk->range_entries);
+    job->grid.blocks = gr_ceil_div(walk->n_ranges * walk->strips.count, block_warps);
+    if (job->grid.blocks > INT32_MAX / block_warps)
+        return gr_fail(err, GR_VALUE_ERROR, "too many outputs for a GPU");
+    if (walk->n_ranges == 1)
+        return gr_kernel_launch(queue, job->variant.segments, job->grid, job, err);
+
+    gr_buffer loose_ends = {0};
+    launch->splits = (uint32_t)(2 * (walk->n_ranges - 1));
+    const int64_t bytes = launch->splits * launch->n_kept * launch->state_words * 8;
+    if (gr_buffer_acquire(queue, bytes, &loose_ends, err) < 0) return -1;
+    launch->partials = loose_ends.address;
+    int status = gr_kernel_launch(queue, job->variant.segments, job->grid, job, err);
+    if (status == 0) status = launch_join(queue, job, err);
+    gr_buffer_release(queue, &loose_ends);
+    return status;
+}
+
+int gr_gpu_reduce_runs(const gr_queue *queue, const gr_plan *plan, const gr_runs *runs,
+                       gr_error *err)
+{
+    segments_job job;
+    if (lay_out(queue, plan, &job, err) < 0) return -1;
+    job.walk.marks = (const uint16_t *)runs->marks;
+    job.walk.before = runs->before;
+    job.walk.n_entries = runs->n_chunks;
+    job.walk.n_tiles = runs->n_rows / job.walk.tile_steps + 1;
+    return launch_walk(queue, &job, runs->chunk_rows / job.walk.tile_steps, err);
+}
+
+/* Checks the offsets and waits, after placing the report, and any tables, in `scratch`. */
+static int survey_offsets(const gr_queue *queue, gr_survey *survey, gr_buffer *scratch,
+                          gr_report *report, gr_findings *findings, gr_error *err)
+{
+    static gr_kernel kernel = {.module = "boundaries", .name = "survey_offsets"};
+    const int64_t count = survey->offsets.count;
+    const int64_t low_bits_at = (int64_t)sizeof(gr_report) + (survey->n_tiles + 1) * 8;
+    const bool has_tables = survey->n_tiles > 0;
+    if (gr_buffer_acquire(queue, low_bits_at + (has_tables ? count * 2 : 0), scratch, err) < 0)
+        return -1;
+    survey->report = gr_device_pointer(scratch->address);
+    survey->before = has_tables ? (int64_t *)(survey->report + 1) : NULL;
+    survey->low_bits = has_tables ? gr_device_pointer(scratch->address + low_bits_at) : NULL;
+
+    gr_grid grid = {.threads = GR_BLOCK_THREADS};
+    int resident_blocks = 0;
+    if (gr_kernel_resident_blocks(queue, &kernel, grid, &resident_blocks, err) < 0) return -1;
+    const int64_t threads = gr_max(count / SURVEY_OFFSETS_PER_THREAD, survey->n_tiles) + 1;
+    grid.blocks =
+        gr_min(gr_ceil_div(threads, grid.threads), resident_blocks * gr_tuning.keyed_waves);
+    if (gr_zero(queue, scratch->address, sizeof(gr_report), err) < 0 ||
+        gr_kernel_launch(queue, &kernel, grid, survey, err) < 0)
+        return -1;
+    return gr_read_report(queue, scratch->address, report, findings, err);
+}
+
+int gr_gpu_check_offsets(const gr_queue *queue, const gr_offsets *offsets, int64_t n_rows,
+                         gr_findings *findings, gr_error *err)
+{
+    gr_survey survey = {.offsets = *offsets, .n_rows = n_rows};
+    gr_buffer scratch = {0};
+    gr_report report;
+    const int status = survey_offsets(queue, &survey, &scratch, &report, findings, err);
+    gr_buffer_release(queue, &scratch);
+    return status;
+}
+
+int gr_gpu_reduce_segments(const gr_queue *queue, const gr_plan *plan, const gr_offsets *offsets,
+                           gr_findings *findings, gr_error *err)
+{
+    segments_job job;
+    gr_segment_walk *walk = &job.walk;
+    if (lay_out(queue, plan, &job, err) < 0) return -1;
+    gr_survey survey = {
+        .offsets = *offsets,
+        .n_rows = plan->n_reduced_elements,
+        .n_tiles = gr_ceil_div(plan->n_reduced_elements + offsets->count, walk->tile_steps),
+        .tile_steps = walk->tile_steps,
+    };
+    gr_buffer scratch = {0};
+    gr_report report;
+    int status = survey_offsets(queue, &survey, &scratch, &report, findings, err);
+    if (status == 0 && findings->bad == GR_NOWHERE) {
+        const int64_t steps = report.last_offset - report.first_offset + offsets->count;
+        walk->low_bits = survey.low_bits;
+        walk->before = survey.before;
+        walk->first_row = report.first_offset;
+        walk->n_entries = walk->n_tiles = gr_ceil_div(steps, walk->tile_steps);
+        status = launch_walk(queue, &job, 1, err);
+    }
+    gr_buffer_release(queue, &scratch);
+    return status;
+}

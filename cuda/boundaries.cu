@@ -1,0 +1,172 @@
+// Where segments and runs begin: checking offsets, marking runs, and taking each run's first key.
+#include "rows.cuh"
+
+using namespace gr;
+
+// The loads that a thread has in flight. A warp then covers GR_CHUNK_GRAIN rows at a time.
+constexpr int WORDS = GR_CHUNK_GRAIN / GR_WARP;
+
+static GR_DEVICE int64_t thread_in_grid() { return int64_t{blockIdx.x} * blockDim.x + threadIdx.x; }
+
+// Reads the offsets once, and leaves what the segments kernel needs in a quarter of the space.
+extern "C" __global__ void __launch_bounds__(GR_BLOCK_THREADS)
+    survey_offsets(const __grid_constant__ gr_survey p)
+{
+    constexpr int N = 4;
+    const int64_t threads = int64_t{gridDim.x} * blockDim.x;
+    const int64_t count = p.offsets.count;
+    if (thread_in_grid() == 0) {
+        p.report->first_offset = gr_offset_at(&p.offsets, 0);
+        p.report->last_offset = gr_offset_at(&p.offsets, count - 1);
+    }
+#pragma unroll 1
+    for (int64_t tile = thread_in_grid(); p.before && tile <= p.n_tiles; tile += threads)
+        p.before[tile] = gr_boundaries_within(&p.offsets, tile * p.tile_steps);
+
+    int64_t bad = GR_NOWHERE, empty = GR_NOWHERE;
+#pragma unroll 1
+    for (int64_t first = thread_in_grid(); first < count; first += N * threads) {
+        int64_t offsets[N], previous[N];
+#pragma unroll
+        for (int n = 0; n < N; n++) {
+            const int64_t i = gr_min(first + n * threads, count - 1);
+            offsets[n] = gr_offset_at(&p.offsets, i);
+            previous[n] = i > 0 ? gr_offset_at(&p.offsets, i - 1) : -1;
+        }
+#pragma unroll
+        for (int n = 0; n < N; n++) {
+            const int64_t i = first + n * threads;
+            if (i >= count) break;
+            if (gr_offset_is_bad(offsets[n], previous[n], p.n_rows)) bad = gr_min(bad, i);
+            if (offsets[n] == previous[n]) empty = gr_min(empty, i - 1);
+            if (p.low_bits) p.low_bits[i] = static_cast<uint16_t>(offsets[n]);
+        }
+    }
+    // Empty segments may be everywhere, so a warp reports only one.
+#pragma unroll
+    for (int distance = GR_WARP / 2; distance > 0; distance /= 2)
+        empty = gr_min(empty, __shfl_xor_sync(ALL_LANES, empty, distance));
+    if (bad != GR_NOWHERE) report(&p.report->bad, bad);
+    if (empty != GR_NOWHERE && lane_id() == 0) report(&p.report->empty, empty);
+}
+
+// `starts(i)` says whether row i + 1 starts a run.
+template <class Starts>
+static GR_DEVICE void mark_chunk(const gr_runs &runs, int64_t chunk, Starts starts)
+{
+    int count = 0;
+#pragma unroll 1
+    for (int64_t row = chunk * runs.chunk_rows; row < (chunk + 1) * runs.chunk_rows;
+         row += GR_CHUNK_GRAIN) {
+        uint32_t own = 0; // This lane's bit of each word.
+        if (row > 0 && row + GR_CHUNK_GRAIN <= runs.n_rows) {
+#pragma unroll
+            for (int w = 0; w < WORDS; w++) own |= starts(row + lane_id() - 1, w) ? 1U << w : 0;
+        } else {
+#pragma unroll 1
+            for (int w = 0; w < WORDS; w++) {
+                const int64_t i = row + lane_id() + w * GR_WARP;
+                const bool inside = i > 0 && i < runs.n_rows;
+                own |= (inside ? starts(i - 1, 0) : i <= runs.n_rows) ? 1U << w : 0;
+            }
+        }
+        uint32_t word = 0;
+#pragma unroll
+        for (int w = 0; w < WORDS; w++) {
+            const uint32_t bits = __ballot_sync(ALL_LANES, own >> w & 1);
+            if (lane_id() == w) word = bits;
+        }
+        if (lane_id() < WORDS) runs.marks[row / GR_WARP + lane_id()] = word;
+        count += __popc(word);
+    }
+    count = running_total(count);
+    if (lane_id() == GR_WARP - 1) runs.before[chunk] = count;
+}
+
+// A warp marks a chunk, and leaves its count of marks in `before`.
+extern "C" __global__ void __launch_bounds__(GR_BLOCK_THREADS, 4)
+    mark_runs(const __grid_constant__ gr_marking p)
+{
+    const int64_t chunk = p.first_chunk + thread_in_grid() / GR_WARP;
+    if (chunk >= p.end_chunk) return;
+    with_dtype<GR_BOOLS | GR_UNSIGNED & GR_WORDS | GR_REALS>(p.dtype, [&](auto d) {
+        using T = Stored<d.value>;
+        mark_chunk(p.runs, chunk, [&](int64_t i, int w) {
+            const int64_t at = (i + w * GR_WARP) * sizeof(T);
+            const T other = d.value == GR_BOOL ? T(0) : read_global<T>(p.right + at);
+            return read_global<T>(p.left + at) != other;
+        });
+    });
+}
+
+// One block turns the chunks' counts into how many marks come before each.
+extern "C" __global__ void __launch_bounds__(GR_WARP *GR_WARP)
+    count_runs(const __grid_constant__ gr_runs runs)
+{
+    int64_t *totals = shared_at<int64_t>(0);
+    const int warp = threadIdx.x / GR_WARP;
+    const int64_t share = (runs.n_chunks / blockDim.x + 1) * GR_WARP;
+    const int64_t first = warp * share + lane_id();
+    const auto count_of = [&](int64_t i) { return i < runs.n_chunks ? runs.before[i] : 0; };
+    int64_t total = 0;
+#pragma unroll 8
+    for (int64_t i = first; i < first + share; i += GR_WARP) total += count_of(i);
+    total = running_total(total);
+    if (lane_id() == GR_WARP - 1) totals[warp] = total;
+    __syncthreads();
+
+    int64_t passed = running_total(lane_id() < warp ? totals[lane_id()] : 0);
+    passed = __shfl_sync(ALL_LANES, passed, GR_WARP - 1);
+#pragma unroll 1
+    for (int64_t i = first; i < first + share; i += GR_WARP) {
+        const int count = static_cast<int>(count_of(i));
+        const int through = running_total(count);
+        if (i <= runs.n_chunks) runs.before[i] = passed + through - count;
+        passed += __shfl_sync(ALL_LANES, through, GR_WARP - 1);
+    }
+}
+
+// `read(row)` gives an element, which goes to position `run` of a dense array.
+template <class T, class Read>
+static GR_DEVICE void take_chunk(const gr_runs &runs, const gr_heads &heads, int64_t chunk,
+                                 Read read)
+{
+    constexpr int N = sizeof(T) <= 4 ? WORDS : WORDS * 4 / sizeof(T);
+    const int64_t end = gr_min(runs.before[chunk + 1], heads.count);
+    int64_t run = runs.before[chunk];
+    const uint32_t own = 1U << lane_id();
+#pragma unroll 1
+    for (int64_t row = chunk * runs.chunk_rows; run < end; row += N * GR_WARP) {
+        const uint32_t word = lane_id() < N ? __ldg(runs.marks + row / GR_WARP + lane_id()) : 0;
+        const int left = clamp_count(end - run, N * GR_WARP);
+        int ranks[N], count = 0;
+        T elements[N];
+#pragma unroll
+        for (int w = 0; w < N; w++) {
+            const uint32_t bits = __shfl_sync(ALL_LANES, word, w);
+            ranks[w] = bits & own ? count + __popc(bits & (own - 1)) : left;
+            count += __popc(bits);
+            if (ranks[w] < left) elements[w] = read(row + lane_id() + w * GR_WARP);
+        }
+#pragma unroll
+        for (int w = 0; w < N; w++)
+            if (ranks[w] < left) write_global(heads.to + (run + ranks[w]) * sizeof(T), elements[w]);
+        run += count;
+    }
+}
+
+// A warp takes the heads of a chunk. The last chunks go first: their keys may still be in the
+// cache.
+extern "C" __global__ void __launch_bounds__(GR_BLOCK_THREADS, 4)
+    take_heads(const __grid_constant__ gr_taking p)
+{
+    const int64_t chunk = p.runs.n_chunks - 1 - thread_in_grid() / GR_WARP;
+    if (chunk < 0) return;
+    const auto address = [&](uint64_t row) { return p.heads.from + row * p.heads.stride_bytes; };
+    if (p.heads.operand.is_counter) return take_chunk<uint64_t>(p.runs, p.heads, chunk, address);
+    with_stored_type<16>(p.heads.operand.dtype, [&](auto stored) {
+        using T = decltype(stored);
+        take_chunk<T>(p.runs, p.heads, chunk,
+                      [&](int64_t row) { return read_global<T>(address(row)); });
+    });
+}
