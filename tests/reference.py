@@ -23,9 +23,10 @@ import gpured as gr
 
 
 def _logsumexp(a, axis=None, b=None, keepdims=False):
-    if np.size(a) == 0:  # SciPy fails on more than one empty axis.
+    a = np.asarray(a)
+    if a.size == 0:  # SciPy fails on more than one empty axis.
         return np.log(np.sum(a / 1, axis, keepdims=keepdims))
-    return scipy.special.logsumexp(a, axis, b, keepdims)
+    return scipy.special.logsumexp(a / 1 if a.dtype == BOOL else a, axis, b, keepdims)
 
 
 # The reductions of one array.

@@ -2,7 +2,6 @@
 
 import doctest
 import importlib
-import pkgutil
 from pathlib import Path
 
 import numpy as np
@@ -27,7 +26,9 @@ def test_every_reduction_has_an_example():
 
 
 def test_the_examples_run():
-    names = [m.name for m in pkgutil.walk_packages(gr.__path__, "gpured.")]
+    # Those with no examples are not imported, as some need an optional package.
+    sources = Path(gr.__file__).parent.glob("*.py")
+    names = [f"gpured.{s.stem}" for s in sources if ">>>" in s.read_text() and s.stem != "__init__"]
     failed = attempted = 0
     for name in ["gpured", *names]:
         outcome = doctest.testmod(

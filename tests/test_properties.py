@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
-from reference import BINARY_OPS, REDUCTIONS, agree, data_for, outcome
+from reference import BINARY_OPS, REDUCTIONS, agree, data_for, outcome, takes_axis
 from support import BFLOAT16, DTYPES, FLOATS, case, check, put, quietly, sample
 
 import gpured as gr
@@ -54,7 +54,8 @@ def calls(draw, names):
             a.flat[draw(st.integers(0, a.size - 1))] = special
     mask_shape = [draw(st.sampled_from([n, n, 1])) for n in shape[draw(st.integers(0, 1)) :]]
     optional = {
-        "axis": axes_for(len(shape)),
+        # Given a tuple, NumPy's nanargmin may find another fault first, or none.
+        "axis": axes_for(len(shape)).filter(lambda x: "nan" not in name or takes_axis(name, x)),
         "keepdims": st.booleans(),
         "initial": st.sampled_from([0, 1, 3]),
         "where": views_of(sample("?", mask_shape, seed)),
