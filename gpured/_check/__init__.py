@@ -2,18 +2,19 @@
 
 from __future__ import annotations
 
+import itertools
 import re
 import sys
 import time
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import AbstractContextManager, contextmanager
+from contextlib import AbstractContextManager, contextmanager, suppress
 from functools import partial
 from pathlib import Path
 
 import numpy as np
 
 from gpured import _core, _gpu_paths
-from gpured._check import calls, folds, functions
+from gpured._check import calls, folds, functions, keyed
 from gpured._check.case import Case, Trial, dtypes_in
 
 Paths = dict[str, Callable[[], AbstractContextManager[None]]]
@@ -32,12 +33,14 @@ def _forced_cpu(isa: str, layout: str | None) -> Iterator[None]:
         _core.force_cpu_layout(None)
 
 
+def _tuned(table: dict[str, dict[str, int]]) -> Paths:
+    return {name: partial(_gpu_paths.tuned, **settings) for name, settings in table.items()}
+
+
 def paths_of(device: str) -> tuple[Paths, Paths]:
     """The ways to run a case: those that every case takes, and those that cases take in turn."""
     if device != "cpu":
-        paths: Paths = {
-            name: partial(_gpu_paths.tuned, **s) for name, s in _gpu_paths.PATHS.items()
-        }
+        paths = _tuned(_gpu_paths.PATHS)
         return {"default": paths.pop("default")}, paths
     isas, layouts = _core.cpu_isas(), _core.cpu_layouts()
     return (
@@ -79,12 +82,23 @@ def _failures_of(case: Case, device: str, paths: Paths) -> list[str]:
     return found
 
 
-def _with_progress(cases: Sequence[Case]) -> Iterator[Case]:
-    for done, case in enumerate(cases, 1):
-        yield case
-        if sys.stderr.isatty() and (done % 16 == 0 or done == len(cases)):
-            bar = f"\r[{'#' * (40 * done // len(cases)):40}] {done}/{len(cases)}"
-            print(bar, end="\n" * (done == len(cases)), file=sys.stderr, flush=True)
+def _plan(device: str, quick: bool, only: str) -> Iterator[tuple[Case, Paths]]:
+    """Each case with its paths. A filtered run is for looking into a failure, and takes all."""
+    always, in_turn = paths_of(device)
+    turns = itertools.cycle(in_turn.items())
+    count = len(in_turn) if only else 1 if quick else 2
+    for group in (folds, functions, calls, keyed):
+        for case in group.cases(quick):
+            if group is keyed and device != "cpu":
+                yield case, _tuned(_gpu_paths.KEYED_PATHS)
+            else:
+                yield case, always | dict(itertools.islice(turns, count))
+
+
+def _show_progress(done: int, total: int) -> None:
+    if sys.stderr.isatty() and (done % 16 == 0 or done == total):
+        bar = f"\r[{'#' * (40 * done // total):40}] {done}/{total}"
+        print(bar, end="\n" * (done == total), file=sys.stderr, flush=True)
 
 
 def _kernels(device: str) -> dict[str, bool]:
@@ -101,26 +115,27 @@ def _kernels(device: str) -> dict[str, bool]:
 def check(device: str, quick: bool = False, only: str = "") -> list[str]:
     """Prints what was run and returns the failures. `only` is a pattern for the cases' names."""
     start = time.monotonic()
-    always, in_turn = paths_of(device)
-    turns = 1 if quick else 2
-    cases = [case for group in (folds, functions, calls) for case in group.cases(quick)]
-    cases = [case for case in cases if re.search(only, case.name)]
-    failures, runs = [] if cases else [f"no case matches {only!r}"], 0
-    names = list(in_turn)
-    for i, case in enumerate(_with_progress(cases)):
-        # A filtered run is for looking into a failure, so it takes every path.
-        chosen = names if only else [names[(i * turns + t) % len(names)] for t in range(turns)]
-        paths = always | {name: in_turn[name] for name in chosen}
+    plan = [
+        (case, paths) for case, paths in _plan(device, quick, only) if re.search(only, case.name)
+    ]
+    failures = [] if plan else [f"no case matches {only!r}"]
+    for done, (case, paths) in enumerate(plan, 1):
         failures += _failures_of(case, device, paths)
-        runs += len(paths)
+        _show_progress(done, len(plan))
 
-    reached = ", ".join(always)
-    if device != "cpu" and not failures:  # After a fault, the driver may answer nothing.
-        kernels = _kernels(device)
-        reached = f"{sum(kernels.values())} of {len(kernels)} kernels"
-        failures += [f"no case ran {name}" for name, ran in kernels.items() if not (ran or only)]
+    reached = ", ".join(_core.cpu_isas()) if device == "cpu" else "kernels not counted"
+    if device != "cpu":
+        with suppress(
+            *[_core.DeviceError] * bool(failures)
+        ):  # After a fault, the driver is of no use.
+            kernels = _kernels(device)
+            reached = f"{sum(kernels.values())} of {len(kernels)} kernels"
+            failures += [
+                f"no case ran {name}" for name, ran in kernels.items() if not (ran or only)
+            ]
+    runs = sum(len(paths) for _, paths in plan)
     seconds = time.monotonic() - start
-    print(f"{device}: {len(cases)} cases, {runs} runs, {reached}, {seconds:.0f} s")
+    print(f"{device}: {len(plan)} cases, {runs} runs, {reached}, {seconds:.0f} s")
     return failures
 
 

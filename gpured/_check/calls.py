@@ -9,18 +9,12 @@ from typing import Any
 import numpy as np
 
 import gpured as gr
-from gpured._check.case import Case, NDArray, Trial, upload, within
+from gpured._check.case import Case, NDArray, Trial, small_numbers, upload, within
 from gpured._check.shapes import AWKWARD, EDGES, PATTERNS, Shape, rows
 
 
 def _exact(call: Callable[[], Any], want: NDArray) -> Trial:
     return Trial(lambda: gr.asnumpy(call()), np.asarray(want), within(np.asarray(want)))
-
-
-def _small(extents: tuple[int, ...], dtype: str, seed: int = 0) -> NDArray:
-    """Nonzero whole numbers, whose sums are exact."""
-    rng = np.random.default_rng(seed)
-    return np.asarray(rng.integers(-4, 4, extents, np.int8) | 1, dtype)
 
 
 def _compose(p: Any, q: Any) -> Any:
@@ -29,7 +23,7 @@ def _compose(p: Any, q: Any) -> Any:
 
 
 def _custom_op(dtype: str, shape: Shape, device: str) -> Trial:
-    slopes, shifts = _small(shape.extents, dtype), _small(shape.extents, dtype, 1)
+    slopes, shifts = small_numbers(shape.extents, dtype), small_numbers(shape.extents, dtype, 1)
     if slopes.dtype.kind != "i":  # Integers wrap exactly, but floats would overflow.
         slopes = np.sign(slopes)
     later_slopes = np.roll(rows(slopes, shape), -1, -1)
@@ -43,7 +37,7 @@ def _custom_op(dtype: str, shape: Shape, device: str) -> Trial:
 
 
 def _broadcast_store(dtype: str, shape: Shape, device: str) -> Trial:
-    a, b = _small(shape.extents, dtype), _small(shape.extents[-1:], dtype, 1)
+    a, b = small_numbers(shape.extents, dtype), small_numbers(shape.extents[-1:], dtype, 1)
     index = shape.view[-1:] if len(shape.view) == len(shape.extents) else ()
     x, y = upload(a, device)[shape.view], upload(b, device)[index]
     return _exact(lambda: (x * y + x).T.copy(), (a[shape.view] * b[index] + a[shape.view]).T)
@@ -51,7 +45,7 @@ def _broadcast_store(dtype: str, shape: Shape, device: str) -> Trial:
 
 def _many_operands(device: str) -> Trial:
     """With many kept axes too, so that no short kernel parameter can describe it."""
-    arrays = [_small((6000, 2, 2, 2, 2), "int32", seed) for seed in range(24)]
+    arrays = [small_numbers((6000, 2, 2, 2, 2), "int32", seed) for seed in range(24)]
     xs = [upload(a, device).transpose(0, 4, 3, 2, 1) for a in arrays]
     want = np.sum(arrays, (0, 1), np.int64).T
     return _exact(lambda: gr.mapreduce(lambda *terms: sum(terms), "add", *xs, axis=0), want)
@@ -59,7 +53,7 @@ def _many_operands(device: str) -> Trial:
 
 def _cancelling_sum(dtype: str, shape: Shape, device: str) -> Trial:
     """Terms of every size that cancel, around small ones, which only an exact sum keeps."""
-    small, axis = _small(shape.extents, dtype), shape.axes[0]
+    small, axis = small_numbers(shape.extents, dtype), shape.axes[0]
     top = np.finfo(dtype).maxexp - 30
     sizes = np.ldexp(small, np.random.default_rng(0).integers(-top, top, shape.extents))
     x = upload(np.concatenate([sizes, small, -np.flip(sizes, axis)], axis), device)
@@ -67,7 +61,7 @@ def _cancelling_sum(dtype: str, shape: Shape, device: str) -> Trial:
 
 
 def _batches(op: str, device: str) -> Trial:
-    a = _small((3, 40, 257), "float64")
+    a = small_numbers((3, 40, 257), "float64")
 
     def accumulate() -> Any:
         accumulator = gr.Accumulator(op, axis=0)

@@ -40,6 +40,12 @@ def dtypes_in(bits: int = -1) -> list[DType]:
     return [np.dtype(name) for name in names if name in np.sctypeDict]
 
 
+def small_numbers(extents: tuple[int, ...], dtype: str, seed: int = 0) -> NDArray:
+    """Nonzero whole numbers, whose sums are exact."""
+    rng = np.random.default_rng(seed)
+    return np.asarray(rng.integers(-4, 4, extents, np.int8) | 1, dtype)
+
+
 def upload(a: NDArray, device: str) -> gr.Array:
     return gr.asarray(a, device=device, copy=True)
 

@@ -1,0 +1,93 @@
+"""Reductions by key, by segment and by group, against NumPy on each piece in turn."""
+
+from __future__ import annotations
+
+import functools
+import itertools
+import operator
+from collections.abc import Iterator
+from typing import Any
+
+import numpy as np
+
+import gpured as gr
+from gpured._check.case import Case, NDArray, Trial, small_numbers, upload, within
+
+KINDS = ("key", "segment", "group")
+
+# The ops and dtypes that have kernels of their own, and a sum for each width of lane.
+SUMS = [
+    *(("sum", dtype) for dtype in ("float32", "float64", "int32", "int64", "int8", "complex128")),
+    *(("nanmean", dtype) for dtype in ("float32", "float64")),
+]
+# Groups fold most reducers in a way of their own.
+OTHERS = [
+    *(("max", "float32"), ("min", "int64"), ("argmin", "float64"), ("argmax", "complex64")),
+    *(("var", "float32"), ("nanstd", "float64"), ("prod", "int32"), ("all", "int8")),
+]
+# Around the rows of a thread's tile and of a warp's. None is a power law.
+LENGTHS = [None, 2, 15, 16, 17, 255, 256, 257, 511, 512, 513, 10**6]
+
+
+def _offsets(n_rows: int, length: int | None) -> NDArray:
+    if length:
+        return np.append(np.arange(0, n_rows, length), n_rows)
+    ends = np.cumsum(1 + 8 * np.random.default_rng(0).pareto(0.9, n_rows)).clip(max=n_rows)
+    return np.unique(np.append(0, ends.astype(np.int64)))
+
+
+def _trial(kind: str, op: str, length: int | None, values: NDArray, x: Any, device: str) -> Trial:
+    """`x` is the values, or an expression for them, on the device."""
+    offsets = _offsets(len(values), length)
+    labels = np.repeat(np.arange(len(offsets) - 1, dtype=np.int32), np.diff(offsets))
+    if kind == "group":
+        np.random.default_rng(0).shuffle(labels)
+    wide = (
+        values.astype(np.result_type(values, np.float64)) if values.dtype.kind in "fc" else values
+    )
+    results = []
+    for rows in np.split(np.argsort(labels, kind="stable"), offsets[1:-1]):
+        result = getattr(np, op)(wide[rows], axis=0)
+        results.append(rows[result] if op.startswith("arg") else result)
+    want = np.array(results, getattr(np, op)(values[:1], axis=0).dtype)
+
+    keys = upload(offsets if kind == "segment" else labels, device)
+
+    def run() -> NDArray:
+        got = getattr(gr, f"reduce_by_{kind}")(keys, x, op)
+        if kind != "key":
+            return gr.asnumpy(got)
+        np.testing.assert_array_equal(gr.asnumpy(got[0]), labels[offsets[:-1]], "the runs' keys")
+        return gr.asnumpy(got[1])
+
+    rounds = op in ("nanmean", "var", "nanstd")
+    return Trial(
+        run, want, within(want, 32 * np.finfo(want.dtype).eps * (abs(want) + 1) if rounds else 0)
+    )
+
+
+def _plain(
+    kind: str, op: str, dtype: str, extents: tuple[int, ...], length: int | None, device: str
+) -> Trial:
+    values = small_numbers(extents, dtype)
+    return _trial(kind, op, length, values, upload(values, device), device)
+
+
+def _many_operands(kind: str, device: str) -> Trial:
+    """With many kept axes too, so that no short kernel parameter can describe it."""
+    arrays = [small_numbers((600, 3, 3, 3, 3), "int32", seed) for seed in range(24)]
+    corner = np.s_[:, :2, :2, :2, :2]
+    x = functools.reduce(operator.add, (gr.lazy(upload(a, device)[corner]) for a in arrays))
+    return _trial(kind, "sum", 200, np.sum(arrays, 0, np.int32)[corner], x, device)
+
+
+def cases(quick: bool) -> Iterator[Case]:
+    for kind in KINDS:
+        yield Case(f"by {kind} sum of many operands", functools.partial(_many_operands, kind))
+    for i, (kind, (op, dtype)) in enumerate(itertools.product(KINDS, SUMS + OTHERS)):
+        shapes: list[tuple[int, ...]] = [(3001,), (601, 5)]
+        for extents, length in (
+            [(shapes[i % 2], None)] if quick else itertools.product(shapes, LENGTHS[i % 2 :: 2])
+        ):
+            name = f"by {kind} {op} {dtype} {extents} lengths={length or 'skewed'}"
+            yield Case(name, functools.partial(_plain, kind, op, dtype, extents, length))
