@@ -21,9 +21,9 @@ from gpured._along import (
 from gpured._custom import CustomReduction
 from gpured._dtypes import DType
 from gpured._functions import device_name
-from gpured._graph import Node, cast
+from gpured._graph import Graft, Node, cast
 from gpured._ops import describe_one, op_names, values_for
-from gpured._partials import Blank, Folds, Graft, Ordered, Partial, Span, kept
+from gpured._partials import Blank, Folds, Ordered, Partial, Span, kept
 from gpured._place import Place
 from gpured._statistics import Options
 from gpured._terms import SCALAR, Shape
@@ -125,7 +125,7 @@ class Accumulator:
         values = list(map(cast, traced.values, recipe.dtypes))
         joined = (math.prod(shape),) if self._axis is None else shape
         self._check_fit(joined)
-        reducer = recipe.reducer.grafted(Graft(lambda blank: values[blank.number]))
+        reducer = recipe.reducer.grafted(Graft(lambda blank: values[blank.payload.number]))
         self._append(_Progress(recipe, joined, reducer.fold(shape, axes, work), work.model()))
 
     def merge(self, other: Accumulator) -> None:

@@ -223,7 +223,7 @@ def run(
     place = frame.place() if streamed else work  # Results may not fit the GPU either.
     outputs: dict[Result, Data] = {}
     # An error must leave out as it was, so nothing is written there while one may still come.
-    if not any(alarm.is_error for alarm in alarms):
+    if not any(alarm.is_error for alarm in alarms) and not (streamed and compiled.exponents):
         for statistic, out in zip(statistics, destinations, strict=True):
             if (
                 out is not None

@@ -35,7 +35,8 @@ class Chunked:
         targets = []
         for axis in range(len(shape)):
             # A layout that counts along one axis shows where that axis goes.
-            start, _, steps = change(Layout(0, shape, [int(a == axis) for a in range(len(shape))]))
+            unit = tuple([int(a == axis) for a in range(len(shape))])
+            start, _, steps = change(Layout(0, shape, unit))
             target = next((a for a, step in enumerate(steps) if step), None)
             if target is None:
                 key.append(start)

@@ -141,7 +141,7 @@ def run_ordered(
     operands: Sequence[Strided | np.ndarray[Any, Any] | _Counter],
     op: Program,  # It stores each field.
     op_inputs: bytes,  # What each of its operands is, among the fields of `a` and then of `b`.
-    results: list[Strided | np.ndarray[Any, Any]],  # Contiguous, one for each field.
+    results: Sequence[_Data],  # Contiguous, one for each field.
     filled: Strided
     | np.ndarray[Any, Any]
     | None,  # Bools, all false at first if there are offsets.

@@ -20,20 +20,19 @@ from dask.array.utils import meta_from_array
 from gpured import _core
 from gpured._along import Along, concluded, needed_results, pending_alarms
 from gpured._chunked import Chunked
-from gpured._graph import Node
+from gpured._graph import Graft, Node
 from gpured._layout import Layout
 from gpured._ops import rewritten
 from gpured._partials import (
     Blanking,
     Folds,
-    Graft,
     Ordered,
     Partial,
     Reducer,
     cut,
     extents,
+    grafted_result,
     kept,
-    operand_node,
     spans,
 )
 from gpured._place import Place
@@ -90,7 +89,7 @@ class _Job(NamedTuple):
         home, work = Place(anchors), Place(anchors, self.along.device)
         for number, counter in self.counters.items():
             operands.insert(number, cut(counter, shape, box))
-        reducer = self.reducer.grafted(Graft(lambda blank: operand_node(operands[blank.number])))
+        reducer = self.reducer.grafted(Graft(lambda old: old.loading(operands[old.payload.number])))
         partial = reducer.fold(extents(box), self.axes, work)
         partial = reducer.located(partial, spans(box, shape, self.axes), work)
         outputs = self.along.result_shape(extents(box), self.axes)
@@ -187,7 +186,7 @@ def reduce_statistics(
     statistics: Sequence[Statistic], frame: Frame, axes: Shape, along: Along
 ) -> list[da.Array]:
     blanking = Blanking()
-    statistics = rewritten(list(statistics), blanking.result)
+    statistics = rewritten(list(statistics), functools.partial(grafted_result, graft=blanking))
     length, size = math.prod([frame.shape[a] for a in axes]), math.prod(kept(frame.shape, axes))
     alarms = pending_alarms(statistics, length, size, as_data(_meta(frame)).device)
     reducer = Folds(needed_results(statistics, alarms))

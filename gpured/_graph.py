@@ -38,6 +38,10 @@ class Node:
             if arg.depth >= self.depth:
                 self.depth = arg.depth + 1
 
+    def loading(self, payload: Any) -> Node:
+        """This load, from somewhere else."""
+        return Node("load", self.dtype, (), payload)
+
 
 def load(data: Data) -> Node:
     return Node("load", supported(data.dtype), (), data)
@@ -112,15 +116,27 @@ def postorder(root: Node, done: Container[Node]) -> Iterator[Node]:
             stack += waiting
 
 
+class Graft:
+    """Copies graphs, with `replace(load)` in the place of each load. No two nodes become one."""
+
+    def __init__(self, replace: Callable[[Node], Node]) -> None:
+        self._replace = replace
+        self._loads: dict[int, Node] = {}  # An array that is loaded twice must stay one operand.
+        self.copies: dict[Node, Node] = {}  # Each comes after its arguments.
+
+    def __call__(self, root: Node) -> Node:
+        copies = self.copies
+        for node in postorder(root, copies):
+            like, args = node, tuple([copies[arg] for arg in node.args])
+            if node.op == "load":
+                if id(node.payload) not in self._loads:
+                    self._loads[id(node.payload)] = self._replace(node)
+                like = self._loads[id(node.payload)]
+                args = like.args
+            copies[node] = Node(like.op, like.dtype, args, like.payload)
+        return copies[root]
+
+
 def with_payloads(root: Node, change: Callable[[Any], Any]) -> Node:
     """The same graph, loading `change(payload)` wherever it loaded `payload`."""
-    copies: dict[Node, Node] = {}
-    changed: dict[int, Any] = {}  # An array that is loaded twice must stay one operand.
-    for node in postorder(root, copies):
-        payload = node.payload
-        if node.op == "load":
-            if id(payload) not in changed:
-                changed[id(payload)] = change(payload)
-            payload = changed[id(payload)]
-        copies[node] = Node(node.op, node.dtype, tuple(copies[a] for a in node.args), payload)
-    return copies[root]
+    return Graft(lambda old: old.loading(change(old.payload)))(root)

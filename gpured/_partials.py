@@ -5,8 +5,9 @@ Each piece is folded to the reducers' own states, and the core merges and finish
 
 from __future__ import annotations
 
+import functools
 import math
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any, NamedTuple, Protocol
 
 import numpy as np
@@ -17,7 +18,7 @@ from gpured._composites import where
 from gpured._dtypes import INT64, DType
 from gpured._elementwise import evaluate, store
 from gpured._execution import execute
-from gpured._graph import Node, load, postorder
+from gpured._graph import Graft, Node, constant, load
 from gpured._layout import Layout
 from gpured._lowering import call
 from gpured._terms import Frame, Shape, Term
@@ -52,44 +53,19 @@ def cut(operand: Any, shape: Shape, box: Box) -> Any:
     return operand[*(s if n != 1 and stride else slice(0, 1) for n, stride, s in axes), ...]
 
 
-class Graft:
-    """Copies graphs, with `replace(payload)` in the place of each load."""
+def grafted_result(result: Result, graft: Graft) -> Result:
+    def grafted(fold: Fold) -> Fold:
+        return fold._replace(value=graft(fold.value), mask=fold.mask and graft(fold.mask))
 
-    def __init__(self, replace: Callable[[Any], Node]) -> None:
-        self._replace = replace
-        self._loads: dict[int, Node] = {}
-        self.copies: dict[Node, Node] = {}  # Each comes after its arguments.
-
-    def node(self, root: Node) -> Node:
-        copies = self.copies
-        for node in postorder(root, copies):
-            if node.op != "load":
-                args = tuple([copies[arg] for arg in node.args])
-                copies[node] = Node(node.op, node.dtype, args, node.payload)
-                continue
-            if id(node.payload) not in self._loads:
-                self._loads[id(node.payload)] = self._replace(node.payload)
-            # A node of its own, so that folds that differed still do.
-            new = self._loads[id(node.payload)]
-            copies[node] = Node(new.op, new.dtype, new.args, new.payload)
-        return copies[root]
-
-    def fold(self, fold: Fold) -> Fold:
-        return fold._replace(value=self.node(fold.value), mask=fold.mask and self.node(fold.mask))
-
-    def result(self, result: Result) -> Result:
-        second = result.second and self.fold(result.second)
-        return result._replace(first=self.fold(result.first), second=second)
+    return result._replace(
+        first=grafted(result.first), second=result.second and grafted(result.second)
+    )
 
 
 class Blank(NamedTuple):
     """The payload of a load whose array is yet to come."""
 
     number: int
-
-
-def operand_node(operand: Any) -> Node:
-    return Node("load", INT64, (), operand) if isinstance(operand, Layout) else load(operand)
 
 
 class Blanking(Graft):
@@ -99,9 +75,9 @@ class Blanking(Graft):
         super().__init__(self._blank)
         self.operands: list[Any] = []
 
-    def _blank(self, operand: Any) -> Node:
-        self.operands.append(operand)
-        return Node("load", operand_node(operand).dtype, (), Blank(len(self.operands) - 1))
+    def _blank(self, old: Node) -> Node:
+        self.operands.append(old.payload)
+        return old.loading(Blank(len(self.operands) - 1))
 
 
 class Partial(NamedTuple):
@@ -165,12 +141,12 @@ def stored_words(fold: Fold) -> int:
 
 
 def _position_in_whole(index: Node, piece: Sequence[Span]) -> Node:
-    position, rest, step = None, index, 1
+    parts, rest, step = [], index, 1
     for span in reversed(piece):
         along = call("add", call("remainder", rest, span.extent), span.start)
-        part = call("multiply", along, step)
-        position = call("add", position, part) if position else part
+        parts.append(call("multiply", along, step))
         rest, step = call("floor_divide", rest, span.extent), step * span.whole
+    position = functools.reduce(functools.partial(call, "add"), parts, constant(0, INT64))
     return where(call("equal", index, NO_INDEX), index, position)
 
 
@@ -190,7 +166,7 @@ class Folds:
         return WORD.itemsize * sum(map(stored_words, self.folds))
 
     def grafted(self, graft: Graft) -> Folds:
-        return Folds([graft.result(result) for result in self.results])
+        return Folds([grafted_result(result, graft) for result in self.results])
 
     def run(self, shape: Shape, axes: Shape, result_shape: Shape, place: Place) -> list[Data]:
         outputs = [place.empty(result_shape, dtype) for dtype in self.dtypes]
@@ -244,7 +220,7 @@ class Ordered:
 
     def grafted(self, graft: Graft) -> Ordered:
         values, mask = self._custom.inputs
-        grafted = list(map(graft.node, values)), mask and graft.node(mask)
+        grafted = list(map(graft, values)), mask and graft(mask)
         return Ordered(self._custom.over(*grafted, ()))
 
     def _over(self, shape: Shape) -> CustomReduction:

@@ -51,9 +51,11 @@ class Place:
 
     def model(self) -> Data:
         """An empty array that makes a place like this one, and keeps no operand alive."""
-        empty = self.empty((0,), np.dtype(bool))
-        is_ours = isinstance(self._model, _core.Strided) and self.device == "cpu"
-        return _core.empty((0,), empty.dtype, "cpu", self._model) if is_ours else empty
+        if isinstance(self._model, np.ndarray):
+            return np.empty(0)
+        empty = _core.empty((0,), np.dtype(bool), self.device, self._model)
+        empty._library = None if self._model is None else self._model._library
+        return empty
 
     def wrap(self, result: Data) -> Any:
         """A result as the kind of array that the caller passed in."""

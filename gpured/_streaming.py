@@ -19,7 +19,8 @@ import numpy as np
 from gpured import _core
 from gpured._devices import idle_conveyors
 from gpured._elementwise import store
-from gpured._partials import Box, Graft, Reducer, cut, extents, kept, operand_node, spans
+from gpured._graph import Graft
+from gpured._partials import Box, Reducer, cut, extents, kept, spans
 from gpured._terms import Shape, data_term
 from gpured._transfer import transfer
 
@@ -46,8 +47,8 @@ def _piece_bytes() -> int:
     return min(int(setting) // _SHARES, _LONGEST_PIECE)
 
 
-def _on_host(operands: Sequence[Any]) -> list[Data]:
-    return [x for x in operands if getattr(x, "device", None) == "cpu"]
+def _is_on_host(operand: Any) -> bool:
+    return getattr(operand, "device", None) == "cpu"  # A counter is nowhere.
 
 
 def _strides(x: Data, ndim: int) -> list[int]:
@@ -63,9 +64,10 @@ def _bytes_in(piece: Sequence[int], x: Data) -> int:
 
 def streams(operands: Sequence[Any], shape: Shape, place: Place, progress: bool) -> bool:
     """Whether the work should go through `stream`, or its operands be uploaded whole."""
-    if place.device == "cpu" or 0 in shape or not (host := _on_host(operands)):
+    if place.device == "cpu" or 0 in shape:
         return False
-    return sum(_bytes_in(shape, x) for x in host) > _piece_bytes() or bool(progress)
+    size = sum(_bytes_in(shape, x) for x in operands if _is_on_host(x))
+    return size > 0 and (size > _piece_bytes() or bool(progress))
 
 
 def _piece_shape(
@@ -149,7 +151,7 @@ def stream(
     progress: bool,
 ) -> None:
     """Fills `outputs`, wherever they are, by work at `place`."""
-    host = _on_host(operands)
+    host = list(filter(_is_on_host, operands))
     output_bytes = sum(dtype.itemsize for dtype in reducer.dtypes)
     piece = _piece_shape(reducer, host, shape, axes, output_bytes)
     has_states = any(piece[axis] < shape[axis] for axis in axes)
@@ -159,11 +161,10 @@ def stream(
 
     def reducer_of(box: Box) -> Reducer:
         sent = _upload(next(conveyors), [cut(x, shape, box) for x in host])
-        parts = dict(zip(map(id, host), sent, strict=True))
+        parts = {id(x): cut(x, shape, box) for x in operands if not _is_on_host(x)}
+        parts.update(zip(map(id, host), sent, strict=True))
         advance(math.prod(extents(box)))
-        return reducer.grafted(
-            Graft(lambda x: operand_node(parts[id(x)] if id(x) in parts else cut(x, shape, box)))
-        )
+        return reducer.grafted(Graft(lambda old: old.loading(parts[id(old.payload)])))
 
     def reduce_strip(strip: Box, result_shape: Shape) -> list[Data]:
         if not has_states:

@@ -1,7 +1,10 @@
 """`Accumulator`: batches give what one call would, and its pickle is a stored format."""
 
 import copy
+import os
 import pickle
+import subprocess
+import sys
 import weakref
 from pathlib import Path
 
@@ -12,7 +15,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 from monoids import MONOIDS
 from reference import data_for
-from support import DTYPES, INEXACT, bits, case, check, put, quietly, sample
+from support import DTYPES, EMULATED, INEXACT, bits, case, check, put, quietly, sample
 
 import gpured as gr
 from gpured import _core
@@ -120,6 +123,19 @@ def test_the_result_is_like_the_first_batch_and_its_own(device):
         assert type(reloaded(total).result()) is np.ndarray
 
 
+def test_the_result_of_tensors_is_a_tensor(device):
+    torch = pytest.importorskip("torch")
+    a = torch.arange(6.0, device=device).reshape(3, 2)
+    assert torch.equal(fed("sum", [a, a], 0).result(), 2 * a.sum(0))
+
+
+def test_a_map_may_give_constants_and_take_counters(device):
+    total = gr.Accumulator(("nanargmax", "mean", "var"), f=lambda i: (i % 7, 2, 0.5))
+    for start in (0, 5):
+        total.update(gr.counting(5, start, device=device))
+    assert [result.item() for result in total.result()] == [6, 2, 0]
+
+
 def test_it_keeps_no_batch_and_copies_go_their_own_way(device):
     batch = put(np.arange(4), device)
     total, alive = fed("sum", [batch]), weakref.ref(batch)
@@ -128,6 +144,23 @@ def test_it_keeps_no_batch_and_copies_go_their_own_way(device):
     twin = copy.deepcopy(total)
     twin.merge(twin)
     assert (int(total.result()), int(twin.result()), twin.result().device) == (6, 12, device)
+
+
+def test_one_for_each_gpu(gpu):
+    if not EMULATED and len(gr.devices()) < 3:
+        pytest.skip("needs two GPUs")
+    script = """
+import numpy as np, gpured as gr
+a = np.arange(24.0).reshape(8, 3) % 11
+parts = [gr.Accumulator(("fsum", "argmax"), axis=0) for _ in range(2)]
+for i, shard in enumerate(np.split(a, 2)):
+    parts[i].update(gr.to_device(shard, f"cuda:{i}"))
+parts[0].merge(parts[1])
+for result, expected in zip(parts[0].result(), (a.sum(0), a.argmax(0))):
+    assert result.device == "cuda:0" and result.tolist() == expected.tolist()
+"""
+    environment = os.environ | {"GPURED_EMULATOR_DEVICES": "2"}
+    subprocess.run([sys.executable, "-c", script], env=environment, check=True)
 
 
 def test_a_narrower_batch_is_widened():

@@ -1,5 +1,6 @@
 """Host input with `device="cuda"`, in pieces that fit a budget."""
 
+import gc
 import signal
 import tracemalloc
 
@@ -21,6 +22,7 @@ def budget(monkeypatch):
 
 
 def within_budget(gpu, function, *args, **keywords):
+    gc.collect()
     gr.free_cached_memory(gpu)
     before = gr.memory_info(gpu).in_use
     result = function(*args, **keywords, device=gpu)
@@ -73,6 +75,14 @@ def test_several_operands_and_the_keywords(gpu):
         check(out, a.sum(axis=0), out.dtype)
     with pytest.raises(ValueError, match="All-NaN"):
         gr.nanargmax(np.full(BUDGET, np.nan), device=gpu)
+
+
+def test_an_error_in_a_late_piece_leaves_out_alone(gpu):
+    exponents, out = np.ones((BUDGET, 2), "i8"), np.zeros(BUDGET, "i8")
+    exponents[-1] = -1
+    with pytest.raises(ValueError, match="negative"):
+        gr.sum(lambda k: 2**k, exponents, axis=1, out=out, device=gpu)
+    assert not out.any()
 
 
 def test_fsum_keeps_its_bits(gpu):
