@@ -112,7 +112,7 @@ def _upload(conveyor: _core.Conveyor, parts: Sequence[Data]) -> list[Data]:
     views, offset = [], 0
     for x in parts:
         strides, dtype = _dense_strides(x), x.dtype.newbyteorder("=")
-        store(np.ndarray(x.shape, dtype, conveyor, offset, strides), data_term(x))
+        store(np.ndarray(x.shape, dtype, conveyor.memory(), offset, strides), data_term(x))
         views.append((offset, x.shape, strides, dtype))
         offset += _bytes_in(x.shape, x)
     sent = conveyor.send(offset)
@@ -122,7 +122,7 @@ def _upload(conveyor: _core.Conveyor, parts: Sequence[Data]) -> list[Data]:
 @contextlib.contextmanager
 def _conveyors(device: str, size: int) -> Iterator[Iterator[_core.Conveyor]]:
     pair = idle_conveyors.pop(device, [])
-    if not pair or len(memoryview(pair[0])) < size:
+    if not pair or pair[0].memory().size < size:
         pair = [_core.Conveyor(device, size) for _ in range(2)]
     try:
         yield itertools.cycle(pair)

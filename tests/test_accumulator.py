@@ -157,7 +157,7 @@ for i, shard in enumerate(np.split(a, 2)):
     parts[i].update(gr.to_device(shard, f"cuda:{i}"))
 parts[0].merge(parts[1])
 for result, expected in zip(parts[0].result(), (a.sum(0), a.argmax(0))):
-    assert result.device == "cuda:0" and result.tolist() == expected.tolist()
+    assert result.device == "cuda:0" and np.array_equal(gr.asnumpy(result), expected)
 """
     environment = os.environ | {"GPURED_EMULATOR_DEVICES": "2"}
     subprocess.run([sys.executable, "-c", script], env=environment, check=True)

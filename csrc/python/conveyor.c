@@ -55,9 +55,12 @@ static void conveyor_dealloc(conveyor *self)
     Py_DECREF(type);
 }
 
-static int conveyor_buffer(conveyor *self, Py_buffer *view, int flags)
+static PyObject *conveyor_memory(conveyor *self, PyObject *unused)
 {
-    return PyBuffer_FillInfo(view, (PyObject *)self, self->pinned, self->bytes, 0, flags);
+    PyObject *array = PyArray_SimpleNewFromData(1, &self->bytes, NPY_UINT8, self->pinned);
+    if (array && PyArray_SetBaseObject((PyArrayObject *)array, Py_NewRef(self)) < 0)
+        Py_CLEAR(array);
+    return array;
 }
 
 typedef struct {
@@ -96,6 +99,7 @@ static PyObject *conveyor_wait(conveyor *self, PyObject *unused)
 }
 
 static PyMethodDef methods[] = {
+    {"memory", GR_METHOD(conveyor_memory), METH_NOARGS, NULL},
     {"send", GR_METHOD(conveyor_send), METH_O, NULL},
     {"wait", GR_METHOD(conveyor_wait), METH_NOARGS, NULL},
     {0},
@@ -107,7 +111,6 @@ static PyType_Spec spec = {
     .flags = Py_TPFLAGS_DEFAULT | Py_TPFLAGS_IMMUTABLETYPE,
     .slots = (PyType_Slot[]){{Py_tp_new, conveyor_new},
                              {Py_tp_dealloc, conveyor_dealloc},
-                             {Py_bf_getbuffer, conveyor_buffer},
                              {Py_tp_methods, methods},
                              {0}},
 };
