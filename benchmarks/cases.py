@@ -236,6 +236,15 @@ def keyed(divisor: int) -> Iterator[Case]:
         yield _by_group(values, groups)
 
 
+def _fsum_along(name: str, shape: tuple[int, ...], axis: int) -> Case:
+    return Case(
+        f"fsum float32, {name}",
+        (Operand(shape),),
+        lambda x: gr.fsum(x, axis=axis),
+        reference=lambda xp, x: xp.sum(x, axis=axis, dtype=xp.float64),
+    )
+
+
 def exact(divisor: int) -> Iterator[Case]:
     for dtype, n in (("float32", 2**28), ("float64", 2**27)):
         for fill, label in (("random", "normal"), ("lognormal", "log-normal")):
@@ -243,6 +252,27 @@ def exact(divisor: int) -> Iterator[Case]:
             yield Case(
                 f"fsum {dtype}, {label}", operands, lambda x: gr.fsum(x), reference=_wide_sum
             )
+    rows = 2**14 // divisor
+    for name, shape, axis in (
+        ("axis=0", (rows, 2**14), 0),
+        ("axis=1", (rows, 2**14), 1),
+        ("Nx3 axis=0", (rows * 5461, 3), 0),
+        ("Nx3 axis=1", (rows * 5461, 3), 1),
+        ("Nx100 axis=1", (rows * 164, 100), 1),
+    ):
+        yield _fsum_along(name, shape, axis)
+    yield Case(
+        "fsum float32, of (x-y)^2",
+        _pair((2**27 // divisor,)),
+        lambda x, y: gr.fsum(lambda p, q: (p - q) ** 2, x, y),
+        reference=lambda xp, x, y: _wide_sum(xp, (x - y) ** 2),
+    )
+    yield Case(
+        "fsum float64, cancelling, which takes the second pass",
+        (Operand((2**27 // divisor,), "float64", "cancelling"),),
+        lambda x: gr.fsum(x),
+        reference=lambda xp, x: xp.sum(x[:0]),
+    )
 
 
 def _span(a: Any, b: Any) -> Any:

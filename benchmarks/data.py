@@ -68,6 +68,13 @@ class Source:
     def lognormal(self, operand: Operand) -> Any:
         return self.module.exp(4 * self.random(operand))
 
+    def cancelling(self, operand: Operand) -> Any:
+        """Values over hundreds of binades, and then their negatives: they sum to zero."""
+        values = self.module.exp(50 * self.random(operand))
+        half = len(values) // 2
+        values[half:] = -values[:half]
+        return values
+
     def near_one(self, operand: Operand) -> Any:
         return 1 + self.random(operand) / 256
 
