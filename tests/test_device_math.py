@@ -60,7 +60,7 @@ def test_function_matches_numpy(loops, name, arity, dtype):
     (loop,) = loops[name, dtype]
     got, want = loop(*args), reference(name, args)
     assert got.dtype == want.dtype
-    wrong = np.flatnonzero(~agrees(name, args[0].dtype, want, got))
+    wrong = np.flatnonzero(~agrees(name, args, want, got))
     shown = wrong[:: len(wrong) // 8 + 1]
     lines = [f"{name}{[a[i].item() for a in args]} = {got[i]}, not {want[i]}" for i in shown]
     assert not lines, "\n".join([f"{len(wrong)} of {len(got)} are wrong:", *lines])

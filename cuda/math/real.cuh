@@ -76,12 +76,18 @@ GR_UNARY_FROM_C(erf, erf)
 GR_UNARY_FROM_C(erfc, erfc)
 GR_BINARY_FROM_C(copysign, copysign)
 GR_BINARY_FROM_C(arctan2, atan2)
-GR_BINARY_FROM_C(hypot, hypot)
 GR_BINARY_FROM_C(nextafter, nextafter)
 
 template <class T, IfReal<T> = 0> GR_MATH_CALL T lgamma(T a) { return ::lgamma(a); }
 template <class T, IfReal<T> = 0> GR_MATH_CALL T fmod(T a, T b) { return ::fmod(a, b); }
 template <class T, IfReal<T> = 0> GR_MATH_CALL T power(T a, T b) { return ::pow(a, b); }
+
+// CUDA's is an ulp out at the largest double, and so overflows however small the other side is.
+template <class T, IfReal<T> = 0> GR_MATH T hypot(T a, T b)
+{
+    T large = maximum(absolute(a), absolute(b)), small = minimum(absolute(a), absolute(b));
+    return small < large * T(0x1p-27) ? large : ::hypot(a, b);
+}
 
 template <class T, IfReal<T> = 0> GR_MATH T sign(T a)
 {

@@ -94,19 +94,22 @@ def reference(name: str, args: Sequence[NDArray]) -> NDArray:
     return np.asarray(getattr(np, name)(*args))
 
 
-def agrees(name: str, dtype: DType, want: NDArray, got: NDArray) -> NDArray:
-    """For arguments of `dtype`. Special values and the signs of zeros must match exactly."""
+def agrees(name: str, args: Sequence[NDArray], want: NDArray, got: NDArray) -> NDArray:
+    """Special values and the signs of zeros must match exactly."""
     if want.dtype.kind not in "fc":
         return within(want)(got)
-    info = np.finfo(want.dtype)
+    info, dtype = np.finfo(want.dtype), args[0].dtype
     ulps = 0 if name in _EXACT and dtype.kind != "c" else 100 if name == "power" else 10
     floor: NDArray | float = _FLOORS.get(name, 0.0)
     if dtype.kind == "c" and name in _CANCELLING:
         floor = np.nan_to_num(abs(want), posinf=0) + (name == "log1p")
+    # Beside a NaN, given or returned, C leaves the sign of a zero or an infinity open.
+    is_unsigned = np.isnan(want) | (np.isnan(args[0]) & (name in ("exp", "exp2", "tan", "tanh")))
     result = np.ones(want.shape, bool)
     for g, w in [(got.real, want.real), (got.imag, want.imag)][: 1 + (want.dtype.kind == "c")]:
-        # Beside a NaN, C leaves the sign of a zero or an infinity open.
-        g, w = (np.where(np.isnan(want), abs(part), part) for part in (g, w))
+        g, w = (
+            np.where(is_unsigned & ~(np.isfinite(w) & (w != 0)), abs(part), part) for part in (g, w)
+        )
         step = info.eps * np.maximum(abs(w), floor) + info.smallest_subnormal
         result &= within(w, np.where(np.isfinite(w), ulps * step, 0))(g)
         if name not in _EITHER_ZERO:
@@ -124,7 +127,7 @@ def _stored(op: str, args: Sequence[NDArray], want: NDArray, device: str) -> Tri
 def _function_trial(name: str, arity: int, dtype: DType, device: str) -> Trial:
     args = arguments(name, arity, dtype)
     want = reference(name, args)
-    return _stored(name, args, want, device)._replace(agrees=partial(agrees, name, dtype, want))
+    return _stored(name, args, want, device)._replace(agrees=partial(agrees, name, args, want))
 
 
 def _cast_trial(source: DType, target: DType, device: str) -> Trial:
