@@ -38,6 +38,7 @@ def test_malformed_programs():
         {"results": [(VALUE, F8, 99, None, 0.0, (F8, bytes(8)))]},
         {"results": [(VALUE, F8, 0, None, 0.0, (F8, bytes(7)))]},
         {"results": [(VALUE, F8, 0, None, 0.0, (F8, bytes(17)))]},
+        {"folds": [(0, 99, False, False)], "results": [(VALUE, F8, 0, None, 0.0, (F8, bytes(8)))]},
     ]:
         with case(changes), pytest.raises(ValueError, match="invalid program"):
             program(**changes)

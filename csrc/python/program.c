@@ -56,7 +56,8 @@ static int read_initial(PyObject *initial, const gr_program *p, gr_result *resul
     if (!PyTuple_Check(initial)) return invalid("an initial value is not a tuple");
     if (!PyArg_ParseTuple(initial, "by#", &dtype, &bytes, &length)) return -1;
     gr_constant element = {{0}};
-    if (result->first >= p->n_folds || dtype >= GR_DTYPE_COUNT || length < gr_itemsize(dtype) ||
+    if (result->first >= p->n_folds || p->folds[result->first].dtype >= GR_DTYPE_COUNT ||
+        dtype >= GR_DTYPE_COUNT || length < gr_itemsize(dtype) ||
         length > (Py_ssize_t)sizeof element)
         return invalid("an initial value");
     memcpy(&element, bytes, (size_t)length);
