@@ -1,25 +1,25 @@
-#!/bin/sh
+#!/usr/bin/env bash
 # Runs the quick self-check under each of compute-sanitizer's tools, side by side, and fails on any
 # finding. Arguments are passed on to the check: --only REGEX, --device cuda:1.
-set -u
+set -uo pipefail
 
 # Every buffer is then an allocation of its own size, which nothing has written to.
 export GPURED_MEMORY=exact
+check=("${PYTHON:-python}" -m gpured check --quick --device cuda "$@")
 
-logs=$(mktemp -d)
-trap 'rm -r "$logs"' EXIT
-tools="memcheck racecheck initcheck synccheck"
-for tool in $tools; do
-    # Without padding, an overrun could land in the next allocation and pass for a valid access.
-    [ "$tool" = memcheck ] && options="--padding 256" || options=""
-    compute-sanitizer --tool "$tool" $options --error-exitcode 1 --print-limit 10 \
-        "${PYTHON:-python}" -m gpured check --quick --device cuda "$@" >"$logs/$tool" 2>&1 ||
-        touch "$logs/failed" &
-done
-wait
+sanitize() {
+    compute-sanitizer --tool "$@" --error-exitcode 1 --print-limit 10 "${check[@]}" 2>&1 |
+        sed --unbuffered "s/^/$1: /"
+}
 
-for tool in $tools; do
-    echo "--- $tool"
-    cat "$logs/$tool"
+# Without padding, an overrun could land in the next allocation and pass for a valid access.
+sanitize memcheck --padding 256 &
+pids=($!)
+for tool in racecheck initcheck synccheck; do
+    sanitize $tool &
+    pids+=($!)
 done
-[ ! -e "$logs/failed" ]
+
+status=0
+for pid in "${pids[@]}"; do wait "$pid" || status=1; done
+exit $status
