@@ -103,13 +103,11 @@ def agrees(name: str, args: Sequence[NDArray], want: NDArray, got: NDArray) -> N
     floor: NDArray | float = _FLOORS.get(name, 0.0)
     if dtype.kind == "c" and name in _CANCELLING:
         floor = np.nan_to_num(abs(want), posinf=0) + (name == "log1p")
-    # Beside a NaN, given or returned, C leaves the sign of a zero or an infinity open.
-    is_unsigned = np.isnan(want) | (np.isnan(args[0]) & (name in ("exp", "exp2", "tan", "tanh")))
     result = np.ones(want.shape, bool)
     for g, w in [(got.real, want.real), (got.imag, want.imag)][: 1 + (want.dtype.kind == "c")]:
-        g, w = (
-            np.where(is_unsigned & ~(np.isfinite(w) & (w != 0)), abs(part), part) for part in (g, w)
-        )
+        # C leaves signs open beside a NaN, and that of a complex zero that came from one.
+        is_open = np.isnan(want) | (np.isnan(args[0]) & (w == 0) & (dtype.kind == "c"))
+        g, w = (np.where(is_open, abs(part), part) for part in (g, w))
         step = info.eps * np.maximum(abs(w), floor) + info.smallest_subnormal
         result &= within(w, np.where(np.isfinite(w), ulps * step, 0))(g)
         if name not in _EITHER_ZERO:
