@@ -7,17 +7,19 @@ typedef struct {
     int64_t offset_bytes, stride_bytes;
     int64_t length; /* What is left of it. */
     int64_t period; /* Its whole length, which those after it share. */
+    int n_axes;     /* That it spans. */
 } run;
 
 static run run_at(const gr_cpu_range *range, int k, int64_t position)
 {
-    if (range->n_axes == 0) return (run){0, 0, 1, 1};
+    if (range->n_axes == 0) return (run){.length = 1, .period = 1};
     const gr_axis *axes = range->axes;
     run r = {.stride_bytes = axes[0].stride_bytes[k], .period = axes[0].extent};
     /* Axes that another array kept apart may still join for this one. */
     int d = 1;
     while (d < range->n_axes && axes[d].stride_bytes[k] == r.stride_bytes * r.period)
         r.period *= axes[d++].extent;
+    r.n_axes = d;
     int64_t outer = d < range->n_axes ? position / r.period : 0;
     position -= outer * r.period;
     r.offset_bytes = position * r.stride_bytes;
@@ -98,54 +100,95 @@ static void list_offsets(const gr_cpu_range *range, int k, int64_t position, int
     }
 }
 
-GR_INLINE void move_listed(const transfer *t, char *values, int64_t address, const int64_t *offsets,
-                           int64_t count, int64_t itemsize)
+GR_INLINE void move_listed(const transfer *t, char *values, int64_t step_bytes, int64_t address,
+                           const int64_t *offsets, int64_t count, int64_t itemsize)
 {
     const bool is_counter = itemsize == 8 && t->array.is_counter;
     const bool scatters = t->scatters;
-    for (int64_t i = 0; i < count; i++) {
+    for (int64_t i = 0; i < count; i++, values += step_bytes) {
         const int64_t at = address + offsets[i];
         if (is_counter)
-            memcpy(values + i * itemsize, &at, sizeof at);
+            memcpy(values, &at, sizeof at);
         else if (scatters)
-            memcpy(gr_cpu_pointer(at), values + i * itemsize, itemsize);
+            memcpy(gr_cpu_pointer(at), values, itemsize);
         else
-            memcpy(values + i * itemsize, gr_cpu_pointer(at), itemsize);
+            memcpy(values, gr_cpu_pointer(at), itemsize);
     }
 }
 
-/* For axes so short that a call for each run would cost more than a table of offsets. */
+/* For axes so short that a call for each run would cost more than a table of offsets. The table
+ * lies along the block's longer side. */
 static void move_by_table(const gr_cpu_block *block, const transfer *t)
 {
+    const int itemsize = t->array.itemsize;
+    const bool is_wide = block->columns.count >= block->rows.count;
+    const gr_cpu_range *inner = is_wide ? &block->columns : &block->rows;
+    const gr_cpu_range *outer = is_wide ? &block->rows : &block->columns;
+    const int64_t inner_step = is_wide ? itemsize : t->pitch_bytes;
+    const int64_t outer_step = is_wide ? t->pitch_bytes : itemsize;
     int64_t offsets[GR_CPU_MAX_LANES];
-    for (int64_t column = 0; column < block->columns.count; column += GR_CPU_MAX_LANES) {
-        const int64_t n = gr_min(GR_CPU_MAX_LANES, block->columns.count - column);
-        list_offsets(&block->columns, t->array.k, block->columns.start + column, n, offsets);
-        run down = {0};
-        for (int64_t row = 0; row < block->rows.count; row++, down.length--) {
-            if (down.length == 0) down = run_at(&block->rows, t->array.k, block->rows.start + row);
-            char *values = t->values + row * t->pitch_bytes + column * t->array.itemsize;
-            const int64_t address = t->array.address + down.offset_bytes;
-            switch (t->array.itemsize) {
-            case 1: move_listed(t, values, address, offsets, n, 1); break;
-            case 2: move_listed(t, values, address, offsets, n, 2); break;
-            case 4: move_listed(t, values, address, offsets, n, 4); break;
-            case 8: move_listed(t, values, address, offsets, n, 8); break;
-            default: move_listed(t, values, address, offsets, n, t->array.itemsize); break;
+    for (int64_t first = 0; first < inner->count; first += GR_CPU_MAX_LANES) {
+        const int64_t n = gr_min(GR_CPU_MAX_LANES, inner->count - first);
+        list_offsets(inner, t->array.k, inner->start + first, n, offsets);
+        run r = {0};
+        for (int64_t i = 0; i < outer->count; i++, r.length--, r.offset_bytes += r.stride_bytes) {
+            if (r.length == 0) r = run_at(outer, t->array.k, outer->start + i);
+            char *values = t->values + i * outer_step + first * inner_step;
+            const int64_t address = t->array.address + r.offset_bytes;
+            switch (itemsize) {
+            case 1: move_listed(t, values, inner_step, address, offsets, n, 1); break;
+            case 2: move_listed(t, values, inner_step, address, offsets, n, 2); break;
+            case 4: move_listed(t, values, inner_step, address, offsets, n, 4); break;
+            case 8: move_listed(t, values, inner_step, address, offsets, n, 8); break;
+            default: move_listed(t, values, inner_step, address, offsets, n, itemsize); break;
             }
-            down.offset_bytes += down.stride_bytes;
         }
     }
 }
 
-static void move(const gr_cpu_block *block, const transfer *t)
+static void move_rectangles(const gr_cpu_block *block, const transfer *t)
 {
-    const int64_t height = gr_min(run_at(&block->rows, t->array.k, 0).period, block->rows.count);
+    const int64_t height = run_at(&block->rows, t->array.k, 0).period;
     const int64_t width = run_at(&block->columns, t->array.k, 0).period;
-    if (width >= block->columns.count || height * width >= GR_CPU_LONG_RUN)
+    const int64_t piece = gr_min(height, block->rows.count) * gr_min(width, block->columns.count);
+    if (piece >= gr_min(GR_CPU_LONG_RUN, block->rows.count * block->columns.count))
         move_by_runs(block, t);
     else
         move_by_table(block, t);
+}
+
+/* A single row over many runs is itself a block, with a row for each run, between a ragged start
+ * and a ragged end. */
+static void move_folded(const gr_cpu_block *block, const transfer *t, run first)
+{
+    const gr_cpu_range all = block->columns;
+    const int64_t head = first.length, n_runs = (all.count - head) / first.period;
+    const int64_t done = head + n_runs * first.period;
+    gr_cpu_block part = *block;
+    part.columns.count = head;
+    move_by_runs(&part, t);
+
+    transfer rest = *t;
+    rest.values = t->values + done * t->array.itemsize;
+    part.columns = (gr_cpu_range){all.axes, all.n_axes, all.start + done, all.count - done};
+    move_by_runs(&part, &rest);
+
+    rest.values = t->values + head * t->array.itemsize;
+    rest.pitch_bytes = first.period * t->array.itemsize;
+    rest.array.address += run_at(&block->rows, t->array.k, block->rows.start).offset_bytes;
+    part.rows = (gr_cpu_range){all.axes + first.n_axes, all.n_axes - first.n_axes,
+                               (all.start + head) / first.period, n_runs};
+    part.columns = (gr_cpu_range){all.axes, first.n_axes, 0, first.period};
+    move_rectangles(&part, &rest);
+}
+
+static void move(const gr_cpu_block *block, const transfer *t)
+{
+    const run first = run_at(&block->columns, t->array.k, block->columns.start);
+    if (block->rows.count == 1 && first.period <= block->columns.count / 2)
+        move_folded(block, t, first);
+    else
+        move_rectangles(block, t);
 }
 
 void gr_cpu_gather(const gr_cpu_block *block, gr_cpu_array array, char *dense)

@@ -45,10 +45,7 @@ GR_INLINE gr_cpu_block gr_cpu_single_row(gr_cpu_range columns)
     return (gr_cpu_block){{NULL, 0, 0, 1}, columns};
 }
 
-GR_INLINE char *gr_cpu_pointer(int64_t address)
-{
-    return (char *)(intptr_t)address; /* NOLINT(performance-no-int-to-ptr) */
-}
+GR_INLINE char *gr_cpu_pointer(int64_t address) { return (char *)(intptr_t)address; }
 
 /* Array `k` of a plan. The address is apart from the plan's so that a caller can move it. */
 typedef struct {

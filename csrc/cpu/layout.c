@@ -21,16 +21,43 @@ int64_t gr_cpu_task_elements(const gr_plan *plan)
     return gr_max(least, gr_ceil_div(total, GR_CPU_MAX_TASKS));
 }
 
-/* How many positions along `axes` the lead operand passes in memory before `other` moves on. */
-static int64_t extent_inside(const gr_plan *plan, const gr_axis *axes, int n_axes,
-                             const gr_axis *other)
+int64_t gr_cpu_stream_elements(const gr_plan *plan)
 {
-    const int64_t limit = gr_abs(other->stride_bytes[plan->lead]);
-    int64_t extent = axes[0].extent;
-    for (int d = 1; d < n_axes && (limit == 0 || gr_abs(axes[d].stride_bytes[plan->lead]) < limit);
-         d++)
-        extent *= axes[d].extent;
-    return gr_max(extent, 1);
+    const int64_t capacity = gr_cpu_block_elements(plan->program);
+    const int64_t itemsize = gr_cpu_widest_itemsize(plan->program);
+    const bool is_cached =
+        plan->n_kept_elements * plan->n_reduced_elements <= GR_CPU_CACHED_BYTES / itemsize;
+    return is_cached ? capacity : gr_min(capacity, GR_CPU_STREAM_BLOCK_BYTES / itemsize);
+}
+
+/* How the lead operand lies in memory, from the inside out: `row` elements of one output, `run`
+ * outputs, then `stack` times that for the same outputs. Any of them may be 1. */
+typedef struct {
+    int64_t row, run, stack;
+} nesting;
+
+/* Passes the axes from `*next` on that lie inside `other`, and returns their elements. */
+static int64_t take_inside(const gr_plan *plan, const gr_axis *axes, int n_axes, int *next,
+                           const gr_axis *other)
+{
+    int64_t elements = 1;
+    for (; *next < n_axes; ++*next) {
+        if (other && other->extent > 1 && gr_axis_lies_inside(plan, other, &axes[*next])) break;
+        elements *= gr_max(axes[*next].extent, 1);
+    }
+    return elements;
+}
+
+static nesting nesting_of(const gr_plan *plan)
+{
+    int kept = 0, reduced = 0;
+    nesting n;
+    n.row = take_inside(plan, plan->reduced, plan->n_reduced, &reduced, plan->kept);
+    n.run = take_inside(plan, plan->kept, plan->n_kept, &kept,
+                        reduced < plan->n_reduced ? &plan->reduced[reduced] : NULL);
+    n.stack = take_inside(plan, plan->reduced, plan->n_reduced, &reduced,
+                          kept < plan->n_kept ? &plan->kept[kept] : NULL);
+    return n;
 }
 
 /* The size of the fewest equal pieces, of at most `most`, that cover `extent`. */
@@ -46,69 +73,70 @@ static int64_t period_of(const gr_axis *innermost, int64_t run)
     return innermost->extent >= GR_CPU_BLOCK_RUN ? innermost->extent : run;
 }
 
-static void lay_out_rows(const gr_plan *plan, int64_t run, int64_t capacity, gr_cpu_layout *l)
+static void lay_out_rows(const gr_plan *plan, nesting n, gr_cpu_layout *l)
 {
-    const int64_t itemsize = gr_cpu_widest_itemsize(plan->program);
-    if (plan->n_kept_elements * plan->n_reduced_elements > GR_CPU_CACHED_BYTES / itemsize)
-        capacity = gr_min(capacity, GR_CPU_STREAM_BLOCK_BYTES / itemsize);
+    const int64_t capacity = gr_cpu_stream_elements(plan);
     l->pattern = GR_CPU_ROWS;
-    l->reduced_period = period_of(plan->reduced, run);
+    if (n.row > 1) l->reduced_period = period_of(plan->reduced, n.row);
     l->depth = even_piece(l->reduced_period, capacity);
     l->width = gr_min(gr_min(capacity / l->depth, GR_CPU_MAX_LANES), plan->n_kept_elements);
 }
 
-static void lay_out_columns(const gr_plan *plan, int64_t run, int64_t min_depth, int64_t capacity,
-                            gr_cpu_layout *l)
+static void lay_out_columns(const gr_plan *plan, nesting n, gr_cpu_layout *l)
 {
+    const int64_t capacity = gr_cpu_block_elements(plan->program);
+    const int64_t most_depth = gr_min(l->reduced_period, GR_CPU_MAX_DEPTH);
+    /* A short row is read whole, so that its cache lines are fetched once. */
+    const int64_t least_depth = gr_min(gr_max(n.row, GR_CPU_MIN_DEPTH), most_depth);
     l->pattern = GR_CPU_COLUMNS;
-    if (run >= GR_CPU_LONG_RUN) l->kept_period = period_of(plan->kept, run);
-    l->width = even_piece(l->kept_period, gr_min(capacity / min_depth, GR_CPU_MAX_LANES));
-    l->depth = gr_min(gr_min(capacity / l->width, GR_CPU_MAX_DEPTH), l->reduced_period);
+    if (n.run >= GR_CPU_LONG_RUN && n.run >= GR_CPU_MIN_BLOCK / most_depth)
+        l->kept_period = period_of(plan->kept, n.run);
+    l->width = even_piece(l->kept_period, gr_min(capacity / least_depth, GR_CPU_MAX_LANES));
+    l->depth = gr_min(capacity / l->width, most_depth);
 }
 
-/* Rows side by side for a strip of `run` outputs, leaving each lane `min_depth` elements. */
-static int64_t count_copies(int64_t run, int64_t length, int64_t min_depth, int64_t capacity)
+/* Returns false, having done nothing, if no two rows fit side by side with `least_depth` elements
+ * left for each lane. */
+static bool lay_out_narrow(const gr_plan *plan, nesting n, int64_t least_depth, gr_cpu_layout *l)
 {
-    const int64_t most_lanes = gr_min(capacity / min_depth, GR_CPU_MAX_LANES);
+    const int64_t capacity = gr_cpu_block_elements(plan->program);
+    const int64_t most_lanes = gr_min(capacity / least_depth, GR_CPU_MAX_LANES);
     int64_t copies = 1;
-    while (run <= most_lanes / (2 * copies) && 2 * copies * min_depth <= length) copies *= 2;
-    return copies;
+    while (n.run <= most_lanes / (2 * copies) && 2 * copies * least_depth <= l->reduced_period)
+        copies *= 2;
+    if (copies == 1) return false;
+    l->pattern = GR_CPU_NARROW;
+    l->kept_period = l->width = n.run;
+    l->copies = copies;
+    l->depth = copies * gr_min(capacity / (copies * n.run), GR_CPU_MAX_DEPTH);
+    return true;
 }
 
-static void lay_out_narrow(int64_t run, int64_t copies, int64_t capacity, gr_cpu_layout *l)
+/* Rows go side by side only if there are enough to fill a block. Long ones with gaps between them
+ * would have to be copied first, which costs more than it saves. */
+static bool suits_narrow(const gr_plan *plan, nesting n)
 {
-    l->pattern = GR_CPU_NARROW;
-    l->kept_period = l->width = run;
-    l->copies = copies;
-    l->depth = copies * gr_min(capacity / (copies * run), GR_CPU_MAX_DEPTH);
+    const int64_t stride_bytes = plan->kept[0].stride_bytes[plan->lead];
+    const bool has_gaps = plan->reduced[0].stride_bytes[plan->lead] != n.run * stride_bytes;
+    return n.row * n.run * n.stack >= GR_CPU_MIN_BLOCK && !(has_gaps && n.run >= GR_CPU_LONG_RUN);
 }
 
 static void choose_blocks(const gr_plan *plan, gr_cpu_layout *l)
 {
+    const nesting n = nesting_of(plan);
+    const int64_t least_row =
+        gr_max(GR_CPU_MIN_ROW, GR_CPU_MIN_ROW_BYTES / gr_cpu_widest_itemsize(plan->program));
     const int forced = gr_cpu_forced_pattern;
-    const int64_t capacity = gr_cpu_block_elements(plan->program);
-    const int64_t length = l->reduced_period;
-    const bool reduces_inner = gr_plan_reduces_inner(plan);
-    const int64_t row = extent_inside(plan, plan->reduced, plan->n_reduced, plan->kept);
-    const bool has_long_rows =
-        plan->n_kept_elements == 1 || (reduces_inner && row >= GR_CPU_MIN_ROW);
-    if (forced == GR_CPU_PATTERN_COUNT ? has_long_rows : forced == GR_CPU_ROWS) {
-        lay_out_rows(plan, row, capacity, l);
-        return;
-    }
-
-    const int64_t run = reduces_inner
-                            ? plan->n_kept_elements
-                            : extent_inside(plan, plan->kept, plan->n_kept, plan->reduced);
-    /* A short row is read whole, so that its cache lines are fetched once. */
-    const int64_t min_depth = gr_min(length, reduces_inner ? GR_CPU_MIN_ROW : GR_CPU_MIN_DEPTH);
-    const int64_t copies =
-        count_copies(run, length, forced == GR_CPU_NARROW ? 1 : GR_CPU_MAX_DEPTH / 2, capacity);
-    if (copies > 1 && forced != GR_CPU_COLUMNS &&
-        (forced == GR_CPU_NARROW || copies * run >= GR_CPU_MIN_ROW))
-        lay_out_narrow(run, copies, capacity, l);
-    else
-        lay_out_columns(plan, run, min_depth, capacity, l);
+    int pattern = forced;
+    if (forced == GR_CPU_PATTERN_COUNT)
+        pattern = plan->n_kept_elements == 1 || n.row >= least_row ? GR_CPU_ROWS
+                  : suits_narrow(plan, n)                          ? GR_CPU_NARROW
+                                                                   : GR_CPU_COLUMNS;
+    const int64_t least_depth = forced == GR_CPU_NARROW ? 1 : GR_CPU_MAX_DEPTH / 2;
+    if (pattern == GR_CPU_ROWS)
+        lay_out_rows(plan, n, l);
+    else if (pattern == GR_CPU_COLUMNS || !lay_out_narrow(plan, n, least_depth, l))
+        lay_out_columns(plan, n, l);
 }
 
 static void choose_tasks(const gr_plan *plan, gr_cpu_layout *l)

@@ -27,8 +27,10 @@ typedef struct {
 
 gr_cpu_layout gr_cpu_choose_layout(const gr_plan *plan);
 
-/* The elements that a block may have, and that a task should have. */
+/* The elements that a block may have; that it should have if it follows the last in memory; and
+ * that a task should have. */
 int64_t gr_cpu_block_elements(const gr_program *program);
+int64_t gr_cpu_stream_elements(const gr_plan *plan);
 int64_t gr_cpu_task_elements(const gr_plan *plan);
 
 /* For tests, so that small inputs reach every path. */

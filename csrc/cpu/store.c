@@ -58,10 +58,12 @@ static bool transposes(const gr_plan *plan)
 
 int gr_cpu_store(const gr_queue *queue, const gr_plan *plan, gr_error *err)
 {
-    const int64_t capacity = gr_cpu_block_elements(plan->program);
+    const bool is_square = transposes(plan);
+    const int64_t capacity =
+        is_square ? gr_cpu_block_elements(plan->program) : gr_cpu_stream_elements(plan);
     store_job job = {.plan = plan, .n_columns = plan->kept[0].extent};
     job.n_rows = plan->n_kept_elements / job.n_columns;
-    const int64_t min_height = transposes(plan) ? gr_min(job.n_rows, GR_CPU_TRANSPOSE_SIDE) : 1;
+    const int64_t min_height = is_square ? gr_min(job.n_rows, GR_CPU_TRANSPOSE_SIDE) : 1;
     job.width = gr_min(job.n_columns, capacity / min_height);
     job.height = gr_min(job.n_rows, capacity / job.width);
     job.blocks_across = gr_ceil_div(job.n_columns, job.width);

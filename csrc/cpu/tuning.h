@@ -35,6 +35,9 @@ enum {
     GR_CPU_MIN_ROW = 16,
     /* The same for a checked sum, whose horizontal step is far longer. */
     GR_CPU_CHECKED_ROW = 80,
+    GR_CPU_MIN_ROW_BYTES = 32,
+    /* A block of fewer elements spends more on its dispatch than copying into a full one costs. */
+    GR_CPU_MIN_BLOCK = 512,
     /* Runs this long are worth a call each; shorter ones are gathered into a dense block. */
     GR_CPU_LONG_RUN = 64,
     /* Runs this long are worth a block each, so that they can be read in place. */

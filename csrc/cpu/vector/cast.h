@@ -104,17 +104,18 @@ GR_INLINE void cast_from(void *to, int to_dtype, const void *from, int from_dtyp
     }
 }
 
-#define CAST_FROM_CASE(id, name, bytes)                                                            \
-    case GR_##id:                                                                                  \
+#define DEFINE_CAST_FROM(id, name, bytes)                                                          \
+    static void cast_from_##id(void *to, int to_dtype, const void *from, int64_t n)                \
+    {                                                                                              \
         if (GR_##id != GR_BOOL) cast_from(to, to_dtype, from, GR_##id, n);                         \
-        break;
-COMPILED_ONCE void cast_directly(void *to, int to_dtype, const void *from, int from_dtype,
-                                 int64_t n)
-{
-    switch (from_dtype == GR_BOOL ? GR_U8 : from_dtype) {
-        GR_DTYPES(CAST_FROM_CASE)
-    default: break;
     }
+GR_DTYPES(DEFINE_CAST_FROM)
+
+#define CAST_FROM_ENTRY(id, name, bytes) cast_from_##id,
+static void cast_directly(void *to, int to_dtype, const void *from, int from_dtype, int64_t n)
+{
+    static void (*const casts[])(void *, int, const void *, int64_t) = {GR_DTYPES(CAST_FROM_ENTRY)};
+    casts[from_dtype == GR_BOOL ? GR_U8 : from_dtype](to, to_dtype, from, n);
 }
 
 static void cast_values(void *to, int to_dtype, const void *from, int from_dtype, int64_t n)

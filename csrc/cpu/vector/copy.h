@@ -44,23 +44,46 @@ GR_INLINE char *grid_at(gr_cpu_grid g, int64_t row, int64_t column)
     return gr_cpu_pointer(g.address + row * g.row_stride_bytes + column * g.column_stride_bytes);
 }
 
+GR_INLINE int64_t longer_step(gr_cpu_grid a, gr_cpu_grid b)
+{
+    return gr_max(gr_abs(a.column_stride_bytes), gr_abs(b.column_stride_bytes));
+}
+
 GR_INLINE void copy_rows(gr_cpu_grid to, gr_cpu_grid from, int64_t n_rows, int64_t n_columns,
                          int itemsize)
 {
-    const int64_t stride = gr_max(gr_abs(from.column_stride_bytes), gr_abs(to.column_stride_bytes));
+    const int64_t stride = longer_step(to, from);
     const bool transposes = n_rows > 1 && stride > itemsize;
     const int64_t piece =
         transposes ? gr_round_up(gr_ceil_div(GR_CPU_TRANSPOSE_BYTES, stride), GR_CPU_TRANSPOSE_SIDE)
                    : n_columns;
-    for (int64_t column = 0; column < n_columns; column += piece)
-        for (int64_t r = 0; r < n_rows; r++)
+    /* Short rows that follow each other in memory. The hardware does not prefetch such bursts. */
+    const bool prefetches = transposes && from.row_stride_bytes == itemsize &&
+                            from.column_stride_bytes == n_rows * itemsize;
+    for (int64_t column = 0; column < n_columns; column += piece) {
+        const int64_t n = gr_min(piece, n_columns - column);
+        const char *ahead = grid_at(from, 0, column + 2 * piece);
+        for (int64_t r = 0; r < n_rows; r++) {
+            for (int64_t i = 0; prefetches && i < n * itemsize; i += 64, ahead += 64)
+                __builtin_prefetch(ahead);
             copy_row(grid_at(to, r, column), to.column_stride_bytes, grid_at(from, r, column),
-                     from.column_stride_bytes, gr_min(piece, n_columns - column), itemsize);
+                     from.column_stride_bytes, n, itemsize);
+        }
+    }
 }
 
 GR_INLINE gr_cpu_grid transposed(gr_cpu_grid g)
 {
     return (gr_cpu_grid){g.address, g.column_stride_bytes, g.row_stride_bytes};
+}
+
+/* The inner loop should be long, and should not leap through memory. */
+GR_INLINE bool prefers_columns(gr_cpu_grid to, gr_cpu_grid from, int64_t n_rows, int64_t n_columns)
+{
+    if (gr_min(n_rows, n_columns) < GR_CPU_MIN_DEPTH) return n_columns < n_rows;
+    const int64_t across = longer_step(to, from);
+    return across >= GR_CPU_TRANSPOSE_BYTES &&
+           longer_step(transposed(to), transposed(from)) < across;
 }
 
 COMPILED_ONCE void copy_grid(gr_cpu_grid to, gr_cpu_grid from, int64_t n_rows, int64_t n_columns,
@@ -70,7 +93,7 @@ COMPILED_ONCE void copy_grid(gr_cpu_grid to, gr_cpu_grid from, int64_t n_rows, i
         from.row_stride_bytes == n_columns * from.column_stride_bytes) {
         n_columns *= n_rows;
         n_rows = 1;
-    } else if (n_columns < GR_CPU_MIN_ROW && n_columns < n_rows) {
+    } else if (prefers_columns(to, from, n_rows, n_columns)) {
         const int64_t longer = n_rows;
         n_rows = n_columns;
         n_columns = longer;

@@ -236,14 +236,16 @@ GR_INLINE pair pass_row(pass k, const char *row, int64_t n, double p)
     const term t = k.term;
     pair result = neutral(t);
     if (n < CHAINS) {
+#pragma GCC unroll 1
         for (int64_t i = 0; i < n; i++) result = join(t, result, term_at(k, row, i, p));
         return result;
     }
-    if (!needs_care(k) || n <= GR_CPU_PLAIN_SUM_ELEMENTS) return pass_stretch(k, row, 0, n, p);
+    if (!needs_care(k)) return pass_stretch(k, row, 0, n, p);
     gr_complex_sum sums = gr_complex_sum_identity();
     for (int64_t i = 0, end = (n - 1) % GR_CPU_PLAIN_SUM_ELEMENTS + 1; i < n;
          i = end, end += GR_CPU_PLAIN_SUM_ELEMENTS) {
         const pair more = pass_stretch(k, row, i, end, p);
+        if (n <= GR_CPU_PLAIN_SUM_ELEMENTS) return more;
         sums = gr_complex_sum_merge(sums, (gr_complex_sum){{more.a, 0}, {more.b, 0}});
     }
     const gr_value total = gr_complex_sum_finish((gr_fold){0}, sums);
@@ -278,21 +280,24 @@ GR_INLINE void pass_tile(pass k, const gr_cpu_tile *tile, const double *paramete
     X(LARGEST, 0)                                                                                  \
     X(MAGNITUDE, 0)
 
-#define PASS_CASE(t, skips_nan)                                                                    \
-    case 2 * (t) + (skips_nan):                                                                    \
-        if (is_double)                                                                             \
-            pass_tile((pass){t, true, skips_nan}, tile, parameters, out);                          \
-        else                                                                                       \
-            pass_tile((pass){t, false, skips_nan}, tile, parameters, out);                         \
-        break;
-COMPILED_ONCE void run_pass(term t, gr_fold fold, const gr_cpu_tile *tile, const double *parameters,
-                            pairs out)
-{
-    const bool is_double = fold.dtype == GR_F64 || fold.dtype == GR_C128;
-    switch (2 * t + fold.skips_nan) {
-        PASSES(PASS_CASE)
-    default: break;
+#define DEFINE_PASS(t, skips_nan, type)                                                            \
+    static void t##_##skips_nan##_##type(const gr_cpu_tile *tile, const double *parameters,        \
+                                         pairs out)                                                \
+    {                                                                                              \
+        pass_tile((pass){t, sizeof(type) == 8, skips_nan}, tile, parameters, out);                 \
     }
+#define DEFINE_PASSES(t, skips_nan)                                                                \
+    DEFINE_PASS(t, skips_nan, float) DEFINE_PASS(t, skips_nan, double)
+PASSES(DEFINE_PASSES)
+
+#define PASS_ENTRY(t, skips_nan)                                                                   \
+    [t][skips_nan] = {t##_##skips_nan##_float, t##_##skips_nan##_double},
+static void run_pass(term t, gr_fold fold, const gr_cpu_tile *tile, const double *parameters,
+                     pairs out)
+{
+    static void (*const passes[][2][2])(const gr_cpu_tile *, const double *,
+                                        pairs) = {PASSES(PASS_ENTRY)};
+    passes[t][fold.skips_nan][fold.dtype == GR_F64 || fold.dtype == GR_C128](tile, parameters, out);
 }
 
 GR_INLINE void merge_pairs(int reducer, pairs totals, gr_cpu_states states, int64_t n)

@@ -50,11 +50,12 @@ typedef struct {
  * or a position must hold that of a whole row; bytes are summed only down columns. */
 #define WORD_PASSES(X)                                                                             \
     X(ADD, 1, 16)                                                                                  \
-    X(ADD, 2, 32) X(ADD, 4, 64) X(ADD, 8, 64) X(NONZERO, 1, 16) X(MULTIPLY, 1, 64)                 \
-        X(MULTIPLY, 2, 64) X(MULTIPLY, 4, 64) X(MULTIPLY, 8, 64) X(AND, 1, 8) X(AND, 2, 16)        \
-            X(AND, 4, 32) X(AND, 8, 64) X(OR, 1, 8) X(OR, 2, 16) X(OR, 4, 32) X(OR, 8, 64)         \
-                X(XOR, 1, 8) X(XOR, 2, 16) X(XOR, 4, 32) X(XOR, 8, 64) X(HIGHEST, 1, 8)            \
-                    X(HIGHEST, 2, 16) X(HIGHEST, 4, 32) X(HIGHEST, 8, 64) X(HIGHEST_FLOAT, 4, 32)  \
+    X(ADD, 2, 32)                                                                                  \
+    X(ADD, 4, 64) X(ADD, 8, 64) X(NONZERO, 1, 16) X(MULTIPLY, 1, 64) X(MULTIPLY, 2, 64)            \
+        X(MULTIPLY, 4, 64) X(MULTIPLY, 8, 64) X(AND, 1, 8) X(AND, 2, 16) X(AND, 4, 32)             \
+            X(AND, 8, 64) X(OR, 1, 8) X(OR, 2, 16) X(OR, 4, 32) X(OR, 8, 64) X(XOR, 1, 8)          \
+                X(XOR, 2, 16) X(XOR, 4, 32) X(XOR, 8, 64) X(HIGHEST, 1, 8) X(HIGHEST, 2, 16)       \
+                    X(HIGHEST, 4, 32) X(HIGHEST, 8, 64) X(HIGHEST_FLOAT, 4, 32)                    \
                         X(HIGHEST_FLOAT, 8, 64) X(FIRST_EQUAL, 1, 16) X(FIRST_EQUAL, 2, 16)        \
                             X(FIRST_EQUAL, 4, 32) X(FIRST_EQUAL, 8, 64)
 
@@ -76,20 +77,25 @@ GR_INLINE void add_byte_rows(word_op op, uint8_t flip, uint8_t zero, const gr_cp
     }
 }
 
-#define WORD_PASS_CASE(op, bytes, bits)                                                            \
-    case 16 * (op) + (bytes): word_pass_##bits(op, bytes, k, tile, lanes); break;
+#define DEFINE_WORD_PASS(op, bytes, bits)                                                          \
+    static void op##_##bytes(keying k, const gr_cpu_tile *tile, uint64_t *lanes)                   \
+    {                                                                                              \
+        word_pass_##bits(op, bytes, k, tile, lanes);                                               \
+    }
+WORD_PASSES(DEFINE_WORD_PASS)
+
+#define WORD_PASS_ENTRY(op, bytes, bits) [op][bytes] = op##_##bytes,
 COMPILED_ONCE void run_word_pass(word_op op, int itemsize, keying k, const gr_cpu_tile *tile,
                                  uint64_t *lanes)
 {
+    static void (*const passes[][9])(keying, const gr_cpu_tile *,
+                                     uint64_t *) = {WORD_PASSES(WORD_PASS_ENTRY)};
     if (tile->along_rows && op == NONZERO) {
         add_byte_rows(NONZERO, 0, (uint8_t)k.rotation, tile, lanes);
     } else if (tile->along_rows && op == ADD && itemsize == 1) {
         add_byte_rows(ADD, (uint8_t)k.flip, (uint8_t)k.rotation, tile, lanes);
     } else {
-        switch (16 * op + itemsize) {
-            WORD_PASSES(WORD_PASS_CASE)
-        default: break;
-        }
+        passes[op][itemsize](k, tile, lanes);
     }
 }
 
