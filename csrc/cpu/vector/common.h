@@ -5,6 +5,7 @@
 
 /* Before a loop whose turns touch different memory, which the compiler cannot see for itself. */
 #ifdef __clang__
+#pragma clang diagnostic ignored "-Wpass-failed" /* Some such loops call libm, and stay scalar. */
 #define INDEPENDENT _Pragma("clang loop vectorize(assume_safety)")
 #else
 #define INDEPENDENT _Pragma("GCC ivdep")
