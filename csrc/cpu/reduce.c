@@ -16,7 +16,8 @@ typedef struct {
     bool lists_indices;
     /* A thread's scratch is its machine, then its states, then a block's indices. */
     int64_t capacity, machine_bytes, state_pitch;
-    uint64_t *partials; /* For each split, the states of all the outputs. */
+    uint64_t *partials;                 /* For each split, the states of all the outputs. */
+    _Atomic int64_t *last_useful_split; /* Lowered once a search for a single output succeeds. */
 } reduction;
 
 /* One thread's work on one strip. */
@@ -161,12 +162,15 @@ static void fold_strip(strip *s, gr_cpu_range outputs, int64_t split, gr_cpu_wor
     gr_cpu_states_reset(plan->program, s->states, outputs.count * l->copies);
     int64_t position = split * l->split_length;
     const int64_t end = gr_min(position + l->split_length, plan->n_reduced_elements);
-    while (position < end && !is_decided(s, outputs) && !gr_cpu_stopped(worker)) {
+    while (position < end && split <= *s->job->last_useful_split && !gr_cpu_stopped(worker)) {
         const int64_t left =
             gr_min(end - position, l->reduced_period - position % l->reduced_period);
         const gr_cpu_range reduced = gr_cpu_reduced(plan, position, gr_min(l->depth, left));
         fold_across(s, outputs, reduced);
         position += reduced.count;
+        if (!is_decided(s, outputs)) continue;
+        if (plan->n_kept_elements == 1) *s->job->last_useful_split = split;
+        break;
     }
     if (l->copies > 1) merge_copies(s, outputs.count);
 }
@@ -242,6 +246,8 @@ int gr_cpu_reduce(const gr_queue *queue, const gr_plan *plan, gr_error *err)
     const gr_program *program = plan->program;
     reduction job = {.plan = plan, .layout = gr_cpu_choose_layout(plan)};
     const gr_cpu_layout *l = &job.layout;
+    _Atomic int64_t last_useful_split = INT64_MAX;
+    job.last_useful_split = &last_useful_split;
     job.lists_indices = program->needs_index && !index_follows_walk(plan);
     job.capacity = l->width * l->depth;
     job.machine_bytes = gr_cpu_machine_bytes(program, job.capacity);

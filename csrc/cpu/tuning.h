@@ -33,22 +33,20 @@ enum {
     GR_CPU_STRIP_BLOCKS = 4,
     /* Shorter rows are transposed and folded as columns, which have no horizontal step. */
     GR_CPU_MIN_ROW = 16,
+    GR_CPU_MIN_ROW_BYTES = 32,
     /* The same for a checked sum, whose horizontal step is far longer. */
     GR_CPU_CHECKED_ROW = 80,
-    GR_CPU_MIN_ROW_BYTES = 32,
     /* A block of fewer elements spends more on its dispatch than copying into a full one costs. */
     GR_CPU_MIN_BLOCK = 512,
     /* Runs this long are worth a call each; shorter ones are gathered into a dense block. */
     GR_CPU_LONG_RUN = 64,
     /* Runs this long are worth a block each, so that they can be read in place. */
     GR_CPU_BLOCK_RUN = 256,
-    /* An arg reducer seeks its indices one lane at a time if fewer than one in this many need it.
-     */
+    /* Arg reducers search lane by lane if fewer than one lane in this many has a new best. */
     GR_CPU_SEARCH_COST = 16,
     /* The side of the square in which a store transposes: a cache line of the narrowest dtype. */
     GR_CPU_TRANSPOSE_SIDE = 64,
-    /* A copy that transposes reads each line once for each row, so it goes in pieces that L1 holds.
-     */
+    /* A transposing copy reads a line once for each row, so it goes in pieces that L1 holds. */
     GR_CPU_TRANSPOSE_BYTES = 4 << 10,
     /* The items that one run of a custom op joins: its queues and pairs then stay near L1. */
     GR_CPU_ORDERED_BLOCK = 2048,

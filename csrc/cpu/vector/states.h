@@ -174,7 +174,7 @@ static bool finish_together(const gr_program *program, const gr_result *result,
                : result->dtype == GR_F32 ? finish_checked(f, GR_F32, to)
                                          : false;
     if (result->kind == GR_AS_STATE) {
-        const int64_t words = gr_state_words(f.fold.reducer), size = sizeof(uint64_t);
+        const int words = gr_state_words(f.fold.reducer), size = sizeof(uint64_t);
         copy_grid((gr_cpu_grid){(intptr_t)to, size, words * size},
                   (gr_cpu_grid){(intptr_t)f.first.words, f.first.pitch * size, size}, words, n,
                   size);
