@@ -185,7 +185,7 @@ class CustomReduction:
             bind_operands(fold, self._shape, place),
             op.program,
             bytes(side * len(values) + field for side, field in op.operands),
-            results,
+            tuple(results),
             filled,
             offsets,
             self._shape,

@@ -66,10 +66,10 @@ static int read_result(ordered_call *c, PyObject *array, int dtype, int64_t *add
 static int read_results(ordered_call *c, PyObject *results, PyObject *filled)
 {
     gr_items *items = &c->ordered.results;
-    if (PyList_GET_SIZE(results) != c->map.n_folds)
+    if (PyTuple_GET_SIZE(results) != c->map.n_folds)
         return gr_refuse(PyExc_ValueError, "expected one result for each field");
     for (int f = 0; f < c->map.n_folds; f++)
-        if (read_result(c, PyList_GET_ITEM(results, f), c->map.folds[f].dtype, &items->fields[f]) <
+        if (read_result(c, PyTuple_GET_ITEM(results, f), c->map.folds[f].dtype, &items->fields[f]) <
             0)
             return -1;
     if (filled == Py_None && !c->ordered.segments.offsets) return 0;
@@ -99,7 +99,7 @@ static int parse_and_run(ordered_call *c, PyObject *args)
     Py_ssize_t n_inputs;
     int device;
     if (!PyArg_ParseTuple(args, "OOOy#O!OOOOO&", &map, &operands, &op, &inputs, &n_inputs,
-                          &PyList_Type, &results, &filled, &offsets, &shape, &axes,
+                          &PyTuple_Type, &results, &filled, &offsets, &shape, &axes,
                           gr_device_converter, &device) ||
         gr_job_begin(&c->job, map, shape, axes) < 0)
         return -1;
