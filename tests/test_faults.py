@@ -210,7 +210,10 @@ def test_exit_with_live_arrays_and_queued_work(device):
 
         started = threading.Event()
         threading.Thread(target=work_for_ever, daemon=True).start()
+        endless = gr.counting(2**50, device="cpu")
+        threading.Thread(target=gr.sum, args=[endless], daemon=True).start()
         started.wait()
+        time.sleep(0.1)
         results = [gr.sum("cos", x) for _ in range(10)]
     """
     script(code)
@@ -225,6 +228,8 @@ def test_absurd_sizes_under_a_memory_cap():
         for shape in [(2**32, 2**32), (2**31, 2**31, 4), (2**64,), (3,) * 64, (1,) * 65, 2**40]:
             failure(refusal, gr.zeros, shape, device="cpu")
             failure(refusal, lambda: gr.sum(gr.constant(1, shape, device="cpu"), axis=()))
+        for size in [2**40, 2**62, 2**70, -1]:
+            failure(refusal, gr.reduce_by_group, [0], [1.0], size=size)
         deep = np.ones((2,) * 10 + (1,) * 54)
         assert gr.sum(gr.asarray(deep).T, axis=(0, 63)).shape == (1,) * 53 + (2,) * 9
         assert gr.sum(gr.empty((0, 2**59), device="cpu")).item() == 0

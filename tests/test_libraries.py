@@ -75,6 +75,25 @@ def test_torch_results_are_tensors_on_the_same_device(torch, device):
         check(result.cpu().numpy(), expected)
 
 
+def test_torch_through_the_other_entry_points(torch, device):
+    t, labels = torch.tensor(A, device=device), torch.tensor([0, 0, 0, 1, 1, 1], device=device)
+    batches, halves = gr.Accumulator("add", axis=0), A.reshape(2, 3, 10).sum(axis=1)
+    batches.update(t[:2])
+    batches.update(t[2:])
+    for result, expected in [
+        (batches.result(), A.sum(axis=0)),
+        (gr.fsum(t), A.sum()),
+        (gr.reduce(lambda p, q: p + q, t, axis=0), A.sum(axis=0)),
+        (gr.reduce_by_group(labels, t), halves),
+        (gr.reduce_by_key(labels, t)[0], np.arange(2)),
+        (gr.reduce_by_segment([0, 3, 6], t), halves),
+        ((gr.lazy(t) + 1).compute(), A + 1),
+    ]:
+        assert type(result) is torch.Tensor
+        assert result.device == t.device
+        check(result.cpu().numpy(), expected)
+
+
 def test_torch_shares_every_dtype_both_ways(torch, device):
     for dtype in DTYPES:
         with case(dtype):

@@ -1,5 +1,6 @@
 #include "python/call.h"
 
+#include <sys/syscall.h>
 #include <time.h>
 
 /* Getting the GIL back can take a whole switch interval, 5 ms, if another thread wants it. */
@@ -194,6 +195,12 @@ static bool check_signals(void *context)
     const double now = (double)time.tv_sec + 1e-9 * (double)time.tv_nsec;
     if (away->next_check == 0) away->next_check = now + seconds_between_signal_checks;
     if (away->has_raised || now < away->next_check) return away->has_raised;
+    /* Only the main thread handles signals. A daemon thread that asked for the GIL during exit
+     * would be ended on the spot, with the pool's threads still reading its stack. */
+    if (syscall(SYS_gettid) != getpid()) {
+        away->next_check = INFINITY;
+        return false;
+    }
     PyEval_RestoreThread(away->thread);
     away->has_raised = PyErr_CheckSignals() < 0;
     away->thread = PyEval_SaveThread();

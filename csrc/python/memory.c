@@ -153,7 +153,15 @@ static int allocate_on_host(gr_memory *self, int64_t bytes)
     return 0;
 }
 
-/* Holds the GIL: a spare block takes less time than giving it up would. */
+/* A small block takes less time than giving up the GIL would. A large one can take milliseconds. */
+static int acquire(const gr_queue *queue, int64_t bytes, gr_buffer *buffer, gr_error *err)
+{
+    PyThreadState *thread = bytes > 1 << 20 ? PyEval_SaveThread() : NULL;
+    const int status = gr_buffer_acquire(queue, bytes, buffer, err);
+    if (thread) PyEval_RestoreThread(thread);
+    return status;
+}
+
 static int allocate_on_gpu(gr_memory *self, int64_t bytes)
 {
     const gr_queue queue = {.device = self->device, .stream = self->stream};
@@ -161,10 +169,10 @@ static int allocate_on_gpu(gr_memory *self, int64_t bytes)
     gr_error err;
     if (gr_gpu_enter(self->device, &scope, &err) < 0) return gr_raise(&err);
     int status = gr_stream_check(queue.stream, &err);
-    if (status == 0) status = gr_buffer_acquire(&queue, bytes, &self->buffer, &err);
+    if (status == 0) status = acquire(&queue, bytes, &self->buffer, &err);
     if (status < 0 && err.kind == GR_MEMORY_ERROR && debts) {
         gr_memory_collect(); /* The failed attempt waited for the device. */
-        status = gr_buffer_acquire(&queue, bytes, &self->buffer, &err);
+        status = acquire(&queue, bytes, &self->buffer, &err);
     }
     gr_gpu_leave(&scope);
     return status < 0 ? gr_raise(&err) : 0;
