@@ -157,14 +157,6 @@ class Array(_core.Strided, ArrayMethods):
         """The only element, as a Python scalar."""
         return _core.read_item(self)
 
-    def _scalar(self) -> Any:
-        if self.ndim:
-            raise TypeError("only 0-dimensional arrays can be converted to Python scalars")
-        return _core.read_item(self)
-
-    def __float__(self) -> float:
-        return float(self._scalar())
-
     def __int__(self) -> int:
         return int(self._scalar())
 

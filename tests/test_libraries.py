@@ -86,7 +86,7 @@ def test_torch_through_the_other_entry_points(torch, device):
         (gr.reduce(lambda p, q: p + q, t, axis=0), A.sum(axis=0)),
         (gr.reduce_by_group(labels, t), halves),
         (gr.reduce_by_key(labels, t)[0], np.arange(2)),
-        (gr.reduce_by_segment([0, 3, 6], t), halves),
+        (gr.reduce_by_segment(torch.tensor([0, 3, 6]), t), halves),
         ((gr.lazy(t) + 1).compute(), A + 1),
     ]:
         assert type(result) is torch.Tensor

@@ -75,4 +75,9 @@ PyObject *gr_array_empty(int device, int dtype, int ndim, const int64_t *shape,
 /* An Array over memory that `owner` keeps alive. NULL strides mean C order. */
 PyObject *gr_array_borrow(const gr_data *data, PyObject *owner);
 
+/* --- transfer.c --- */
+
+/* The only element of an Array, as a Python scalar. */
+PyObject *gr_array_item(PyObject *array);
+
 #endif

@@ -62,7 +62,7 @@ static int execute(PyObject *module)
         gr_add_program_binding,    //
         gr_add_run_binding,        //
         gr_add_gpu_tuning_binding, //
-        gr_add_keyed_binding,    //
+        gr_add_keyed_binding,      //
         gr_add_transfer_binding,   //
         gr_add_dlpack_binding,     //
         gr_add_sharing_binding,    //

@@ -226,6 +226,21 @@ static PyObject *strided_numpy(gr_strided *self, PyObject *unused)
     return array;
 }
 
+static PyObject *strided_scalar(gr_strided *self, PyObject *unused)
+{
+    if (self->ndim == 0) return gr_array_item((PyObject *)self);
+    return PyErr_Format(PyExc_TypeError,
+                        "only 0-dimensional arrays can be converted to Python scalars");
+}
+
+/* In C, unlike the other conversions, as it ends most small calls. */
+static PyObject *strided_float(gr_strided *self)
+{
+    PyObject *item = strided_scalar(self, NULL);
+    if (item) Py_SETREF(item, PyNumber_Float(item));
+    return item;
+}
+
 static PyObject *get_shape(gr_strided *self, void *unused)
 {
     return gr_dims_tuple(self->dims, self->ndim);
@@ -280,6 +295,7 @@ static PyMemberDef strided_members[] = {
 static PyMethodDef strided_methods[] = {
     {"_view", GR_METHOD(strided_view), METH_VARARGS, NULL},
     {"_forbid_writes", GR_METHOD(strided_forbid_writes), METH_NOARGS, NULL},
+    {"_scalar", GR_METHOD(strided_scalar), METH_NOARGS, NULL},
     {"_numpy", GR_METHOD(strided_numpy), METH_NOARGS, NULL},
     {0},
 };
@@ -291,6 +307,7 @@ static PyType_Spec strided_spec = {
     .flags = Py_TPFLAGS_DEFAULT | Py_TPFLAGS_BASETYPE | Py_TPFLAGS_IMMUTABLETYPE |
              Py_TPFLAGS_DISALLOW_INSTANTIATION,
     .slots = (PyType_Slot[]){{Py_tp_dealloc, strided_dealloc},
+                             {Py_nb_float, strided_float},
                              {Py_tp_getset, strided_properties},
                              {Py_tp_members, strided_members},
                              {Py_tp_methods, strided_methods},

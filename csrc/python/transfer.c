@@ -68,7 +68,7 @@ static PyObject *read_scalar(PyObject *module, PyObject *array)
 }
 
 /* A NumPy scalar's item() would add a microsecond to float(x). */
-static PyObject *read_item(PyObject *module, PyObject *array)
+PyObject *gr_array_item(PyObject *array)
 {
     gr_constant element = {{0}};
     const int dtype = read_element(array, &element);
@@ -79,6 +79,8 @@ static PyObject *read_item(PyObject *module, PyObject *array)
     if (gr_dtype_in(dtype, GR_SIGNED)) return PyLong_FromLongLong((long long)v.bits);
     return dtype == GR_BOOL ? PyBool_FromLong((long)v.bits) : PyLong_FromUnsignedLongLong(v.bits);
 }
+
+static PyObject *read_item(PyObject *module, PyObject *array) { return gr_array_item(array); }
 
 static PyMethodDef methods[] = {
     {"copy_across", copy_across, METH_VARARGS, NULL},
