@@ -1,6 +1,6 @@
 """Times a table's cases under other values of the numbers in csrc/gpu/tuning.h.
 
-    python -m benchmarks.tune axes waves=1 waves=16 named=0,thread_tiles=8
+    python -m benchmarks.tune axes column_ranks=1 column_ranks=8 named=0,thread_tiles=8
 
 Prints each case's share of the memory limit, in percent, first with the defaults.
 """
@@ -25,7 +25,7 @@ def main() -> None:
     parser.add_argument("table", choices=["axes", "sizes", "keyed", "exact", "custom"])
     parser.add_argument("settings", nargs="*", type=parse_settings, metavar="NAME=N[,NAME=N]")
     parser.add_argument("-k", "--filter", default="", metavar="REGEX")
-    options = parser.parse_args()
+    options = parser.parse_intermixed_args()
 
     bench = Bench(gr.empty(0, device="cuda").device, [], 1, options.filter, None)
     bench.limit()

@@ -42,13 +42,6 @@ template <class Variant> GR_DEVICE void reduce_columns(const Space &space)
 #pragma unroll
         for (int i = 0; i < N; i++)
             if (i < count) raw.set(i, read_global<Vector>(start + (step + i) * gap));
-        if (launch.walk.lookahead && step + (launch.splits + 1) * N <= steps) {
-            // The threads that share a 32-byte sector share out its rows.
-            constexpr int sharing = 32 / sizeof(Vector);
-            const int64_t later = step + launch.splits * N + threadIdx.x % sharing * (N / sharing);
-#pragma unroll
-            for (int i = 0; i < N / sharing; i++) prefetch(start + (later + i) * gap);
-        }
 #pragma unroll
         for (int c = 0; c < C; c++) {
             Values<V, N> v;

@@ -6,9 +6,12 @@
 namespace gr
 {
 
+// The walks that a cursor can follow. Each takes more code and registers than the one before.
+enum Walks { ONE_ROW, MANY_ROWS, JOINED_ROWS };
+
 // A tile is Q packs of W elements. Its packs are `walk.spacing` apart, so that the ranks of a team
 // read neighbouring memory.
-template <int W, int Q> class Cursor
+template <int W, int Q, Walks WALKS = JOINED_ROWS> class Cursor
 {
   public:
     static constexpr int N = W * Q;
@@ -41,14 +44,14 @@ template <int W, int Q> class Cursor
 #pragma unroll 1
         for (Part part = head;; part = part_from(part.end)) {
             f(part);
-            if (part.end == Q) break;
+            if (WALKS == ONE_ROW || part.end == Q) break;
         }
     }
 
     // One bit for each element that exists.
     GR_DEVICE uint32_t mask() const
     {
-        if (head.end == Q) return head.mask;
+        if (WALKS == ONE_ROW || head.end == Q) return head.mask;
         uint32_t bits = 0;
         each_part([&](const Part &part) { bits |= part.mask; });
         return bits;
@@ -59,7 +62,7 @@ template <int W, int Q> class Cursor
     GR_DEVICE uint32_t load(int k, Registers<N * sizeof(T)> &tile) const
     {
         using Vector = Bits<W * sizeof(T)>;
-        return visit<T, true>(
+        return visit<T>(
             k, IS_LEAD ? lead_origin : space.origin(k, output),
             [&](int q, int64_t at) { tile.set(q, read_global<Vector>(at)); },
             [&](int i, int64_t at) { tile.set(i, read_global<T>(at)); });
@@ -68,7 +71,7 @@ template <int W, int Q> class Cursor
     template <class T> GR_DEVICE void store(int k, const Registers<N * sizeof(T)> &tile) const
     {
         using Vector = Bits<W * sizeof(T)>;
-        visit<T, false>(
+        visit<T>(
             k, space.origin(k, output),
             [&](int q, int64_t at) { write_global(at, tile.template get<Vector>(q)); },
             [&](int i, int64_t at) { write_global(at, tile.template get<T>(i)); });
@@ -84,7 +87,7 @@ template <int W, int Q> class Cursor
     }
 
     // Whether a later tile can hold an earlier position than this one does.
-    GR_DEVICE bool is_out_of_order() const { return space.launch.walk.rows.count != 0; }
+    GR_DEVICE bool is_out_of_order() const { return has_rows(); }
 
     // The least position along the reduced axes among the elements in `bits`.
     GR_DEVICE int64_t least_index(uint32_t bits) const
@@ -94,12 +97,19 @@ template <int W, int Q> class Cursor
         each_part([&](const Part &part) {
             if (!(bits & part.mask)) return;
             const int64_t in_row = part.first + distance(__ffs(bits & part.mask) - 1);
-            least = gr_min(least, space.row_offset(k, part.row) + in_row * space.inner_stride(k));
+            least = gr_min(least, row_offset(k, part) + in_row * space.inner_stride(k));
         });
         return least;
     }
 
   private:
+    GR_DEVICE bool has_rows() const { return WALKS != ONE_ROW && space.launch.walk.rows.count; }
+
+    GR_DEVICE int64_t row_offset(int k, const Part &part) const
+    {
+        return WALKS == ONE_ROW ? 0 : space.row_offset(k, part.row);
+    }
+
     GR_DEVICE Part part_from(int q) const
     {
         const gr_walk &walk = space.launch.walk;
@@ -107,7 +117,7 @@ template <int W, int Q> class Cursor
         Part part = {0, 0, first_bits(N), Q};
         int64_t pack = first_pack + q * spacing;
         uint32_t lead = static_cast<uint32_t>(lead_origin);
-        if (walk.rows.count) {
+        if (has_rows()) {
             part.row = divide(pack, walk.packs_per_row);
             if (part.row >= walk.n_rows) return {0, 0, 0, Q};
             pack -= part.row * walk.packs_per_row.value;
@@ -138,7 +148,7 @@ template <int W, int Q> class Cursor
         const gr_divisor &period = space.launch.walk.period;
         const int64_t stride = space.inner_stride(k);
         const int64_t wrap = space.wrap(k);
-        const int64_t start = origin + space.row_offset(k, part.row);
+        const int64_t start = origin + row_offset(k, part);
 #pragma unroll
         for (int q = 0; q < Q; q++) {
             const int64_t first = part.first + distance(q * W);
@@ -158,38 +168,16 @@ template <int W, int Q> class Cursor
         }
     }
 
-    // A thread's own loads are too few to keep memory busy while it computes, and it has no
-    // registers for more, so it asks the cache for a later tile.
-    template <class T>
-    GR_DEVICE void look_ahead(int64_t start, int64_t stride, int64_t gap, bool packed) const
-    {
-        const gr_walk &walk = space.launch.walk;
-        if (!walk.lookahead || head.first + walk.lookahead >= walk.row_length) return;
-        start += walk.lookahead * stride;
-        if (packed) {
-#pragma unroll
-            for (int q = 0; q < Q; q++) prefetch(start + q * gap);
-        } else {
-            // Down columns, the threads that share a 32-byte sector share out its rows.
-            constexpr int sharing = 32 / sizeof(T) < N ? 32 / sizeof(T) : N;
-#pragma unroll
-            for (int j = 0; j < N / sharing; j++) {
-                const unsigned i = threadIdx.x % sharing * (N / sharing) + j;
-                prefetch(start + i / W * gap + i % W * stride);
-            }
-        }
-    }
-
     // Calls `vector(q, address)` for each pack that one instruction can move, and
     // `scalar(i, address)` for each other element that exists.
-    template <class T, bool READS, class OnVector, class OnScalar>
+    template <class T, class OnVector, class OnScalar>
     GR_DEVICE uint32_t visit(int k, int64_t origin, OnVector vector, OnScalar scalar) const
     {
         const int64_t stride = space.inner_stride(k);
         const int64_t gap = distance(W) * stride;
-        const bool wraps = space.wrap(k) != 0;
+        const bool wraps = WALKS == JOINED_ROWS && space.wrap(k) != 0;
         const auto start_of = [&](const Part &part) {
-            return origin + space.row_offset(k, part.row) + part.first * stride;
+            return origin + row_offset(k, part) + part.first * stride;
         };
         const auto in_vectors = [&](int64_t start) {
             return (W == 1 || stride == sizeof(T)) && ((start | gap) & (W * sizeof(T) - 1)) == 0;
@@ -199,11 +187,9 @@ template <int W, int Q> class Cursor
             if (in_vectors(start)) {
 #pragma unroll
                 for (int q = 0; q < Q; q++) vector(q, start + q * gap);
-                if (READS) look_ahead<T>(start, stride, gap, true);
             } else {
 #pragma unroll
                 for (int i = 0; i < N; i++) scalar(i, start + i / W * gap + i % W * stride);
-                if (READS) look_ahead<T>(start, stride, gap, stride == sizeof(T));
             }
             return first_bits(N);
         }

@@ -10,16 +10,20 @@ namespace gr
 
 template <int LANE> constexpr unsigned lane_dtypes = GR_LANE_DTYPES(LANE);
 
-// Four blocks cap a thread at 64 registers, which complex functions would spill.
-constexpr int blocks_per_sm(int lane) { return lane < 16 ? 4 : 2; }
+// As many as leave a thread enough registers: streaming loads evict spills from the cache.
+constexpr int blocks_per_sm(int lane) { return lane < 16 ? 3 : 2; }
 
-// A tile of values, one to a lane, each widened to its dtype's Value.
-template <int LANE> struct Lanes {
-    static constexpr int N = GR_TILE_BYTES / LANE;
+// A tile of values, one to a lane, each widened to its dtype's Value. With FLOATS it serves only
+// one kind of float, and the registers that this saves go to a tile twice as long.
+template <int LANE, bool FLOATS = false> struct Lanes {
+    static constexpr unsigned dtypes = FLOATS ? GR_FLOAT_LANE_DTYPES(LANE) : lane_dtypes<LANE>;
+    static constexpr unsigned values = (GR_NUMBERS & dtypes) | GR_ONLY(GR_U32); // Bools are that.
+    static constexpr int BYTES = FLOATS ? GR_FLOAT_TILE_BYTES : GR_TILE_BYTES;
+    static constexpr int N = BYTES / LANE;
     static constexpr int W = GR_PACK_BYTES / LANE;
     static constexpr int Q = N / W;
 
-    Registers<GR_TILE_BYTES> tile;
+    Registers<BYTES> tile;
 
     template <class V> GR_DEVICE V get(int i) const
     {
@@ -76,7 +80,7 @@ template <int LANE> struct Lanes {
         lane.set(0, constant[0]);
         if constexpr (LANE == 16) lane.set(1, constant[1]);
 #pragma unroll
-        for (int w = 0; w < GR_TILE_BYTES / 4; w++) tile.words[w] = lane.words[w % (LANE / 4)];
+        for (int w = 0; w < BYTES / 4; w++) tile.words[w] = lane.words[w % (LANE / 4)];
     }
 
     // The lanes that hold true.
@@ -108,10 +112,11 @@ template <int F> struct Function;
     };
 GR_FUNCTIONS(GR_FUNCTION_TYPE)
 
-template <int F, int LANE> GR_DEVICE void apply(int dtype, Lanes<LANE> &a, Lanes<LANE> &b)
+template <int F, int LANE, bool FLOATS>
+GR_DEVICE void apply(int dtype, Lanes<LANE, FLOATS> &a, Lanes<LANE, FLOATS> &b)
 {
-    using Tile = Lanes<LANE>;
-    with_dtype<Function<F>::dtypes & lane_dtypes<LANE>>(dtype, [&](auto d) {
+    using Tile = Lanes<LANE, FLOATS>;
+    with_dtype<Function<F>::dtypes & Tile::dtypes>(dtype, [&](auto d) {
         using V = std::conditional_t<d.value == GR_BOOL, bool, Value<d.value>>;
         // A heavy function is compiled for one pack only, and the tile rotates through it.
         constexpr bool rotates = Function<F>::is_heavy;
@@ -131,8 +136,8 @@ template <int F, int LANE> GR_DEVICE void apply(int dtype, Lanes<LANE> &a, Lanes
         if constexpr (count == ARITY) apply<GR_FN_##name>(dtype, a, b);                            \
         break;
 
-template <int ARITY, int LANE>
-GR_DEVICE void apply_any(int function, int dtype, Lanes<LANE> &a, Lanes<LANE> &b)
+template <int ARITY, int LANE, bool FLOATS>
+GR_DEVICE void apply_any(int function, int dtype, Lanes<LANE, FLOATS> &a, Lanes<LANE, FLOATS> &b)
 {
     switch (function) {
         GR_FUNCTIONS(GR_APPLY_CASE)
@@ -140,9 +145,9 @@ GR_DEVICE void apply_any(int function, int dtype, Lanes<LANE> &a, Lanes<LANE> &b
     }
 }
 
-template <int LANE> GR_DEVICE void cast(int from, int to, Lanes<LANE> &value)
+template <int LANE, bool FLOATS> GR_DEVICE void cast(int from, int to, Lanes<LANE, FLOATS> &value)
 {
-    constexpr unsigned values = GR_NUMBERS & lane_dtypes<LANE>;
+    constexpr unsigned values = Lanes<LANE, FLOATS>::values;
     const int wide_to = to == GR_BOOL ? to : gr_lane_dtype(to);
     with_dtype<values>(gr_lane_dtype(from), [&](auto f) {
         using From = Value<f.value>;
@@ -157,7 +162,7 @@ template <int LANE> GR_DEVICE void cast(int from, int to, Lanes<LANE> &value)
             value.template map<From>([](From x) { return convert<To>(x); });
         });
     });
-    with_dtype<GR_NARROW & ~GR_BOOLS>(to, [&](auto t) {
+    with_dtype<GR_NARROW & ~GR_BOOLS & Lanes<LANE, FLOATS>::dtypes>(to, [&](auto t) {
         using E = Element<t.value>;
         value.template map<Value<t.value>>([](auto x) { return E::widen(E::narrow(x)); });
     });
@@ -179,28 +184,37 @@ template <int LANE, class F> GR_DEVICE void with_stored_type(int dtype, F f)
 // The narrow dtypes whose values are not just their bits.
 constexpr unsigned RECODED = GR_NARROW & ~GR_UNSIGNED;
 
-template <int LANE, class Source>
-GR_DEVICE void load(const Source &source, int k, int dtype, Lanes<LANE> &value)
+template <int LANE, bool FLOATS, class Source>
+GR_DEVICE void load(const Source &source, int k, int dtype, Lanes<LANE, FLOATS> &value)
 {
-    constexpr int N = Lanes<LANE>::N;
-    with_stored_type<LANE>(dtype, [&](auto stored) {
+    constexpr int N = Lanes<LANE, FLOATS>::N;
+    const auto read = [&](auto stored) {
         using T = decltype(stored);
         Registers<N * sizeof(T)> raw = {};
         source.template load<T>(k, raw);
 #pragma unroll
         for (int i = 0; i < N; i++) value.set(i, raw.template get<T>(i));
-    });
+    };
+    if constexpr (!FLOATS) {
+        with_stored_type<LANE>(dtype, read);
+    } else if (dtype == (LANE == 4 ? GR_F32 : GR_F64)) {
+        return read(Stored < LANE == 4 ? GR_U32 : GR_U64 > {});
+    } else if (LANE == 8 || dtype == GR_BOOL) {
+        read(uint8_t{});
+    } else {
+        read(uint16_t{});
+    }
     if (!gr_dtype_in(dtype, RECODED)) return;
-    with_dtype<RECODED>(dtype, [&](auto d) {
+    with_dtype<RECODED & Lanes<LANE, FLOATS>::dtypes>(dtype, [&](auto d) {
         using E = Element<d.value>;
         value.template map<uint32_t>([](typename E::Stored x) { return E::widen(x); });
     });
 }
 
-template <int LANE, class Target>
-GR_DEVICE void store(const Target &target, int k, int dtype, Lanes<LANE> value)
+template <int LANE, bool FLOATS, class Target>
+GR_DEVICE void store(const Target &target, int k, int dtype, Lanes<LANE, FLOATS> value)
 {
-    constexpr int N = Lanes<LANE>::N;
+    constexpr int N = Lanes<LANE, FLOATS>::N;
     with_dtype<GR_NARROW & GR_FLOATS>(
         dtype, [&](auto d) { value.template map<float>(Element<d.value>::narrow); });
     with_stored_type<LANE>(dtype, [&](auto stored) {
@@ -214,12 +228,13 @@ GR_DEVICE void store(const Target &target, int k, int dtype, Lanes<LANE> value)
 }
 
 // Keeps `value` in the lanes where the slot holds true, and takes `other` in the rest.
-template <int LANE> GR_DEVICE void select(int slot, Lanes<LANE> &value, const Lanes<LANE> &other)
+template <int LANE, bool FLOATS>
+GR_DEVICE void select(int slot, Lanes<LANE, FLOATS> &value, const Lanes<LANE, FLOATS> &other)
 {
 #pragma unroll
-    for (int q = 0; q < Lanes<LANE>::Q; q++) {
+    for (int q = 0; q < Lanes<LANE, FLOATS>::Q; q++) {
         Registers<GR_PACK_BYTES> keep;
-        keep.set(0, Lanes<LANE>::slot_pack(slot, q));
+        keep.set(0, Lanes<LANE, FLOATS>::slot_pack(slot, q));
 #pragma unroll
         for (int w = 0; w < 4; w++)
             if (!keep.words[w - w % (LANE / 4)])
@@ -229,13 +244,13 @@ template <int LANE> GR_DEVICE void select(int slot, Lanes<LANE> &value, const La
 
 // Runs `code` on one tile. `source` has mask(), load() and count(), as a Cursor does.
 // `sink(a, dtype, value, mask)` takes each FOLD, or each STORE: a program has only one kind.
-template <int LANE, class Source, class Sink>
+template <int LANE, bool FLOATS = false, class Source, class Sink>
 GR_DEVICE void interpret(const gr_code &code, const int64_t *words, const Source &source, Sink sink)
 {
     const uint32_t *steps = reinterpret_cast<const uint32_t *>(words + code.steps_at);
     const uint32_t present = source.mask();
     uint32_t mask = present;
-    Lanes<LANE> value = {};
+    Lanes<LANE, FLOATS> value = {};
 #pragma unroll 1
     for (int pc = 0; pc < code.n_steps; pc++) {
         const uint32_t step = steps[pc];
@@ -247,15 +262,18 @@ GR_DEVICE void interpret(const gr_code &code, const int64_t *words, const Source
         if (opcode == GR_APPLY && a < GR_FIRST_BINARY) {
             apply_any<1>(a, dtype, value, value);
         } else if (opcode == GR_APPLY || opcode == GR_SELECT) {
-            Lanes<LANE> other;
-            if (flags & GR_B_IS_CONSTANT)
-                other.fill(constant);
-            else
-                other.read_slot(gr_step_b(step));
+            Lanes<LANE, FLOATS> other;
+            const auto fetch = [&](Lanes<LANE, FLOATS> &into) {
+                if (flags & GR_B_IS_CONSTANT)
+                    into.fill(constant);
+                else
+                    into.read_slot(gr_step_b(step));
+            };
             if (flags & GR_B_FIRST) {
-                const Lanes<LANE> first = other;
                 other = value;
-                value = first;
+                fetch(value);
+            } else {
+                fetch(other);
             }
             if (opcode == GR_APPLY)
                 apply_any<2>(a, dtype, value, other);
@@ -264,13 +282,13 @@ GR_DEVICE void interpret(const gr_code &code, const int64_t *words, const Source
         } else if (opcode == GR_FOLD || opcode == GR_STORE) {
             sink(a, dtype, value, mask);
         } else if (opcode == GR_LOAD) {
-            if (LANE == 4 || !(code.counters >> a & 1)) {
+            if (FLOATS || LANE == 4 || !(code.counters >> a & 1)) {
                 load(source, a, dtype, value);
-            } else if constexpr (LANE > 4) {
-                Registers<Lanes<LANE>::N * 8> counted = {};
+            } else if constexpr (!FLOATS && LANE > 4) {
+                Registers<Lanes<LANE, FLOATS>::N * 8> counted = {};
                 source.count(a, counted);
 #pragma unroll
-                for (int i = 0; i < Lanes<LANE>::N; i++)
+                for (int i = 0; i < Lanes<LANE, FLOATS>::N; i++)
                     value.set(i, counted.template get<int64_t>(i));
             }
         } else if (opcode == GR_PUT) {

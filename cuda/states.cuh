@@ -56,7 +56,7 @@ GR_DEVICE StateWords<int64_t> partial_states(const gr_launch &launch, int64_t sp
 
 // The folds and results of any program.
 struct AnyFolds {
-    static constexpr int loads_in_flight = 2;
+    static constexpr int words_in_flight = 4;
 
     // Calls f(Constant<reducer>, fold, offset of its state).
     template <class F> static GR_DEVICE void each(const gr_launch &launch, F f)
@@ -87,7 +87,7 @@ struct AnyFolds {
 
 // One fold, perhaps a count beside it, and one result.
 template <int R, int DTYPE, bool COUNTED> struct FixedFolds {
-    static constexpr int loads_in_flight = 4;
+    static constexpr int words_in_flight = 16;
     static constexpr int count_offset = Reducer<R>::words;
 
     template <class F> static GR_DEVICE void each(const gr_launch &launch, F f)
@@ -187,14 +187,25 @@ GR_DEVICE void collect(const gr_launch &launch, BlockShare share, int count, uin
         const unsigned output = slot - rank * count;
         Folds::each(launch, [&](auto r, int, int offset) {
             constexpr int R = r.value;
+            // The device is idle by now, so each wait for a load shows in the call's time.
+            constexpr int BATCH = Folds::words_in_flight / Reducer<R>::words;
             State<R> state = Reducer<R>::identity();
-#pragma unroll Folds::loads_in_flight
-            for (uint32_t m = rank; m < members; m += launch.ranks) {
-                const auto at =
-                    partial_states(launch, share.split + m * span, share.first_output + output);
-                // Volatile, since another SM wrote them and this one's L1 cache may be stale.
-                const StateWords<int64_t, const volatile uint64_t> partial = {at.first, at.stride};
-                state = Reducer<R>::merge(state, partial.template get<R>(offset));
+#pragma unroll 1
+            for (uint32_t first = rank; first < members; first += BATCH * launch.ranks) {
+                State<R> batch[BATCH];
+#pragma unroll
+                for (int i = 0; i < BATCH; i++) {
+                    const uint32_t m = first + i * launch.ranks;
+                    const auto at =
+                        partial_states(launch, share.split + m * span, share.first_output + output);
+                    // Volatile, since another SM wrote them and this one's L1 cache may be stale.
+                    const StateWords<int64_t, const volatile uint64_t> partial = {at.first,
+                                                                                  at.stride};
+                    batch[i] =
+                        m < members ? partial.template get<R>(offset) : Reducer<R>::identity();
+                }
+#pragma unroll
+                for (int i = 0; i < BATCH; i++) state = Reducer<R>::merge(state, batch[i]);
             }
             shared_states(launch, rank * launch.state_pitch + output).set<R>(offset, state);
         });

@@ -21,7 +21,7 @@ template <int LOADED, int MAP, int R, bool COUNTED> struct Named {
     using V = Value<FOLDED>;
     static constexpr int W = GR_PACK_BYTES / sizeof(T);
     static constexpr int Q = GR_TILE_PACKS(sizeof(T));
-    using Tile = Cursor<W, Q>;
+    using Tile = Cursor<W, Q, MANY_ROWS>;
     using Folds = FixedFolds<R, FOLDED, COUNTED>;
 
     static GR_DEVICE V map(T stored)
@@ -68,12 +68,10 @@ template <int LOADED, int MAP, int R, bool COUNTED> struct Named {
         {
             Registers<Tile::N * sizeof(T)> raw = {};
             const uint32_t mask = cursor.template load<T, true>(0, raw);
-            // These folds pass over their values twice, and more would not fit in registers.
-            constexpr bool revisits = R == GR_R_moments || R == GR_R_log_sum;
-            constexpr int N =
-                revisits && std::is_floating_point_v<V> && Tile::N * sizeof(V) > GR_TILE_BYTES
-                    ? Tile::N / 2
-                    : Tile::N;
+            // Widened floats would not all fit in registers. A position needs the whole mask.
+            constexpr bool halves =
+                std::is_floating_point_v<V> && sizeof(V) > sizeof(T) && R != GR_R_arg_extreme;
+            constexpr int N = halves ? Tile::N / 2 : Tile::N;
 #pragma unroll
             for (int first = 0; first < Tile::N; first += N) {
                 Values<V, N> v;
@@ -88,22 +86,24 @@ template <int LOADED, int MAP, int R, bool COUNTED> struct Named {
     };
 };
 
-// Any program whose values fit in lanes of LANE bytes.
-template <int LANE> struct Interpreted {
-    static constexpr int N = Lanes<LANE>::N;
-    static constexpr int W = Lanes<LANE>::W;
-    static constexpr int Q = Lanes<LANE>::Q;
-    using Tile = Cursor<W, Q>;
+// Any program whose values fit in lanes of LANE bytes. With FLOATS, only one that Lanes
+// takes, over a single row.
+template <int LANE, bool FLOATS = false> struct Interpreted {
+    static constexpr int N = Lanes<LANE, FLOATS>::N;
+    static constexpr int W = Lanes<LANE, FLOATS>::W;
+    static constexpr int Q = Lanes<LANE, FLOATS>::Q;
+    using Tile = Cursor<W, Q, FLOATS ? ONE_ROW : JOINED_ROWS>;
     using Folds = AnyFolds;
 
     // Calls f(Constant<the dtype of a fold's values>).
     template <int R, class F> static GR_DEVICE void with_values(gr_fold fold, F f)
     {
-        constexpr unsigned dtypes = Reducer<R>::dtypes & GR_NUMBERS & lane_dtypes<LANE>;
+        constexpr unsigned dtypes = Reducer<R>::dtypes & Lanes<LANE, FLOATS>::values;
         with_dtype<dtypes>(gr_lane_dtype(fold.dtype), f);
     }
 
-    template <class V> static GR_DEVICE Values<V, N> values(const Lanes<LANE> &lanes, uint32_t mask)
+    template <class V>
+    static GR_DEVICE Values<V, N> values(const Lanes<LANE, FLOATS> &lanes, uint32_t mask)
     {
         Values<V, N> v;
         v.mask = mask;
@@ -113,10 +113,10 @@ template <int LANE> struct Interpreted {
     }
 
     // The mask of the values that a fold sees.
-    static GR_DEVICE uint32_t seen_by(gr_fold f, const Lanes<LANE> &lanes, uint32_t mask)
+    static GR_DEVICE uint32_t seen_by(gr_fold f, const Lanes<LANE, FLOATS> &lanes, uint32_t mask)
     {
         if (!f.skips_nan) return mask;
-        with_dtype<GR_INEXACT & lane_dtypes<LANE>>(gr_lane_dtype(f.dtype), [&](auto d) {
+        with_dtype<GR_INEXACT & Lanes<LANE, FLOATS>::values>(gr_lane_dtype(f.dtype), [&](auto d) {
             auto v = values<Value<d.value>>(lanes, mask);
             v.drop_nans();
             mask = v.mask;
@@ -136,14 +136,13 @@ template <int LANE> struct Interpreted {
 
         GR_DEVICE void add(const Tile &cursor)
         {
-            interpret<LANE>(space.launch.code, space.words, cursor,
-                            [&](int j, int, const Lanes<LANE> &lanes, uint32_t mask) {
-                                fold_lanes(j, lanes, mask, cursor);
-                            });
+            interpret<LANE, FLOATS>(space.launch.code, space.words, cursor,
+                                    [&](int j, int, const Lanes<LANE, FLOATS> &lanes,
+                                        uint32_t mask) { fold_lanes(j, lanes, mask, cursor); });
         }
 
         template <class Positions>
-        GR_DEVICE void fold_lanes(int j, const Lanes<LANE> &lanes, uint32_t mask,
+        GR_DEVICE void fold_lanes(int j, const Lanes<LANE, FLOATS> &lanes, uint32_t mask,
                                   const Positions &positions)
         {
             const gr_fold f = space.launch.folds[j];
@@ -153,8 +152,15 @@ template <int LANE> struct Interpreted {
                 constexpr int R = r.value;
                 with_values<R>(f, [&](auto d) {
                     State<R> state = home.get<R>(offset);
-                    fold<R, d.value>(state, f.least, values<Value<d.value>>(lanes, mask),
-                                     positions);
+                    using V = Value<d.value>;
+                    constexpr bool is_common = R == GR_R_sum || R == GR_R_long_sum ||
+                                               R == GR_R_extreme || R == GR_R_moments;
+                    // A second copy of the fold, with no selects in it.
+                    if (FLOATS && is_common && std::is_floating_point_v<V> && mask == first_bits(N))
+                        fold<R, d.value>(state, f.least, values<V>(lanes, first_bits(N)),
+                                         positions);
+                    else
+                        fold<R, d.value>(state, f.least, values<V>(lanes, mask), positions);
                     home.set<R>(offset, state);
                 });
             });

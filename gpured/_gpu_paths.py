@@ -9,6 +9,7 @@ from gpured import _core
 _SMALL = {"log2_threads": 3, "log2_short_threads": 2, "thread_tiles": 1, "unsplit_tiles": 1}
 _LINES = {"columns": 0, "short_row_bytes": 0, "short_column": 0}
 _SHORT = {"columns": 0, "short_row_bytes": 8192, "short_column": 1024, "short_outputs": 1}
+_WIDE = {"named": 0, "lane_part": 1}
 
 PATHS: dict[str, dict[str, int]] = {
     "default": {},
@@ -17,9 +18,10 @@ PATHS: dict[str, dict[str, int]] = {
     "named, short": _SHORT,
     "interpreted": {"named": 0},
     "interpreted, lines, small blocks": _SMALL | _LINES | {"named": 0, "joined_row": 0},
+    "interpreted, general lines": _LINES | {"named": 0, "floats": 0},
     "interpreted, short, small blocks": _SMALL | _SHORT | {"named": 0, "stage_bytes": 1024},
-    "interpreted, 8-byte lanes": _SHORT | {"named": 0, "lane_part": 1},
-    "interpreted, 8-byte lanes, lines": _SMALL | _LINES | {"named": 0, "lane_part": 1},
+    "interpreted, 8-byte lanes": _SHORT | _WIDE,
+    "interpreted, 8-byte lanes, lines": _SMALL | _LINES | _WIDE | {"floats": 0},
     "interpreted, 16-byte lanes": {"named": 0, "lane_part": 2},
 }
 
@@ -30,7 +32,11 @@ KEYED_PATHS: dict[str, dict[str, int]] = {
     "named, many ranges, global bins": {"keyed_waves": 64, "lone_bin_bytes": 0, "hot_votes": 2},
     "interpreted, shared bins": {"named": 0, "keyed_waves": 1, "bin_bytes": 0},
     "interpreted, 8-byte lanes, small pieces": _PIECES | {"named": 0, "lane_part": 1},
-    "interpreted, 16-byte lanes, several tables": {"named": 0, "lane_part": 2, "log2_table_bins": 8},
+    "interpreted, 16-byte lanes, several tables": {
+        "named": 0,
+        "lane_part": 2,
+        "log2_table_bins": 8,
+    },
 }
 
 

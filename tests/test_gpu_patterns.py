@@ -66,4 +66,4 @@ def test_tuning_refuses_what_it_does_not_know():
     with pytest.raises(ValueError, match="no GPU tuning number"):
         _core.tune_gpu("speed", 1)
     with pytest.raises(ValueError, match="cannot be 0"):
-        _core.tune_gpu("waves", 0)
+        _core.tune_gpu("sharing_waves", 0)

@@ -44,7 +44,9 @@ int gr_run_columns(const gr_queue *queue, const gr_plan *plan, const gr_variant 
     const int64_t length = plan->n_reduced_elements;
     const int64_t tiles = gr_ceil_div(length, tile_rows(variant));
     const int64_t n_vectors = gr_ceil_div(plan->n_kept_elements, GR_THREAD_COLUMNS);
-    gr_block_shape shape = {width, block_slots() / width / GR_THREAD_COLUMNS * GR_THREAD_COLUMNS};
+    /* Ranks come in fours so that the rows make whole vectors, or better, whole cache lines. */
+    const int64_t fitting = block_slots() / width;
+    gr_block_shape shape = {width, fitting - fitting % (fitting >= 192 ? 64 : GR_THREAD_COLUMNS)};
     if (width % GR_THREAD_COLUMNS == 0) {
         shape =
             gr_shape_for_columns(width, gr_useful_ranks(queue, tiles, n_vectors), block_slots());
@@ -56,5 +58,6 @@ int gr_run_columns(const gr_queue *queue, const gr_plan *plan, const gr_variant 
     };
     launch->walk.n_rows = length / shape.ranks;
     launch->walk.n_tiles = gr_ceil_div(tiles, shape.ranks);
-    return gr_launch_split(queue, variant->columns, grid, tile_rows(variant), &b, err);
+    return gr_launch_split(queue, variant->columns, grid, gr_columns_share_lines(plan, shape), &b,
+                           err);
 }

@@ -18,6 +18,10 @@ enum {
      : (bytes) == 8 ? (unsigned)(GR_INTEGRAL | GR_FLOATS)                                          \
                     : (unsigned)GR_ANY_DTYPE)
 
+/* Those of the interpreters for floats alone, which have lanes of 4 or 8 bytes. */
+#define GR_FLOAT_LANE_DTYPES(bytes)                                                                \
+    (GR_BOOLS | ((bytes) == 4 ? (unsigned)GR_SHORT_FLOATS : GR_ONLY(GR_F64)))
+
 /* The dtype that a lane holds for a value of `dtype`. */
 GR_INLINE int gr_lane_dtype(int dtype)
 {

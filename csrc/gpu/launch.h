@@ -11,6 +11,7 @@ enum {
      * 16-byte load can fetch. */
     GR_PACK_BYTES = 16,
     GR_TILE_BYTES = 64,
+    GR_FLOAT_TILE_BYTES = 128, /* In the interpreters for floats alone. */
     /* In the columns layout, a thread keeps this many neighbouring outputs. */
     GR_THREAD_COLUMNS = 4,
     /* Counters for the blocks of a launch that splits outputs, and how many more than its splits
@@ -72,7 +73,6 @@ typedef struct {
      * moves on by its wrap as well as its stride. The period's value is 0 if they are not. */
     gr_divisor period;
     int32_t wraps_at;
-    int64_t lookahead; /* Along the row, to a tile that the thread will want later; or 0. */
 } gr_walk;
 
 /* The short layout: a block maps the elements of many outputs into shared memory, in the order in

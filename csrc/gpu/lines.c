@@ -29,6 +29,13 @@ gr_block_shape gr_shape_for_columns(int64_t width, int64_t useful_ranks, int64_t
     return (gr_block_shape){slots / (width * ranks) * width, ranks};
 }
 
+bool gr_columns_share_lines(const gr_plan *plan, gr_block_shape shape)
+{
+    /* Ranks that cover whole rows between them read one run, and only its start counts. */
+    const int64_t rows = shape.outputs == plan->kept[0].extent ? shape.ranks : 1;
+    return (plan->address[plan->lead] | plan->reduced[0].stride_bytes[plan->lead] * rows) % 64 != 0;
+}
+
 static gr_block_shape shape_for_rows(int64_t packs, int64_t useful_ranks, int64_t threads)
 {
     const int64_t wanted = gr_max(useful_ranks, gr_min(packs / 2, LINE_RANKS));
@@ -61,5 +68,5 @@ int gr_run_lines(const gr_queue *queue, const gr_plan *plan, const gr_variant *v
         gr_seat_block(launch, shape, along_rows, grid.threads * variant->slot_bytes);
     gr_share_walk(launch, tiles, shape.ranks, along_rows);
     return gr_launch_split(queue, variant->lines, grid,
-                           variant->pack_elements * variant->tile_packs, &b, err);
+                           !along_rows && gr_columns_share_lines(plan, shape), &b, err);
 }

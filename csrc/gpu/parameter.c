@@ -120,8 +120,8 @@ int64_t gr_builder_add_walk(gr_builder *b, const gr_plan *plan, const gr_variant
     walk->lead = plan->lead;
     int64_t lead_wrap = 0;
     /* Positions have to rise along a row, and in a joined one they might not. */
-    if (count > 1 && axes[0].extent <= gr_tuning.joined_row && axes[0].extent > 0 &&
-        axes[0].stride_bytes[gr_plan_index(plan)] == 0)
+    if (!variant->is_named && count > 1 && axes[0].extent <= gr_tuning.joined_row &&
+        axes[0].extent > 0 && axes[0].stride_bytes[gr_plan_index(plan)] == 0)
         lead_wrap = add_joined_rows(b, plan, axes, count);
     else
         gr_builder_add_rows(b, axes, count);

@@ -12,5 +12,6 @@ int gr_gpu_run(const gr_queue *queue, const gr_plan *plan, gr_error *err)
     /* Interpreting full tiles beats compiled code on tiles that are mostly empty. */
     if (variant.is_named && gr_suits_short(plan, &interpreted))
         return gr_run_short(queue, plan, &interpreted, err);
+    if (!variant.is_named) gr_prefer_floats(plan, &variant);
     return gr_run_lines(queue, plan, &variant, err);
 }

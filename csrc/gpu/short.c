@@ -179,8 +179,6 @@ static gr_grid prepare_program(const gr_queue *queue, gr_builder *b, const gr_pl
     grid.shared_bytes = gr_seat_block(launch, (gr_block_shape){1, grid.threads}, true,
                                       stage->values_at_bytes + all_planes_bytes);
     gr_share_walk(launch, tiles, grid.threads, true);
-    launch->walk.lookahead =
-        gr_tuning.lookahead * grid.threads * variant->pack_elements * variant->tile_packs;
     return grid;
 }
 

@@ -17,14 +17,14 @@ int gr_seat_block(gr_launch *launch, gr_block_shape shape, bool ranks_are_inner,
     return at_bytes + launch->states_per_word * launch->state_words * 8;
 }
 
-static int64_t choose_splits(const gr_launch *launch, int64_t resident_blocks)
+static int64_t choose_splits(const gr_launch *launch, int64_t resident_blocks, int64_t waves)
 {
     const int64_t tiles = launch->walk.n_tiles;
     const int64_t blocks = launch->output_blocks;
     /* An idle SM costs more than a short-lived thread, but a second wave does not. */
     int64_t splits =
         gr_max(gr_min(tiles, resident_blocks / blocks), tiles / gr_tuning.thread_tiles);
-    splits = gr_min(splits, resident_blocks * gr_tuning.waves / blocks);
+    splits = gr_min(splits, resident_blocks * waves / blocks);
     splits = gr_min(splits, MAX_PARTIAL_BYTES / (launch->n_kept * launch->state_words * 8));
     splits = gr_min(splits, GR_TICKETS / blocks - GR_SPARE_TICKETS);
     /* The fewest splits that make no thread's share longer. */
@@ -57,7 +57,7 @@ static int launch_in_parts(const gr_queue *queue, gr_kernel *kernel, gr_grid gri
     return status;
 }
 
-int gr_launch_split(const gr_queue *queue, gr_kernel *kernel, gr_grid grid, int tile_elements,
+int gr_launch_split(const gr_queue *queue, gr_kernel *kernel, gr_grid grid, bool shares_lines,
                     gr_builder *b, gr_error *err)
 {
     gr_launch *launch = &b->parameter.launch;
@@ -68,9 +68,9 @@ int gr_launch_split(const gr_queue *queue, gr_kernel *kernel, gr_grid grid, int 
     if (launch->walk.n_tiles > gr_tuning.unsplit_tiles) {
         int resident_blocks;
         if (gr_kernel_resident_blocks(queue, kernel, grid, &resident_blocks, err) < 0) return -1;
-        launch->splits = (uint32_t)choose_splits(launch, resident_blocks);
+        launch->splits = (uint32_t)choose_splits(launch, resident_blocks,
+                                                 shares_lines ? gr_tuning.sharing_waves : 1);
     }
-    launch->walk.lookahead = gr_tuning.lookahead * launch->splits * launch->ranks * tile_elements;
     if (launch->splits == 1) return gr_kernel_launch(queue, kernel, grid, &b->parameter, err);
     return launch_in_parts(queue, kernel, grid, b, err);
 }

@@ -26,18 +26,19 @@
      */                                                                                            \
     X(log2_piece_rows, 24, 9, 30)                                                                  \
     X(log2_table_bins, 28, 1, 30)                                                                  \
+    /* Whether the interpreters for floats alone are used. */                                      \
+    X(floats, 1, 0, 1)                                                                             \
     /* The narrowest interpreter used: 0, 1 or 2 for lanes of 4, 8 or 16 bytes. */                 \
     X(lane_part, 0, 0, 2)                                                                          \
     /* A block has 2 to this power of threads, if shared memory allows. */                         \
     X(log2_threads, 8, 2, 8)                                                                       \
     /* 2 to this power of threads read one unbroken run of a row. */                               \
     X(log2_team, 5, 0, 8)                                                                          \
-    /* A thread prefetches this many of its tiles ahead. */                                        \
-    X(lookahead, 1, 0, 4)                                                                          \
     /* Rows up to this long are joined end to end, so that a tile is not spread over several. */   \
     X(joined_row, 127, 0, 1024)                                                                    \
-    /* Split outputs until the grid fills the device this many times, which evens out slow SMs. */ \
-    X(waves, 4, 1, 64)                                                                             \
+    /* Outputs are split until the grid fills the device once. Where warps share cache lines it is \
+     * filled this many times: long-lived warps drift apart, and each then fetches the line. */    \
+    X(sharing_waves, 4, 1, 64)                                                                     \
     /* The tiles that a thread should fold, to repay merging its state. */                         \
     X(thread_tiles, 4, 1, 1024)                                                                    \
     /* An output of up to this many tiles a thread is not split: merging blocks costs more. */     \

@@ -31,6 +31,7 @@ const int gr_n_named_variants = sizeof gr_named_variants / sizeof gr_named_varia
 
 /* More would overflow a named kernel's short parameter. */
 enum { NAMED_MAX_AXES = 6 };
+enum { NAMED_MIN_ROW = 16 };
 
 bool gr_read_as_named(const gr_plan *plan, gr_named *row)
 {
@@ -62,7 +63,9 @@ bool gr_read_as_named(const gr_plan *plan, gr_named *row)
 bool gr_named_variant(const gr_plan *plan, gr_variant *variant)
 {
     gr_named wanted;
-    if (!gr_read_as_named(plan, &wanted)) return false;
+    /* Only an interpreter can join very short rows. */
+    const bool wants_joining = plan->n_reduced > 1 && plan->reduced[0].extent < NAMED_MIN_ROW;
+    if (wants_joining || !gr_read_as_named(plan, &wanted)) return false;
     for (gr_named *row = gr_named_variants; row < gr_named_variants + gr_n_named_variants; row++) {
         if (row->dtype != wanted.dtype || row->reducer != wanted.reducer ||
             row->map != wanted.map || row->counted != wanted.counted)
@@ -108,4 +111,20 @@ gr_variant gr_interpreter_variant(const gr_program *program, int part)
         .tile_packs = GR_TILE_PACKS(lane_bytes),
         .slot_bytes = program->n_slots * GR_TILE_BYTES,
     };
+}
+
+void gr_prefer_floats(const gr_plan *plan, gr_variant *variant)
+{
+    static gr_kernel lines[] = {{.module = "program_floats_0", .name = "program_floats"},
+                                {.module = "program_floats_1", .name = "program_floats"}};
+    const int lane_bytes = variant->element_bytes;
+    /* Shorter runs would leave its long tiles half empty. */
+    if (!gr_tuning.floats || lane_bytes > 8 || plan->n_reduced > 1 ||
+        plan->n_reduced_elements * lane_bytes < GR_FLOAT_TILE_BYTES ||
+        plan->program->dtypes & ~GR_FLOAT_LANE_DTYPES(lane_bytes))
+        return;
+    variant->lines = &lines[lane_bytes == 8];
+    variant->short_rows = NULL;
+    variant->tile_packs = GR_FLOAT_TILE_BYTES / GR_PACK_BYTES;
+    variant->slot_bytes = plan->program->n_slots * GR_FLOAT_TILE_BYTES;
 }

@@ -16,6 +16,9 @@ typedef struct {
 bool gr_named_variant(const gr_plan *plan, gr_variant *variant);
 gr_variant gr_program_variant(const gr_program *program);
 
+/* Makes a program's variant the one for floats alone, which has only `lines`, if that fits. */
+void gr_prefer_floats(const gr_plan *plan, gr_variant *variant);
+
 /* 0, 1 or 2: which lane width interprets the program. */
 int gr_program_part(const gr_program *program);
 gr_variant gr_interpreter_variant(const gr_program *program, int part);
