@@ -50,54 +50,83 @@ extern "C" __global__ void __launch_bounds__(GR_BLOCK_THREADS)
     if (empty != GR_NOWHERE && lane_id() == 0) report(&p.report->empty, empty);
 }
 
-// `starts(i)` says whether row i + 1 starts a run.
-template <class Starts>
-static GR_DEVICE void mark_chunk(const gr_runs &runs, int64_t chunk, Starts starts)
+// Whether each of a lane's rows of a grain starts a run, a bit for each. `keys` is left with those
+// rows' keys, unless the grain is the first or the last.
+template <class T>
+static GR_DEVICE uint32_t find_starts(const gr_marking &p, int64_t row, bool is_edge,
+                                      T (&keys)[WORDS])
 {
-    int count = 0;
-#pragma unroll 1
-    for (int64_t row = chunk * runs.chunk_rows; row < (chunk + 1) * runs.chunk_rows;
-         row += GR_CHUNK_GRAIN) {
-        uint32_t own = 0; // This lane's bit of each word.
-        if (row > 0 && row + GR_CHUNK_GRAIN <= runs.n_rows) {
+    constexpr int size = sizeof(T);
+    const int64_t at = p.keys + (row + lane_id()) * size;
+    const auto starts = [&](int w, T &key) {
+        key = read_global<T>(at + w * GR_WARP * size);
+        return key != (size == 1 ? T(0) : read_global<T>(at + (w * GR_WARP - 1) * size));
+    };
+    uint32_t bits = 0;
+    if (!is_edge) {
 #pragma unroll
-            for (int w = 0; w < WORDS; w++) own |= starts(row + lane_id() - 1, w) ? 1U << w : 0;
-        } else {
-#pragma unroll 1
-            for (int w = 0; w < WORDS; w++) {
-                const int64_t i = row + lane_id() + w * GR_WARP;
-                const bool inside = i > 0 && i < runs.n_rows;
-                own |= (inside ? starts(i - 1, 0) : i <= runs.n_rows) ? 1U << w : 0;
-            }
-        }
-        uint32_t word = 0;
-#pragma unroll
-        for (int w = 0; w < WORDS; w++) {
-            const uint32_t bits = __ballot_sync(ALL_LANES, own >> w & 1);
-            if (lane_id() == w) word = bits;
-        }
-        if (lane_id() < WORDS) runs.marks[row / GR_WARP + lane_id()] = word;
-        count += __popc(word);
+        for (int w = 0; w < WORDS; w++) bits |= starts(w, keys[w]) ? 1U << w : 0;
+        prefetch(at + (GR_CHUNK_GRAIN + lane_id() * (WORDS - 1)) * size);
+        return bits;
     }
-    count = running_total(count);
-    if (lane_id() == GR_WARP - 1) runs.before[chunk] = count;
+#pragma unroll 1
+    for (int w = 0; w < WORDS; w++) {
+        const int64_t i = row + lane_id() + w * GR_WARP;
+        if (i > 0 && i < p.runs.n_rows ? starts(w, keys[0]) : i <= p.runs.n_rows) bits |= 1U << w;
+    }
+    return bits;
 }
 
 // A warp marks a chunk, and leaves its count of marks in `before`.
-extern "C" __global__ void __launch_bounds__(GR_BLOCK_THREADS, 4)
-    mark_runs(const __grid_constant__ gr_marking p)
+template <class T> static GR_DEVICE void mark_runs(const gr_marking &p)
 {
-    const int64_t chunk = p.first_chunk + thread_in_grid() / GR_WARP;
+    const gr_runs &runs = p.runs;
+    const int64_t chunk =
+        p.first_chunk + int64_t{blockIdx.x} * (blockDim.x / GR_WARP) + warp_in_block();
     if (chunk >= p.end_chunk) return;
-    with_dtype<GR_BOOLS | GR_UNSIGNED & GR_WORDS | GR_REALS>(p.dtype, [&](auto d) {
-        using T = Stored<d.value>;
-        mark_chunk(p.runs, chunk, [&](int64_t i, int w) {
-            const int64_t at = (i + w * GR_WARP) * sizeof(T);
-            const T other = d.value == GR_BOOL ? T(0) : read_global<T>(p.right + at);
-            return read_global<T>(p.left + at) != other;
-        });
-    });
+    T *stash = reinterpret_cast<T *>(gr_stash_of(&runs, chunk));
+    bool stashes = runs.key_bytes != 0;
+    int count = 0, room = 0;
+#pragma unroll 1
+    for (int64_t row = chunk * runs.chunk_rows; row < (chunk + 1) * runs.chunk_rows;
+         row += GR_CHUNK_GRAIN) {
+        const bool is_edge = row == 0 || row + GR_CHUNK_GRAIN > runs.n_rows;
+        T keys[WORDS] = {};
+        const uint32_t own = find_starts(p, row, is_edge, keys);
+        const int total = count + __shfl_sync(ALL_LANES, running_total(__popc(own)), GR_WARP - 1);
+        room += GR_GRAIN_STASH;
+        stashes &= !is_edge && total <= room;
+        uint32_t word = 0;
+        if (total > count) {
+#pragma unroll
+            for (int w = 0; w < WORDS; w++) {
+                const uint32_t bits = __ballot_sync(ALL_LANES, own >> w & 1);
+                if (lane_id() == w) word = bits;
+                if (stashes && own >> w & 1)
+                    stash[count + __popc(bits & first_bits(lane_id()))] = keys[w];
+                count += __popc(bits);
+            }
+        }
+        if (lane_id() < WORDS) runs.marks[(row >> 5) + lane_id()] = word;
+    }
+    if (lane_id() > 0) return;
+    runs.before[chunk] = count;
+    runs.is_stashed[chunk] = stashes;
 }
+
+#define GR_MARKER(dtype)                                                                           \
+    extern "C" __global__ void __launch_bounds__(GR_BLOCK_THREADS,                                 \
+                                                 sizeof(Stored<GR_##dtype>) < 8 ? 4 : 2)           \
+        mark_runs_##dtype(const __grid_constant__ gr_marking p)                                    \
+    {                                                                                              \
+        mark_runs<Stored<GR_##dtype>>(p);                                                          \
+    }
+
+GR_MARKER(BOOL)
+GR_MARKER(U32)
+GR_MARKER(U64)
+GR_MARKER(F32)
+GR_MARKER(F64)
 
 // One block turns the chunks' counts into how many marks come before each.
 extern "C" __global__ void __launch_bounds__(GR_WARP *GR_WARP)
@@ -155,13 +184,36 @@ static GR_DEVICE void take_chunk(const gr_runs &runs, const gr_heads &heads, int
     }
 }
 
+template <class T>
+static GR_DEVICE void unstash(const gr_runs &runs, const gr_heads &heads, int64_t chunk)
+{
+    const int64_t first = runs.before[chunk];
+    const int count = static_cast<int>(gr_min(runs.before[chunk + 1], heads.count) - first);
+    const T *from = reinterpret_cast<const T *>(gr_stash_of(&runs, chunk));
+    T *to = reinterpret_cast<T *>(heads.to) + first;
+#pragma unroll 1
+    for (int i = lane_id(); i < count; i += GR_CHUNK_GRAIN) {
+        T keys[WORDS];
+#pragma unroll
+        for (int w = 0; w < WORDS; w++)
+            if (i + w * GR_WARP < count) keys[w] = __ldg(from + i + w * GR_WARP);
+#pragma unroll
+        for (int w = 0; w < WORDS; w++)
+            if (i + w * GR_WARP < count) to[i + w * GR_WARP] = keys[w];
+    }
+}
+
 // A warp takes the heads of a chunk. The last chunks go first: their keys may still be in the
 // cache.
-extern "C" __global__ void __launch_bounds__(GR_BLOCK_THREADS, 4)
+extern "C" __global__ void __launch_bounds__(GR_BLOCK_THREADS, 3)
     take_heads(const __grid_constant__ gr_taking p)
 {
-    const int64_t chunk = p.runs.n_chunks - 1 - thread_in_grid() / GR_WARP;
+    const int64_t chunk =
+        p.runs.n_chunks - 1 - int64_t{blockIdx.x} * (blockDim.x / GR_WARP) - warp_in_block();
     if (chunk < 0) return;
+    if (p.uses_stash && p.runs.is_stashed[chunk])
+        return p.runs.key_bytes == 4 ? unstash<uint32_t>(p.runs, p.heads, chunk)
+                                     : unstash<uint64_t>(p.runs, p.heads, chunk);
     const auto address = [&](uint64_t row) { return p.heads.from + row * p.heads.stride_bytes; };
     if (p.heads.operand.is_counter) return take_chunk<uint64_t>(p.runs, p.heads, chunk, address);
     with_stored_type<16>(p.heads.operand.dtype, [&](auto stored) {

@@ -41,8 +41,7 @@ static GR_DEVICE void join_segments(const gr_segment_walk &walk, const gr::Space
         seat.states(launch).set<R>(offset, state);
     });
     gr::merge_ranks<gr::AnyFolds>(launch);
-    if (exists && seat.rank == 0)
-        gr::finish_keyed<gr::AnyFolds>(space, seat.states(launch), passed - 1, column);
+    if (exists && seat.rank == 0) gr::finish_keyed(space, seat.states(launch), passed - 1, column);
 }
 
 // A thread turns one bin into results.
@@ -68,8 +67,7 @@ static GR_DEVICE void finish_groups(const gr_grouping &g, const gr::Space &space
         states.set<R>(offset, state);
     });
     const int64_t label = bin / launch.n_kept;
-    gr::finish_keyed<gr::AnyFolds>(space, states, g.first_label + label,
-                                   bin - label * launch.n_kept);
+    gr::finish_keyed(space, states, g.first_label + label, bin - label * launch.n_kept);
 }
 
 #define GR_KERNEL(name, Own, length, Common)                                                       \

@@ -1,6 +1,6 @@
 // The segments pattern for any program. The parts have lanes of 4, 8 and 16 bytes.
 // Parts: 3
-#include "segments.cuh"
+#include "segment_teams.cuh"
 
 using Parameter = gr::KeyedParameter<gr_segment_walk, gr_parameter>;
 
@@ -8,5 +8,5 @@ extern "C" __global__ void __launch_bounds__(GR_BLOCK_THREADS, GR_PART < 2 ? 3 :
     program_segments(const __grid_constant__ Parameter p)
 {
     const gr::Space space(p.common);
-    gr::SegmentWalker<gr::AnyProgram<4 << GR_PART>>(p.own, space).run();
+    gr::SegmentTeams<4 << GR_PART>(p.own, space).run();
 }

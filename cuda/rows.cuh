@@ -11,6 +11,9 @@ constexpr unsigned ALL_LANES = ~0U;
 
 GR_DEVICE int lane_id() { return threadIdx.x % GR_WARP; }
 
+// Through a shuffle, which tells the compiler that it is the same for the whole warp.
+GR_DEVICE int warp_in_block() { return __shfl_sync(ALL_LANES, threadIdx.x / GR_WARP, 0); }
+
 // A keyed kernel's parameter: its own part, then one like any other kernel's.
 template <class Own, class Common> struct KeyedParameter {
     Own own;
@@ -30,16 +33,14 @@ template <int N> struct RowTile {
     int64_t column, first;
     int step;
     int n_rows; // Those that exist.
-    int ahead;  // If not 0, the warp's tile is dense, and so is one this many rows on.
+    int ahead;  // The rows from here to a tile that will be wanted soon, or 0.
 
     GR_DEVICE RowTile(const Space &space, int64_t column, int64_t first, int log2_step, int64_t end,
                       int ahead)
-        : space(space), column(column), first(first), step(1 << log2_step),
-          n_rows(column < space.launch.n_kept
-                     ? clamp_count((end - first + step - 1) >> log2_step, N)
-                     : 0),
-          ahead(step == GR_WARP && first + ahead + N * GR_WARP < end ? ahead : 0)
+        : space(space), column(column), first(first), step(1 << log2_step), ahead(ahead)
     {
+        const int left = column < space.launch.n_kept ? clamp_count(end - first, N * GR_WARP) : 0;
+        n_rows = min((left + step - 1) >> log2_step, N);
     }
 
     GR_DEVICE uint32_t mask() const { return (1U << n_rows) - 1; }
@@ -48,17 +49,18 @@ template <int N> struct RowTile {
     template <class T, class F> GR_DEVICE void read(int64_t origin, int64_t stride, F f) const
     {
         constexpr int size = sizeof(T);
-        const int64_t start = origin + first * stride;
-        const int64_t gap = step * stride;
-        if (n_rows == N && gap == GR_WARP * size) {
+        int64_t at = origin + first * stride;
+        if (n_rows == N && step == GR_WARP && stride == size) {
 #pragma unroll
-            for (int i = 0; i < N; i++) f(i, read_global<T>(start + i * GR_WARP * size));
+            for (int i = 0; i < N; i++) f(i, read_global<T>(at + i * GR_WARP * size));
             // A warp loads nothing while it folds. This keeps the memory busy meanwhile.
-            if (ahead) prefetch(start + (ahead + lane_id() * (N - 1)) * size);
+            if (ahead) prefetch(at + (ahead + lane_id() * (N - 1)) * size);
         } else {
+            const int64_t gap = step * stride;
+            if (ahead && step < GR_WARP) prefetch(at + ahead * stride + lane_id() % N * gap);
 #pragma unroll
-            for (int i = 0; i < N; i++)
-                if (i < n_rows) f(i, read_global<T>(start + i * gap));
+            for (int i = 0; i < N; i++, at += gap)
+                if (i < n_rows) f(i, read_global<T>(at));
         }
     }
 
@@ -79,15 +81,13 @@ template <int N> struct RowTile {
 
 // The two kinds of program. Each has:
 //
-//   LANE, Folds           as the interpreter and states.cuh take them
-//   run(tile, sink)       calls sink(fold, lanes, mask) for each fold
-//   with_fold(j, f)       calls f(Constant<reducer>, Constant<the dtype of its values>)
-//   plane(j), has_mask()  where fold j's values are staged, and whether any fold is masked
+//   run(tile, sink)  calls sink(fold, lanes, mask) for each fold
+//   each_fold(f)     calls f(fold)
+//   with_fold(j, f)  calls f(Constant<reducer>, Constant<the dtype of its values>)
 
 template <int BYTES> struct AnyProgram {
     static constexpr int LANE = BYTES;
     static constexpr bool is_fixed = false;
-    using Folds = AnyFolds;
     const Space &space;
 
     template <class Tile, class Sink> GR_DEVICE void run(const Tile &tile, Sink sink) const
@@ -113,16 +113,12 @@ template <int BYTES> struct AnyProgram {
     }
 
     GR_DEVICE int reducer(int j) const { return space.launch.folds[j].reducer; }
-    GR_DEVICE int state_offset(int j) const { return space.launch.state_offsets[j]; }
-    GR_DEVICE int plane(int j) const { return space.launch.stage.planes[j]; }
-    GR_DEVICE bool has_mask() const { return space.launch.stage.mask_plane_bytes != 0; }
 };
 
 // A row of GR_KEYED_NAMED.
 template <int DTYPE, int R, bool COUNTED> struct FixedProgram {
     static constexpr int LANE = sizeof(Stored<DTYPE>);
     static constexpr bool is_fixed = true;
-    using Folds = FixedFolds<R, DTYPE, COUNTED>;
     const Space &space;
 
     template <class Tile, class Sink> GR_DEVICE void run(const Tile &tile, Sink sink) const
@@ -147,17 +143,13 @@ template <int DTYPE, int R, bool COUNTED> struct FixedProgram {
     }
 
     GR_DEVICE int reducer(int j) const { return j == 0 ? R : GR_R_count; }
-    GR_DEVICE int state_offset(int j) const { return j * Folds::count_offset; }
-    GR_DEVICE int plane(int) const { return 0; }
-    GR_DEVICE bool has_mask() const { return false; }
 };
 
 // Writes the results of one segment or group, for one column.
-template <class Folds>
 GR_DEVICE void finish_keyed(const Space &space, SharedStates states, int64_t key, int64_t column)
 {
-    Folds::finish(space, states,
-                  [&](int k) { return space.origin(k, column) + key * space.inner_stride(k); });
+    AnyFolds::finish(space, states,
+                     [&](int k) { return space.origin(k, column) + key * space.inner_stride(k); });
 }
 
 // The sum of `x` over the lanes up to and including this one.

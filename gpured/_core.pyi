@@ -162,7 +162,7 @@ _Values = tuple[Program, _Operands, Sequence[Strided | np.ndarray[Any, Any]], Se
 _Findings = tuple[int | None, int | None]
 
 def find_runs(
-    changes: Program, operands: _Operands, n_rows: int, device: str, /
+    changes: Program, operands: _Operands, n_rows: int, wants_keys: bool, device: str, /
 ) -> tuple[object, int]:
     """The runs and their count. `changes` stores whether each row after the first starts one."""
 

@@ -71,7 +71,7 @@ def _fetched(term: Term, place: Place) -> Term:
 class _Runs:
     """Where the runs of some keys begin. Finding them waits for the device."""
 
-    def __init__(self, keys: list[Term], place: Place) -> None:
+    def __init__(self, keys: list[Term], wants_keys: bool, place: Place) -> None:
         self._n_rows, self._place = keys[0].frame.shape[0], place
         changes = [
             call("not_equal", _indexed(key, np.s_[1:]).node, _indexed(key, np.s_[:-1]).node)
@@ -79,7 +79,9 @@ class _Runs:
         ]
         change = functools.reduce(functools.partial(call, "logical_or"), changes)
         program, operands = _row_program(change, max(self._n_rows - 1, 0), place)
-        self.marks, self.count = _core.find_runs(program, operands, self._n_rows, place.device)
+        self.marks, self.count = _core.find_runs(
+            program, operands, self._n_rows, wants_keys, place.device
+        )
 
     def _take(self, operand: Any, extra: int = 0) -> Data:
         if isinstance(operand, Layout):
@@ -129,14 +131,14 @@ def reduce_by_key(
         _check_vector(term, "keys", job.n_rows)
     place = job.place
     terms = [_fetched(term, place) for term in terms]
-    runs = _Runs(terms, place)
+    runs = _Runs(terms, return_keys, place)
     heads = [runs.heads(term.node) for term in terms] if return_keys else []
     if job.is_custom:
         results = job.reduce_in_order(runs.offsets())
     else:
         outputs = job.allocate(runs.count)
         _core.reduce_runs(job.arguments(outputs), runs.marks, place.device)
-        results = job.deliver(outputs, has_empty=False)
+        results = job.deliver(outputs)
     if not return_keys:
         return results
     run_keys = tuple(map(place.wrap, heads))
@@ -190,7 +192,7 @@ def reduce_by_segment(
     outputs = job.allocate(count - 1)
     bad, empty = _core.reduce_segments(job.arguments(outputs), stored, place.device)
     _refuse_offset(term, bad, job)
-    return job.deliver(outputs, has_empty=empty is not None)
+    return job.deliver(outputs, None if empty is None else stored)
 
 
 def _size_for(labels: Term, size: SupportsIndex | None, place: Place) -> int:
@@ -247,4 +249,4 @@ def reduce_by_group(
             f"labels[{bad}] is {_element(term, bad, place)}; with size={count} a label must be "
             "at least 0 and less than size, or -1 to drop its value"
         )
-    return job.deliver(outputs, has_empty=True)
+    return job.deliver(outputs)

@@ -134,8 +134,8 @@ class KeyedValues:
         self._count, self._is_filled = (Result("VALUE", d, counter) for d in (INT64, BOOL))
         alarms = [alarm for s in self._statistics for alarm in s.alarms if self._heeds(alarm)]
         results += [alarm.witness or self._count for alarm in alarms]
-        minds_empty = any(self._fills) or any(s.lacks_identity for s in self._statistics)
-        if minds_empty and (self._mask or self._kind != "run"):
+        self._minds_empty = any(self._fills) or any(s.lacks_identity for s in self._statistics)
+        if self._minds_empty and (self._mask or self._kind == "group"):
             results.append(self._is_filled)
         self._results = list(dict.fromkeys(results))
         compiled = compile_results(self._results)
@@ -159,10 +159,18 @@ class KeyedValues:
         """The values as the core takes them."""
         return self._program, self._operands, list(outputs.values()), self._shape, self._axis
 
-    def deliver(self, outputs: Outputs, has_empty: bool) -> Any:
-        """`has_empty` is whether some result may have had no rows, whatever `where` says."""
-        may_be_empty = (has_empty or self._mask) and self._is_filled in outputs
-        is_filled = load(outputs[self._is_filled]) if may_be_empty else None
+    def _filled(self, outputs: Outputs, offsets: Data | None) -> Node | None:
+        """Which results saw an element, or None if that is all of them or does not matter."""
+        if self._is_filled in outputs:
+            return load(outputs[self._is_filled])
+        if offsets is None:
+            return None
+        column = offsets[(slice(None), *[None] * (len(self._shape) - self._axis - 1))]
+        return call("not_equal", load(column[1:]), load(column[:-1]))
+
+    def deliver(self, outputs: Outputs, offsets: Data | None = None) -> Any:
+        """`offsets` are those of segments, if some segment has no rows."""
+        is_filled = self._filled(outputs, offsets) if self._minds_empty else None
         delivered: list[Data] = []
         for name, statistic, fill in zip(self._names, self._statistics, self._fills, strict=True):
             parts = [outputs[result] for result in statistic.results]

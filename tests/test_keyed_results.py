@@ -61,10 +61,10 @@ class Split:
             return gr.reduce_by_segment(keys, values, op, **keywords)
         return gr.reduce_by_group(keys, values, op, size=self.count, **keywords)
 
-    def agree(self, op, values, device, axis=0, keep=None):
+    def agree(self, op, values, device, axis=0, keep=None, fills=True):
         """Asserts that each part gives what NumPy gives for its rows, or FILL for none."""
         rows_first = np.moveaxis(values, axis, 0)
-        keywords = {"axis": axis, "fill_value": FILL}
+        keywords = {"axis": axis, "fill_value": FILL if fills else None}
         labels = self.labels
         if keep is not None:
             labels = np.where(keep, labels, -1)
@@ -143,6 +143,16 @@ def test_every_row_reaches_its_own_result(device, kind, name):
     for path in keyed_paths(device):
         with case(path):
             check(split.reduce(put(values, device), "add", device), totals[:-1])
+
+
+@pytest.mark.parametrize("dtype", ["f4", "f8"])
+@pytest.mark.parametrize("op", ["sum", "nansum", "mean", "nanmean", "min", "nanmax"])
+@pytest.mark.parametrize("kind", KINDS)
+def test_the_ops_with_kernels_of_their_own(device, kind, op, dtype):
+    split = Split(kind, [3, 2000, 16, 1, 90, 511, 1, 700])
+    for shape in [(), (2,), (40,)]:
+        with case(shape):
+            split.agree(op, data_for(op, dtype, (split.n_rows, *shape)), device, fills=False)
 
 
 @pytest.mark.parametrize("width", [2, 3, 8, 17, 33, 300])

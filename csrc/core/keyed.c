@@ -29,16 +29,19 @@ int gr_plan_rows(const gr_job *job, gr_plan *plan, gr_error *err)
 /* Chunks are short enough to occupy a GPU, and few enough for one block to add up their counts. */
 enum { WANTED_CHUNKS = 1 << 14, LONGEST_CHUNK = 32 * GR_CHUNK_GRAIN };
 
-int64_t gr_runs_place(gr_runs *runs, int64_t n_rows, int64_t address)
+int64_t gr_runs_place(gr_runs *runs, int64_t n_rows, int64_t key_bytes, int64_t address)
 {
-    runs->n_rows = n_rows;
+    *runs = (gr_runs){.n_rows = n_rows, .key_bytes = key_bytes};
     runs->chunk_rows =
         gr_min(gr_round_up(gr_max(n_rows / WANTED_CHUNKS, 1), GR_CHUNK_GRAIN), LONGEST_CHUNK);
     runs->n_chunks = n_rows / runs->chunk_rows + 1;
-    const int64_t counts_bytes = (runs->n_chunks + 1) * (int64_t)sizeof(int64_t);
+    const int64_t marks = address + (runs->n_chunks + 1) * (int64_t)sizeof(int64_t);
+    runs->stash = marks + runs->n_chunks * runs->chunk_rows / 8;
+    const int64_t flags = gr_stash_of(runs, runs->n_chunks);
     /* NOLINTBEGIN(performance-no-int-to-ptr) */
     runs->before = (int64_t *)address;
-    runs->marks = (uint32_t *)(address + counts_bytes);
+    runs->marks = (uint32_t *)marks;
+    runs->is_stashed = (uint8_t *)flags;
     /* NOLINTEND(performance-no-int-to-ptr) */
-    return counts_bytes + runs->n_chunks * runs->chunk_rows / 8;
+    return flags + runs->n_chunks - address;
 }

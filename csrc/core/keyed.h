@@ -65,12 +65,29 @@ typedef struct {
     int64_t chunk_rows, n_chunks;
     int64_t *before; /* How many marks precede each chunk, and then how many there are. */
     uint32_t *marks;
+    /* While it finds the runs, a GPU may put their first keys by, so as not to read every key
+     * again. A chunk whose runs are too many for its part of the stash is left out. */
+    int64_t stash, key_bytes;
+    uint8_t *is_stashed;  /* For each chunk. */
+    int64_t stashed_keys; /* The address of the dense array that they came from, or 0. */
 } gr_runs;
 
-enum { GR_CHUNK_GRAIN = 512 }; /* A chunk is a multiple of this many rows. */
+enum {
+    GR_CHUNK_GRAIN = 512, /* A chunk is a multiple of this many rows. */
+    /* With more runs in a grain, copying their keys twice would move as much as reading them all.
+     */
+    GR_GRAIN_STASH = GR_CHUNK_GRAIN / 3,
+};
 
-/* Cuts the rows into chunks, and returns the bytes that the runs need from `address` on. */
-int64_t gr_runs_place(gr_runs *runs, int64_t n_rows, int64_t address);
+/* Cuts the rows into chunks, and returns the bytes that the runs need from `address` on, with a
+ * stash unless `key_bytes` is 0. */
+int64_t gr_runs_place(gr_runs *runs, int64_t n_rows, int64_t key_bytes, int64_t address);
+
+GR_INLINE int64_t gr_stash_of(const gr_runs *runs, int64_t chunk)
+{
+    return runs->stash +
+           chunk * (runs->chunk_rows / GR_CHUNK_GRAIN) * GR_GRAIN_STASH * runs->key_bytes;
+}
 
 /* Where the first key of each run goes. */
 typedef struct {
@@ -106,5 +123,8 @@ typedef struct {
 } gr_keyed_backend;
 
 extern const gr_keyed_backend gr_cpu_keyed, gr_gpu_keyed;
+
+/* The size of the keys that a GPU could stash while it ran this plan of changes, or 0. */
+int64_t gr_gpu_stashed_key_bytes(const gr_plan *changes);
 
 #endif

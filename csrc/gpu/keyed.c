@@ -42,7 +42,11 @@ gr_keyed_variant gr_choose_keyed_variant(const gr_plan *plan)
     static gr_kernel segments[] = INTERPRETERS("segments");
     static gr_kernel groups[] = INTERPRETERS("groups");
     gr_named wanted;
-    const bool may_be_named = gr_read_as_named(plan, &wanted) && wanted.map == GR_FN_none;
+    const gr_result *result = plan->program->results;
+    const bool may_be_named = gr_read_as_named(plan, &wanted) && wanted.map == GR_FN_none &&
+                              result->kind == (wanted.counted ? GR_AS_MEAN : GR_AS_VALUE) &&
+                              result->dtype == gr_keyed_named_dtype(wanted.dtype, wanted.reducer) &&
+                              !result->has_initial;
     for (size_t i = 0; may_be_named && i < sizeof named / sizeof *named; i++)
         if (named[i].dtype == wanted.dtype && named[i].reducer == wanted.reducer &&
             named[i].counted == wanted.counted)

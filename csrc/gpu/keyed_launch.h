@@ -11,8 +11,16 @@
     X(F32, sum, 1)                                                                                 \
     X(F64, long_sum, 0)                                                                            \
     X(F64, long_sum, 1)                                                                            \
+    X(F32, extreme, 0)                                                                             \
+    X(F64, extreme, 0)                                                                             \
     X(I32, int_sum, 0)                                                                             \
     X(I64, int_sum, 0)
+
+/* A named variant's result has this dtype and no initial value, and is a mean if it is counted. */
+GR_INLINE int gr_keyed_named_dtype(int dtype, int reducer)
+{
+    return reducer == GR_R_int_sum ? GR_I64 : dtype;
+}
 
 enum { GR_WARP = 32 };
 
@@ -42,18 +50,17 @@ typedef struct {
     int64_t n_tiles, tile_steps;
 } gr_survey;
 
-/* Marks some chunks, where the keys at `left` and `right` differ, or with no `right`, where the
- * bool at `left` is set. Element 0 of each speaks for row 1. */
+/* Marks some chunks: where a key differs from the one before, or where a bool is set. */
 typedef struct {
     gr_runs runs;
     int64_t first_chunk, end_chunk;
-    int64_t left, right; /* Dense. */
-    int32_t dtype;
+    int64_t keys; /* Dense, where element 0 is that of row 0. */
 } gr_marking;
 
 typedef struct {
     gr_runs runs;
     gr_heads heads;
+    bool uses_stash;
 } gr_taking;
 
 /* --- segments.cuh --- */
@@ -68,20 +75,18 @@ typedef struct {
     int64_t first_row, n_tiles, n_entries;
     int64_t n_ranges;
     int32_t range_tiles, range_entries, tile_steps;
-    /* Each warp's own shared memory: the ends of segments, the masks, then the planes. */
+    /* Each warp's own shared memory: the boundaries, the masks, then the planes. */
     int32_t warps_at_bytes, warp_bytes, planes_at_bytes;
 } gr_segment_walk;
 
-/* A warp's tile has at most this many elements. The list of ends has one more at each side. */
 enum {
-    GR_MOST_TILE_ROWS = GR_WARP * GR_TILE_BYTES / 4,
-    GR_ENDS_BYTES = (GR_MOST_TILE_ROWS + 8) * 2,
+    /* A word of heads for each lane, then a list of ends with one more at each side. */
+    GR_BOUNDARIES_BYTES = GR_WARP * 4 + (GR_WARP * GR_TILE_BYTES / 4 + 8) * 2,
     GR_MASK_PLANE_BYTES = GR_WARP * 2,
+    /* A spare element after every 32 spreads segments of any length over the banks. */
+    GR_PLANE_PITCH = GR_WARP + 1,
+    GR_PLANE_BYTES = GR_PLANE_PITCH * GR_TILE_BYTES,
 };
-
-/* A plane has a spare element after every 32, which spreads segments of any length over the banks.
- */
-#define GR_PLANE_BYTES ((GR_WARP + 1) * GR_TILE_BYTES)
 
 /* --- groups.cuh --- */
 

@@ -13,8 +13,25 @@ typedef struct {
     int resident_blocks;
 } segments_job;
 
-/* Shared memory is the interpreter's slots, two sets of states for each thread, and then what each
- * warp has to itself. */
+/* Sets what each warp has to itself in shared memory, and returns the sets of states that each
+ * thread has besides. */
+static int lay_out_warp(const gr_program *program, segments_job *job)
+{
+    gr_segment_walk *walk = &job->walk;
+    gr_stage *stage = &job->builder.parameter.launch.stage;
+    if (job->variant.is_named) {
+        const int running_words = (gr_tile_rows(&job->variant) + 1) * GR_PLANE_PITCH;
+        walk->warp_bytes = GR_BOUNDARIES_BYTES + running_words * program->state_words * 8;
+        return 0;
+    }
+    const int n_planes = gr_assign_planes(program, stage->planes);
+    stage->mask_plane_bytes = program->has_mask ? GR_MASK_PLANE_BYTES : 0;
+    walk->planes_at_bytes = GR_BOUNDARIES_BYTES + n_planes * stage->mask_plane_bytes;
+    walk->warp_bytes = walk->planes_at_bytes + n_planes * GR_PLANE_BYTES;
+    return 2;
+}
+
+/* Shared memory is the interpreter's slots, the threads' states, and then the warps' own parts. */
 static int lay_out(const gr_queue *queue, const gr_plan *plan, segments_job *job, gr_error *err)
 {
     gr_segment_walk *walk = &job->walk;
@@ -24,17 +41,14 @@ static int lay_out(const gr_queue *queue, const gr_plan *plan, segments_job *job
     *walk = (gr_segment_walk){.strips = gr_choose_strips(plan, &job->variant, GR_WARP)};
     walk->tile_steps = GR_WARP * gr_tile_rows(&job->variant) >> walk->strips.log2_columns;
 
-    const int n_planes = gr_assign_planes(plan->program, launch->stage.planes);
-    launch->stage.mask_plane_bytes = plan->program->has_mask ? GR_MASK_PLANE_BYTES : 0;
-    walk->planes_at_bytes = GR_ENDS_BYTES + n_planes * launch->stage.mask_plane_bytes;
-    walk->warp_bytes = walk->planes_at_bytes + n_planes * GR_PLANE_BYTES;
-    const int thread_bytes = job->variant.slot_bytes + 2 * launch->state_words * 8 +
+    const int sets = lay_out_warp(plan->program, job);
+    const int thread_bytes = job->variant.slot_bytes + sets * launch->state_words * 8 +
                              (int)gr_ceil_div(walk->warp_bytes, GR_WARP);
     if (gr_fit_warps(queue, gr_tuning.log2_segment_threads, thread_bytes, &job->grid, err) < 0)
         return -1;
     const int threads = job->grid.threads;
-    walk->warps_at_bytes = gr_seat_block(launch, (gr_block_shape){1, INT64_C(2) * threads}, false,
-                                         threads * job->variant.slot_bytes);
+    walk->warps_at_bytes = gr_seat_block(launch, (gr_block_shape){1, (int64_t)sets * threads},
+                                         false, threads * job->variant.slot_bytes);
     return gr_kernel_resident_blocks(queue, job->variant.segments, job->grid, &job->resident_blocks,
                                      err);
 }

@@ -20,6 +20,8 @@
     /* Shared memory for a block's bins with their copies, and the most for a single copy. */      \
     X(bin_bytes, 49152, 0, 1 << 20)                                                                \
     X(lone_bin_bytes, 102400, 0, 1 << 20)                                                          \
+    /* Whether the first keys of runs are put by as they are found. */                             \
+    X(stash, 1, 0, 1)                                                                              \
     /* A label is combined in registers if this many lanes of a warp have it. */                   \
     X(hot_votes, 8, 1, 33)                                                                         \
     /* Lazy keys and labels are stored this many rows at a time, and tables have this many bins.   \

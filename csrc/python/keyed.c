@@ -128,13 +128,16 @@ static int work_find_runs(const gr_queue *queue, void *argument, gr_error *err)
     return backend_of(queue)->find_runs(queue, &r->rows, &r->runs, err);
 }
 
-static int fill_runs(request *r, int64_t n_rows, held_runs *held)
+static int fill_runs(request *r, int64_t n_rows, bool wants_keys, held_runs *held)
 {
-    const int64_t words = gr_runs_place(&r->runs, n_rows, 0) / (int64_t)sizeof(uint64_t);
+    const int64_t key_bytes =
+        wants_keys && r->call.queue.device != GR_CPU ? gr_gpu_stashed_key_bytes(&r->rows) : 0;
+    const int64_t words =
+        gr_ceil_div(gr_runs_place(&r->runs, n_rows, key_bytes, 0), sizeof(uint64_t));
     gr_data data;
     held->array = gr_array_empty(r->call.queue.device, GR_U64, 1, &words, NULL);
     if (!held->array || gr_call_array(&r->call, held->array, -1, false, &data) < 0) return -1;
-    gr_runs_place(&r->runs, n_rows, data.address);
+    gr_runs_place(&r->runs, n_rows, key_bytes, data.address);
     if (gr_call_execute(&r->call, work_find_runs, r,
                         (double)n_rows * r->rows.program->n_instructions) < 0)
         return -1;
@@ -146,10 +149,10 @@ static PyObject *find_runs(PyObject *module, PyObject *args)
 {
     PyObject *program = NULL, *operands = NULL;
     Py_ssize_t n_rows = 0;
-    int device = GR_CPU;
+    int wants_keys = 0, device = GR_CPU;
     request r;
-    if (!PyArg_ParseTuple(args, "OOnO&", &program, &operands, &n_rows, gr_device_converter,
-                          &device))
+    if (!PyArg_ParseTuple(args, "OOnpO&", &program, &operands, &n_rows, &wants_keys,
+                          gr_device_converter, &device))
         return NULL;
     begin(&r, device);
     if (read_rows(&r, program, operands, n_rows - (n_rows > 0), GR_BOOLS) < 0) return NULL;
@@ -159,7 +162,7 @@ static PyObject *find_runs(PyObject *module, PyObject *args)
         PyMem_Free(held);
         return NULL;
     }
-    PyObject *result = fill_runs(&r, n_rows, held) < 0
+    PyObject *result = fill_runs(&r, n_rows, wants_keys, held) < 0
                            ? NULL
                            : Py_BuildValue("OL", capsule, (long long)r.runs.count);
     Py_DECREF(capsule);

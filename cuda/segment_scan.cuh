@@ -1,0 +1,218 @@
+// Segments for the named variants, at a cost that hardly depends on their lengths. Each lane takes
+// consecutive rows of a tile and leaves a running state for every one, starting afresh at each
+// boundary. A piece's state is then the one at its last row, after whatever earlier lanes had of
+// it.
+#pragma once
+
+#include "segments.cuh"
+#include "stage.cuh"
+
+namespace gr
+{
+
+// A state and perhaps a count, in registers.
+template <int R, bool COUNTED> struct Tally {
+    static constexpr int WORDS = Reducer<R>::words + COUNTED;
+    State<R> state = Reducer<R>::identity();
+    gr_count count = gr_count_identity();
+
+    GR_DEVICE Tally then(Tally next) const
+    {
+        return {Reducer<R>::merge(state, next.state), gr_count_merge(count, next.count)};
+    }
+
+    template <class Words> GR_DEVICE void write(Words to) const
+    {
+        to.template set<R>(0, state);
+        if constexpr (COUNTED) to.template set<GR_R_count>(Reducer<R>::words, count);
+    }
+
+    template <class Words> static GR_DEVICE Tally read(Words from)
+    {
+        Tally tally = {from.template get<R>(0)};
+        if constexpr (COUNTED) tally.count = from.template get<GR_R_count>(Reducer<R>::words);
+        return tally;
+    }
+
+    GR_DEVICE Tally of_lane(int lane) const
+    {
+        uint64_t words[WORDS];
+        write(StateWords<int>{words, 1});
+#pragma unroll
+        for (int w = 0; w < WORDS; w++) words[w] = __shfl_sync(ALL_LANES, words[w], lane);
+        return read(StateWords<int>{words, 1});
+    }
+};
+
+template <int DTYPE, int R, bool COUNTED>
+class SegmentScan : SegmentRange<GR_TILE_BYTES / sizeof(Stored<DTYPE>), true>
+{
+    using T = Stored<DTYPE>;
+    static constexpr int N = GR_TILE_BYTES / sizeof(T);
+    using Range = SegmentRange<N, true>;
+    using Sum = Tally<R, COUNTED>;
+    using Range::launch, Range::log2_columns, Range::rank, Range::in_strip, Range::ends;
+
+  public:
+    GR_DEVICE SegmentScan(const gr_segment_walk &walk, const Space &space, int log2_columns)
+        : Range(walk, space, log2_columns)
+    {
+    }
+
+    GR_DEVICE void run()
+    {
+        if (this->range >= this->walk.n_ranges) return;
+        const int64_t origin = this->space.origin(0, this->column);
+        const int64_t stride = this->space.inner_stride(0);
+        result_origin = this->space.origin(1, this->column);
+        Values<T, N> v;
+        this->each_tile(
+            [&](const RowTile<N> &rows) {
+                v = {{}, first_bits(N)};
+                rows.template read<T>(origin, stride, [&](int i, T x) { v.x[i] = x; });
+            },
+            [&](int n_ends) {
+                if (n_ends == 0) return absorb(v);
+                transpose(v);
+                join_lanes(launch.folds[0].skips_nan ? sweep<true>(v) : sweep<false>(v));
+                gather(n_ends);
+            });
+        this->leave_open_piece([&](auto to) { carry.write(to); });
+    }
+
+  private:
+    GR_DEVICE T *plane() const { return shared_at<T>(this->own_bytes + GR_BOUNDARIES_BYTES); }
+
+    // The running state at a lane's row i. At row N, that of all the lanes up to it. These take the
+    // plane's place once it has been read.
+    GR_DEVICE StateWords<int> running(int lane, int i) const
+    {
+        return {reinterpret_cast<uint64_t *>(plane()) + i * GR_PLANE_PITCH + lane,
+                (N + 1) * GR_PLANE_PITCH};
+    }
+
+    // A tile with no boundary in it stays in registers.
+    GR_DEVICE void absorb(Values<T, N> v)
+    {
+        Sum sum;
+        const auto fold_all = [&] {
+            gr::fold<R, DTYPE>(sum.state, fold().least, v, Run{});
+            sum.count.bits = __popc(v.mask);
+        };
+        if (launch.folds[0].skips_nan) {
+            v.drop_nans();
+            fold_all();
+        } else {
+            fold_all(); // Apart, so that it has no selects.
+        }
+#pragma unroll
+        for (int distance = GR_WARP / 2; distance > 0; distance /= 2)
+            if (distance >> log2_columns) sum = sum.then(sum.of_lane(lane_id() ^ distance));
+        carry = carry.then(sum);
+    }
+
+    // From the rows that a lane loaded to its consecutive ones.
+    GR_DEVICE void transpose(Values<T, N> &v) const
+    {
+        if (log2_columns == 5) return;
+#pragma unroll
+        for (int i = 0; i < N; i++) plane()[i * GR_PLANE_PITCH + lane_id()] = v.x[i];
+        __syncwarp();
+        const unsigned first = (rank * N << log2_columns) + in_strip;
+        const T *own = plane() + first + first / GR_WARP;
+#pragma unroll
+        for (unsigned i = 0; i < N; i++)
+            v.x[i] = own[(i << log2_columns) + (i << log2_columns) / GR_WARP];
+        __syncwarp();
+    }
+
+    template <bool SKIPS_NAN> GR_DEVICE Sum sweep(const Values<T, N> &v) const
+    {
+        Sum sum = rank == 0 ? carry : Sum{};
+#pragma unroll
+        for (int i = 0; i < N; i++) {
+            Sum one = {Reducer<R>::lift(fold(), to_value(v.x[i]), 0), {1}};
+            if (SKIPS_NAN && v.x[i] != v.x[i]) one = {};
+            sum = this->heads >> i & 1 ? one : sum.then(one);
+            sum.write(running(lane_id(), i));
+        }
+        return sum;
+    }
+
+    GR_DEVICE void join_lanes(Sum sum) const
+    {
+        const uint32_t cuts = __ballot_sync(ALL_LANES, this->heads) & ~0U >> (31 - lane_id());
+        const int reach = (rank - ((31 - __clz(cuts | 1)) >> log2_columns)) << log2_columns;
+#pragma unroll
+        for (int distance = 1; distance < GR_WARP; distance *= 2) {
+            const Sum earlier = sum.of_lane(lane_id() - distance);
+            if (distance <= reach && distance >> log2_columns) sum = earlier.then(sum);
+        }
+        sum.write(running(lane_id(), N));
+        __syncwarp();
+    }
+
+    GR_DEVICE Sum sum_of(int piece, Sum if_empty) const
+    {
+        const unsigned start = ends()[piece], stop = ends()[piece + 1];
+        if (stop == start) return if_empty;
+        const int lane = ((stop - 1) / N << log2_columns) + in_strip;
+        const Sum sum = Sum::read(running(lane, (stop - 1) % N));
+        if ((start ^ (stop - 1)) < N) return sum;
+        return Sum::read(running(lane - (1 << log2_columns), N)).then(sum);
+    }
+
+    GR_DEVICE void gather(int n_ends)
+    {
+        const int ranks = GR_WARP >> log2_columns;
+        const int64_t stride = this->space.inner_stride(1);
+        int piece = rank;
+        if (!this->has_closed) {
+            this->leave_first_piece([&](auto to) { sum_of(0, carry).write(to); });
+            piece++;
+        }
+        Sum if_empty = piece == 0 ? carry : Sum{};
+        int64_t at = result_origin + (this->passed + (piece - 1)) * stride;
+#pragma unroll 1
+        for (piece = this->column < launch.n_kept ? piece : n_ends; piece < n_ends;
+             piece += ranks) {
+            finish(sum_of(piece, if_empty), at);
+            at += ranks * stride;
+            if_empty = {};
+        }
+        carry = sum_of(n_ends, {});
+    }
+
+    GR_DEVICE gr_fold fold() const { return {R, DTYPE, launch.folds[0].least, false}; }
+
+    // With all that the host has checked of the result as constants.
+    GR_DEVICE void finish(Sum sum, int64_t at) const
+    {
+        const gr_result result = {COUNTED ? GR_AS_MEAN : GR_AS_VALUE,
+                                  static_cast<uint8_t>(gr_keyed_named_dtype(DTYPE, R)),
+                                  0,
+                                  1,
+                                  false,
+                                  0,
+                                  {}};
+        gr_folded first = {fold(), {}}, second = {{GR_R_count, DTYPE, false, false}, {}};
+        Reducer<R>::in(first.state) = sum.state;
+        second.state.count = sum.count;
+        gr_result_write(&result, first, second, 0, reinterpret_cast<void *>(at));
+    }
+
+    int64_t result_origin;
+    Sum carry;
+};
+
+template <int DTYPE, int R, bool COUNTED>
+GR_DEVICE void scan_segments(const gr_segment_walk &walk, const Space &space)
+{
+    // One column gets its own copy, in which most addresses are constants.
+    if (walk.strips.log2_columns == 0)
+        SegmentScan<DTYPE, R, COUNTED>(walk, space, 0).run();
+    else
+        SegmentScan<DTYPE, R, COUNTED>(walk, space, walk.strips.log2_columns).run();
+}
+
+} // namespace gr

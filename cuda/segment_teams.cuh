@@ -1,0 +1,202 @@
+// Segments for any program. A warp maps a tile into shared memory and deals out its pieces: a short
+// one to a lane, and a long one to a team of lanes. A lane holds the states of just one piece, so
+// there may be any number of folds.
+#pragma once
+
+#include "segments.cuh"
+#include "stage.cuh"
+
+namespace gr
+{
+
+template <class To, class From>
+GR_DEVICE void copy_states(const gr_launch &launch, To to, From from)
+{
+#pragma unroll 1
+    for (int w = 0; w < launch.state_words; w++)
+        to.first[w * to.stride] = from.first[w * from.stride];
+}
+
+template <int R> GR_DEVICE State<R> shuffle_down(State<R> state, int distance)
+{
+    gr_state s = {};
+    Reducer<R>::in(s) = state;
+#pragma unroll
+    for (int w = 0; w < Reducer<R>::words; w++)
+        s.words[w] = __shfl_down_sync(ALL_LANES, s.words[w], distance);
+    return Reducer<R>::in(s);
+}
+
+// The position of set bit number n, counting from 0.
+GR_DEVICE int nth_bit(uint32_t bits, int n)
+{
+    int position = 0;
+#pragma unroll
+    for (int width = 16; width > 0; width /= 2)
+        if (__popc(bits << (32 - width - position)) <= n) position += width;
+    return position;
+}
+
+template <int LANE> class SegmentTeams : SegmentRange<Lanes<LANE>::N, false>
+{
+    static constexpr int N = Lanes<LANE>::N;
+    using Range = SegmentRange<N, false>;
+    using Range::launch, Range::log2_columns, Range::column, Range::ends;
+
+    // A lane folds a piece of up to SHORT rows alone. Longer ones go in two rounds, so that a very
+    // long one is not left with a small team because of many that are only a little too long.
+    static constexpr int SHORT = N, MEDIUM = 6 * N;
+
+  public:
+    GR_DEVICE SegmentTeams(const gr_segment_walk &walk, const Space &space)
+        : Range(walk, space, walk.strips.log2_columns), program{space}
+    {
+    }
+
+    GR_DEVICE void run()
+    {
+        if (this->range >= this->walk.n_ranges) return;
+        clear_states<AnyFolds>(launch, carried(lane_id()));
+        this->each_tile([&](const RowTile<N> &rows) { stage(rows); },
+                        [&](int n_ends) {
+#pragma unroll 1
+                            for (int piece = 0; piece <= n_ends; piece += GR_WARP >> log2_columns)
+                                fold_batch(piece + this->rank, n_ends);
+                        });
+        this->leave_open_piece([&](auto to) { copy_states(launch, to, carried(lane_id())); });
+    }
+
+  private:
+    // The elements that one lane folds in one round, and the team that it shares them with.
+    struct Share {
+        int row, count, log2_team;
+        int owner; // The lane whose piece it is.
+        bool leads;
+    };
+
+    GR_DEVICE SharedStates states_of(int lane) const
+    {
+        return shared_states(launch, threadIdx.x - lane_id() + lane);
+    }
+
+    GR_DEVICE SharedStates carried(int lane) const
+    {
+        return shared_states(launch, blockDim.x + threadIdx.x - lane_id() + lane);
+    }
+
+    GR_DEVICE uint16_t *masks(int j) const
+    {
+        return shared_at<uint16_t>(this->own_bytes + GR_BOUNDARIES_BYTES +
+                                   launch.stage.planes[j] * GR_MASK_PLANE_BYTES);
+    }
+
+    GR_DEVICE Bits<LANE> *plane(int j) const
+    {
+        return shared_at<Bits<LANE>>(this->own_bytes + this->walk.planes_at_bytes +
+                                     launch.stage.planes[j] * GR_PLANE_BYTES);
+    }
+
+    GR_DEVICE void stage(const RowTile<N> &rows) const
+    {
+        program.run(rows, [&](int j, const Lanes<LANE> &lanes, uint32_t mask) {
+            Bits<LANE> *own = plane(j) + lane_id();
+#pragma unroll
+            for (int i = 0; i < N; i++)
+                own[i * GR_PLANE_PITCH] = lanes.tile.template get<Bits<LANE>>(i);
+            if (launch.stage.mask_plane_bytes) masks(j)[lane_id()] = static_cast<uint16_t>(mask);
+        });
+    }
+
+    // Each lane owns one column of one piece.
+    GR_DEVICE void fold_batch(int piece, int n_ends)
+    {
+        const bool exists = piece <= n_ends && column < launch.n_kept;
+        const int row = exists ? ends()[piece] : 0;
+        const int count = exists ? ends()[piece + 1] - row : 0;
+        uint32_t waiting = __ballot_sync(ALL_LANES, count > SHORT);
+        Share share = {row, count > SHORT ? 0 : count, 0, lane_id(), count <= SHORT};
+        if (waiting && !__any_sync(ALL_LANES, exists && count <= SHORT))
+            share = share_among_teams(row, count, waiting);
+#pragma unroll 1
+        for (;; share = share_among_teams(row, count, waiting)) {
+            fold_share(share);
+            if (!waiting) break;
+        }
+        __syncwarp();
+        deliver(piece, n_ends, exists);
+    }
+
+    // Takes the medium pieces out of `waiting`, or if there is none, the rest.
+    GR_DEVICE Share share_among_teams(int row, int count, uint32_t &waiting) const
+    {
+        const uint32_t medium = waiting & __ballot_sync(ALL_LANES, count <= MEDIUM);
+        const uint32_t taken = medium ? medium : waiting;
+        waiting ^= taken;
+        const int log2_team = __clz(__popc(taken) - 1) - 27;
+        const int team = lane_id() >> log2_team;
+        const int rank = lane_id() - (team << log2_team);
+        const int owner = nth_bit(taken, team);
+        const int whole = __shfl_sync(ALL_LANES, row << 16 | count, owner);
+        const bool works = team < __popc(taken);
+        const int mine = ((whole & 0xFFFF) - rank + (1 << log2_team) - 1) >> log2_team;
+        return {(whole >> 16) + rank, works ? mine : 0, log2_team, owner, works && rank == 0};
+    }
+
+    GR_DEVICE void fold_share(const Share &share) const
+    {
+        const unsigned first =
+            (share.row << log2_columns) + (share.owner & ((1 << log2_columns) - 1));
+        const int log2_step = share.log2_team + log2_columns;
+        program.each_fold([&](int j) {
+            const Bits<LANE> *values = plane(j);
+            const uint16_t *kept = launch.stage.mask_plane_bytes ? masks(j) : nullptr;
+            program.with_fold(j, [&](auto r, auto d) {
+                constexpr int R = r.value;
+                const auto read = [&](int i) {
+                    const unsigned at = first + (i << log2_step);
+                    return *reinterpret_cast<const Value<d.value> *>(values + at + at / GR_WARP);
+                };
+                const auto keeps = [&](int i) {
+                    const unsigned at = first + (i << log2_step);
+                    return !kept || kept[at % GR_WARP] >> at / GR_WARP & 1;
+                };
+                State<R> state = fold_run<R, d.value>(launch.folds[j], share.count, read, keeps);
+                if constexpr (R == GR_R_arg_extreme || R == GR_R_complex_extreme) {
+                    if (state.index != GR_NO_INDEX)
+                        state.index =
+                            this->first_row + share.row + (state.index << share.log2_team);
+                }
+#pragma unroll 1
+                for (int distance = 1 << share.log2_team >> 1; distance > 0; distance >>= 1)
+                    state = Reducer<R>::merge(state, shuffle_down<R>(state, distance));
+                if (share.leads)
+                    states_of(share.owner).template set<R>(launch.state_offsets[j], state);
+            });
+        });
+    }
+
+    GR_DEVICE void deliver(int piece, int n_ends, bool exists) const
+    {
+        const SharedStates own = states_of(lane_id());
+        const SharedStates carry = carried(this->in_strip);
+        if (exists && piece == 0) {
+            AnyFolds::each(launch, [&](auto r, int, int offset) {
+                constexpr int R = r.value;
+                own.set<R>(offset, Reducer<R>::merge(carry.get<R>(offset), own.get<R>(offset)));
+            });
+        }
+        __syncwarp();
+        if (piece >= n_ends) {
+            if (exists) copy_states(launch, carry, own);
+        } else if (piece == 0 && !this->has_closed) {
+            this->leave_first_piece([&](auto to) { copy_states(launch, to, own); });
+        } else if (exists) {
+            finish_keyed(this->space, own, this->passed + (piece - 1), column);
+        }
+        __syncwarp();
+    }
+
+    const AnyProgram<LANE> program;
+};
+
+} // namespace gr
