@@ -1,5 +1,6 @@
 """The cases of each table. Every function takes the divisor that shrinks sizes for a quick run."""
 
+import itertools
 from collections.abc import Iterator
 from typing import Any
 
@@ -196,7 +197,7 @@ def _by_segment(name: str, offsets: Operand, values: Operand) -> Case:
     )
 
 
-def _by_group(values: Operand, groups: int) -> Case:
+def _by_group(values: Operand, groups: int, fill: str = "labels") -> Case:
     def bincount(module: Any, labels: Any, x: Any) -> Any:
         return module.bincount(labels, weights=x, minlength=groups)
 
@@ -207,8 +208,8 @@ def _by_group(values: Operand, groups: int) -> Case:
         return numbagg.group_nansum(x, labels, num_labels=groups)
 
     return Case(
-        f"by group, {groups} groups",
-        (Operand(values.shape, "int32", "labels", groups), values),
+        f"by group, {groups} groups" + f", {fill.replace('_', ' ')}" * (fill != "labels"),
+        (Operand(values.shape, "int32", fill, groups), values),
         lambda labels, x: gr.reduce_by_group(labels, x, size=groups),
         peers={
             "numpy": bincount,
@@ -220,12 +221,37 @@ def _by_group(values: Operand, groups: int) -> Case:
     )
 
 
+def _statistic_by_segment(op: str, count: int, length: int, *row: int) -> Case:
+    return Case(
+        f"by segment, {op}, segments of {'x'.join(map(str, (length, *row)))}",
+        (Operand((count + 1,), "int64", "even_offsets", length), Operand((count * length, *row))),
+        lambda offsets, x: gr.reduce_by_segment(offsets, x, op),
+        reference=lambda xp, _, x: getattr(xp, op)(x.reshape(count, length, *row), axis=1),
+    )
+
+
+def _statistic_by_group(op: str, values: Operand, groups: int) -> Case:
+    def reference(xp: Any, labels: Any, x: Any) -> Any:
+        result = xp.asarray(x[:groups] * 0, dtype=xp.float64)
+        for group in range(groups):
+            rows = xp.asarray(x[labels == group], dtype=xp.float64)
+            result[group] = getattr(xp, op)(rows, axis=0)
+        return result
+
+    return Case(
+        f"by group, {op}, {'x'.join(map(str, values.shape))}, {groups} groups",
+        (Operand(values.shape[:1], "int32", "labels", groups), values),
+        lambda labels, x: gr.reduce_by_group(labels, x, op, size=groups),
+        reference=reference,
+    )
+
+
 def keyed(divisor: int) -> Iterator[Case]:
     n = 2**27 // divisor
     values = Operand((n,))
     for run in (1, 4, 100, 2**20):
         yield _by_key(values, run)
-    for length in (4, 100, 2**20):
+    for length in (1, 4, 100, 2**20):
         count = max(n // length, 1)
         offsets = Operand((count + 1,), "int64", "even_offsets", length)
         yield _by_segment(f"segments of {length}", offsets, Operand((count * length,)))
@@ -234,6 +260,14 @@ def keyed(divisor: int) -> Iterator[Case]:
     )
     for groups in (12, 1000, 2**20):
         yield _by_group(values, groups)
+    for groups, fill in itertools.product((1000, 2**20), ("sorted_labels", "one_hot_label")):
+        yield _by_group(values, groups, fill)
+    for op in ("max", "mean", "var"):
+        yield _statistic_by_segment(op, n // 100, 100)
+    yield _statistic_by_segment("sum", n // 64 // 20, 20, 64)
+    yield _statistic_by_group("var", values, 12)
+    yield _statistic_by_group("mean", Operand((n // 32, 32)), 64)
+    yield _statistic_by_group("nanmean", Operand((365, n // 365), fill="with_nans"), 12)
 
 
 def _fsum_along(name: str, shape: tuple[int, ...], axis: int) -> Case:

@@ -91,6 +91,14 @@ class Source:
     def labels(self, operand: Operand) -> Any:
         return self._integers(operand.shape, operand.dtype, 0, operand.parameter, 1)
 
+    def sorted_labels(self, operand: Operand) -> Any:
+        (n,), groups = operand.shape, operand.parameter
+        return self._cast(self._arange(n) * groups // n, operand.dtype)
+
+    def one_hot_label(self, operand: Operand) -> Any:
+        """Nine in ten, at random, are 0."""
+        return self.labels(operand) * (self._integers(operand.shape, operand.dtype, 0, 10, 2) == 0)
+
     def runs(self, operand: Operand) -> Any:
         return self._cast(self._arange(operand.shape[0]) // operand.parameter, operand.dtype)
 

@@ -115,7 +115,7 @@ template <int BYTES> struct AnyProgram {
     GR_DEVICE int reducer(int j) const { return space.launch.folds[j].reducer; }
 };
 
-// A row of GR_KEYED_NAMED.
+// A row of GR_NAMED_GROUPS.
 template <int DTYPE, int R, bool COUNTED> struct FixedProgram {
     static constexpr int LANE = sizeof(Stored<DTYPE>);
     static constexpr bool is_fixed = true;

@@ -36,7 +36,9 @@ def reduce_2_1_3(request, device):
 
 @pytest.mark.parametrize("dtype", DTYPES, ids=str)
 def test_keys_of_any_dtype(device, dtype):
-    keys = np.repeat(sample(dtype, 700), np.random.default_rng(0).integers(1, 5, 700))
+    keys = np.repeat(
+        sample(dtype, 700), np.random.default_rng(0).integers(1, np.arange(700) // 80 + 2)
+    )
     for view in (keys, keys[::-1], keys[1::2]):
         starts = runs_of(view)
         run_keys, counts = gr.reduce_by_key(put(view, device), gr.constant(1, len(view)))

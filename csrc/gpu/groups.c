@@ -21,6 +21,12 @@ typedef struct {
     int resident_blocks, n_passes, n_locked;
 } groups_job;
 
+#define ROW(...) GR_KEYED_ROW("groups", __VA_ARGS__)
+static gr_keyed_named named[] = {GR_NAMED_GROUPS(ROW)};
+static gr_kernel interpreters[] = {GR_KEYED_INTERPRETER("groups", 0),
+                                   GR_KEYED_INTERPRETER("groups", 1),
+                                   GR_KEYED_INTERPRETER("groups", 2)};
+
 static void place_folds(const gr_program *program, groups_job *job)
 {
     gr_grouping *g = &job->grouping;
@@ -56,7 +62,7 @@ static void choose_spread(const gr_plan *plan, int64_t free_bytes, groups_job *j
 static int lay_out(const gr_queue *queue, const gr_plan *plan, groups_job *job, gr_error *err)
 {
     gr_grouping *g = &job->grouping;
-    job->variant = gr_choose_keyed_variant(plan);
+    job->variant = gr_choose_keyed_variant(plan, named, sizeof named / sizeof *named, interpreters);
     if (gr_builder_start_keyed(&job->builder, plan, &job->variant, err) < 0 ||
         gr_fit_warps(queue, gr_tuning.log2_group_threads, job->variant.slot_bytes, &job->grid,
                      err) < 0)
@@ -68,7 +74,7 @@ static int lay_out(const gr_queue *queue, const gr_plan *plan, groups_job *job, 
                   job);
     if (g->strips.count > INT32_MAX)
         return gr_fail(err, GR_VALUE_ERROR, "too many outputs for a GPU");
-    return gr_kernel_resident_blocks(queue, job->variant.groups, job->grid, &job->resident_blocks,
+    return gr_kernel_resident_blocks(queue, job->variant.kernel, job->grid, &job->resident_blocks,
                                      err);
 }
 
@@ -85,7 +91,7 @@ static int launch_rows(const gr_queue *queue, groups_job *job, int64_t first, in
     g->end_row = first + count;
     g->block_rows = gr_round_up(gr_ceil_div(count, gr_max(splits, 1)), tile);
     job->grid.blocks = gr_ceil_div(count, g->block_rows) * g->strips.count;
-    return gr_kernel_launch(queue, job->variant.groups, job->grid, job, err);
+    return gr_kernel_launch(queue, job->variant.kernel, job->grid, job, err);
 }
 
 /* Labels that are not a dense array already are stored first, a piece at a time. */

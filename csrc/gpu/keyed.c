@@ -14,46 +14,21 @@ const gr_keyed_backend gr_gpu_keyed = {
     .reduce_groups = gr_gpu_reduce_groups,
 };
 
-#define KERNEL(pattern, suffix)                                                                    \
-    {                                                                                              \
-        .module = "named_keyed", .name = pattern "_" suffix                                        \
-    }
-#define KERNELS(suffix) KERNEL("segments", suffix), KERNEL("groups", suffix)
-#define ROW(dtype, reducer, counted)                                                               \
-    {GR_##dtype, GR_R_##reducer, counted, KERNELS(#dtype "_" #reducer "_" #counted)},
-
-static struct {
-    int dtype, reducer;
-    bool counted;
-    gr_kernel segments, groups;
-} named[] = {GR_KEYED_NAMED(ROW)};
-
-#define INTERPRETER(pattern, part)                                                                 \
-    {                                                                                              \
-        .module = "program_" pattern "_" #part, .name = "program_" pattern                         \
-    }
-#define INTERPRETERS(pattern)                                                                      \
-    {                                                                                              \
-        INTERPRETER(pattern, 0), INTERPRETER(pattern, 1), INTERPRETER(pattern, 2)                  \
-    }
-
-gr_keyed_variant gr_choose_keyed_variant(const gr_plan *plan)
+gr_keyed_variant gr_choose_keyed_variant(const gr_plan *plan, gr_keyed_named *named, size_t n_named,
+                                         gr_kernel interpreters[3])
 {
-    static gr_kernel segments[] = INTERPRETERS("segments");
-    static gr_kernel groups[] = INTERPRETERS("groups");
     gr_named wanted;
     const gr_result *result = plan->program->results;
     const bool may_be_named = gr_read_as_named(plan, &wanted) && wanted.map == GR_FN_none &&
                               result->kind == (wanted.counted ? GR_AS_MEAN : GR_AS_VALUE) &&
                               result->dtype == gr_keyed_named_dtype(wanted.dtype, wanted.reducer) &&
                               !result->has_initial;
-    for (size_t i = 0; may_be_named && i < sizeof named / sizeof *named; i++)
-        if (named[i].dtype == wanted.dtype && named[i].reducer == wanted.reducer &&
-            named[i].counted == wanted.counted)
-            return (gr_keyed_variant){&named[i].segments, &named[i].groups, true,
-                                      gr_itemsize(wanted.dtype), 0};
+    for (gr_keyed_named *row = named; may_be_named && row < named + n_named; row++)
+        if (row->dtype == wanted.dtype && row->reducer == wanted.reducer &&
+            row->counted == wanted.counted)
+            return (gr_keyed_variant){&row->kernel, true, gr_itemsize(row->dtype), 0};
     const int part = gr_program_part(plan->program);
-    return (gr_keyed_variant){&segments[part], &groups[part], false, 4 << part,
+    return (gr_keyed_variant){&interpreters[part], false, 4 << part,
                               plan->program->n_slots * GR_TILE_BYTES};
 }
 

@@ -9,13 +9,31 @@
 /* --- keyed.c --- */
 
 typedef struct {
-    gr_kernel *segments, *groups;
+    gr_kernel *kernel;
     bool is_named;
     int lane_bytes;
     int slot_bytes; /* Shared memory for each thread. */
 } gr_keyed_variant;
 
-gr_keyed_variant gr_choose_keyed_variant(const gr_plan *plan);
+typedef struct {
+    int dtype, reducer;
+    bool counted;
+    gr_kernel kernel;
+} gr_keyed_named;
+
+#define GR_KEYED_ROW(pattern, dtype, reducer, counted)                                             \
+    {GR_##dtype,                                                                                   \
+     GR_R_##reducer,                                                                               \
+     counted,                                                                                      \
+     {.module = "named_" pattern, .name = pattern "_" #dtype "_" #reducer "_" #counted}},
+#define GR_KEYED_INTERPRETER(pattern, part)                                                        \
+    {                                                                                              \
+        .module = "program_" pattern "_" #part, .name = "program_" pattern                         \
+    }
+
+/* Among one pattern's named variants, and its interpreters for each width of lane. */
+gr_keyed_variant gr_choose_keyed_variant(const gr_plan *plan, gr_keyed_named *named, size_t n_named,
+                                         gr_kernel interpreters[3]);
 
 /* The rows of a thread's tile. */
 GR_INLINE int gr_tile_rows(const gr_keyed_variant *variant)

@@ -6,15 +6,16 @@
 #include "gpu/launch.h"
 
 /* Columns: the dtype loaded, the reducer, and whether a count is folded beside it. */
-#define GR_KEYED_NAMED(X)                                                                          \
+#define GR_NAMED_GROUPS(X)                                                                         \
     X(F32, sum, 0)                                                                                 \
     X(F32, sum, 1)                                                                                 \
     X(F64, long_sum, 0)                                                                            \
     X(F64, long_sum, 1)                                                                            \
-    X(F32, extreme, 0)                                                                             \
-    X(F64, extreme, 0)                                                                             \
     X(I32, int_sum, 0)                                                                             \
     X(I64, int_sum, 0)
+
+/* Groups have no use for the extremes: they need a second result, to say which were empty. */
+#define GR_NAMED_SEGMENTS(X) GR_NAMED_GROUPS(X) X(F32, extreme, 0) X(F64, extreme, 0)
 
 /* A named variant's result has this dtype and no initial value, and is a mean if it is counted. */
 GR_INLINE int gr_keyed_named_dtype(int dtype, int reducer)

@@ -13,6 +13,12 @@ typedef struct {
     int resident_blocks;
 } segments_job;
 
+#define ROW(...) GR_KEYED_ROW("segments", __VA_ARGS__)
+static gr_keyed_named named[] = {GR_NAMED_SEGMENTS(ROW)};
+static gr_kernel interpreters[] = {GR_KEYED_INTERPRETER("segments", 0),
+                                   GR_KEYED_INTERPRETER("segments", 1),
+                                   GR_KEYED_INTERPRETER("segments", 2)};
+
 /* Sets what each warp has to itself in shared memory, and returns the sets of states that each
  * thread has besides. */
 static int lay_out_warp(const gr_program *program, segments_job *job)
@@ -36,7 +42,7 @@ static int lay_out(const gr_queue *queue, const gr_plan *plan, segments_job *job
 {
     gr_segment_walk *walk = &job->walk;
     gr_launch *launch = &job->builder.parameter.launch;
-    job->variant = gr_choose_keyed_variant(plan);
+    job->variant = gr_choose_keyed_variant(plan, named, sizeof named / sizeof *named, interpreters);
     if (gr_builder_start_keyed(&job->builder, plan, &job->variant, err) < 0) return -1;
     *walk = (gr_segment_walk){.strips = gr_choose_strips(plan, &job->variant, GR_WARP)};
     walk->tile_steps = GR_WARP * gr_tile_rows(&job->variant) >> walk->strips.log2_columns;
@@ -49,7 +55,7 @@ static int lay_out(const gr_queue *queue, const gr_plan *plan, segments_job *job
     const int threads = job->grid.threads;
     walk->warps_at_bytes = gr_seat_block(launch, (gr_block_shape){1, (int64_t)sets * threads},
                                          false, threads * job->variant.slot_bytes);
-    return gr_kernel_resident_blocks(queue, job->variant.segments, job->grid, &job->resident_blocks,
+    return gr_kernel_resident_blocks(queue, job->variant.kernel, job->grid, &job->resident_blocks,
                                      err);
 }
 
@@ -84,14 +90,14 @@ static int launch_walk(const gr_queue *queue, segments_job *job, int64_t entry_t
     if (job->grid.blocks > INT32_MAX / block_warps)
         return gr_fail(err, GR_VALUE_ERROR, "too many outputs for a GPU");
     if (walk->n_ranges == 1)
-        return gr_kernel_launch(queue, job->variant.segments, job->grid, job, err);
+        return gr_kernel_launch(queue, job->variant.kernel, job->grid, job, err);
 
     gr_buffer loose_ends = {0};
     launch->splits = (uint32_t)(2 * (walk->n_ranges - 1));
     const int64_t bytes = launch->splits * launch->n_kept * launch->state_words * 8;
     if (gr_buffer_acquire(queue, bytes, &loose_ends, err) < 0) return -1;
     launch->partials = loose_ends.address;
-    int status = gr_kernel_launch(queue, job->variant.segments, job->grid, job, err);
+    int status = gr_kernel_launch(queue, job->variant.kernel, job->grid, job, err);
     if (status == 0) status = launch_join(queue, job, err);
     gr_buffer_release(queue, &loose_ends);
     return status;

@@ -22,7 +22,13 @@ SUMS = [
 ]
 # Groups fold most reducers in a way of their own.
 OTHERS = [
-    *(("max", "float32"), ("min", "int64"), ("argmin", "float64"), ("argmax", "complex64")),
+    *(
+        ("min", "float64"),
+        ("max", "float32"),
+        ("min", "int64"),
+        ("argmin", "float64"),
+        ("argmax", "complex64"),
+    ),
     *(("var", "float32"), ("nanstd", "float64"), ("prod", "int32"), ("all", "int8")),
 ]
 # Around the rows of a thread's tile and of a warp's. None is a power law.
@@ -81,7 +87,15 @@ def _many_operands(kind: str, device: str) -> Trial:
     return _trial(kind, "sum", 200, np.sum(arrays, 0, np.int32)[corner], x, device)
 
 
+def _key_dtype(dtype: str, length: int, device: str) -> Trial:
+    keys = (np.arange(3001) // length % 100).astype(dtype)
+    x, want = upload(keys, device), keys[::length]
+    return Trial(lambda: gr.asnumpy(gr.reduce_by_key(x, x)[0]), want, within(want))
+
+
 def cases(quick: bool) -> Iterator[Case]:
+    for dtype, length in itertools.product(("int8", "int64", "float32", "float64"), (1, 5)):
+        yield Case(f"{dtype} keys, runs of {length}", functools.partial(_key_dtype, dtype, length))
     for kind in KINDS:
         yield Case(f"by {kind} sum of many operands", functools.partial(_many_operands, kind))
     for i, (kind, (op, dtype)) in enumerate(itertools.product(KINDS, SUMS + OTHERS)):
