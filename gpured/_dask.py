@@ -15,7 +15,6 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 
 import dask.array as da
 import numpy as np
-from dask.array.utils import meta_from_array
 
 from gpured import _core
 from gpured._along import Along, concluded, needed_results, pending_alarms
@@ -138,9 +137,9 @@ def _aligned(operands: Sequence[Any], shape: Shape, whole_axes: Sequence[int]) -
     ]
 
 
-def _meta(frame: Frame) -> Any:
+def _model(frame: Frame) -> Data:
     """An empty array like the chunks of the first Dask operand, as the result's will be."""
-    return next(x for x in frame.anchors if isinstance(x, Chunked)).array._meta
+    return as_data(next(x for x in frame.anchors if isinstance(x, Chunked)).array._meta)
 
 
 def _reduce(
@@ -160,7 +159,7 @@ def _reduce(
     arrays = _aligned(operands, frame.shape, sorted(axes)[1:] if reducer.is_ordered else ())
     chunks = arrays[0].chunks
     edges = [[0, *itertools.accumulate(sizes)] for sizes in chunks]
-    nodes, model = list(blanking.copies.values()), as_data(_meta(frame))
+    nodes, model = list(blanking.copies.values()), _model(frame)
     job = _Job(nodes, reducer, conclude, counters, model, edges, axes, along)
 
     opaque = np.empty((0,) * len(chunks), object)
@@ -178,8 +177,12 @@ def _reduce(
     indices = tuple(range(len(chunks)))
     left = indices if along.keeps_dims else kept(indices, axes)
     values = da.blockwise(job.finish, left, merged, indices, meta=opaque, token="gpured-finish")
-    metas = [meta_from_array(_meta(frame), len(left), dtype) for dtype in dtypes]
-    return [values.map_blocks(operator.itemgetter(i), meta=meta) for i, meta in enumerate(metas)]
+    place = Place([model])
+    metas = [place.wrap(place.empty((0,) * len(left), dtype)) for dtype in dtypes]
+    return [
+        values.map_blocks(operator.itemgetter(i), meta=meta, token="gpured")
+        for i, meta in enumerate(metas)
+    ]
 
 
 def reduce_statistics(
@@ -188,7 +191,7 @@ def reduce_statistics(
     blanking = Blanking()
     statistics = rewritten(list(statistics), functools.partial(grafted_result, graft=blanking))
     length, size = math.prod([frame.shape[a] for a in axes]), math.prod(kept(frame.shape, axes))
-    alarms = pending_alarms(statistics, length, size, as_data(_meta(frame)).device)
+    alarms = pending_alarms(statistics, length, size, _model(frame).device)
     reducer = Folds(needed_results(statistics, alarms))
     conclude = functools.partial(concluded, statistics, alarms, reducer.results)
     dtypes = [statistic.dtype for statistic in statistics]

@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 
 from gpured import _core, _transfer
+from gpured._chunked import Chunked
 from gpured._devices import resolve_device
 from gpured._interop import Data
 
@@ -30,6 +31,10 @@ class Place:
         self, operands: Sequence[Data], device: str | None = None, fallback: str | None = None
     ) -> None:
         """`device` is the user's choice. `fallback` serves if there is none, and no operand."""
+        if Chunked in map(type, operands):
+            raise TypeError(
+                "only reductions along axes take a Dask array; compute it, or use its map_blocks"
+            )
         if device is None and operands:
             self.device = _device_of(operands)
         else:

@@ -73,10 +73,6 @@ class Frame(NamedTuple):
         return Chunked in map(type, self.anchors)
 
     def place(self, device: str | None = None) -> Place:
-        if self.is_chunked:
-            raise TypeError(
-                "only reductions along axes take a Dask array; compute it, or use its map_blocks"
-            )
         return Place(self.anchors, device, self.device)
 
 

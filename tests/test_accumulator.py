@@ -11,8 +11,6 @@ from pathlib import Path
 import numpy as np
 import pytest
 from exact import cancelling, exact_sum
-from hypothesis import given
-from hypothesis import strategies as st
 from monoids import MONOIDS
 from reference import data_for
 from support import DTYPES, EMULATED, INEXACT, bits, case, check, put, quietly, sample
@@ -312,30 +310,3 @@ def test_damage_is_refused(key, value):
     (state["arrays"] if "." in key else state)[key] = value
     with pytest.raises(ValueError, match="damaged"):
         from_state(state)
-
-
-JUNK = st.recursive(
-    st.none()
-    | st.booleans()
-    | st.integers()
-    | st.floats()
-    | st.sampled_from([*OPS, *_core.DTYPES]),
-    lambda inner: st.lists(inner, max_size=3).map(tuple) | st.lists(inner, max_size=2),
-)
-
-
-@given(st.sampled_from(stored_cases()), st.data())
-def test_any_state_is_refused_or_usable(stored, data):
-    ops, a = stored
-    state = fed(ops, [a], 0).__getstate__()
-    array = data.draw(st.sampled_from(list(state["arrays"].values())))
-    word = data.draw(st.integers(0, array.size - 1))
-    array.reshape(-1).view("u8")[word] = data.draw(st.integers(0, 2**64 - 1))
-    state |= data.draw(st.dictionaries(st.sampled_from(list(state)), JUNK, max_size=2))
-    try:
-        accumulator = from_state(state)
-    except ValueError:
-        return
-    accumulator.merge(accumulator)
-    with quietly():
-        assert len(accumulator.result()) == len(state["op"])

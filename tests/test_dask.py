@@ -94,6 +94,7 @@ def test_maps_keywords_and_other_operands():
     check_lazy(gr.average(a, 0, y[:, 0] + 5), np.average(a, 0, b[:, 0] + 5), eps=4)
     check_lazy(gr.vecdot(x, y, axis=0), np.vecdot(a, b, axis=0))
     check_lazy(gr.sum((gr.lazy(x) + y[0])[7::-2, None, 3].T, 0), (a + b[0])[7::-2, 3])
+    check_lazy(gr.var(x + 1j * y, 0), (a + 1j * b).var(0), eps=8)
     assert gr.allclose(x, a) and not gr.array_equal(x, y)
 
 
@@ -133,6 +134,7 @@ def test_refusals():
         (TypeError, "takes no out", lambda: gr.sum(x, 0, out=np.zeros(3))),
         (ValueError, "compute_chunk_sizes", lambda: gr.sum(x[x > 0])),
         (TypeError, "only reductions", lambda: gr.lazy(x).compute()),
+        (TypeError, "only reductions", lambda: gr.asarray(np.ones(3)) + x),
         (ValueError, "All-NaN", gr.nanargmax(x * np.nan).compute),
     ]:
         with pytest.raises(error, match=message):

@@ -22,8 +22,9 @@ GR_INLINE int gr_unsigned_like(int dtype)
 
 GR_INLINE bool gr_is_in_doubt(const void *at, int dtype)
 {
-    return gr_element_read(at, gr_unsigned_like(dtype)).bits ==
-           GR_IN_DOUBT >> (64 - 8 * gr_itemsize(dtype));
+    const int like = gr_unsigned_like(dtype);
+    const uint64_t mark = like == GR_U64 ? GR_IN_DOUBT : like == GR_U32 ? UINT32_MAX : UINT16_MAX;
+    return gr_element_read(at, like).bits == mark;
 }
 
 /* Devices differ in which NaN a conversion gives, so it is spelled out. */

@@ -37,11 +37,12 @@ static PyObject *run(PyObject *args, const char *format, bool merges)
     job.first = program->folds[job.result.first];
     job.second = program->folds[gr_second_fold(&job.result)];
     const int words = gr_stored_words(job.first);
-    job.count = gr_data_size(&data) / (merges ? words : 1);
+    const int64_t written = merges ? gr_max(words, 1) : 1;
+    job.count = gr_data_size(&data) / written;
     if (job.count == 0) Py_RETURN_NONE;
     gr_call call;
     gr_call_begin(&call, data.device);
-    job.to = (char *)admit(&call, to, job.result.dtype, true, job.count * (merges ? words : 1));
+    job.to = (char *)admit(&call, to, job.result.dtype, true, job.count * written);
     if (job.to) job.a = (uint64_t *)admit(&call, a, GR_U64, false, job.count * words);
     if (job.a)
         job.b = (uint64_t *)admit(&call, b, GR_U64, false, job.count * gr_stored_words(job.second));
