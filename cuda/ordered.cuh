@@ -15,12 +15,11 @@ static __device__ __noinline__ int64_t address_of(const gr_ordered_parameter &p,
     return space.origin(k, output) + space.offset(p.ordered.reduced, k, position);
 }
 
-// What the interpreter loads from and stores to: elements and the back sheet while it runs the
-// map, and pairs and the spare sheet while it runs the op.
+// The sheets, and the source of the elements that the map loads.
 template <int LANE> class Queues : public Sheets<LANE>
 {
     using Base = Sheets<LANE>;
-    using Base::N, Base::space, Base::ordered, Base::first_output;
+    using Base::N, Base::FRONT, Base::BACK, Base::space, Base::ordered, Base::first_output;
 
   public:
     GR_DEVICE Queues(const gr_ordered_parameter &p, const Space &space, int64_t first_output,
@@ -28,40 +27,35 @@ template <int LANE> class Queues : public Sheets<LANE>
         : Base(space, p.ordered, first_output), p(p), rest(stretch)
     {
 #pragma unroll
-        for (int i = 0; i < N; i++) {
-            lefts[i] = this->left_of(this->item_of(i));
+        for (int i = 0; i < N; i++)
             outputs |= (this->output_of(this->item_of(i)) < this->n_outputs()) << i;
-        }
     }
 
-    // Leaves each output's item first in the front sheet.
+    // Leaves each output's item first in its queue.
     GR_DEVICE void fold()
     {
-        int halvings_left = ordered.log2_depth;
-        target = this->front;
 #pragma unroll 1
-        for (;;) {
-            // The map and the op share this one copy of the interpreter.
-            const uint32_t mask = run();
-            if (is_mapping) {
-                admit(mask);
+        while (rest.begin < rest.end || this->n_places > 1) {
+            const bool maps = rest.begin < rest.end && this->n_places <= this->depth();
+            half = this->n_places ? BACK : FRONT;
+            if (maps) {
+                seek();
             } else {
+                if (this->n_places <= this->depth()) this->call_plain(BACK);
+                this->start_halving();
+            }
+            // The map and the op share this one copy of the interpreter. Only the map folds.
+            uint32_t passed = 0;
+            interpret<LANE>(maps ? space.launch.code : ordered.op, space.words, *this,
+                            [&](int k, int, const Lanes<LANE> &value, uint32_t mask) {
+                                this->deal(k, half, value);
+                                passed = mask;
+                            });
+            if (maps)
+                admit(passed);
+            else
                 this->finish_halving();
-                turn_lefts();
-            }
             __syncthreads();
-            if (target == this->back()) {
-                start_op();
-            } else if (rest.begin < rest.end) {
-                is_mapping = true;
-                target = this->back();
-            } else if (halvings_left-- > 0) {
-                this->flag(this->back(), 0, false);
-                __syncthreads();
-                start_op();
-            } else {
-                return;
-            }
         }
     }
 
@@ -69,16 +63,7 @@ template <int LANE> class Queues : public Sheets<LANE>
 
     template <class T> GR_DEVICE void load(int k, Registers<N * sizeof(T)> &tile) const
     {
-        if (is_mapping) {
-            each_address(k, [&](int i, int64_t at) { tile.set(i, read_global<T>(at)); });
-            return;
-        }
-        const int of_a = ordered.op_inputs[k];
-        const int of_b = of_a - space.launch.n_folds;
-        const T *items =
-            of_b < 0 ? this->template field<T>(of_a) : this->template field<T>(of_b) + this->gap();
-#pragma unroll
-        for (int i = 0; i < N; i++) tile.set(i, items[lefts[i]]);
+        each_address(k, [&](int i, int64_t at) { tile.set(i, read_global<T>(at)); });
     }
 
     GR_DEVICE void count(int k, Registers<N * 8> &tile) const
@@ -86,41 +71,7 @@ template <int LANE> class Queues : public Sheets<LANE>
         each_address(k, [&](int i, int64_t at) { tile.set(i, at); });
     }
 
-    template <class T> GR_DEVICE void store(int k, const Registers<N * sizeof(T)> &tile) const
-    {
-        T *items = this->template field<T>(k) + target;
-#pragma unroll
-        for (int i = 0; i < N; i++) items[this->item_of(i)] = tile.template get<T>(i);
-    }
-
   private:
-    // Returns the lanes that the program's mask lets through.
-    GR_DEVICE uint32_t run()
-    {
-        if (is_mapping) seek();
-        uint32_t passed = 0;
-        interpret<LANE>(is_mapping ? space.launch.code : ordered.op, space.words, *this,
-                        [&](int k, int dtype, const Lanes<LANE> &value, uint32_t mask) {
-                            gr::store(*this, k, dtype, value);
-                            passed = mask;
-                        });
-        return passed;
-    }
-
-    GR_DEVICE void start_op()
-    {
-        is_mapping = false;
-        target = this->spare();
-        this->start_halving();
-    }
-
-    // The front sheet and the spare one have changed places.
-    GR_DEVICE void turn_lefts()
-    {
-#pragma unroll
-        for (int i = 0; i < N; i++) lefts[i] ^= lefts[i] < this->back() ? this->size : 0;
-    }
-
     // Whether `count` positions from `first` on stay within the innermost of some axes.
     GR_DEVICE bool is_straight(gr_axes axes, int64_t first, int count) const
     {
@@ -168,19 +119,22 @@ template <int LANE> class Queues : public Sheets<LANE>
             if (present >> i & 1) f(i, at[i]);
     }
 
-    // Flags the elements just mapped. Outputs past the last are never written, so they pass for
-    // filled, which keeps the sheet plain.
-    GR_DEVICE void admit(uint32_t mask)
+    // Flags the elements just mapped. Lanes with no element are never read, so they pass for
+    // filled, which keeps the half plain.
+    GR_DEVICE void admit(uint32_t passed)
     {
         const int64_t end = gr_min(rest.begin + this->depth(), rest.end);
-        mask = (mask | ~outputs) & first_bits(N);
         const bool closes =
             this->has_segments() && gr_stretch_may_close(&ordered.segments, &rest, end);
-        this->flag(target, mask, __syncthreads_and(mask == first_bits(N) && !closes));
+        if (__syncthreads_and(passed == present && !closes))
+            this->call_plain(half);
+        else
+            this->flag(half, passed | ~present);
         if (closes) {
             __syncthreads();
             close_segments(end);
         }
+        this->n_places += static_cast<int>(end - rest.begin);
         rest.begin = end;
     }
 
@@ -190,7 +144,7 @@ template <int LANE> class Queues : public Sheets<LANE>
         if (segments.closes) {
 #pragma unroll 1
             for (int64_t i = rest.begin + threadIdx.x; i < end; i += blockDim.x)
-                this->closes(target, static_cast<int>(i - rest.begin)) = segments.closes[i];
+                this->closes(half, static_cast<int>(i - rest.begin)) = segments.closes[i];
             return;
         }
 #pragma unroll 1
@@ -199,23 +153,22 @@ template <int LANE> class Queues : public Sheets<LANE>
             const int64_t stop =
                 segment < segments.count ? segments.offsets[segment + 1] : INT64_MAX;
             const bool closes = stop <= end && stop > gr_max(segments.offsets[segment], rest.begin);
-            if (closes) this->closes(target, static_cast<int>(stop - 1 - rest.begin)) = segment;
+            if (closes) this->closes(half, static_cast<int>(stop - 1 - rest.begin)) = segment;
             ended = __syncthreads_count(stop <= end);
             rest.segment += ended;
             // Leap over a run of empty segments, which may be millions long.
             if (!__syncthreads_or(closes) && ended == blockDim.x)
                 rest.segment = gr_max(rest.segment, gr_segment_after(&segments, stop));
         }
-        this->move_closing(target);
+        this->move_closing(half);
     }
 
     const gr_ordered_parameter &p;
     gr_stretch rest;      // What is still to be mapped.
-    int lefts[N];         // left_of each lane's item.
     uint32_t outputs = 0; // The lanes whose outputs exist.
     uint32_t present = 0; // Those whose elements do.
-    bool is_mapping = true, straight = false;
-    int target = 0; // The sheet being filled.
+    bool straight = false;
+    typename Base::Half half = FRONT; // Where the map's values go.
 };
 
 template <int LANE> GR_DEVICE void reduce_in_order(const gr_ordered_parameter &p)

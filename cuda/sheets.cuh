@@ -8,17 +8,21 @@
 namespace gr
 {
 
-// Each output's queue is its places in the front sheet and then those in the back sheet. Halving
-// fills the spare sheet, which becomes the front. Items are numbered across all three, and lane i
-// of a thread has item i * blockDim.x + threadIdx.x of a sheet.
+// A queue has a front and a back, each as deep as a sheet. Its items are dealt alternately to the
+// left and right sheets, so that the op finds its pairs side by side in two slots, and puts what it
+// makes of them in the joined sheet. Items are numbered across all three.
 template <int LANE> class Sheets
 {
   public:
     static constexpr int N = Lanes<LANE>::N;
+    using Lane = Bits<LANE>;
+    enum Half { FRONT, BACK };
 
     GR_DEVICE Sheets(const Space &space, const gr_ordered_launch &ordered, int64_t first_output)
         : space(space), ordered(ordered), first_output(first_output), size(N * blockDim.x)
     {
+#pragma unroll
+        for (int i = 0; i < N; i++) seats[i] = seat_of(item_of(i));
     }
 
     static GR_DEVICE int item_of(int lane) { return lane * blockDim.x + threadIdx.x; }
@@ -26,106 +30,99 @@ template <int LANE> class Sheets
     GR_DEVICE int width() const { return 1 << ordered.log2_outputs; }
     GR_DEVICE int place_of(int item) const { return item >> ordered.place_shift & (depth() - 1); }
     GR_DEVICE int output_of(int item) const { return item >> ordered.output_shift & (width() - 1); }
+    GR_DEVICE bool has_segments() const { return ordered.segments.offsets != nullptr; }
+
     GR_DEVICE int n_outputs() const
     {
         return clamp_count(space.launch.n_kept - first_output, width());
     }
 
-    // Sheets, by their first items.
-    GR_DEVICE int spare() const { return front ^ size; }
-    GR_DEVICE int back() const { return 2 * size; }
-
-    // The pair that makes an item of the spare sheet is left_of(item) and the item gap() after it.
-    GR_DEVICE int left_of(int item) const
+    // Deals one field of a thread's new items to a half of the queues.
+    GR_DEVICE void deal(int k, Half half, const Lanes<LANE> &items) const
     {
-        const int places = (depth() - 1) << ordered.place_shift;
-        const int doubled = (item & places) << 1;
-        return (doubled & ~places ? back() : front) + ((item & ~places) | (doubled & places));
-    }
-
-    GR_DEVICE int gap() const { return depth() > 1 ? 1 << ordered.place_shift : back() - front; }
-
-    template <class T> GR_DEVICE T *field(int k) const
-    {
-        return shared_at<T>(ordered.fields_at_bytes[k]);
-    }
-
-    // Records which of a sheet's new items are filled. `mask` has a bit for each lane.
-    GR_DEVICE void flag(int sheet, uint32_t mask, bool is_plain)
-    {
-        plain = is_plain ? plain | bit_of(sheet) : plain & ~bit_of(sheet);
-        if (is_plain) return;
+        Lane *to = field(k) + start_of(half);
 #pragma unroll
-        for (int i = 0; i < N; i++) filled(sheet + item_of(i)) = mask >> i & 1;
+        for (int i = 0; i < N; i++) to[seats[i]] = items.template get<Lane>(i);
+    }
+
+    // Records which of those items are filled. `mask` has a bit for each lane.
+    GR_DEVICE void flag(Half half, uint32_t mask)
+    {
+        plain &= ~(1 << half);
+#pragma unroll
+        for (int i = 0; i < N; i++) filled(start_of(half) + seats[i]) = mask >> i & 1;
         if (!has_segments()) return;
 #pragma unroll 1
         for (int place = threadIdx.x; place < depth(); place += blockDim.x)
-            closes(sheet, place) = GR_CLOSES_NONE;
+            closes(half, place) = GR_CLOSES_NONE;
     }
 
-    // Makes the flags of a plain sheet real.
-    GR_DEVICE void spell_out(int sheet)
-    {
-        if (!(plain & bit_of(sheet))) return;
-        flag(sheet, first_bits(N), false);
-    }
+    // The items of a plain half are all filled and close nothing, so it keeps no flags.
+    GR_DEVICE void call_plain(Half half) { plain |= 1 << half; }
 
-    GR_DEVICE int64_t &closes(int sheet, int place) const
+    GR_DEVICE int64_t &closes(Half half, int place) const
     {
-        const int before = sheet >> ordered.log2_outputs;
-        return shared_at<int64_t>(ordered.closes_at_bytes)[before + place];
+        return closed_by(start_of(half) + seat_of(place << ordered.place_shift));
     }
 
     // Moves each new item that is the last of its segment to that segment's result.
-    GR_DEVICE void move_closing(int sheet) const
+    GR_DEVICE void move_closing(Half half) const
     {
-#pragma unroll 1
-        for (int item = threadIdx.x; item < size; item += blockDim.x)
-            trade(sheet + item, sheet + item);
+        each_item([&](int item) {
+            const int seat = start_of(half) + seat_of(item);
+            trade(seat, seat);
+        });
     }
 
     // Before the op, a `b` that closes a segment changes places with the result that waits there.
     GR_DEVICE void start_halving()
     {
-        if (are_plain()) return;
-        spell_out(front);
-        spell_out(back());
+        if (plain == BOTH) return;
+        if (plain) flag(plain >> BACK ? BACK : FRONT, first_bits(N));
         if (!has_segments()) return;
         __syncthreads();
-#pragma unroll 1
-        for (int item = threadIdx.x; item < size; item += blockDim.x) {
-            const int left = left_of(item);
-            if (filled(left)) trade(left + gap(), left + gap());
-        }
+        each_item([&](int left) {
+            if (filled(left)) trade(size + left, size + left);
+        });
+        __syncthreads();
     }
 
-    // After it, where one of a pair is unfilled the other takes the place of the op's value.
+    // After it, the joined items become the front.
     GR_DEVICE void finish_halving()
     {
+        __syncthreads();
         bool is_plain = true;
-        if (!are_plain()) {
-            __syncthreads();
-#pragma unroll 1
-            for (int item = threadIdx.x; item < size; item += blockDim.x) is_plain &= mend(item);
-            is_plain = __syncthreads_and(is_plain);
+        if (plain != BOTH) {
+            each_item([&](int left) { is_plain &= mend(left); });
+        } else if (n_places % 2) {
+            const int last = n_places / 2 << ordered.place_shift;
+            each_output([&](int output) { pass_on(last + (output << ordered.output_shift)); });
         }
-        front = spare();
-        plain = is_plain ? bit_of(front) : 0;
+        is_plain = __syncthreads_and(is_plain);
+        n_places -= n_places / 2;
+#pragma unroll 1
+        for (int k = 0; k < space.launch.n_folds; k++) {
+            Lanes<LANE> joined;
+#pragma unroll
+            for (int i = 0; i < N; i++) joined.set(i, field(k)[2 * size + item_of(i)]);
+            deal(k, FRONT, joined);
+        }
+        plain = is_plain << FRONT;
+        if (!is_plain) deal_joined_flags();
     }
 
     // Writes the first item of each queue, as element `index(output)` of `to`.
     template <class Index> GR_DEVICE void write(const gr_items &to, Index index) const
     {
-#pragma unroll 1
-        for (int output = threadIdx.x; output < n_outputs(); output += blockDim.x) {
-            const int item = front + (output << ordered.output_shift);
+        each_output([&](int output) {
+            const int item = output << ordered.output_shift;
             const int64_t at = index(first_output + output);
-            each_field([&](int k, auto *items) {
-                write_global(to.fields[k] + at * sizeof *items, items[item]);
+            each_field(item, to, at, [](auto element, auto ours, auto &theirs) {
+                theirs = element.narrow(ours);
             });
-            if (to.filled)
-                write_global<uint8_t>(to.filled + at, plain & bit_of(front) || filled(item));
-        }
+            const bool is_filled = n_places && (plain >> FRONT & 1 || filled(item));
+            if (to.filled) write_global<uint8_t>(to.filled + at, is_filled);
+        });
     }
 
     GR_DEVICE int64_t result_of(int64_t output) const
@@ -133,32 +130,65 @@ template <int LANE> class Sheets
         return space.origin(space.launch.first_output, output);
     }
 
-    GR_DEVICE bool has_segments() const { return ordered.segments.offsets != nullptr; }
-
     const Space &space;
     const gr_ordered_launch &ordered;
     const int64_t first_output;
-    const int size;
-    int front = 0;
+    // The length of each queue. The op runs over the places beyond it too, to no effect.
+    int n_places = 0;
 
   private:
-    GR_DEVICE int bit_of(int sheet) const { return sheet ? sheet * 2 : size; }
-    GR_DEVICE bool are_plain() const { return plain == (bit_of(front) | bit_of(back())); }
+    static constexpr int BOTH = 1 << FRONT | 1 << BACK;
+
+    // Where an item of the front is dealt, given its number in a sheet.
+    GR_DEVICE int seat_of(int item) const
+    {
+        const int place = place_of(item);
+        return (place & 1) * size + item - ((place - place / 2) << ordered.place_shift);
+    }
+
+    GR_DEVICE int start_of(Half half) const
+    {
+        return half == FRONT ? 0 : depth() == 1 ? size : depth() / 2 << ordered.place_shift;
+    }
+
+    GR_DEVICE Lane *field(int k) const
+    {
+        return shared_at<Lane>(0) + (ordered.first_slot + GR_SHEETS * k) * size;
+    }
 
     GR_DEVICE uint8_t &filled(int item) const
     {
         return shared_at<uint8_t>(ordered.filled_at_bytes)[item];
     }
 
-    GR_DEVICE int64_t &closed_by(int item) const { return closes(item & -size, place_of(item)); }
+    GR_DEVICE int64_t &closed_by(int item) const
+    {
+        const int before = (item & -size) >> ordered.log2_outputs;
+        return shared_at<int64_t>(ordered.closes_at_bytes)[before + place_of(item)];
+    }
 
-    // Calls f(k, items) for each field, with a pointer of the right size and alignment.
-    template <class F> GR_DEVICE void each_field(F f) const
+    template <class F> GR_DEVICE void each_item(F f) const
+    {
+#pragma unroll 1
+        for (int item = threadIdx.x; item < size; item += blockDim.x) f(item);
+    }
+
+    template <class F> GR_DEVICE void each_output(F f) const
+    {
+#pragma unroll 1
+        for (int output = threadIdx.x; output < n_outputs(); output += blockDim.x) f(output);
+    }
+
+    // Calls f(its Element, the item's value, element `at` of its array) for each field.
+    template <class F>
+    GR_DEVICE void each_field(int item, const gr_items &to, int64_t at, F f) const
     {
 #pragma unroll 1
         for (int k = 0; k < space.launch.n_folds; k++)
-            with_stored_type<LANE>(space.launch.folds[k].dtype,
-                                   [&](auto stored) { f(k, field<decltype(stored)>(k)); });
+            with_dtype<lane_dtypes<LANE>>(space.launch.folds[k].dtype, [&](auto d) {
+                f(Element<d.value>{}, *reinterpret_cast<Value<d.value> *>(field(k) + item),
+                  reinterpret_cast<Stored<d.value> *>(to.fields[k])[at]);
+            });
     }
 
     // Swaps an item with the result of the segment, if any, that `closer` closes.
@@ -168,39 +198,54 @@ template <int LANE> class Sheets
         if (segment == GR_CLOSES_NONE || output_of(item) >= n_outputs()) return;
         const int64_t at =
             result_of(first_output + output_of(item)) + segment * ordered.segments.result_step;
-        // Plain loads: this block has written what they read.
-        const auto swap = [&](auto &ours, int64_t results) {
-            auto &theirs = reinterpret_cast<std::remove_reference_t<decltype(ours)> *>(results)[at];
-            const auto held = ours;
-            ours = theirs;
+        const auto swap = [](auto element, auto &ours, auto &theirs) {
+            const auto held = element.narrow(ours);
+            ours = element.widen(theirs);
             theirs = held;
         };
-        each_field([&](int k, auto *items) { swap(items[item], ordered.results.fields[k]); });
-        swap(filled(item), ordered.results.filled);
+        each_field(item, ordered.results, at, swap);
+        swap(Element<GR_BOOL>{}, filled(item),
+             reinterpret_cast<uint8_t *>(ordered.results.filled)[at]);
     }
 
-    // Returns whether the joined item could be part of a plain sheet.
-    GR_DEVICE bool mend(int item) const
+    // Puts one of a pair in place of the op's value.
+    GR_DEVICE void pass_on(int item) const
     {
-        const int left = left_of(item);
-        const int right = left + gap();
-        const int joined = spare() + item;
+#pragma unroll 1
+        for (int k = 0; k < space.launch.n_folds; k++)
+            field(k)[2 * size + (item & (size - 1))] = field(k)[item];
+    }
+
+    // Sees to a pair that is not plain, and returns whether its joined item is.
+    GR_DEVICE bool mend(int left) const
+    {
+        const int right = size + left;
+        const int joined = 2 * size + left;
         const bool has_left = filled(left);
-        const bool has_right = filled(right);
-        if (has_left != has_right)
-            each_field([&](int, auto *items) { items[joined] = items[has_left ? left : right]; });
+        const bool has_right = filled(right) && 2 * place_of(left) + 1 != n_places;
+        if (has_left != has_right) pass_on(has_left ? left : right);
         filled(joined) = has_left || has_right;
         if (!has_segments()) return has_left || has_right;
         if (has_left) trade(joined, right);
         const int64_t segment = closed_by(closed_by(left) != GR_CLOSES_NONE ? left : right);
-        if (output_of(item) == 0) closed_by(joined) = segment;
+        if (output_of(left) == 0) closed_by(joined) = segment;
         // The first item of a queue is never a `b`, so what it closes no longer matters.
-        return filled(joined) && (segment == GR_CLOSES_NONE || place_of(item) == 0);
+        return filled(joined) && (segment == GR_CLOSES_NONE || place_of(left) == 0);
     }
 
-    // A bit for each sheet that is plain: its items are all filled and close nothing, so its flags
-    // are not kept.
-    int plain = 0;
+    GR_DEVICE void deal_joined_flags() const
+    {
+#pragma unroll
+        for (int i = 0; i < N; i++) filled(seats[i]) = filled(2 * size + item_of(i));
+        if (!has_segments()) return;
+#pragma unroll 1
+        for (int place = threadIdx.x; place < depth(); place += blockDim.x)
+            closes(FRONT, place) = closed_by(2 * size + (place << ordered.place_shift));
+    }
+
+    const int size; // Of a sheet.
+    int seats[N];   // seat_of each lane's item.
+    int plain = 0;  // A bit for each half.
 };
 
 } // namespace gr

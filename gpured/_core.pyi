@@ -143,10 +143,8 @@ def run_ordered(
     operands: Sequence[Strided | np.ndarray[Any, Any] | _Counter],
     op: Program,  # It stores each field.
     op_inputs: bytes,  # What each of its operands is, among the fields of `a` and then of `b`.
-    results: Sequence[_Data],  # Contiguous, one for each field.
-    filled: Strided
-    | np.ndarray[Any, Any]
-    | None,  # Bools, all false at first if there are offsets.
+    results: tuple[_Data, ...],  # Contiguous, one for each field.
+    filled: _Data | None,  # Bools, all false at first if there are offsets.
     offsets: Strided | np.ndarray[Any, Any] | None,  # Of segments along the one axis.
     shape: Sequence[int],
     axes: Sequence[int],

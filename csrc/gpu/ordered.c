@@ -6,15 +6,20 @@
 
 static int floor_log2(int64_t n) { return 63 - __builtin_clzll((uint64_t)gr_max(n, 1)); }
 
-/* Deeper queues read longer runs of a row, but end with more halvings that take in nothing new. */
-static void shape_sheet(const gr_plan *plan, int items, gr_ordered_launch *ordered)
+/* Deeper queues read longer runs of a row and make more tiles, but they end with more halvings that
+ * take in nothing new. */
+static void shape_sheet(const gr_ordered_job *job, int items, gr_ordered_launch *ordered)
 {
+    const gr_plan *plan = job->plan;
     const int log2_items = floor_log2(items);
     const bool rows = gr_plan_reduces_inner(plan);
-    const int64_t wanted = gr_min(rows ? gr_tuning.log2_row_depth : gr_tuning.log2_column_depth,
-                                  floor_log2(plan->n_reduced_elements / 4));
+    const int log2_length = floor_log2(plan->n_reduced_elements);
+    const int64_t usual =
+        rows ? gr_max(gr_tuning.log2_row_depth, log2_length - 8) : gr_tuning.log2_column_depth;
+    /* A second job is not cut, so only its tiles keep the device busy. */
+    const int64_t wanted = job->segments.closes ? log2_length : gr_min(usual, log2_length - 2);
     const int all_outputs = floor_log2(2 * plan->n_kept_elements - 1);
-    ordered->log2_outputs = (int32_t)gr_min(gr_max(log2_items - wanted, 0), all_outputs);
+    ordered->log2_outputs = (int32_t)gr_min(gr_max(log2_items - gr_max(wanted, 0), 0), all_outputs);
     ordered->log2_depth = log2_items - ordered->log2_outputs;
     ordered->output_shift = rows ? ordered->log2_depth : 0;
     ordered->place_shift = rows ? 0 : ordered->log2_outputs;
@@ -22,33 +27,75 @@ static void shape_sheet(const gr_plan *plan, int items, gr_ordered_launch *order
 }
 
 /* Returns the shared memory that a block of `threads` needs. */
-static int lay_out(const gr_ordered_job *job, int threads, int lane_bytes,
+static int lay_out(const gr_ordered_job *job, int threads, int lane_bytes, int n_slots,
                    gr_ordered_launch *ordered)
 {
-    const gr_program *map = job->plan->program;
     const int items = threads * GR_TILE_BYTES / lane_bytes;
-    shape_sheet(job->plan, items, ordered);
-    int bytes = (int)gr_max(map->n_slots, job->op->n_slots) * threads * GR_TILE_BYTES;
-    for (int k = 0; k < map->n_folds; k++) {
-        ordered->fields_at_bytes[k] = bytes;
-        bytes += (int)gr_round_up(GR_SHEETS * items * gr_itemsize(map->folds[k].dtype), 16);
-    }
+    shape_sheet(job, items, ordered);
+    int bytes = n_slots * threads * GR_TILE_BYTES;
     ordered->closes_at_bytes = bytes;
     if (job->segments.offsets) bytes += (GR_SHEETS << ordered->log2_depth) * (int)sizeof(int64_t);
     ordered->filled_at_bytes = bytes;
     return bytes + GR_SHEETS * items;
 }
 
-static int fill_parameter(const gr_ordered_job *job, int lane_bytes, gr_ordered_parameter *p,
-                          gr_error *err)
+/* The slot of an operand of the op, or with `input` past them all, of a field that it stores. */
+static uint8_t sheet_slot(const gr_ordered_job *job, int input)
+{
+    const gr_program *map = job->plan->program;
+    return (uint8_t)(map->n_slots + GR_SHEETS * (input % map->n_folds) + input / map->n_folds);
+}
+
+/* Rewrites the op to work on the sheets where they lie, with no loads or stores. Its own values
+ * take the map's slots, and then those after the sheets. */
+static void bind_op(const gr_ordered_job *job, gr_program *op)
+{
+    const gr_program *map = job->plan->program;
+    const int n_sheets = GR_SHEETS * map->n_folds;
+    uint8_t where[GR_MAX_SLOTS] = {0}; /* What each of the op's slots stands for just now. */
+    int own[GR_MAX_SLOTS] = {0};       /* Each one's number among those really used, from 1. */
+    int n_own = 0;
+    int input = -1; /* The slot of the operand that the running value is, if not yet fetched. */
+    *op = *job->op;
+    op->n_instructions = op->n_operands = 0;
+    for (int i = 0; i < job->op->n_instructions; i++) {
+        gr_instruction in = job->op->code[i];
+        if (in.opcode == GR_LOAD) {
+            input = sheet_slot(job, job->op_inputs[in.a]);
+            continue;
+        }
+        if (in.opcode == GR_PUT && input >= 0) {
+            where[in.a] = (uint8_t)input;
+            continue;
+        }
+        if (input >= 0 && in.opcode != GR_GET && in.opcode != GR_CONST)
+            op->code[op->n_instructions++] =
+                (gr_instruction){GR_GET, in.dtype, (uint8_t)input, 0, 0};
+        input = -1;
+        if (in.opcode == GR_PUT) {
+            if (!own[in.a]) own[in.a] = ++n_own;
+            where[in.a] = (uint8_t)(own[in.a] - 1 + (own[in.a] > map->n_slots ? n_sheets : 0));
+        }
+        if (in.opcode == GR_PUT || in.opcode == GR_GET || in.opcode == GR_SELECT)
+            in.a = where[in.a];
+        if (!(in.flags & GR_B_IS_CONSTANT)) in.b = where[in.b % GR_MAX_SLOTS];
+        if (in.opcode == GR_STORE)
+            in = (gr_instruction){GR_PUT, in.dtype, sheet_slot(job, 2 * map->n_folds + in.a), 0, 0};
+        op->code[op->n_instructions++] = in;
+    }
+    op->n_slots = (int)gr_max(map->n_slots, n_own) + n_sheets;
+}
+
+static int fill_parameter(const gr_ordered_job *job, const gr_program *op, int lane_bytes,
+                          gr_ordered_parameter *p, gr_error *err)
 {
     const gr_plan *plan = job->plan;
     gr_builder b;
     gr_builder_start(&b, plan, plan->address, plan->kept, plan->n_kept);
     p->ordered.reduced = gr_builder_add_axes(&b, plan->reduced, plan->n_reduced);
     b.parameter.launch.code = gr_builder_add_code(&b, plan->program, lane_bytes);
-    p->ordered.op = gr_builder_add_code(&b, job->op, lane_bytes);
-    memcpy(p->ordered.op_inputs, job->op_inputs, sizeof job->op_inputs);
+    p->ordered.op = gr_builder_add_code(&b, op, lane_bytes);
+    p->ordered.first_slot = plan->program->n_slots;
     p->ordered.results = job->results;
     p->ordered.segments = job->segments;
     p->common = b.parameter;
@@ -63,11 +110,13 @@ int gr_gpu_run_ordered(const gr_queue *queue, const gr_ordered_job *job, gr_erro
     const int part = (int)gr_max(gr_program_part(job->plan->program), gr_program_part(job->op));
     gr_ordered_parameter p;
     gr_ordered_launch *ordered = &p.ordered;
-    if (fill_parameter(job, 4 << part, &p, err) < 0) return -1;
+    gr_program op;
+    bind_op(job, &op);
+    if (fill_parameter(job, &op, 4 << part, &p, err) < 0) return -1;
 
     gr_grid grid = {.threads = (int)gr_min(GR_ORDERED_THREADS, 1 << gr_tuning.log2_threads)};
     const int limit = gr_gpu_limits_of(queue->device)->shared_bytes_per_block;
-    while ((grid.shared_bytes = lay_out(job, grid.threads, 4 << part, ordered)) > limit)
+    while ((grid.shared_bytes = lay_out(job, grid.threads, 4 << part, op.n_slots, ordered)) > limit)
         grid.threads /= 2;
     int resident;
     if (gr_kernel_resident_blocks(queue, &kernels[part], grid, &resident, err) < 0) return -1;

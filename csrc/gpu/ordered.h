@@ -8,13 +8,12 @@
 /* A block is one warp at most, so that its many barriers cost nothing. */
 enum { GR_ORDERED_THREADS = 32 };
 
-/* Shared memory holds three sheets of items: the queue's front, its back, and room for their
- * halving. A sheet has one item for each lane of each thread. */
+/* Each field has three of the interpreter's slots: sheets of the left and the right items of pairs,
+ * and of what the op makes of them. A sheet has one item for each lane of each thread. */
 enum { GR_SHEETS = 3 };
 
 typedef struct {
     gr_code op;
-    uint8_t op_inputs[GR_MAX_OPERANDS];
     gr_axes reduced;
     gr_items results;
     gr_segments segments;
@@ -26,8 +25,9 @@ typedef struct {
     int32_t log2_outputs, output_shift;
     int32_t log2_depth, place_shift;
 
-    /* In shared memory, after the interpreter's slots. Each array spans the three sheets. */
-    int32_t closes_at_bytes, filled_at_bytes, fields_at_bytes[GR_MAX_FIELDS];
+    int32_t first_slot; /* Of the sheets. */
+    /* In shared memory, after the slots. Each array spans the three sheets. */
+    int32_t closes_at_bytes, filled_at_bytes;
 } gr_ordered_launch;
 
 typedef struct {

@@ -57,9 +57,9 @@
     X(log2_short_threads, 7, 2, 8)                                                                 \
     /* A custom op queues 2 to these powers of a row's, or a column's, elements at a time. */      \
     X(log2_row_depth, 5, 0, 9)                                                                     \
-    X(log2_column_depth, 2, 0, 9)                                                                  \
+    X(log2_column_depth, 4, 0, 9)                                                                  \
     /* It cuts outputs to fill the device this many times, in multiples of this many sheets. */    \
-    X(ordered_waves, 2, 1, 64)                                                                     \
+    X(ordered_waves, 1, 1, 64)                                                                     \
     X(piece_sheets, 8, 1, 1024)
 
 #define GR_TUNING_FIELD(name, initial, least, greatest) int64_t name;
