@@ -31,7 +31,7 @@ void gr_cpu_fold_tile(gr_fold fold, const gr_cpu_tile *tile, gr_cpu_states state
 void gr_cpu_fold_values(gr_fold fold, const void *values, const uint8_t *mask, int64_t count,
                         int64_t first_index, gr_state *state)
 {
-    const int64_t most = GR_CPU_BLOCK_BYTES / gr_cpu_fold_itemsize(fold.dtype);
+    const int64_t most = GR_CPU_BLOCK_BYTES / gr_max(gr_cpu_fold_itemsize(fold.dtype), 1);
     for (int64_t i = 0; i < count; i += most) {
         const gr_cpu_tile tile = {
             .values.data = (const char *)values + i * gr_itemsize(fold.dtype),
