@@ -86,8 +86,10 @@ static void lay_out_columns(const gr_plan *plan, nesting n, gr_cpu_layout *l)
 {
     const int64_t capacity = gr_cpu_block_elements(plan->program);
     const int64_t most_depth = gr_min(l->reduced_period, GR_CPU_MAX_DEPTH);
+    const int64_t usual_depth =
+        n.row == 1 && n.run > capacity / GR_CPU_MIN_DEPTH ? GR_CPU_WIDE_DEPTH : GR_CPU_MIN_DEPTH;
     /* A short row is read whole, so that its cache lines are fetched once. */
-    const int64_t least_depth = gr_min(gr_max(n.row, GR_CPU_MIN_DEPTH), most_depth);
+    const int64_t least_depth = gr_min(gr_max(n.row, usual_depth), most_depth);
     l->pattern = GR_CPU_COLUMNS;
     if (n.run >= GR_CPU_LONG_RUN && n.run >= GR_CPU_MIN_BLOCK / most_depth)
         l->kept_period = period_of(plan->kept, n.run);

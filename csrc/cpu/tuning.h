@@ -16,21 +16,23 @@ enum {
     GR_CPU_MACHINE_BYTES = 320 << 10,
     /* States that one block updates. A row of a block is then a whole page of float32. */
     GR_CPU_MAX_LANES = 1024,
-    /* Rows that a column is given between updates of its state: enough to hide the update, and
-     * few enough for the hardware to prefetch each of them. */
+    /* Rows that a column is given between updates of its state. The first lets more rows be taken
+     * whole, and so be read in order. Those too long for that get the second, which makes argmax
+     * and var a sixth faster; with 32 there are too many streams to prefetch. */
     GR_CPU_MIN_DEPTH = 8,
+    GR_CPU_WIDE_DEPTH = 16,
     /* Plain additions of this many rows, four at a time, round at most 10 times on any path. The
      * accuracy rule allows 16. */
     GR_CPU_MAX_DEPTH = 32,
     /* The same bound for rows that are added one at a time, and along a row, in its 16 chains. */
     GR_CPU_PLAIN_SUM_ROWS = 8,
     GR_CPU_PLAIN_SUM_ELEMENTS = 256,
-    /* Four rows read side by side stream at 22 to 32 GB/s up to the first pitch, at 10 to 14 GB/s
-     * between the two, and at 18 GB/s or more from the second on. */
+    /* Four rows read side by side stream at 22 to 32 GB/s up to the first pitch, but at 10 to 14
+     * GB/s from there to the second, where rows read singly reach 22. */
     GR_CPU_INTERLEAVED_BYTES = 384,
-    GR_CPU_STREAM_BYTES = 8 << 10,
+    GR_CPU_STREAM_BYTES = 4 << 10,
     /* Blocks side by side in a strip of columns: runs of 16 KiB stream a third faster than 4. */
-    GR_CPU_STRIP_BLOCKS = 4,
+    GR_CPU_STRIP_BLOCKS = 8,
     /* Shorter rows are transposed and folded as columns, which have no horizontal step. */
     GR_CPU_MIN_ROW = 16,
     GR_CPU_MIN_ROW_BYTES = 32,
