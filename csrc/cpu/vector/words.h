@@ -53,12 +53,33 @@ typedef struct {
     X(ADD, 2, 32)                                                                                  \
     X(ADD, 4, 64)                                                                                  \
     X(ADD, 8, 64)                                                                                  \
-    X(NONZERO, 1, 16) X(MULTIPLY, 1, 64) X(MULTIPLY, 2, 64) X(MULTIPLY, 4, 64) X(MULTIPLY, 8, 64)  \
-        X(AND, 1, 8) X(AND, 2, 16) X(AND, 4, 32) X(AND, 8, 64) X(OR, 1, 8) X(OR, 2, 16)            \
-            X(OR, 4, 32) X(OR, 8, 64) X(XOR, 1, 8) X(XOR, 2, 16) X(XOR, 4, 32) X(XOR, 8, 64)       \
-                X(HIGHEST, 1, 8) X(HIGHEST, 2, 16) X(HIGHEST, 4, 32) X(HIGHEST, 8, 64)             \
-                    X(HIGHEST_FLOAT, 4, 32) X(HIGHEST_FLOAT, 8, 64) X(FIRST_EQUAL, 1, 16)          \
-                        X(FIRST_EQUAL, 2, 16) X(FIRST_EQUAL, 4, 32) X(FIRST_EQUAL, 8, 64)
+    X(NONZERO, 1, 16)                                                                              \
+    X(MULTIPLY, 1, 64)                                                                             \
+    X(MULTIPLY, 2, 64)                                                                             \
+    X(MULTIPLY, 4, 64)                                                                             \
+    X(MULTIPLY, 8, 64)                                                                             \
+    X(AND, 1, 8)                                                                                   \
+    X(AND, 2, 16)                                                                                  \
+    X(AND, 4, 32)                                                                                  \
+    X(AND, 8, 64)                                                                                  \
+    X(OR, 1, 8)                                                                                    \
+    X(OR, 2, 16)                                                                                   \
+    X(OR, 4, 32)                                                                                   \
+    X(OR, 8, 64)                                                                                   \
+    X(XOR, 1, 8)                                                                                   \
+    X(XOR, 2, 16)                                                                                  \
+    X(XOR, 4, 32)                                                                                  \
+    X(XOR, 8, 64)                                                                                  \
+    X(HIGHEST, 1, 8)                                                                               \
+    X(HIGHEST, 2, 16)                                                                              \
+    X(HIGHEST, 4, 32)                                                                              \
+    X(HIGHEST, 8, 64)                                                                              \
+    X(HIGHEST_FLOAT, 4, 32)                                                                        \
+    X(HIGHEST_FLOAT, 8, 64)                                                                        \
+    X(FIRST_EQUAL, 1, 16)                                                                          \
+    X(FIRST_EQUAL, 2, 16)                                                                          \
+    X(FIRST_EQUAL, 4, 32)                                                                          \
+    X(FIRST_EQUAL, 8, 64)
 
 _Static_assert(GR_CPU_BLOCK_BYTES <= UINT16_MAX, "a position in a tile must fit 16 bits");
 
