@@ -11,6 +11,7 @@ import gpured as gr
 
 ARITHMETIC = "add sub mul truediv floordiv mod pow and or xor lshift rshift".split()
 COMPARISONS = "lt le gt ge eq ne".split()
+IN_PLACE = {name: getattr(operator, f"__i{name}__") for name in ARITHMETIC}
 
 
 def agree_operator(function, device, *operands):
@@ -26,7 +27,7 @@ def agree_operator(function, device, *operands):
             return
         result = function(*xs)
         assert (type(result), result.device) == (gr.Array, device)
-        assert (result is xs[0]) == function.__name__.startswith(("i", "__i")) or len(xs) == 1
+        assert (result is xs[0]) == (function in IN_PLACE.values())
         check(result, expected, eps=8 * ("pow" in function.__name__ or expected.dtype.kind == "c"))
 
 
@@ -40,7 +41,7 @@ def test_every_operator_forward_reflected_and_in_place(device, dtype):
             agree_operator(function, device, a, other)
             agree_operator(function, device, other, a)
             if name in ARITHMETIC:
-                agree_operator(getattr(operator, f"__i{name}__"), device, a, other)
+                agree_operator(IN_PLACE[name], device, a, other)
     for function in (operator.neg, operator.pos, operator.abs, operator.invert):
         agree_operator(function, device, a)
 

@@ -116,6 +116,17 @@ def apply(step, values):
     return function(*(v[0] if isinstance(v, list) else values[v] for v in arguments))
 
 
+def picks_between_zeros(step, values):
+    """NumPy leaves the sign of such a result open, and a later division would expose it."""
+
+    def differ_only_in_sign(p, q):
+        return (p == q) & (np.signbit(p) != np.signbit(q))
+
+    function, arguments = step
+    is_extreme = function in (np.minimum, np.fmax)
+    return is_extreme and apply((differ_only_in_sign, arguments), values).any()
+
+
 def random_tree(seed):
     """Inputs, a function of them whose steps reuse earlier values, and what NumPy gives for it."""
     rng = np.random.default_rng(seed)
@@ -126,10 +137,7 @@ def random_tree(seed):
     while len(steps) < length:
         step = random_step(rng, values)
         value = outcome(apply, step, values)
-        # NumPy leaves the sign of a zero from these open, and a division would expose it.
-        if not isinstance(value, type) and not (
-            step[0] in (np.minimum, np.fmax) and mixes_zeros(step, values)
-        ):
+        if not isinstance(value, type) and not picks_between_zeros(step, values):
             steps.append(step)
             values.append(value)
 
@@ -142,16 +150,9 @@ def random_tree(seed):
     return arrays, f, np.broadcast_to(values[-1], (5, 37)), steps
 
 
-def mixes_zeros(step, values):
-    return apply(
-        (lambda p, q: (p == 0) & (q == 0) & (np.signbit(p) != np.signbit(q)), step[1]), values
-    ).any()
-
-
 @pytest.mark.parametrize("batch", range(4))
 def test_random_expression_trees_agree_with_numpy(device, batch):
-    count = 100
-    for seed in range(batch * count, (batch + 1) * count):
+    for seed in range(100 * batch, 100 * (batch + 1)):
         arrays, f, expected, steps = random_tree(seed)
         xs = [put(a, device) for a in arrays]
         with case(f"seed {seed}", [a.dtype for a in arrays], steps), quietly():
