@@ -27,7 +27,8 @@ typedef struct {
     const groups_job *job;
     gr_cpu_block block;
     gr_cpu_states table;
-    int64_t *labels;
+    const int64_t *labels;
+    int64_t *widened_labels;
 } labelled;
 
 static gr_cpu_states table_of(const groups_job *job, int64_t task)
@@ -38,11 +39,11 @@ static gr_cpu_states table_of(const groups_job *job, int64_t task)
 
 static void keep_labels(void *context, int output, gr_cpu_values values, gr_cpu_values mask)
 {
-    const labelled *l = context;
-    if (l->job->labels->plan->program->output_dtypes[0] == GR_I32)
-        gr_cpu_isa->cast(l->labels, GR_I64, values.data, GR_I32, l->block.rows.count);
-    else
-        memcpy(l->labels, values.data, (size_t)l->block.rows.count * sizeof *l->labels);
+    labelled *l = context;
+    const bool is_narrow = l->job->labels->plan->program->output_dtypes[0] == GR_I32;
+    if (is_narrow)
+        gr_cpu_isa->cast(l->widened_labels, GR_I64, values.data, GR_I32, l->block.rows.count);
+    l->labels = is_narrow ? l->widened_labels : (const int64_t *)values.data;
 }
 
 /* Returns the first label that is out of range, or `count`. */
@@ -98,7 +99,7 @@ static void fold_task(void *context, int64_t task, gr_cpu_worker *worker)
     const gr_cpu_range columns = gr_cpu_strip(plan, job->strips, task % job->strips.count);
     const int64_t size = job->labels->size, depth = job->strips.depth;
     labelled l = {.job = job, .block.columns = columns};
-    l.labels = (int64_t *)(worker->scratch + job->labels_at_bytes);
+    l.widened_labels = (int64_t *)(worker->scratch + job->labels_at_bytes);
     l.table = job->tables ? table_of(job, task)
                           : (gr_cpu_states){(uint64_t *)(worker->scratch + job->table_at_bytes),
                                             job->pitch};

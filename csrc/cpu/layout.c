@@ -21,13 +21,17 @@ int64_t gr_cpu_task_elements(const gr_plan *plan)
     return gr_max(least, gr_ceil_div(total, GR_CPU_MAX_TASKS));
 }
 
+bool gr_cpu_is_cached(const gr_plan *plan)
+{
+    return plan->n_kept_elements * plan->n_reduced_elements <=
+           GR_CPU_CACHED_BYTES / gr_cpu_widest_itemsize(plan->program);
+}
+
 int64_t gr_cpu_stream_elements(const gr_plan *plan)
 {
     const int64_t capacity = gr_cpu_block_elements(plan->program);
-    const int64_t itemsize = gr_cpu_widest_itemsize(plan->program);
-    const bool is_cached =
-        plan->n_kept_elements * plan->n_reduced_elements <= GR_CPU_CACHED_BYTES / itemsize;
-    return is_cached ? capacity : gr_min(capacity, GR_CPU_STREAM_BLOCK_BYTES / itemsize);
+    if (gr_cpu_is_cached(plan)) return capacity;
+    return gr_min(capacity, GR_CPU_STREAM_BLOCK_BYTES / gr_cpu_widest_itemsize(plan->program));
 }
 
 /* How the lead operand lies in memory, from the inside out: `row` elements of one output, `run`

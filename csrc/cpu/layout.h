@@ -27,6 +27,9 @@ typedef struct {
 
 gr_cpu_layout gr_cpu_choose_layout(const gr_plan *plan);
 
+/* Whether the plan is small enough that its operands may be in the caches. */
+bool gr_cpu_is_cached(const gr_plan *plan);
+
 /* The elements that a block may have; that it should have if it follows the last in memory; and
  * that a task should have. */
 int64_t gr_cpu_block_elements(const gr_program *program);

@@ -71,7 +71,7 @@ void gr_cpu_machine_init(gr_cpu_machine *machine, const gr_plan *plan, int64_t c
     machine->plan = plan;
     machine->memory = memory;
     machine->buffer_bytes = buffer_bytes(program, capacity);
-    machine->is_flat = machine->leaves_bools = false;
+    machine->is_flat = machine->leaves_bools = machine->prefetches = false;
     machine->aligned = 0;
     /* One store could overwrite an operand that a later store still needs. */
     const bool copies = program->n_folds == 0 && program->n_outputs > 1;
@@ -168,6 +168,15 @@ static bool still_held(const frame *f, int k, gr_cpu_place place)
     return false;
 }
 
+/* Fetches the next block along the rows into L2. */
+static void prefetch_after(const frame *f, value v)
+{
+    const sweep s = sweep_over(f, v, v, v);
+    const int64_t bytes = s.length * v.itemsize;
+    for (int64_t offset = bytes; offset < 2 * bytes; offset += 64)
+        for (int64_t r = 0; r < s.n_rows; r++) __builtin_prefetch(row_of(v, r) + offset, 0, 2);
+}
+
 static value load(const frame *f, int k)
 {
     const gr_plan *plan = f->machine->plan;
@@ -183,6 +192,7 @@ static value load(const frame *f, int k)
     if ((f->machine->aligned >> k) & 1 && lies_dense(f, place, itemsize)) {
         source.data = gr_cpu_pointer(place.address);
         if (f->n_rows > 1) source.pitch_bytes = place.row_stride_bytes;
+        if (f->machine->prefetches) prefetch_after(f, source);
         if (!cleans) return source;
         f->machine->held[k].n_rows = 0;
     } else {

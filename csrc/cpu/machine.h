@@ -5,7 +5,7 @@
 #include "cpu/block.h"
 
 /* Receives the values of each FOLD or STORE, whose `a` is `target`. They and the mask (whose data
- * is NULL until a MASK) last until it returns. Bools are 0 or 1. */
+ * is NULL until a MASK) last until the machine's next instruction. Bools are 0 or 1. */
 typedef void gr_cpu_sink(void *context, int target, gr_cpu_values values, gr_cpu_values mask);
 
 /* A buffer for each slot, for the running value, for the mask, and for the value being made. */
@@ -20,7 +20,10 @@ typedef struct {
      * are left where they lie. */
     bool is_flat;
     bool leaves_bools; /* Set it to load bools as they are, without making each 0 or 1. */
-    uint32_t aligned;  /* One bit for each operand that may be read where it lies. */
+    /* Whether a load also fetches what follows it in memory. The hardware keeps up with one stream
+     * of reads by itself, but not with several that stop and start. */
+    bool prefetches;
+    uint32_t aligned; /* One bit for each operand that may be read where it lies. */
     /* The part of each broadcast operand that its buffer holds, which the next block may reuse. */
     struct {
         int64_t address, n_rows, n_columns;

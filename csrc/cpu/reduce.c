@@ -194,6 +194,19 @@ static bool only_folds(const gr_program *program)
     return program->n_instructions == 2 && gr_cpu_takes_any_byte(program->folds[0].reducer);
 }
 
+/* Prefetching makes these a fifth faster, and a single stream a sixth slower. */
+static bool reads_several_streams(const reduction *job)
+{
+    const gr_plan *plan = job->plan;
+    if (gr_cpu_is_cached(plan)) return false;
+    int n_streams = 0;
+    for (int k = 0; k < plan->program->n_operands; k++)
+        n_streams += plan->reduced[0].stride_bytes[k] != 0 &&
+                     (plan->kept[0].stride_bytes[k] != 0 || plan->n_kept_elements == 1) &&
+                     plan->program->operands[k].dtype != GR_BOOL;
+    return n_streams > 1 || job->layout.strip_width > job->layout.width;
+}
+
 static void fold_task(void *context, int64_t task, gr_cpu_worker *worker)
 {
     const reduction *job = context;
@@ -206,6 +219,7 @@ static void fold_task(void *context, int64_t task, gr_cpu_worker *worker)
     gr_cpu_machine_init(&s.machine, job->plan, job->capacity, worker->scratch);
     s.machine.is_flat = l->pattern == GR_CPU_NARROW;
     s.machine.leaves_bools = only_folds(job->plan->program);
+    s.machine.prefetches = reads_several_streams(job);
 
     const int64_t split = task / count_batches(l);
     const int64_t first = task % count_batches(l) * l->strips_per_task;
