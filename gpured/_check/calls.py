@@ -47,7 +47,7 @@ def _many_operands(device: str) -> Trial:
     """With many kept axes too, so that no short kernel parameter can describe it."""
     arrays = [small_numbers((6000, 2, 2, 2, 2), "int32", seed) for seed in range(24)]
     xs = [upload(a, device).transpose(0, 4, 3, 2, 1) for a in arrays]
-    want = np.sum(arrays, (0, 1), np.int64).T
+    want = np.transpose(np.sum(arrays, (0, 1), np.int64))
     return _exact(lambda: gr.mapreduce(lambda *terms: sum(terms), "add", *xs, axis=0), want)
 
 

@@ -66,7 +66,7 @@ def _is_specified(name: str, a: NDArray, b: NDArray) -> NDArray:
     if name == "ldexp":
         return np.equal(b, np.trunc(b))
     if name == "square" and kind == "c":  # Whether it fuses decides how it overflows.
-        return ~np.isfinite(a) | np.isfinite(abs(a) ** 2 * 2)
+        return np.asarray(~np.isfinite(a) | np.isfinite(abs(a) ** 2 * 2))
     return np.ones(a.shape, bool)
 
 

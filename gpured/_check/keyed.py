@@ -84,7 +84,7 @@ def _many_operands(kind: str, device: str) -> Trial:
     arrays = [small_numbers((600, 3, 3, 3, 3), "int32", seed) for seed in range(24)]
     corner = np.s_[:, :2, :2, :2, :2]
     x = functools.reduce(operator.add, (gr.lazy(upload(a, device)[corner]) for a in arrays))
-    return _trial(kind, "sum", 200, np.sum(arrays, 0, np.int32)[corner], x, device)
+    return _trial(kind, "sum", 200, np.asarray(np.sum(arrays, 0, np.int32))[corner], x, device)
 
 
 def _key_dtype(dtype: str, length: int, device: str) -> Trial:
@@ -94,8 +94,8 @@ def _key_dtype(dtype: str, length: int, device: str) -> Trial:
 
 
 def cases(quick: bool) -> Iterator[Case]:
-    for dtype, length in itertools.product(("int8", "int64", "float32", "float64"), (1, 5)):
-        yield Case(f"{dtype} keys, runs of {length}", functools.partial(_key_dtype, dtype, length))
+    for dtype, run in itertools.product(("int8", "int64", "float32", "float64"), (1, 5)):
+        yield Case(f"{dtype} keys, runs of {run}", functools.partial(_key_dtype, dtype, run))
     for kind in KINDS:
         yield Case(f"by {kind} sum of many operands", functools.partial(_many_operands, kind))
     for i, (kind, (op, dtype)) in enumerate(itertools.product(KINDS, SUMS + OTHERS)):
