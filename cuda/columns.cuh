@@ -44,10 +44,8 @@ template <class Variant> GR_DEVICE void reduce_columns(const Space &space)
             if (i < count) raw.set(i, read_global<Vector>(start + (step + i) * gap));
 #pragma unroll
         for (int c = 0; c < C; c++) {
-            Values<V, N> v;
-            v.mask = first_bits(count);
-#pragma unroll
-            for (int i = 0; i < N; i++) v.x[i] = Variant::map(raw.template get<T>(i * C + c));
+            const auto v = Variant::template map_tile<N>(
+                first_bits(count), [&](int i) { return raw.template get<T>(i * C + c); });
             states[c].add(f, v, Run{step * launch.ranks + rank_of(c), launch.ranks});
         }
     }

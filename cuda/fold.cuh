@@ -97,6 +97,16 @@ template <> inline constexpr double lowest<double> = -INFINITY;
 
 template <class V> GR_DEVICE bool is_finite(V v) { return fabs(v) < highest<V>; }
 
+// For x <= 0. The quick float32 version is out by about |x| ulps, as the rounding of a difference
+// that large already is.
+template <class V> GR_DEVICE V exp_of_gap(V x)
+{
+#ifdef __CUDA_ARCH__
+    if constexpr (std::is_same_v<V, float>) return __expf(x);
+#endif
+    return exp(x);
+}
+
 // The greater or the lesser of two values, or a NaN if either is one.
 template <bool LEAST, class V> GR_DEVICE V better(V a, V b)
 {
@@ -206,9 +216,16 @@ GR_DEVICE State<R> tile_state(gr_fold f, const Values<V, N> &v, const Positions 
         return lift(v.template total<double>([](V x) { return static_cast<double>(x); }));
     } else if constexpr (R == GR_R_log_sum) {
         const V top = best_of<false>(v);
-        const V below = v.template total<V>([=](V x) { return x == top ? V(0) : exp(x - top); });
-        const int ties = __popc(v.where([=](V x) { return x == top; })) - 1;
-        return {top, is_finite(top) ? static_cast<double>(below + ties) : 0};
+        // One loop, not two trees, whose terms would all be live at once and spill.
+        V below[2] = {};
+        int ties = -1;
+#pragma unroll
+        for (int i = 0; i < N; i++) {
+            const V term = exp_of_gap(v.x[i] - top);
+            ties += v.has(i) && v.x[i] == top;
+            below[i % 2] += v.has(i) && v.x[i] < top ? term : 0;
+        }
+        return {top, is_finite(top) ? static_cast<double>(below[0] + below[1] + ties) : 0};
     } else if constexpr (R == GR_R_moments && NARROW_INTS && std::is_integral_v<V>) {
         const int64_t count = __popc(v.mask);
         const int64_t sum = v.template total<V>(Unchanged{});
@@ -253,7 +270,12 @@ GR_DEVICE void fold(State<R> &s, bool least, const Values<Value<DTYPE>, N> &v,
         tile.index = positions.least_index(v.where([=](V x) { return x == best || x != x; }));
         s = Reducer<R>::merge(s, tile);
     } else {
-        s = Reducer<R>::merge(s, tile_state<R, (GR_NARROW >> DTYPE & 1)>(f, v, positions));
+        const State<R> tile = tile_state<R, (GR_NARROW >> DTYPE & 1)>(f, v, positions);
+        if constexpr (R == GR_R_moments) {
+            // Short runs are one tile, and this merge would be a third of their work.
+            if (s.count == 0) return void(s = tile);
+        }
+        s = Reducer<R>::merge(s, tile);
     }
 }
 

@@ -74,13 +74,12 @@ template <int LANE, bool FLOATS = false> struct Lanes {
         for (int q = 0; q < Q; q++) slot_pack(slot, q) = tile.template get<uint4>(q);
     }
 
-    GR_DEVICE void fill(const int64_t *constant)
+    // A pack with a constant in each lane.
+    static GR_DEVICE uint4 spread(const int64_t *constant)
     {
-        Registers < LANE<8 ? 8 : LANE> lane;
-        lane.set(0, constant[0]);
-        if constexpr (LANE == 16) lane.set(1, constant[1]);
-#pragma unroll
-        for (int w = 0; w < BYTES / 4; w++) tile.words[w] = lane.words[w % (LANE / 4)];
+        const uint32_t *w = reinterpret_cast<const uint32_t *>(constant);
+        constexpr int words = LANE / 4;
+        return {w[0], w[1 % words], w[2 % words], w[3 % words]};
     }
 
     // The lanes that hold true.
@@ -93,18 +92,18 @@ template <int LANE, bool FLOATS = false> struct Lanes {
     }
 };
 
+enum Length { LIGHT, MEDIUM, HEAVY };
+
 // The functions, by id.
 template <int F> struct Function;
 
 #define GR_ARGUMENTS_1 a
 #define GR_ARGUMENTS_2 a, b
-#define GR_IS_HEAVY_LIGHT false
-#define GR_IS_HEAVY_HEAVY true
 #define GR_FUNCTION_TYPE(name, count, set, gives, cost)                                            \
     template <> struct Function<GR_FN_##name> {                                                    \
         static constexpr int arity = count;                                                        \
         static constexpr unsigned dtypes = set;                                                    \
-        static constexpr bool is_heavy = GR_IS_HEAVY_##cost;                                       \
+        static constexpr Length length = cost;                                                     \
         template <class V> static GR_DEVICE auto of(V a, V b)                                      \
         {                                                                                          \
             return fn::name(GR_ARGUMENTS_##count);                                                 \
@@ -112,32 +111,72 @@ template <int F> struct Function;
     };
 GR_FUNCTIONS(GR_FUNCTION_TYPE)
 
-template <int F, int LANE, bool FLOATS>
-GR_DEVICE void apply(int dtype, Lanes<LANE, FLOATS> &a, Lanes<LANE, FLOATS> &b)
+// The second argument of a step. It is fetched a pack at a time: a second tile in registers would
+// push everything else out of them.
+template <class Tile> struct Argument {
+    int flags, slot;
+    uint4 constant;
+
+    GR_DEVICE bool comes_first() const { return flags & GR_B_FIRST; }
+
+    // In the tile's first pack.
+    GR_DEVICE Tile pack(int q) const
+    {
+        Tile other;
+        other.tile.set(0, constant);
+        if (!(flags & GR_B_IS_CONSTANT)) other.tile.set(0, Tile::slot_pack(slot, q));
+        return other;
+    }
+};
+
+// value = f(value, b), lane by lane. Long code is compiled for one pack only, and the tile ROTATES
+// through it.
+template <class V, bool ROTATES, bool READS_B, class Tile, class F>
+GR_DEVICE void combine(Tile &value, const Argument<Tile> &b, F f)
 {
-    using Tile = Lanes<LANE, FLOATS>;
-    with_dtype<Function<F>::dtypes & Tile::dtypes>(dtype, [&](auto d) {
-        using V = std::conditional_t<d.value == GR_BOOL, bool, Value<d.value>>;
-        // A heavy function is compiled for one pack only, and the tile rotates through it.
-        constexpr bool rotates = Function<F>::is_heavy;
-#pragma unroll 1
-        for (int q = 0; q < (rotates ? Tile::Q : 1); q++) {
+    const auto one_pack = [&](int q, int first) {
+        const Tile other = READS_B ? b.pack(q) : Tile{};
 #pragma unroll
-            for (int i = 0; i < (rotates ? Tile::W : Tile::N); i++)
-                a.set(i, Function<F>::of(a.template get<V>(i), b.template get<V>(i)));
-            if constexpr (rotates) a.rotate();
-            if constexpr (rotates && Function<F>::arity == 2) b.rotate();
+        for (int e = 0; e < Tile::W; e++)
+            value.set(first + e, f(value.template get<V>(first + e), other.template get<V>(e)));
+    };
+    if constexpr (ROTATES) {
+#pragma unroll 1
+        for (int q = 0; q < Tile::Q; q++) {
+            one_pack(q, 0);
+            value.rotate();
+        }
+    } else {
+#pragma unroll
+        for (int q = 0; q < Tile::Q; q++) one_pack(q, q * Tile::W);
+    }
+}
+
+template <int F, int LANE, bool FLOATS>
+GR_DEVICE void apply(int dtype, Lanes<LANE, FLOATS> &value, const Argument<Lanes<LANE, FLOATS>> &b)
+{
+    using Fn = Function<F>;
+    with_dtype<Fn::dtypes & Lanes<LANE, FLOATS>::dtypes>(dtype, [&](auto d) {
+        using V = std::conditional_t<d.value == GR_BOOL, bool, Value<d.value>>;
+        constexpr bool rotates = Fn::length > (FLOATS && LANE == 4 ? MEDIUM : LIGHT);
+        const auto run = [&](auto f) { combine<V, rotates, Fn::arity == 2>(value, b, f); };
+        const bool swaps =
+            Fn::arity == 2 && F != GR_FN_add && F != GR_FN_multiply && b.comes_first();
+        if constexpr (F == GR_FN_subtract) {
+            // Common enough to deserve two copies, with no selects in them.
+            if (swaps) return run([](V x, V y) { return Fn::of(y, x); });
+            run([](V x, V y) { return Fn::of(x, y); });
+        } else {
+            run([=](V x, V y) { return Fn::of(swaps ? y : x, swaps ? x : y); });
         }
     });
 }
 
 #define GR_APPLY_CASE(name, count, set, gives, cost)                                               \
-    case GR_FN_##name:                                                                             \
-        if constexpr (count == ARITY) apply<GR_FN_##name>(dtype, a, b);                            \
-        break;
+    case GR_FN_##name: apply<GR_FN_##name>(dtype, value, b); break;
 
-template <int ARITY, int LANE, bool FLOATS>
-GR_DEVICE void apply_any(int function, int dtype, Lanes<LANE, FLOATS> &a, Lanes<LANE, FLOATS> &b)
+template <class Tile>
+GR_DEVICE void apply_any(int function, int dtype, Tile &value, const Argument<Tile> &b)
 {
     switch (function) {
         GR_FUNCTIONS(GR_APPLY_CASE)
@@ -227,18 +266,20 @@ GR_DEVICE void store(const Target &target, int k, int dtype, Lanes<LANE, FLOATS>
     });
 }
 
-// Keeps `value` in the lanes where the slot holds true, and takes `other` in the rest.
+// Keeps `value` in the lanes where the slot holds true, and takes `b` in the rest.
 template <int LANE, bool FLOATS>
-GR_DEVICE void select(int slot, Lanes<LANE, FLOATS> &value, const Lanes<LANE, FLOATS> &other)
+GR_DEVICE void select(int slot, Lanes<LANE, FLOATS> &value, const Argument<Lanes<LANE, FLOATS>> &b)
 {
+    using Tile = Lanes<LANE, FLOATS>;
 #pragma unroll
-    for (int q = 0; q < Lanes<LANE, FLOATS>::Q; q++) {
+    for (int q = 0; q < Tile::Q; q++) {
+        const Tile other = b.pack(q);
         Registers<GR_PACK_BYTES> keep;
-        keep.set(0, Lanes<LANE, FLOATS>::slot_pack(slot, q));
+        keep.set(0, Tile::slot_pack(slot, q));
 #pragma unroll
         for (int w = 0; w < 4; w++)
-            if (!keep.words[w - w % (LANE / 4)])
-                value.tile.words[4 * q + w] = other.tile.words[4 * q + w];
+            if (keep.words[w - w % (LANE / 4)] == b.comes_first())
+                value.tile.words[4 * q + w] = other.tile.words[w];
     }
 }
 
@@ -250,37 +291,27 @@ GR_DEVICE void interpret(const gr_code &code, const int64_t *words, const Source
     const uint32_t *steps = reinterpret_cast<const uint32_t *>(words + code.steps_at);
     const uint32_t present = source.mask();
     uint32_t mask = present;
-    Lanes<LANE, FLOATS> value = {};
+    using Tile = Lanes<LANE, FLOATS>;
+    Tile value = {};
 #pragma unroll 1
     for (int pc = 0; pc < code.n_steps; pc++) {
         const uint32_t step = steps[pc];
         const int opcode = gr_step_opcode(step);
         const int dtype = gr_step_dtype(step);
         const int a = gr_step_a(step);
-        const int flags = gr_step_flags(step);
-        const int64_t *constant = words + code.constants_at + gr_step_b(step);
-        if (opcode == GR_APPLY && a < GR_FIRST_BINARY) {
-            apply_any<1>(a, dtype, value, value);
-        } else if (opcode == GR_APPLY || opcode == GR_SELECT) {
-            Lanes<LANE, FLOATS> other;
-            const auto fetch = [&](Lanes<LANE, FLOATS> &into) {
-                if (flags & GR_B_IS_CONSTANT)
-                    into.fill(constant);
-                else
-                    into.read_slot(gr_step_b(step));
-            };
-            if (flags & GR_B_FIRST) {
-                other = value;
-                fetch(value);
-            } else {
-                fetch(other);
-            }
-            if (opcode == GR_APPLY)
-                apply_any<2>(a, dtype, value, other);
-            else
-                select(a, value, other);
-        } else if (opcode == GR_FOLD || opcode == GR_STORE) {
+        const auto constant = [&] {
+            return Tile::spread(words + code.constants_at + gr_step_b(step));
+        };
+        if (opcode == GR_FOLD || opcode == GR_STORE) {
             sink(a, dtype, value, mask);
+        } else if (opcode == GR_APPLY || opcode == GR_SELECT) {
+            const int flags = gr_step_flags(step);
+            const Argument<Tile> b = {flags, gr_step_b(step),
+                                      flags & GR_B_IS_CONSTANT ? constant() : uint4{}};
+            if (opcode == GR_APPLY)
+                apply_any(a, dtype, value, b);
+            else
+                select(a, value, b);
         } else if (opcode == GR_LOAD) {
             if (FLOATS || LANE == 4 || !(code.counters >> a & 1)) {
                 load(source, a, dtype, value);
@@ -298,7 +329,8 @@ GR_DEVICE void interpret(const gr_code &code, const int64_t *words, const Source
         } else if (opcode == GR_CAST) {
             cast(dtype, a, value);
         } else if (opcode == GR_CONST) {
-            value.fill(constant);
+#pragma unroll
+            for (int q = 0; q < Tile::Q; q++) value.tile.set(q, constant());
         } else {
             mask = present & value.truths();
         }

@@ -31,6 +31,34 @@ template <int LOADED, int MAP, int R, bool COUNTED> struct Named {
         return x;
     }
 
+    // Maps a tile, whose elements `read(i)` gives.
+    template <int N, class Read> static GR_DEVICE Values<V, N> map_tile(uint32_t mask, Read read)
+    {
+        Values<V, N> v;
+        v.mask = mask;
+#ifdef __CUDA_ARCH__
+        if constexpr (LOADED == GR_F32 && (MAP == GR_FN_cos || MAP == GR_FN_sin)) {
+            // The library branches at this size, and a branch for each element would stop them
+            // from overlapping. One test for the tile lets the compiler drop those.
+            constexpr float large = 105615;
+            float most = 0;
+#pragma unroll
+            for (int i = 0; i < N; i++) most = better<false>(most, fabsf(read(i)));
+            if (most < large) {
+#pragma unroll
+                for (int i = 0; i < N; i++) {
+                    __builtin_assume(!(fabsf(read(i)) >= large));
+                    v.x[i] = map(read(i));
+                }
+                return v;
+            }
+        }
+#endif
+#pragma unroll
+        for (int i = 0; i < N; i++) v.x[i] = map(read(i));
+        return v;
+    }
+
     // The states of one output, in registers.
     struct States {
         State<R> state = Reducer<R>::identity();
@@ -74,10 +102,8 @@ template <int LOADED, int MAP, int R, bool COUNTED> struct Named {
             constexpr int N = halves ? Tile::N / 2 : Tile::N;
 #pragma unroll
             for (int first = 0; first < Tile::N; first += N) {
-                Values<V, N> v;
-                v.mask = mask >> first & first_bits(N);
-#pragma unroll
-                for (int i = 0; i < N; i++) v.x[i] = map(raw.template get<T>(first + i));
+                const auto v = map_tile<N>(mask >> first & first_bits(N),
+                                           [&](int i) { return raw.template get<T>(first + i); });
                 states.add(space.launch.folds[0], v, cursor);
             }
         }

@@ -13,9 +13,9 @@ enum {
     GR_NUMBERS = GR_WORDS | GR_INEXACT,
 };
 
-/* Columns: name, arguments, their dtypes (all arguments share one), the result's dtype, and whether
- * the code is too long to unroll over a GPU tile. ldexp takes its exponent as a float. The unary
- * functions come first. */
+/* Columns: name, arguments, their dtypes (all arguments share one), the result's dtype, and the
+ * length of the code: a GPU unrolls LIGHT ones over a tile, and MEDIUM ones for float32. ldexp
+ * takes its exponent as a float. */
 #define GR_FUNCTIONS(X)                                                                            \
     X(negative, 1, GR_NUMBERS, SAME, LIGHT)                                                        \
     X(absolute, 1, GR_NUMBERS, REAL, LIGHT)                                                        \
@@ -36,10 +36,10 @@ enum {
     X(isfinite, 1, GR_INEXACT, BOOL, LIGHT)                                                        \
     X(signbit, 1, GR_REALS, BOOL, LIGHT)                                                           \
     X(sqrt, 1, GR_INEXACT, SAME, HEAVY)                                                            \
-    X(exp, 1, GR_INEXACT, SAME, HEAVY)                                                             \
+    X(exp, 1, GR_INEXACT, SAME, MEDIUM)                                                            \
     X(exp2, 1, GR_INEXACT, SAME, HEAVY)                                                            \
     X(expm1, 1, GR_INEXACT, SAME, HEAVY)                                                           \
-    X(log, 1, GR_INEXACT, SAME, HEAVY)                                                             \
+    X(log, 1, GR_INEXACT, SAME, MEDIUM)                                                            \
     X(log2, 1, GR_INEXACT, SAME, HEAVY)                                                            \
     X(log10, 1, GR_INEXACT, SAME, HEAVY)                                                           \
     X(log1p, 1, GR_INEXACT, SAME, HEAVY)                                                           \
@@ -95,8 +95,6 @@ enum {
 
 #define GR_FUNCTION_ID(name, ...) GR_FN_##name,
 typedef enum { GR_FUNCTIONS(GR_FUNCTION_ID) GR_FUNCTION_COUNT } gr_function;
-
-enum { GR_FIRST_BINARY = GR_FN_add };
 
 typedef enum {
     GR_GIVES_SAME,

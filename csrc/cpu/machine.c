@@ -35,7 +35,7 @@ int64_t gr_cpu_machine_bytes(const gr_program *program, int64_t capacity)
     return count_buffers(program) * buffer_bytes(program, capacity);
 }
 
-enum { LIGHT = 1, HEAVY = GR_CPU_HEAVY_COST };
+enum { LIGHT = 1, MEDIUM = GR_CPU_HEAVY_COST, HEAVY = GR_CPU_HEAVY_COST };
 #define FUNCTION_COST(name, arity, dtypes, gives, cost) cost,
 static const uint8_t function_costs[] = {GR_FUNCTIONS(FUNCTION_COST)};
 
