@@ -101,7 +101,7 @@ typedef struct {
     uint8_t users[GR_CPU_MAX_BUFFERS + 1];
 } frame;
 
-static void assign(frame *f, value *to, value from)
+GR_INLINE void assign(frame *f, value *to, value from)
 {
     f->users[to->buffer]--;
     f->users[from.buffer]++;
@@ -177,7 +177,7 @@ static void prefetch_after(const frame *f, value v)
         for (int64_t r = 0; r < s.n_rows; r++) __builtin_prefetch(row_of(v, r) + offset, 0, 2);
 }
 
-static value load(const frame *f, int k)
+GR_INLINE value load(const frame *f, int k)
 {
     const gr_plan *plan = f->machine->plan;
     const gr_operand operand = plan->program->operands[k];
@@ -283,7 +283,8 @@ void gr_cpu_evaluate(gr_cpu_machine *machine, const gr_cpu_block *block, gr_cpu_
     f.n_columns = block->columns.count;
     f.running = f.mask = (value){.buffer = BORROWED};
     for (int i = 0; i < program->n_slots; i++) f.slots[i] = f.running;
-    memset(f.users, 0, sizeof f.users);
+    memset(f.users, 0, (size_t)(count_buffers(program) - program->n_operands));
+    f.users[BORROWED] = 0;
 
     for (int i = 0; i < program->n_instructions; i++) {
         const gr_instruction in = program->code[i];

@@ -10,7 +10,7 @@ enum {
     /* Rows too large for the caches come in smaller blocks. The prefetcher runs about this far
      * ahead, so a block's later passes then overlap the wait for the next: sum(abs(x)) takes half
      * the time. In the caches the same blocks would cost a quarter more. */
-    GR_CPU_CACHED_BYTES = 4 << 20,
+    GR_CPU_CACHED_BYTES = 16 << 20,
     GR_CPU_STREAM_BLOCK_BYTES = 8 << 10,
     /* All the values that a thread holds: they stay in L2, and 128 threads stay under 64 MiB. */
     GR_CPU_MACHINE_BYTES = 320 << 10,
