@@ -25,7 +25,7 @@ typedef struct {
 /* One thread's work on one block. */
 typedef struct {
     const groups_job *job;
-    gr_cpu_block block;
+    gr_cpu_range rows, columns;
     gr_cpu_states table;
     const int64_t *labels;
     int64_t *widened_labels;
@@ -42,7 +42,7 @@ static void keep_labels(void *context, int output, gr_cpu_values values, gr_cpu_
     labelled *l = context;
     const bool is_narrow = l->job->labels->plan->program->output_dtypes[0] == GR_I32;
     if (is_narrow)
-        gr_cpu_isa->cast(l->widened_labels, GR_I64, values.data, GR_I32, l->block.rows.count);
+        gr_cpu_isa->cast(l->widened_labels, GR_I64, values.data, GR_I32, l->rows.count);
     l->labels = is_narrow ? l->widened_labels : (const int64_t *)values.data;
 }
 
@@ -62,28 +62,23 @@ static void fold_labelled(void *context, int fold, gr_cpu_values values, gr_cpu_
 {
     const labelled *l = context;
     const gr_program *program = l->job->plan->program;
-    const gr_cpu_rows rows = {program->folds[fold],
-                              values,
-                              mask,
-                              l->block.rows.start,
-                              l->block.columns.count,
-                              gr_cpu_states_of(program, fold, l->table)};
+    const gr_cpu_rows rows =
+        gr_cpu_rows_of(program, fold, values, mask, l->rows.start, l->columns.count, l->table);
     const int64_t *labels = l->labels;
-    const int64_t count = l->block.rows.count;
-    /* Rows with one label go together. Narrow ones are only worth it in long stretches, which are
-     * looked for now and then. */
-    const int64_t least = gr_cpu_is_wide(rows.width) ? 1
-                          : rows.width == 1          ? GR_CPU_LONG_RUN
-                                                     : count + 1;
+    const int64_t count = l->rows.count;
+    const gr_cpu_targets targets = {.labels = labels};
+    /* Stretches of one label are looked for only now and then, so that few cost little. */
+    const int64_t least = gr_cpu_least_stretch(rows.width, GR_CPU_LONG_RUN);
     int64_t done = 0;
     for (int64_t begin = 0, end = 0; begin + least <= count; begin = gr_max(end, begin + least)) {
+        if (labels[begin] != labels[begin + least - 1]) continue;
         for (end = begin + 1; end < count && labels[end] == labels[begin];) end++;
         if (end - begin < least) continue;
-        if (done < begin) gr_cpu_fold_scattered(&rows, done, begin, labels);
+        if (done < begin) gr_cpu_fold_singly(&rows, done, begin, targets);
         if (labels[begin] >= 0) gr_cpu_fold_stretch(&rows, begin, end, labels[begin]);
         done = end;
     }
-    if (done < count) gr_cpu_fold_scattered(&rows, done, count, labels);
+    if (done < count) gr_cpu_fold_singly(&rows, done, count, targets);
 }
 
 static void report_bad(groups_job *job, int64_t row)
@@ -98,7 +93,7 @@ static void fold_task(void *context, int64_t task, gr_cpu_worker *worker)
     const gr_plan *plan = job->plan, *label_plan = job->labels->plan;
     const gr_cpu_range columns = gr_cpu_strip(plan, job->strips, task % job->strips.count);
     const int64_t size = job->labels->size, depth = job->strips.depth;
-    labelled l = {.job = job, .block.columns = columns};
+    labelled l = {.job = job, .columns = columns};
     l.widened_labels = (int64_t *)(worker->scratch + job->labels_at_bytes);
     l.table = job->tables ? table_of(job, task)
                           : (gr_cpu_states){(uint64_t *)(worker->scratch + job->table_at_bytes),
@@ -114,7 +109,7 @@ static void fold_task(void *context, int64_t task, gr_cpu_worker *worker)
     for (int64_t row = first; row < end; row += depth) {
         if (row > job->bad || gr_cpu_stopped(worker)) return;
         const int64_t count = gr_min(depth, end - row);
-        l.block.rows = gr_cpu_reduced(plan, row, count);
+        l.rows = gr_cpu_reduced(plan, row, count);
         const gr_cpu_block label_block = gr_cpu_single_row(gr_cpu_kept(label_plan, row, count));
         gr_cpu_evaluate(&label_machine, &label_block, keep_labels, &l);
         const int64_t bad = find_bad(l.labels, count, size);
@@ -122,7 +117,8 @@ static void fold_task(void *context, int64_t task, gr_cpu_worker *worker)
             report_bad(job, row + bad);
             return;
         }
-        gr_cpu_evaluate(&machine, &l.block, fold_labelled, &l);
+        const gr_cpu_block block = gr_cpu_keyed_block(l.rows, columns);
+        gr_cpu_evaluate(&machine, &block, fold_labelled, &l);
     }
     if (!job->tables) gr_cpu_write_sets(plan, l.table, columns, 0, size);
 }

@@ -34,6 +34,21 @@ gr_cpu_range gr_cpu_strip(const gr_plan *plan, gr_cpu_strips strips, int64_t ind
     return gr_cpu_kept(plan, first, gr_min(strips.width, plan->n_kept_elements - first));
 }
 
+gr_cpu_rows gr_cpu_rows_of(const gr_program *program, int fold, gr_cpu_values values,
+                           gr_cpu_values mask, int64_t first_row, int64_t width, gr_cpu_states sets)
+{
+    if (width == 1) {
+        values.pitch_bytes = gr_itemsize(program->folds[fold].dtype);
+        mask.pitch_bytes = 1;
+    }
+    return (gr_cpu_rows){program->folds[fold],
+                         values,
+                         mask,
+                         first_row,
+                         width,
+                         gr_cpu_states_of(program, fold, sets)};
+}
+
 static gr_cpu_values from_row(gr_cpu_values values, int64_t row)
 {
     if (values.data) values.data += row * values.pitch_bytes;
@@ -58,48 +73,75 @@ void gr_cpu_fold_stretch(const gr_cpu_rows *rows, int64_t begin, int64_t end, in
     }
 }
 
-/* Some rows, with their values in the widest dtype of their kind. */
+/* A block's rows from `begin` to `end`, with their values in the widest dtype of their kind. */
 typedef struct {
+    gr_fold fold;
+    bool is_complex;
     const uint64_t *words;
     const char *mask;
-    const int64_t *targets;
-    int64_t first_row, n_rows;
-} widened;
+    int64_t begin, end, first_row, width;
+    gr_cpu_states sets;
+} window;
 
 enum { WIDENED_WORDS = 1024 };
 
-/* The reducer, its dtypes and a width of 1 are constants, and the loop is compiled for each. */
-GR_INLINE void scatter(int reducer, unsigned dtypes, int64_t width, const gr_cpu_rows *rows,
-                       widened w)
+GR_INLINE gr_state with_element(window w, gr_state state, int64_t row, int64_t column)
 {
-    const bool is_complex = gr_dtype_in(rows->fold.dtype, GR_COMPLEXES & dtypes);
-    const gr_cpu_states sets = rows->sets;
-    gr_fold fold = rows->fold;
-    fold.reducer = (uint8_t)reducer;
-    for (int64_t row = 0, i = 0; row < w.n_rows; row++) {
-        const int64_t set = w.targets[row];
-        for (int64_t lane = set * width; lane < (set + 1) * width; lane++, i++) {
-            if (set < 0 || (w.mask && !w.mask[i])) continue;
-            gr_value x = gr_integer(w.words[i << is_complex]);
-            if (is_complex) memcpy(&x.im, &w.words[2 * i + 1], sizeof x.im);
-            const gr_state lifted = gr_state_lift(fold, x, w.first_row + row);
-            gr_cpu_state_set(
-                reducer, sets, lane,
-                gr_state_merge(reducer, gr_cpu_state_get(reducer, sets, lane), lifted));
-        }
+    const int64_t i = (row - w.begin) * w.width + column;
+    if (w.mask && !w.mask[i]) return state;
+    gr_value x = gr_integer(w.words[i << w.is_complex]);
+    if (w.is_complex) memcpy(&x.im, &w.words[2 * i + 1], sizeof x.im);
+    return gr_state_merge(w.fold.reducer, state, gr_state_lift(w.fold, x, w.first_row + row));
+}
+
+GR_INLINE void fold_into(window w, int64_t set, int64_t begin, int64_t end)
+{
+    for (int64_t column = 0; column < w.width; column++) {
+        gr_state state = gr_cpu_state_get(w.fold.reducer, w.sets, set * w.width + column);
+        for (int64_t row = begin; row < end; row++) state = with_element(w, state, row, column);
+        gr_cpu_state_set(w.fold.reducer, w.sets, set * w.width + column, state);
     }
 }
 
-#define SCATTER_CASE(name, dtypes)                                                                 \
-    case GR_R_##name:                                                                              \
-        rows->width == 1 ? scatter(GR_R_##name, dtypes, 1, rows, w)                                \
-                         : scatter(GR_R_##name, dtypes, rows->width, rows, w);                     \
-        break;
-
-static void scatter_any(const gr_cpu_rows *rows, widened w)
+GR_INLINE void fold_window(window w, gr_cpu_targets targets)
 {
-    switch (rows->fold.reducer) {
-        GR_REDUCERS(SCATTER_CASE)
+    if (targets.labels) {
+        for (int64_t row = w.begin; row < w.end; row++)
+            if (targets.labels[row] >= 0) fold_into(w, targets.labels[row], row, row + 1);
+        return;
+    }
+    for (int64_t row = w.begin, set = targets.first_set; row < w.end; row = targets.ends[set++])
+        fold_into(w, set, row, gr_min(targets.ends[set], w.end));
+}
+
+/* The loops are compiled for each reducer, and once more for a single column with nothing to skip.
+ */
+GR_INLINE void fold_window_as(int reducer, unsigned dtypes, window w, gr_cpu_targets targets)
+{
+    w.fold.reducer = (uint8_t)reducer;
+    w.is_complex = gr_dtype_in(w.fold.dtype, GR_COMPLEXES & dtypes);
+    if (w.width == 1 && !w.mask && !w.fold.skips_nan)
+        fold_window((window){{w.fold.reducer, w.fold.dtype, w.fold.least, false},
+                             w.is_complex,
+                             w.words,
+                             NULL,
+                             w.begin,
+                             w.end,
+                             w.first_row,
+                             1,
+                             w.sets},
+                    targets);
+    else
+        fold_window(w, targets);
+}
+
+#define WINDOW_CASE(name, dtypes)                                                                  \
+    case GR_R_##name: fold_window_as(GR_R_##name, dtypes, w, targets); break;
+
+static void fold_any_window(window w, gr_cpu_targets targets)
+{
+    switch (w.fold.reducer) {
+        GR_REDUCERS(WINDOW_CASE)
     default: break;
     }
 }
@@ -116,22 +158,25 @@ static const uint64_t *widen(gr_fold fold, const char *values, int64_t count, ui
     return buffer;
 }
 
-void gr_cpu_fold_scattered(const gr_cpu_rows *rows, int64_t begin, int64_t end,
-                           const int64_t *targets)
+void gr_cpu_fold_singly(const gr_cpu_rows *rows, int64_t begin, int64_t end, gr_cpu_targets targets)
 {
     _Alignas(64) uint64_t buffer[WIDENED_WORDS];
     const int64_t most = WIDENED_WORDS / 2 / rows->width;
     for (int64_t row = begin; row < end; row += most) {
         const int64_t count = gr_min(most, end - row);
-        const widened w = {
+        while (targets.ends && targets.ends[targets.first_set] <= row) targets.first_set++;
+        const window w = {
+            .fold = rows->fold,
             .words =
                 widen(rows->fold, from_row(rows->values, row).data, count * rows->width, buffer),
             .mask = from_row(rows->mask, row).data,
-            .targets = targets + row,
-            .first_row = rows->first_row + row,
-            .n_rows = count,
+            .begin = row,
+            .end = row + count,
+            .first_row = rows->first_row,
+            .width = rows->width,
+            .sets = rows->sets,
         };
-        scatter_any(rows, w);
+        fold_any_window(w, targets);
     }
 }
 
@@ -145,15 +190,17 @@ void gr_cpu_write_sets(const gr_plan *plan, gr_cpu_states sets, gr_cpu_range col
     results.extent = first + count;
     _Alignas(64) gr_state dense[GR_CPU_MAX_LANES];
     for (int64_t set = 0; set < count; set += most) {
-        const gr_cpu_block block = {{&results, 1, first + set, gr_min(most, count - set)}, columns};
+        const gr_cpu_range keys = {&results, 1, first + set, gr_min(most, count - set)};
+        const gr_cpu_block block = gr_cpu_keyed_block(keys, columns);
         for (int r = 0; r < program->n_results; r++) {
             const int k = gr_plan_output(plan, r);
             const gr_cpu_array output = {k, plan->address[k], gr_cpu_result_bytes(program, r),
                                          false};
             gr_cpu_isa->finish(program, r, gr_cpu_states_from(sets, set * columns.count), 0,
-                               block.rows.count * columns.count, dense);
-            gr_cpu_scatter(&block, output,
-                           (gr_cpu_values){(const char *)dense, columns.count * output.itemsize});
+                               keys.count * columns.count, dense);
+            gr_cpu_scatter(
+                &block, output,
+                (gr_cpu_values){(const char *)dense, block.columns.count * output.itemsize});
         }
     }
 }

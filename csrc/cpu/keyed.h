@@ -16,6 +16,12 @@ typedef struct {
 gr_cpu_strips gr_cpu_choose_strips(const gr_plan *plan, int64_t widest);
 gr_cpu_range gr_cpu_strip(const gr_plan *plan, gr_cpu_strips strips, int64_t index);
 
+/* A single column lies along the block's one row, where it can be moved in one piece. */
+GR_INLINE gr_cpu_block gr_cpu_keyed_block(gr_cpu_range rows, gr_cpu_range columns)
+{
+    return columns.count == 1 ? (gr_cpu_block){columns, rows} : (gr_cpu_block){rows, columns};
+}
+
 /* One fold's part of a block, and the sets that it goes to. */
 typedef struct {
     gr_fold fold;
@@ -24,14 +30,33 @@ typedef struct {
     gr_cpu_states sets;
 } gr_cpu_rows;
 
+/* From what a machine's sink is given for a keyed block. `sets` are those of all the folds. */
+gr_cpu_rows gr_cpu_rows_of(const gr_program *program, int fold, gr_cpu_values values,
+                           gr_cpu_values mask, int64_t first_row, int64_t width,
+                           gr_cpu_states sets);
+
 /* Whether a single row is enough for the vector loops. */
 GR_INLINE bool gr_cpu_is_wide(int64_t width) { return width >= 16; }
 
-/* Both fold the block's rows from `begin` to `end`: all into one set, with the vector loops, or
- * each into the set that `targets` lists for it, if that is not negative. */
+/* The fewest rows that are worth the vector loops, given that number for a single column. */
+GR_INLINE int64_t gr_cpu_least_stretch(int64_t width, int64_t if_single)
+{
+    return gr_cpu_is_wide(width) ? 1 : width == 1 ? if_single : INT32_MAX;
+}
+
+/* Folds the block's rows from `begin` to `end` into one set, with the vector loops. */
 void gr_cpu_fold_stretch(const gr_cpu_rows *rows, int64_t begin, int64_t end, int64_t set);
-void gr_cpu_fold_scattered(const gr_cpu_rows *rows, int64_t begin, int64_t end,
-                           const int64_t *targets);
+
+/* Where rows go: row r to set labels[r], unless that is negative; or if there are no labels, those
+ * from ends[s - 1] up to ends[s] to set s, which is at least `first_set`. */
+typedef struct {
+    const int64_t *labels, *ends;
+    int64_t first_set;
+} gr_cpu_targets;
+
+/* Folds the rows from `begin` to `end` of a block that is not wide, an element at a time. */
+void gr_cpu_fold_singly(const gr_cpu_rows *rows, int64_t begin, int64_t end,
+                        gr_cpu_targets targets);
 
 /* Writes the results of `count` sets, for segments or groups from `first`. */
 void gr_cpu_write_sets(const gr_plan *plan, gr_cpu_states sets, gr_cpu_range columns, int64_t first,

@@ -14,7 +14,7 @@ typedef struct {
     const gr_offsets *offsets;
     gr_cpu_strips strips;
     int64_t n_steps, range_steps, n_ranges;
-    /* A thread's scratch is its machine, then its sets, their ends, and the targets of rows. */
+    /* A thread's scratch is its machine, then its sets, then their ends. */
     int64_t machine_bytes, n_sets, pitch;
     uint64_t *loose_ends; /* For each range, the states of its first piece and then of its last. */
 } segments_job;
@@ -22,9 +22,9 @@ typedef struct {
 /* One thread's work on one block. Piece p ends at the block's row ends[p], and goes to set p. */
 typedef struct {
     const gr_program *program;
-    gr_cpu_block block;
+    gr_cpu_range rows, columns;
     gr_cpu_states sets;
-    int64_t n_pieces, *ends, *targets;
+    int64_t n_pieces, *ends;
 } pieces;
 
 typedef struct {
@@ -53,29 +53,23 @@ static void copy_set(const gr_program *program, gr_cpu_states to, gr_cpu_states 
                (size_t)width * sizeof(uint64_t));
 }
 
-static bool is_long(int64_t n_rows, int64_t width)
-{
-    return gr_cpu_is_wide(width) || (width == 1 && n_rows >= GR_CPU_LONG_PIECE);
-}
-
 static void fold_pieces(void *context, int fold, gr_cpu_values values, gr_cpu_values mask)
 {
     const pieces *p = context;
-    const gr_cpu_rows rows = {p->program->folds[fold],
-                              values,
-                              mask,
-                              p->block.rows.start,
-                              p->block.columns.count,
-                              gr_cpu_states_of(p->program, fold, p->sets)};
+    const int64_t width = p->columns.count;
+    const gr_cpu_rows rows =
+        gr_cpu_rows_of(p->program, fold, values, mask, p->rows.start, width, p->sets);
+    const int64_t least = gr_cpu_least_stretch(width, GR_CPU_LONG_PIECE);
+    gr_cpu_targets shorter = {.ends = p->ends};
     int64_t done = 0;
     for (int64_t piece = 0, begin = 0; piece < p->n_pieces; begin = p->ends[piece++]) {
-        if (!is_long(p->ends[piece] - begin, rows.width)) continue;
-        if (done < begin) gr_cpu_fold_scattered(&rows, done, begin, p->targets);
+        if (p->ends[piece] - begin < least) continue;
+        if (done < begin) gr_cpu_fold_singly(&rows, done, begin, shorter);
         done = p->ends[piece];
+        shorter.first_set = piece;
         gr_cpu_fold_stretch(&rows, begin, done, piece);
     }
-    if (done < p->block.rows.count)
-        gr_cpu_fold_scattered(&rows, done, p->block.rows.count, p->targets);
+    if (done < p->rows.count) gr_cpu_fold_singly(&rows, done, p->rows.count, shorter);
 }
 
 /* Takes the next block, of as many rows and boundaries as fit. Its last piece is still open. */
@@ -94,10 +88,7 @@ static void list_pieces(const segments_job *job, path_point at, path_point end, 
     }
     p->ends[n] = n_rows;
     p->n_pieces = n + 1;
-    p->block.rows = gr_cpu_reduced(job->plan, at.row, n_rows);
-    for (int64_t piece = 0, begin = 0; piece <= n; begin = p->ends[piece++])
-        if (!is_long(p->ends[piece] - begin, p->block.columns.count))
-            for (int64_t row = begin; row < p->ends[piece]; row++) p->targets[row] = piece;
+    p->rows = gr_cpu_reduced(job->plan, at.row, n_rows);
 }
 
 static void walk_task(void *context, int64_t task, gr_cpu_worker *worker)
@@ -107,10 +98,9 @@ static void walk_task(void *context, int64_t task, gr_cpu_worker *worker)
     const int64_t range = task / job->strips.count;
     const gr_cpu_range columns = gr_cpu_strip(job->plan, job->strips, task % job->strips.count);
     const int64_t width = columns.count;
-    pieces p = {.program = program, .block.columns = columns};
+    pieces p = {.program = program, .columns = columns};
     p.sets = (gr_cpu_states){(uint64_t *)(worker->scratch + job->machine_bytes), job->pitch};
     p.ends = (int64_t *)(p.sets.words + program->state_words * job->pitch);
-    p.targets = p.ends + job->n_sets;
     gr_cpu_machine machine;
     gr_cpu_machine_init(&machine, job->plan, job->strips.width * job->strips.depth,
                         worker->scratch);
@@ -123,7 +113,8 @@ static void walk_task(void *context, int64_t task, gr_cpu_worker *worker)
         list_pieces(job, at, end, &p);
         const int64_t n_closed = p.n_pieces - 1;
         gr_cpu_states_reset(program, gr_cpu_states_from(p.sets, width), n_closed * width);
-        if (p.block.rows.count > 0) gr_cpu_evaluate(&machine, &p.block, fold_pieces, &p);
+        const gr_cpu_block block = gr_cpu_keyed_block(p.rows, columns);
+        if (p.rows.count > 0) gr_cpu_evaluate(&machine, &block, fold_pieces, &p);
         if (n_closed > 0) {
             const bool is_first = at.passed == start.passed;
             if (is_first && range > 0)
@@ -132,7 +123,7 @@ static void walk_task(void *context, int64_t task, gr_cpu_worker *worker)
                               at.passed - 1 + is_first, n_closed - is_first);
             copy_set(program, p.sets, gr_cpu_states_from(p.sets, n_closed * width), width);
         }
-        at = (path_point){at.row + p.block.rows.count, at.passed + n_closed};
+        at = (path_point){at.row + p.rows.count, at.passed + n_closed};
     }
     if (job->loose_ends) copy_set(program, loose_end(job, range, true, columns), p.sets, width);
 }
@@ -180,7 +171,7 @@ static int reduce_checked(const gr_queue *queue, const gr_plan *plan, const gr_o
     segments_job job = {.plan = plan, .offsets = offsets};
     share_out(&job);
     const int64_t state_words = plan->program->state_words;
-    const int64_t words = state_words * job.pitch + job.n_sets + job.strips.depth;
+    const int64_t words = state_words * job.pitch + job.n_sets;
     if (job.n_ranges > 1) {
         job.loose_ends =
             gr_cpu_allocate_words(2 * job.n_ranges, state_words * plan->n_kept_elements, err);

@@ -66,7 +66,7 @@ enum {
     GR_CPU_PARTIAL_BYTES = 8 << 20,
 
     /* Shorter pieces of segments are folded an element at a time. */
-    GR_CPU_LONG_PIECE = 12,
+    GR_CPU_LONG_PIECE = 16,
     /* A task that shares its groups takes this many rows for each, and all such tables fit here. */
     GR_CPU_ROWS_PER_GROUP = 8,
     GR_CPU_TABLE_BYTES = 48 << 20,
