@@ -66,7 +66,6 @@ static GR_DEVICE uint32_t find_starts(const gr_marking &p, int64_t row, bool is_
     if (!is_edge) {
 #pragma unroll
         for (int w = 0; w < WORDS; w++) bits |= starts(w, keys[w]) ? 1U << w : 0;
-        prefetch(at + (GR_CHUNK_GRAIN + lane_id() * (WORDS - 1)) * size);
         return bits;
     }
 #pragma unroll 1

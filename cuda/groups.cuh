@@ -41,8 +41,7 @@ template <class Program> class Grouper
         const int64_t end = gr_min(start + g.block_rows, g.end_row);
 #pragma unroll 1
         for (int64_t row = start; row < end; row += stride) {
-            const Tile tile(space, column, row + (rank - in_warp) * N + in_warp, log2_step, end,
-                            g.strips.prefetch_tiles * stride);
+            const Tile tile(space, column, row + (rank - in_warp) * N + in_warp, log2_step, end);
             const uint32_t labelled =
                 g.label_dtype == GR_I32 ? read_labels<int32_t>(tile) : read_labels<int64_t>(tile);
             program.run(tile, [&](int j, const Lanes<LANE> &lanes, uint32_t mask) {

@@ -33,11 +33,9 @@ template <int N> struct RowTile {
     int64_t column, first;
     int step;
     int n_rows; // Those that exist.
-    int ahead;  // The rows from here to a tile that will be wanted soon, or 0.
 
-    GR_DEVICE RowTile(const Space &space, int64_t column, int64_t first, int log2_step, int64_t end,
-                      int ahead)
-        : space(space), column(column), first(first), step(1 << log2_step), ahead(ahead)
+    GR_DEVICE RowTile(const Space &space, int64_t column, int64_t first, int log2_step, int64_t end)
+        : space(space), column(column), first(first), step(1 << log2_step)
     {
         const int left = column < space.launch.n_kept ? clamp_count(end - first, N * GR_WARP) : 0;
         n_rows = min((left + step - 1) >> log2_step, N);
@@ -53,11 +51,8 @@ template <int N> struct RowTile {
         if (n_rows == N && step == GR_WARP && stride == size) {
 #pragma unroll
             for (int i = 0; i < N; i++) f(i, read_global<T>(at + i * GR_WARP * size));
-            // A warp loads nothing while it folds. This keeps the memory busy meanwhile.
-            if (ahead) prefetch(at + (ahead + lane_id() * (N - 1)) * size);
         } else {
             const int64_t gap = step * stride;
-            if (ahead && step < GR_WARP) prefetch(at + ahead * stride + lane_id() % N * gap);
 #pragma unroll
             for (int i = 0; i < N; i++, at += gap)
                 if (i < n_rows) f(i, read_global<T>(at));

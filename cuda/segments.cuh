@@ -41,20 +41,19 @@ template <int N, bool NEEDS_HEADS> class SegmentRange
     // Calls `stage(rows)` and then `fold(n_ends)` for each tile.
     template <class Stage, class Fold> GR_DEVICE void each_tile(Stage stage, Fold fold)
     {
-        const int steps = walk.tile_steps;
+        const int steps = tile_steps();
         int64_t tile = int64_t{range} * walk.range_tiles;
         passed = boundaries_before(walk, range);
         first_row = tile * steps + (walk.marks ? 0 : walk.first_row - passed);
         if (lane_id() == 0) ends()[0] = 0;
+        // What says where a tile's boundaries are is loaded a tile early. The tile's own loads can
+        // then all be started before any is waited for.
+        uint32_t next_word = load_word(tile);
 #pragma unroll 1
         for (int left = clamp_count(walk.n_tiles - tile, walk.range_tiles); left > 0; left--) {
-            // Every load is started before any is waited for, and so a tile is loaded in full
-            // before it is known how many of its steps are rows.
-            const uint32_t word =
-                walk.marks ? __ldg(walk.marks + ((first_row + rank * N) >> 4))
-                           : __ldg(reinterpret_cast<const uint32_t *>(walk.before + ++tile));
-            stage(RowTile<N>(space, column, first_row + rank, 5 - log2_columns, launch.length,
-                             walk.strips.prefetch_tiles * steps));
+            const uint32_t word = next_word;
+            if (left > 1) next_word = load_word(++tile);
+            stage(RowTile<N>(space, column, first_row + rank, 5 - log2_columns, launch.length));
             const int n_ends = walk.marks ? list_marks(word) : list_offsets(word);
             const int n_rows = walk.marks ? steps : steps - n_ends;
             if (lane_id() == 0) ends()[n_ends + 1] = static_cast<uint16_t>(n_rows);
@@ -95,6 +94,16 @@ template <int N, bool NEEDS_HEADS> class SegmentRange
     uint32_t heads;
 
   private:
+    // The marks of this rank's rows, or the low half of the count of boundaries before the next
+    // tile.
+    GR_DEVICE uint32_t load_word(int64_t tile) const
+    {
+        if (walk.marks) return __ldg(walk.marks + ((tile * tile_steps() + rank * N) >> 4));
+        return __ldg(reinterpret_cast<const uint32_t *>(walk.before + tile + 1));
+    }
+
+    GR_DEVICE int tile_steps() const { return GR_WARP * N >> log2_columns; }
+
     // Each lists the tile's boundaries, and returns how many there are.
 
     GR_DEVICE int list_marks(uint32_t word)
@@ -125,7 +134,6 @@ template <int N, bool NEEDS_HEADS> class SegmentRange
         }
         const uint16_t *from = walk.low_bits + passed + lane_id();
         uint16_t *to = ends() + 1 + lane_id();
-        prefetch(reinterpret_cast<int64_t>(from + n_ends + lane_id() * 15));
 #pragma unroll 1
         for (int left = n_ends; left > 0; left -= IN_FLIGHT * GR_WARP) {
             uint32_t low[IN_FLIGHT];

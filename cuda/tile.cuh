@@ -90,14 +90,6 @@ template <class T> GR_DEVICE T read_global(int64_t address)
     }
 }
 
-// Starts an address on its way into the L2 cache. It need not be valid.
-GR_DEVICE void prefetch(int64_t address)
-{
-#ifdef __CUDA_ARCH__
-    asm volatile("prefetch.global.L2 [%0];" ::"l"(address));
-#endif
-}
-
 // Copies a pack without passing it through registers. It has arrived after await_copies().
 GR_DEVICE void start_copy(uint4 &shared, int64_t address)
 {

@@ -10,11 +10,12 @@ import numpy as np
 
 from gpured import _core, _layout
 from gpured._compiler import Fold, Result, compile_store
-from gpured._dtypes import INT32, INT64
+from gpured._dtypes import INT32, INT64, DType
 from gpured._elementwise import evaluate, is_direct
 from gpured._execution import bind_operands, check_exponents
 from gpured._graph import Node, cast, with_payloads
-from gpured._keyed_values import KeyedValues, as_terms, reduced
+from gpured._keyed_recipe import reduced
+from gpured._keyed_values import KeyedValues, as_terms, stored
 from gpured._layout import Layout
 from gpured._lowering import call
 from gpured._statistics import NO_VALUE
@@ -54,7 +55,14 @@ def _element(term: Term, position: int, place: Place) -> int:
     return int(asnumpy(evaluate(_indexed(term, position).node, (), place)))
 
 
+@functools.cache
+def _copying_program(dtype: DType) -> _core.Program:
+    return compile_store(Node("load", dtype, ())).program
+
+
 def _row_program(node: Node, n_rows: int, place: Place) -> tuple[_core.Program, list[Any]]:
+    if node.op == "load" and not isinstance(node.payload, Layout):
+        return _copying_program(node.dtype), [node.payload]
     compiled = compile_store(node)
     check_exponents(compiled, (n_rows,), place)
     return compiled.program, bind_operands(compiled, (n_rows,), place)
@@ -183,16 +191,16 @@ def reduce_by_segment(
     if count == 0:
         raise ValueError("offsets cannot be empty: there is one more than there are segments")
     node = _as_positions(term, "offsets")
-    stored = node.payload if node.op == "load" and not isinstance(node.payload, Layout) else None
-    if job.is_custom or stored is None or stored.shape != (count,) or not is_direct(stored, place):
-        stored = evaluate(cast(node, INT64), (count,), place)
+    array = stored(Term(node, term.frame))
+    if job.is_custom or array is None or not is_direct(array, place):
+        array = evaluate(cast(node, INT64), (count,), place)
     if job.is_custom:
-        _refuse_offset(term, _core.check_offsets(stored, job.n_rows, place.device)[0], job)
-        return job.reduce_in_order(stored)
+        _refuse_offset(term, _core.check_offsets(array, job.n_rows, place.device)[0], job)
+        return job.reduce_in_order(array)
     outputs = job.allocate(count - 1)
-    bad, empty = _core.reduce_segments(job.arguments(outputs), stored, place.device)
+    bad, empty = _core.reduce_segments(job.arguments(outputs), array, place.device)
     _refuse_offset(term, bad, job)
-    return job.deliver(outputs, None if empty is None else stored)
+    return job.deliver(outputs, None if empty is None else array)
 
 
 def _size_for(labels: Term, size: SupportsIndex | None, place: Place) -> int:

@@ -135,16 +135,17 @@ GR_INLINE void fold_window_as(int reducer, unsigned dtypes, window w, gr_cpu_tar
         fold_window(w, targets);
 }
 
-#define WINDOW_CASE(name, dtypes)                                                                  \
-    case GR_R_##name: fold_window_as(GR_R_##name, dtypes, w, targets); break;
-
-static void fold_any_window(window w, gr_cpu_targets targets)
-{
-    switch (w.fold.reducer) {
-        GR_REDUCERS(WINDOW_CASE)
-    default: break;
+/* A function for each, or the compiler runs out of registers. */
+#define WINDOW_FOLDER(name, dtypes)                                                                \
+    static void fold_window_##name(const window *w, gr_cpu_targets targets)                        \
+    {                                                                                              \
+        fold_window_as(GR_R_##name, dtypes, *w, targets);                                          \
     }
-}
+GR_REDUCERS(WINDOW_FOLDER)
+
+#define WINDOW_FOLDER_NAME(name, dtypes) fold_window_##name,
+static void (*const window_folders[])(const window *,
+                                      gr_cpu_targets) = {GR_REDUCERS(WINDOW_FOLDER_NAME)};
 
 /* Returns the values as words, in `buffer` if they had to be converted. */
 static const uint64_t *widen(gr_fold fold, const char *values, int64_t count, uint64_t *buffer)
@@ -176,7 +177,7 @@ void gr_cpu_fold_singly(const gr_cpu_rows *rows, int64_t begin, int64_t end, gr_
             .width = rows->width,
             .sets = rows->sets,
         };
-        fold_any_window(w, targets);
+        window_folders[w.fold.reducer](&w, targets);
     }
 }
 

@@ -24,8 +24,8 @@ typedef struct {
 #define ROW(...) GR_KEYED_ROW("groups", __VA_ARGS__)
 static gr_keyed_named named[] = {GR_NAMED_GROUPS(ROW)};
 static gr_kernel interpreters[] = {GR_KEYED_INTERPRETER("groups", 0),
-                                   GR_KEYED_INTERPRETER("groups", 1),
-                                   GR_KEYED_INTERPRETER("groups", 2)};
+                                   GR_KEYED_INTERPRETER("groups", 1)};
+static const gr_keyed_kernels kernels = {named, sizeof named / sizeof *named, interpreters, 1};
 
 static void place_folds(const gr_program *program, groups_job *job)
 {
@@ -62,7 +62,7 @@ static void choose_spread(const gr_plan *plan, int64_t free_bytes, groups_job *j
 static int lay_out(const gr_queue *queue, const gr_plan *plan, groups_job *job, gr_error *err)
 {
     gr_grouping *g = &job->grouping;
-    job->variant = gr_choose_keyed_variant(plan, named, sizeof named / sizeof *named, interpreters);
+    job->variant = gr_choose_keyed_variant(plan, &kernels);
     if (gr_builder_start_keyed(&job->builder, plan, &job->variant, err) < 0 ||
         gr_fit_warps(queue, gr_tuning.log2_group_threads, job->variant.slot_bytes, &job->grid,
                      err) < 0)
@@ -153,8 +153,8 @@ static int fill_table(const gr_queue *queue, const gr_plan *plan, const gr_plan 
     g->cells = g->table + n_bins * g->n_words;
     int status = gr_zero(queue, scratch.address, bytes, err);
     if (status == 0) status = launch_passes(queue, labels, job, err);
-    if (status == 0 && n_bins > 0) status = launch_finish(queue, job, n_bins, err);
     if (status == 0) status = gr_read_report(queue, scratch.address, &report, findings, err);
+    if (status == 0 && n_bins > 0) status = launch_finish(queue, job, n_bins, err);
     gr_buffer_release(queue, &scratch);
     return status;
 }

@@ -14,8 +14,7 @@ const gr_keyed_backend gr_gpu_keyed = {
     .reduce_groups = gr_gpu_reduce_groups,
 };
 
-gr_keyed_variant gr_choose_keyed_variant(const gr_plan *plan, gr_keyed_named *named, size_t n_named,
-                                         gr_kernel interpreters[3])
+gr_keyed_variant gr_choose_keyed_variant(const gr_plan *plan, const gr_keyed_kernels *kernels)
 {
     gr_named wanted;
     const gr_result *result = plan->program->results;
@@ -23,12 +22,13 @@ gr_keyed_variant gr_choose_keyed_variant(const gr_plan *plan, gr_keyed_named *na
                               result->kind == (wanted.counted ? GR_AS_MEAN : GR_AS_VALUE) &&
                               result->dtype == gr_keyed_named_dtype(wanted.dtype, wanted.reducer) &&
                               !result->has_initial;
-    for (gr_keyed_named *row = named; may_be_named && row < named + n_named; row++)
+    for (gr_keyed_named *row = kernels->named;
+         may_be_named && row < kernels->named + kernels->n_named; row++)
         if (row->dtype == wanted.dtype && row->reducer == wanted.reducer &&
             row->counted == wanted.counted)
             return (gr_keyed_variant){&row->kernel, true, gr_itemsize(row->dtype), 0};
-    const int part = gr_program_part(plan->program);
-    return (gr_keyed_variant){&interpreters[part], false, 4 << part,
+    const int part = (int)gr_max(gr_program_part(plan->program), kernels->first_part);
+    return (gr_keyed_variant){&kernels->interpreters[part - kernels->first_part], false, 4 << part,
                               plan->program->n_slots * GR_TILE_BYTES};
 }
 
@@ -51,8 +51,7 @@ gr_strips gr_choose_strips(const gr_plan *plan, const gr_keyed_variant *variant,
         gr_plan_reduces_inner(plan) ? tile / gr_max(plan->n_reduced_elements, 1) : threads;
     int log2 = 0;
     while (1 << log2 < plan->n_kept_elements && 2 << log2 <= gr_min(most, threads)) log2++;
-    return (gr_strips){gr_ceil_div(plan->n_kept_elements, 1 << log2), log2,
-                       (int32_t)gr_tuning.prefetch_tiles};
+    return (gr_strips){gr_ceil_div(plan->n_kept_elements, 1 << log2), log2};
 }
 
 int gr_fit_warps(const gr_queue *queue, int64_t log2_most, int bytes, gr_grid *grid, gr_error *err)

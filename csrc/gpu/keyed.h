@@ -31,9 +31,15 @@ typedef struct {
         .module = "program_" pattern "_" #part, .name = "program_" pattern                         \
     }
 
-/* Among one pattern's named variants, and its interpreters for each width of lane. */
-gr_keyed_variant gr_choose_keyed_variant(const gr_plan *plan, gr_keyed_named *named, size_t n_named,
-                                         gr_kernel interpreters[3]);
+/* One pattern's kernels. Its interpreters run from lanes of `4 << first_part` bytes up to 16. */
+typedef struct {
+    gr_keyed_named *named;
+    size_t n_named;
+    gr_kernel *interpreters;
+    int first_part;
+} gr_keyed_kernels;
+
+gr_keyed_variant gr_choose_keyed_variant(const gr_plan *plan, const gr_keyed_kernels *kernels);
 
 /* The rows of a thread's tile. */
 GR_INLINE int gr_tile_rows(const gr_keyed_variant *variant)

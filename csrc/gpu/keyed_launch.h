@@ -36,7 +36,6 @@ typedef struct {
 typedef struct {
     int64_t count;
     int32_t log2_columns;
-    int32_t prefetch_tiles;
 } gr_strips;
 
 /* --- boundaries.cu --- */
@@ -81,6 +80,7 @@ typedef struct {
 } gr_segment_walk;
 
 enum {
+    GR_SEGMENT_THREADS = 128, /* The most in a block. */
     /* A word of heads for each lane, then a list of ends with one more at each side. */
     GR_BOUNDARIES_BYTES = GR_WARP * 4 + (GR_WARP * GR_TILE_BYTES / 4 + 8) * 2,
     GR_MASK_PLANE_BYTES = GR_WARP * 2,

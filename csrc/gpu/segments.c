@@ -18,6 +18,7 @@ static gr_keyed_named named[] = {GR_NAMED_SEGMENTS(ROW)};
 static gr_kernel interpreters[] = {GR_KEYED_INTERPRETER("segments", 0),
                                    GR_KEYED_INTERPRETER("segments", 1),
                                    GR_KEYED_INTERPRETER("segments", 2)};
+static const gr_keyed_kernels kernels = {named, sizeof named / sizeof *named, interpreters, 0};
 
 /* Sets what each warp has to itself in shared memory, and returns the sets of states that each
  * thread has besides. */
@@ -42,7 +43,7 @@ static int lay_out(const gr_queue *queue, const gr_plan *plan, segments_job *job
 {
     gr_segment_walk *walk = &job->walk;
     gr_launch *launch = &job->builder.parameter.launch;
-    job->variant = gr_choose_keyed_variant(plan, named, sizeof named / sizeof *named, interpreters);
+    job->variant = gr_choose_keyed_variant(plan, &kernels);
     if (gr_builder_start_keyed(&job->builder, plan, &job->variant, err) < 0) return -1;
     *walk = (gr_segment_walk){.strips = gr_choose_strips(plan, &job->variant, GR_WARP)};
     walk->tile_steps = GR_WARP * gr_tile_rows(&job->variant) >> walk->strips.log2_columns;

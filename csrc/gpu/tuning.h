@@ -13,12 +13,11 @@
     X(columns, 1, 0, 1)                                                                            \
     /* Keyed: ranges of segments, or blocks of groups, fill the device this many times. */         \
     X(keyed_waves, 2, 1, 64)                                                                       \
-    /* ...and a block has 2 to this power of threads, which prefetch this many tiles ahead. */     \
-    X(log2_segment_threads, 7, 5, 8)                                                               \
+    /* ...and a block has 2 to this power of threads. */                                           \
+    X(log2_segment_threads, 7, 5, 7)                                                               \
     X(log2_group_threads, 8, 5, 8)                                                                 \
-    X(prefetch_tiles, 1, 0, 16)                                                                    \
     /* Shared memory for a block's bins with their copies, and the most for a single copy. */      \
-    X(bin_bytes, 49152, 0, 1 << 20)                                                                \
+    X(bin_bytes, 73728, 0, 1 << 20)                                                                \
     X(lone_bin_bytes, 102400, 0, 1 << 20)                                                          \
     /* Whether the first keys of runs are put by as they are found. */                             \
     X(stash, 1, 0, 1)                                                                              \
