@@ -41,8 +41,7 @@ static void keep_labels(void *context, int output, gr_cpu_values values, gr_cpu_
 {
     labelled *l = context;
     const bool is_narrow = l->job->labels->plan->program->output_dtypes[0] == GR_I32;
-    if (is_narrow)
-        gr_cpu_isa->cast(l->widened_labels, GR_I64, values.data, GR_I32, l->rows.count);
+    if (is_narrow) gr_cpu_isa->cast(l->widened_labels, GR_I64, values.data, GR_I32, l->rows.count);
     l->labels = is_narrow ? l->widened_labels : (const int64_t *)values.data;
 }
 

@@ -105,7 +105,7 @@ GR_INLINE void fold_into(window w, int64_t set, int64_t begin, int64_t end)
 
 GR_INLINE void fold_window(window w, gr_cpu_targets targets)
 {
-    if (targets.labels) {
+    if (!targets.ends) {
         for (int64_t row = w.begin; row < w.end; row++)
             if (targets.labels[row] >= 0) fold_into(w, targets.labels[row], row, row + 1);
         return;

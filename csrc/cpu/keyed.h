@@ -47,7 +47,7 @@ GR_INLINE int64_t gr_cpu_least_stretch(int64_t width, int64_t if_single)
 /* Folds the block's rows from `begin` to `end` into one set, with the vector loops. */
 void gr_cpu_fold_stretch(const gr_cpu_rows *rows, int64_t begin, int64_t end, int64_t set);
 
-/* Where rows go: row r to set labels[r], unless that is negative; or if there are no labels, those
+/* Where rows go: row r to set labels[r], unless that is negative; or if there are ends, those
  * from ends[s - 1] up to ends[s] to set s, which is at least `first_set`. */
 typedef struct {
     const int64_t *labels, *ends;

@@ -157,7 +157,8 @@ static PyObject *find_runs(PyObject *module, PyObject *args)
     begin(&r, device);
     if (read_rows(&r, program, operands, n_rows - (n_rows > 0), GR_BOOLS) < 0) return NULL;
     held_runs *held = PyMem_Calloc(1, sizeof *held);
-    PyObject *capsule = held ? PyCapsule_New(held, runs_name, release_runs) : PyErr_NoMemory();
+    if (!held) return PyErr_NoMemory();
+    PyObject *capsule = PyCapsule_New(held, runs_name, release_runs);
     if (!capsule) {
         PyMem_Free(held);
         return NULL;
