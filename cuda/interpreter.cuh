@@ -13,16 +13,8 @@ template <int LANE> constexpr unsigned lane_dtypes = GR_LANE_DTYPES(LANE);
 // As many as leave a thread enough registers: streaming loads evict spills from the cache.
 constexpr int blocks_per_sm(int lane) { return lane < 16 ? 3 : 2; }
 
-// A tile of values, one to a lane, each widened to its dtype's Value. With FLOATS it serves only
-// one kind of float, and the registers that this saves go to a tile twice as long.
-template <int LANE, bool FLOATS = false> struct Lanes {
-    static constexpr unsigned dtypes = FLOATS ? GR_FLOAT_LANE_DTYPES(LANE) : lane_dtypes<LANE>;
-    static constexpr unsigned values = (GR_NUMBERS & dtypes) | GR_ONLY(GR_U32); // Bools are that.
-    static constexpr int BYTES = FLOATS ? GR_FLOAT_TILE_BYTES : GR_TILE_BYTES;
-    static constexpr int N = BYTES / LANE;
-    static constexpr int W = GR_PACK_BYTES / LANE;
-    static constexpr int Q = N / W;
-
+// Values, one to a lane, each widened to its dtype's Value.
+template <int LANE, int BYTES> struct LaneArray {
     Registers<BYTES> tile;
 
     template <class V> GR_DEVICE V get(int i) const
@@ -40,11 +32,26 @@ template <int LANE, bool FLOATS = false> struct Lanes {
         else
             tile.set(i * (LANE / sizeof(V)), x);
     }
+};
+
+// A tile of them. With FLOATS it serves only
+// one kind of float, and the registers that this saves go to a tile twice as long.
+template <int LANE, bool FLOATS = false>
+struct Lanes : LaneArray<LANE, FLOATS ? GR_FLOAT_TILE_BYTES : GR_TILE_BYTES> {
+    static constexpr unsigned dtypes = FLOATS ? GR_FLOAT_LANE_DTYPES(LANE) : lane_dtypes<LANE>;
+    static constexpr unsigned values = (GR_NUMBERS & dtypes) | GR_ONLY(GR_U32); // Bools are that.
+    static constexpr int BYTES = FLOATS ? GR_FLOAT_TILE_BYTES : GR_TILE_BYTES;
+    static constexpr int N = BYTES / LANE;
+    static constexpr int W = GR_PACK_BYTES / LANE;
+    static constexpr int Q = N / W;
+
+    using Pack = LaneArray<LANE, GR_PACK_BYTES>;
+    using LaneArray<LANE, BYTES>::tile;
 
     template <class V, class F> GR_DEVICE void map(F f)
     {
 #pragma unroll
-        for (int i = 0; i < N; i++) set(i, f(get<V>(i)));
+        for (int i = 0; i < N; i++) this->set(i, f(this->template get<V>(i)));
     }
 
     // Moves the first pack to the end.
@@ -87,7 +94,7 @@ template <int LANE, bool FLOATS = false> struct Lanes {
     {
         uint32_t bits = 0;
 #pragma unroll
-        for (int i = 0; i < N; i++) bits |= get<uint32_t>(i) << i;
+        for (int i = 0; i < N; i++) bits |= this->template get<uint32_t>(i) << i;
         return bits;
     }
 };
@@ -119,10 +126,9 @@ template <class Tile> struct Argument {
 
     GR_DEVICE bool comes_first() const { return flags & GR_B_FIRST; }
 
-    // In the tile's first pack.
-    GR_DEVICE Tile pack(int q) const
+    GR_DEVICE typename Tile::Pack pack(int q) const
     {
-        Tile other;
+        typename Tile::Pack other;
         other.tile.set(0, constant);
         if (!(flags & GR_B_IS_CONSTANT)) other.tile.set(0, Tile::slot_pack(slot, q));
         return other;
@@ -135,7 +141,7 @@ template <class V, bool ROTATES, bool READS_B, class Tile, class F>
 GR_DEVICE void combine(Tile &value, const Argument<Tile> &b, F f)
 {
     const auto one_pack = [&](int q, int first) {
-        const Tile other = READS_B ? b.pack(q) : Tile{};
+        const auto other = READS_B ? b.pack(q) : typename Tile::Pack{};
 #pragma unroll
         for (int e = 0; e < Tile::W; e++)
             value.set(first + e, f(value.template get<V>(first + e), other.template get<V>(e)));
@@ -152,17 +158,62 @@ GR_DEVICE void combine(Tile &value, const Argument<Tile> &b, F f)
     }
 }
 
+template <int DTYPE> using Operand = std::conditional_t<DTYPE == GR_BOOL, bool, Value<DTYPE>>;
+
+// The dtypes for which a function is inlined into an interpreter. The time to compile one grows
+// faster than its length, so the general ones call out for all but short and common code.
+template <int F, int LANE, bool FLOATS> GR_DEVICE constexpr unsigned inlined_dtypes()
+{
+    if (FLOATS) return GR_ANY_DTYPE;
+    if (Function<F>::length != LIGHT)
+        return LANE == 4 && Function<F>::length == MEDIUM ? GR_REALS : 0;
+    if (LANE < 16) return GR_ANY_DTYPE;
+    const bool is_arithmetic = F == GR_FN_add || F == GR_FN_subtract || F == GR_FN_multiply;
+    const bool moves_parts = F == GR_FN_real || F == GR_FN_imag || F == GR_FN_conjugate;
+    return is_arithmetic || moves_parts ? GR_INEXACT : 0;
+}
+
+template <int F, int LANE> GR_DEVICE uint4 apply_to_pack(int dtype, uint4 x, uint4 y)
+{
+    LaneArray<LANE, GR_PACK_BYTES> a, b;
+    a.tile.set(0, x);
+    b.tile.set(0, y);
+    constexpr unsigned dtypes =
+        Function<F>::dtypes & lane_dtypes<LANE> & ~inlined_dtypes<F, LANE, false>();
+    with_dtype<dtypes>(dtype, [&](auto d) {
+        using V = Operand<d.value>;
+#pragma unroll
+        for (int e = 0; e < GR_PACK_BYTES / LANE; e++)
+            a.set(e, Function<F>::of(a.template get<V>(e), b.template get<V>(e)));
+    });
+    return a.tile.template get<uint4>(0);
+}
+
+#define GR_CALLED_CASE(name, count, set, gives, cost)                                              \
+    case GR_FN_##name: return apply_to_pack<GR_FN_##name, LANE>(dtype, x, y);
+
+template <int LANE> __device__ __noinline__ uint4 call(int function, int dtype, uint4 x, uint4 y)
+{
+    switch (function) {
+        GR_FUNCTIONS(GR_CALLED_CASE)
+    default: return x;
+    }
+}
+
+// Returns false if the function is not inlined for this dtype.
 template <int F, int LANE, bool FLOATS>
-GR_DEVICE void apply(int dtype, Lanes<LANE, FLOATS> &value, const Argument<Lanes<LANE, FLOATS>> &b)
+GR_DEVICE bool apply(int dtype, Lanes<LANE, FLOATS> &value, const Argument<Lanes<LANE, FLOATS>> &b)
 {
     using Fn = Function<F>;
-    with_dtype<Fn::dtypes & Lanes<LANE, FLOATS>::dtypes>(dtype, [&](auto d) {
-        using V = std::conditional_t<d.value == GR_BOOL, bool, Value<d.value>>;
-        constexpr bool rotates = Fn::length > (FLOATS && LANE == 4 ? MEDIUM : LIGHT);
+    constexpr unsigned dtypes =
+        Fn::dtypes & Lanes<LANE, FLOATS>::dtypes & inlined_dtypes<F, LANE, FLOATS>();
+    with_dtype<dtypes>(dtype, [&](auto d) {
+        using V = Operand<d.value>;
+        constexpr bool rotates = Fn::length > (LANE == 4 ? MEDIUM : LIGHT);
         const auto run = [&](auto f) { combine<V, rotates, Fn::arity == 2>(value, b, f); };
         const bool swaps =
             Fn::arity == 2 && F != GR_FN_add && F != GR_FN_multiply && b.comes_first();
-        if constexpr (F == GR_FN_subtract) {
+        if constexpr (F == GR_FN_subtract && FLOATS) {
             // Common enough to deserve two copies, with no selects in them.
             if (swaps) return run([](V x, V y) { return Fn::of(y, x); });
             run([](V x, V y) { return Fn::of(x, y); });
@@ -170,17 +221,31 @@ GR_DEVICE void apply(int dtype, Lanes<LANE, FLOATS> &value, const Argument<Lanes
             run([=](V x, V y) { return Fn::of(swaps ? y : x, swaps ? x : y); });
         }
     });
+    return gr_dtype_in(dtype, dtypes);
 }
 
 #define GR_APPLY_CASE(name, count, set, gives, cost)                                               \
-    case GR_FN_##name: apply<GR_FN_##name>(dtype, value, b); break;
+    case GR_FN_##name: is_done = apply<GR_FN_##name>(dtype, value, b); break;
 
-template <class Tile>
-GR_DEVICE void apply_any(int function, int dtype, Tile &value, const Argument<Tile> &b)
+template <int LANE, bool FLOATS>
+GR_DEVICE void apply_any(int function, int dtype, Lanes<LANE, FLOATS> &value,
+                         const Argument<Lanes<LANE, FLOATS>> &b)
 {
+    bool is_done = false;
     switch (function) {
         GR_FUNCTIONS(GR_APPLY_CASE)
     default: break;
+    }
+    if constexpr (!FLOATS) {
+        if (is_done) return;
+#pragma unroll 1
+        for (int q = 0; q < Lanes<LANE>::Q; q++) {
+            const uint4 x = value.tile.template get<uint4>(0);
+            const uint4 y = b.pack(q).tile.template get<uint4>(0);
+            value.tile.set(
+                0, call<LANE>(function, dtype, b.comes_first() ? y : x, b.comes_first() ? x : y));
+            value.rotate();
+        }
     }
 }
 
@@ -197,7 +262,7 @@ template <int LANE, bool FLOATS> GR_DEVICE void cast(int from, int to, Lanes<LAN
                     [](From x) { return gr_float_round_to_odd(convert<double>(x)); });
         }
         with_dtype<(values | GR_BOOLS) & ~GR_ONLY(f.value)>(wide_to, [&](auto t) {
-            using To = std::conditional_t<t.value == GR_BOOL, bool, Value<t.value>>;
+            using To = Operand<t.value>;
             value.template map<From>([](From x) { return convert<To>(x); });
         });
     });
@@ -273,7 +338,7 @@ GR_DEVICE void select(int slot, Lanes<LANE, FLOATS> &value, const Argument<Lanes
     using Tile = Lanes<LANE, FLOATS>;
 #pragma unroll
     for (int q = 0; q < Tile::Q; q++) {
-        const Tile other = b.pack(q);
+        const auto other = b.pack(q);
         Registers<GR_PACK_BYTES> keep;
         keep.set(0, Tile::slot_pack(slot, q));
 #pragma unroll
