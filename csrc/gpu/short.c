@@ -18,6 +18,7 @@ static int64_t stage_outputs(const gr_plan *plan, const gr_variant *variant)
     uint8_t planes[GR_MAX_FOLDS];
     const int64_t element_bytes =
         (int64_t)gr_assign_planes(plan->program, planes) * variant->element_bytes;
+    /* NOLINTNEXTLINE(clang-analyzer-core.DivideZero): a program that folds has a plane. */
     return gr_tuning.stage_bytes / element_bytes / plan->n_reduced_elements;
 }
 
@@ -186,7 +187,8 @@ static int launch_share(const gr_queue *queue, const gr_plan *plan, const gr_var
                         share s, gr_error *err)
 {
     gr_axis blocks[GR_MAX_DIMS];
-    for (int d = s.cut; d < plan->n_kept; d++)
+    gr_axis_copy(&blocks[0], &plan->kept[s.cut], plan->n_arrays);
+    for (int d = s.cut + 1; d < plan->n_kept; d++)
         gr_axis_copy(&blocks[d - s.cut], &plan->kept[d], plan->n_arrays);
     blocks[0].extent = s.n_chunks;
     int64_t addresses[GR_MAX_ARRAYS] = {0};
