@@ -66,12 +66,11 @@ template <int LANE> class Sheets
     }
 
     // Moves each new item that is the last of its segment to that segment's result.
-    GR_DEVICE void move_closing(Half half) const
+    GR_DEVICE void move_closing(Half half)
     {
-        each_item([&](int item) {
-            const int seat = start_of(half) + seat_of(item);
-            trade(seat, seat);
-        });
+        list_closers([&](int lane) { return start_of(half) + seat_of(item_of(lane)); },
+                     [](int) { return true; });
+        trade_listed(0);
     }
 
     // Before the op, a `b` that closes a segment changes places with the result that waits there.
@@ -81,9 +80,9 @@ template <int LANE> class Sheets
         if (plain) flag(plain >> BACK ? BACK : FRONT, first_bits(N));
         if (!has_segments()) return;
         __syncthreads();
-        each_item([&](int left) {
-            if (filled(left)) trade(size + left, size + left);
-        });
+        list_closers([&](int lane) { return size + item_of(lane); },
+                     [&](int right) { return filled(right - size); });
+        trade_listed(0);
         __syncthreads();
     }
 
@@ -94,6 +93,11 @@ template <int LANE> class Sheets
         bool is_plain = true;
         if (plain != BOTH) {
             each_item([&](int left) { is_plain &= mend(left); });
+            if (n_listed) {
+                __syncthreads();
+                trade_listed(size); // The joined item waits there now, and `b` is passed on.
+                is_plain = false;
+            }
         } else if (n_places % 2) {
             const int last = n_places / 2 << ordered.place_shift;
             each_output([&](int output) { pass_on(last + (output << ordered.output_shift)); });
@@ -191,11 +195,40 @@ template <int LANE> class Sheets
             });
     }
 
-    // Swaps an item with the result of the segment, if any, that `closer` closes.
+    // Lists the items, one for each lane, that close a segment and are wanted. A trade is slow, and
+    // in a list the few of a sheet run side by side.
+    template <class ItemOf, class Wanted> GR_DEVICE void list_closers(ItemOf item_at, Wanted wanted)
+    {
+        n_listed = 0;
+#pragma unroll 4
+        for (int i = 0; i < N; i++) {
+            const int item = item_at(i);
+            const bool is_listed =
+                closed_by(item) != GR_CLOSES_NONE && output_of(item) < n_outputs() && wanted(item);
+            const uint32_t all = __ballot_sync(first_bits(blockDim.x), is_listed);
+            if (is_listed) listed(n_listed + __popc(all & first_bits(threadIdx.x))) = item;
+            n_listed += __popc(all);
+        }
+        __syncthreads();
+    }
+
+    GR_DEVICE uint16_t &listed(int i) const
+    {
+        return shared_at<uint16_t>(ordered.list_at_bytes)[i];
+    }
+
+    // Trades the item `distance` after each listed one.
+    GR_DEVICE void trade_listed(int distance) const
+    {
+#pragma unroll 1
+        for (int i = threadIdx.x; i < n_listed; i += blockDim.x)
+            trade(listed(i) + distance, listed(i));
+    }
+
+    // Swaps an item with the result of the segment that `closer` closes.
     GR_DEVICE void trade(int item, int closer) const
     {
         const int64_t segment = closed_by(closer);
-        if (segment == GR_CLOSES_NONE || output_of(item) >= n_outputs()) return;
         const int64_t at =
             result_of(first_output + output_of(item)) + segment * ordered.segments.result_step;
         const auto swap = [](auto element, auto &ours, auto &theirs) {
@@ -226,7 +259,6 @@ template <int LANE> class Sheets
         if (has_left != has_right) pass_on(has_left ? left : right);
         filled(joined) = has_left || has_right;
         if (!has_segments()) return has_left || has_right;
-        if (has_left) trade(joined, right);
         const int64_t segment = closed_by(closed_by(left) != GR_CLOSES_NONE ? left : right);
         if (output_of(left) == 0) closed_by(joined) = segment;
         // The first item of a queue is never a `b`, so what it closes no longer matters.
@@ -245,7 +277,8 @@ template <int LANE> class Sheets
 
     const int size; // Of a sheet.
     int seats[N];   // seat_of each lane's item.
-    int plain = 0;  // A bit for each half.
+    int n_listed = 0;
+    int plain = 0; // A bit for each half.
 };
 
 } // namespace gr

@@ -35,6 +35,8 @@ static int lay_out(const gr_ordered_job *job, int threads, int lane_bytes, int n
     int bytes = n_slots * threads * GR_TILE_BYTES;
     ordered->closes_at_bytes = bytes;
     if (job->segments.offsets) bytes += (GR_SHEETS << ordered->log2_depth) * (int)sizeof(int64_t);
+    ordered->list_at_bytes = bytes;
+    if (job->segments.offsets) bytes += items * (int)sizeof(uint16_t);
     ordered->filled_at_bytes = bytes;
     return bytes + GR_SHEETS * items;
 }

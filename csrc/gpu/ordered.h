@@ -28,6 +28,7 @@ typedef struct {
     int32_t first_slot; /* Of the sheets. */
     /* In shared memory, after the slots. Each array spans the three sheets. */
     int32_t closes_at_bytes, filled_at_bytes;
+    int32_t list_at_bytes; /* Room for the numbers of one sheet's items. */
 } gr_ordered_launch;
 
 typedef struct {
