@@ -150,7 +150,7 @@ static void share_out(groups_job *job)
     const int64_t n_rows = gr_max(plan->n_reduced_elements, 1), size = gr_max(job->labels->size, 1);
     const int64_t column_bytes = size * plan->program->state_words * (int64_t)sizeof(uint64_t);
     job->strips =
-        gr_cpu_choose_strips(plan, gr_max(GR_CPU_MACHINE_BYTES / column_bytes, GR_CPU_LONG_RUN));
+        gr_cpu_choose_strips(plan, gr_max(GR_CPU_MACHINE_BYTES / column_bytes, GR_CPU_MIN_ROW));
     const int64_t width = job->strips.width;
     job->strips.depth =
         gr_min(job->strips.depth, gr_cpu_block_elements(job->labels->plan->program));

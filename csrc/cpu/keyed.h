@@ -5,6 +5,7 @@
 
 #include "core/keyed.h"
 #include "cpu/fold.h"
+#include "cpu/tuning.h"
 
 /* --- keyed.c --- */
 
@@ -36,7 +37,7 @@ gr_cpu_rows gr_cpu_rows_of(const gr_program *program, int fold, gr_cpu_values va
                            gr_cpu_states sets);
 
 /* Whether a single row is enough for the vector loops. */
-GR_INLINE bool gr_cpu_is_wide(int64_t width) { return width >= 16; }
+GR_INLINE bool gr_cpu_is_wide(int64_t width) { return width >= GR_CPU_MIN_ROW; }
 
 /* The fewest rows that are worth the vector loops, given that number for a single column. */
 GR_INLINE int64_t gr_cpu_least_stretch(int64_t width, int64_t if_single)
