@@ -8,46 +8,85 @@ constexpr int WORDS = GR_CHUNK_GRAIN / GR_WARP;
 
 static GR_DEVICE int64_t thread_in_grid() { return int64_t{blockIdx.x} * blockDim.x + threadIdx.x; }
 
-// Reads the offsets once, and leaves what the segments kernel needs in a quarter of the space.
-extern "C" __global__ void __launch_bounds__(GR_BLOCK_THREADS)
+// The tables that take the place of offsets, filled in from each boundary and the one before it.
+class PathTables
+{
+  public:
+    GR_DEVICE PathTables(const gr_survey &p, int64_t first, int64_t last)
+        : p(p), first(first), last(last),
+          is_wanted(p.before && first >= 0 && !gr_offset_is_bad(last, first, p.n_rows)),
+          log2_range(is_wanted ? gr_log2_range_steps(&p, first, last) : 0)
+    {
+    }
+
+    // The whole warp calls this. One boundary past the last, a range further on, closes the tables.
+    GR_DEVICE void add(int64_t i, int64_t offset, int64_t previous) const
+    {
+        const int64_t count = p.offsets.count;
+        const bool is_sound =
+            is_wanted && i <= count && first <= previous && previous <= offset && offset <= last;
+        if (is_sound && i < count) p.low_bits[i] = static_cast<uint16_t>(offset);
+        const int64_t earlier = gr_step_of(previous, first, i - 1);
+        const int64_t step =
+            i < count ? gr_step_of(offset, first, i) : earlier + (int64_t{1} << log2_range);
+        const uint64_t changed = is_sound ? step ^ earlier : 0;
+        if (changed >> p.log2_tile_steps && i > 0)
+            p.tile_ends[earlier >> p.log2_tile_steps] = static_cast<uint16_t>(i | GR_HAS_ENDS);
+            // A segment may span thousands of ranges, so the warp fills them in together.
+#pragma unroll 1
+        for (uint32_t lanes = __ballot_sync(ALL_LANES, changed >> log2_range != 0); lanes;
+             lanes &= lanes - 1) {
+            const int lane = __ffs(lanes) - 1;
+            const int from = __shfl_sync(ALL_LANES, static_cast<int>(earlier >> log2_range), lane);
+            const int to = __shfl_sync(ALL_LANES, static_cast<int>(step >> log2_range), lane);
+#pragma unroll 1
+            for (int range = from + 1 + lane_id(); range <= to; range += GR_WARP)
+                p.before[range] = i - lane_id() + lane;
+        }
+    }
+
+  private:
+    const gr_survey &p;
+    const int64_t first, last;
+    const bool is_wanted;
+    const int log2_range;
+};
+
+// Reads the offsets once: checks them, and leaves what the segments kernel needs in a quarter of
+// the space. A warp takes GR_SURVEY_OFFSETS of them for each lane.
+extern "C" __global__ void __launch_bounds__(GR_BLOCK_THREADS, 4)
     survey_offsets(const __grid_constant__ gr_survey p)
 {
-    constexpr int N = 4;
-    const int64_t threads = int64_t{gridDim.x} * blockDim.x;
+    constexpr int N = GR_SURVEY_OFFSETS;
     const int64_t count = p.offsets.count;
-    if (thread_in_grid() == 0) {
-        p.report->first_offset = gr_offset_at(&p.offsets, 0);
-        p.report->last_offset = gr_offset_at(&p.offsets, count - 1);
+    const int64_t start = (thread_in_grid() - lane_id()) * N + lane_id();
+    const auto clamped = [&](int64_t i) { return gr_offset_at(&p.offsets, gr_min(i, count - 1)); };
+    int64_t offsets[N];
+#pragma unroll
+    for (int n = 0; n < N; n++) offsets[n] = clamped(start + n * GR_WARP);
+    int64_t carried = clamped(gr_max(start - lane_id() - 1, 0));
+    const int64_t first = clamped(0), last = clamped(count);
+    if (start == 0) {
+        p.report->first_offset = first;
+        p.report->last_offset = last;
     }
-#pragma unroll 1
-    for (int64_t tile = thread_in_grid(); p.before && tile <= p.n_tiles; tile += threads)
-        p.before[tile] = gr_boundaries_within(&p.offsets, tile * p.tile_steps);
+    const PathTables tables(p, first, last);
 
-    int64_t bad = GR_NOWHERE, empty = GR_NOWHERE;
-#pragma unroll 1
-    for (int64_t first = thread_in_grid(); first < count; first += N * threads) {
-        int64_t offsets[N], previous[N];
+    int bad = N, empty = N * GR_WARP;
 #pragma unroll
-        for (int n = 0; n < N; n++) {
-            const int64_t i = gr_min(first + n * threads, count - 1);
-            offsets[n] = gr_offset_at(&p.offsets, i);
-            previous[n] = i > 0 ? gr_offset_at(&p.offsets, i - 1) : -1;
-        }
-#pragma unroll
-        for (int n = 0; n < N; n++) {
-            const int64_t i = first + n * threads;
-            if (i >= count) break;
-            if (gr_offset_is_bad(offsets[n], previous[n], p.n_rows)) bad = gr_min(bad, i);
-            if (offsets[n] == previous[n]) empty = gr_min(empty, i - 1);
-            if (p.low_bits) p.low_bits[i] = static_cast<uint16_t>(offsets[n]);
-        }
+    for (int n = 0; n < N; n++) {
+        const int64_t i = start + n * GR_WARP;
+        const int64_t rotated = __shfl_sync(ALL_LANES, offsets[n], lane_id() - 1);
+        const int64_t previous = lane_id() > 0 ? rotated : carried;
+        carried = rotated;
+        if (gr_offset_is_bad(offsets[n], previous, p.n_rows)) bad = min(bad, n);
+        const uint32_t repeats =
+            __ballot_sync(ALL_LANES, offsets[n] == previous && i > 0 && i < count);
+        if (repeats) empty = min(empty, n * GR_WARP + __ffs(repeats) - 1);
+        tables.add(i, offsets[n], previous);
     }
-    // Empty segments may be everywhere, so a warp reports only one.
-#pragma unroll
-    for (int distance = GR_WARP / 2; distance > 0; distance /= 2)
-        empty = gr_min(empty, __shfl_xor_sync(ALL_LANES, empty, distance));
-    if (bad != GR_NOWHERE) report(&p.report->bad, bad);
-    if (empty != GR_NOWHERE && lane_id() == 0) report(&p.report->empty, empty);
+    if (bad < N) report(&p.report->bad, start + bad * GR_WARP);
+    if (empty < N * GR_WARP && lane_id() == 0) report(&p.report->empty, start + empty - 1);
 }
 
 // Whether each of a lane's rows of a grain starts a run, a bit for each. `keys` is left with those

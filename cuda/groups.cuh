@@ -153,12 +153,13 @@ template <class Program> class Grouper
             }
             return;
         }
-        live = deposit_hot<OP>(terms, live, [&](uint32_t label, uint64_t term) {
-            if (g.spread)
-                combine_atomically<OP>(own + label * g.spread, term);
-            else
-                combine_atomically<OP>(global + label * launch.n_kept, term);
-        });
+        if (g.spread < GR_WARP) // Else no two lanes of a warp share a word.
+            live = deposit_hot<OP>(terms, live, [&](uint32_t label, uint64_t term) {
+                if (g.spread)
+                    combine_atomically<OP>(own + label * g.spread, term);
+                else
+                    combine_atomically<OP>(global + label * launch.n_kept, term);
+            });
         if (g.spread) {
 #pragma unroll
             for (int i = 0; i < N; i++)

@@ -23,7 +23,10 @@ template <class Own, class Common> struct KeyedParameter {
 // Keeps the least position. See gr_report.
 GR_DEVICE void report(uint64_t *finding, int64_t position)
 {
-    atomicMax(reinterpret_cast<unsigned long long *>(finding), GR_NOWHERE - position);
+    // Every warp may have one, and atomics on one word take turns.
+    const uint64_t stored = GR_NOWHERE - position;
+    if (*const_cast<volatile uint64_t *>(finding) < stored)
+        atomicMax(reinterpret_cast<unsigned long long *>(finding), stored);
 }
 
 // N rows of one column, `step` apart. Neighbouring threads take neighbouring columns, or else

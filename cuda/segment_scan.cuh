@@ -65,7 +65,8 @@ class SegmentScan : SegmentRange<GR_TILE_BYTES / sizeof(Stored<DTYPE>), true>
         const int64_t origin = this->space.origin(0, this->column);
         const int64_t stride = this->space.inner_stride(0);
         result_origin = this->space.origin(1, this->column);
-        Values<T, N> v;
+        Values<T, N> v = {{}, first_bits(N)};
+        Sum last; // Of this lane's rows.
         this->each_tile(
             [&](const RowTile<N> &rows) {
                 v = {{}, first_bits(N)};
@@ -74,7 +75,10 @@ class SegmentScan : SegmentRange<GR_TILE_BYTES / sizeof(Stored<DTYPE>), true>
             [&](int n_ends) {
                 if (n_ends == 0) return absorb(v);
                 transpose(v);
-                join_lanes(launch.folds[0].skips_nan ? sweep<true>(v) : sweep<false>(v));
+                last = launch.folds[0].skips_nan ? sweep<true>(v) : sweep<false>(v);
+            },
+            [&](int n_ends) {
+                join_lanes(last);
                 gather(n_ends);
             });
         this->leave_open_piece([&](auto to) { carry.write(to); });
@@ -152,14 +156,15 @@ class SegmentScan : SegmentRange<GR_TILE_BYTES / sizeof(Stored<DTYPE>), true>
         __syncwarp();
     }
 
+    // With no branch, so that several can overlap.
     GR_DEVICE Sum sum_of(int piece, Sum if_empty) const
     {
         const unsigned start = ends()[piece], stop = ends()[piece + 1];
-        if (stop == start) return if_empty;
-        const int lane = ((stop - 1) / N << log2_columns) + in_strip;
-        const Sum sum = Sum::read(running(lane, (stop - 1) % N));
-        if ((start ^ (stop - 1)) < N) return sum;
-        return Sum::read(running(lane - (1 << log2_columns), N)).then(sum);
+        const unsigned last = max(stop, 1U) - 1;
+        const int lane = (last / N << log2_columns) + in_strip;
+        Sum sum = Sum::read(running(lane, last % N));
+        if (start < last / N * N) sum = Sum::read(running(lane - (1 << log2_columns), N)).then(sum);
+        return stop == start ? if_empty : sum;
     }
 
     GR_DEVICE void gather(int n_ends)
@@ -173,13 +178,21 @@ class SegmentScan : SegmentRange<GR_TILE_BYTES / sizeof(Stored<DTYPE>), true>
         }
         Sum if_empty = piece == 0 ? carry : Sum{};
         int64_t at = result_origin + (this->passed + (piece - 1)) * stride;
+        if (this->column >= launch.n_kept) piece = n_ends;
+        const auto finish_some = [&](auto at_once) {
+            constexpr int count = decltype(at_once)::value;
 #pragma unroll 1
-        for (piece = this->column < launch.n_kept ? piece : n_ends; piece < n_ends;
-             piece += ranks) {
-            finish(sum_of(piece, if_empty), at);
-            at += ranks * stride;
-            if_empty = {};
-        }
+            for (; piece + (count - 1) * ranks < n_ends; piece += count * ranks, if_empty = {}) {
+                Sum sums[count];
+#pragma unroll
+                for (int i = 0; i < count; i++)
+                    sums[i] = sum_of(piece + i * ranks, i == 0 ? if_empty : Sum{});
+#pragma unroll
+                for (int i = 0; i < count; i++, at += ranks * stride) finish(sums[i], at);
+            }
+        };
+        if constexpr (Sum::WORDS == 1) finish_some(Constant<3>{});
+        finish_some(Constant<1>{});
         carry = sum_of(n_ends, {});
     }
 

@@ -43,9 +43,8 @@ template <int LANE> class SegmentTeams : SegmentRange<Lanes<LANE>::N, false>
     using Range = SegmentRange<N, false>;
     using Range::launch, Range::log2_columns, Range::column, Range::ends;
 
-    // A lane folds a piece of up to SHORT rows alone. Longer ones go in two rounds, so that a very
-    // long one is not left with a small team because of many that are only a little too long.
-    static constexpr int SHORT = N, MEDIUM = 6 * N;
+    // The most rows that a lane should fold in one round.
+    static constexpr int LANE_ROWS = 2 * N;
 
   public:
     GR_DEVICE SegmentTeams(const gr_segment_walk &walk, const Space &space)
@@ -62,7 +61,8 @@ template <int LANE> class SegmentTeams : SegmentRange<Lanes<LANE>::N, false>
 #pragma unroll 1
                             for (int piece = 0; piece <= n_ends; piece += GR_WARP >> log2_columns)
                                 fold_batch(piece + this->rank, n_ends);
-                        });
+                        },
+                        [](int) {});
         this->leave_open_piece([&](auto to) { copy_states(launch, to, carried(lane_id())); });
     }
 
@@ -113,26 +113,26 @@ template <int LANE> class SegmentTeams : SegmentRange<Lanes<LANE>::N, false>
         const bool exists = piece <= n_ends && column < launch.n_kept;
         const int row = exists ? ends()[piece] : 0;
         const int count = exists ? ends()[piece + 1] - row : 0;
-        uint32_t waiting = __ballot_sync(ALL_LANES, count > SHORT);
-        Share share = {row, count > SHORT ? 0 : count, 0, lane_id(), count <= SHORT};
-        if (waiting && !__any_sync(ALL_LANES, exists && count <= SHORT))
-            share = share_among_teams(row, count, waiting);
 #pragma unroll 1
-        for (;; share = share_among_teams(row, count, waiting)) {
-            fold_share(share);
-            if (!waiting) break;
+        for (uint32_t waiting = __ballot_sync(ALL_LANES, exists); waiting;) {
+            // The fewer pieces there are, the larger their teams. Those too long for a team of this
+            // size wait for a later round. The shortest never is.
+            const uint32_t taken =
+                waiting & __ballot_sync(ALL_LANES, count <= LANE_ROWS << log2_team_for(waiting));
+            fold_share(share_among_teams(row, count, taken));
+            waiting ^= taken;
         }
         __syncwarp();
         deliver(piece, n_ends, exists);
     }
 
-    // Takes the medium pieces out of `waiting`, or if there is none, the rest.
-    GR_DEVICE Share share_among_teams(int row, int count, uint32_t &waiting) const
+    static GR_DEVICE int log2_team_for(uint32_t pieces) { return __clz(__popc(pieces) - 1) - 27; }
+
+    GR_DEVICE Share share_among_teams(int row, int count, uint32_t taken) const
     {
-        const uint32_t medium = waiting & __ballot_sync(ALL_LANES, count <= MEDIUM);
-        const uint32_t taken = medium ? medium : waiting;
-        waiting ^= taken;
-        const int log2_team = __clz(__popc(taken) - 1) - 27;
+        const int log2_team = log2_team_for(taken);
+        const bool is_taken = taken >> lane_id() & 1;
+        if (log2_team == 0) return {row, is_taken ? count : 0, 0, lane_id(), is_taken};
         const int team = lane_id() >> log2_team;
         const int rank = lane_id() - (team << log2_team);
         const int owner = nth_bit(taken, team);

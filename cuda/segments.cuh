@@ -38,29 +38,39 @@ template <int N, bool NEEDS_HEADS> class SegmentRange
         column = ((warp - range * walk.strips.count) << log2_columns) + in_strip;
     }
 
-    // Calls `stage(rows)` and then `fold(n_ends)` for each tile.
-    template <class Stage, class Fold> GR_DEVICE void each_tile(Stage stage, Fold fold)
+    // For each tile, calls `stage(rows)`, `consume(n_ends)` and `finish(n_ends)`. The next tile is
+    // staged between the last two, so that its loads are in flight while this one is finished.
+    template <class Stage, class Consume, class Finish>
+    GR_DEVICE void each_tile(Stage stage, Consume consume, Finish finish)
     {
-        const int steps = tile_steps();
-        int64_t tile = int64_t{range} * walk.range_tiles;
+        const int64_t tile = int64_t{range} * walk.range_tiles;
         passed = boundaries_before(walk, range);
-        first_row = tile * steps + (walk.marks ? 0 : walk.first_row - passed);
+        first_row = tile * tile_steps() + (walk.marks ? 0 : walk.first_row - passed);
         if (lane_id() == 0) ends()[0] = 0;
-        // What says where a tile's boundaries are is loaded a tile early. The tile's own loads can
-        // then all be started before any is waited for.
-        uint32_t next_word = load_word(tile);
+        // What says where a tile's boundaries are is loaded a tile earlier still.
+        uint32_t next_word = load_word(tile), word = 0;
+        const int count = clamp_count(walk.n_tiles - tile, walk.range_tiles);
 #pragma unroll 1
-        for (int left = clamp_count(walk.n_tiles - tile, walk.range_tiles); left > 0; left--) {
-            const uint32_t word = next_word;
-            if (left > 1) next_word = load_word(++tile);
-            stage(RowTile<N>(space, column, first_row + rank, 5 - log2_columns, launch.length));
-            const int n_ends = walk.marks ? list_marks(word) : list_offsets(word);
-            const int n_rows = walk.marks ? steps : steps - n_ends;
-            if (lane_id() == 0) ends()[n_ends + 1] = static_cast<uint16_t>(n_rows);
+        for (int staged = 0; staged <= count; staged++) {
+            int n_ends = 0;
+            if (staged > 0) {
+                n_ends = walk.marks ? list_marks(word) : list_offsets(count_ends(word, passed));
+                const int n_rows = walk.marks ? tile_steps() : tile_steps() - n_ends;
+                if (lane_id() == 0) ends()[n_ends + 1] = static_cast<uint16_t>(n_rows);
+                __syncwarp();
+                consume(n_ends);
+                first_row += n_rows;
+            }
+            if (staged < count) {
+                word = next_word;
+                if (staged + 1 < count) next_word = load_word(tile + staged + 1);
+                if (!walk.marks && word)
+                    load_offsets(passed + n_ends, count_ends(word, passed + n_ends));
+                // The whole tile, though some of its steps may be boundaries.
+                stage(RowTile<N>(space, column, first_row + rank, 5 - log2_columns, launch.length));
+            }
+            if (n_ends > 0) finish(n_ends);
             __syncwarp();
-            fold(n_ends);
-            __syncwarp();
-            first_row += n_rows;
             passed += n_ends;
             has_closed |= n_ends > 0;
         }
@@ -88,18 +98,32 @@ template <int N, bool NEEDS_HEADS> class SegmentRange
     const int log2_columns, rank, in_strip, own_bytes;
     uint32_t range;
     int64_t column;
-    int64_t first_row;       // Of this tile.
+    int64_t first_row;       // Of the tile that was last staged.
     int64_t passed;          // The boundaries before this tile.
     bool has_closed = false; // Whether an earlier tile of the range had one.
     uint32_t heads;
 
   private:
-    // The marks of this rank's rows, or the low half of the count of boundaries before the next
-    // tile.
+    static constexpr int IN_FLIGHT = 4;
+
+    // The marks of this rank's rows, or the tile's entry of `tile_ends`.
     GR_DEVICE uint32_t load_word(int64_t tile) const
     {
-        if (walk.marks) return __ldg(walk.marks + ((tile * tile_steps() + rank * N) >> 4));
-        return __ldg(reinterpret_cast<const uint32_t *>(walk.before + tile + 1));
+        return __ldg(walk.marks ? walk.marks + ((tile * tile_steps() + rank * N) >> 4)
+                                : walk.tile_ends + tile);
+    }
+
+    static GR_DEVICE int count_ends(uint32_t word, int64_t passed)
+    {
+        return word ? (word - static_cast<uint32_t>(passed)) % GR_HAS_ENDS : 0;
+    }
+
+    GR_DEVICE void load_offsets(int64_t first, int count)
+    {
+        const uint16_t *from = walk.low_bits + first + lane_id();
+#pragma unroll
+        for (int i = 0; i < IN_FLIGHT; i++)
+            low[i] = lane_id() < count - i * GR_WARP ? __ldg(from + i * GR_WARP) : 0;
     }
 
     GR_DEVICE int tile_steps() const { return GR_WARP * N >> log2_columns; }
@@ -110,21 +134,17 @@ template <int N, bool NEEDS_HEADS> class SegmentRange
     {
         heads = N == 16 ? word : word >> ((first_row + rank * N) & 15) & first_bits(N);
         if (!__any_sync(ALL_LANES, heads)) return 0;
-        uint32_t bits = in_strip == 0 ? heads : 0;
+        const uint32_t bits = in_strip == 0 ? heads : 0;
         const int listed = running_total(__popc(bits));
-#pragma unroll 1
-        for (uint16_t *end = ends() + listed; bits; end--) {
-            const int highest = 31 - __clz(bits);
-            *end = static_cast<uint16_t>(rank * N + highest);
-            bits ^= 1U << highest;
-        }
+        uint16_t *end = ends() + 1 + (listed - __popc(bits));
+#pragma unroll
+        for (int i = 0; i < N; i++)
+            if (bits >> i & 1) *end++ = static_cast<uint16_t>(rank * N + i);
         return __shfl_sync(ALL_LANES, listed, GR_WARP - 1);
     }
 
-    GR_DEVICE int list_offsets(uint32_t passed_after)
+    GR_DEVICE int list_offsets(int n_ends)
     {
-        constexpr int IN_FLIGHT = 4;
-        const int n_ends = static_cast<int>(passed_after - static_cast<uint32_t>(passed));
         heads = 0;
         if (n_ends == 0) return 0;
         uint32_t *all_heads = shared_at<uint32_t>(own_bytes);
@@ -132,23 +152,17 @@ template <int N, bool NEEDS_HEADS> class SegmentRange
             all_heads[lane_id()] = 0;
             __syncwarp();
         }
-        const uint16_t *from = walk.low_bits + passed + lane_id();
-        uint16_t *to = ends() + 1 + lane_id();
 #pragma unroll 1
-        for (int left = n_ends; left > 0; left -= IN_FLIGHT * GR_WARP) {
-            uint32_t low[IN_FLIGHT];
+        for (int done = 0;;) {
 #pragma unroll
-            for (int i = 0; i < IN_FLIGHT; i++)
-                low[i] = lane_id() < left - i * GR_WARP ? __ldg(from + i * GR_WARP) : 0;
-#pragma unroll
-            for (int i = 0; i < IN_FLIGHT; i++) {
-                if (lane_id() >= left - i * GR_WARP) continue;
+            for (int i = 0; i < IN_FLIGHT && done < n_ends; i++, done += GR_WARP) {
+                if (done + lane_id() >= n_ends) continue;
                 const uint32_t row = (low[i] - static_cast<uint32_t>(first_row)) & 0xFFFF;
-                to[i * GR_WARP] = static_cast<uint16_t>(row);
+                ends()[1 + done + lane_id()] = static_cast<uint16_t>(row);
                 if constexpr (NEEDS_HEADS) atomicOr(all_heads + row / N, 1U << row % N);
             }
-            from += IN_FLIGHT * GR_WARP;
-            to += IN_FLIGHT * GR_WARP;
+            if (done >= n_ends) break;
+            load_offsets(passed + done, n_ends - done);
         }
         if constexpr (NEEDS_HEADS) {
             __syncwarp();
@@ -156,6 +170,8 @@ template <int N, bool NEEDS_HEADS> class SegmentRange
         }
         return n_ends;
     }
+
+    uint32_t low[IN_FLIGHT] = {}; // This lane's next offsets.
 };
 
 } // namespace gr

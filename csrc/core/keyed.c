@@ -27,7 +27,7 @@ int gr_plan_rows(const gr_job *job, gr_plan *plan, gr_error *err)
 }
 
 /* Chunks are short enough to occupy a GPU, and few enough for one block to add up their counts. */
-enum { WANTED_CHUNKS = 1 << 14, LONGEST_CHUNK = 32 * GR_CHUNK_GRAIN };
+enum { WANTED_CHUNKS = 1 << 14, LONGEST_CHUNK = 32 * GR_CHUNK_GRAIN, LINE_BYTES = 128 };
 
 int64_t gr_runs_place(gr_runs *runs, int64_t n_rows, int64_t key_bytes, int64_t address)
 {
@@ -35,7 +35,8 @@ int64_t gr_runs_place(gr_runs *runs, int64_t n_rows, int64_t key_bytes, int64_t 
     runs->chunk_rows =
         gr_min(gr_round_up(gr_max(n_rows / WANTED_CHUNKS, 1), GR_CHUNK_GRAIN), LONGEST_CHUNK);
     runs->n_chunks = n_rows / runs->chunk_rows + 1;
-    const int64_t marks = address + (runs->n_chunks + 1) * (int64_t)sizeof(int64_t);
+    const int64_t marks =
+        address + gr_round_up((runs->n_chunks + 1) * (int64_t)sizeof(int64_t), LINE_BYTES);
     runs->stash = marks + runs->n_chunks * runs->chunk_rows / 8;
     const int64_t flags = gr_stash_of(runs, runs->n_chunks);
     /* NOLINTBEGIN(performance-no-int-to-ptr) */

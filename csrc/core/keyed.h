@@ -41,21 +41,11 @@ GR_INLINE bool gr_offset_is_bad(int64_t offset, int64_t previous, int64_t n_rows
     return offset < previous || (uint64_t)offset > (uint64_t)n_rows;
 }
 
-/* Work is shared out along the path that takes one step for each row and one for each boundary, so
- * that neither long nor empty segments can unbalance it. This is how many boundaries lie in its
- * first `steps` steps. It rises with `steps` even if the offsets are bad. */
-GR_INLINE int64_t gr_boundaries_within(const gr_offsets *offsets, int64_t steps)
+/* Work is shared out along the "path" that takes one step for each row and one for each boundary,
+ * so that neither long nor empty segments can unbalance it. This is the step of boundary i. */
+GR_INLINE int64_t gr_step_of(int64_t offset, int64_t first_offset, int64_t i)
 {
-    const uint64_t first_row = (uint64_t)gr_offset_at(offsets, 0);
-    int64_t low = 0;
-    for (int64_t high = offsets->count; low < high;) {
-        const int64_t i = low + (high - low) / 2;
-        if ((uint64_t)gr_offset_at(offsets, i) - first_row + (uint64_t)i < (uint64_t)steps)
-            low = i + 1;
-        else
-            high = i;
-    }
-    return low;
+    return offset - first_offset + i;
 }
 
 /* The boundaries of runs, as marks: bit i is set if a run starts at row i, and so is bit `n_rows`.

@@ -34,8 +34,16 @@ typedef struct {
 static path_point start_of(const segments_job *job, int64_t range)
 {
     const int64_t steps = gr_min(range * job->range_steps, job->n_steps);
-    const int64_t passed = gr_boundaries_within(job->offsets, steps);
-    return (path_point){gr_offset_at(job->offsets, 0) + steps - passed, passed};
+    const int64_t first = gr_offset_at(job->offsets, 0);
+    int64_t passed = 0;
+    for (int64_t high = job->offsets->count; passed < high;) {
+        const int64_t i = passed + (high - passed) / 2;
+        if (gr_step_of(gr_offset_at(job->offsets, i), first, i) < steps)
+            passed = i + 1;
+        else
+            high = i;
+    }
+    return (path_point){first + steps - passed, passed};
 }
 
 static gr_cpu_states loose_end(const segments_job *job, int64_t range, bool is_last,

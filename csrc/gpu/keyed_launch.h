@@ -44,11 +44,26 @@ typedef struct {
     gr_offsets offsets;
     int64_t n_rows;
     gr_report *report;
-    /* What the segments kernel reads in place of the offsets. Either may be NULL. */
-    uint16_t *low_bits;
+    /* What the segments kernel reads in place of the offsets, or NULL: see gr_segment_walk. */
+    uint16_t *low_bits, *tile_ends;
     int64_t *before;
-    int64_t n_tiles, tile_steps;
+    int64_t most_ranges;
+    int32_t log2_tile_steps;
 } gr_survey;
+
+/* Each range takes 2 to this power of the path's steps. */
+GR_INLINE int gr_log2_range_steps(const gr_survey *survey, int64_t first_offset,
+                                  int64_t last_offset)
+{
+    const int64_t last_step = gr_step_of(last_offset, first_offset, survey->offsets.count - 1);
+    int log2 = survey->log2_tile_steps;
+    for (int stride = 32; stride > 0; stride /= 2)
+        if (log2 + stride < 64 && last_step >> (log2 + stride - 1) >= survey->most_ranges)
+            log2 += stride;
+    return log2;
+}
+
+enum { GR_HAS_ENDS = 1 << 15, GR_SURVEY_OFFSETS = 8 };
 
 /* Marks some chunks: where a key differs from the one before, or where a bool is set. */
 typedef struct {
@@ -69,9 +84,12 @@ typedef struct {
  * A warp walks a range of tiles down one strip. */
 typedef struct {
     gr_strips strips;
-    const uint16_t *marks;    /* NULL for segments. */
+    const uint16_t *marks;    /* NULL for segments, which have the next two. */
     const uint16_t *low_bits; /* Of each offset. */
-    const int64_t *before;    /* How many boundaries precede each tile, or with marks each chunk. */
+    /* For a tile with no boundary, 0. Else GR_HAS_ENDS, and the low bits of how many boundaries
+     * there are up to its end. */
+    const uint16_t *tile_ends;
+    const int64_t *before; /* How many boundaries precede each range, or with marks each chunk. */
     int64_t first_row, n_tiles, n_entries;
     int64_t n_ranges;
     int32_t range_tiles, range_entries, tile_steps;

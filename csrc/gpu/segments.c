@@ -3,7 +3,7 @@
 #include "gpu/patterns.h"
 #include "gpu/tuning.h"
 
-enum { JOIN_SHARED_BYTES = 48 << 10, MAX_RANGE_TILES = 1 << 24, SURVEY_OFFSETS_PER_THREAD = 4 };
+enum { JOIN_SHARED_BYTES = 48 << 10, MAX_RANGE_TILES = 1 << 24, LINE_BYTES = 128 };
 
 typedef struct {
     gr_segment_walk walk; /* With the start of `builder`, this is the kernel's parameter. */
@@ -76,16 +76,18 @@ static int launch_join(const gr_queue *queue, segments_job *job, gr_error *err)
     return gr_kernel_launch(queue, gr_finishing_kernel(forms, &job->builder), grid, job, err);
 }
 
-/* The walk has its tiles and its table, whose entries are `entry_tiles` apart. */
-static int launch_walk(const gr_queue *queue, segments_job *job, int64_t entry_tiles, gr_error *err)
+static int64_t wanted_ranges(const segments_job *job)
+{
+    const int64_t warps = (int64_t)job->resident_blocks * (job->grid.threads / GR_WARP);
+    return gr_max(warps * gr_tuning.keyed_waves / job->walk.strips.count, 1);
+}
+
+/* The walk has its tiles, its tables and the length of its ranges. */
+static int launch_walk(const gr_queue *queue, segments_job *job, gr_error *err)
 {
     gr_segment_walk *walk = &job->walk;
     gr_launch *launch = &job->builder.parameter.launch;
     const int64_t block_warps = job->grid.threads / GR_WARP;
-    const int64_t wanted = job->resident_blocks * block_warps * gr_tuning.keyed_waves;
-    const int64_t entries = gr_ceil_div(walk->n_entries, gr_max(wanted / walk->strips.count, 1));
-    walk->range_entries = (int32_t)gr_min(entries, MAX_RANGE_TILES / entry_tiles);
-    walk->range_tiles = (int32_t)(walk->range_entries * entry_tiles);
     walk->n_ranges = gr_ceil_div(walk->n_entries, walk->range_entries);
     job->grid.blocks = gr_ceil_div(walk->n_ranges * walk->strips.count, block_warps);
     if (job->grid.blocks > INT32_MAX / block_warps)
@@ -113,30 +115,33 @@ int gr_gpu_reduce_runs(const gr_queue *queue, const gr_plan *plan, const gr_runs
     job.walk.before = runs->before;
     job.walk.n_entries = runs->n_chunks;
     job.walk.n_tiles = runs->n_rows / job.walk.tile_steps + 1;
-    return launch_walk(queue, &job, runs->chunk_rows / job.walk.tile_steps, err);
+    const int64_t chunk_tiles = runs->chunk_rows / job.walk.tile_steps;
+    const int64_t chunks =
+        gr_min(gr_ceil_div(runs->n_chunks, wanted_ranges(&job)), MAX_RANGE_TILES / chunk_tiles);
+    job.walk.range_entries = (int32_t)chunks;
+    job.walk.range_tiles = (int32_t)(chunks * chunk_tiles);
+    return launch_walk(queue, &job, err);
 }
 
 /* Checks the offsets and waits, after placing the report, and any tables, in `scratch`. */
-static int survey_offsets(const gr_queue *queue, gr_survey *survey, gr_buffer *scratch,
-                          gr_report *report, gr_findings *findings, gr_error *err)
+static int survey_offsets(const gr_queue *queue, gr_survey *survey, int64_t most_tiles,
+                          gr_buffer *scratch, gr_report *report, gr_findings *findings,
+                          gr_error *err)
 {
     static gr_kernel kernel = {.module = "boundaries", .name = "survey_offsets"};
     const int64_t count = survey->offsets.count;
-    const int64_t low_bits_at = (int64_t)sizeof(gr_report) + (survey->n_tiles + 1) * 8;
-    const bool has_tables = survey->n_tiles > 0;
-    if (gr_buffer_acquire(queue, low_bits_at + (has_tables ? count * 2 : 0), scratch, err) < 0)
+    const int64_t before_at = gr_round_up((int64_t)sizeof(gr_report) + most_tiles * 2, LINE_BYTES);
+    const int64_t low_bits_at = gr_round_up(before_at + (survey->most_ranges + 1) * 8, LINE_BYTES);
+    if (gr_buffer_acquire(queue, low_bits_at + (most_tiles > 0 ? count * 2 : 0), scratch, err) < 0)
         return -1;
     survey->report = gr_device_pointer(scratch->address);
-    survey->before = has_tables ? (int64_t *)(survey->report + 1) : NULL;
-    survey->low_bits = has_tables ? gr_device_pointer(scratch->address + low_bits_at) : NULL;
-
-    gr_grid grid = {.threads = GR_BLOCK_THREADS};
-    int resident_blocks = 0;
-    if (gr_kernel_resident_blocks(queue, &kernel, grid, &resident_blocks, err) < 0) return -1;
-    const int64_t threads = gr_max(count / SURVEY_OFFSETS_PER_THREAD, survey->n_tiles) + 1;
-    grid.blocks =
-        gr_min(gr_ceil_div(threads, grid.threads), resident_blocks * gr_tuning.keyed_waves);
-    if (gr_zero(queue, scratch->address, sizeof(gr_report), err) < 0 ||
+    if (most_tiles > 0) {
+        survey->tile_ends = (uint16_t *)(survey->report + 1);
+        survey->before = gr_device_pointer(scratch->address + before_at);
+        survey->low_bits = gr_device_pointer(scratch->address + low_bits_at);
+    }
+    const gr_grid grid = {count / GR_SURVEY_OFFSETS / GR_BLOCK_THREADS + 1, GR_BLOCK_THREADS, 0};
+    if (gr_zero(queue, scratch->address, before_at, err) < 0 ||
         gr_kernel_launch(queue, &kernel, grid, survey, err) < 0)
         return -1;
     return gr_read_report(queue, scratch->address, report, findings, err);
@@ -148,7 +153,7 @@ int gr_gpu_check_offsets(const gr_queue *queue, const gr_offsets *offsets, int64
     gr_survey survey = {.offsets = *offsets, .n_rows = n_rows};
     gr_buffer scratch = {0};
     gr_report report;
-    const int status = survey_offsets(queue, &survey, &scratch, &report, findings, err);
+    const int status = survey_offsets(queue, &survey, 0, &scratch, &report, findings, err);
     gr_buffer_release(queue, &scratch);
     return status;
 }
@@ -159,22 +164,32 @@ int gr_gpu_reduce_segments(const gr_queue *queue, const gr_plan *plan, const gr_
     segments_job job;
     gr_segment_walk *walk = &job.walk;
     if (lay_out(queue, plan, &job, err) < 0) return -1;
+    const int64_t most_tiles =
+        gr_ceil_div(plan->n_reduced_elements + offsets->count, walk->tile_steps);
     gr_survey survey = {
         .offsets = *offsets,
         .n_rows = plan->n_reduced_elements,
-        .n_tiles = gr_ceil_div(plan->n_reduced_elements + offsets->count, walk->tile_steps),
-        .tile_steps = walk->tile_steps,
+        /* Rounding a range up to a power of two may halve their number. */
+        .most_ranges = gr_max(2 * wanted_ranges(&job) - 1, most_tiles / MAX_RANGE_TILES + 1),
+        .log2_tile_steps = __builtin_ctz((unsigned)walk->tile_steps),
     };
     gr_buffer scratch = {0};
     gr_report report;
-    int status = survey_offsets(queue, &survey, &scratch, &report, findings, err);
+    int status = survey_offsets(queue, &survey, most_tiles, &scratch, &report, findings, err);
     if (status == 0 && findings->bad == GR_NOWHERE) {
-        const int64_t steps = report.last_offset - report.first_offset + offsets->count;
+        const int64_t last_step =
+            gr_step_of(report.last_offset, report.first_offset, offsets->count - 1);
+        const int log2_range =
+            gr_log2_range_steps(&survey, report.first_offset, report.last_offset);
         walk->low_bits = survey.low_bits;
+        walk->tile_ends = survey.tile_ends;
         walk->before = survey.before;
         walk->first_row = report.first_offset;
-        walk->n_entries = walk->n_tiles = gr_ceil_div(steps, walk->tile_steps);
-        status = launch_walk(queue, &job, 1, err);
+        walk->n_tiles = last_step / walk->tile_steps + 1;
+        walk->n_entries = (last_step >> log2_range) + 1;
+        walk->range_entries = 1;
+        walk->range_tiles = 1 << (log2_range - survey.log2_tile_steps);
+        status = launch_walk(queue, &job, err);
     }
     gr_buffer_release(queue, &scratch);
     return status;
