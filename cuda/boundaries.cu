@@ -6,91 +6,142 @@ using namespace gr;
 // The loads that a thread has in flight. A warp then covers GR_CHUNK_GRAIN rows at a time.
 constexpr int WORDS = GR_CHUNK_GRAIN / GR_WARP;
 
-static GR_DEVICE int64_t thread_in_grid() { return int64_t{blockIdx.x} * blockDim.x + threadIdx.x; }
+static GR_DEVICE int64_t warp_in_grid()
+{
+    return int64_t{blockIdx.x} * (blockDim.x / GR_WARP) + warp_in_block();
+}
 
-// The tables that take the place of offsets, filled in from each boundary and the one before it.
-class PathTables
+// Looks closely at boundary i of each lane that `has` one: reports it if it is bad, and else enters
+// it in the tables. One boundary past the last, a range further on, closes them.
+static GR_DEVICE void examine(const gr_survey &p, int64_t first, int64_t last, int64_t i, bool has)
+{
+    const int64_t count = p.offsets.count;
+    const int64_t offset = has && i < count ? gr_offset_at(&p.offsets, i) : last;
+    const int64_t previous = has && i > 0 ? gr_offset_at(&p.offsets, i - 1) : first;
+    if (has && gr_offset_is_bad(offset, previous, p.n_rows)) report(&p.report->bad, i);
+    if (!p.before || first < 0 || gr_offset_is_bad(last, first, p.n_rows)) return;
+
+    const int log2_range = gr_log2_range_steps(&p, first, last);
+    const bool is_sound = has && first <= previous && previous <= offset && offset <= last;
+    const int64_t earlier = gr_step_of(previous, first, i - 1);
+    const int64_t step =
+        i < count ? gr_step_of(offset, first, i) : earlier + (int64_t{1} << log2_range);
+    const uint64_t changed = is_sound ? step ^ earlier : 0;
+    if (changed >> p.log2_tile_steps && i > 0)
+        p.tile_ends[earlier >> p.log2_tile_steps] = static_cast<uint16_t>(i | GR_HAS_ENDS);
+        // A segment may span thousands of ranges, so the warp fills them in together.
+#pragma unroll 1
+    for (uint32_t lanes = __ballot_sync(ALL_LANES, changed >> log2_range != 0); lanes;
+         lanes &= lanes - 1) {
+        const int lane = __ffs(lanes) - 1;
+        const int from = __shfl_sync(ALL_LANES, static_cast<int>(earlier >> log2_range), lane);
+        const int to = __shfl_sync(ALL_LANES, static_cast<int>(step >> log2_range), lane);
+        const int64_t passed = __shfl_sync(ALL_LANES, i, lane);
+#pragma unroll 1
+        for (int range = from + 1 + lane_id(); range <= to; range += GR_WARP)
+            p.before[range] = passed;
+    }
+}
+
+// A warp takes GR_SURVEY_OFFSETS offsets for each lane. Most need only a glance, which shows that
+// they are in order and in the same tile as the one before.
+template <class T> static GR_DEVICE void survey(const gr_survey &p, int64_t start)
+{
+    constexpr int N = GR_SURVEY_OFFSETS;
+    const gr_offsets &all = p.offsets;
+    const int count = clamp_count(all.count - start, N * GR_WARP + 1);
+    const int64_t at = all.address + start * all.stride_bytes;
+    T offsets[N];
+#pragma unroll
+    for (int n = 0; n < N; n++)
+        offsets[n] =
+            read_global<T>(at + min(n * GR_WARP + lane_id(), count - 1) * all.stride_bytes);
+    T carried = read_global<T>(start > 0 ? at - all.stride_bytes : at);
+    const int64_t first = read_global<T>(all.address);
+    const int64_t last = read_global<T>(all.address + (all.count - 1) * all.stride_bytes);
+    if (start + lane_id() == 0) {
+        p.report->first_offset = first;
+        p.report->last_offset = last;
+    }
+
+    const uint32_t tile_mask = (1U << p.log2_tile_steps) - 1;
+    const uint32_t step_less_offset =
+        static_cast<uint32_t>(gr_step_of(0, first, start + lane_id() - 1));
+    uint32_t doubtful = 0, repeats = 0;
+#pragma unroll
+    for (int n = 0; n < N; n++) {
+        const T rotated = __shfl_sync(ALL_LANES, offsets[n], lane_id() - 1);
+        const T previous = lane_id() > 0 ? rotated : carried;
+        carried = rotated;
+        const uint64_t offset = static_cast<int64_t>(offsets[n]), length = offset - previous;
+        const uint32_t room =
+            ~(static_cast<uint32_t>(previous) + step_less_offset + n * GR_WARP) & tile_mask;
+        const int place = n * GR_WARP + lane_id();
+        if (length >= room || offset > static_cast<uint64_t>(p.n_rows) || place == count)
+            doubtful |= 1U << n;
+        if (length == 0) repeats |= 1U << n;
+        if (p.low_bits && place < count) p.low_bits[start + place] = static_cast<uint16_t>(offset);
+    }
+    doubtful &= first_bits((count - lane_id() + GR_WARP) / GR_WARP);
+    repeats &=
+        first_bits((count - lane_id() + GR_WARP - 1) / GR_WARP) & ~uint32_t{start + lane_id() == 0};
+    // Empty segments may be everywhere, so a warp reports only its first.
+#pragma unroll 1
+    for (int n = 0; __any_sync(ALL_LANES, repeats); n++) {
+        const uint32_t lanes = __ballot_sync(ALL_LANES, repeats >> n & 1);
+        if (!lanes) continue;
+        if (lane_id() == 0) report(&p.report->empty, start + n * GR_WARP + __ffs(lanes) - 2);
+        break;
+    }
+#pragma unroll 1
+    for (; __any_sync(ALL_LANES, doubtful); doubtful &= doubtful - 1)
+        examine(p, first, last, start + lane_id() + (__ffs(doubtful) - 1) * GR_WARP, doubtful);
+}
+
+// Reads the offsets once: checks them, and leaves what the segments kernel needs in a quarter of
+// the space.
+extern "C" __global__ void __launch_bounds__(GR_BLOCK_THREADS, 4)
+    survey_offsets(const __grid_constant__ gr_survey p)
+{
+    const int64_t start = warp_in_grid() * GR_WARP * GR_SURVEY_OFFSETS;
+    if (start > p.offsets.count) return;
+    if (p.offsets.dtype == GR_I32)
+        survey<int32_t>(p, start);
+    else
+        survey<int64_t>(p, start);
+}
+
+// The marks of up to WORDS * 32 rows. Lane w has word w, and each lane speaks for one row of each.
+class Marks
 {
   public:
-    GR_DEVICE PathTables(const gr_survey &p, int64_t first, int64_t last)
-        : p(p), first(first), last(last),
-          is_wanted(p.before && first >= 0 && !gr_offset_is_bad(last, first, p.n_rows)),
-          log2_range(is_wanted ? gr_log2_range_steps(&p, first, last) : 0)
+    GR_DEVICE explicit Marks(uint32_t word)
+        : word(word), earlier(running_total(__popc(word)) - __popc(word))
     {
     }
 
-    // The whole warp calls this. One boundary past the last, a range further on, closes the tables.
-    GR_DEVICE void add(int64_t i, int64_t offset, int64_t previous) const
+    GR_DEVICE int count() const { return __shfl_sync(ALL_LANES, earlier, WORDS); }
+    GR_DEVICE bool has(int w) const { return __shfl_sync(ALL_LANES, word, w) >> lane_id() & 1; }
+
+    // Stores each marked row's element at its place among them.
+    template <class T, int N> GR_DEVICE void compact(const T (&elements)[N], int64_t to) const
     {
-        const int64_t count = p.offsets.count;
-        const bool is_sound =
-            is_wanted && i <= count && first <= previous && previous <= offset && offset <= last;
-        if (is_sound && i < count) p.low_bits[i] = static_cast<uint16_t>(offset);
-        const int64_t earlier = gr_step_of(previous, first, i - 1);
-        const int64_t step =
-            i < count ? gr_step_of(offset, first, i) : earlier + (int64_t{1} << log2_range);
-        const uint64_t changed = is_sound ? step ^ earlier : 0;
-        if (changed >> p.log2_tile_steps && i > 0)
-            p.tile_ends[earlier >> p.log2_tile_steps] = static_cast<uint16_t>(i | GR_HAS_ENDS);
-            // A segment may span thousands of ranges, so the warp fills them in together.
-#pragma unroll 1
-        for (uint32_t lanes = __ballot_sync(ALL_LANES, changed >> log2_range != 0); lanes;
-             lanes &= lanes - 1) {
-            const int lane = __ffs(lanes) - 1;
-            const int from = __shfl_sync(ALL_LANES, static_cast<int>(earlier >> log2_range), lane);
-            const int to = __shfl_sync(ALL_LANES, static_cast<int>(step >> log2_range), lane);
-#pragma unroll 1
-            for (int range = from + 1 + lane_id(); range <= to; range += GR_WARP)
-                p.before[range] = i - lane_id() + lane;
+#pragma unroll
+        for (int w = 0; w < N; w++) {
+            const uint32_t bits = __shfl_sync(ALL_LANES, word, w);
+            const uint32_t place =
+                __shfl_sync(ALL_LANES, earlier, w) + __popc(bits & ((1U << lane_id()) - 1));
+            if (bits >> lane_id() & 1) write_global(to + place * sizeof(T), elements[w]);
         }
     }
 
   private:
-    const gr_survey &p;
-    const int64_t first, last;
-    const bool is_wanted;
-    const int log2_range;
+    const uint32_t word;
+    const int earlier; // The marks in earlier words.
 };
 
-// Reads the offsets once: checks them, and leaves what the segments kernel needs in a quarter of
-// the space. A warp takes GR_SURVEY_OFFSETS of them for each lane.
-extern "C" __global__ void __launch_bounds__(GR_BLOCK_THREADS, 4)
-    survey_offsets(const __grid_constant__ gr_survey p)
-{
-    constexpr int N = GR_SURVEY_OFFSETS;
-    const int64_t count = p.offsets.count;
-    const int64_t start = (thread_in_grid() - lane_id()) * N + lane_id();
-    const auto clamped = [&](int64_t i) { return gr_offset_at(&p.offsets, gr_min(i, count - 1)); };
-    int64_t offsets[N];
-#pragma unroll
-    for (int n = 0; n < N; n++) offsets[n] = clamped(start + n * GR_WARP);
-    int64_t carried = clamped(gr_max(start - lane_id() - 1, 0));
-    const int64_t first = clamped(0), last = clamped(count);
-    if (start == 0) {
-        p.report->first_offset = first;
-        p.report->last_offset = last;
-    }
-    const PathTables tables(p, first, last);
-
-    int bad = N, empty = N * GR_WARP;
-#pragma unroll
-    for (int n = 0; n < N; n++) {
-        const int64_t i = start + n * GR_WARP;
-        const int64_t rotated = __shfl_sync(ALL_LANES, offsets[n], lane_id() - 1);
-        const int64_t previous = lane_id() > 0 ? rotated : carried;
-        carried = rotated;
-        if (gr_offset_is_bad(offsets[n], previous, p.n_rows)) bad = min(bad, n);
-        const uint32_t repeats =
-            __ballot_sync(ALL_LANES, offsets[n] == previous && i > 0 && i < count);
-        if (repeats) empty = min(empty, n * GR_WARP + __ffs(repeats) - 1);
-        tables.add(i, offsets[n], previous);
-    }
-    if (bad < N) report(&p.report->bad, start + bad * GR_WARP);
-    if (empty < N * GR_WARP && lane_id() == 0) report(&p.report->empty, start + empty - 1);
-}
-
-// Whether each of a lane's rows of a grain starts a run, a bit for each. `keys` is left with those
-// rows' keys, unless the grain is the first or the last.
+// Returns this lane's word of a grain's marks. `keys` is left with its rows' keys, unless the grain
+// is the first or the last.
 template <class T>
 static GR_DEVICE uint32_t find_starts(const gr_marking &p, int64_t row, bool is_edge,
                                       T (&keys)[WORDS])
@@ -101,28 +152,34 @@ static GR_DEVICE uint32_t find_starts(const gr_marking &p, int64_t row, bool is_
         key = read_global<T>(at + w * GR_WARP * size);
         return key != (size == 1 ? T(0) : read_global<T>(at + (w * GR_WARP - 1) * size));
     };
-    uint32_t bits = 0;
+    uint32_t word = 0;
+    const auto vote = [&](int w, bool is_start) {
+        const uint32_t bits = __ballot_sync(ALL_LANES, is_start);
+        if (lane_id() == w) word = bits;
+    };
     if (!is_edge) {
+        bool is_start[WORDS];
 #pragma unroll
-        for (int w = 0; w < WORDS; w++) bits |= starts(w, keys[w]) ? 1U << w : 0;
-        return bits;
+        for (int w = 0; w < WORDS; w++) is_start[w] = starts(w, keys[w]);
+#pragma unroll
+        for (int w = 0; w < WORDS; w++) vote(w, is_start[w]);
+        return word;
     }
 #pragma unroll 1
     for (int w = 0; w < WORDS; w++) {
         const int64_t i = row + lane_id() + w * GR_WARP;
-        if (i > 0 && i < p.runs.n_rows ? starts(w, keys[0]) : i <= p.runs.n_rows) bits |= 1U << w;
+        vote(w, i > 0 && i < p.runs.n_rows ? starts(w, keys[0]) : i <= p.runs.n_rows);
     }
-    return bits;
+    return word;
 }
 
 // A warp marks a chunk, and leaves its count of marks in `before`.
 template <class T> static GR_DEVICE void mark_runs(const gr_marking &p)
 {
     const gr_runs &runs = p.runs;
-    const int64_t chunk =
-        p.first_chunk + int64_t{blockIdx.x} * (blockDim.x / GR_WARP) + warp_in_block();
+    const int64_t chunk = p.first_chunk + warp_in_grid();
     if (chunk >= p.end_chunk) return;
-    T *stash = reinterpret_cast<T *>(gr_stash_of(&runs, chunk));
+    const int64_t stash = gr_stash_of(&runs, chunk);
     bool stashes = runs.key_bytes != 0;
     int count = 0, room = 0;
 #pragma unroll 1
@@ -130,22 +187,14 @@ template <class T> static GR_DEVICE void mark_runs(const gr_marking &p)
          row += GR_CHUNK_GRAIN) {
         const bool is_edge = row == 0 || row + GR_CHUNK_GRAIN > runs.n_rows;
         T keys[WORDS] = {};
-        const uint32_t own = find_starts(p, row, is_edge, keys);
-        const int total = count + __shfl_sync(ALL_LANES, running_total(__popc(own)), GR_WARP - 1);
+        const uint32_t word = find_starts(p, row, is_edge, keys);
+        if (lane_id() < WORDS) runs.marks[(row >> 5) + lane_id()] = word;
+        const Marks marks(word);
+        const int total = count + marks.count();
         room += GR_GRAIN_STASH;
         stashes &= !is_edge && total <= room;
-        uint32_t word = 0;
-        if (total > count) {
-#pragma unroll
-            for (int w = 0; w < WORDS; w++) {
-                const uint32_t bits = __ballot_sync(ALL_LANES, own >> w & 1);
-                if (lane_id() == w) word = bits;
-                if (stashes && own >> w & 1)
-                    stash[count + __popc(bits & first_bits(lane_id()))] = keys[w];
-                count += __popc(bits);
-            }
-        }
-        if (lane_id() < WORDS) runs.marks[(row >> 5) + lane_id()] = word;
+        if (stashes && total > count) marks.compact(keys, stash + count * sizeof(T));
+        count = total;
     }
     if (lane_id() > 0) return;
     runs.before[chunk] = count;
@@ -193,32 +242,35 @@ extern "C" __global__ void __launch_bounds__(GR_WARP *GR_WARP)
     }
 }
 
-// `read(row)` gives an element, which goes to position `run` of a dense array.
+// `read(address)` gives an element.
 template <class T, class Read>
 static GR_DEVICE void take_chunk(const gr_runs &runs, const gr_heads &heads, int64_t chunk,
                                  Read read)
 {
     constexpr int N = sizeof(T) <= 4 ? WORDS : WORDS * 4 / sizeof(T);
+    const int64_t chunk_end = (chunk + 1) * runs.chunk_rows;
+    const auto word_at = [&](int64_t row) {
+        row += lane_id() * GR_WARP;
+        const uint32_t word = lane_id() < N && row < chunk_end ? __ldg(runs.marks + (row >> 5)) : 0;
+        // The last mark is past the rows.
+        const bool drops_last = row >> 5 == runs.n_rows >> 5 && heads.count == runs.count;
+        return drops_last ? word & first_bits(runs.n_rows & 31) : word;
+    };
     const int64_t end = gr_min(runs.before[chunk + 1], heads.count);
-    int64_t run = runs.before[chunk];
-    const uint32_t own = 1U << lane_id();
+    int64_t row = chunk * runs.chunk_rows;
+    uint32_t word = word_at(row);
 #pragma unroll 1
-    for (int64_t row = chunk * runs.chunk_rows; run < end; row += N * GR_WARP) {
-        const uint32_t word = lane_id() < N ? __ldg(runs.marks + row / GR_WARP + lane_id()) : 0;
-        const int left = clamp_count(end - run, N * GR_WARP);
-        int ranks[N], count = 0;
-        T elements[N];
+    for (int64_t run = runs.before[chunk]; run < end;) {
+        const Marks marks(word);
+        uint64_t at = heads.from + static_cast<uint64_t>(row + lane_id()) * heads.stride_bytes;
+        word = word_at(row += N * GR_WARP);
+        if (marks.count() == 0) continue;
+        T elements[N] = {};
 #pragma unroll
-        for (int w = 0; w < N; w++) {
-            const uint32_t bits = __shfl_sync(ALL_LANES, word, w);
-            ranks[w] = bits & own ? count + __popc(bits & (own - 1)) : left;
-            count += __popc(bits);
-            if (ranks[w] < left) elements[w] = read(row + lane_id() + w * GR_WARP);
-        }
-#pragma unroll
-        for (int w = 0; w < N; w++)
-            if (ranks[w] < left) write_global(heads.to + (run + ranks[w]) * sizeof(T), elements[w]);
-        run += count;
+        for (int w = 0; w < N; w++, at += GR_WARP * heads.stride_bytes)
+            if (marks.has(w)) elements[w] = read(at);
+        marks.compact(elements, heads.to + run * sizeof(T));
+        run += marks.count();
     }
 }
 
@@ -246,17 +298,15 @@ static GR_DEVICE void unstash(const gr_runs &runs, const gr_heads &heads, int64_
 extern "C" __global__ void __launch_bounds__(GR_BLOCK_THREADS, 3)
     take_heads(const __grid_constant__ gr_taking p)
 {
-    const int64_t chunk =
-        p.runs.n_chunks - 1 - int64_t{blockIdx.x} * (blockDim.x / GR_WARP) - warp_in_block();
+    const int64_t chunk = p.runs.n_chunks - 1 - warp_in_grid();
     if (chunk < 0) return;
     if (p.uses_stash && p.runs.is_stashed[chunk])
         return p.runs.key_bytes == 4 ? unstash<uint32_t>(p.runs, p.heads, chunk)
                                      : unstash<uint64_t>(p.runs, p.heads, chunk);
-    const auto address = [&](uint64_t row) { return p.heads.from + row * p.heads.stride_bytes; };
-    if (p.heads.operand.is_counter) return take_chunk<uint64_t>(p.runs, p.heads, chunk, address);
+    if (p.heads.operand.is_counter)
+        return take_chunk<uint64_t>(p.runs, p.heads, chunk, [](uint64_t at) { return at; });
     with_stored_type<16>(p.heads.operand.dtype, [&](auto stored) {
         using T = decltype(stored);
-        take_chunk<T>(p.runs, p.heads, chunk,
-                      [&](int64_t row) { return read_global<T>(address(row)); });
+        take_chunk<T>(p.runs, p.heads, chunk, [](uint64_t at) { return read_global<T>(at); });
     });
 }

@@ -222,6 +222,14 @@ def test_empty_segments_over_no_values(device):
         gr.reduce_by_segment(offsets, values, "maximum")
 
 
+@pytest.mark.parametrize("at", [0, 30, 31, 255, 256, 998, 999])
+def test_a_lone_empty_segment_is_found_anywhere(device, at):
+    offsets = np.insert(np.arange(1000), at, at)
+    values = gr.ones(999, np.float32, device=device)
+    got = gr.reduce_by_segment(put(offsets, device), values, "min", fill_value=0)
+    check(got, np.arange(1000) != at, np.float32)
+
+
 def test_bools_are_counted_by_group(device):
     """Elsewhere the sum was kept in a byte."""
     labels, flags = sample("u1", 30_000) % 4, sample(bool, 30_000, seed=1)

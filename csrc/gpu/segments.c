@@ -150,7 +150,7 @@ static int survey_offsets(const gr_queue *queue, gr_survey *survey, int64_t most
 int gr_gpu_check_offsets(const gr_queue *queue, const gr_offsets *offsets, int64_t n_rows,
                          gr_findings *findings, gr_error *err)
 {
-    gr_survey survey = {.offsets = *offsets, .n_rows = n_rows};
+    gr_survey survey = {.offsets = *offsets, .n_rows = n_rows, .log2_tile_steps = 31};
     gr_buffer scratch = {0};
     gr_report report;
     const int status = survey_offsets(queue, &survey, 0, &scratch, &report, findings, err);

@@ -212,7 +212,8 @@ static PyObject *take_heads(PyObject *module, PyObject *args)
     if (read_runs(&r, runs) < 0 || read_source(&r, operand) < 0 ||
         gr_call_array(&r.call, output, r.heads.operand.dtype, true, &data) < 0)
         return NULL;
-    if (data.ndim != 1 || data.shape[0] > r.runs.count + r.heads.operand.is_counter ||
+    if (data.ndim != 1 || data.shape[0] < r.runs.count ||
+        data.shape[0] > r.runs.count + r.heads.operand.is_counter ||
         (data.shape[0] > 1 && data.stride_bytes[0] != gr_itemsize(data.dtype)))
         return PyErr_Format(PyExc_ValueError,
                             "the output must be dense, with an element for each run");
