@@ -28,19 +28,23 @@ static GR_DEVICE void join_segments(const gr_segment_walk &walk, const gr::Space
     const int64_t strip = blockIdx.x - (range - 1) * walk.strips.count;
     const int64_t column = (strip << walk.strips.log2_columns) + seat.output;
     const bool exists = column < launch.n_kept;
-    const int64_t first = exists ? opening_range(walk, range, passed) : range;
+    const int64_t first = opening_range(walk, range, passed);
+    // Most segments began in the range before, and need no help from the other ranks.
+    const int ranks = first == range - 1 ? 1 : launch.ranks;
+    if (seat.rank >= ranks) return;
     gr::AnyFolds::each(launch, [&](auto r, int, int offset) {
         constexpr int R = r.value;
         gr::State<R> state = gr::Reducer<R>::identity();
         if (exists && seat.rank == 0)
             state = gr::loose_end(launch, range - 1, true, column).get<R>(offset);
 #pragma unroll 4
-        for (int64_t earlier = first + seat.rank; earlier < range; earlier += launch.ranks)
+        for (int64_t earlier = exists ? first + seat.rank : range; earlier < range;
+             earlier += ranks)
             state = gr::Reducer<R>::merge(
                 state, gr::loose_end(launch, earlier, false, column).get<R>(offset));
         seat.states(launch).set<R>(offset, state);
     });
-    gr::merge_ranks<gr::AnyFolds>(launch);
+    if (ranks > 1) gr::merge_ranks<gr::AnyFolds>(launch);
     if (exists && seat.rank == 0) gr::finish_keyed(space, seat.states(launch), passed - 1, column);
 }
 

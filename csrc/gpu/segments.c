@@ -11,6 +11,7 @@ typedef struct {
     gr_keyed_variant variant;
     gr_grid grid;
     int resident_blocks;
+    int64_t n_segments;
 } segments_job;
 
 #define ROW(...) GR_KEYED_ROW("segments", __VA_ARGS__)
@@ -67,7 +68,9 @@ static int launch_join(const gr_queue *queue, segments_job *job, gr_error *err)
     gr_launch *launch = &job->builder.parameter.launch;
     const int64_t columns = INT64_C(1) << job->walk.strips.log2_columns;
     const int64_t most = gr_min(GR_BLOCK_THREADS, JOIN_SHARED_BYTES / 8 / launch->state_words);
-    const int64_t ranks = gr_min(gr_min(most / columns, INT64_C(2) * GR_WARP), job->walk.n_ranges);
+    /* Small blocks get through many joins sooner, and larger ones through a few long ones. */
+    const int64_t wanted = job->n_segments > job->walk.n_ranges / GR_WARP ? GR_WARP : 2 * GR_WARP;
+    const int64_t ranks = gr_min(gr_min(most / columns, wanted), job->walk.n_ranges);
     const gr_grid grid = {
         .blocks = (job->walk.n_ranges - 1) * job->walk.strips.count,
         .threads = (int)(columns * ranks),
@@ -112,6 +115,7 @@ int gr_gpu_reduce_runs(const gr_queue *queue, const gr_plan *plan, const gr_runs
     segments_job job;
     if (lay_out(queue, plan, &job, err) < 0) return -1;
     job.walk.marks = (const uint16_t *)runs->marks;
+    job.n_segments = runs->count;
     job.walk.before = runs->before;
     job.walk.n_entries = runs->n_chunks;
     job.walk.n_tiles = runs->n_rows / job.walk.tile_steps + 1;
@@ -181,6 +185,7 @@ int gr_gpu_reduce_segments(const gr_queue *queue, const gr_plan *plan, const gr_
             gr_step_of(report.last_offset, report.first_offset, offsets->count - 1);
         const int log2_range =
             gr_log2_range_steps(&survey, report.first_offset, report.last_offset);
+        job.n_segments = offsets->count - 1;
         walk->low_bits = survey.low_bits;
         walk->tile_ends = survey.tile_ends;
         walk->before = survey.before;
