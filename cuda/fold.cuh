@@ -271,7 +271,7 @@ GR_DEVICE void fold(State<R> &s, bool least, const Values<Value<DTYPE>, N> &v,
         s = Reducer<R>::merge(s, tile);
     } else {
         const State<R> tile = tile_state<R, (GR_NARROW >> DTYPE & 1)>(f, v, positions);
-        if constexpr (R == GR_R_moments) {
+        if constexpr (R == GR_R_moments && sizeof v.x < GR_TILE_BYTES) {
             // Short runs are one tile, and this merge would be a third of their work.
             if (s.count == 0) return void(s = tile);
         }

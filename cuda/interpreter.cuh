@@ -129,8 +129,8 @@ template <class Tile> struct Argument {
     GR_DEVICE typename Tile::Pack pack(int q) const
     {
         typename Tile::Pack other;
-        other.tile.set(0, constant);
-        if (!(flags & GR_B_IS_CONSTANT)) other.tile.set(0, Tile::slot_pack(slot, q));
+        other.tile.set(
+            0, read_shared_if(!(flags & GR_B_IS_CONSTANT), Tile::slot_pack(slot, q), constant));
         return other;
     }
 };

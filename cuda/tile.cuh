@@ -90,6 +90,22 @@ template <class T> GR_DEVICE T read_global(int64_t address)
     }
 }
 
+// `condition ? shared : otherwise`. The compiler would make it a branch, and hundreds of those in
+// one kernel double the time that it takes.
+GR_DEVICE uint4 read_shared_if(bool condition, const uint4 &shared, uint4 otherwise)
+{
+#ifdef __CUDA_ARCH__
+    asm volatile(
+        "{ .reg .pred p; setp.ne.u32 p, %5, 0; @p ld.shared.v4.u32 {%0, %1, %2, %3}, [%4]; }"
+        : "+r"(otherwise.x), "+r"(otherwise.y), "+r"(otherwise.z), "+r"(otherwise.w)
+        : "r"(static_cast<uint32_t>(__cvta_generic_to_shared(&shared))), "r"(uint32_t{condition})
+        : "memory");
+    return otherwise;
+#else
+    return condition ? shared : otherwise;
+#endif
+}
+
 // Copies a pack without passing it through registers. It has arrived after await_copies().
 GR_DEVICE void start_copy(uint4 &shared, int64_t address)
 {
@@ -98,6 +114,27 @@ GR_DEVICE void start_copy(uint4 &shared, int64_t address)
     asm volatile("cp.async.cg.shared.global [%0], [%1], 16;" ::"r"(to), "l"(address) : "memory");
 #else
     shared = read_global<uint4>(address);
+#endif
+}
+
+// Closes a group of copies. Those of all but the last `pending` groups have arrived after
+// await_groups().
+GR_DEVICE void end_group()
+{
+#if defined(__CUDA_ARCH__) && __CUDA_ARCH__ >= 800
+    asm volatile("cp.async.commit_group;" ::: "memory");
+#endif
+}
+
+GR_DEVICE void await_groups(int pending)
+{
+#if defined(__CUDA_ARCH__) && __CUDA_ARCH__ >= 800
+    if (pending == 0)
+        asm volatile("cp.async.wait_group 0;" ::: "memory");
+    else if (pending == 1)
+        asm volatile("cp.async.wait_group 1;" ::: "memory");
+    else
+        asm volatile("cp.async.wait_group 2;" ::: "memory");
 #endif
 }
 

@@ -4,7 +4,7 @@
 //   Accumulator       one thread's states: add(cursor) for each tile, then publish()
 #pragma once
 
-#include "cursor.cuh"
+#include "buffered.cuh"
 #include "gpu/named.h"
 #include "interpreter.cuh"
 #include "states.cuh"
@@ -154,6 +154,7 @@ template <int LANE, bool FLOATS = false> struct Interpreted {
     struct Accumulator {
         const Space &space;
         const SharedStates home;
+        bool is_first = true;
 
         GR_DEVICE Accumulator(const Space &space, SharedStates home) : space(space), home(home)
         {
@@ -162,9 +163,16 @@ template <int LANE, bool FLOATS = false> struct Interpreted {
 
         GR_DEVICE void add(const Tile &cursor)
         {
-            interpret<LANE, FLOATS>(space.launch.code, space.words, cursor,
-                                    [&](int j, int, const Lanes<LANE, FLOATS> &lanes,
-                                        uint32_t mask) { fold_lanes(j, lanes, mask, cursor); });
+            const auto run = [&](const auto &source) {
+                interpret<LANE, FLOATS>(space.launch.code, space.words, source,
+                                        [&](int j, int, const Lanes<LANE, FLOATS> &lanes,
+                                            uint32_t mask) { fold_lanes(j, lanes, mask, cursor); });
+            };
+            if constexpr (FLOATS)
+                run(Buffered<Lanes<LANE, FLOATS>, Tile>{space.launch, cursor, is_first});
+            else
+                run(cursor);
+            is_first = false;
         }
 
         template <class Positions>

@@ -55,6 +55,9 @@ GR_INLINE int gr_step_b(uint32_t step) { return (int)(step >> 18); }
 typedef struct {
     int32_t steps_at, n_steps, constants_at;
     uint32_t counters; /* One bit for each operand that is a counter. */
+    /* The operands that are copied a tile ahead, and the first of the slots that they take. */
+    uint32_t buffered;
+    int32_t first_buffer;
 } gr_code;
 
 /* The elements of one output: rows along the inner axis, cut into packs. A row's packs start

@@ -52,6 +52,8 @@ int gr_run_lines(const gr_queue *queue, const gr_plan *plan, const gr_variant *v
     const int64_t tiles = gr_builder_add_walk(&b, plan, variant, plan->reduced, plan->n_reduced);
     if (!variant->is_named)
         launch->code = gr_builder_add_code(&b, plan->program, variant->element_bytes);
+    launch->code.buffered = variant->buffered;
+    launch->code.first_buffer = plan->program->n_slots;
 
     /* The padding of the states adds up to half as much again. */
     const int thread_bytes = variant->slot_bytes + launch->state_words * 12;

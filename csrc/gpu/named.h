@@ -81,8 +81,8 @@ enum { GR_FN_none = GR_FUNCTION_COUNT, GR_FN_float64 };
 
 #define GR_NAMED_6(X, module)                                                                      \
     X(module, F32, absolute, sum, 0, SHORT)                                                        \
-    X(module, F32, cos, sum, 0, COLUMNS)                                                           \
-    X(module, F32, sin, sum, 0, COLUMNS)                                                           \
+    X(module, F32, cos, sum, 0, SHORT)                                                             \
+    X(module, F32, sin, sum, 0, SHORT)                                                             \
     X(module, F32, exp, sum, 0, SHORT)                                                             \
     X(module, F32, log, sum, 0, SHORT)                                                             \
     X(module, F32, log1p, sum, 0, LINES)                                                           \

@@ -29,6 +29,8 @@
     X(log2_table_bins, 28, 1, 30)                                                                  \
     /* Whether the interpreters for floats alone are used. */                                      \
     X(floats, 1, 0, 1)                                                                             \
+    /* They copy operands a tile ahead if that and the slots take no more tiles than this. */      \
+    X(buffer_tiles, 3, 0, 8)                                                                       \
     /* The narrowest interpreter used: 0, 1 or 2 for lanes of 4, 8 or 16 bytes. */                 \
     X(lane_part, 0, 0, 2)                                                                          \
     /* A block has 2 to this power of threads, if shared memory allows. */                         \
@@ -41,7 +43,7 @@
      * filled this many times: long-lived warps drift apart, and each then fetches the line. */    \
     X(sharing_waves, 4, 1, 64)                                                                     \
     /* The tiles that a thread should fold, to repay merging its state. */                         \
-    X(thread_tiles, 4, 1, 1024)                                                                    \
+    X(thread_tiles, 8, 1, 1024)                                                                    \
     /* An output of up to this many tiles a thread is not split: merging blocks costs more. */     \
     X(unsplit_tiles, 4, 1, 1024)                                                                   \
     /* The threads that share a column. More leave fewer partial states, and read shorter runs. */ \
@@ -52,7 +54,7 @@
     /* ...if there are this many, or too few threads would have one to fold. */                    \
     X(short_outputs, 32, 1, 1024)                                                                  \
     /* The shared memory that a block of the short pattern fills, and its threads. */              \
-    X(stage_bytes, 16384, 64, 32768)                                                               \
+    X(stage_bytes, 24576, 64, 32768)                                                               \
     X(log2_short_threads, 7, 2, 8)                                                                 \
     /* A custom op queues 2 to these powers of a row's, or a column's, elements at a time. */      \
     X(log2_row_depth, 5, 0, 9)                                                                     \

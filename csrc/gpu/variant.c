@@ -114,6 +114,25 @@ gr_variant gr_interpreter_variant(const gr_program *program, int part)
     };
 }
 
+/* The operands that are loaded once, from dense rows of whole lanes; or none, if their buffers
+ * would leave shared memory for too few threads. */
+static uint32_t operands_to_buffer(const gr_plan *plan, int lane_bytes)
+{
+    const gr_program *program = plan->program;
+    uint32_t loaded = 0;
+    uint32_t chosen = 0;
+    for (int i = 0; i < program->n_instructions; i++) {
+        const gr_instruction in = program->code[i];
+        if (in.opcode != GR_LOAD) continue;
+        const uint32_t bit = 1U << in.a;
+        const bool is_dense = gr_itemsize(in.dtype) == lane_bytes &&
+                              plan->reduced[0].stride_bytes[in.a] == lane_bytes;
+        chosen = is_dense && !(loaded & bit) ? chosen | bit : chosen & ~bit;
+        loaded |= bit;
+    }
+    return program->n_slots + __builtin_popcount(chosen) <= gr_tuning.buffer_tiles ? chosen : 0;
+}
+
 void gr_prefer_floats(const gr_plan *plan, gr_variant *variant)
 {
     static gr_kernel lines[] = {{.module = "program_floats_0", .name = "program_floats"},
@@ -127,5 +146,7 @@ void gr_prefer_floats(const gr_plan *plan, gr_variant *variant)
     variant->lines = &lines[lane_bytes == 8];
     variant->short_rows = NULL;
     variant->tile_packs = GR_FLOAT_TILE_BYTES / GR_PACK_BYTES;
-    variant->slot_bytes = plan->program->n_slots * GR_FLOAT_TILE_BYTES;
+    variant->buffered = operands_to_buffer(plan, lane_bytes);
+    variant->slot_bytes =
+        (plan->program->n_slots + __builtin_popcount(variant->buffered)) * GR_FLOAT_TILE_BYTES;
 }

@@ -9,7 +9,8 @@ typedef struct {
     bool is_named;
     int element_bytes; /* In a tile: the operand's for a named variant, else a lane's. */
     int pack_elements, tile_packs;
-    int slot_bytes; /* Shared memory for each thread. */
+    int slot_bytes;    /* Shared memory for each thread. */
+    uint32_t buffered; /* As in gr_code. */
 } gr_variant;
 
 /* Returns false if no named variant fits. */
