@@ -8,6 +8,8 @@
 #include "math/functions.cuh"
 
 #define GR_DEVICE __device__ __forceinline__
+// For a long lambda. Left as a call, it would send all that it captures to local memory.
+#define GR_INLINED __attribute__((always_inline))
 
 namespace gr
 {

@@ -45,7 +45,6 @@ struct Lanes : LaneArray<LANE, FLOATS ? GR_FLOAT_TILE_BYTES : GR_TILE_BYTES> {
     static constexpr int W = GR_PACK_BYTES / LANE;
     static constexpr int Q = N / W;
 
-    using Pack = LaneArray<LANE, GR_PACK_BYTES>;
     using LaneArray<LANE, BYTES>::tile;
 
     template <class V, class F> GR_DEVICE void map(F f)
@@ -81,12 +80,11 @@ struct Lanes : LaneArray<LANE, FLOATS ? GR_FLOAT_TILE_BYTES : GR_TILE_BYTES> {
         for (int q = 0; q < Q; q++) slot_pack(slot, q) = tile.template get<uint4>(q);
     }
 
-    // A pack with a constant in each lane.
-    static GR_DEVICE uint4 spread(const int64_t *constant)
+    GR_DEVICE void fill(const int64_t *constant)
     {
-        const uint32_t *w = reinterpret_cast<const uint32_t *>(constant);
-        constexpr int words = LANE / 4;
-        return {w[0], w[1 % words], w[2 % words], w[3 % words]};
+        const uint32_t *lane = reinterpret_cast<const uint32_t *>(constant);
+#pragma unroll
+        for (int w = 0; w < BYTES / 4; w++) tile.words[w] = lane[w % (LANE / 4)];
     }
 
     // The lanes that hold true.
@@ -118,79 +116,32 @@ template <int F> struct Function;
     };
 GR_FUNCTIONS(GR_FUNCTION_TYPE)
 
-// The second argument of a step. It is fetched a pack at a time: a second tile in registers would
-// push everything else out of them.
-template <class Tile> struct Argument {
-    int flags, slot;
-    uint4 constant;
-
-    GR_DEVICE bool comes_first() const { return flags & GR_B_FIRST; }
-
-    GR_DEVICE typename Tile::Pack pack(int q) const
-    {
-        typename Tile::Pack other;
-        other.tile.set(
-            0, read_shared_if(!(flags & GR_B_IS_CONSTANT), Tile::slot_pack(slot, q), constant));
-        return other;
-    }
-};
-
-// value = f(value, b), lane by lane. Long code is compiled for one pack only, and the tile ROTATES
-// through it.
-template <class V, bool ROTATES, bool READS_B, class Tile, class F>
-GR_DEVICE void combine(Tile &value, const Argument<Tile> &b, F f)
-{
-    const auto one_pack = [&](int q, int first) {
-        const auto other = READS_B ? b.pack(q) : typename Tile::Pack{};
-#pragma unroll
-        for (int e = 0; e < Tile::W; e++)
-            value.set(first + e, f(value.template get<V>(first + e), other.template get<V>(e)));
-    };
-    if constexpr (ROTATES) {
-#pragma unroll 1
-        for (int q = 0; q < Tile::Q; q++) {
-            one_pack(q, 0);
-            value.rotate();
-        }
-    } else {
-#pragma unroll
-        for (int q = 0; q < Tile::Q; q++) one_pack(q, q * Tile::W);
-    }
-}
-
 template <int DTYPE> using Operand = std::conditional_t<DTYPE == GR_BOOL, bool, Value<DTYPE>>;
 
 // The dtypes for which a function is inlined into an interpreter. The time to compile one grows
-// faster than its length, so the general ones call out for all but short and common code.
-template <int F, int LANE, bool FLOATS> GR_DEVICE constexpr unsigned inlined_dtypes()
+// faster than its length, so the widest, which has every dtype, calls out for all but the
+// commonest.
+template <int F, int LANE> GR_DEVICE constexpr unsigned inlined_dtypes()
 {
-    if (FLOATS) return GR_ANY_DTYPE;
-    if (Function<F>::length != LIGHT)
-        return LANE == 4 && Function<F>::length == MEDIUM ? GR_REALS : 0;
-    if (LANE < 16) return GR_ANY_DTYPE;
     const bool is_arithmetic = F == GR_FN_add || F == GR_FN_subtract || F == GR_FN_multiply;
     const bool moves_parts = F == GR_FN_real || F == GR_FN_imag || F == GR_FN_conjugate;
-    return is_arithmetic || moves_parts ? GR_INEXACT : 0;
+    return LANE < 16 ? GR_ANY_DTYPE : is_arithmetic || moves_parts ? GR_INEXACT : 0;
 }
 
-template <int F, int LANE> GR_DEVICE uint4 apply_to_pack(int dtype, uint4 x, uint4 y)
+template <int F, int LANE> GR_DEVICE uint4 apply_to_lane(int dtype, uint4 x, uint4 y)
 {
-    LaneArray<LANE, GR_PACK_BYTES> a, b;
+    LaneArray<LANE, LANE> a, b;
     a.tile.set(0, x);
     b.tile.set(0, y);
-    constexpr unsigned dtypes =
-        Function<F>::dtypes & lane_dtypes<LANE> & ~inlined_dtypes<F, LANE, false>();
-    with_dtype<dtypes>(dtype, [&](auto d) {
+    with_dtype<Function<F>::dtypes & ~inlined_dtypes<F, LANE>()>(dtype, [&](auto d) {
         using V = Operand<d.value>;
-#pragma unroll
-        for (int e = 0; e < GR_PACK_BYTES / LANE; e++)
-            a.set(e, Function<F>::of(a.template get<V>(e), b.template get<V>(e)));
+        a.set(0, Function<F>::of(a.template get<V>(0), b.template get<V>(0)));
     });
     return a.tile.template get<uint4>(0);
 }
 
 #define GR_CALLED_CASE(name, count, set, gives, cost)                                              \
-    case GR_FN_##name: return apply_to_pack<GR_FN_##name, LANE>(dtype, x, y);
+    case GR_FN_##name: return apply_to_lane<GR_FN_##name, LANE>(dtype, x, y);
 
 template <int LANE> __device__ __noinline__ uint4 call(int function, int dtype, uint4 x, uint4 y)
 {
@@ -202,49 +153,47 @@ template <int LANE> __device__ __noinline__ uint4 call(int function, int dtype, 
 
 // Returns false if the function is not inlined for this dtype.
 template <int F, int LANE, bool FLOATS>
-GR_DEVICE bool apply(int dtype, Lanes<LANE, FLOATS> &value, const Argument<Lanes<LANE, FLOATS>> &b)
+GR_DEVICE bool apply(int dtype, Lanes<LANE, FLOATS> &a, Lanes<LANE, FLOATS> &b)
 {
-    using Fn = Function<F>;
-    constexpr unsigned dtypes =
-        Fn::dtypes & Lanes<LANE, FLOATS>::dtypes & inlined_dtypes<F, LANE, FLOATS>();
+    using Tile = Lanes<LANE, FLOATS>;
+    constexpr unsigned dtypes = Function<F>::dtypes & Tile::dtypes & inlined_dtypes<F, LANE>();
     with_dtype<dtypes>(dtype, [&](auto d) {
         using V = Operand<d.value>;
-        constexpr bool rotates = Fn::length > (LANE == 4 ? MEDIUM : LIGHT);
-        const auto run = [&](auto f) { combine<V, rotates, Fn::arity == 2>(value, b, f); };
-        const bool swaps =
-            Fn::arity == 2 && F != GR_FN_add && F != GR_FN_multiply && b.comes_first();
-        if constexpr (F == GR_FN_subtract && FLOATS) {
-            // Common enough to deserve two copies, with no selects in them.
-            if (swaps) return run([](V x, V y) { return Fn::of(y, x); });
-            run([](V x, V y) { return Fn::of(x, y); });
-        } else {
-            run([=](V x, V y) { return Fn::of(swaps ? y : x, swaps ? x : y); });
+        // Long code is compiled for one pack only, and the tile rotates through it.
+        constexpr bool rotates = Function<F>::length > (FLOATS && LANE == 4 ? MEDIUM : LIGHT);
+#pragma unroll 1
+        for (int q = 0; q < (rotates ? Tile::Q : 1); q++) {
+#pragma unroll
+            for (int i = 0; i < (rotates ? Tile::W : Tile::N); i++)
+                a.set(i, Function<F>::of(a.template get<V>(i), b.template get<V>(i)));
+            if constexpr (rotates) a.rotate();
+            if constexpr (rotates && Function<F>::arity == 2) b.rotate();
         }
     });
     return gr_dtype_in(dtype, dtypes);
 }
 
 #define GR_APPLY_CASE(name, count, set, gives, cost)                                               \
-    case GR_FN_##name: is_done = apply<GR_FN_##name>(dtype, value, b); break;
+    case GR_FN_##name:                                                                             \
+        if constexpr (count == ARITY) is_done = apply<GR_FN_##name>(dtype, a, b);                  \
+        break;
 
-template <int LANE, bool FLOATS>
-GR_DEVICE void apply_any(int function, int dtype, Lanes<LANE, FLOATS> &value,
-                         const Argument<Lanes<LANE, FLOATS>> &b)
+// A unary function is given `a` twice.
+template <int ARITY, int LANE, bool FLOATS>
+GR_DEVICE void apply_any(int function, int dtype, Lanes<LANE, FLOATS> &a, Lanes<LANE, FLOATS> &b)
 {
     bool is_done = false;
     switch (function) {
         GR_FUNCTIONS(GR_APPLY_CASE)
     default: break;
     }
-    if constexpr (!FLOATS) {
-        if (is_done) return;
+    if constexpr (LANE == 16) {
 #pragma unroll 1
-        for (int q = 0; q < Lanes<LANE>::Q; q++) {
-            const uint4 x = value.tile.template get<uint4>(0);
-            const uint4 y = b.pack(q).tile.template get<uint4>(0);
-            value.tile.set(
-                0, call<LANE>(function, dtype, b.comes_first() ? y : x, b.comes_first() ? x : y));
-            value.rotate();
+        for (int q = 0; q < Lanes<LANE>::Q && !is_done; q++) {
+            a.tile.set(0, call<LANE>(function, dtype, a.tile.template get<uint4>(0),
+                                     b.tile.template get<uint4>(0)));
+            a.rotate();
+            if constexpr (ARITY == 2) b.rotate();
         }
     }
 }
@@ -331,20 +280,18 @@ GR_DEVICE void store(const Target &target, int k, int dtype, Lanes<LANE, FLOATS>
     });
 }
 
-// Keeps `value` in the lanes where the slot holds true, and takes `b` in the rest.
+// Keeps `value` in the lanes where the slot holds true, and takes `other` in the rest.
 template <int LANE, bool FLOATS>
-GR_DEVICE void select(int slot, Lanes<LANE, FLOATS> &value, const Argument<Lanes<LANE, FLOATS>> &b)
+GR_DEVICE void select(int slot, Lanes<LANE, FLOATS> &value, const Lanes<LANE, FLOATS> &other)
 {
-    using Tile = Lanes<LANE, FLOATS>;
 #pragma unroll
-    for (int q = 0; q < Tile::Q; q++) {
-        const auto other = b.pack(q);
+    for (int q = 0; q < Lanes<LANE, FLOATS>::Q; q++) {
         Registers<GR_PACK_BYTES> keep;
-        keep.set(0, Tile::slot_pack(slot, q));
+        keep.set(0, Lanes<LANE, FLOATS>::slot_pack(slot, q));
 #pragma unroll
         for (int w = 0; w < 4; w++)
-            if (keep.words[w - w % (LANE / 4)] == b.comes_first())
-                value.tile.words[4 * q + w] = other.tile.words[w];
+            if (!keep.words[w - w % (LANE / 4)])
+                value.tile.words[4 * q + w] = other.tile.words[4 * q + w];
     }
 }
 
@@ -364,19 +311,30 @@ GR_DEVICE void interpret(const gr_code &code, const int64_t *words, const Source
         const int opcode = gr_step_opcode(step);
         const int dtype = gr_step_dtype(step);
         const int a = gr_step_a(step);
-        const auto constant = [&] {
-            return Tile::spread(words + code.constants_at + gr_step_b(step));
-        };
+        const int flags = gr_step_flags(step);
+        const int64_t *constant = words + code.constants_at + gr_step_b(step);
         if (opcode == GR_FOLD || opcode == GR_STORE) {
             sink(a, dtype, value, mask);
+        } else if (opcode == GR_APPLY && a < GR_FIRST_BINARY) {
+            apply_any<1>(a, dtype, value, value);
         } else if (opcode == GR_APPLY || opcode == GR_SELECT) {
-            const int flags = gr_step_flags(step);
-            const Argument<Tile> b = {flags, gr_step_b(step),
-                                      flags & GR_B_IS_CONSTANT ? constant() : uint4{}};
+            Tile other;
+            const auto fetch = [&](Tile &into) {
+                if (flags & GR_B_IS_CONSTANT)
+                    into.fill(constant);
+                else
+                    into.read_slot(gr_step_b(step));
+            };
+            if (flags & GR_B_FIRST) {
+                other = value;
+                fetch(value);
+            } else {
+                fetch(other);
+            }
             if (opcode == GR_APPLY)
-                apply_any(a, dtype, value, b);
+                apply_any<2>(a, dtype, value, other);
             else
-                select(a, value, b);
+                select(a, value, other);
         } else if (opcode == GR_LOAD) {
             if (FLOATS || LANE == 4 || !(code.counters >> a & 1)) {
                 load(source, a, dtype, value);
@@ -394,8 +352,7 @@ GR_DEVICE void interpret(const gr_code &code, const int64_t *words, const Source
         } else if (opcode == GR_CAST) {
             cast(dtype, a, value);
         } else if (opcode == GR_CONST) {
-#pragma unroll
-            for (int q = 0; q < Tile::Q; q++) value.tile.set(q, constant());
+            value.fill(constant);
         } else {
             mask = present & value.truths();
         }

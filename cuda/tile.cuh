@@ -90,22 +90,6 @@ template <class T> GR_DEVICE T read_global(int64_t address)
     }
 }
 
-// `condition ? shared : otherwise`. The compiler would make it a branch, and hundreds of those in
-// one kernel double the time that it takes.
-GR_DEVICE uint4 read_shared_if(bool condition, const uint4 &shared, uint4 otherwise)
-{
-#ifdef __CUDA_ARCH__
-    asm volatile(
-        "{ .reg .pred p; setp.ne.u32 p, %5, 0; @p ld.shared.v4.u32 {%0, %1, %2, %3}, [%4]; }"
-        : "+r"(otherwise.x), "+r"(otherwise.y), "+r"(otherwise.z), "+r"(otherwise.w)
-        : "r"(static_cast<uint32_t>(__cvta_generic_to_shared(&shared))), "r"(uint32_t{condition})
-        : "memory");
-    return otherwise;
-#else
-    return condition ? shared : otherwise;
-#endif
-}
-
 // Copies a pack without passing it through registers. It has arrived after await_copies().
 GR_DEVICE void start_copy(uint4 &shared, int64_t address)
 {

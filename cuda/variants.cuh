@@ -163,16 +163,15 @@ template <int LANE, bool FLOATS = false> struct Interpreted {
 
         GR_DEVICE void add(const Tile &cursor)
         {
-            const auto run = [&](const auto &source) {
-                interpret<LANE, FLOATS>(space.launch.code, space.words, source,
-                                        [&](int j, int, const Lanes<LANE, FLOATS> &lanes,
-                                            uint32_t mask) { fold_lanes(j, lanes, mask, cursor); });
-            };
-            if constexpr (FLOATS)
-                run(Buffered<Lanes<LANE, FLOATS>, Tile>{space.launch, cursor, is_first});
-            else
-                run(cursor);
-            is_first = false;
+            const auto sink = [&](int j, int, const Lanes<LANE, FLOATS> &lanes, uint32_t mask)
+                                  GR_INLINED { fold_lanes(j, lanes, mask, cursor); };
+            if constexpr (FLOATS) {
+                const Buffered<Lanes<LANE, FLOATS>, Tile> source = {space.launch, cursor, is_first};
+                interpret<LANE, FLOATS>(space.launch.code, space.words, source, sink);
+                is_first = false;
+            } else {
+                interpret<LANE>(space.launch.code, space.words, cursor, sink);
+            }
         }
 
         template <class Positions>
@@ -182,7 +181,7 @@ template <int LANE, bool FLOATS = false> struct Interpreted {
             const gr_fold f = space.launch.folds[j];
             const int offset = space.launch.state_offsets[j];
             mask = seen_by(f, lanes, mask);
-            with_reducer(f.reducer, [&](auto r) {
+            with_reducer(f.reducer, [&](auto r) GR_INLINED {
                 constexpr int R = r.value;
                 with_values<R>(f, [&](auto d) {
                     State<R> state = home.get<R>(offset);

@@ -15,7 +15,7 @@ enum {
 
 /* Columns: name, arguments, their dtypes (all arguments share one), the result's dtype, and the
  * length of the code: a GPU unrolls LIGHT ones over a tile, and MEDIUM ones for float32. ldexp
- * takes its exponent as a float. */
+ * takes its exponent as a float. The unary functions come first. */
 #define GR_FUNCTIONS(X)                                                                            \
     X(negative, 1, GR_NUMBERS, SAME, LIGHT)                                                        \
     X(absolute, 1, GR_NUMBERS, REAL, LIGHT)                                                        \
@@ -95,6 +95,8 @@ enum {
 
 #define GR_FUNCTION_ID(name, ...) GR_FN_##name,
 typedef enum { GR_FUNCTIONS(GR_FUNCTION_ID) GR_FUNCTION_COUNT } gr_function;
+
+enum { GR_FIRST_BINARY = GR_FN_add };
 
 typedef enum {
     GR_GIVES_SAME,

@@ -166,17 +166,12 @@ gr_code gr_builder_add_code(gr_builder *b, const gr_program *program, int lane_b
         code.counters |= (uint32_t)program->operands[k].is_counter << k;
     uint32_t steps[GR_MAX_INSTRUCTIONS];
     for (int i = 0; i < program->n_instructions; i++) {
-        gr_instruction in = program->code[i];
+        const gr_instruction in = program->code[i];
         const bool has_b = in.opcode == GR_APPLY || in.opcode == GR_SELECT;
         uint32_t operand = in.b;
         if (in.opcode == GR_CONST || (has_b && in.flags & GR_B_IS_CONSTANT))
             operand = add_constant(b, &code, &program->constants[has_b ? in.b : in.a], in.dtype,
                                    lane_bytes);
-        /* So that a kernel may fetch `b` without asking whether the function takes it. */
-        if (in.opcode == GR_APPLY && gr_functions[in.a].arity == 1) {
-            in.flags = GR_B_IS_CONSTANT;
-            operand = 0;
-        }
         steps[i] = gr_step_encode(in, operand);
     }
     code.steps_at = add_bytes(b, steps, (size_t)program->n_instructions * sizeof steps[0]);
