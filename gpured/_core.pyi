@@ -2,6 +2,7 @@ from collections.abc import Mapping, Sequence
 from typing import Any, Final, Self, TypeAlias, final
 
 import numpy as np
+from typing_extensions import disjoint_base
 
 from gpured._array import Array
 from gpured._interop import Library
@@ -16,6 +17,7 @@ LIMITS: Final[Mapping[str, int]]  # instructions, constants, slots, operands, fo
 
 class DeviceError(RuntimeError): ...
 
+@disjoint_base
 class Strided:
     """Memory on one device, with a layout. The base of Array; always aligned and native."""
 

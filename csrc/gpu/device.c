@@ -108,6 +108,18 @@ void gr_gpu_leave(const gr_gpu_scope *scope)
     if (scope->restores) gr_cu.context_set(scope->previous);
 }
 
+/* The call for one attribute fails on ordinary memory, and compute-sanitizer reports each failure.
+ */
+int gr_gpu_of_address(int64_t address)
+{
+    static const int attributes[] = {CU_POINTER_MEMORY_TYPE, CU_POINTER_DEVICE_ORDINAL};
+    unsigned type = 0;
+    int device = -1;
+    void *values[] = {&type, &device};
+    const int status = gr_cu.pointer_attributes(2, attributes, values, (uint64_t)address);
+    return status == CU_SUCCESS && type != 0 && device >= 0 && device < GR_MAX_GPUS ? device : -1;
+}
+
 int gr_stream_check(void *stream, gr_error *err)
 {
     int capturing = 0;

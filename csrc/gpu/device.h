@@ -33,6 +33,9 @@ void gr_gpu_leave(const gr_gpu_scope *scope);
  * memory is left to the operating system. */
 bool gr_gpu_is_open(void);
 
+/* The GPU that allocated or pinned the memory at an address, or -1. */
+int gr_gpu_of_address(int64_t address);
+
 /* Refuses a stream that is being captured into a graph: a replay would use memory long freed. */
 int gr_stream_check(void *stream, gr_error *err);
 

@@ -31,6 +31,7 @@ enum {
     CU_POOL_RESERVED_MEM_CURRENT = 5, /* A uint64_t. */
     CU_ALLOCATION_PINNED = 1,
     CU_LOCATION_DEVICE = 1,
+    CU_POINTER_MEMORY_TYPE = 2,    /* An unsigned, 0 for memory that CUDA does not know. */
     CU_POINTER_DEVICE_ORDINAL = 9, /* An int. */
     CU_HOST_ALLOC_PORTABLE_AND_MAPPED = 1 | 2,
     CU_STREAM_LEGACY = 1,
@@ -84,7 +85,8 @@ typedef struct {
     X(pool_release, cuMemFreeAsync, (uint64_t address, void *stream))                              \
     X(pinned_allocate, cuMemHostAlloc, (void **memory, size_t bytes, unsigned flags))              \
     X(pinned_release, cuMemFreeHost, (void *memory))                                               \
-    X(pointer_attribute, cuPointerGetAttribute, (void *value, int attribute, uint64_t address))    \
+    X(pointer_attributes, cuPointerGetAttributes,                                                  \
+      (unsigned count, const int *attributes, void **values, uint64_t address))                    \
     X(upload, cuMemcpyHtoDAsync_v2, (uint64_t to, const void *from, size_t bytes, void *stream))   \
     X(download, cuMemcpyDtoHAsync_v2, (void *to, uint64_t from, size_t bytes, void *stream))       \
     X(fill, cuMemsetD8Async, (uint64_t address, unsigned char byte, size_t bytes, void *stream))   \

@@ -31,10 +31,7 @@ int gr_gpu_upload(const gr_queue *queue, int64_t to, const void *from, int64_t b
         if (check_piece(queue, status, err) < 0) return -1;
     }
     /* The driver has staged pageable memory by now, but reads memory that it knows in place. */
-    int device = 0;
-    const bool is_pinned =
-        gr_cu.pointer_attribute(&device, CU_POINTER_DEVICE_ORDINAL, (uint64_t)from) == CU_SUCCESS;
-    return is_pinned ? wait_for(queue, err) : 0;
+    return gr_gpu_of_address((int64_t)from) >= 0 ? wait_for(queue, err) : 0;
 }
 
 /* For one thread at a time. */

@@ -68,10 +68,8 @@ static PyObject *share(PyObject *module, PyObject *args)
 
 static int locate(gr_data *data, gr_error *err)
 {
-    const uint64_t address = (uint64_t)data->address;
-    if (gr_cu.pointer_attribute(&data->device, CU_POINTER_DEVICE_ORDINAL, address) == CU_SUCCESS &&
-        data->device >= 0 && data->device < GR_MAX_GPUS)
-        return 0;
+    data->device = gr_gpu_of_address(data->address);
+    if (data->device >= 0) return 0;
     return gr_fail(err, GR_VALUE_ERROR, "__cuda_array_interface__ points to no GPU's memory");
 }
 

@@ -295,11 +295,23 @@ int cuMemHostAlloc(void **memory, size_t bytes, unsigned flags)
 
 int cuMemFreeHost(void *memory) { return ANSWER(CONTEXT, free(memory)); }
 
-int cuPointerGetAttribute(void *value, int attribute, uint64_t address)
+static int describe_pointer(unsigned count, const int *attributes, void **values, uint64_t address)
 {
-    if (attribute != CU_POINTER_DEVICE_ORDINAL) return EMU_INVALID_VALUE;
-    return ENTRY(INIT,
-                 (*(int *)value = emu_device_of(address)) < 0 ? EMU_INVALID_VALUE : CU_SUCCESS);
+    enum { DEVICE_MEMORY = 2 };
+    const int device = emu_device_of(address);
+    for (unsigned i = 0; i < count; i++) {
+        switch (attributes[i]) {
+        case CU_POINTER_MEMORY_TYPE: *(unsigned *)values[i] = device < 0 ? 0 : DEVICE_MEMORY; break;
+        case CU_POINTER_DEVICE_ORDINAL: *(int *)values[i] = device; break;
+        default: return EMU_INVALID_VALUE;
+        }
+    }
+    return CU_SUCCESS;
+}
+
+int cuPointerGetAttributes(unsigned count, const int *attributes, void **values, uint64_t address)
+{
+    return ENTRY(INIT, describe_pointer(count, attributes, values, address));
 }
 
 /* The status of `work` on the bytes at a device address. */
