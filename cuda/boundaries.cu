@@ -166,7 +166,7 @@ static GR_DEVICE uint32_t find_starts(const gr_marking &p, int64_t row, bool is_
         return word;
     }
 #pragma unroll 1
-    for (int w = 0; w < WORDS; w++) {
+    for (int w = 0; w < WORDS && row <= p.runs.n_rows; w++) {
         const int64_t i = row + lane_id() + w * GR_WARP;
         vote(w, i > 0 && i < p.runs.n_rows ? starts(w, keys[0]) : i <= p.runs.n_rows);
     }
@@ -177,8 +177,9 @@ static GR_DEVICE uint32_t find_starts(const gr_marking &p, int64_t row, bool is_
 template <class T> static GR_DEVICE void mark_runs(const gr_marking &p)
 {
     const gr_runs &runs = p.runs;
-    const int64_t chunk = p.first_chunk + warp_in_grid();
-    if (chunk >= p.end_chunk) return;
+    if (p.first_chunk + warp_in_grid() >= p.end_chunk) return;
+    // The last chunk is slow at its edge, so it starts first.
+    const int64_t chunk = (warp_in_grid() == 0 ? p.end_chunk : p.first_chunk + warp_in_grid()) - 1;
     const int64_t stash = gr_stash_of(&runs, chunk);
     bool stashes = runs.key_bytes != 0;
     int count = 0, room = 0;
@@ -293,13 +294,13 @@ static GR_DEVICE void unstash(const gr_runs &runs, const gr_heads &heads, int64_
     }
 }
 
-// A warp takes the heads of a chunk. The last chunks go first: their keys may still be in the
-// cache.
+// A warp takes the heads of a chunk. Those at the two ends are never stashed, so they start first,
+// and then the rest from the last back: their keys may still be in the cache.
 extern "C" __global__ void __launch_bounds__(GR_BLOCK_THREADS, 3)
     take_heads(const __grid_constant__ gr_taking p)
 {
-    const int64_t chunk = p.runs.n_chunks - 1 - warp_in_grid();
-    if (chunk < 0) return;
+    if (warp_in_grid() >= p.runs.n_chunks) return;
+    const int64_t chunk = warp_in_grid() == 0 ? 0 : p.runs.n_chunks - warp_in_grid();
     if (p.uses_stash && p.runs.is_stashed[chunk])
         return p.runs.key_bytes == 4 ? unstash<uint32_t>(p.runs, p.heads, chunk)
                                      : unstash<uint64_t>(p.runs, p.heads, chunk);

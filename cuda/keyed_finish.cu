@@ -16,36 +16,61 @@ static GR_DEVICE int64_t opening_range(const gr_segment_walk &walk, int64_t rang
     return low;
 }
 
-// A block finishes the first segment that one range closes, from the loose ends of all the ranges
-// that it passed through, always in the same order.
-static GR_DEVICE void join_segments(const gr_segment_walk &walk, const gr::Space &space)
+// Leaves in `states` the merge of every `step`th loose end from range `first` up to `range`, and
+// with `leads`, of that range's own first piece.
+static GR_DEVICE void merge_loose_ends(const gr_launch &launch, gr::SharedStates states,
+                                       int64_t column, int64_t first, int64_t range, int step,
+                                       bool leads)
 {
-    const gr_launch &launch = space.launch;
-    const int64_t range = blockIdx.x / static_cast<uint32_t>(walk.strips.count) + 1;
-    const int64_t passed = gr::boundaries_before(walk, range);
-    if (gr::boundaries_before(walk, range + 1) == passed) return;
-    const gr::Seat seat(launch);
-    const int64_t strip = blockIdx.x - (range - 1) * walk.strips.count;
-    const int64_t column = (strip << walk.strips.log2_columns) + seat.output;
-    const bool exists = column < launch.n_kept;
-    const int64_t first = opening_range(walk, range, passed);
-    // Most segments began in the range before, and need no help from the other ranks.
-    const int ranks = first == range - 1 ? 1 : launch.ranks;
-    if (seat.rank >= ranks) return;
     gr::AnyFolds::each(launch, [&](auto r, int, int offset) {
         constexpr int R = r.value;
         gr::State<R> state = gr::Reducer<R>::identity();
-        if (exists && seat.rank == 0)
-            state = gr::loose_end(launch, range - 1, true, column).get<R>(offset);
+        if (leads) state = gr::loose_end(launch, range - 1, true, column).get<R>(offset);
 #pragma unroll 4
-        for (int64_t earlier = exists ? first + seat.rank : range; earlier < range;
-             earlier += ranks)
+        for (int64_t earlier = first; earlier < range; earlier += step)
             state = gr::Reducer<R>::merge(
                 state, gr::loose_end(launch, earlier, false, column).get<R>(offset));
-        seat.states(launch).set<R>(offset, state);
+        states.set<R>(offset, state);
     });
-    if (ranks > 1) gr::merge_ranks<gr::AnyFolds>(launch);
-    if (exists && seat.rank == 0) gr::finish_keyed(space, seat.states(launch), passed - 1, column);
+}
+
+// Finishes the first segment that each range closes, from the loose ends of all the ranges that it
+// passed through, always in the same order. Each rank of a block takes one range. They then work
+// together on each segment that passed through too many for one.
+static GR_DEVICE void join_segments(const gr_segment_walk &walk, const gr::Space &space)
+{
+    constexpr int MOST_ALONE = 16;
+    const gr_launch &launch = space.launch;
+    const gr::Seat seat(launch);
+    const uint32_t batch = blockIdx.x / static_cast<uint32_t>(walk.strips.count);
+    const int64_t first_range = int64_t{batch} * launch.ranks + 1;
+    const int64_t column =
+        ((blockIdx.x - batch * walk.strips.count) << walk.strips.log2_columns) + seat.output;
+    const bool exists = column < launch.n_kept;
+
+    const int64_t own = first_range + seat.rank;
+    const int64_t passed = gr::boundaries_before(walk, own);
+    const bool closes = gr::boundaries_before(walk, own + 1) > passed;
+    const int own_span = closes ? static_cast<int>(own - opening_range(walk, own, passed)) : 0;
+    int *spans = gr::shared_at<int>(0);
+    if (seat.output == 0) spans[seat.rank] = own_span;
+    const int turns = __syncthreads_or(own_span > MOST_ALONE) ? launch.ranks : 0;
+
+#pragma unroll 1
+    for (int turn = -1; turn < turns; turn++) {
+        const bool is_alone = turn < 0;
+        const int span = is_alone ? own_span : spans[turn];
+        if (is_alone ? span == 0 || span > MOST_ALONE : span <= MOST_ALONE) continue;
+        const int64_t range = is_alone ? own : first_range + turn;
+        const bool leads = exists && (is_alone || seat.rank == 0);
+        const int64_t first = exists ? range - span + (is_alone ? 0 : seat.rank) : range;
+        merge_loose_ends(launch, seat.states(launch), column, first, range,
+                         is_alone ? 1 : launch.ranks, leads);
+        if (!is_alone) gr::merge_ranks<gr::AnyFolds>(launch);
+        if (leads)
+            gr::finish_keyed(space, seat.states(launch), gr::boundaries_before(walk, range) - 1,
+                             column);
+    }
 }
 
 // A thread turns one bin into results.

@@ -29,8 +29,13 @@ _PIECES = {"log2_piece_rows": 9, "log2_segment_threads": 5, "log2_group_threads"
 
 KEYED_PATHS: dict[str, dict[str, int]] = {
     "default": {},
-    "named, many ranges, global bins": {"keyed_waves": 64, "lone_bin_bytes": 0, "hot_votes": 2},
-    "interpreted, shared bins": {"named": 0, "keyed_waves": 1, "bin_bytes": 0},
+    "named, many ranges, global bins": {
+        "segment_waves": 64,
+        "group_waves": 64,
+        "lone_bin_bytes": 0,
+        "hot_votes": 2,
+    },
+    "interpreted, shared bins": {"named": 0, "segment_waves": 1, "group_waves": 1, "bin_bytes": 0},
     "interpreted, 8-byte lanes, small pieces": _PIECES | {"named": 0, "lane_part": 1},
     "interpreted, 16-byte lanes, several tables": {
         "named": 0,

@@ -84,7 +84,7 @@ static int launch_rows(const gr_queue *queue, groups_job *job, int64_t first, in
     gr_grouping *g = &job->grouping;
     const int64_t tile =
         (int64_t)(job->grid.threads >> g->strips.log2_columns) * gr_tile_rows(&job->variant);
-    int64_t splits = job->resident_blocks * gr_tuning.keyed_waves / g->strips.count;
+    int64_t splits = job->resident_blocks * gr_tuning.group_waves / g->strips.count;
     if (g->spread)
         splits = gr_min(splits, count / gr_max((int64_t)g->n_labels * ROWS_PER_LABEL, 1));
     g->first_row = first;

@@ -3,7 +3,7 @@
 #include "gpu/patterns.h"
 #include "gpu/tuning.h"
 
-enum { JOIN_SHARED_BYTES = 48 << 10, MAX_RANGE_TILES = 1 << 24, LINE_BYTES = 128 };
+enum { JOIN_SHARED_BYTES = 40 << 10, JOIN_RANKS = 64, MAX_RANGE_TILES = 1 << 24, LINE_BYTES = 128 };
 
 typedef struct {
     gr_segment_walk walk; /* With the start of `builder`, this is the kernel's parameter. */
@@ -11,7 +11,6 @@ typedef struct {
     gr_keyed_variant variant;
     gr_grid grid;
     int resident_blocks;
-    int64_t n_segments;
 } segments_job;
 
 #define ROW(...) GR_KEYED_ROW("segments", __VA_ARGS__)
@@ -68,13 +67,12 @@ static int launch_join(const gr_queue *queue, segments_job *job, gr_error *err)
     gr_launch *launch = &job->builder.parameter.launch;
     const int64_t columns = INT64_C(1) << job->walk.strips.log2_columns;
     const int64_t most = gr_min(GR_BLOCK_THREADS, JOIN_SHARED_BYTES / 8 / launch->state_words);
-    /* Small blocks get through many joins sooner, and larger ones through a few long ones. */
-    const int64_t wanted = job->n_segments > job->walk.n_ranges / GR_WARP ? GR_WARP : 2 * GR_WARP;
-    const int64_t ranks = gr_min(gr_min(most / columns, wanted), job->walk.n_ranges);
+    const int64_t ranks = gr_min(gr_min(most / columns, JOIN_RANKS), job->walk.n_ranges - 1);
     const gr_grid grid = {
-        .blocks = (job->walk.n_ranges - 1) * job->walk.strips.count,
+        .blocks = gr_ceil_div(job->walk.n_ranges - 1, ranks) * job->walk.strips.count,
         .threads = (int)(columns * ranks),
-        .shared_bytes = gr_seat_block(launch, (gr_block_shape){columns, ranks}, false, 0),
+        .shared_bytes = gr_seat_block(launch, (gr_block_shape){columns, ranks}, false,
+                                      JOIN_RANKS * sizeof(int)),
     };
     return gr_kernel_launch(queue, gr_finishing_kernel(forms, &job->builder), grid, job, err);
 }
@@ -82,7 +80,7 @@ static int launch_join(const gr_queue *queue, segments_job *job, gr_error *err)
 static int64_t wanted_ranges(const segments_job *job)
 {
     const int64_t warps = (int64_t)job->resident_blocks * (job->grid.threads / GR_WARP);
-    return gr_max(warps * gr_tuning.keyed_waves / job->walk.strips.count, 1);
+    return gr_max(warps * gr_tuning.segment_waves / job->walk.strips.count, 1);
 }
 
 /* The walk has its tiles, its tables and the length of its ranges. */
@@ -115,7 +113,6 @@ int gr_gpu_reduce_runs(const gr_queue *queue, const gr_plan *plan, const gr_runs
     segments_job job;
     if (lay_out(queue, plan, &job, err) < 0) return -1;
     job.walk.marks = (const uint16_t *)runs->marks;
-    job.n_segments = runs->count;
     job.walk.before = runs->before;
     job.walk.n_entries = runs->n_chunks;
     job.walk.n_tiles = runs->n_rows / job.walk.tile_steps + 1;
@@ -185,7 +182,6 @@ int gr_gpu_reduce_segments(const gr_queue *queue, const gr_plan *plan, const gr_
             gr_step_of(report.last_offset, report.first_offset, offsets->count - 1);
         const int log2_range =
             gr_log2_range_steps(&survey, report.first_offset, report.last_offset);
-        job.n_segments = offsets->count - 1;
         walk->low_bits = survey.low_bits;
         walk->tile_ends = survey.tile_ends;
         walk->before = survey.before;
