@@ -9,35 +9,36 @@ namespace gr
 {
 
 template <class Lanes, class Tile> struct Buffered {
-    const gr_launch &launch;
+    const Space &space;
     const Tile &cursor;
-    bool is_first; // Nothing has been copied yet.
 
     GR_DEVICE uint32_t mask() const { return cursor.mask(); }
 
     template <class T> GR_DEVICE void load(int k, Registers<Tile::N * sizeof(T)> &tile) const
     {
-        constexpr bool fills_lanes = sizeof tile == Lanes::BYTES;
+        const gr_launch &launch = space.launch;
         const uint32_t buffered = launch.code.buffered;
-        const bool is_buffered = fills_lanes && buffered >> k & 1;
-        const int slot = launch.code.first_buffer + __popc(buffered & first_bits(k));
-        const int64_t start = cursor.address(k);
+        const bool is_buffered = sizeof tile == Lanes::BYTES && buffered >> k & 1;
+        const int slot = launch.code.first_buffer + __popc(buffered & ((1U << k) - 1));
+        const int ahead = launch.splits * launch.ranks * Tile::N;
+        const int64_t start = cursor.origin(k) + cursor.first() * static_cast<int>(sizeof(T));
         const bool in_packs = is_buffered && start % GR_PACK_BYTES == 0;
         if (is_buffered) await_groups(__popc(buffered) - 1);
-        if (in_packs && !is_first && cursor.is_whole()) {
+        // A thread's first tile is the one that starts less than a stride into the row.
+        if (in_packs && cursor.first() > ahead - Lanes::W && mask() == first_bits(Tile::N)) {
 #pragma unroll
             for (int q = 0; q < sizeof tile / GR_PACK_BYTES; q++)
                 tile.set(q, Lanes::slot_pack(slot, q));
         } else {
+            tile = {};
             cursor.template load<T>(k, tile);
         }
-        const int64_t ahead = int64_t{launch.splits} * (launch.ranks * Tile::N);
-        if (in_packs && cursor.is_whole(ahead)) {
-            const int64_t next = start + ahead * sizeof(T);
+        if (in_packs &&
+            cursor.first() + ahead + cursor.distance(Tile::N - 1) < launch.walk.row_length) {
+            int64_t next = start + int64_t{ahead} * static_cast<int>(sizeof(T));
 #pragma unroll
-            for (int q = 0; q < Lanes::Q; q++)
-                start_copy(Lanes::slot_pack(slot, q),
-                           next + cursor.distance(q * Lanes::W) * static_cast<int>(sizeof(T)));
+            for (int q = 0; q < Lanes::Q; q++, next += launch.walk.spacing * GR_PACK_BYTES)
+                start_copy(Lanes::slot_pack(slot, q), next);
         }
         if (is_buffered) end_group();
     }

@@ -39,18 +39,9 @@ template <int W, int Q, Walks WALKS = JOINED_ROWS> class Cursor
     // How far element i of the tile is from element 0.
     GR_DEVICE int distance(int i) const { return i / W * space.launch.walk.spacing * W + i % W; }
 
-    // Whether the tile, moved this many elements along its row, has all its elements there.
-    GR_DEVICE bool is_whole(int64_t moved = 0) const
-    {
-        return head.first + moved >= 0 &&
-               head.first + moved + distance(N - 1) < space.launch.walk.row_length;
-    }
-
-    // Where element 0 of the tile is in array `k`, on a walk of one row.
-    GR_DEVICE int64_t address(int k) const
-    {
-        return space.origin(k, output) + head.first * space.inner_stride(k);
-    }
+    // Where in its row the tile starts, and where the output's rows start in array `k`.
+    GR_DEVICE int64_t first() const { return head.first; }
+    GR_DEVICE int64_t origin(int k) const { return space.origin(k, output); }
 
     template <class F> GR_DEVICE void each_part(F f) const
     {

@@ -295,6 +295,38 @@ GR_DEVICE void select(int slot, Lanes<LANE, FLOATS> &value, const Lanes<LANE, FL
     }
 }
 
+// Adds, subtracts or multiplies in place. These are most of the steps of most programs, and the
+// general way first copies a tile and then searches for the function.
+template <class V, class Tile>
+GR_DEVICE void arithmetic(int function, int flags, int slot, const int64_t *constant, Tile &value)
+{
+    const bool multiplies = function == GR_FN_multiply;
+    const bool subtracts = function == GR_FN_subtract;
+    const V own_sign = subtracts && flags & GR_B_FIRST ? -1 : 1;
+    const V other_sign = subtracts ? -own_sign : 1;
+    // A product with one, or a sum with minus zero, is exact, so each fma rounds as the step would.
+    if (flags & GR_B_IS_CONSTANT) {
+        const V other = *reinterpret_cast<const V *>(constant);
+        const V scale = multiplies ? other : own_sign;
+        const V shift = multiplies ? V(-0.0) : other_sign * other;
+        return value.template map<V>([=](V x) { return fma(x, scale, shift); });
+    }
+    const auto with_slot = [&](auto f) {
+#pragma unroll
+        for (int q = 0; q < Tile::Q; q++) {
+            Registers<GR_PACK_BYTES> pack;
+            pack.set(0, Tile::slot_pack(slot, q));
+#pragma unroll
+            for (int e = 0, i = q * Tile::W; e < Tile::W; e++, i++)
+                value.set(i, f(value.template get<V>(i), pack.template get<V>(e)));
+        }
+    };
+    if (multiplies)
+        with_slot([](V x, V other) { return fn::multiply(x, other); });
+    else
+        with_slot([=](V x, V other) { return fma(other, other_sign, x * own_sign); });
+}
+
 // Runs `code` on one tile. `source` has mask(), load() and count(), as a Cursor does.
 // `sink(a, dtype, value, mask)` takes each FOLD, or each STORE: a program has only one kind.
 template <int LANE, bool FLOATS = false, class Source, class Sink>
@@ -313,7 +345,13 @@ GR_DEVICE void interpret(const gr_code &code, const int64_t *words, const Source
         const int a = gr_step_a(step);
         const int flags = gr_step_flags(step);
         const int64_t *constant = words + code.constants_at + gr_step_b(step);
-        if (opcode == GR_FOLD || opcode == GR_STORE) {
+        constexpr int FLOAT = LANE == 4 ? GR_F32 : GR_F64;
+        static_assert(GR_FN_multiply - GR_FN_add == 2 && GR_FN_subtract - GR_FN_add == 1);
+        if (FLOATS && opcode == GR_APPLY && dtype == FLOAT && a >= GR_FN_add &&
+            a <= GR_FN_multiply) {
+            if constexpr (FLOATS)
+                arithmetic<Value<FLOAT>>(a, flags, gr_step_b(step), constant, value);
+        } else if (opcode == GR_FOLD || opcode == GR_STORE) {
             sink(a, dtype, value, mask);
         } else if (opcode == GR_APPLY && a < GR_FIRST_BINARY) {
             apply_any<1>(a, dtype, value, value);

@@ -154,7 +154,6 @@ template <int LANE, bool FLOATS = false> struct Interpreted {
     struct Accumulator {
         const Space &space;
         const SharedStates home;
-        bool is_first = true;
 
         GR_DEVICE Accumulator(const Space &space, SharedStates home) : space(space), home(home)
         {
@@ -166,9 +165,8 @@ template <int LANE, bool FLOATS = false> struct Interpreted {
             const auto sink = [&](int j, int, const Lanes<LANE, FLOATS> &lanes, uint32_t mask)
                                   GR_INLINED { fold_lanes(j, lanes, mask, cursor); };
             if constexpr (FLOATS) {
-                const Buffered<Lanes<LANE, FLOATS>, Tile> source = {space.launch, cursor, is_first};
+                const Buffered<Lanes<LANE, FLOATS>, Tile> source = {space, cursor};
                 interpret<LANE, FLOATS>(space.launch.code, space.words, source, sink);
-                is_first = false;
             } else {
                 interpret<LANE>(space.launch.code, space.words, cursor, sink);
             }
