@@ -5,7 +5,7 @@
 #include "variants.cuh"
 
 extern "C" __global__ void __launch_bounds__(GR_BLOCK_THREADS, 2)
-    program_floats(const __grid_constant__ gr_parameter p)
+    program_floats(const __grid_constant__ gr_medium_parameter p)
 {
     gr::reduce_lines<gr::Interpreted<4 << GR_PART, true>>(gr::Space(p));
 }

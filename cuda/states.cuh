@@ -130,21 +130,21 @@ struct BlockShare {
 // Leaves the merged states of each output in rank 0. The order is fixed, so the bits are too.
 template <class Folds> GR_DEVICE void merge_ranks(const gr_launch &launch)
 {
-    for (int ranks = launch.ranks; ranks > 1;) {
-        const int kept = (ranks + 1) / 2;
-        __syncthreads();
+    Folds::each(launch, [&](auto r, int, int offset) GR_INLINED {
+        constexpr int R = r.value;
 #pragma unroll 1
-        for (int slot = threadIdx.x; slot < (ranks - kept) * launch.state_pitch;
-             slot += blockDim.x) {
-            const SharedStates a = shared_states(launch, slot);
-            const SharedStates b = shared_states(launch, slot + kept * launch.state_pitch);
-            Folds::each(launch, [&](auto r, int, int offset) {
-                constexpr int R = r.value;
+        for (int ranks = launch.ranks; ranks > 1; ranks = (ranks + 1) / 2) {
+            const int kept = (ranks + 1) / 2 * launch.state_pitch;
+            __syncthreads();
+#pragma unroll 1
+            for (int slot = threadIdx.x; slot < ranks / 2 * launch.state_pitch;
+                 slot += blockDim.x) {
+                const SharedStates a = shared_states(launch, slot);
+                const SharedStates b = shared_states(launch, slot + kept);
                 a.set<R>(offset, Reducer<R>::merge(a.get<R>(offset), b.get<R>(offset)));
-            });
+            }
         }
-        ranks = kept;
-    }
+    });
     __syncthreads();
 }
 

@@ -91,6 +91,12 @@ def _scaled(numerator: float, denominator: float) -> Lowering:
 
 
 def _multiply(x: Node, y: Node) -> Node:
+    # Signs move exactly, and -x * x / 2 is then a square and one product.
+    if x.op == "negative" and x.dtype.kind == "f":
+        if y.op == "constant":
+            return primitive("multiply", x.args[0], constant(-y.payload, y.dtype))
+        if y is x.args[0]:
+            return primitive("negative", primitive("square", y))
     return primitive("square", x) if x is y and x.dtype.kind != "c" else primitive("multiply", x, y)
 
 
@@ -99,7 +105,7 @@ def _divide(x: Node, y: Node) -> Node:
     if y.op == "constant" and y.dtype.kind == "f":
         mantissa, exponent = math.frexp(y.payload)
         if abs(mantissa) == 0.5 and abs(exponent) < 14:
-            return primitive("multiply", x, constant(1 / float(y.payload), y.dtype))
+            return _multiply(x, constant(1 / float(y.payload), y.dtype))
     return primitive("divide", x, y)
 
 

@@ -120,12 +120,17 @@ typedef struct {
 
 /* The driver copies the whole parameter at each launch, so kernels that can make do with a short
  * one declare a prefix of the long one. */
-enum { GR_SHORT_WORDS = 96, GR_LONG_WORDS = 1920 };
+enum { GR_SHORT_WORDS = 96, GR_MEDIUM_WORDS = 400, GR_LONG_WORDS = 1920 };
 
 typedef struct {
     gr_launch launch;
     int64_t words[GR_SHORT_WORDS];
 } gr_short_parameter;
+
+typedef struct {
+    gr_launch launch;
+    int64_t words[GR_MEDIUM_WORDS];
+} gr_medium_parameter;
 
 typedef struct {
     gr_launch launch;

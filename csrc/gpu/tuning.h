@@ -44,7 +44,7 @@
      * filled this many times: long-lived warps drift apart, and each then fetches the line. */    \
     X(sharing_waves, 4, 1, 64)                                                                     \
     /* The tiles that a thread should fold, to repay merging its state. */                         \
-    X(thread_tiles, 8, 1, 1024)                                                                    \
+    X(thread_tiles, 4, 1, 1024)                                                                    \
     /* An output of up to this many tiles a thread is not split: merging blocks costs more. */     \
     X(unsplit_tiles, 4, 1, 1024)                                                                   \
     /* The threads that share a column. More leave fewer partial states, and read shorter runs. */ \

@@ -133,6 +133,14 @@ static uint32_t operands_to_buffer(const gr_plan *plan, int lane_bytes)
     return program->n_slots + __builtin_popcount(chosen) <= gr_tuning.buffer_tiles ? chosen : 0;
 }
 
+/* At most: the results, the arrays along each axis, and the steps with a constant each. */
+static int parameter_words(const gr_plan *plan)
+{
+    return plan->program->n_results * (int)(sizeof(gr_result) / 8) +
+           (plan->n_kept + 2) * (GR_DIVISOR_WORDS + plan->n_arrays) +
+           plan->program->n_instructions * 3 / 2 + 1;
+}
+
 void gr_prefer_floats(const gr_plan *plan, gr_variant *variant)
 {
     static gr_kernel lines[] = {{.module = "program_floats_0", .name = "program_floats"},
@@ -140,6 +148,7 @@ void gr_prefer_floats(const gr_plan *plan, gr_variant *variant)
     const int lane_bytes = variant->element_bytes;
     /* Shorter runs would leave its long tiles half empty. */
     if (!gr_tuning.floats || lane_bytes > 8 || plan->n_reduced > 1 ||
+        parameter_words(plan) > GR_MEDIUM_WORDS ||
         plan->n_reduced_elements * lane_bytes < GR_FLOAT_TILE_BYTES ||
         plan->program->dtypes & ~GR_FLOAT_LANE_DTYPES(lane_bytes))
         return;
