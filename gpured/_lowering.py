@@ -112,6 +112,15 @@ def _divide(x: Node, y: Node) -> Node:
 _SIMPLE_POWERS: dict[Any, str] = {2: "square", 0.5: "sqrt", -1: "reciprocal"}
 
 
+def _general_power(x: Node, y: Node) -> Node:
+    """C's pow. For a constant 0.5, NumPy's loop takes a root, which differs at -inf and -0."""
+    if y.op == "constant" and x.dtype.kind != "c" and y.payload.item() == 0.5:
+        root = primitive("absolute", primitive("sqrt", x))
+        is_lowest = primitive("equal", x, constant(-math.inf, x.dtype))
+        return select(is_lowest, constant(math.inf, x.dtype), root)
+    return primitive("power", x, y)
+
+
 def _power(x: Node, y: Node) -> Node:
     if y.op == "constant":
         exponent = y.payload.item()
@@ -119,16 +128,21 @@ def _power(x: Node, y: Node) -> Node:
             raise ValueError(NEGATIVE_POWER)
         if exponent in _SIMPLE_POWERS and x.dtype.kind != "c" and not is_short_float(x.dtype):
             return primitive(_SIMPLE_POWERS[exponent], x)
-    return primitive("power", x, y)
+    return _general_power(x, y)
+
+
+def unary_power(dtype: DType, y: Any) -> str | None:
+    """The ufunc of one argument that NumPy turns `** y` into, if there is one."""
+    if (type(y) is int and y == 2) or (
+        dtype.kind in "fc" and (type(y), y) in ((int, -1), (float, 0.5))
+    ):
+        return _SIMPLE_POWERS[y]
+    return None
 
 
 def power_operator(x: Argument, y: Argument) -> Node:
-    """`x ** y`, which NumPy turns into other ufuncs for some exponents."""
-    if isinstance(x, Node) and (
-        (type(y) is int and y == 2)
-        or (x.dtype.kind in "fc" and (type(y), y) in ((int, -1), (float, 0.5)))
-    ):
-        return call(_SIMPLE_POWERS[y], x)
+    if isinstance(x, Node) and (name := unary_power(x.dtype, y)):
+        return call(name, x)
     return call("power", x, y)
 
 
@@ -235,7 +249,7 @@ _LOWERINGS: dict[str, Lowering] = {
     "multiply": _unless("b", _plain("bitwise_and"), _multiply),
     "divide": _divide,
     "power": _power,
-    "float_power": _plain("power"),
+    "float_power": _general_power,
     "fmin": _unless("biu", _plain("minimum"), _plain("fmin")),
     "fmax": _unless("biu", _plain("maximum"), _plain("fmax")),
     "deg2rad": _scaled(math.pi, 180),

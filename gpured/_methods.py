@@ -9,6 +9,7 @@ import numpy as np
 
 from gpured import _reductions
 from gpured._elementwise import evaluate
+from gpured._lowering import unary_power
 from gpured._operators import Method, Operators
 from gpured._place import Place
 from gpured._terms import Term
@@ -19,6 +20,11 @@ if TYPE_CHECKING:
 
 def _in_place(ufunc: np.ufunc) -> Method:
     return lambda self, other: ufunc(self, other, out=self)
+
+
+def _power_in_place(x: Any, exponent: Any) -> Any:
+    name = unary_power(x.dtype, exponent)
+    return getattr(np, name)(x, out=x) if name else np.power(x, exponent, out=x)
 
 
 def _method(name: str) -> Callable[..., Any]:
@@ -40,7 +46,7 @@ class ArrayMethods(Operators):
     __ifloordiv__, __imod__ = _in_place(np.floor_divide), _in_place(np.remainder)
     __ilshift__, __irshift__ = _in_place(np.left_shift), _in_place(np.right_shift)
     __iand__, __ior__ = _in_place(np.bitwise_and), _in_place(np.bitwise_or)
-    __ixor__, __ipow__ = _in_place(np.bitwise_xor), _in_place(np.power)
+    __ixor__, __ipow__ = _in_place(np.bitwise_xor), _power_in_place
 
     sum, prod = _method("sum"), _method("prod")
     min, max = _method("min"), _method("max")

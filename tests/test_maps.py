@@ -204,3 +204,11 @@ def test_every_reduction_takes_a_map_first(device):
             expected.check_result(
                 gr.mapreduce(lambda p, q: (p - q) / 4, name, x, y, axis=0, keepdims=True)
             )
+
+
+def test_where_does_not_excuse_a_negative_integer_power(device):
+    """As in `np.sum(2**e, where=e >= 0)`, the map comes before the mask."""
+    e = put(np.array([-1, 2, 3]), device)
+    with pytest.raises(ValueError, match="negative"):
+        gr.sum(lambda v: 2**v, e, where=e >= 0)
+    check(gr.sum(lambda v: 2 ** np.maximum(v, 0), e, where=e >= 0), np.int64(12))

@@ -158,3 +158,18 @@ def test_a_broadcast_view_cannot_be_written(device):
     view = gr.broadcast_to(gr.ones(3, device=device), (2, 3))
     with pytest.raises(ValueError, match="read-only"):
         view += 1
+
+
+@pytest.mark.parametrize("dtype", ["f2", "bfloat16", "f4", "f8"])
+def test_a_power_of_one_half_is_a_square_root_only_where_numpys_is(device, dtype):
+    if dtype == "bfloat16":
+        pytest.importorskip("ml_dtypes")
+    a = np.array([-np.inf, -4, -0.0, 0, 9, np.inf, np.nan], dtype)
+    powers = [np.float_power, operator.pow, operator.ipow]
+    if a.itemsize == 2:  # For wider floats, NumPy's own answer depends on its release.
+        powers.append(np.power)
+    for power in powers:
+        with case(power.__name__), quietly():
+            expected, result = power(a.copy(), 0.5), power(put(a, device).copy(), 0.5)
+            check(result, expected)
+            assert np.signbit(gr.asnumpy(result)[2]) == np.signbit(expected[2])
