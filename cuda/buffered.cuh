@@ -14,33 +14,58 @@ template <class Lanes, class Tile> struct Buffered {
 
     GR_DEVICE uint32_t mask() const { return cursor.mask(); }
 
+    // One operand's buffer, for this tile.
+    struct Buffer {
+        int slot;
+        int64_t start;
+        bool in_packs, is_full;
+    };
+
+    GR_DEVICE bool is_buffered(int k) const { return space.launch.code.buffered >> k & 1; }
+
+    // From one of a thread's tiles to the next, in elements.
+    GR_DEVICE int ahead() const { return space.launch.splits * space.launch.ranks * Tile::N; }
+
+    GR_DEVICE Buffer open(int k) const
+    {
+        const gr_code &code = space.launch.code;
+        const int64_t start = cursor.origin(k) + cursor.first() * (Lanes::BYTES / Lanes::N);
+        const bool in_packs = is_buffered(k) && start % GR_PACK_BYTES == 0;
+        // Nothing was copied for a thread's first tile, which is less than a step into the row.
+        const bool is_full =
+            in_packs && cursor.first() > ahead() - Lanes::W && mask() == first_bits(Tile::N);
+        if (is_buffered(k)) await_groups(__popc(code.buffered) - 1);
+        return {code.first_buffer + __popc(code.buffered & ((1U << k) - 1)), start, in_packs,
+                is_full};
+    }
+
+    GR_DEVICE void refill(int k, const Buffer &buffer) const
+    {
+        const gr_walk &walk = space.launch.walk;
+        if (buffer.in_packs &&
+            cursor.first() + ahead() + cursor.distance(Tile::N - 1) < walk.row_length) {
+            int64_t next = buffer.start + int64_t{ahead()} * (Lanes::BYTES / Lanes::N);
+#pragma unroll
+            for (int q = 0; q < Lanes::Q; q++, next += walk.spacing * GR_PACK_BYTES)
+                start_copy(Lanes::slot_pack(buffer.slot, q), next);
+        }
+        if (is_buffered(k)) end_group();
+    }
+
     template <class T> GR_DEVICE void load(int k, Registers<Tile::N * sizeof(T)> &tile) const
     {
-        const gr_launch &launch = space.launch;
-        const uint32_t buffered = launch.code.buffered;
-        const bool is_buffered = sizeof tile == Lanes::BYTES && buffered >> k & 1;
-        const int slot = launch.code.first_buffer + __popc(buffered & ((1U << k) - 1));
-        const int ahead = launch.splits * launch.ranks * Tile::N;
-        const int64_t start = cursor.origin(k) + cursor.first() * static_cast<int>(sizeof(T));
-        const bool in_packs = is_buffered && start % GR_PACK_BYTES == 0;
-        if (is_buffered) await_groups(__popc(buffered) - 1);
-        // A thread's first tile is the one that starts less than a stride into the row.
-        if (in_packs && cursor.first() > ahead - Lanes::W && mask() == first_bits(Tile::N)) {
-#pragma unroll
-            for (int q = 0; q < sizeof tile / GR_PACK_BYTES; q++)
-                tile.set(q, Lanes::slot_pack(slot, q));
-        } else {
-            tile = {};
+        if constexpr (sizeof tile < Lanes::BYTES) {
             cursor.template load<T>(k, tile);
-        }
-        if (in_packs &&
-            cursor.first() + ahead + cursor.distance(Tile::N - 1) < launch.walk.row_length) {
-            int64_t next = start + int64_t{ahead} * static_cast<int>(sizeof(T));
+        } else {
+            const Buffer buffer = open(k);
+            if (buffer.is_full) {
 #pragma unroll
-            for (int q = 0; q < Lanes::Q; q++, next += launch.walk.spacing * GR_PACK_BYTES)
-                start_copy(Lanes::slot_pack(slot, q), next);
+                for (int q = 0; q < Lanes::Q; q++) tile.set(q, Lanes::slot_pack(buffer.slot, q));
+            } else {
+                cursor.template load<T>(k, tile);
+            }
+            refill(k, buffer);
         }
-        if (is_buffered) end_group();
     }
 };
 

@@ -347,6 +347,22 @@ GR_DEVICE void interpret(const gr_code &code, const int64_t *words, const Source
         const int64_t *constant = words + code.constants_at + gr_step_b(step);
         constexpr int FLOAT = LANE == 4 ? GR_F32 : GR_F64;
         static_assert(GR_FN_multiply - GR_FN_add == 2 && GR_FN_subtract - GR_FN_add == 1);
+        if constexpr (FLOATS) {
+            // The next steps load an operand and combine it with this value. If the operand is in
+            // its buffer already, that serves as the slot, and all three steps are one.
+            if (opcode == GR_PUT && flags == GR_PUT_FOR_ONE_LOAD) {
+                const int k = gr_step_a(steps[pc + 1]);
+                const auto buffer = source.open(k);
+                if (buffer.is_full) {
+                    pc += 2;
+                    arithmetic<Value<FLOAT>>(gr_step_a(steps[pc]),
+                                             ~gr_step_flags(steps[pc]) & GR_B_FIRST, buffer.slot,
+                                             nullptr, value);
+                    source.refill(k, buffer);
+                    continue;
+                }
+            }
+        }
         if (FLOATS && opcode == GR_APPLY && dtype == FLOAT && a >= GR_FN_add &&
             a <= GR_FN_multiply) {
             if constexpr (FLOATS)

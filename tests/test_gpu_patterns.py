@@ -62,6 +62,28 @@ def test_operands_that_differ_in_layout(path):
                     check(got, widen(a * b).sum(axis=axis, where=mask), "f4", eps=8, scale=1e3)
 
 
+@pytest.mark.parametrize("dtype", ["f4", "f8"])
+def test_operands_that_are_copied_ahead(path, dtype):
+    """Rows of several tiles, with each way in which a second operand can meet the running value."""
+    maps = [
+        lambda p, q: p - q,
+        lambda p, q: q - abs(p),
+        lambda p, q: abs(p) - q,
+        lambda p, q: -p * p / 2 * q + p,
+        lambda p, q: (p + q) * p - q * 3,
+        lambda p, q: np.where(p > q, 1 - p, q),
+    ]
+    for skipped in (0, 1):
+        a = sample(dtype, (2, 20_011))
+        b = sample(dtype, a.size + 1, 1)[skipped:][: a.size].reshape(a.shape)
+        x, y = put(a, path), put(b, path)
+        for number, f in enumerate(maps):
+            for axis in (None, 1):
+                with case(skipped, number, axis), tuned(unsplit_tiles=1024):
+                    got = gr.mapreduce(f, "add", x, y, dims=axis)
+                    check(got, widen(f(a, b)).sum(axis=axis), dtype)
+
+
 def test_tuning_refuses_what_it_does_not_know():
     with pytest.raises(ValueError, match="no GPU tuning number"):
         _core.tune_gpu("speed", 1)

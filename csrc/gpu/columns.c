@@ -58,6 +58,6 @@ int gr_run_columns(const gr_queue *queue, const gr_plan *plan, const gr_variant 
     };
     launch->walk.n_rows = length / shape.ranks;
     launch->walk.n_tiles = gr_ceil_div(tiles, shape.ranks);
-    return gr_launch_split(queue, variant->columns, grid, gr_waves_for_columns(plan, shape), &b,
+    return gr_launch_split(queue, variant->columns, grid, gr_columns_share_lines(plan, shape), &b,
                            err);
 }

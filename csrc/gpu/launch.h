@@ -39,6 +39,10 @@ typedef struct {
     int32_t at, count;
 } gr_axes;
 
+/* A flag of PUT: a LOAD follows, then a sum, difference or product of floats with this slot, which
+ * nothing else reads. */
+enum { GR_PUT_FOR_ONE_LOAD = 1 };
+
 /* An instruction in 32 bits. A constant is named by its word among the constants, in `b`. */
 GR_INLINE uint32_t gr_step_encode(gr_instruction in, uint32_t b)
 {

@@ -29,13 +29,11 @@ gr_block_shape gr_shape_for_columns(int64_t width, int64_t useful_ranks, int64_t
     return (gr_block_shape){slots / (width * ranks) * width, ranks};
 }
 
-int64_t gr_waves_for_columns(const gr_plan *plan, gr_block_shape shape)
+bool gr_columns_share_lines(const gr_plan *plan, gr_block_shape shape)
 {
     /* Ranks that cover whole rows between them read one run, and only its start counts. */
     const int64_t rows = shape.outputs == plan->kept[0].extent ? shape.ranks : 1;
-    const int64_t offsets =
-        plan->address[plan->lead] | plan->reduced[0].stride_bytes[plan->lead] * rows;
-    return offsets % 64 != 0 ? gr_tuning.sharing_waves : 1;
+    return (plan->address[plan->lead] | plan->reduced[0].stride_bytes[plan->lead] * rows) % 64 != 0;
 }
 
 static gr_block_shape shape_for_rows(int64_t packs, int64_t useful_ranks, int64_t threads)
@@ -71,7 +69,6 @@ int gr_run_lines(const gr_queue *queue, const gr_plan *plan, const gr_variant *v
     grid.shared_bytes =
         gr_seat_block(launch, shape, along_rows, grid.threads * variant->slot_bytes);
     gr_share_walk(launch, tiles, shape.ranks, along_rows);
-    const int64_t waves = gr_max(along_rows ? 1 : gr_waves_for_columns(plan, shape),
-                                 variant->is_named ? 1 : gr_tuning.program_waves);
-    return gr_launch_split(queue, variant->lines, grid, waves, &b, err);
+    return gr_launch_split(queue, variant->lines, grid,
+                           !along_rows && gr_columns_share_lines(plan, shape), &b, err);
 }

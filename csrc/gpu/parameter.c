@@ -159,6 +159,29 @@ static uint32_t add_constant(gr_builder *b, const gr_code *code, const gr_consta
     return (uint32_t)(add_bytes(b, &lane, (size_t)gr_max(lane_bytes, 8)) - code->constants_at);
 }
 
+static bool reads_slot(gr_instruction in, int slot)
+{
+    const bool has_b =
+        in.opcode == GR_SELECT || (in.opcode == GR_APPLY && gr_functions[in.a].arity == 2);
+    return ((in.opcode == GR_GET || in.opcode == GR_SELECT) && in.a == slot) ||
+           (has_b && !(in.flags & GR_B_IS_CONSTANT) && in.b == slot);
+}
+
+static bool is_put_for_one_load(const gr_program *program, int i)
+{
+    const gr_instruction *in = program->code;
+    if (i + 2 >= program->n_instructions || in[i + 1].opcode != GR_LOAD) return false;
+    const gr_instruction use = in[i + 2];
+    if (use.opcode != GR_APPLY || use.a < GR_FN_add || use.a > GR_FN_multiply ||
+        !gr_dtype_in(use.dtype, GR_REALS) || !reads_slot(use, in[i].a))
+        return false;
+    for (int later = i + 3; later < program->n_instructions; later++) {
+        if (reads_slot(in[later], in[i].a)) return false;
+        if (in[later].opcode == GR_PUT && in[later].a == in[i].a) break;
+    }
+    return true;
+}
+
 gr_code gr_builder_add_code(gr_builder *b, const gr_program *program, int lane_bytes)
 {
     gr_code code = {.n_steps = program->n_instructions, .constants_at = b->used};
@@ -166,7 +189,9 @@ gr_code gr_builder_add_code(gr_builder *b, const gr_program *program, int lane_b
         code.counters |= (uint32_t)program->operands[k].is_counter << k;
     uint32_t steps[GR_MAX_INSTRUCTIONS];
     for (int i = 0; i < program->n_instructions; i++) {
-        const gr_instruction in = program->code[i];
+        gr_instruction in = program->code[i];
+        if (in.opcode == GR_PUT)
+            in.flags = is_put_for_one_load(program, i) ? GR_PUT_FOR_ONE_LOAD : 0;
         const bool has_b = in.opcode == GR_APPLY || in.opcode == GR_SELECT;
         uint32_t operand = in.b;
         if (in.opcode == GR_CONST || (has_b && in.flags & GR_B_IS_CONSTANT))

@@ -31,16 +31,16 @@ int64_t gr_useful_ranks(const gr_queue *queue, int64_t tiles, int64_t n_outputs)
 /* Deals out `slots` states, where outputs are neighbours in memory in runs of `width`. */
 gr_block_shape gr_shape_for_columns(int64_t width, int64_t useful_ranks, int64_t slots);
 
-/* More than one if neighbouring warps read parts of the same cache lines. */
-int64_t gr_waves_for_columns(const gr_plan *plan, gr_block_shape shape);
+/* Whether, going down columns, neighbouring warps read parts of the same cache lines. */
+bool gr_columns_share_lines(const gr_plan *plan, gr_block_shape shape);
 
 /* Sets a block's shape, and returns the shared memory that it needs with its states placed at
  * `at_bytes`. */
 int gr_seat_block(gr_launch *launch, gr_block_shape shape, bool ranks_are_inner, int at_bytes);
 
 /* Launches a kernel whose block has been seated and whose `walk.n_tiles` is set. If there are too
- * few outputs to fill the device `waves` times it splits them among blocks. */
-int gr_launch_split(const gr_queue *queue, gr_kernel *kernel, gr_grid grid, int64_t waves,
+ * few outputs to fill the device it splits them among blocks. */
+int gr_launch_split(const gr_queue *queue, gr_kernel *kernel, gr_grid grid, bool shares_lines,
                     gr_builder *b, gr_error *err);
 
 #endif

@@ -57,7 +57,7 @@ static int launch_in_parts(const gr_queue *queue, gr_kernel *kernel, gr_grid gri
     return status;
 }
 
-int gr_launch_split(const gr_queue *queue, gr_kernel *kernel, gr_grid grid, int64_t waves,
+int gr_launch_split(const gr_queue *queue, gr_kernel *kernel, gr_grid grid, bool shares_lines,
                     gr_builder *b, gr_error *err)
 {
     gr_launch *launch = &b->parameter.launch;
@@ -68,7 +68,8 @@ int gr_launch_split(const gr_queue *queue, gr_kernel *kernel, gr_grid grid, int6
     if (launch->walk.n_tiles > gr_tuning.unsplit_tiles) {
         int resident_blocks;
         if (gr_kernel_resident_blocks(queue, kernel, grid, &resident_blocks, err) < 0) return -1;
-        launch->splits = (uint32_t)choose_splits(launch, resident_blocks, waves);
+        launch->splits = (uint32_t)choose_splits(launch, resident_blocks,
+                                                 shares_lines ? gr_tuning.sharing_waves : 1);
     }
     if (launch->splits == 1) return gr_kernel_launch(queue, kernel, grid, &b->parameter, err);
     return launch_in_parts(queue, kernel, grid, b, err);

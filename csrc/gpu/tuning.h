@@ -43,8 +43,6 @@
     /* Outputs are split until the grid fills the device once. Where warps share cache lines it is \
      * filled this many times: long-lived warps drift apart, and each then fetches the line. */    \
     X(sharing_waves, 4, 1, 64)                                                                     \
-    /* An interpreter fills it this many times, since some SMs get through their share sooner. */  \
-    X(program_waves, 1, 1, 64)                                                                     \
     /* The tiles that a thread should fold, to repay merging its state. */                         \
     X(thread_tiles, 4, 1, 1024)                                                                    \
     /* An output of up to this many tiles a thread is not split: merging blocks costs more. */     \
