@@ -87,8 +87,8 @@ def _checked_axis(axis: Any) -> Any:
 
 
 def _differ(a: Any, b: Any) -> bool:
-    """Whether two maps or ops are known to differ. Of two callables, nothing is known."""
-    return not (callable(a) and callable(b)) and a != b
+    """Whether two maps or ops are known to differ. Two Python callables may mean the same."""
+    return a != b and not all(callable(x) and not isinstance(x, np.ufunc) for x in (a, b))
 
 
 class Accumulator:

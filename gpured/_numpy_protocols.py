@@ -150,5 +150,5 @@ def array_function(
         if Expr not in types:
             ours = _numpy_arrays.FOR_STORED.get(function, ours)
     if ours is None:
-        raise _lacking(f"np.{function.__name__}", args)
+        raise _lacking(f"{function.__module__}.{function.__name__}".replace("numpy", "np"), args)
     return ours(*args, **kwargs)

@@ -62,17 +62,23 @@ OPS: dict[str, Op] = {
 
 # These have no reducer, and are traced like an op of the user's own.
 _ALSO_ASSOCIATIVE = frozenset(("copysign", "gcd", "hypot", "lcm", "logaddexp2"))
+_HOMES_OF_REDUCTIONS = ("builtins", "math", "numpy", "numpy.linalg", "gpured")
 
 
 def op_name(op: Any) -> str | None:
     """The key in OPS that `op` names or means, or None for a callable of the user's own."""
     if isinstance(op, str):
+        if op in _ALSO_ASSOCIATIVE:
+            raise ValueError(f"{op!r} is not an op name; pass np.{op} itself, as a custom op")
         if op not in OPS:
             raise unknown_name("op", op, OPS)
         return op
     if not callable(op):
         raise TypeError(f"op must be a name, a callable or a tuple, not {type(op).__name__}")
     name = device_name(op)
+    own = getattr(op, "__name__", None)
+    if name is None and own in OPS and getattr(op, "__module__", None) in _HOMES_OF_REDUCTIONS:
+        raise TypeError(f"a callable op joins two values; for {own}, pass the name {own!r}")
     if name is not None and name not in OPS and name not in _ALSO_ASSOCIATIVE:
         raise ValueError(f"{name} is not an associative binary function, so it cannot be an op")
     return name if name in OPS else None

@@ -9,7 +9,7 @@ from gpured._composites import strong
 from gpured._expr import Deferred
 from gpured._functions import device_name
 from gpured._graph import Node
-from gpured._lowering import Argument, call
+from gpured._lowering import RULES, Argument, call
 from gpured._terms import SCALAR, WEAK_SCALARS, Frame, Term, as_argument, as_term
 
 TRACEABLE = "operators, ufuncs, np.where, np.clip, np.round, np.isclose and .astype"
@@ -46,6 +46,8 @@ class Placeholder(Deferred):
     __array__ = _as_input = _refusal(
         f"it cannot use one as a whole array; reduce outside the function, and keep to {TRACEABLE}"
     )
+    __divmod__ = __rdivmod__ = _refusal("it has no divmod; write (a // b, a % b)")
+    __matmul__ = __rmatmul__ = _refusal("it has no @; multiply with *, and sum along the axis")
 
     def __getattr__(self, name: str) -> NoReturn:
         raise _UntraceableAttributeError(
@@ -108,6 +110,8 @@ def trace(source: Source) -> Traced:
     name = device_name(f)
     if name is None and not callable(f):
         raise TypeError(f"f must be a name in gr.functions or a callable, not {type(f).__name__}")
+    if name is not None and len(arrays) == RULES[name].ufunc.nin + 1 and type(arrays[-1]) is int:
+        raise TypeError(f"{name} got one array too many; after a map, write axis={arrays[-1]}")
     args, frame = _arguments(arrays)
     if name is not None:
         return Traced((call(name, *args),), frame)

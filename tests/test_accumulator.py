@@ -310,3 +310,13 @@ def test_damage_is_refused(key, value):
     (state["arrays"] if "." in key else state)[key] = value
     with pytest.raises(ValueError, match="damaged"):
         from_state(state)
+
+
+def test_two_ufuncs_that_run_as_custom_ops_do_not_merge():
+    divisors, multiples = gr.Accumulator(np.gcd), gr.Accumulator(np.lcm)
+    divisors.update([12, 18])
+    multiples.update([4, 5])
+    with pytest.raises(ValueError, match="cannot be merged"):
+        divisors.merge(multiples)
+    divisors.merge(pickle.loads(pickle.dumps(divisors)))
+    assert divisors.result() == 6
