@@ -8,9 +8,9 @@ from collections.abc import Callable, Sequence
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 from gpured import _core, _layout
-from gpured._compiler import Compiled, Fold, Numbering, Result, compile_folds, compile_results
+from gpured._compiler import Compiled, Fold, Numbering, compile_folds
 from gpured._dtypes import BOOL, DType
-from gpured._execution import bind_operands, check_exponents, execute
+from gpured._execution import bind_operands, check_exponents, execute, is_ever_true
 from gpured._graph import Node, astype, constant, load, postorder, select
 from gpured._lowering import NEGATIVE_POWER, call
 from gpured._statistics import NO_VALUE, as_element
@@ -56,13 +56,6 @@ def _captured_as_constant(node: Node) -> Node:
 
 def _stores(values: Sequence[Node], numbering: Numbering) -> Compiled:
     return numbering.compile([("STORE", numbering.number(v), i) for i, v in enumerate(values)])
-
-
-def _any(condition: Node, shape: Shape, place: Place) -> bool:
-    found = place.empty((), BOOL)
-    search = compile_results([Result("VALUE", BOOL, Fold("bit_or", condition))])
-    execute(search, [found], shape, range(len(shape)), place)
-    return bool(asnumpy(found))
 
 
 def _is_filled(filled: Data | None) -> Node:
@@ -193,7 +186,9 @@ class CustomReduction:
             place.device,
         )
         is_filled = _is_filled(filled)
-        if op.exponents and _any(call("logical_and", load(results.pop()), is_filled), shape, place):
+        if op.exponents and is_ever_true(
+            call("logical_and", load(results.pop()), is_filled), shape, place
+        ):
             raise ValueError(NEGATIVE_POWER)
         return results
 
@@ -202,7 +197,7 @@ class CustomReduction:
         shape = results[0].shape
         may_be_empty = is_filled.op == "load"
         if self._fill is None:
-            if may_be_empty and _any(call("logical_not", is_filled), shape, place):
+            if may_be_empty and is_ever_true(call("logical_not", is_filled), shape, place):
                 raise ValueError("a custom op has no identity, so an empty result needs initial=")
             return
         # Every field is loaded before any is stored over.

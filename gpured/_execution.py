@@ -13,6 +13,7 @@ from gpured._lowering import NEGATIVE_POWER, call
 from gpured._transfer import asnumpy
 
 if TYPE_CHECKING:
+    from gpured._graph import Node
     from gpured._interop import Data
     from gpured._place import Place
     from gpured._terms import Shape
@@ -29,14 +30,18 @@ def bind_operands(compiled: Compiled, shape: Shape, place: Place) -> list[Any]:
     return bound
 
 
+def is_ever_true(condition: Node, shape: Shape, place: Place) -> bool:
+    """It waits for the answer, and does not check the exponents of any powers in `condition`."""
+    search = compile_results([Result("VALUE", BOOL, Fold("bit_or", condition))])
+    found = place.empty((), BOOL)
+    execute(search._replace(exponents=[]), [found], shape, range(len(shape)), place)
+    return bool(asnumpy(found))
+
+
 def check_exponents(compiled: Compiled, shape: Shape, place: Place) -> None:
     """A kernel cannot raise, so negative integer exponents are looked for in a pass beforehand."""
     for exponent in compiled.exponents:
-        search = compile_results([Result("VALUE", BOOL, Fold("bit_or", call("less", exponent, 0)))])
-        found = place.empty((), BOOL)
-        # Any powers inside this exponent have been checked already.
-        execute(search._replace(exponents=[]), [found], shape, range(len(shape)), place)
-        if asnumpy(found):
+        if is_ever_true(call("less", exponent, 0), shape, place):
             raise ValueError(NEGATIVE_POWER)
 
 
