@@ -23,9 +23,6 @@ template <class Lanes, class Tile> struct Buffered {
 
     GR_DEVICE bool is_buffered(int k) const { return space.launch.code.buffered >> k & 1; }
 
-    // From one of a thread's tiles to the next, in elements.
-    GR_DEVICE int ahead() const { return space.launch.splits * space.launch.ranks * Tile::N; }
-
     GR_DEVICE Buffer open(int k) const
     {
         const gr_code &code = space.launch.code;
@@ -33,7 +30,7 @@ template <class Lanes, class Tile> struct Buffered {
         const bool in_packs = is_buffered(k) && start % GR_PACK_BYTES == 0;
         // Nothing was copied for a thread's first tile, which is less than a step into the row.
         const bool is_full =
-            in_packs && cursor.first() > ahead() - Lanes::W && mask() == first_bits(Tile::N);
+            in_packs && cursor.first() > cursor.ahead() - Lanes::W && mask() == first_bits(Tile::N);
         if (is_buffered(k)) await_groups(__popc(code.buffered) - 1);
         return {code.first_buffer + __popc(code.buffered & ((1U << k) - 1)), start, in_packs,
                 is_full};
@@ -43,8 +40,8 @@ template <class Lanes, class Tile> struct Buffered {
     {
         const gr_walk &walk = space.launch.walk;
         if (buffer.in_packs &&
-            cursor.first() + ahead() + cursor.distance(Tile::N - 1) < walk.row_length) {
-            int64_t next = buffer.start + int64_t{ahead()} * (Lanes::BYTES / Lanes::N);
+            cursor.first() + cursor.ahead() + cursor.distance(Tile::N - 1) < walk.row_length) {
+            int64_t next = buffer.start + int64_t{cursor.ahead()} * (Lanes::BYTES / Lanes::N);
 #pragma unroll
             for (int q = 0; q < Lanes::Q; q++, next += walk.spacing * GR_PACK_BYTES)
                 start_copy(Lanes::slot_pack(buffer.slot, q), next);

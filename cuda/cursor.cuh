@@ -36,6 +36,31 @@ template <int W, int Q, Walks WALKS = JOINED_ROWS> class Cursor
         head = part_from(0);
     }
 
+    // Calls f() at every `splits`th tile from this one.
+    template <class F> GR_DEVICE void each_tile(int64_t tile, int rank, F f)
+    {
+        const gr_launch &launch = space.launch;
+        if constexpr (WALKS == ONE_ROW) {
+            // The place in the row is then all that has to be kept, which saves five registers.
+            seek(tile, rank);
+#pragma unroll 1
+            while (head.first < launch.walk.row_length) {
+                f();
+                head.first += ahead();
+                head.mask = inside_row(head.first);
+            }
+        } else {
+#pragma unroll 1
+            for (; tile < launch.walk.n_tiles; tile += launch.splits) {
+                seek(tile, rank);
+                f();
+            }
+        }
+    }
+
+    // From one of those tiles to the next, in elements of one row.
+    GR_DEVICE int ahead() const { return space.launch.splits * space.launch.ranks * N; }
+
     // How far element i of the tile is from element 0.
     GR_DEVICE int distance(int i) const { return i / W * space.launch.walk.spacing * W + i % W; }
 
@@ -134,16 +159,21 @@ template <int W, int Q, Walks WALKS = JOINED_ROWS> class Cursor
         }
         const int peel = lead >> walk.peel_shift & walk.peel_mask;
         part.first = (pack - q * spacing) * W - peel;
-        part.mask &= ~0U << (q * W + (pack == 0 ? peel : 0));
-        if (part.first + distance(N - 1) >= walk.row_length) {
-            const int left = static_cast<int>(gr_max(walk.row_length - part.first, 0));
-            uint32_t inside = 0;
-#pragma unroll
-            for (int p = 0; p < Q; p++)
-                inside |= ((1U << clamp_count(left - distance(p * W), W)) - 1) << (p * W);
-            part.mask &= inside;
-        }
+        part.mask = inside_row(part.first) & ~0U << (q * W + (pack == 0 ? peel : 0));
         return part;
+    }
+
+    // The elements of a tile that come before the end of its row.
+    GR_DEVICE uint32_t inside_row(int64_t first) const
+    {
+        const int64_t length = space.launch.walk.row_length;
+        if (first + distance(N - 1) < length) return first_bits(N);
+        const int left = static_cast<int>(gr_max(length - first, 0));
+        uint32_t inside = 0;
+#pragma unroll
+        for (int q = 0; q < Q; q++)
+            inside |= ((1U << clamp_count(left - distance(q * W), W)) - 1) << (q * W);
+        return inside;
     }
 
     // Calls f(i, address) for each element of a part, following the array's wraps.

@@ -36,11 +36,7 @@ template <class Variant> GR_DEVICE void reduce_lines(const Space &space)
     const int64_t output = gr_min(share.first_output + seat.output, launch.n_kept - 1);
     typename Variant::Accumulator accumulator(space, seat.states(launch));
     typename Variant::Tile cursor(space, output);
-#pragma unroll 1
-    for (int64_t tile = share.split; tile < launch.walk.n_tiles; tile += launch.splits) {
-        cursor.seek(tile, seat.rank);
-        accumulator.add(cursor);
-    }
+    cursor.each_tile(share.split, seat.rank, [&]() GR_INLINED { accumulator.add(cursor); });
     accumulator.publish();
     settle<typename Variant::Folds>(space, share);
 }

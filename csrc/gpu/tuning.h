@@ -12,7 +12,7 @@
     X(named, 1, 0, 1)                                                                              \
     X(columns, 1, 0, 1)                                                                            \
     /* Keyed: ranges of segments, or blocks of groups, fill the device this many times. */         \
-    X(segment_waves, 3, 1, 64)                                                                     \
+    X(segment_waves, 2, 1, 64)                                                                     \
     X(group_waves, 2, 1, 64)                                                                       \
     /* ...and a block has 2 to this power of threads. */                                           \
     X(log2_segment_threads, 7, 5, 7)                                                               \
