@@ -35,14 +35,17 @@ class Deferred(Symbolic, Operators):
 
     @property
     def dtype(self) -> DType:
+        """The elements' NumPy dtype."""
         return self._term.node.dtype
 
     @property
     def real(self) -> Self:
+        """The real parts."""
         return self._with_node(_composites.real(self._term.node))
 
     @property
     def imag(self) -> Self:
+        """The imaginary parts, or zeros for a real dtype."""
         return self._with_node(_composites.imag(self._term.node))
 
     def astype(self, dtype: Any, *, copy: bool = True) -> Self:
@@ -69,18 +72,22 @@ class Expr(Deferred):
 
     @property
     def shape(self) -> Shape:
+        """The length of each axis."""
         return self._term.frame.shape
 
     @property
     def ndim(self) -> int:
+        """The number of axes."""
         return len(self.shape)
 
     @property
     def size(self) -> int:
+        """The number of elements."""
         return math.prod(self.shape)
 
     @property
     def T(self) -> Expr:
+        """The axes reversed."""
         return self.transpose()
 
     def transpose(self, *axes: Any) -> Expr:

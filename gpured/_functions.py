@@ -6,8 +6,8 @@ import builtins
 import math
 import operator
 import sys
-from collections.abc import Mapping
-from types import BuiltinFunctionType, MappingProxyType
+from collections.abc import Iterator, Mapping
+from types import BuiltinFunctionType
 from typing import Any
 
 import numpy as np
@@ -32,7 +32,39 @@ class DeviceFunction:
         return f"gpured.functions[{self.__name__!r}]"
 
 
-functions: Mapping[str, DeviceFunction] = MappingProxyType({n: DeviceFunction(n) for n in RULES})
+_BY_NAME = {name: DeviceFunction(name) for name in RULES}
+
+
+class Functions(Mapping[str, DeviceFunction]):
+    """The elementwise functions that a reduction can fuse, by name. It is read-only.
+
+    Pass a name as a map, or call its value inside one.
+
+    >>> gr.sum("relu", [-1.0, 2.0])
+    np.float64(2.0)
+    >>> gr.sum(lambda v: gr.functions["relu"](v - 1), [-1.0, 2.0])
+    np.float64(1.0)
+    """
+
+    __slots__ = ()
+
+    def __getitem__(self, name: str) -> DeviceFunction:
+        return _BY_NAME[name]
+
+    def __iter__(self) -> Iterator[str]:
+        return iter(_BY_NAME)
+
+    def __len__(self) -> int:
+        return len(_BY_NAME)
+
+    def _ipython_key_completions_(self) -> list[str]:
+        return list(self)
+
+    def __repr__(self) -> str:
+        return f"<gpured.functions: {', '.join(sorted(self))}>"
+
+
+functions = Functions()
 
 _RENAMED = {
     math: {
@@ -62,7 +94,7 @@ _EQUIVALENTS: dict[Any, str] = {
 def device_name(f: Any) -> str | None:
     """The device function that `f` names or means, or None for a callable that must be traced."""
     if isinstance(f, str):
-        if f not in functions:
+        if f not in _BY_NAME:
             raise unknown_name("function", f, functions)
         return f
     if isinstance(f, DeviceFunction):

@@ -121,6 +121,8 @@ class Symbolic:
     __slots__ = ("_term",)
 
     def __init__(self, term: Term) -> None:
+        if not isinstance(term, Term):
+            raise TypeError("an Expr is made by gr.lazy, gr.counting or gr.constant")
         self._term = term
 
     def _as_input(self) -> Term:

@@ -16,6 +16,11 @@ from gpured._terms import combine
 __all__ = ["assert_allclose", "assert_array_equal"]
 
 
+def __dir__() -> list[str]:
+    """Keeps this module's imports out of completion."""
+    return __all__
+
+
 def assert_allclose(
     actual: Any, desired: Any, rtol: float = 1e-7, atol: float = 0, equal_nan: bool = True
 ) -> None:

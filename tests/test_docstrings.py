@@ -16,7 +16,21 @@ PAGES = [page for page in sorted(DOCS.glob("*.md")) if "```pycon" in page.read_t
 
 def test_every_public_name_is_documented():
     public = {name: getattr(gr, name) for name in gr.__all__}
-    assert not [name for name, thing in public.items() if callable(thing) and not thing.__doc__]
+    for cls in (gr.Array, gr.Expr, gr.Accumulator):
+        public |= {f"{cls.__name__}.{n}": getattr(cls, n) for n in dir(cls) if n[0] != "_"}
+    assert not [name for name, thing in public.items() if not thing.__doc__]
+
+
+def test_completion_offers_only_public_names():
+    assert [name for name in dir(gr) if name[0] != "_"] == sorted(gr.__all__)
+    assert dir(gr.testing) == ["assert_allclose", "assert_array_equal"]
+
+
+def test_the_table_of_functions_shows_its_names():
+    names = sorted(gr.functions)
+    assert repr(gr.functions) == f"<gpured.functions: {', '.join(names)}>"
+    assert sorted(gr.functions._ipython_key_completions_()) == names
+    assert len(gr.functions) == len(names)
 
 
 def test_every_reduction_has_an_example():

@@ -138,6 +138,11 @@ def test_where_generated_input_runs(device):
     assert gr.sum(gr.counting(5) * gr.ones(5, device=device)).device == device
 
 
+def test_the_class_is_not_a_constructor():
+    with pytest.raises(TypeError, match=r"gr\.lazy"):
+        gr.Expr(np.ones(3))
+
+
 def test_repr_evaluates_nothing():
     text = repr(np.cos(gr.counting(2**60)) * 2)
     assert str(2**60) in text

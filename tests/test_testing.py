@@ -1,5 +1,6 @@
 """gr.testing and the pytest plugin."""
 
+import importlib.metadata
 import subprocess
 import sys
 from pathlib import Path
@@ -116,6 +117,12 @@ def test_the_fixture_runs_a_test_on_each_device(tmp_path):
     )
     output = run_pytest(tmp_path, source)
     assert [d for d in gr.devices() if f"test_it[{d}] PASSED" in output] == gr.devices()
+
+
+def test_installing_registers_the_plugin(pytestconfig):
+    if not any(importlib.metadata.distributions(name="gpured")):
+        pytest.skip("gpured is not installed")
+    assert pytestconfig.pluginmanager.has_plugin("pytest_gpured")
 
 
 def test_the_plugin_does_not_import_gpured_unless_it_is_used(tmp_path):
