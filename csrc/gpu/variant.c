@@ -127,7 +127,9 @@ static uint32_t operands_to_buffer(const gr_plan *plan, int lane_bytes)
         const uint32_t bit = 1U << in.a;
         const bool is_dense = gr_itemsize(in.dtype) == lane_bytes &&
                               plan->reduced[0].stride_bytes[in.a] == lane_bytes;
-        chosen = is_dense && !(loaded & bit) ? chosen | bit : chosen & ~bit;
+        /* Copies bypass the L1 cache, which is what serves an operand that the outputs share. */
+        const bool is_shared = plan->n_kept_elements > 1 && plan->kept[0].stride_bytes[in.a] == 0;
+        chosen = is_dense && !is_shared && !(loaded & bit) ? chosen | bit : chosen & ~bit;
         loaded |= bit;
     }
     return program->n_slots + __builtin_popcount(chosen) <= gr_tuning.buffer_tiles ? chosen : 0;
