@@ -27,8 +27,11 @@ static int64_t choose_splits(const gr_launch *launch, int64_t resident_blocks, i
     splits = gr_min(splits, resident_blocks * waves / blocks);
     splits = gr_min(splits, MAX_PARTIAL_BYTES / (launch->n_kept * launch->state_words * 8));
     splits = gr_min(splits, GR_TICKETS / blocks - GR_SPARE_TICKETS);
-    /* The fewest splits that make no thread's share longer. */
-    return splits > 1 ? gr_ceil_div(tiles, gr_ceil_div(tiles, splits)) : 1;
+    if (splits <= 1) return 1;
+    /* Long shares go to every SM alike. Short ones need only the fewest splits that keep them so.
+     */
+    const int64_t share = gr_ceil_div(tiles, splits);
+    return share > gr_tuning.thread_tiles * 4 ? splits : gr_ceil_div(tiles, share);
 }
 
 static int launch_in_parts(const gr_queue *queue, gr_kernel *kernel, gr_grid grid, gr_builder *b,

@@ -37,7 +37,7 @@
     /* A block has 2 to this power of threads, if shared memory allows. */                         \
     X(log2_threads, 8, 2, 8)                                                                       \
     /* 2 to this power of threads read one unbroken run of a row. */                               \
-    X(log2_team, 5, 0, 8)                                                                          \
+    X(log2_team, 7, 0, 8)                                                                          \
     /* Rows up to this long are joined end to end, so that a tile is not spread over several. */   \
     X(joined_row, 127, 0, 1024)                                                                    \
     /* Outputs are split until the grid fills the device once. Where warps share cache lines it is \
