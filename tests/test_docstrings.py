@@ -22,7 +22,8 @@ def test_every_public_name_is_documented():
 
 
 def test_completion_offers_only_public_names():
-    assert [name for name in dir(gr) if name[0] != "_"] == sorted(gr.__all__)
+    # pytest rewrites an installed plugin's packages, and adds names that start with "@".
+    assert [name for name in dir(gr) if name[0] not in "_@"] == sorted(gr.__all__)
     assert dir(gr.testing) == ["assert_allclose", "assert_array_equal"]
 
 
