@@ -6,6 +6,7 @@ import hypothesis
 import pytest
 
 import gpured as gr
+from gpured import _core
 
 pytest.register_assert_rewrite("support", "reference")
 
@@ -55,3 +56,10 @@ def gpu(request, cuda):
 def device(request):
     """Runs a test on the CPU and on the GPU; `-k cuda` selects the latter."""
     return "cpu" if request.param == "cpu" else request.getfixturevalue("gpu")
+
+
+@pytest.fixture(params=_core.cpu_isas())
+def isa(request):
+    _core.force_cpu_isa(request.param)
+    yield request.param
+    _core.force_cpu_isa(None)

@@ -12,13 +12,6 @@ import gpured as gr
 from gpured import _core
 
 
-@pytest.fixture(params=_core.cpu_isas())
-def isa(request):
-    _core.force_cpu_isa(request.param)
-    yield request.param
-    _core.force_cpu_isa(None)
-
-
 def test_the_best_instruction_set_is_the_default():
     assert _core.cpu_isas()[0] == "baseline"
     assert _core.cpu_isa() == _core.cpu_isas()[-1]
@@ -177,3 +170,35 @@ def test_threads_start_for_large_work_only_and_again_after_a_busy_fork():
         os._exit(0)
     """
     run_python(code, GPURED_NUM_THREADS="4")
+
+
+def test_a_count_rides_on_the_sum_that_skips_nan():
+    a = np.random.default_rng(0).normal(size=(600, 70))
+    a[a > 1] = np.nan
+    for path in paths("cpu"):
+        for x in (a, a[:, :3], a.astype("f4")):
+            for axis in (None, 0):
+                with case(path, x.dtype, x.shape, axis):
+                    mean, total = gr.reduce(("nanmean", "nansum"), x, axis=axis)
+                    wide = x.astype("f8")
+                    check(mean, np.nanmean(wide, axis), x.dtype, eps=8, scale=1)
+                    check(total, np.nansum(wide, axis), x.dtype, eps=8, scale=x.size)
+
+
+def test_a_function_writes_straight_to_a_dense_output():
+    a, b = sample("f8", (70, 300)), sample("f8", (70, 300), seed=1)
+    for path in paths("cpu"):
+        for view in (np.s_[:], np.s_[:, :100], np.s_[::2, ::-1], np.s_[:, :1], np.s_[5]):
+            with case(path, view):
+                expected, x = a.copy(), gr.asarray(a.copy(), device="cpu")
+                expected[view] = (a[view] + 1) * a[view] - b[view]
+                x[view] = (gr.lazy(x[view]) + 1) * x[view] - b[view]
+                check(x, expected)
+
+
+def test_arrays_too_large_for_the_caches():
+    x = np.random.default_rng(0).integers(-9, 9, 2**21 + 1001).astype("f8")
+    y = x[::-1].copy()
+    for f in (lambda p, q: p, lambda p, q: (p - q) ** 2, lambda p, q: abs(p * 2 + 1) * q - p):
+        assert gr.mapreduce(f, "add", x, y) == f(x, y).sum()
+        check(f(gr.lazy(x), gr.lazy(y)).compute(), f(x, y))

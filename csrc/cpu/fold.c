@@ -1,6 +1,65 @@
 #include "cpu/fold.h"
 
 #include "cpu/isa.h"
+#include "cpu/vector/common.h"
+
+GR_INLINE gr_state lift_at(gr_fold fold, const gr_cpu_tile *tile, int64_t lane, int64_t i)
+{
+    if (!is_selected(tile, lane, i)) return gr_state_identity(fold.reducer);
+    const char *at = row_at(lane_of(tile, tile->values, gr_itemsize(fold.dtype), lane), i);
+    return gr_state_lift(fold, gr_element_read(at, fold.dtype), index_of(tile, lane, i));
+}
+
+GR_INLINE void fold_singly_as(int reducer, int dtype, gr_fold fold, const gr_cpu_tile *given,
+                              gr_cpu_states states)
+{
+    const gr_cpu_tile tile = *given; /* A copy, which no store to a state can change. */
+    fold.reducer = (uint8_t)reducer;
+    fold.dtype = (uint8_t)dtype;
+    for (int64_t r = 0; r < tile.n_rows; r++) {
+        if (tile.along_rows) {
+            gr_state s = gr_cpu_state_get(reducer, states, r);
+            for (int64_t i = 0; i < tile.n_columns; i++)
+                s = gr_state_merge(reducer, s, lift_at(fold, &tile, r, i));
+            gr_cpu_state_set(reducer, states, r, s);
+        } else {
+            for (int64_t j = 0; j < tile.n_columns; j++)
+                merge_lane(reducer, states, j, lift_at(fold, &tile, j, r));
+        }
+    }
+}
+
+GR_INLINE void fold_complex(int reducer, gr_fold fold, const gr_cpu_tile *tile,
+                            gr_cpu_states states)
+{
+    if (fold.dtype == GR_C64)
+        fold_singly_as(reducer, GR_C64, fold, tile, states);
+    else
+        fold_singly_as(reducer, GR_C128, fold, tile, states);
+}
+
+/* Lifts and merges one element at a time, which serves any reducer. */
+static void fold_singly(gr_fold fold, const gr_cpu_tile *tile, gr_cpu_states states)
+{
+    if (fold.reducer == GR_R_complex_prod)
+        fold_complex(GR_R_complex_prod, fold, tile, states);
+    else if (fold.reducer == GR_R_complex_extreme)
+        fold_complex(GR_R_complex_extreme, fold, tile, states);
+    else
+        fold_singly_as(fold.reducer, fold.dtype, fold, tile, states);
+}
+
+static bool has_vector_loop(gr_fold fold)
+{
+    switch (fold.reducer) {
+    case GR_R_checked_sum:
+    case GR_R_log_sum:
+    case GR_R_norm: return !fold.skips_nan;
+    case GR_R_complex_prod:
+    case GR_R_complex_extreme: return false;
+    default: return true;
+    }
+}
 
 /* Apart from its caller, so that the other dtypes do not pay for the buffer. */
 static __attribute__((noinline)) void fold_widened(gr_fold fold, const gr_cpu_tile *tile,
@@ -22,7 +81,9 @@ static __attribute__((noinline)) void fold_widened(gr_fold fold, const gr_cpu_ti
 
 void gr_cpu_fold_tile(gr_fold fold, const gr_cpu_tile *tile, gr_cpu_states states)
 {
-    if (fold.dtype == GR_F16 || fold.dtype == GR_BF16)
+    if (!has_vector_loop(fold))
+        fold_singly(fold, tile, states);
+    else if (fold.dtype == GR_F16 || fold.dtype == GR_BF16)
         fold_widened(fold, tile, states);
     else
         gr_cpu_isa->fold(fold, tile, states);

@@ -19,10 +19,15 @@ typedef struct {
     gr_cpu_values mask;   /* Its data may be NULL. */
     int64_t n_rows, n_columns;
     bool along_rows; /* Whether each row folds into a lane, or each column. */
+    /* If set, the rows are ragged and have no gaps: row r ends at element ends[r], and may be
+     * empty. Only for gr_cpu_takes_ragged, along rows, with no mask and n_columns = 0. */
+    const int64_t *ends;
     /* For the reducers that need it, each element's index: from `indices` if that has data, or
      * else rising by `index_step` along each lane, and past any index that its state has seen. */
     gr_cpu_values indices;
     int64_t first_index, index_step;
+    /* Whether a sum that skips NaN also adds to the state after its own, a count of the rest. */
+    bool tallies;
 } gr_cpu_tile;
 
 /* The 16-bit floats are widened before they are folded. */
@@ -42,6 +47,15 @@ GR_INLINE int64_t gr_cpu_tile_lanes(const gr_cpu_tile *tile)
     const int64_t lanes = tile->along_rows ? tile->n_rows : tile->n_columns;
     if (lanes < 1) __builtin_unreachable(); /* Or GCC warns that arrays of lanes may be unset. */
     return lanes;
+}
+
+GR_INLINE bool gr_cpu_takes_ragged(gr_fold fold)
+{
+    const int reducer = fold.reducer;
+    if (fold.dtype == GR_F16 || fold.dtype == GR_BF16) return false;
+    return reducer == GR_R_count || reducer == GR_R_int_sum || reducer == GR_R_sum ||
+           reducer == GR_R_long_sum || reducer == GR_R_complex_sum || reducer == GR_R_prod ||
+           reducer == GR_R_extreme || reducer == GR_R_moments;
 }
 
 GR_INLINE int64_t gr_cpu_tile_depth(const gr_cpu_tile *tile)

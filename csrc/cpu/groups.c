@@ -27,34 +27,24 @@ typedef struct {
     const groups_job *job;
     gr_cpu_range rows, columns;
     gr_cpu_states table;
-    const int64_t *labels;
-    int64_t *widened_labels;
+    gr_cpu_labels labels;
 } labelled;
 
-static gr_cpu_states table_of(const groups_job *job, int64_t task)
+static gr_cpu_states table_memory(const groups_job *job, int64_t task)
 {
     return (gr_cpu_states){job->tables + task * job->plan->program->state_words * job->pitch,
                            job->pitch};
 }
 
+static gr_cpu_states table_of(const groups_job *job, int64_t task)
+{
+    return gr_cpu_states_from(table_memory(job, task), GR_CPU_SPARE_LANES);
+}
+
 static void keep_labels(void *context, int output, gr_cpu_values values, gr_cpu_values mask)
 {
     labelled *l = context;
-    const bool is_narrow = l->job->labels->plan->program->output_dtypes[0] == GR_I32;
-    if (is_narrow) gr_cpu_isa->cast(l->widened_labels, GR_I64, values.data, GR_I32, l->rows.count);
-    l->labels = is_narrow ? l->widened_labels : (const int64_t *)values.data;
-}
-
-/* Returns the first label that is out of range, or `count`. */
-static int64_t find_bad(const int64_t *labels, int64_t count, int64_t size)
-{
-    /* Sign bits alone, so that the usual case is one vector loop. */
-    int64_t signs = 0;
-    for (int64_t i = 0; i < count; i++) signs |= (labels[i] + 1) | (size - 1 - labels[i]);
-    if (signs >= 0) return count;
-    int64_t i = 0;
-    while (labels[i] >= -1 && labels[i] < size) i++;
-    return i;
+    l->labels.source = values.data;
 }
 
 static void fold_labelled(void *context, int fold, gr_cpu_values values, gr_cpu_values mask)
@@ -63,21 +53,20 @@ static void fold_labelled(void *context, int fold, gr_cpu_values values, gr_cpu_
     const gr_program *program = l->job->plan->program;
     const gr_cpu_rows rows =
         gr_cpu_rows_of(program, fold, values, mask, l->rows.start, l->columns.count, l->table);
-    const int64_t *labels = l->labels;
+    const int64_t *labels = l->labels.wide;
     const int64_t count = l->rows.count;
-    const gr_cpu_targets targets = {.labels = labels};
     /* Stretches of one label are looked for only now and then, so that few cost little. */
-    const int64_t least = gr_cpu_least_stretch(rows.width, GR_CPU_LONG_RUN);
+    const int64_t least = gr_cpu_least_stretch(rows.width, GR_CPU_LONG_STRETCH);
     int64_t done = 0;
     for (int64_t begin = 0, end = 0; begin + least <= count; begin = gr_max(end, begin + least)) {
         if (labels[begin] != labels[begin + least - 1]) continue;
         for (end = begin + 1; end < count && labels[end] == labels[begin];) end++;
         if (end - begin < least) continue;
-        if (done < begin) gr_cpu_fold_singly(&rows, done, begin, targets);
+        if (done < begin) gr_cpu_fold_singly(&rows, done, begin, l->labels);
         if (labels[begin] >= 0) gr_cpu_fold_stretch(&rows, begin, end, labels[begin]);
         done = end;
     }
-    if (done < count) gr_cpu_fold_singly(&rows, done, count, targets);
+    if (done < count) gr_cpu_fold_singly(&rows, done, count, l->labels);
 }
 
 static void report_bad(groups_job *job, int64_t row)
@@ -93,15 +82,15 @@ static void fold_task(void *context, int64_t task, gr_cpu_worker *worker)
     const gr_cpu_range columns = gr_cpu_strip(plan, job->strips, task % job->strips.count);
     const int64_t size = job->labels->size, depth = job->strips.depth;
     labelled l = {.job = job, .columns = columns};
-    l.widened_labels = (int64_t *)(worker->scratch + job->labels_at_bytes);
-    l.table = job->tables ? table_of(job, task)
-                          : (gr_cpu_states){(uint64_t *)(worker->scratch + job->table_at_bytes),
-                                            job->pitch};
+    l.labels.source_itemsize = gr_itemsize(label_plan->program->output_dtypes[0]);
+    int64_t *widened_labels = (int64_t *)(worker->scratch + job->labels_at_bytes);
+    const gr_cpu_states own = {(uint64_t *)(worker->scratch + job->table_at_bytes), job->pitch};
+    l.table = gr_cpu_start_sets(plan->program, job->tables ? table_memory(job, task) : own,
+                                size * columns.count);
     gr_cpu_machine machine, label_machine;
     gr_cpu_machine_init(&machine, plan, job->strips.width * depth, worker->scratch);
     gr_cpu_machine_init(&label_machine, label_plan, depth, worker->scratch + job->machine_bytes);
     machine.is_flat = !gr_cpu_is_wide(columns.count);
-    gr_cpu_states_reset(plan->program, l.table, size * columns.count);
 
     const int64_t first = task / job->strips.count * job->split_rows;
     const int64_t end = gr_min(first + job->split_rows, plan->n_reduced_elements);
@@ -111,7 +100,7 @@ static void fold_task(void *context, int64_t task, gr_cpu_worker *worker)
         l.rows = gr_cpu_reduced(plan, row, count);
         const gr_cpu_block label_block = gr_cpu_single_row(gr_cpu_kept(label_plan, row, count));
         gr_cpu_evaluate(&label_machine, &label_block, keep_labels, &l);
-        const int64_t bad = find_bad(l.labels, count, size);
+        const int64_t bad = gr_cpu_isa->read_labels(&l.labels, widened_labels, count, size);
         if (bad < count) {
             report_bad(job, row + bad);
             return;
@@ -150,20 +139,23 @@ static void share_out(groups_job *job)
     const int64_t n_rows = gr_max(plan->n_reduced_elements, 1), size = gr_max(job->labels->size, 1);
     const int64_t column_bytes = size * plan->program->state_words * (int64_t)sizeof(uint64_t);
     job->strips =
-        gr_cpu_choose_strips(plan, gr_max(GR_CPU_MACHINE_BYTES / column_bytes, GR_CPU_MIN_ROW));
+        gr_cpu_choose_strips(plan, gr_max(GR_CPU_MACHINE_BYTES / column_bytes, GR_CPU_SPARE_LANES));
     const int64_t width = job->strips.width;
     job->strips.depth =
         gr_min(job->strips.depth, gr_cpu_block_elements(job->labels->plan->program));
 
     /* A split has enough rows to repay clearing and merging its table. */
-    const int64_t least_rows = gr_cpu_forced_small ? 1 : size * GR_CPU_ROWS_PER_GROUP;
-    const int64_t wanted = n_rows / gr_max(gr_cpu_task_elements(plan) / width, least_rows);
+    const int64_t repaid =
+        gr_max(n_rows / size / GR_CPU_ROWS_PER_GROUP,
+               gr_min(n_rows / size / GR_CPU_MIN_ROWS_PER_GROUP, GR_CPU_FEW_TABLES));
+    int64_t wanted = n_rows / gr_max(gr_cpu_task_elements(plan) / width, 1);
+    if (!gr_cpu_forced_small) wanted = gr_min(wanted, repaid);
     const int64_t most = GR_CPU_TABLE_BYTES / column_bytes / (job->strips.count * width);
     job->split_rows =
         gr_round_up(gr_ceil_div(n_rows, gr_max(gr_min(wanted, most), 1)), job->strips.depth);
     job->n_splits = gr_ceil_div(n_rows, job->split_rows);
 
-    job->pitch = gr_round_up(size * width, GR_CPU_ALIGNMENT / sizeof(uint64_t));
+    job->pitch = gr_cpu_sets_pitch(size * width);
     job->machine_bytes = gr_cpu_machine_bytes(plan->program, width * job->strips.depth);
     job->labels_at_bytes =
         job->machine_bytes + gr_cpu_machine_bytes(job->labels->plan->program, job->strips.depth);

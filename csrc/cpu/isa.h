@@ -11,6 +11,24 @@ typedef struct {
 } gr_cpu_grid;
 
 typedef struct {
+    const int64_t *wide;
+    /* What they were widened from. The labels that follow those in memory are prefetched. */
+    const char *source;
+    int source_itemsize;
+} gr_cpu_labels;
+
+/* Rows of dense values, GR_CPU_SCATTER_ELEMENTS at most, of which column c of row r goes to lane
+ * labels[r] * width + c. The states have GR_CPU_SPARE_LANES lanes before lane 0, which take the
+ * rows labelled -1 and whatever else is left out. */
+typedef struct {
+    const void *values;
+    const uint8_t *mask; /* May be NULL. */
+    gr_cpu_labels labels;
+    int64_t n_rows, width;
+    int64_t first_row; /* Its index, which is past any that the states have seen. */
+} gr_cpu_scattering;
+
+typedef struct {
     const char *name;
 
     void (*copy)(gr_cpu_grid to, gr_cpu_grid from, int64_t n_rows, int64_t n_columns, int itemsize);
@@ -25,7 +43,7 @@ typedef struct {
     void (*select)(void *to, const uint8_t *mask, bool flip, const void *a, const void *b,
                    bool b_is_scalar, int itemsize, int64_t n);
 
-    /* Takes no 16-bit floats: gr_cpu_fold_tile widens them. */
+    /* Takes no 16-bit floats, nor the reducers that gr_cpu_fold_tile folds an element at a time. */
     void (*fold)(gr_fold fold, const gr_cpu_tile *tile, gr_cpu_states states);
     void (*reset)(int reducer, gr_cpu_states states, int64_t n);
     void (*merge)(int reducer, gr_cpu_states into, gr_cpu_states from, int64_t n);
@@ -33,6 +51,11 @@ typedef struct {
      * folds, each over `length` elements. */
     void (*finish)(const gr_program *program, int r, gr_cpu_states states, int64_t length,
                    int64_t n, void *to);
+
+    void (*scatter)(gr_fold fold, const gr_cpu_scattering *rows, gr_cpu_states states);
+    /* Sets labels->wide, to `buffer` if they need widening. Returns the position of the first that
+     * is not from -1 to size - 1, or else n. */
+    int64_t (*read_labels)(gr_cpu_labels *labels, int64_t *buffer, int64_t n, int64_t size);
 } gr_cpu_loops;
 
 extern const gr_cpu_loops gr_cpu_baseline, gr_cpu_avx2, gr_cpu_avx512;

@@ -4,6 +4,7 @@
 
 #include "cpu/isa.h"
 #include "cpu/layout.h"
+#include "cpu/pool.h"
 
 const gr_keyed_backend gr_cpu_keyed = {
     .find_runs = gr_cpu_find_runs,
@@ -73,112 +74,27 @@ void gr_cpu_fold_stretch(const gr_cpu_rows *rows, int64_t begin, int64_t end, in
     }
 }
 
-/* A block's rows from `begin` to `end`, with their values in the widest dtype of their kind. */
-typedef struct {
-    gr_fold fold;
-    bool is_complex;
-    const uint64_t *words;
-    const char *mask;
-    int64_t begin, end, first_row, width;
-    gr_cpu_states sets;
-} window;
-
-enum { WIDENED_WORDS = 1024 };
-
-GR_INLINE gr_state with_element(window w, gr_state state, int64_t row, int64_t column)
+void gr_cpu_fold_singly(const gr_cpu_rows *rows, int64_t begin, int64_t end, gr_cpu_labels labels)
 {
-    const int64_t i = (row - w.begin) * w.width + column;
-    if (w.mask && !w.mask[i]) return state;
-    gr_value x = gr_integer(w.words[i << w.is_complex]);
-    if (w.is_complex) memcpy(&x.im, &w.words[2 * i + 1], sizeof x.im);
-    return gr_state_merge(w.fold.reducer, state, gr_state_lift(w.fold, x, w.first_row + row));
-}
-
-GR_INLINE void fold_into(window w, int64_t set, int64_t begin, int64_t end)
-{
-    for (int64_t column = 0; column < w.width; column++) {
-        gr_state state = gr_cpu_state_get(w.fold.reducer, w.sets, set * w.width + column);
-        for (int64_t row = begin; row < end; row++) state = with_element(w, state, row, column);
-        gr_cpu_state_set(w.fold.reducer, w.sets, set * w.width + column, state);
-    }
-}
-
-GR_INLINE void fold_window(window w, gr_cpu_targets targets)
-{
-    if (!targets.ends) {
-        for (int64_t row = w.begin; row < w.end; row++)
-            if (targets.labels[row] >= 0) fold_into(w, targets.labels[row], row, row + 1);
-        return;
-    }
-    for (int64_t row = w.begin, set = targets.first_set; row < w.end; row = targets.ends[set++])
-        fold_into(w, set, row, gr_min(targets.ends[set], w.end));
-}
-
-/* The loops are compiled for each reducer, and once more for a single column with nothing to skip.
- */
-GR_INLINE void fold_window_as(int reducer, unsigned dtypes, window w, gr_cpu_targets targets)
-{
-    w.fold.reducer = (uint8_t)reducer;
-    w.is_complex = gr_dtype_in(w.fold.dtype, GR_COMPLEXES & dtypes);
-    if (w.width == 1 && !w.mask && !w.fold.skips_nan)
-        fold_window((window){{w.fold.reducer, w.fold.dtype, w.fold.least, false},
-                             w.is_complex,
-                             w.words,
-                             NULL,
-                             w.begin,
-                             w.end,
-                             w.first_row,
-                             1,
-                             w.sets},
-                    targets);
-    else
-        fold_window(w, targets);
-}
-
-/* A function for each, or the compiler runs out of registers. */
-#define WINDOW_FOLDER(name, dtypes)                                                                \
-    static void fold_window_##name(const window *w, gr_cpu_targets targets)                        \
-    {                                                                                              \
-        fold_window_as(GR_R_##name, dtypes, *w, targets);                                          \
-    }
-GR_REDUCERS(WINDOW_FOLDER)
-
-#define WINDOW_FOLDER_NAME(name, dtypes) fold_window_##name,
-static void (*const window_folders[])(const window *,
-                                      gr_cpu_targets) = {GR_REDUCERS(WINDOW_FOLDER_NAME)};
-
-/* Returns the values as words, in `buffer` if they had to be converted. */
-static const uint64_t *widen(gr_fold fold, const char *values, int64_t count, uint64_t *buffer)
-{
-    const int wide = gr_dtype_in(fold.dtype, GR_COMPLEXES) ? GR_C128
-                     : gr_dtype_in(fold.dtype, GR_FLOATS)  ? GR_F64
-                     : gr_dtype_in(fold.dtype, GR_SIGNED)  ? GR_I64
-                                                           : GR_U64;
-    if (wide == fold.dtype) return (const uint64_t *)values;
-    gr_cpu_isa->cast(buffer, wide, values, fold.dtype, count);
-    return buffer;
-}
-
-void gr_cpu_fold_singly(const gr_cpu_rows *rows, int64_t begin, int64_t end, gr_cpu_targets targets)
-{
-    _Alignas(64) uint64_t buffer[WIDENED_WORDS];
-    const int64_t most = WIDENED_WORDS / 2 / rows->width;
+    const int64_t most = GR_CPU_SCATTER_ELEMENTS / rows->width;
     for (int64_t row = begin; row < end; row += most) {
-        const int64_t count = gr_min(most, end - row);
-        while (targets.ends && targets.ends[targets.first_set] <= row) targets.first_set++;
-        const window w = {
-            .fold = rows->fold,
-            .words =
-                widen(rows->fold, from_row(rows->values, row).data, count * rows->width, buffer),
-            .mask = from_row(rows->mask, row).data,
-            .begin = row,
-            .end = row + count,
-            .first_row = rows->first_row,
+        const gr_cpu_scattering some = {
+            .values = from_row(rows->values, row).data,
+            .mask = (const uint8_t *)from_row(rows->mask, row).data,
+            .labels = {labels.wide + row, labels.source + row * labels.source_itemsize,
+                       labels.source_itemsize},
+            .n_rows = gr_min(most, end - row),
             .width = rows->width,
-            .sets = rows->sets,
+            .first_row = rows->first_row + row,
         };
-        window_folders[w.fold.reducer](&w, targets);
+        gr_cpu_isa->scatter(rows->fold, &some, rows->sets);
     }
+}
+
+gr_cpu_states gr_cpu_start_sets(const gr_program *program, gr_cpu_states memory, int64_t n_lanes)
+{
+    gr_cpu_states_reset(program, memory, GR_CPU_SPARE_LANES + n_lanes);
+    return gr_cpu_states_from(memory, GR_CPU_SPARE_LANES);
 }
 
 void gr_cpu_write_sets(const gr_plan *plan, gr_cpu_states sets, gr_cpu_range columns, int64_t first,
@@ -209,6 +125,7 @@ void gr_cpu_write_sets(const gr_plan *plan, gr_cpu_states sets, gr_cpu_range col
 void *gr_cpu_allocate_words(int64_t a, int64_t b, gr_error *err)
 {
     void *words = calloc((size_t)gr_max(a, 1), (size_t)b * sizeof(uint64_t));
+    if (words) gr_cpu_prefer_huge_pages(words, a * b * (int64_t)sizeof(uint64_t));
     if (!words)
         gr_fail(err, GR_MEMORY_ERROR, "could not allocate %.0f bytes for partial results",
                 (double)a * (double)b * sizeof(uint64_t));

@@ -4,8 +4,7 @@
 #define GR_CPU_KEYED_H
 
 #include "core/keyed.h"
-#include "cpu/fold.h"
-#include "cpu/tuning.h"
+#include "cpu/isa.h"
 
 /* --- keyed.c --- */
 
@@ -37,27 +36,31 @@ gr_cpu_rows gr_cpu_rows_of(const gr_program *program, int fold, gr_cpu_values va
                            gr_cpu_states sets);
 
 /* Whether a single row is enough for the vector loops. */
-GR_INLINE bool gr_cpu_is_wide(int64_t width) { return width >= GR_CPU_MIN_ROW; }
+GR_INLINE bool gr_cpu_is_wide(int64_t width) { return width >= GR_CPU_SPARE_LANES; }
 
-/* The fewest rows that are worth the vector loops, given that number for a single column. */
-GR_INLINE int64_t gr_cpu_least_stretch(int64_t width, int64_t if_single)
+/* The fewest rows of one set that are worth the vector loops, given the fewest elements. */
+GR_INLINE int64_t gr_cpu_least_stretch(int64_t width, int64_t elements)
 {
-    return gr_cpu_is_wide(width) ? 1 : width == 1 ? if_single : INT32_MAX;
+    if (gr_cpu_is_wide(width)) return 1;
+    return width == 1 || width >= GR_CPU_MIN_DEPTH ? gr_ceil_div(elements, width) : INT32_MAX;
 }
+
+/* The pitch of sets with this many lanes. It is an odd number of cache lines, or all the words of
+ * a state could compete for one set of the cache. */
+GR_INLINE int64_t gr_cpu_sets_pitch(int64_t n_lanes)
+{
+    return gr_round_up(GR_CPU_SPARE_LANES + n_lanes, 16) + 8;
+}
+
+/* Resets the spare lanes at the start of `memory` and `n_lanes` more, and returns the latter. */
+gr_cpu_states gr_cpu_start_sets(const gr_program *program, gr_cpu_states memory, int64_t n_lanes);
 
 /* Folds the block's rows from `begin` to `end` into one set, with the vector loops. */
 void gr_cpu_fold_stretch(const gr_cpu_rows *rows, int64_t begin, int64_t end, int64_t set);
 
-/* Where rows go: row r to set labels[r], unless that is negative; or if there are ends, those
- * from ends[s - 1] up to ends[s] to set s, which is at least `first_set`. */
-typedef struct {
-    const int64_t *labels, *ends;
-    int64_t first_set;
-} gr_cpu_targets;
-
-/* Folds the rows from `begin` to `end` of a block that is not wide, an element at a time. */
-void gr_cpu_fold_singly(const gr_cpu_rows *rows, int64_t begin, int64_t end,
-                        gr_cpu_targets targets);
+/* Folds the rows from `begin` to `end` of a block that is not wide, an element at a time. Row r
+ * goes to set labels[r], unless that is -1. */
+void gr_cpu_fold_singly(const gr_cpu_rows *rows, int64_t begin, int64_t end, gr_cpu_labels labels);
 
 /* Writes the results of `count` sets, for segments or groups from `first`. */
 void gr_cpu_write_sets(const gr_plan *plan, gr_cpu_states sets, gr_cpu_range columns, int64_t first,

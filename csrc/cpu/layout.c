@@ -27,11 +27,39 @@ bool gr_cpu_is_cached(const gr_plan *plan)
            GR_CPU_CACHED_BYTES / gr_cpu_widest_itemsize(plan->program);
 }
 
+int gr_cpu_count_streams(const gr_plan *plan)
+{
+    int count = 0;
+    for (int k = 0; k < plan->program->n_operands; k++)
+        count += (plan->reduced[0].stride_bytes[k] != 0 || plan->n_reduced_elements == 1) &&
+                 (plan->kept[0].stride_bytes[k] != 0 || plan->n_kept_elements == 1) &&
+                 plan->program->operands[k].dtype != GR_BOOL;
+    return count;
+}
+
+bool gr_cpu_only_streams(const gr_plan *plan)
+{
+    const gr_program *program = plan->program;
+    int passes = program->has_mask;
+    for (int i = 0; i < program->n_instructions; i++) {
+        const gr_instruction in = program->code[i];
+        if (in.opcode == GR_FOLD) {
+            const int reducer = program->folds[in.a].reducer;
+            passes += reducer == GR_R_moments || reducer == GR_R_log_sum || reducer == GR_R_norm;
+        }
+        passes += in.opcode != GR_LOAD && in.opcode != GR_GET && in.opcode != GR_PUT;
+    }
+    return passes < 2 * gr_cpu_count_streams(plan);
+}
+
 int64_t gr_cpu_stream_elements(const gr_plan *plan)
 {
     const int64_t capacity = gr_cpu_block_elements(plan->program);
     if (gr_cpu_is_cached(plan)) return capacity;
-    return gr_min(capacity, GR_CPU_STREAM_BLOCK_BYTES / gr_cpu_widest_itemsize(plan->program));
+    const int64_t bytes = gr_cpu_only_streams(plan)
+                              ? (int64_t)GR_CPU_LIGHT_BLOCK_BYTES * gr_cpu_count_streams(plan)
+                              : GR_CPU_STREAM_BLOCK_BYTES;
+    return gr_min(capacity, bytes / gr_cpu_widest_itemsize(plan->program));
 }
 
 /* How the lead operand lies in memory, from the inside out: `row` elements of one output, `run`

@@ -30,6 +30,12 @@ gr_cpu_layout gr_cpu_choose_layout(const gr_plan *plan);
 /* Whether the plan is small enough that its operands may be in the caches. */
 bool gr_cpu_is_cached(const gr_plan *plan);
 
+/* The operands that are read from end to end, bools aside. */
+int gr_cpu_count_streams(const gr_plan *plan);
+
+/* Whether the program makes so few passes over a block that it does little but wait for those. */
+bool gr_cpu_only_streams(const gr_plan *plan);
+
 /* The elements that a block may have; that it should have if it follows the last in memory; and
  * that a task should have. */
 int64_t gr_cpu_block_elements(const gr_program *program);

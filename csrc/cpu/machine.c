@@ -72,6 +72,7 @@ void gr_cpu_machine_init(gr_cpu_machine *machine, const gr_plan *plan, int64_t c
     machine->memory = memory;
     machine->buffer_bytes = buffer_bytes(program, capacity);
     machine->is_flat = machine->leaves_bools = machine->prefetches = false;
+    machine->destination.data = NULL;
     machine->aligned = 0;
     /* One store could overwrite an operand that a later store still needs. */
     const bool copies = program->n_folds == 0 && program->n_outputs > 1;
@@ -232,14 +233,17 @@ static value second_argument(const frame *f, gr_instruction in)
     return in.flags & GR_B_IS_CONSTANT ? constant(f, in.b) : f->slots[in.b];
 }
 
-static value apply(const frame *f, gr_instruction in)
+static value apply(const frame *f, gr_instruction in, bool is_last)
 {
     const int arity = gr_functions[in.a].arity;
     const int result_dtype = gr_function_result(in.a, in.dtype);
     /* Working in place keeps a chain of functions within one buffer's worth of cache. */
     const bool reuses = result_dtype == in.dtype && f->running.buffer != BORROWED &&
                         f->users[f->running.buffer] == 1;
-    const value result = reuses ? f->running : fresh(f, result_dtype);
+    value result = reuses ? f->running : fresh(f, result_dtype);
+    const gr_cpu_values place = f->machine->destination;
+    if (is_last && place.data)
+        result = (value){place.data, place.pitch_bytes, result.itemsize, BORROWED};
     value values[] = {f->running, result, result};
     if (arity == 2) {
         const bool b_first = in.flags & GR_B_FIRST;
@@ -294,7 +298,9 @@ void gr_cpu_evaluate(gr_cpu_machine *machine, const gr_cpu_block *block, gr_cpu_
         case GR_GET: assign(&f, &f.running, f.slots[in.a]); break;
         case GR_PUT: assign(&f, &f.slots[in.a], f.running); break;
         case GR_CAST: assign(&f, &f.running, cast(&f, in)); break;
-        case GR_APPLY: assign(&f, &f.running, apply(&f, in)); break;
+        case GR_APPLY:
+            assign(&f, &f.running, apply(&f, in, i == program->n_instructions - 2));
+            break;
         case GR_SELECT: assign(&f, &f.running, selected(&f, in)); break;
         case GR_MASK: assign(&f, &f.mask, f.running); break;
         default: sink(context, in.a, values_of(f.running), values_of(f.mask)); break;

@@ -23,6 +23,9 @@ typedef struct {
     /* Whether a load also fetches what follows it in memory. The hardware keeps up with one stream
      * of reads by itself, but not with several that stop and start. */
     bool prefetches;
+    /* If it has data, the place of the program's only store: a function that comes just before
+     * that writes there. */
+    gr_cpu_values destination;
     uint32_t aligned; /* One bit for each operand that may be read where it lies. */
     /* The part of each broadcast operand that its buffer holds, which the next block may reuse. */
     struct {

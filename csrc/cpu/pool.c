@@ -1,5 +1,5 @@
-#ifndef _POSIX_C_SOURCE
-#define _POSIX_C_SOURCE 200809L /* NOLINT(bugprone-reserved-identifier) */
+#ifndef _GNU_SOURCE
+#define _GNU_SOURCE /* NOLINT(bugprone-reserved-identifier) */
 #endif
 
 #include "cpu/pool.h"
@@ -9,6 +9,7 @@
 #include <signal.h>
 #include <stdatomic.h>
 #include <stdlib.h>
+#include <sys/mman.h>
 #include <time.h>
 
 #include "cpu/tuning.h"
@@ -85,14 +86,27 @@ bool gr_cpu_stopped(gr_cpu_worker *worker)
     return worker->team->stopped;
 }
 
+void gr_cpu_prefer_huge_pages(void *memory, int64_t bytes)
+{
+    const int64_t page_bytes = 2 << 20, head = -(intptr_t)memory & (page_bytes - 1);
+    if (bytes - head >= page_bytes)
+        madvise((char *)memory + head, (size_t)((bytes - head) & -page_bytes), MADV_HUGEPAGE);
+}
+
 /* Takes tasks until none is left. A thread with no memory takes none. */
 static void work(team *t, bool is_caller)
 {
     char *memory = malloc((size_t)t->scratch_bytes + GR_CPU_ALIGNMENT);
     if (!memory) return;
+    gr_cpu_prefer_huge_pages(memory, t->scratch_bytes);
     gr_cpu_worker worker = {memory + (-(uintptr_t)memory % GR_CPU_ALIGNMENT), t, is_caller, 0};
-    for (int64_t i = t->next_task++; i < t->n_tasks && !gr_cpu_stopped(&worker); i = t->next_task++)
-        t->task(t->context, i, &worker);
+    while (t->next_task < t->n_tasks && !t->stopped) {
+        const int64_t share = (t->n_tasks - t->next_task) / thread_count / 4;
+        const int64_t count = gr_max(gr_min(share, GR_CPU_TASKS_IN_A_ROW), 1);
+        const int64_t first = atomic_fetch_add(&t->next_task, count);
+        for (int64_t i = first; i < gr_min(first + count, t->n_tasks); i++)
+            if (!gr_cpu_stopped(&worker)) t->task(t->context, i, &worker);
+    }
     free(memory);
 }
 

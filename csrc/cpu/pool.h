@@ -25,6 +25,9 @@ int gr_cpu_parallel_for(const gr_queue *queue, int64_t n_tasks, int64_t scratch_
 /* A long task asks this once a block, and returns early if it is true. */
 bool gr_cpu_stopped(gr_cpu_worker *worker);
 
+/* For large scratch memory, where small pages cost a fault each and then miss the TLB. */
+void gr_cpu_prefer_huge_pages(void *memory, int64_t bytes);
+
 /* The caller counts as one. From 1 to GR_CPU_MAX_THREADS. */
 void gr_cpu_set_threads(int count);
 int gr_cpu_threads(void);

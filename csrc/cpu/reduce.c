@@ -14,6 +14,7 @@ typedef struct {
     gr_cpu_layout layout;
     /* Whether an element's index differs from its position in the walk along the reduced axes. */
     bool lists_indices;
+    uint64_t tallied; /* One bit for each count that the fold before it keeps. */
     /* A thread's scratch is its machine, then its states, then a block's indices. */
     int64_t capacity, machine_bytes, state_pitch;
     uint64_t *partials;                 /* For each split, the states of all the outputs. */
@@ -66,6 +67,7 @@ static void fold_narrow(gr_fold fold, const gr_cpu_tile *block, int64_t copies,
             .n_columns = across * block->n_columns,
             .first_index = block->first_index + row,
             .index_step = copies,
+            .tallies = block->tallies,
         };
         gr_cpu_fold_tile(fold, &tile, states);
         row += tile.n_rows * across;
@@ -75,6 +77,7 @@ static void fold_narrow(gr_fold fold, const gr_cpu_tile *block, int64_t copies,
 static void fold_block(void *context, int fold, gr_cpu_values values, gr_cpu_values mask)
 {
     const strip *s = context;
+    if ((s->job->tallied >> fold) & 1) return;
     const gr_program *program = s->job->plan->program;
     const gr_cpu_layout *layout = &s->job->layout;
     const bool along_rows = layout->pattern == GR_CPU_ROWS;
@@ -87,6 +90,7 @@ static void fold_block(void *context, int fold, gr_cpu_values values, gr_cpu_val
         .indices = s->indices,
         .first_index = along_rows ? s->block.columns.start : s->block.rows.start,
         .index_step = 1,
+        .tallies = (s->job->tallied >> (fold + 1)) & 1,
     };
     const gr_cpu_states states =
         gr_cpu_states_of(program, fold, gr_cpu_states_from(s->states, s->first_lane));
@@ -194,17 +198,29 @@ static bool only_folds(const gr_program *program)
     return program->n_instructions == 2 && gr_cpu_takes_any_byte(program->folds[0].reducer);
 }
 
-/* Prefetching makes these a fifth faster, and a single stream a sixth slower. */
-static bool reads_several_streams(const reduction *job)
+/* Prefetching makes these a fifth faster, and any others up to a sixth slower. */
+static bool gains_by_prefetching(const reduction *job)
 {
     const gr_plan *plan = job->plan;
     if (gr_cpu_is_cached(plan)) return false;
-    int n_streams = 0;
-    for (int k = 0; k < plan->program->n_operands; k++)
-        n_streams += plan->reduced[0].stride_bytes[k] != 0 &&
-                     (plan->kept[0].stride_bytes[k] != 0 || plan->n_kept_elements == 1) &&
-                     plan->program->operands[k].dtype != GR_BOOL;
-    return n_streams > 1 || job->layout.strip_width > job->layout.width;
+    if (job->layout.strip_width > job->layout.width) return true;
+    return gr_cpu_count_streams(plan) > 1 && !gr_cpu_only_streams(plan);
+}
+
+/* One bit for each count of what is not NaN that follows the sum of those values, as in nanmean. */
+static uint64_t find_tallied(const gr_program *program)
+{
+    uint64_t tallied = 0;
+    for (int i = 1; i < program->n_instructions && !program->has_mask; i++) {
+        const gr_instruction first = program->code[i - 1], second = program->code[i];
+        if (first.opcode != GR_FOLD || second.opcode != GR_FOLD || second.a != first.a + 1)
+            continue;
+        const gr_fold sum = program->folds[first.a], count = program->folds[second.a];
+        if ((sum.reducer == GR_R_sum || sum.reducer == GR_R_long_sum) && sum.skips_nan &&
+            count.reducer == GR_R_count && count.skips_nan)
+            tallied |= UINT64_C(1) << second.a;
+    }
+    return tallied;
 }
 
 static void fold_task(void *context, int64_t task, gr_cpu_worker *worker)
@@ -219,7 +235,7 @@ static void fold_task(void *context, int64_t task, gr_cpu_worker *worker)
     gr_cpu_machine_init(&s.machine, job->plan, job->capacity, worker->scratch);
     s.machine.is_flat = l->pattern == GR_CPU_NARROW;
     s.machine.leaves_bools = only_folds(job->plan->program);
-    s.machine.prefetches = reads_several_streams(job);
+    s.machine.prefetches = gains_by_prefetching(job);
 
     const int64_t split = task / count_batches(l);
     const int64_t first = task % count_batches(l) * l->strips_per_task;
@@ -263,6 +279,7 @@ int gr_cpu_reduce(const gr_queue *queue, const gr_plan *plan, gr_error *err)
     _Atomic int64_t last_useful_split = INT64_MAX;
     job.last_useful_split = &last_useful_split;
     job.lists_indices = program->needs_index && !index_follows_walk(plan);
+    job.tallied = find_tallied(program);
     job.capacity = l->width * l->depth;
     job.machine_bytes = gr_cpu_machine_bytes(program, job.capacity);
     job.state_pitch = gr_round_up(l->strip_width * l->copies, GR_CPU_ALIGNMENT / sizeof(uint64_t));

@@ -14,7 +14,7 @@ typedef struct {
     const gr_offsets *offsets;
     gr_cpu_strips strips;
     int64_t n_steps, range_steps, n_ranges;
-    /* A thread's scratch is its machine, then its sets, then their ends. */
+    /* A thread's scratch is its machine, then its sets, their ends, and a label for each row. */
     int64_t machine_bytes, n_sets, pitch;
     uint64_t *loose_ends; /* For each range, the states of its first piece and then of its last. */
 } segments_job;
@@ -24,7 +24,7 @@ typedef struct {
     const gr_program *program;
     gr_cpu_range rows, columns;
     gr_cpu_states sets;
-    int64_t n_pieces, *ends;
+    int64_t n_pieces, *ends, *labels;
 } pieces;
 
 typedef struct {
@@ -61,23 +61,41 @@ static void copy_set(const gr_program *program, gr_cpu_states to, gr_cpu_states 
                (size_t)width * sizeof(uint64_t));
 }
 
+/* Folds the pieces from `first` up to `last`, an element at a time. */
+static void fold_short(const pieces *p, const gr_cpu_rows *rows, int64_t first, int64_t last)
+{
+    if (first == last) return;
+    const int64_t begin = first > 0 ? p->ends[first - 1] : 0, end = p->ends[last - 1];
+    int64_t *labels = p->labels;
+    /* Four at a time, of which the next piece overwrites the excess. */
+    for (int64_t piece = first, row = begin; piece < last; row = p->ends[piece++])
+        for (const int64_t stop = p->ends[piece]; row < stop; row += 4)
+            for (int i = 0; i < 4; i++) labels[row + i] = piece;
+    gr_cpu_fold_singly(rows, begin, end, (gr_cpu_labels){labels, (const char *)labels, 0});
+}
+
 static void fold_pieces(void *context, int fold, gr_cpu_values values, gr_cpu_values mask)
 {
     const pieces *p = context;
     const int64_t width = p->columns.count;
     const gr_cpu_rows rows =
         gr_cpu_rows_of(p->program, fold, values, mask, p->rows.start, width, p->sets);
+    if (width == 1 && !mask.data && gr_cpu_takes_ragged(rows.fold) &&
+        p->rows.count >= p->n_pieces * GR_CPU_RAGGED_PIECE) {
+        const gr_cpu_tile tile = {
+            .values = values, .n_rows = p->n_pieces, .along_rows = true, .ends = p->ends};
+        gr_cpu_fold_tile(rows.fold, &tile, rows.sets);
+        return;
+    }
     const int64_t least = gr_cpu_least_stretch(width, GR_CPU_LONG_PIECE);
-    gr_cpu_targets shorter = {.ends = p->ends};
     int64_t done = 0;
     for (int64_t piece = 0, begin = 0; piece < p->n_pieces; begin = p->ends[piece++]) {
         if (p->ends[piece] - begin < least) continue;
-        if (done < begin) gr_cpu_fold_singly(&rows, done, begin, shorter);
-        done = p->ends[piece];
-        shorter.first_set = piece;
-        gr_cpu_fold_stretch(&rows, begin, done, piece);
+        fold_short(p, &rows, done, piece);
+        gr_cpu_fold_stretch(&rows, begin, p->ends[piece], piece);
+        done = piece + 1;
     }
-    if (done < p->rows.count) gr_cpu_fold_singly(&rows, done, p->rows.count, shorter);
+    fold_short(p, &rows, done, p->n_pieces);
 }
 
 /* Takes the next block, of as many rows and boundaries as fit. Its last piece is still open. */
@@ -107,15 +125,16 @@ static void walk_task(void *context, int64_t task, gr_cpu_worker *worker)
     const gr_cpu_range columns = gr_cpu_strip(job->plan, job->strips, task % job->strips.count);
     const int64_t width = columns.count;
     pieces p = {.program = program, .columns = columns};
-    p.sets = (gr_cpu_states){(uint64_t *)(worker->scratch + job->machine_bytes), job->pitch};
-    p.ends = (int64_t *)(p.sets.words + program->state_words * job->pitch);
+    const gr_cpu_states memory = {(uint64_t *)(worker->scratch + job->machine_bytes), job->pitch};
+    p.sets = gr_cpu_start_sets(program, memory, width);
+    p.ends = (int64_t *)(memory.words + program->state_words * job->pitch);
+    p.labels = p.ends + job->n_sets;
     gr_cpu_machine machine;
     gr_cpu_machine_init(&machine, job->plan, job->strips.width * job->strips.depth,
                         worker->scratch);
     machine.is_flat = !gr_cpu_is_wide(width);
 
     const path_point start = start_of(job, range), end = start_of(job, range + 1);
-    gr_cpu_states_reset(program, p.sets, width);
     for (path_point at = start;
          (at.row < end.row || at.passed < end.passed) && !gr_cpu_stopped(worker);) {
         list_pieces(job, at, end, &p);
@@ -169,8 +188,8 @@ static void share_out(segments_job *job)
         gr_ceil_div(job->n_steps, gr_max(gr_min(wanted, GR_CPU_PARTIAL_BYTES / range_bytes), 1));
     job->n_ranges = gr_ceil_div(job->n_steps, job->range_steps);
     job->machine_bytes = gr_cpu_machine_bytes(plan->program, width * job->strips.depth);
-    job->n_sets = gr_min(gr_max(GR_CPU_MAX_LANES / width, GR_CPU_MIN_DEPTH), offsets->count) + 1;
-    job->pitch = gr_round_up(job->n_sets * width, GR_CPU_ALIGNMENT / sizeof(uint64_t));
+    job->n_sets = gr_min(gr_max(GR_CPU_MAX_LANES / width, GR_CPU_MIN_DEPTH), offsets->count + 1);
+    job->pitch = gr_cpu_sets_pitch(job->n_sets * width);
 }
 
 static int reduce_checked(const gr_queue *queue, const gr_plan *plan, const gr_offsets *offsets,
@@ -179,7 +198,7 @@ static int reduce_checked(const gr_queue *queue, const gr_plan *plan, const gr_o
     segments_job job = {.plan = plan, .offsets = offsets};
     share_out(&job);
     const int64_t state_words = plan->program->state_words;
-    const int64_t words = state_words * job.pitch + job.n_sets;
+    const int64_t words = state_words * job.pitch + job.n_sets + job.strips.depth + 4;
     if (job.n_ranges > 1) {
         job.loose_ends =
             gr_cpu_allocate_words(2 * job.n_ranges, state_words * plan->n_kept_elements, err);

@@ -15,15 +15,37 @@ typedef struct {
 typedef struct {
     const gr_plan *plan;
     gr_cpu_block block;
+    gr_cpu_values destination;
 } store_target;
+
+static gr_cpu_array output_of(const gr_plan *plan, int output)
+{
+    const int k = gr_plan_output(plan, output);
+    const int itemsize = gr_itemsize(plan->program->output_dtypes[output]);
+    return (gr_cpu_array){k, plan->address[k], itemsize, false};
+}
+
+/* Where the block's only output lies, if its values can be made there. */
+static gr_cpu_values destination_of(const gr_plan *plan, const gr_cpu_block *block)
+{
+    const gr_program *program = plan->program;
+    if (program->n_outputs != 1 || program->code[program->n_instructions - 1].opcode != GR_STORE)
+        return (gr_cpu_values){0};
+    const gr_cpu_array output = output_of(plan, 0);
+    const gr_cpu_place place = gr_cpu_place_of(block, output);
+    const int64_t row_bytes = block->columns.count * output.itemsize;
+    const bool is_dense = place.is_regular && place.column_stride_bytes == output.itemsize &&
+                          (block->rows.count == 1 || place.row_stride_bytes == row_bytes);
+    return (gr_cpu_values){is_dense ? gr_cpu_pointer(place.address) : NULL, row_bytes};
+}
 
 static void store_values(void *context, int output, gr_cpu_values values, gr_cpu_values mask)
 {
     const store_target *target = context;
-    const gr_plan *plan = target->plan;
-    const int k = gr_plan_output(plan, output);
-    const int itemsize = gr_itemsize(plan->program->output_dtypes[output]);
-    gr_cpu_scatter(&target->block, (gr_cpu_array){k, plan->address[k], itemsize, false}, values);
+    /* An operand that is only copied can start at the same place, and have another pitch. */
+    if (values.data != target->destination.data ||
+        values.pitch_bytes != target->destination.pitch_bytes)
+        gr_cpu_scatter(&target->block, output_of(target->plan, output), values);
 }
 
 static void store_task(void *context, int64_t task, gr_cpu_worker *worker)
@@ -42,6 +64,7 @@ static void store_task(void *context, int64_t task, gr_cpu_worker *worker)
                            gr_min(job->height, job->n_rows - row)},
             .block.columns = {plan->kept, 1, column, gr_min(job->width, job->n_columns - column)},
         };
+        machine.destination = target.destination = destination_of(plan, &target.block);
         gr_cpu_evaluate(&machine, &target.block, store_values, &target);
     }
 }

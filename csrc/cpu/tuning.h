@@ -12,6 +12,9 @@ enum {
      * the time. In the caches the same blocks would cost a quarter more. */
     GR_CPU_CACHED_BYTES = 16 << 20,
     GR_CPU_STREAM_BLOCK_BYTES = 8 << 10,
+    /* With next to nothing to overlap, each pause only slows the stream: such a program takes this
+     * much for each operand, and a sum or a dot product gains a sixth. */
+    GR_CPU_LIGHT_BLOCK_BYTES = 16 << 10,
     /* All the values that a thread holds: they stay in L2, and 128 threads stay under 64 MiB. */
     GR_CPU_MACHINE_BYTES = 320 << 10,
     /* States that one block updates. A row of a block is then a whole page of float32. */
@@ -44,8 +47,6 @@ enum {
     GR_CPU_LONG_RUN = 64,
     /* Runs this long are worth a block each, so that they can be read in place. */
     GR_CPU_BLOCK_RUN = 256,
-    /* Arg reducers search lane by lane if fewer than one lane in this many has a new best. */
-    GR_CPU_SEARCH_COST = 16,
     /* The side of the square in which a store transposes: a cache line of the narrowest dtype. */
     GR_CPU_TRANSPOSE_SIDE = 64,
     /* A transposing copy reads a line once for each row, so it goes in pieces that L1 holds. */
@@ -60,15 +61,31 @@ enum {
     GR_CPU_HEAVY_COST = 8,
     /* Enough to balance a few hundred threads. */
     GR_CPU_MAX_TASKS = 1024,
+    /* While many are left, a thread takes this many neighbours. Threads that write to the same new
+     * huge page each have the kernel clear one. */
+    GR_CPU_TASKS_IN_A_ROW = 32,
     /* A task that shares its outputs takes this many elements for each, to hide the merge. */
     GR_CPU_MIN_SPLIT = 256,
     /* The states of all such tasks together. */
     GR_CPU_PARTIAL_BYTES = 8 << 20,
 
-    /* Shorter pieces of segments are folded an element at a time. */
+    /* Keyed rows of fewer columns are scattered an element at a time, into as many spare lanes if
+     * they are dropped. A power of two. */
+    GR_CPU_SPARE_LANES = 64,
+    /* So are pieces of segments, and stretches of one label, with fewer elements than these. */
     GR_CPU_LONG_PIECE = 16,
-    /* A task that shares its groups takes this many rows for each, and all such tables fit here. */
-    GR_CPU_ROWS_PER_GROUP = 8,
+    GR_CPU_LONG_STRETCH = 64,
+    /* Pieces this long on average are folded together as ragged rows, if their reducer can. */
+    GR_CPU_RAGGED_PIECE = 3,
+    /* The elements that are prepared and then scattered together. */
+    GR_CPU_SCATTER_ELEMENTS = 1024,
+    /* How far ahead a scatter asks for its values and labels, which takes 40% off its time. */
+    GR_CPU_PREFETCH_BYTES = 16 << 10,
+    /* A task that shares its groups takes the first number of rows for each; or, to keep a few
+     * threads busy, as little as the second. All their tables fit in the last. */
+    GR_CPU_ROWS_PER_GROUP = 256,
+    GR_CPU_MIN_ROWS_PER_GROUP = 8,
+    GR_CPU_FEW_TABLES = 8,
     GR_CPU_TABLE_BYTES = 48 << 20,
 
     /* Asking whether to stop takes the GIL, which can mean a wait of 5 ms. */

@@ -5,11 +5,18 @@
 #include "cpu/vector/copy.h"
 #include "cpu/vector/reals.h"
 
+/* As ACROSS_CHAINS, for a body so long that more copies would only slow the build. */
+#ifdef __clang__
+#define ROLLED
+#else
+#define ROLLED _Pragma("GCC unroll 2")
+#endif
+
 /* Adds to each of n lanes its element from each of `depth` rows. */
 GR_INLINE void add_checked(pass k, gr_cpu_values values, int depth, gr_cpu_states states, int64_t n)
 {
     INDEPENDENT
-    ACROSS_CHAINS
+    ROLLED
     for (int64_t j = 0; j < n; j++) {
         gr_state s = gr_cpu_state_get(GR_R_checked_sum, states, j);
         for (int r = 0; r < depth; r++)
@@ -28,13 +35,23 @@ GR_INLINE void add_checked_rows(pass k, gr_cpu_values values, int64_t n_rows, gr
         add_checked(k, values, 1, states, n);
 }
 
+COMPILED_ONCE void add_checked_columns(bool is_double, gr_cpu_values values, int64_t n_rows,
+                                       gr_cpu_states states, int64_t n)
+{
+    if (is_double)
+        add_checked_rows((pass){.is_double = true}, values, n_rows, states, n);
+    else
+        add_checked_rows((pass){.is_double = false}, values, n_rows, states, n);
+}
+
 GR_INLINE gr_state checked_row(pass k, const char *row, int64_t n)
 {
     _Alignas(64) uint64_t words[GR_MAX_STATE_WORDS * CHAINS] = {0};
     const gr_cpu_states chains = {words, CHAINS};
     const gr_cpu_values values = {row, (int64_t)CHAINS * (k.is_double ? 8 : 4)};
     add_checked_rows(k, values, n / CHAINS, chains, CHAINS);
-    add_checked(k, (gr_cpu_values){row_at(values, n / CHAINS), 0}, 1, chains, n % CHAINS);
+    add_checked_columns(k.is_double, (gr_cpu_values){row_at(values, n / CHAINS), 0}, 1, chains,
+                        n % CHAINS);
 #pragma GCC unroll 4
     for (int half = CHAINS / 2; half > 0; half /= 2)
         merge_as(GR_R_checked_sum, chains, gr_cpu_states_from(chains, half), half);
@@ -54,7 +71,7 @@ GR_INLINE void fold_checked_as(pass k, const gr_cpu_tile *tile, gr_cpu_states st
                   lanes, size);
     }
     if (!tile->along_rows || depth < GR_CPU_CHECKED_ROW) {
-        add_checked_rows(k, columns, depth, states, lanes);
+        add_checked_columns(k.is_double, columns, depth, states, lanes);
         return;
     }
     for (int64_t r = 0; r < tile->n_rows; r++)

@@ -26,12 +26,30 @@ GR_INLINE const char *row_at(gr_cpu_values values, int64_t row)
     return values.data + row * values.pitch_bytes;
 }
 
+typedef struct {
+    const char *data;
+    int64_t length;
+} tile_row;
+
+GR_INLINE tile_row row_of(const gr_cpu_tile *tile, int64_t r, int64_t itemsize)
+{
+    if (!tile->ends) return (tile_row){row_at(tile->values, r), tile->n_columns};
+    const int64_t start = r > 0 ? tile->ends[r - 1] : 0;
+    return (tile_row){tile->values.data + start * itemsize, tile->ends[r] - start};
+}
+
 /* One lane of a tile's values, mask or indices, as rows of one element. */
 GR_INLINE gr_cpu_values lane_of(const gr_cpu_tile *tile, gr_cpu_values all, int64_t itemsize,
                                 int64_t lane)
 {
     if (tile->along_rows) return (gr_cpu_values){row_at(all, lane), itemsize};
     return (gr_cpu_values){all.data + lane * itemsize, all.pitch_bytes};
+}
+
+GR_INLINE void merge_lane(int reducer, gr_cpu_states states, int64_t lane, gr_state more)
+{
+    gr_cpu_state_set(reducer, states, lane,
+                     gr_state_merge(reducer, gr_cpu_state_get(reducer, states, lane), more));
 }
 
 GR_INLINE bool is_selected(const gr_cpu_tile *tile, int64_t lane, int64_t i)

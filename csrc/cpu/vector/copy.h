@@ -49,6 +49,15 @@ GR_INLINE int64_t longer_step(gr_cpu_grid a, gr_cpu_grid b)
     return gr_max(gr_abs(a.column_stride_bytes), gr_abs(b.column_stride_bytes));
 }
 
+/* Deals dense elements out to a few dense rows, in one pass. */
+GR_INLINE void deal(gr_cpu_grid to, const char *from, int n_rows, int64_t n_columns, int itemsize)
+{
+    INDEPENDENT
+    for (int64_t j = 0; j < n_columns; j++)
+        for (int r = 0; r < n_rows; r++)
+            set_bits(grid_at(to, r, 0), j, itemsize, bits_at(from, j * n_rows + r, itemsize));
+}
+
 GR_INLINE void copy_rows(gr_cpu_grid to, gr_cpu_grid from, int64_t n_rows, int64_t n_columns,
                          int itemsize)
 {
@@ -57,14 +66,24 @@ GR_INLINE void copy_rows(gr_cpu_grid to, gr_cpu_grid from, int64_t n_rows, int64
     const int64_t piece =
         transposes ? gr_round_up(gr_ceil_div(GR_CPU_TRANSPOSE_BYTES, stride), GR_CPU_TRANSPOSE_SIDE)
                    : n_columns;
-    /* Short rows that follow each other in memory. The hardware does not prefetch such bursts. */
-    const bool prefetches = transposes && from.row_stride_bytes == itemsize &&
-                            from.column_stride_bytes == n_rows * itemsize;
+    /* Short rows that follow each other in memory. */
+    const bool is_packed = transposes && from.row_stride_bytes == itemsize &&
+                           from.column_stride_bytes == n_rows * itemsize;
+    if (is_packed && itemsize <= 8 && to.column_stride_bytes == itemsize) {
+        switch (n_rows) {
+        case 2: deal(to, grid_at(from, 0, 0), 2, n_columns, itemsize); return;
+        case 3: deal(to, grid_at(from, 0, 0), 3, n_columns, itemsize); return;
+        case 4: deal(to, grid_at(from, 0, 0), 4, n_columns, itemsize); return;
+        case 8: deal(to, grid_at(from, 0, 0), 8, n_columns, itemsize); return;
+        default: break;
+        }
+    }
     for (int64_t column = 0; column < n_columns; column += piece) {
         const int64_t n = gr_min(piece, n_columns - column);
         const char *ahead = grid_at(from, 0, column + 2 * piece);
         for (int64_t r = 0; r < n_rows; r++) {
-            for (int64_t i = 0; prefetches && i < n * itemsize; i += 64, ahead += 64)
+            /* The hardware does not prefetch such bursts. */
+            for (int64_t i = 0; is_packed && i < n * itemsize; i += 64, ahead += 64)
                 __builtin_prefetch(ahead);
             copy_row(grid_at(to, r, column), to.column_stride_bytes, grid_at(from, r, column),
                      from.column_stride_bytes, n, itemsize);

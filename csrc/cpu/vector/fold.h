@@ -8,67 +8,9 @@
 #include "cpu/vector/reals.h"
 #include "cpu/vector/words.h"
 
-GR_INLINE gr_state lift_at(gr_fold fold, const gr_cpu_tile *tile, int64_t lane, int64_t i)
-{
-    if (!is_selected(tile, lane, i)) return gr_state_identity(fold.reducer);
-    const char *at = row_at(lane_of(tile, tile->values, gr_itemsize(fold.dtype), lane), i);
-    return gr_state_lift(fold, gr_element_read(at, fold.dtype), index_of(tile, lane, i));
-}
-
-GR_INLINE void fold_singly_as(int reducer, int dtype, gr_fold fold, const gr_cpu_tile *given,
-                              gr_cpu_states states)
-{
-    const gr_cpu_tile tile = *given; /* A copy, which no store to a state can change. */
-    fold.reducer = (uint8_t)reducer;
-    fold.dtype = (uint8_t)dtype;
-    for (int64_t r = 0; r < tile.n_rows; r++) {
-        if (tile.along_rows) {
-            gr_state s = gr_cpu_state_get(reducer, states, r);
-            for (int64_t i = 0; i < tile.n_columns; i++)
-                s = gr_state_merge(reducer, s, lift_at(fold, &tile, r, i));
-            gr_cpu_state_set(reducer, states, r, s);
-        } else {
-            for (int64_t j = 0; j < tile.n_columns; j++)
-                merge_lane(reducer, states, j, lift_at(fold, &tile, j, r));
-        }
-    }
-}
-
-GR_INLINE void fold_complex(int reducer, gr_fold fold, const gr_cpu_tile *tile,
-                            gr_cpu_states states)
-{
-    if (fold.dtype == GR_C64)
-        fold_singly_as(reducer, GR_C64, fold, tile, states);
-    else
-        fold_singly_as(reducer, GR_C128, fold, tile, states);
-}
-
-/* Lifts and merges one element at a time, which serves any reducer. */
-static void fold_singly(gr_fold fold, const gr_cpu_tile *tile, gr_cpu_states states)
-{
-    if (fold.reducer == GR_R_complex_prod)
-        fold_complex(GR_R_complex_prod, fold, tile, states);
-    else if (fold.reducer == GR_R_complex_extreme)
-        fold_complex(GR_R_complex_extreme, fold, tile, states);
-    else
-        fold_singly_as(fold.reducer, fold.dtype, fold, tile, states);
-}
-
-static bool has_vector_loop(gr_fold fold)
-{
-    switch (fold.reducer) {
-    case GR_R_checked_sum:
-    case GR_R_log_sum:
-    case GR_R_norm: return !fold.skips_nan;
-    case GR_R_complex_prod:
-    case GR_R_complex_extreme: return false;
-    default: return true;
-    }
-}
-
 /* `selected` is NULL, or counts each lane's elements under the mask. */
-static void fold_blended(gr_fold fold, const gr_cpu_tile *tile, const uint64_t *selected,
-                         gr_cpu_states states)
+COMPILED_ONCE void fold_blended(gr_fold fold, const gr_cpu_tile *tile, const uint64_t *selected,
+                                gr_cpu_states states)
 {
     switch (fold.reducer) {
     case GR_R_count:
@@ -142,15 +84,29 @@ static __attribute__((noinline)) void fold_masked(gr_fold fold, const gr_cpu_til
     fold_blended(fold, &blended, selected, states);
 }
 
+/* The number of elements in each lane. */
+static void list_depths(const gr_cpu_tile *tile, uint64_t *restrict depths)
+{
+    const int64_t n = gr_cpu_tile_lanes(tile), depth = gr_cpu_tile_depth(tile), *ends = tile->ends;
+    if (!ends) {
+        for (int64_t j = 0; j < n; j++) depths[j] = (uint64_t)depth;
+        return;
+    }
+    depths[0] = (uint64_t)ends[0];
+    for (int64_t j = 1; j < n; j++) depths[j] = (uint64_t)(ends[j] - ends[j - 1]);
+}
+
 static void fold_tile(gr_fold fold, const gr_cpu_tile *tile, gr_cpu_states states)
 {
-    if (!has_vector_loop(fold)) {
-        fold_singly(fold, tile, states);
-    } else if (tile->mask.data) {
+    PER_LANE(uint64_t, depths);
+    if (tile->mask.data) {
         fold_masked(fold, tile, states);
     } else if (fold.reducer == GR_R_count && !fold.skips_nan) {
-        const uint64_t depth = (uint64_t)gr_cpu_tile_depth(tile);
-        for (int64_t j = 0, n = gr_cpu_tile_lanes(tile); j < n; j++) states.words[j] += depth;
+        list_depths(tile, depths);
+        merge_words(GR_R_count, depths, 0, 0, states, gr_cpu_tile_lanes(tile));
+    } else if (fold.reducer == GR_R_extreme && tile->ends) {
+        list_depths(tile, depths);
+        fold_blended(fold, tile, depths, states);
     } else {
         fold_blended(fold, tile, NULL, states);
     }

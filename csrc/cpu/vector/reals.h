@@ -58,6 +58,7 @@ typedef struct {
 } pass;
 
 GR_INLINE bool is_complex(term t) { return t == COMPLEX_TALLY || t == PARTS; }
+GR_INLINE int64_t bytes_of(pass k) { return (k.is_double ? 8 : 4) << is_complex(k.term); }
 
 GR_INLINE bool has_b(term t)
 {
@@ -207,7 +208,7 @@ enum { CHAINS = 16 };
 GR_INLINE pair pass_stretch(pass k, const char *row, int64_t start, int64_t end, double p)
 {
     const term t = k.term;
-    const int64_t step_bytes = (int64_t)CHAINS * (k.is_double ? 8 : 4) * (is_complex(t) ? 2 : 1);
+    const int64_t step_bytes = CHAINS * bytes_of(k);
     double a[CHAINS], b[CHAINS];
     const pairs chains = {a, b};
     /* The odd elements come first, from a whole load. Any jump would upset the prefetcher. */
@@ -258,10 +259,11 @@ GR_INLINE void pass_tile(pass k, const gr_cpu_tile *tile, const double *paramete
         pass_columns(k, tile, parameters, out);
         return;
     }
-    for (int64_t r = 0; r < tile->n_rows; r++)
+    for (int64_t r = 0; r < tile->n_rows; r++) {
+        const tile_row row = row_of(tile, r, bytes_of(k));
         set_pair(k.term, out, r,
-                 pass_row(k, row_at(tile->values, r), tile->n_columns,
-                          parameter_at(k.term, parameters, r)));
+                 pass_row(k, row.data, row.length, parameter_at(k.term, parameters, r)));
+    }
 }
 
 /* The passes that are compiled. Columns: term, whether it skips NaN. */
@@ -310,6 +312,11 @@ GR_INLINE void merge_pairs(int reducer, pairs totals, gr_cpu_states states, int6
     }
 }
 
+static void add_counts(const double *counts, uint64_t *restrict words, int64_t n)
+{
+    for (int64_t j = 0; j < n; j++) words[j] += (uint64_t)(int32_t)counts[j];
+}
+
 /* Sums, products, and the count of what is not NaN. */
 static void fold_totals(gr_fold fold, const gr_cpu_tile *tile, gr_cpu_states states)
 {
@@ -328,10 +335,9 @@ static void fold_totals(gr_fold fold, const gr_cpu_tile *tile, gr_cpu_states sta
     case GR_R_long_sum: merge_pairs(GR_R_long_sum, totals, states, n); break;
     case GR_R_complex_sum: merge_pairs(GR_R_complex_sum, totals, states, n); break;
     case GR_R_prod: merge_pairs(GR_R_prod, totals, states, n); break;
-    default:
-        for (int64_t j = 0; j < n; j++)
-            states.words[j] += (uint64_t)(int32_t)(t == TALLY ? b : a)[j];
+    default: add_counts(t == TALLY ? b : a, states.words, n);
     }
+    if (tile->tallies) add_counts(b, states.words + gr_state_words(fold.reducer) * states.pitch, n);
 }
 
 /* Under a mask, the elements left out have been made NaN and `selected` counts the others. Any
@@ -347,8 +353,9 @@ static void fold_moments(gr_fold fold, const gr_cpu_tile *tile, const uint64_t *
     const bool finds_nan = selected && !fold.skips_nan;
     fold.skips_nan |= finds_nan;
     run_pass(fold.skips_nan ? TALLY : TOTAL, fold, tile, NULL, (pairs){centers, counts});
-    if (!fold.skips_nan)
-        for (int64_t j = 0; j < n; j++) counts[j] = (double)gr_cpu_tile_depth(tile);
+    for (int64_t j = 0; j < n && !fold.skips_nan; j++) counts[j] = (double)gr_cpu_tile_depth(tile);
+    for (int64_t j = 0; j < n && !fold.skips_nan && tile->ends; j++)
+        counts[j] = (double)row_of(tile, j, 0).length;
     for (int64_t j = 0; j < n; j++) {
         const double mean = centers[j] / counts[j];
         centers[j] = fabs(mean) < INFINITY ? mean : 0;

@@ -4,12 +4,6 @@
 
 #include "cpu/vector/copy.h"
 
-GR_INLINE void merge_lane(int reducer, gr_cpu_states states, int64_t lane, gr_state more)
-{
-    gr_cpu_state_set(reducer, states, lane,
-                     gr_state_merge(reducer, gr_cpu_state_get(reducer, states, lane), more));
-}
-
 COMPILED_ONCE void reset_states(int reducer, gr_cpu_states states, int64_t n)
 {
     const gr_state identity = gr_state_identity(reducer);

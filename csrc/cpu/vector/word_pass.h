@@ -34,32 +34,57 @@ GR_INLINE WORD NAMED(word_term)(word_op op, const char *values, int64_t i, int i
 GR_INLINE void NAMED(word_rows)(word_op op, int itemsize, keying k, const gr_cpu_tile *tile,
                                 uint64_t *lanes)
 {
-    const int64_t n = tile->n_columns;
     for (int64_t r = 0; r < tile->n_rows; r++) {
-        const char *row = row_at(tile->values, r);
+        const tile_row row = row_of(tile, r, itemsize);
         const WORD target = op == FIRST_EQUAL ? (WORD)lanes[r] : 0;
         WORD result = (WORD)word_neutral(op), position = 0;
-        for (int64_t i = 0; i < n; i++, position++)
-            result = NAMED(word_join)(op, result,
-                                      NAMED(word_term)(op, row, i, itemsize, k, position, target));
+        for (int64_t i = 0; i < row.length; i++, position++)
+            result = NAMED(word_join)(
+                op, result, NAMED(word_term)(op, row.data, i, itemsize, k, position, target));
         lanes[r] = result;
     }
 }
 
+/* `places` is NULL, or keeps the row in which each result last changed. */
 GR_INLINE void NAMED(word_group)(word_op op, int itemsize, keying k, const gr_cpu_tile *tile,
-                                 int64_t first_row, int n_rows, const WORD *targets, WORD *results)
+                                 int64_t first_row, int n_rows, WORD *results, WORD *places)
 {
     const gr_cpu_values values = tile->values;
     const int64_t n = tile->n_columns;
     INDEPENDENT
     for (int64_t j = 0; j < n; j++) {
-        const WORD target = op == FIRST_EQUAL ? targets[j] : 0;
-        WORD result = results[j];
-        for (int i = 0; i < n_rows; i++)
-            result = NAMED(word_join)(op, result,
-                                      NAMED(word_term)(op, row_at(values, first_row + i), j,
-                                                       itemsize, k, (WORD)(first_row + i), target));
+        WORD result = results[j], place = places ? places[j] : 0;
+        for (int i = 0; i < n_rows; i++) {
+            const WORD term =
+                NAMED(word_term)(op, row_at(values, first_row + i), j, itemsize, k, 0, 0);
+            place = term > result ? (WORD)(first_row + i) : place;
+            result = NAMED(word_join)(op, result, term);
+        }
         results[j] = result;
+        if (places) places[j] = place;
+    }
+}
+
+/* Leaves a result for each column in `lanes`, and if it `locates`, the first row that holds that
+ * result in `rows`. */
+GR_INLINE void NAMED(word_columns)(word_op op, int itemsize, keying k, const gr_cpu_tile *tile,
+                                   uint64_t *lanes, bool locates, uint64_t *rows)
+{
+    PER_LANE(WORD, results);
+    PER_LANE(WORD, places);
+    const int64_t n = tile->n_columns;
+    for (int64_t j = 0; j < n; j++) {
+        results[j] = (WORD)word_neutral(op);
+        if (locates) places[j] = 0;
+    }
+    int64_t r = 0;
+    for (const int64_t end = reads_in_order(tile) ? tile->n_rows : tile->n_rows % 4; r < end; r++)
+        NAMED(word_group)(op, itemsize, k, tile, r, 1, results, locates ? places : NULL);
+    for (; r < tile->n_rows; r += 4)
+        NAMED(word_group)(op, itemsize, k, tile, r, 4, results, locates ? places : NULL);
+    for (int64_t j = 0; j < n; j++) {
+        lanes[j] = results[j];
+        if (locates) rows[j] = places[j];
     }
 }
 
@@ -67,24 +92,10 @@ GR_INLINE void NAMED(word_group)(word_op op, int itemsize, keying k, const gr_cp
 GR_INLINE void NAMED(word_pass)(word_op op, int itemsize, keying k, const gr_cpu_tile *tile,
                                 uint64_t *lanes)
 {
-    if (tile->along_rows) {
+    if (op == FIRST_EQUAL || tile->along_rows)
         NAMED(word_rows)(op, itemsize, k, tile, lanes);
-        return;
-    }
-    PER_LANE(WORD, results);
-    PER_LANE(WORD, targets);
-    const int64_t n = tile->n_columns;
-    for (int64_t j = 0; j < n; j++) {
-        results[j] = (WORD)word_neutral(op);
-        if (op == FIRST_EQUAL) targets[j] = (WORD)lanes[j];
-    }
-    int64_t r = 0;
-    const bool singly = op != FIRST_EQUAL && reads_in_order(tile);
-    for (; r < (singly ? tile->n_rows : tile->n_rows % 4); r++)
-        NAMED(word_group)(op, itemsize, k, tile, r, 1, targets, results);
-    for (; r < tile->n_rows; r += 4)
-        NAMED(word_group)(op, itemsize, k, tile, r, 4, targets, results);
-    for (int64_t j = 0; j < n; j++) lanes[j] = results[j];
+    else
+        NAMED(word_columns)(op, itemsize, k, tile, lanes, false, NULL);
 }
 
 #undef WORD

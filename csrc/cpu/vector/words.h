@@ -14,7 +14,7 @@ typedef enum {
     XOR,
     HIGHEST, /* The highest key of an integer, or of a float. */
     HIGHEST_FLOAT,
-    FIRST_EQUAL, /* The first position that holds the lane's target. */
+    FIRST_EQUAL, /* The first position in a row that holds its target. */
 } word_op;
 
 GR_INLINE uint64_t word_neutral(word_op op)
@@ -89,9 +89,10 @@ GR_INLINE void add_byte_rows(word_op op, uint8_t flip, uint8_t zero, const gr_cp
                              uint64_t *lanes)
 {
     for (int64_t r = 0; r < tile->n_rows; r++) {
-        const uint8_t *row = (const uint8_t *)row_at(tile->values, r);
+        const tile_row bytes = row_of(tile, r, 1);
+        const uint8_t *row = (const uint8_t *)bytes.data;
         int total = 0;
-        for (int64_t i = 0; i < tile->n_columns; i++) {
+        for (int64_t i = 0; i < bytes.length; i++) {
             const uint8_t term = op == NONZERO ? (row[i] < 1 ? row[i] : 1) : row[i] ^ flip;
             total += __builtin_abs(term - zero);
         }
@@ -119,6 +120,25 @@ COMPILED_ONCE void run_word_pass(word_op op, int itemsize, keying k, const gr_cp
     } else {
         passes[op][itemsize](k, tile, lanes);
     }
+}
+
+/* Gives each column's highest key, and the first row that has it. */
+static void locate_highest(int dtype, keying k, const gr_cpu_tile *tile, uint64_t *keys,
+                           uint64_t *rows)
+{
+    const int itemsize = gr_itemsize(dtype);
+    if (dtype == GR_F32)
+        word_columns_32(HIGHEST_FLOAT, 4, k, tile, keys, true, rows);
+    else if (dtype == GR_F64)
+        word_columns_64(HIGHEST_FLOAT, 8, k, tile, keys, true, rows);
+    else if (itemsize == 1)
+        word_columns_8(HIGHEST, 1, k, tile, keys, true, rows);
+    else if (itemsize == 2)
+        word_columns_16(HIGHEST, 2, k, tile, keys, true, rows);
+    else if (itemsize == 4)
+        word_columns_32(HIGHEST, 4, k, tile, keys, true, rows);
+    else
+        word_columns_64(HIGHEST, 8, k, tile, keys, true, rows);
 }
 
 GR_INLINE uint64_t top_bit(int dtype) { return UINT64_C(1) << (8 * gr_itemsize(dtype) - 1); }
@@ -154,6 +174,8 @@ static void fold_integers(gr_fold fold, const gr_cpu_tile *tile, gr_cpu_states s
     case GR_R_int_sum:
         /* Turning the sign bit adds a constant to each element, and makes it unsigned. */
         run_word_pass(is_bool ? NONZERO : ADD, itemsize, k, tile, words);
+        for (int64_t j = 0; j < n && tile->ends; j++)
+            words[j] -= sign * (uint64_t)row_of(tile, j, 0).length;
         merge_words(GR_R_int_sum, words, 0, sign * (uint64_t)gr_cpu_tile_depth(tile), states, n);
         break;
     case GR_R_int_prod:
@@ -217,13 +239,15 @@ GR_INLINE void rank_as(int reducer, int dtype, gr_fold fold, uint64_t *best, uin
     }
 }
 
-/* Gives the bits of each lane's best element, and its rank. */
-GR_INLINE void find_best(int reducer, gr_fold fold, const gr_cpu_tile *tile, uint64_t *best,
-                         uint64_t *ranks)
+static void find_highest(gr_fold fold, const gr_cpu_tile *tile, uint64_t *keys)
 {
-    const int64_t n = gr_cpu_tile_lanes(tile);
     run_word_pass(gr_dtype_in(fold.dtype, GR_REALS) ? HIGHEST_FLOAT : HIGHEST,
-                  gr_itemsize(fold.dtype), keying_of(fold), tile, best);
+                  gr_itemsize(fold.dtype), keying_of(fold), tile, keys);
+}
+
+/* Turns each lane's `best` from a key into the element's bits, and gives its rank. */
+GR_INLINE void rank_best(int reducer, gr_fold fold, uint64_t *best, uint64_t *ranks, int64_t n)
+{
     if (fold.dtype == GR_F32)
         rank_as(reducer, GR_F32, fold, best, ranks, n);
     else if (fold.dtype == GR_F64)
@@ -241,7 +265,8 @@ static void fold_extreme(gr_fold fold, const gr_cpu_tile *tile, const uint64_t *
     PER_LANE(uint64_t, best);
     PER_LANE(uint64_t, ranks);
     const int64_t n = gr_cpu_tile_lanes(tile);
-    find_best(GR_R_extreme, fold, tile, best, ranks);
+    find_highest(fold, tile, best);
+    rank_best(GR_R_extreme, fold, best, ranks, n);
     if (selected)
         for (int64_t j = 0; j < n; j++) ranks[j] = selected[j] ? ranks[j] : 0;
     merge_words(GR_R_extreme, ranks, 0, 0, states, n);
@@ -264,6 +289,15 @@ GR_INLINE ties ties_of(int dtype, uint64_t best)
     return (ties){UINT64_MAX, best, 0};
 }
 
+/* How many of these floats tie with others that have different bits. */
+static uint64_t count_loose_ties(int dtype, const uint64_t *best, int64_t n)
+{
+    const uint64_t magnitude = top_bit(dtype) - 1, infinity = magnitude - count_nans(dtype);
+    uint64_t count = 0;
+    for (int64_t j = 0; j < n; j++) count += (best[j] & magnitude) - 1 >= infinity;
+    return count;
+}
+
 /* The least index among a lane's selected elements that tie with its best. */
 static int64_t search_lane(const gr_cpu_tile *tile, int itemsize, int64_t lane, ties t)
 {
@@ -284,11 +318,13 @@ static uint64_t find_candidates(gr_fold fold, const gr_cpu_tile *tile, const uin
 {
     /* Where indices rise, a tie loses to any index already found. A skipped NaN has rank 0. */
     const int64_t unbeaten = tile->indices.data ? -1 : GR_NO_INDEX - 1;
+    const uint64_t least_rank = fold.skips_nan;
     uint64_t count = 0;
     for (int64_t j = 0, n = gr_cpu_tile_lanes(tile); j < n; j++) {
         const gr_arg_extreme old = gr_cpu_state_get(GR_R_arg_extreme, states, j).arg_extreme;
-        const bool ties_and_may_win = (ranks[j] == old.rank) & (old.index > unbeaten);
-        could_win[j] = (ranks[j] > old.rank) | (ties_and_may_win & (ranks[j] >= fold.skips_nan));
+        const uint64_t bar = old.rank > least_rank ? old.rank : least_rank;
+        const uint64_t ties_and_may_win = old.index > unbeaten ? ranks[j] == bar : 0;
+        could_win[j] = ranks[j] > old.rank ? 1 : ties_and_may_win;
         count += could_win[j];
     }
     return count;
@@ -304,26 +340,26 @@ static void fold_arg_extreme(gr_fold fold, const gr_cpu_tile *tile, gr_cpu_state
     PER_LANE(uint64_t, indices);
     const int64_t n = gr_cpu_tile_lanes(tile);
     const int itemsize = gr_itemsize(fold.dtype);
-    find_best(GR_R_arg_extreme, fold, tile, best, ranks);
-    const uint64_t n_candidates = find_candidates(fold, tile, ranks, states, could_win);
-    if (n_candidates == 0) return;
+    const bool is_in_order = !tile->mask.data && !tile->indices.data;
+    if (is_in_order && !tile->along_rows)
+        locate_highest(fold.dtype, keying_of(fold), tile, best, indices);
+    else
+        find_highest(fold, tile, best);
+    rank_best(GR_R_arg_extreme, fold, best, ranks, n);
+    if (find_candidates(fold, tile, ranks, states, could_win) == 0) return;
 
-    const bool in_one_pass =
-        !tile->mask.data && !tile->indices.data && n_candidates * GR_CPU_SEARCH_COST >= (uint64_t)n;
-    memcpy(indices, best, (size_t)n * sizeof *best);
-    uint64_t n_unsettled = !in_one_pass;
-    if (in_one_pass) {
-        run_word_pass(FIRST_EQUAL, itemsize, (keying){0}, tile, indices);
+    if (!is_in_order || tile->along_rows) memcpy(indices, best, (size_t)n * sizeof *best);
+    uint64_t n_unsettled = !is_in_order;
+    if (is_in_order) {
+        if (tile->along_rows) run_word_pass(FIRST_EQUAL, itemsize, (keying){0}, tile, indices);
         const uint64_t first = (uint64_t)tile->first_index, step = (uint64_t)tile->index_step;
-        for (int64_t j = 0; j < n; j++) {
-            indices[j] = first + indices[j] * step;
-            n_unsettled += ties_of(fold.dtype, best[j]).care != UINT64_MAX;
-        }
+        for (int64_t j = 0; j < n; j++) indices[j] = first + indices[j] * step;
+        if (gr_dtype_in(fold.dtype, GR_REALS)) n_unsettled = count_loose_ties(fold.dtype, best, n);
     }
     for (int64_t j = 0; j < n && n_unsettled > 0; j++) {
         if (!could_win[j]) continue;
         const ties t = ties_of(fold.dtype, best[j]);
-        if (!in_one_pass || t.care != UINT64_MAX)
+        if (!is_in_order || t.care != UINT64_MAX)
             indices[j] = (uint64_t)search_lane(tile, itemsize, j, t);
     }
     INDEPENDENT

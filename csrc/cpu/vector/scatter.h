@@ -1,0 +1,239 @@
+/* Folds each element into a lane of its own choosing. The updates are scalar, so all else is done
+ * in vector passes beforehand, and an element that is left out goes to a spare lane: what remains
+ * is one short loop for each reducer, with no branch to mispredict. */
+#ifndef GR_CPU_VECTOR_SCATTER_H
+#define GR_CPU_VECTOR_SCATTER_H
+
+#include "cpu/vector/cast.h"
+#include "cpu/vector/states.h"
+
+/* Negative if the label is out of range. */
+GR_INLINE int64_t sign_of_label(int64_t label, int64_t size)
+{
+    return (label + 1) | (size - 1 - label);
+}
+
+static int64_t read_labels(gr_cpu_labels *labels, int64_t *restrict buffer, int64_t n, int64_t size)
+{
+    int64_t signs = 0;
+    if (labels->source_itemsize == sizeof(int32_t)) {
+        const int32_t *narrow = (const int32_t *)labels->source;
+        uint32_t highest = 0; /* Of label + 1, where those below -1 are the highest of all. */
+        for (int64_t i = 0; i < n; i++) {
+            buffer[i] = narrow[i];
+            highest = (uint32_t)narrow[i] + 1 > highest ? (uint32_t)narrow[i] + 1 : highest;
+        }
+        signs = gr_min(size, INT32_MAX) - highest;
+        labels->wide = buffer;
+    } else {
+        labels->wide = (const int64_t *)labels->source;
+        for (int64_t i = 0; i < n; i++) signs |= sign_of_label(labels->wide[i], size);
+    }
+    int64_t i = signs >= 0 ? n : 0;
+    while (i < n && sign_of_label(labels->wide[i], size) >= 0) i++;
+    return i;
+}
+
+/* Returns the values in the widest dtype of their kind, in `buffer` if they had to be converted. */
+static const uint64_t *widened(int dtype, const void *values, int64_t n, uint64_t *buffer)
+{
+    const int wide = gr_dtype_in(dtype, GR_COMPLEXES) ? GR_C128
+                     : gr_dtype_in(dtype, GR_FLOATS)  ? GR_F64
+                     : gr_dtype_in(dtype, GR_SIGNED)  ? GR_I64
+                                                      : GR_U64;
+    if (wide == dtype) return values;
+    cast_values(buffer, wide, values, dtype, n);
+    return buffer;
+}
+
+/* The spare lanes take turns, since updates of one lane wait for each other. */
+GR_INLINE int64_t lane_or_spare(bool keeps, int64_t lane, int64_t i)
+{
+    return keeps ? lane : ~(i & (GR_CPU_SPARE_LANES - 1));
+}
+
+GR_INLINE void list_lanes_by(int step, const int64_t *labels, int64_t n_rows, int64_t width,
+                             int64_t *restrict lanes)
+{
+    /* Whole vectors. A row's last comes first, as it may spill into the next row. */
+    for (int64_t c = (width - 1) / step * step; c >= 0; c -= step)
+        for (int64_t r = 0; r < n_rows; r++)
+            for (int j = 0; j < step; j++) lanes[r * width + c + j] = labels[r] * width + c + j;
+}
+
+static void list_lanes(const int64_t *labels, int64_t n_rows, int64_t width, int64_t *lanes)
+{
+    if (width < 4)
+        list_lanes_by(2, labels, n_rows, width, lanes);
+    else
+        list_lanes_by(4, labels, n_rows, width, lanes);
+}
+
+/* Returns each element's lane, in `lanes` unless the labels are that already. */
+static const int64_t *lanes_of(gr_fold fold, const gr_cpu_scattering *s, const uint64_t *words,
+                               int64_t *lanes)
+{
+    const int64_t n_rows = s->n_rows, width = s->width, n = n_rows * width;
+    const int64_t *from = s->labels.wide;
+    const uint8_t *mask = s->mask;
+    if (width > 1) {
+        list_lanes(from, n_rows, width, lanes);
+        from = lanes;
+    }
+    if (mask) {
+        INDEPENDENT
+        for (int64_t i = 0; i < n; i++) {
+            const int64_t lane = from[i];
+            lanes[i] = lane_or_spare(mask[i], lane, i);
+        }
+        from = lanes;
+    }
+    if (!fold.skips_nan || gr_dtype_in(fold.dtype, GR_INTEGRAL)) return from;
+    const double *x = (const double *)words;
+    if (gr_dtype_in(fold.dtype, GR_COMPLEXES)) {
+        for (int64_t i = 0; i < n; i++)
+            lanes[i] = lane_or_spare(!isunordered(x[2 * i], x[2 * i + 1]), from[i], i);
+        return lanes;
+    }
+    INDEPENDENT
+    for (int64_t i = 0; i < n; i++) {
+        const int64_t lane = from[i];
+        lanes[i] = lane_or_spare(x[i] == x[i], lane, i);
+    }
+    return lanes;
+}
+
+GR_INLINE void rank_words_as(int dtype, gr_fold fold, const uint64_t *words, uint64_t *ranks,
+                             int64_t n)
+{
+    fold.dtype = (uint8_t)dtype;
+    /* Adding this makes the two zeros one, as an arg reducer has them. */
+    const double zero = fold.reducer == GR_R_arg_extreme ? 0.0 : -0.0;
+    INDEPENDENT
+    for (int64_t i = 0; i < n; i++) {
+        gr_value x = gr_integer(words[i]);
+        if (dtype == GR_F64) x.re = x.re == 0 ? x.re + zero : x.re;
+        ranks[i] = gr_extreme_lift(fold, x, 0).rank;
+    }
+}
+
+static void rank_words(gr_fold fold, const uint64_t *words, uint64_t *ranks, int64_t n)
+{
+    if (gr_dtype_in(fold.dtype, GR_FLOATS))
+        rank_words_as(GR_F64, fold, words, ranks, n);
+    else if (gr_dtype_in(fold.dtype, GR_SIGNED))
+        rank_words_as(GR_I64, fold, words, ranks, n);
+    else
+        rank_words_as(GR_U64, fold, words, ranks, n);
+}
+
+/* In four additions, where a merge takes eight. The error is exact unless x is the larger, and is
+ * then out by at most an ulp of x, which the accuracy rule allows eight times over. */
+GR_INLINE gr_long_sum long_sum_with(gr_long_sum s, double x)
+{
+    const double total = s.total + x;
+    return (gr_long_sum){total, s.error + (x - (total - s.total))};
+}
+
+/* As gr_moments_merge with one value. The sum stays exact, since `gap` cancels against it. */
+GR_INLINE gr_moments moments_with(gr_moments s, double x)
+{
+    const double gap = fma(x, s.count, -s.sum.total) - s.sum.error;
+    const double count = s.count + 1, weight = s.count * count;
+    const gr_long_sum sum = gr_two_sum(s.sum.total, x);
+    return (gr_moments){count,
+                        {sum.total, s.sum.error + sum.error},
+                        s.squares + x * 0 + gap * (gap / (weight > 1 ? weight : 1))};
+}
+
+/* The elements, ready for their reducer: those of the real extremes are ranks. */
+typedef struct {
+    const uint64_t *words;
+    const int64_t *lanes;
+    int64_t n, first_row, width;
+    /* Where the values and labels came from. The vector passes read them in bursts, with which the
+     * hardware does not keep up, so the scalar loop asks for those that come next. */
+    gr_cpu_values sources[2];
+    uint64_t *table[GR_MAX_STATE_WORDS]; /* Each word of lane 0: a pitch would cost additions. */
+} scattered;
+
+GR_INLINE void scatter_one(gr_fold fold, bool is_complex, scattered e, int64_t i)
+{
+    const int reducer = fold.reducer;
+    int64_t lane = e.lanes[i];
+    gr_value x = gr_integer(e.words[i << is_complex]);
+    if (is_complex) x.im = double_from_bits(e.words[2 * i + 1]);
+    gr_state s = {{0}};
+    for (int w = 0; w < gr_state_words(reducer); w++) s.words[w] = e.table[w][lane];
+    if (reducer == GR_R_long_sum) {
+        s.long_sum = long_sum_with(s.long_sum, x.re);
+    } else if (reducer == GR_R_moments) {
+        s.moments = moments_with(s.moments, x.re);
+    } else if (reducer == GR_R_extreme) {
+        s.extreme = gr_extreme_merge(s.extreme, (gr_extreme){x.bits});
+    } else if (reducer == GR_R_arg_extreme) {
+        /* Rows come in order, so a tie wins only a lane that has seen nothing. */
+        if (x.bits < s.arg_extreme.rank) return;
+        if (x.bits == s.arg_extreme.rank && s.arg_extreme.index != GR_NO_INDEX) return;
+        s.arg_extreme = (gr_arg_extreme){x.bits, e.first_row + (uint32_t)i / (uint32_t)e.width};
+    } else {
+        s = gr_state_merge(reducer, s, gr_state_lift(fold, x, e.first_row + i / e.width));
+    }
+    /* Or GCC shares the addresses with the loads, and spends instructions on working them out. */
+    __asm__("" : "+r"(lane));
+    for (int w = 0; w < gr_state_words(reducer); w++) e.table[w][lane] = s.words[w];
+}
+
+GR_INLINE void scatter_as(int reducer, unsigned dtypes, bool least, scattered e)
+{
+    const gr_fold fold = {.reducer = (uint8_t)reducer, .least = least};
+    if (reducer == GR_R_checked_sum) return; /* No keyed reduction takes it. */
+    const bool is_complex = dtypes == GR_COMPLEXES;
+    /* These take too long over an element to wait for memory, or to gain by unrolling. */
+    const bool is_slow = is_complex || reducer == GR_R_log_sum || reducer == GR_R_norm;
+    int64_t i = 0;
+    for (; !is_slow && i + 8 <= e.n; i += 8) {
+        for (int s = 0; s < 2; s++)
+            __builtin_prefetch(row_at(e.sources[s], i) + GR_CPU_PREFETCH_BYTES);
+#pragma GCC unroll 8
+        for (int j = 0; j < 8; j++) scatter_one(fold, false, e, i + j);
+    }
+#pragma GCC unroll 1
+    for (; i < e.n; i++) scatter_one(fold, is_complex, e, i);
+}
+
+#define SCATTER_CASE(name, dtypes)                                                                 \
+    case GR_R_##name: scatter_as(GR_R_##name, dtypes, fold.least, e); break;
+COMPILED_ONCE void scatter_lanes(gr_fold fold, scattered e)
+{
+    switch (fold.reducer) {
+        GR_REDUCERS(SCATTER_CASE)
+    default: break;
+    }
+}
+
+static void scatter_values(gr_fold fold, const gr_cpu_scattering *s, gr_cpu_states states)
+{
+    _Alignas(64) uint64_t buffer[2 * GR_CPU_SCATTER_ELEMENTS];
+    _Alignas(64) int64_t lanes[GR_CPU_SCATTER_ELEMENTS + 8];
+    scattered e = {
+        .words = buffer,
+        .n = s->n_rows * s->width,
+        .first_row = s->first_row,
+        .width = s->width,
+        .sources = {{s->values, gr_itemsize(fold.dtype)},
+                    {s->labels.source, s->labels.source_itemsize}},
+    };
+    for (int w = 0; w < gr_state_words(fold.reducer); w++)
+        e.table[w] = states.words + w * states.pitch;
+    if (fold.reducer != GR_R_count || fold.skips_nan)
+        e.words = widened(fold.dtype, s->values, e.n, buffer);
+    e.lanes = lanes_of(fold, s, e.words, lanes);
+    if (fold.reducer == GR_R_extreme || fold.reducer == GR_R_arg_extreme) {
+        rank_words(fold, e.words, buffer, e.n);
+        e.words = buffer;
+    }
+    scatter_lanes(fold, e);
+}
+
+#endif
