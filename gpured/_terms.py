@@ -10,7 +10,7 @@ import numpy as np
 from gpured import _core, _layout
 from gpured._chunked import Chunked, is_dask_array
 from gpured._dtypes import UnsupportedInputError, supported
-from gpured._graph import Node, constant, load, with_payloads
+from gpured._graph import Node, constant, load, postorder, with_payloads
 from gpured._interop import adopt, is_array
 from gpured._layout import Layout
 from gpured._place import Place
@@ -83,6 +83,13 @@ class Term(NamedTuple):
     node: Node
     frame: Frame
 
+    def __reduce__(self) -> tuple[Any, ...]:
+        # Pickle recurses, unless it meets each node after its arguments.
+        nodes: dict[Node, None] = {}
+        for node in postorder(self.node, nodes):
+            nodes[node] = None
+        return _term_of_last, (list(nodes), self.frame)
+
     def viewed(self, change: Callable[[Layout], Layout]) -> Term:
         """The term indexed, transposed or reshaped, which is to do so to each of its operands."""
         shape = self.frame.shape
@@ -99,6 +106,10 @@ class Term(NamedTuple):
 
         changed = change(Layout(0, shape, (0,) * len(shape))).shape
         return Term(with_payloads(self.node, view), self.frame._replace(shape=tuple(changed)))
+
+
+def _term_of_last(nodes: list[Node], frame: Frame) -> Term:
+    return Term(nodes[-1], frame)
 
 
 class _HostView:

@@ -1,5 +1,6 @@
 """gr.lazy, gr.counting and gr.constant: expressions that hold no data and fuse into reductions."""
 
+import pickle
 import tracemalloc
 
 import numpy as np
@@ -169,3 +170,12 @@ def test_a_1_gib_fused_reduction_allocates_no_temporary(device):
     # The pool keeps what it has handed out, so a temporary would still be in its cache.
     after = gr.memory_info(device)
     assert after.in_use + after.cached - before.in_use - before.cached < allowed
+
+
+def test_an_expr_of_any_depth_pickles():
+    x = gr.lazy(np.arange(3))
+    for _ in range(5000):
+        x = x + 1
+    assert pickle.loads(pickle.dumps(x)).shape == (3,)
+    shallow = (gr.lazy(np.arange(3)) + 1) ** 2
+    check(pickle.loads(pickle.dumps(shallow)).compute(), [1, 4, 9])
