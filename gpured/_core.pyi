@@ -187,10 +187,11 @@ def shortcut(programs: dict[Any, Program], args: tuple[Any, ...], kwargs: dict[s
     """Runs a plain call without Python, or returns None.
 
     A plain call is `(x[, axis])` or `(f, x)`, with no keywords but `axis` or `dims`, `keepdims`,
-    `dtype=None` and `out=None`; `x` is
-    exactly an Array or an ndarray and is not empty or 0-d; the axes are valid; and
-    `programs[f, x's dtype id]` exists, with None for no `f`. That program has one operand and one
-    result. One that needs an index takes no tuple of axes.
+    `dtype=None`, `where` and `out`; `x` is exactly an Array or an ndarray and is not empty or 0-d;
+    with a `where` or an `out`, all are ndarrays that suit each other; the axes are valid; and
+    `programs[f, x's dtype id, has a where, out's dtype id]` exists, with None for no `f` and -1
+    for no `out`. That program has one result, and its operands are any `where` and then `x`. One
+    that needs an index takes no tuple of axes.
     """
 
 def tune_gpu(name: str, value: int, /) -> int:

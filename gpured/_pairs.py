@@ -7,23 +7,55 @@ from typing import Any
 
 import numpy as np
 
-from gpured import _composites, _statistics
+from gpured import _composites, _core, _statistics
 from gpured._along import Along, axis_index, run
+from gpured._compiler import Compiled, compile_results
 from gpured._dispatch import reduce_source
-from gpured._dtypes import BOOL, requested, supported, widened
+from gpured._dtypes import BOOL, DType, requested, supported, widened
 from gpured._elementwise import as_destination
 from gpured._expr import Expr, lazy
+from gpured._forms import stand_ins
 from gpured._graph import Node, cast
 from gpured._lowering import call
 from gpured._public import or_by_numpy, source_of
-from gpured._statistics import Options
-from gpured._terms import SCALAR, Term, as_term, combine
+from gpured._statistics import Options, Statistic
+from gpured._terms import SCALAR, Term, as_term, broadcast_shapes, combine
 
 
 def _moved(x: Expr, source: int, target: int) -> Expr:
     order = [axis for axis in range(x.ndim) if axis != source]
     order.insert(target, source)
     return x if source == target else x.transpose(order)
+
+
+def _product(loop: DType, p: Node, q: Node) -> Node:
+    p, q = (cast(cast(v, loop), BOOL if loop == BOOL else widened(loop)) for v in (p, q))
+    return call("multiply", call("conjugate", p) if loop.kind == "c" else p, q)
+
+
+def _total(loop: DType, products: Node) -> Statistic:
+    total = _statistics.by_ufunc("add", products, Options(products.dtype))
+    return total._replace(dtype=loop, results=(total.results[0]._replace(dtype=loop),))
+
+
+@functools.lru_cache(maxsize=256)
+def _dot_program(key: tuple[Any, ...]) -> tuple[Compiled, DType]:
+    p, q = stand_ins(key)
+    loop = supported(np.vecdot.resolve_dtypes((p.dtype, q.dtype, None))[-1])
+    return compile_results(_total(loop, _product(loop, p, q)).results), loop
+
+
+def _plain_dot(x1: Any, x2: Any, axis: Any) -> Any:
+    """Along the last axis of two ndarrays, with a cached program; or else None."""
+    if type(x1) is not np.ndarray or type(x2) is not np.ndarray or type(axis) is not int:
+        return None
+    if axis != -1 or not x1.ndim or x1.shape[-1:] != x2.shape[-1:]:
+        return None
+    arrays, shape = (x1, x2), broadcast_shapes(x1.shape, x2.shape)
+    (program, order, _), dtype = _dot_program(((x1.dtype, 0), (x2.dtype, int(x2 is not x1))))
+    result = np.empty(shape[:-1], dtype)
+    _core.run(program, [arrays[i] for i in order], [result], shape, (len(shape) - 1,), "cpu")
+    return result if result.ndim else result[()]
 
 
 @or_by_numpy
@@ -50,6 +82,11 @@ def vecdot(
     """
     axis = Along(axis, dims).chosen_axis()
     axis = -1 if axis is None else axis
+    has_defaults = out is None and dtype is None and device is None and keepdims is False
+    if has_defaults and casting == "same_kind" and not progress:
+        result = _plain_dot(x1, x2, axis)
+        if result is not None:
+            return result
     vectors = [lazy(x1), lazy(x2)]
     if any(x.ndim == 0 for x in vectors):
         raise ValueError("vecdot takes arrays of at least one dimension")
@@ -59,17 +96,10 @@ def vecdot(
     given = (a.dtype, b.dtype, None if out is None else supported(as_destination(out).dtype))
     signature = (None, None, requested(dtype))
     loop = supported(np.vecdot.resolve_dtypes(given, signature=signature, casting=casting)[-1])
-    working = BOOL if loop == BOOL else widened(loop)
-
-    def product(p: Node, q: Node) -> Node:
-        p, q = (cast(cast(v, loop), working) for v in (p, q))
-        return call("multiply", call("conjugate", p) if loop.kind == "c" else p, q)
-
-    products = Expr(combine(product, (a, b)))
+    products = Expr(combine(functools.partial(_product, loop), (a, b)))
     position = axis_index(axis, products.ndim) if keepdims else products.ndim - 1
     products = _moved(products, products.ndim - 1, position)
-    total = _statistics.by_ufunc("add", products._term.node, Options(working))
-    total = total._replace(dtype=loop, results=(total.results[0]._replace(dtype=loop),))
+    total = _total(loop, products._term.node)
     along = Along(keepdims=keepdims, device=device, progress=progress)
     return run([total], products._term.frame, (position,), along, [out])[0]
 

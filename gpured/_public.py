@@ -88,9 +88,8 @@ def publish(name: str, family: Callable[Concatenate[str, P], Any], doc: str) -> 
     programs: dict[Any, _core.Program] = {}
     shortcut = _core.shortcut
     code = family.__code__
-    settings = _shortcuts.SETTINGS & set(
-        code.co_varnames[: code.co_argcount + code.co_kwonlyargcount]
-    )
+    parameters = set(code.co_varnames[: code.co_argcount + code.co_kwonlyargcount])
+    settings, refused = _shortcuts.SETTINGS & parameters, _shortcuts.ARRAYS - parameters
     takes_positional_axis = code.co_argcount > 2  # As `_core.shortcut` assumes.
 
     def general(args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
@@ -99,7 +98,10 @@ def publish(name: str, family: Callable[Concatenate[str, P], Any], doc: str) -> 
             f, x = args[:2] if mapped else (None, args[0])
             rest = kwargs.copy()
             chosen = {key: rest.pop(key) for key in kwargs if key in settings} if kwargs else {}
-            if found := _shortcuts.find(name, f, x, chosen):
+            where, out = rest.get("where", True), rest.get("out")
+            if refused.isdisjoint(rest) and (
+                found := _shortcuts.find(name, f, x, chosen, where, out)
+            ):
                 if takes_positional_axis and not chosen and found.warning is None:
                     programs.update(found.programs)
                 if (result := found.run(x, args, rest)) is not None:

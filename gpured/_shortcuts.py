@@ -13,15 +13,20 @@ import numpy as np
 from gpured import _core
 from gpured._along import holds_anywhere
 from gpured._compiler import compile_results
-from gpured._dtypes import DType, requested
+from gpured._dtypes import BOOL, DType, requested, supported
+from gpured._forms import scalar_key
 from gpured._functions import device_name
+from gpured._graph import load
 from gpured._ops import describe_one
-from gpured._statistics import Alarm, Options
+from gpured._statistics import NO_VALUE, Alarm, Options
+from gpured._terms import WEAK_SCALARS
 from gpured._tracing import Source, trace
 from gpured._transfer import asnumpy
 
 # The keywords that are part of a program. `_core.shortcut` reads the others, or declines.
-SETTINGS = frozenset(("dtype", "ddof", "ord"))
+SETTINGS = frozenset(("dtype", "ddof", "ord", "initial"))
+# Those that it reads, but which need a program of their own.
+ARRAYS = frozenset(("where", "out"))
 # Whether a NaN in a mean calls for a warning takes a count, so the general path does the work
 # again. Above this many elements, that could cost more than the shortcut saves.
 _MOST_TO_REPEAT = 2**15
@@ -58,27 +63,61 @@ def _has_nan(result: Any) -> bool:
 
 @functools.lru_cache(maxsize=1024)
 def _prepared(
-    op: str, f: Any, given: DType, dtype: Any = None, ddof: Any = 0, ord: Any = 2
+    op: str,
+    f: Any,
+    given: DType,
+    has_mask: bool,
+    out: DType | None,
+    dtype: Any = None,
+    ddof: Any = 0,
+    ord: Any = 2,
+    initial: Any = (NO_VALUE,),
 ) -> Shortcut | None:
-    if given.kind == "c" and dtype is not None:  # The cast may have to warn, each time.
-        return None
-    value = trace(Source(f, (np.empty(0, given),))).values[0]
-    statistic = describe_one(op, value, Options(requested(dtype), ddof=float(ddof), ord=ord))
+    if given.kind == "c" and (dtype is not None or (out is not None and out.kind != "c")):
+        return None  # The cast may have to warn, each time.
+    x = np.empty(0, given)
+    mask = load(np.empty(0, BOOL)) if has_mask else None
+    options = Options(
+        requested(dtype),
+        None if out is None else supported(out),
+        initial[0],
+        mask,
+        float(ddof),
+        ord,
+    )
+    statistic = describe_one(op, trace(Source(f, (x,))).values[0], options)
     on_data = [alarm for alarm in statistic.alarms if alarm.witness]
     if statistic.finish or any(alarm.is_error for alarm in on_data):
         return None
-    compiled = compile_results(statistic.results)
-    if len(compiled.operands) != 1:
+    # Under a mask, too few elements leave a NaN only in a mean or variance with no other settings.
+    if has_mask and (
+        statistic.lacks_identity or (on_data and (ddof or dtype is not None or out is not None))
+    ):
         return None
-    programs = {(f, _core.dtype_id(given)): compiled.program}
-    return Shortcut(programs, on_data[0] if on_data else None, float(ddof))
+    compiled = compile_results(statistic.results)
+    if len(compiled.operands) != 1 + has_mask or (
+        mask and compiled.operands[0] is not mask.payload
+    ):
+        return None
+    key = (f, _core.dtype_id(given), has_mask, -1 if out is None else _core.dtype_id(out))
+    return Shortcut({key: compiled.program}, on_data[0] if on_data else None, float(ddof))
 
 
-def find(op: str, f: Any, x: Any, settings: dict[str, Any]) -> Shortcut | None:
+def find(
+    op: str, f: Any, x: Any, settings: dict[str, Any], where: Any = True, out: Any = None
+) -> Shortcut | None:
     if type(x) is not np.ndarray and not isinstance(x, _core.Strided):
         return None
+    if f is not None and not device_name(f):
+        return None  # A traced callable may capture something new on every call.
+    if out is not None and type(out) is not np.ndarray:
+        return None
+    if "initial" in settings:
+        if type(settings["initial"]) not in WEAK_SCALARS:
+            return None
+        settings = {**settings, "initial": scalar_key(settings["initial"])}
     try:
-        # A traced callable may capture something new on every call.
-        return _prepared(op, f, x.dtype, **settings) if f is None or device_name(f) else None
-    except (TypeError, ValueError):
+        written = None if out is None else out.dtype
+        return _prepared(op, f, x.dtype, where is not True, written, **settings)
+    except (TypeError, ValueError, OverflowError):
         return None  # The general path says what is wrong, or hands the call to NumPy.

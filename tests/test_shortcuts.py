@@ -31,7 +31,7 @@ def outcome(function, *args, **kwargs):
     with warnings.catch_warnings(record=True, action="always") as caught:
         try:
             result = function(*args, **kwargs)
-        except (TypeError, ValueError) as error:
+        except (TypeError, ValueError, OverflowError) as error:
             return type(error), str(error)
     return type(result), result.dtype, result.shape, bits(result), [str(w.message) for w in caught]
 
@@ -49,6 +49,52 @@ def test_results_warnings_and_errors_are_those_of_the_general_path(device, name,
                     assert outcome(function, gr.lazy(x), axis=axis, **settings) == expected
                     if settings.keys() <= {"dtype"} and name != "var":
                         assert outcome(gr.reduce, name, x, axis=axis, **settings) == expected
+
+
+NAMES = "sum fsum max nanmin any mean nanmean var nanstd argmax ptp count_nonzero vector_norm"
+
+
+@pytest.mark.parametrize("name", NAMES.split())
+def test_where_initial_and_out_do_what_the_general_path_does(name):
+    function, masks = getattr(gr, name), [CLEAN > 0, CLEAN > 5, np.array([False, True, True])]
+    keywords = [{"where": mask} for mask in (*masks, CLEAN, np.ones((4, 2, 3), bool), False)]
+    keywords += [{"initial": v, "where": masks[1]} for v in (0, -0.0, 300, 1j, None)]
+    keywords += [{"initial": 2}, {"ddof": 1, "where": masks[1]}, {"dtype": "i4", "where": masks[1]}]
+    for a in (CLEAN, GAPS, CLEAN.astype("i1"), CLEAN > 1, CLEAN.astype("f2"), CLEAN.astype("c8")):
+        for chosen in keywords:
+            for axis in (None, 0):
+                expected = outcome(function, a, axis=axis, device="cpu", **chosen)
+                for attempt in range(2):
+                    with case(a, chosen, axis, attempt):
+                        assert outcome(function, a, axis=axis, **chosen) == expected
+        for dtype in ("?", "i1", "i8", "f2", "f4", ">f4", "f8", "c8"):
+            for shape, keepdims in (((3,), False), ((1, 3), True), ((1, 3), False), ((3,), True)):
+                chosen = {"axis": 0, "keepdims": keepdims}
+                outs = [np.zeros(shape, dtype)[::-1] for _ in range(3)]
+                expected = outcome(function, a, out=outs[0], device="cpu", **chosen)
+                for out in outs[1:]:
+                    with case(a, dtype, shape, keepdims):
+                        assert outcome(function, a, out=out, **chosen) == expected
+                        assert bits(out) == bits(outs[0])
+
+
+def test_an_out_that_overlaps_or_is_read_only_takes_no_shortcut():
+    for _ in range(2):
+        a, out = np.arange(6000.0).reshape(2, 3000), np.empty(3000)
+        assert gr.sum(a, axis=0, out=out) is out
+        check(gr.sum(a, axis=0, out=a[1, ::-1]), out)
+        out.flags.writeable = False
+        with pytest.raises(ValueError, match="read-only"):
+            gr.sum(a, axis=0, out=out)
+
+
+def test_a_plain_vecdot_does_what_the_general_path_does():
+    arrays = [CLEAN, CLEAN[0], CLEAN.T, CLEAN[:, :1], CLEAN[:, :0], np.ones((4, 3)), np.ones(())]
+    arrays += [CLEAN.astype(dtype) for dtype in ("?", "i1", "f2", ">f8")] + [CLEAN * (1 + 2j)]
+    for a in arrays:
+        for b in arrays:
+            with case(a, b):
+                assert outcome(gr.vecdot, a, b) == outcome(gr.vecdot, a, b, device="cpu")
 
 
 def test_settings_do_not_leak_into_plain_calls():

@@ -58,6 +58,7 @@ extern PyTypeObject *gr_strided_type;
 int gr_data_of(PyObject *object, gr_data *data);
 
 bool gr_data_is_aligned(const gr_data *data);
+bool gr_data_overlap(const gr_data *a, const gr_data *b); /* Or may, going by their spans. */
 
 /* The number of elements. */
 int64_t gr_data_size(const gr_data *data);

@@ -45,6 +45,7 @@ static PyObject *run(PyObject *module, PyObject *const *args, Py_ssize_t n_args)
 
 typedef struct {
     PyObject *f, *x, *axis;
+    PyObject *where, *out; /* NULL, or ndarrays as `x` then is. */
     bool keeps_dims;
 } plain_call;
 
@@ -60,9 +61,16 @@ static bool read_keyword(PyObject *name, PyObject *value, plain_call *plain)
         plain->keeps_dims = value == Py_True;
         return PyBool_Check(value);
     }
-    if (PyUnicode_CompareWithASCIIString(name, "dtype") == 0 ||
-        PyUnicode_CompareWithASCIIString(name, "out") == 0)
-        return value == Py_None;
+    if (PyUnicode_CompareWithASCIIString(name, "dtype") == 0) return value == Py_None;
+    const bool is_host = PyArray_CheckExact(value) && PyArray_CheckExact(plain->x);
+    if (PyUnicode_CompareWithASCIIString(name, "out") == 0) {
+        plain->out = is_host ? value : NULL;
+        return is_host || value == Py_None;
+    }
+    if (PyUnicode_CompareWithASCIIString(name, "where") == 0) {
+        plain->where = value;
+        return is_host;
+    }
     if (plain->axis || (PyUnicode_CompareWithASCIIString(name, "axis") != 0 &&
                         PyUnicode_CompareWithASCIIString(name, "dims") != 0))
         return false;
@@ -113,36 +121,62 @@ static bool read_axes(gr_job *job, PyObject *axis)
 }
 
 /* A new reference, or NULL with no exception set. */
-static PyObject *find_program(PyObject *programs, PyObject *f, int dtype)
+static PyObject *find_program(PyObject *programs, const plain_call *plain, int dtype)
 {
-    PyObject *id = PyLong_FromLong(dtype);
-    PyObject *key = id ? PyTuple_Pack(2, f, id) : NULL;
+    gr_data out = {.dtype = -1};
+    PyObject *key = NULL;
+    if (!plain->out || gr_data_of(plain->out, &out) == 0) {
+        PyObject *id = PyLong_FromLong(dtype), *out_id = PyLong_FromLong(out.dtype);
+        if (id && out_id)
+            key = PyTuple_Pack(4, plain->f, id, plain->where ? Py_True : Py_False, out_id);
+        Py_XDECREF(id);
+        Py_XDECREF(out_id);
+    }
     PyObject *program = key ? Py_XNewRef(PyDict_GetItemWithError(programs, key)) : NULL;
     Py_XDECREF(key);
-    Py_XDECREF(id);
     if (!program) PyErr_Clear(); /* `f` need not be hashable. */
     return program;
 }
+
+static gr_view *output_view(gr_job *job) { return &job->arrays[job->program->n_operands]; }
 
 /* A scalar needs no array on the way. */
 static PyObject *reduce_to_scalar(gr_call *call, gr_job *job, PyArray_Descr *descr)
 {
     gr_constant element;
     const gr_data data = {.address = (int64_t)&element};
-    if (gr_job_output(job, &data, 0, &job->arrays[1]) < 0 || run_job(call, job) < 0) return NULL;
+    if (gr_job_output(job, &data, 0, output_view(job)) < 0 || run_job(call, job) < 0) return NULL;
     return PyArray_Scalar(&element, descr, NULL);
 }
 
-static PyObject *reduce_plainly(const plain_call *plain, gr_job *job)
+/* Gives the job its operands and any `out`, which must overlap none. Returns false, with no
+ * exception set, if one does not suit. */
+static bool admit_arrays(const plain_call *plain, gr_call *call, gr_job *job)
+{
+    const gr_program *program = job->program;
+    gr_data out, data;
+    bool suits =
+        !plain->out ||
+        (gr_call_array(call, plain->out, program->output_dtypes[0], true, &out) == 0 &&
+         gr_job_output(job, &out, 0, output_view(job)) == 0 &&
+         (out.ndim == job->ndim ? plain->keeps_dims || !job->reduced_axes : !plain->keeps_dims));
+    for (int k = 0; k < program->n_operands && suits; k++) {
+        PyObject *operand = k == program->n_operands - 1 ? plain->x : plain->where;
+        suits = gr_call_array(call, operand, program->operands[k].dtype, false, &data) == 0 &&
+                gr_job_broadcast(job, &data, &job->arrays[k]) == 0 &&
+                !(plain->out && gr_data_overlap(&out, &data));
+    }
+    if (!suits) PyErr_Clear();
+    return suits;
+}
+
+static PyObject *reduce_plainly(const plain_call *plain, gr_data data, gr_job *job)
 {
     const int dtype = job->program->output_dtypes[0];
     gr_call call;
-    gr_data data;
-    if (gr_data_of(plain->x, &data) < 0) return NULL;
     gr_call_begin(&call, data.device);
-    if (gr_call_array(&call, plain->x, job->program->operands[0].dtype, false, &data) < 0 ||
-        gr_job_broadcast(job, &data, &job->arrays[0]) < 0)
-        return NULL;
+    if (!admit_arrays(plain, &call, job)) Py_RETURN_NONE;
+    if (plain->out) return run_job(&call, job) < 0 ? NULL : Py_NewRef(plain->out);
 
     int64_t shape[GR_MAX_DIMS];
     int ndim = 0;
@@ -157,14 +191,15 @@ static PyObject *reduce_plainly(const plain_call *plain, gr_job *job)
                            ? gr_array_empty(data.device, dtype, ndim, shape, data.memory)
                            : PyArray_Empty(ndim, shape, (PyArray_Descr *)Py_NewRef(descr), 0);
     if (result && (gr_call_array(&call, result, dtype, true, &data) < 0 ||
-                   gr_job_output(job, &data, 0, &job->arrays[1]) < 0 || run_job(&call, job) < 0))
+                   gr_job_output(job, &data, 0, output_view(job)) < 0 || run_job(&call, job) < 0))
         Py_CLEAR(result);
     return result;
 }
 
-static bool is_plain(const gr_program *p)
+static bool is_plain(const gr_program *p, const plain_call *plain)
 {
-    return p->n_operands == 1 && !p->operands[0].is_counter && p->n_results == 1 &&
+    return p->n_operands == (plain->where ? 2 : 1) && !p->operands[0].is_counter &&
+           !p->operands[p->n_operands - 1].is_counter && p->n_results == 1 &&
            p->results[0].kind != GR_AS_STATE;
 }
 
@@ -184,13 +219,14 @@ static PyObject *shortcut(PyObject *module, PyObject *const *args, Py_ssize_t n_
     job.ndim = data.ndim;
     memcpy(job.shape, data.shape, (size_t)data.ndim * sizeof *data.shape);
 
-    PyObject *program = find_program(args[0], plain.f, data.dtype);
+    PyObject *program = find_program(args[0], &plain, data.dtype);
     if (!program) Py_RETURN_NONE;
     PyObject *result = NULL;
     job.program = gr_program_of(program);
     if (job.program)
-        result = is_plain(job.program) && read_axes(&job, plain.axis) ? reduce_plainly(&plain, &job)
-                                                                      : Py_NewRef(Py_None);
+        result = is_plain(job.program, &plain) && read_axes(&job, plain.axis)
+                     ? reduce_plainly(&plain, data, &job)
+                     : Py_NewRef(Py_None);
     Py_DECREF(program);
     return result;
 }

@@ -347,19 +347,22 @@ static PyObject *from_numpy(PyObject *module, PyObject *array)
     return gr_data_of(array, &data) < 0 ? NULL : gr_array_borrow(&data, array);
 }
 
+bool gr_data_overlap(const gr_data *a, const gr_data *b)
+{
+    int64_t start[2];
+    int64_t end[2];
+    find_span(a, &start[0], &end[0]);
+    find_span(b, &start[1], &end[1]);
+    return a->device == b->device && gr_max(start[0], start[1]) < gr_min(end[0], end[1]);
+}
+
 static PyObject *may_overlap(PyObject *module, PyObject *args)
 {
     PyObject *objects[2];
     gr_data data[2];
-    int64_t start[2];
-    int64_t end[2];
     if (!PyArg_UnpackTuple(args, "may_overlap", 2, 2, &objects[0], &objects[1])) return NULL;
-    for (int i = 0; i < 2; i++) {
-        if (gr_data_of(objects[i], &data[i]) < 0) return NULL;
-        find_span(&data[i], &start[i], &end[i]);
-    }
-    return PyBool_FromLong(data[0].device == data[1].device &&
-                           gr_max(start[0], start[1]) < gr_min(end[0], end[1]));
+    if (gr_data_of(objects[0], &data[0]) < 0 || gr_data_of(objects[1], &data[1]) < 0) return NULL;
+    return PyBool_FromLong(gr_data_overlap(&data[0], &data[1]));
 }
 
 static PyMethodDef methods[] = {
