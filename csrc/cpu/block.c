@@ -41,6 +41,16 @@ gr_cpu_place gr_cpu_place_of(const gr_cpu_block *block, gr_cpu_array array)
     };
 }
 
+char *gr_cpu_dense_place(const gr_cpu_block *block, gr_cpu_array array)
+{
+    const gr_cpu_place place = gr_cpu_place_of(block, array);
+    const int64_t width = block->columns.count;
+    const bool is_dense =
+        place.is_regular && (width == 1 || place.column_stride_bytes == array.itemsize) &&
+        (block->rows.count == 1 || place.row_stride_bytes == width * array.itemsize);
+    return is_dense ? gr_cpu_pointer(place.address) : NULL;
+}
+
 /* A copy in either direction between an array and a block's values. */
 typedef struct {
     gr_cpu_array array;

@@ -57,6 +57,9 @@ typedef struct {
 
 gr_cpu_place gr_cpu_place_of(const gr_cpu_block *block, gr_cpu_array array);
 
+/* The address of the array's part of a block if that has no gaps, or else NULL. */
+char *gr_cpu_dense_place(const gr_cpu_block *block, gr_cpu_array array);
+
 /* Copies the block into `dense`, row after row. */
 void gr_cpu_gather(const gr_cpu_block *block, gr_cpu_array array, char *dense);
 

@@ -10,6 +10,15 @@ GR_INLINE gr_state lift_at(gr_fold fold, const gr_cpu_tile *tile, int64_t lane, 
     return gr_state_lift(fold, gr_element_read(at, fold.dtype), index_of(tile, lane, i));
 }
 
+/* A quick test that settles nearly every element of a search among complex values. */
+GR_INLINE bool loses(gr_fold fold, gr_state s, const gr_cpu_tile *tile, int64_t lane, int64_t i)
+{
+    if (fold.reducer != GR_R_complex_extreme) return false;
+    const char *at = row_at(lane_of(tile, tile->values, gr_itemsize(fold.dtype), lane), i);
+    const gr_value x = gr_element_read(at, fold.dtype);
+    return (fold.least ? -x.re : x.re) < s.complex_extreme.re && x.im == x.im;
+}
+
 GR_INLINE void fold_singly_as(int reducer, int dtype, gr_fold fold, const gr_cpu_tile *given,
                               gr_cpu_states states)
 {
@@ -20,11 +29,13 @@ GR_INLINE void fold_singly_as(int reducer, int dtype, gr_fold fold, const gr_cpu
         if (tile.along_rows) {
             gr_state s = gr_cpu_state_get(reducer, states, r);
             for (int64_t i = 0; i < tile.n_columns; i++)
-                s = gr_state_merge(reducer, s, lift_at(fold, &tile, r, i));
+                if (!loses(fold, s, &tile, r, i))
+                    s = gr_state_merge(reducer, s, lift_at(fold, &tile, r, i));
             gr_cpu_state_set(reducer, states, r, s);
         } else {
             for (int64_t j = 0; j < tile.n_columns; j++)
-                merge_lane(reducer, states, j, lift_at(fold, &tile, j, r));
+                if (!loses(fold, gr_cpu_state_get(reducer, states, j), &tile, j, r))
+                    merge_lane(reducer, states, j, lift_at(fold, &tile, j, r));
         }
     }
 }
@@ -128,9 +139,9 @@ static void write_result(const gr_plan *plan, int r, gr_cpu_states states,
     const int k = gr_plan_output(plan, r);
     const gr_cpu_array output = {k, plan->address[k], gr_cpu_result_bytes(program, r), false};
     const int64_t n = block->columns.count, length = plan->n_reduced_elements;
-    const gr_cpu_place place = gr_cpu_place_of(block, output);
-    if (place.is_regular && (n == 1 || place.column_stride_bytes == output.itemsize)) {
-        gr_cpu_isa->finish(program, r, states, length, n, gr_cpu_pointer(place.address));
+    char *place = gr_cpu_dense_place(block, output);
+    if (place) {
+        gr_cpu_isa->finish(program, r, states, length, n, place);
         return;
     }
     if (output.itemsize > (int)sizeof(gr_state)) { /* Tallies, too large to stage. */

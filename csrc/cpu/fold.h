@@ -28,6 +28,9 @@ typedef struct {
     int64_t first_index, index_step;
     /* Whether a sum that skips NaN also adds to the state after its own, a count of the rest. */
     bool tallies;
+    /* If set, the tile's columns are all that there is to fold, and there are no states: their
+     * values go here, in the fold's dtype. Only for gr_cpu_needs_no_states, with no mask. */
+    void *results;
 } gr_cpu_tile;
 
 /* The 16-bit floats are widened before they are folded. */
@@ -56,6 +59,15 @@ GR_INLINE bool gr_cpu_takes_ragged(gr_fold fold)
     return reducer == GR_R_count || reducer == GR_R_int_sum || reducer == GR_R_sum ||
            reducer == GR_R_long_sum || reducer == GR_R_complex_sum || reducer == GR_R_prod ||
            reducer == GR_R_extreme || reducer == GR_R_moments;
+}
+
+GR_INLINE bool gr_cpu_needs_no_states(gr_fold fold)
+{
+    const int reducer = fold.reducer;
+    if (reducer == GR_R_bit_and || reducer == GR_R_bit_or) return fold.dtype == GR_BOOL;
+    if (reducer == GR_R_extreme) return gr_dtype_in(fold.dtype, GR_INTEGRAL | GR_REALS);
+    return (reducer == GR_R_sum || reducer == GR_R_long_sum || reducer == GR_R_prod) &&
+           gr_dtype_in(fold.dtype, GR_REALS);
 }
 
 GR_INLINE int64_t gr_cpu_tile_depth(const gr_cpu_tile *tile)

@@ -29,6 +29,7 @@ typedef struct {
     gr_cpu_block block;
     int64_t first_lane; /* Of the block, among the states. */
     gr_cpu_values indices;
+    void *results; /* If the strip is one block that is folded straight into them. */
 } strip;
 
 static gr_cpu_range outputs_of(const reduction *job, int64_t strip_index)
@@ -91,6 +92,7 @@ static void fold_block(void *context, int fold, gr_cpu_values values, gr_cpu_val
         .first_index = along_rows ? s->block.columns.start : s->block.rows.start,
         .index_step = 1,
         .tallies = (s->job->tallied >> (fold + 1)) & 1,
+        .results = s->results,
     };
     const gr_cpu_states states =
         gr_cpu_states_of(program, fold, gr_cpu_states_from(s->states, s->first_lane));
@@ -223,6 +225,24 @@ static uint64_t find_tallied(const gr_program *program)
     return tallied;
 }
 
+/* Where a strip's results lie, if they can be made there without states. */
+static void *direct_results(const reduction *job, gr_cpu_range outputs)
+{
+    const gr_plan *plan = job->plan;
+    const gr_program *program = plan->program;
+    const gr_result *result = program->results;
+    const int64_t length = plan->n_reduced_elements;
+    if (job->layout.pattern != GR_CPU_COLUMNS || length == 0 || length > job->layout.depth)
+        return NULL;
+    if (program->n_folds > 1 || program->n_results > 1 || program->has_mask ||
+        result->kind != GR_AS_VALUE || result->has_initial ||
+        result->dtype != program->folds[0].dtype || !gr_cpu_needs_no_states(program->folds[0]))
+        return NULL;
+    const int k = gr_plan_output(plan, 0), itemsize = gr_itemsize(result->dtype);
+    const gr_cpu_block block = gr_cpu_single_row(outputs);
+    return gr_cpu_dense_place(&block, (gr_cpu_array){k, plan->address[k], itemsize, false});
+}
+
 static void fold_task(void *context, int64_t task, gr_cpu_worker *worker)
 {
     const reduction *job = context;
@@ -241,11 +261,15 @@ static void fold_task(void *context, int64_t task, gr_cpu_worker *worker)
     const int64_t first = task % count_batches(l) * l->strips_per_task;
     for (int64_t i = first; i < gr_min(first + l->strips_per_task, l->n_strips); i++) {
         const gr_cpu_range outputs = outputs_of(job, i);
-        fold_strip(&s, outputs, split, worker);
+        s.results = direct_results(job, outputs);
+        if (s.results)
+            fold_across(&s, outputs, gr_cpu_reduced(job->plan, 0, job->plan->n_reduced_elements));
+        else
+            fold_strip(&s, outputs, split, worker);
         if (gr_cpu_stopped(worker)) return;
         if (job->partials)
             keep_partials(&s, outputs, split);
-        else
+        else if (!s.results)
             gr_cpu_states_write(job->plan, s.states, outputs.start, outputs.count);
     }
 }

@@ -32,11 +32,8 @@ static gr_cpu_values destination_of(const gr_plan *plan, const gr_cpu_block *blo
     if (program->n_outputs != 1 || program->code[program->n_instructions - 1].opcode != GR_STORE)
         return (gr_cpu_values){0};
     const gr_cpu_array output = output_of(plan, 0);
-    const gr_cpu_place place = gr_cpu_place_of(block, output);
-    const int64_t row_bytes = block->columns.count * output.itemsize;
-    const bool is_dense = place.is_regular && place.column_stride_bytes == output.itemsize &&
-                          (block->rows.count == 1 || place.row_stride_bytes == row_bytes);
-    return (gr_cpu_values){is_dense ? gr_cpu_pointer(place.address) : NULL, row_bytes};
+    return (gr_cpu_values){gr_cpu_dense_place(block, output),
+                           block->columns.count * output.itemsize};
 }
 
 static void store_values(void *context, int output, gr_cpu_values values, gr_cpu_values mask)

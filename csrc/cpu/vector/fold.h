@@ -96,10 +96,32 @@ static void list_depths(const gr_cpu_tile *tile, uint64_t *restrict depths)
     for (int64_t j = 1; j < n; j++) depths[j] = (uint64_t)(ends[j] - ends[j - 1]);
 }
 
+/* With a few elements to each output, its state would cost more than they do. */
+static void fold_to_results(gr_fold fold, const gr_cpu_tile *tile)
+{
+    PER_LANE(double, totals);
+    PER_LANE(double, counts);
+    const int64_t n = gr_cpu_tile_lanes(tile);
+    if (fold.reducer == GR_R_extreme) {
+        find_highest(fold, tile, NULL);
+    } else if (fold.dtype == GR_BOOL) {
+        fold.least = fold.reducer == GR_R_bit_and;
+        find_highest(fold, tile, NULL);
+        cast_values(tile->results, GR_BOOL, tile->results, GR_BOOL, n);
+    } else {
+        const bool is_double = fold.dtype == GR_F64;
+        run_pass(term_of_totals(fold), fold, tile, NULL,
+                 (pairs){is_double ? tile->results : totals, counts});
+        if (!is_double) cast_values(tile->results, GR_F32, totals, GR_F64, n);
+    }
+}
+
 static void fold_tile(gr_fold fold, const gr_cpu_tile *tile, gr_cpu_states states)
 {
     PER_LANE(uint64_t, depths);
-    if (tile->mask.data) {
+    if (tile->results) {
+        fold_to_results(fold, tile);
+    } else if (tile->mask.data) {
         fold_masked(fold, tile, states);
     } else if (fold.reducer == GR_R_count && !fold.skips_nan) {
         list_depths(tile, depths);

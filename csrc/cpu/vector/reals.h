@@ -317,6 +317,14 @@ static void add_counts(const double *counts, uint64_t *restrict words, int64_t n
     for (int64_t j = 0; j < n; j++) words[j] += (uint64_t)(int32_t)counts[j];
 }
 
+GR_INLINE term term_of_totals(gr_fold fold)
+{
+    if (fold.reducer == GR_R_complex_sum) return PARTS;
+    if (fold.reducer == GR_R_prod) return PRODUCT;
+    if (gr_dtype_in(fold.dtype, GR_COMPLEXES)) return COMPLEX_TALLY;
+    return fold.skips_nan ? TALLY : TOTAL;
+}
+
 /* Sums, products, and the count of what is not NaN. */
 static void fold_totals(gr_fold fold, const gr_cpu_tile *tile, gr_cpu_states states)
 {
@@ -324,11 +332,7 @@ static void fold_totals(gr_fold fold, const gr_cpu_tile *tile, gr_cpu_states sta
     PER_LANE(double, b);
     const pairs totals = {a, b};
     const int64_t n = gr_cpu_tile_lanes(tile);
-    const term t = fold.reducer == GR_R_complex_sum        ? PARTS
-                   : fold.reducer == GR_R_prod             ? PRODUCT
-                   : gr_dtype_in(fold.dtype, GR_COMPLEXES) ? COMPLEX_TALLY
-                   : fold.skips_nan                        ? TALLY
-                                                           : TOTAL;
+    const term t = term_of_totals(fold);
     run_pass(t, fold, tile, NULL, totals);
     switch (fold.reducer) {
     case GR_R_sum: merge_pairs(GR_R_sum, totals, states, n); break;

@@ -31,6 +31,14 @@ GR_INLINE WORD NAMED(word_term)(word_op op, const char *values, int64_t i, int i
     return op == ADD ? x ^ (WORD)k.flip : (WORD)((x ^ (WORD)k.flip) - (WORD)k.flip);
 }
 
+/* The reverse of word_term, for the two ops that make keys. */
+GR_INLINE WORD NAMED(word_of_key)(word_op op, WORD key, keying k)
+{
+    if (op == HIGHEST) return key ^ (WORD)k.flip;
+    const WORD x = (WORD)(key - (WORD)k.rotation) ^ (WORD)k.flip;
+    return x ^ ((WORD)((SIGNED_WORD)x >> (8 * sizeof(WORD) - 1)) & (WORD)k.magnitude);
+}
+
 GR_INLINE void NAMED(word_rows)(word_op op, int itemsize, keying k, const gr_cpu_tile *tile,
                                 uint64_t *lanes)
 {
@@ -65,8 +73,8 @@ GR_INLINE void NAMED(word_group)(word_op op, int itemsize, keying k, const gr_cp
     }
 }
 
-/* Leaves a result for each column in `lanes`, and if it `locates`, the first row that holds that
- * result in `rows`. */
+/* Leaves a result for each column in `lanes` (or the tile's own), and if it `locates`, the first
+ * row that holds that result in `rows`. */
 GR_INLINE void NAMED(word_columns)(word_op op, int itemsize, keying k, const gr_cpu_tile *tile,
                                    uint64_t *lanes, bool locates, uint64_t *rows)
 {
@@ -82,6 +90,11 @@ GR_INLINE void NAMED(word_columns)(word_op op, int itemsize, keying k, const gr_
         NAMED(word_group)(op, itemsize, k, tile, r, 1, results, locates ? places : NULL);
     for (; r < tile->n_rows; r += 4)
         NAMED(word_group)(op, itemsize, k, tile, r, 4, results, locates ? places : NULL);
+    if (!locates && (op == HIGHEST || op == HIGHEST_FLOAT) && tile->results) {
+        WORD *restrict elements = tile->results;
+        for (int64_t j = 0; j < n; j++) elements[j] = NAMED(word_of_key)(op, results[j], k);
+        return;
+    }
     for (int64_t j = 0; j < n; j++) {
         lanes[j] = results[j];
         if (locates) rows[j] = places[j];
