@@ -138,8 +138,10 @@ static void share_out(groups_job *job)
     const gr_plan *plan = job->plan;
     const int64_t n_rows = gr_max(plan->n_reduced_elements, 1), size = gr_max(job->labels->size, 1);
     const int64_t column_bytes = size * plan->program->state_words * (int64_t)sizeof(uint64_t);
-    job->strips =
-        gr_cpu_choose_strips(plan, gr_max(GR_CPU_MACHINE_BYTES / column_bytes, GR_CPU_SPARE_LANES));
+    /* A table should fit L2, but it is better to outgrow that than to gather narrow strips. */
+    const int64_t least =
+        gr_max(gr_min(GR_CPU_PARTIAL_BYTES / column_bytes, GR_CPU_SPARE_LANES), GR_CPU_MIN_ROW);
+    job->strips = gr_cpu_choose_strips(plan, gr_max(GR_CPU_MACHINE_BYTES / column_bytes, least));
     const int64_t width = job->strips.width;
     job->strips.depth =
         gr_min(job->strips.depth, gr_cpu_block_elements(job->labels->plan->program));

@@ -45,6 +45,7 @@ bool gr_cpu_only_streams(const gr_plan *plan)
         const gr_instruction in = program->code[i];
         if (in.opcode == GR_FOLD) {
             const int reducer = program->folds[in.a].reducer;
+            passes += in.dtype == GR_F16 || in.dtype == GR_BF16;
             passes += reducer == GR_R_moments || reducer == GR_R_log_sum || reducer == GR_R_norm;
         }
         passes += in.opcode != GR_LOAD && in.opcode != GR_GET && in.opcode != GR_PUT;

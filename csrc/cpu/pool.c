@@ -34,6 +34,7 @@ static struct {
     pthread_cond_t hiring, helper_left;
     team *teams;
     int n_helpers;
+    atomic_uint hirings; /* A helper watches this for a moment before it sleeps. */
 } pool;
 
 static atomic_int thread_count = 1;
@@ -110,12 +111,28 @@ static void work(team *t, bool is_caller)
     free(memory);
 }
 
+static team *find_vacancy(void)
+{
+    team *t = pool.teams;
+    while (t && t->vacancies == 0) t = t->next;
+    return t;
+}
+
+/* Calls often come in a row, and waking a thread takes as long as summing a megabyte. */
+static void linger(void)
+{
+    const unsigned seen = pool.hirings;
+    pthread_mutex_unlock(&pool.lock);
+    const int64_t until = now_ns(CLOCK_MONOTONIC) + GR_CPU_SPIN_NANOSECONDS;
+    while (pool.hirings == seen && now_ns(CLOCK_MONOTONIC) < until) continue;
+    pthread_mutex_lock(&pool.lock);
+}
+
 static void *help(void *unused)
 {
     pthread_mutex_lock(&pool.lock);
     for (;;) {
-        team *t = pool.teams;
-        while (t && t->vacancies == 0) t = t->next;
+        team *t = find_vacancy();
         if (!t) {
             pthread_cond_wait(&pool.hiring, &pool.lock);
             continue;
@@ -128,6 +145,7 @@ static void *help(void *unused)
         work(t, false);
         pthread_mutex_lock(&pool.lock);
         if (--t->helpers == 0) pthread_cond_broadcast(&pool.helper_left);
+        if (!find_vacancy()) linger();
     }
     return NULL;
 }
@@ -158,6 +176,7 @@ static void hire(team *t, int count)
     t->next = pool.teams;
     pool.teams = t;
     pthread_mutex_unlock(&pool.lock);
+    pool.hirings++;
     for (int i = 0; i < count; i++) pthread_cond_signal(&pool.hiring);
 }
 

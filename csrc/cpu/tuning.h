@@ -92,7 +92,8 @@ enum {
     GR_CPU_POLL_NANOSECONDS = 100 * 1000 * 1000,
     /* Reading the clock costs a tenth of a light block. */
     GR_CPU_BLOCKS_PER_POLL = 16,
-    /* The last task of a helper usually ends sooner than a sleeping caller could be woken. */
+    /* The last task of a helper usually ends sooner than a sleeping caller could be woken, and
+     * the next call often comes as soon: a sum of 2 MiB is then half again as fast. */
     GR_CPU_SPIN_NANOSECONDS = 50 * 1000,
 };
 
