@@ -19,7 +19,7 @@ class Build(build_ext):
         targets = kernels.targets()
         fatbins = kernels.fatbin_jobs(ROOT / "build/kernels" / "-".join(targets), targets)
         objects = extension.object_jobs(ROOT / "build" / sysconfig.get_config_var("SOABI"))
-        run_stale(fatbins + objects)
+        run_stale(objects + fatbins)
 
         library = Path(self.get_ext_fullpath(MODULE))
         folder = library.with_name("kernels")

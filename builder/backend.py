@@ -1,6 +1,12 @@
 """setuptools' build back end, which also asks for NVIDIA's compiler where the system has none."""
 
-from setuptools.build_meta import build_editable, build_sdist, build_wheel
+from setuptools.build_meta import (
+    build_editable,
+    build_sdist,
+    build_wheel,
+    prepare_metadata_for_build_editable,
+    prepare_metadata_for_build_wheel,
+)
 
 from builder import kernels
 
@@ -10,6 +16,8 @@ __all__ = [
     "build_wheel",
     "get_requires_for_build_editable",
     "get_requires_for_build_wheel",
+    "prepare_metadata_for_build_editable",
+    "prepare_metadata_for_build_wheel",
 ]
 
 

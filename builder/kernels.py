@@ -36,8 +36,8 @@ def modules() -> list[Module]:
                 found.append(Module(f"{source.stem}_{part}", source, [f"-DGR_PART={part}"]))
         else:
             found.append(Module(source.stem, source, []))
-    # The interpreters take longest to compile, so they start first and the cores finish together.
-    return sorted(found, key=lambda module: not module.name.startswith("program"))
+    # Interpreters take longest to compile, so they start first and the cores finish together.
+    return sorted(found, key=lambda module: not module.name.startswith(("program", "recount")))
 
 
 def _native_targets() -> list[str]:
