@@ -187,6 +187,13 @@ def test_device_names(gpu, monkeypatch):
             gr.empty(1, device=name)
 
 
+def test_freed_blocks_are_reused_once_each(device):
+    for size in (1 << 20, 1 << 20, 3 << 19, 1 << 20):
+        arrays = [gr.full(size, value, "u1", device=device) for value in range(12)]
+        assert [int(gr.sum(x)) for x in arrays] == [value * size for value in range(12)]
+        del arrays
+
+
 def test_memory_is_counted(device):
     gr.free_cached_memory(device)
     before = gr.memory_info(device)

@@ -1,4 +1,4 @@
-/* Device memory: a private stream-ordered pool for each GPU, behind a cache of small blocks. */
+/* Device memory: a private stream-ordered pool for each GPU, behind a cache of blocks. */
 #include <inttypes.h>
 #include <pthread.h>
 #include <stdlib.h>
@@ -10,6 +10,11 @@
  * of the default stream need no ordering, so a few of each size are kept back from it. */
 enum { SMALLEST_BLOCK = 512, N_SIZES = 10, BLOCKS_PER_SIZE = 16 };
 
+/* To fit large blocks together the pool may map its pages afresh, which takes far longer. A loop
+ * asks for the same sizes again, so the last few are kept back too, until another size is wanted.
+ */
+enum { LARGE_BLOCKS = 8 };
+
 /* As a float of any width this is huge or NaN, so it shows in any sum that takes it in. */
 enum { POISON = 0x7F };
 
@@ -20,6 +25,8 @@ typedef struct {
     size_t device_bytes;
     int n_spares[N_SIZES];
     uint64_t spares[N_SIZES][BLOCKS_PER_SIZE];
+    int n_large;
+    gr_buffer large[LARGE_BLOCKS];
 } pool;
 
 static pool pools[GR_MAX_GPUS];
@@ -48,10 +55,12 @@ static int prepare(pool *p, int device)
     return status;
 }
 
-/* Which of the cache's sizes holds `bytes`, or -1. */
+static bool is_cached(const pool *p, const gr_queue *queue) { return p->handle && !queue->stream; }
+
+/* Which of the cache's small sizes holds `bytes`, or -1. */
 static int size_class(const pool *p, const gr_queue *queue, int64_t bytes)
 {
-    if (!p->handle || queue->stream) return -1;
+    if (!is_cached(p, queue)) return -1;
     for (int size = 0; size < N_SIZES; size++)
         if (bytes <= (int64_t)SMALLEST_BLOCK << size) return size;
     return -1;
@@ -61,6 +70,40 @@ static void count_bytes(pool *p, int64_t change)
 {
     p->in_use += change;
     p->peak = gr_max(p->peak, p->in_use);
+}
+
+/* These three need the lock. */
+
+static void release_large(pool *p)
+{
+    while (p->n_large > 0) gr_cu.pool_release((uint64_t)p->large[--p->n_large].address, NULL);
+}
+
+/* Returns 0 if there is none. */
+static uint64_t take_spare(pool *p, const gr_queue *queue, int64_t bytes)
+{
+    const int size = size_class(p, queue, bytes);
+    if (size >= 0) return p->n_spares[size] > 0 ? p->spares[size][--p->n_spares[size]] : 0;
+    for (int i = p->n_large - 1; i >= 0 && is_cached(p, queue); i--) {
+        const gr_buffer spare = p->large[i];
+        if (spare.bytes != bytes) continue;
+        p->large[i] = p->large[--p->n_large];
+        return (uint64_t)spare.address;
+    }
+    release_large(p);
+    return 0;
+}
+
+static bool keep_spare(pool *p, const gr_queue *queue, gr_buffer buffer)
+{
+    const int size = size_class(p, queue, buffer.bytes);
+    if (size >= 0 && p->n_spares[size] < BLOCKS_PER_SIZE)
+        p->spares[size][p->n_spares[size]++] = (uint64_t)buffer.address;
+    else if (size < 0 && is_cached(p, queue) && p->n_large < LARGE_BLOCKS)
+        p->large[p->n_large++] = buffer;
+    else
+        return false;
+    return true;
 }
 
 static int allocate(pool *p, const gr_queue *queue, int64_t bytes, uint64_t *address)
@@ -83,6 +126,7 @@ static int trim(pool *p)
 {
     pthread_mutex_lock(&lock);
     void *handle = p->handle;
+    release_large(p);
     for (int size = 0; size < N_SIZES; size++)
         while (p->n_spares[size] > 0)
             gr_cu.pool_release(p->spares[size][--p->n_spares[size]], NULL);
@@ -115,15 +159,11 @@ int gr_buffer_acquire(const gr_queue *queue, int64_t bytes, gr_buffer *buffer, g
     *buffer = (gr_buffer){0};
     if (bytes == 0) return 0;
     pool *p = &pools[queue->device];
-    uint64_t address = 0;
 
     pthread_mutex_lock(&lock);
     const int status = p->is_ready ? CU_SUCCESS : prepare(p, queue->device);
-    const int size = size_class(p, queue, bytes);
-    if (size >= 0 && p->n_spares[size] > 0) {
-        address = p->spares[size][--p->n_spares[size]];
-        count_bytes(p, bytes);
-    }
+    uint64_t address = take_spare(p, queue, bytes);
+    if (address) count_bytes(p, bytes);
     pthread_mutex_unlock(&lock);
 
     if (gr_driver_check(status, "creating a memory pool", err) < 0) return -1;
@@ -137,11 +177,9 @@ void gr_buffer_release(const gr_queue *queue, gr_buffer *buffer)
     if (buffer->bytes == 0) return;
     pool *p = &pools[queue->device];
     const uint64_t address = (uint64_t)buffer->address;
-    const int size = size_class(p, queue, buffer->bytes);
 
     pthread_mutex_lock(&lock);
-    const bool kept = size >= 0 && p->n_spares[size] < BLOCKS_PER_SIZE;
-    if (kept) p->spares[size][p->n_spares[size]++] = address;
+    const bool kept = keep_spare(p, queue, *buffer);
     count_bytes(p, -buffer->bytes);
     pthread_mutex_unlock(&lock);
 
