@@ -13,7 +13,7 @@ from gpured._compiler import Fold, Result, compile_store
 from gpured._dtypes import INT32, INT64, DType
 from gpured._elementwise import evaluate, is_direct
 from gpured._execution import bind_operands, check_exponents
-from gpured._graph import Node, cast, with_payloads
+from gpured._graph import Node, cast, load, with_payloads
 from gpured._keyed_recipe import reduced
 from gpured._keyed_values import KeyedValues, as_terms, stored
 from gpured._layout import Layout
@@ -76,17 +76,31 @@ def _fetched(term: Term, place: Place) -> Term:
     return term._replace(node=node)
 
 
+@functools.cache
+def _comparing_program(dtype: DType) -> _core.Program:
+    return compile_store(call("not_equal", *(load(np.empty(n, dtype)) for n in (1, 2)))).program
+
+
+def _changes_program(keys: list[Term], place: Place) -> tuple[_core.Program, list[Any]]:
+    """Stores, for each row but the first, whether it starts a run."""
+    n_rows = keys[0].frame.shape[0]
+    array = stored(keys[0])
+    if len(keys) == 1 and array is not None:
+        return _comparing_program(keys[0].node.dtype), [array[1:], array[:-1]]
+    changes = [
+        call("not_equal", _indexed(key, np.s_[1:]).node, _indexed(key, np.s_[:-1]).node)
+        for key in keys
+    ]
+    change = functools.reduce(functools.partial(call, "logical_or"), changes)
+    return _row_program(change, max(n_rows - 1, 0), place)
+
+
 class _Runs:
     """Where the runs of some keys begin. Finding them waits for the device."""
 
     def __init__(self, keys: list[Term], wants_keys: bool, place: Place) -> None:
         self._n_rows, self._place = keys[0].frame.shape[0], place
-        changes = [
-            call("not_equal", _indexed(key, np.s_[1:]).node, _indexed(key, np.s_[:-1]).node)
-            for key in keys
-        ]
-        change = functools.reduce(functools.partial(call, "logical_or"), changes)
-        program, operands = _row_program(change, max(self._n_rows - 1, 0), place)
+        program, operands = _changes_program(keys, place)
         self.marks, self.count = _core.find_runs(
             program, operands, self._n_rows, wants_keys, place.device
         )
