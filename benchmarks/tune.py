@@ -10,6 +10,7 @@ import argparse
 import gpured as gr
 from benchmarks import cases
 from benchmarks.bench import Bench, nbytes
+from benchmarks.cliffs import cliffs
 from benchmarks.data import views
 from benchmarks.timing import median_seconds
 from gpured._gpu_paths import tuned
@@ -22,7 +23,7 @@ def parse_settings(text: str) -> dict[str, int]:
 
 def main() -> None:
     parser = argparse.ArgumentParser("python -m benchmarks.tune", description=__doc__)
-    parser.add_argument("table", choices=["axes", "sizes", "keyed", "exact", "custom"])
+    parser.add_argument("table", choices=["axes", "sizes", "keyed", "exact", "custom", "cliffs"])
     parser.add_argument("settings", nargs="*", type=parse_settings, metavar="NAME=N[,NAME=N]")
     parser.add_argument("-k", "--filter", default="", metavar="REGEX")
     options = parser.parse_intermixed_args()
@@ -34,7 +35,8 @@ def main() -> None:
     for number, settings in enumerate(columns):
         print(f"{number}: {settings}")
     print(" " * 42 + "".join(f"{number:6}" for number in range(len(columns))))
-    for case in bench.chosen(getattr(cases, options.table)(1)):
+    table = cliffs if options.table == "cliffs" else getattr(cases, options.table)
+    for case in bench.chosen(table(1)):
         arrays = bench.source.make(case.operands)
         call = bench.ours.bind(case.ours, case, arrays)
         moved = nbytes(tuple(views(case, arrays))) + nbytes(call())

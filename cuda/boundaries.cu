@@ -6,11 +6,6 @@ using namespace gr;
 // The loads that a thread has in flight. A warp then covers GR_CHUNK_GRAIN rows at a time.
 constexpr int WORDS = GR_CHUNK_GRAIN / GR_WARP;
 
-static GR_DEVICE int64_t warp_in_grid()
-{
-    return int64_t{blockIdx.x} * (blockDim.x / GR_WARP) + warp_in_block();
-}
-
 // Looks closely at boundary i of each lane that `has` one: reports it if it is bad, and else enters
 // it in the tables. One boundary past the last, a range further on, closes them.
 static GR_DEVICE void examine(const gr_survey &p, int64_t first, int64_t last, int64_t i, bool has)
@@ -275,22 +270,22 @@ static GR_DEVICE void take_chunk(const gr_runs &runs, const gr_heads &heads, int
     }
 }
 
-template <class T>
 static GR_DEVICE void unstash(const gr_runs &runs, const gr_heads &heads, int64_t chunk)
 {
     const int64_t first = runs.before[chunk];
-    const int count = static_cast<int>(gr_min(runs.before[chunk + 1], heads.count) - first);
-    const T *from = reinterpret_cast<const T *>(gr_stash_of(&runs, chunk));
-    T *to = reinterpret_cast<T *>(heads.to) + first;
+    const int64_t n_keys = gr_min(runs.before[chunk + 1], heads.count) - first;
+    const int count = static_cast<int>(n_keys * runs.key_bytes / 4);
+    const uint32_t *from = reinterpret_cast<const uint32_t *>(gr_stash_of(&runs, chunk));
+    uint32_t *to = reinterpret_cast<uint32_t *>(heads.to + first * runs.key_bytes);
 #pragma unroll 1
     for (int i = lane_id(); i < count; i += GR_CHUNK_GRAIN) {
-        T keys[WORDS];
+        // Were these loads read-only or predicated, ptxas would sink each to its store.
+        uint32_t words[WORDS];
+#pragma unroll
+        for (int w = 0; w < WORDS; w++) words[w] = from[min(i + w * GR_WARP, count - 1)];
 #pragma unroll
         for (int w = 0; w < WORDS; w++)
-            if (i + w * GR_WARP < count) keys[w] = __ldg(from + i + w * GR_WARP);
-#pragma unroll
-        for (int w = 0; w < WORDS; w++)
-            if (i + w * GR_WARP < count) to[i + w * GR_WARP] = keys[w];
+            if (i + w * GR_WARP < count) to[i + w * GR_WARP] = words[w];
     }
 }
 
@@ -301,9 +296,7 @@ extern "C" __global__ void __launch_bounds__(GR_BLOCK_THREADS, 3)
 {
     if (warp_in_grid() >= p.runs.n_chunks) return;
     const int64_t chunk = warp_in_grid() == 0 ? 0 : p.runs.n_chunks - warp_in_grid();
-    if (p.uses_stash && p.runs.is_stashed[chunk])
-        return p.runs.key_bytes == 4 ? unstash<uint32_t>(p.runs, p.heads, chunk)
-                                     : unstash<uint64_t>(p.runs, p.heads, chunk);
+    if (p.uses_stash && p.runs.is_stashed[chunk]) return unstash(p.runs, p.heads, chunk);
     if (p.heads.operand.is_counter)
         return take_chunk<uint64_t>(p.runs, p.heads, chunk, [](uint64_t at) { return at; });
     with_stored_type<16>(p.heads.operand.dtype, [&](auto stored) {

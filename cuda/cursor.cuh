@@ -91,6 +91,11 @@ template <int W, int Q, Walks WALKS = JOINED_ROWS> class Cursor
     GR_DEVICE uint32_t load(int k, Registers<N * sizeof(T)> &tile) const
     {
         using Vector = Bits<W * sizeof(T)>;
+        if (!IS_LEAD && space.inner_stride(k) == 0 && head.mask == first_bits(N) &&
+            !is_wrapped(k)) {
+            tile.fill(read_global<T>(space.origin(k, output) + row_offset(k, head)));
+            return first_bits(N);
+        }
         return visit<T>(
             k, IS_LEAD ? lead_origin : space.origin(k, output),
             [&](int q, int64_t at) { tile.set(q, read_global<Vector>(at)); },
@@ -133,6 +138,8 @@ template <int W, int Q, Walks WALKS = JOINED_ROWS> class Cursor
 
   private:
     GR_DEVICE bool has_rows() const { return WALKS != ONE_ROW && space.launch.walk.rows.count; }
+
+    GR_DEVICE bool is_wrapped(int k) const { return WALKS == JOINED_ROWS && space.wrap(k) != 0; }
 
     GR_DEVICE int64_t row_offset(int k, const Part &part) const
     {
@@ -209,7 +216,7 @@ template <int W, int Q, Walks WALKS = JOINED_ROWS> class Cursor
     {
         const int64_t stride = space.inner_stride(k);
         const int64_t gap = distance(W) * stride;
-        const bool wraps = WALKS == JOINED_ROWS && space.wrap(k) != 0;
+        const bool wraps = is_wrapped(k);
         const auto start_of = [&](const Part &part) {
             return origin + row_offset(k, part) + part.first * stride;
         };
@@ -222,8 +229,12 @@ template <int W, int Q, Walks WALKS = JOINED_ROWS> class Cursor
 #pragma unroll
                 for (int q = 0; q < Q; q++) vector(q, start + q * gap);
             } else {
+                int64_t at = start;
 #pragma unroll
-                for (int i = 0; i < N; i++) scalar(i, start + i / W * gap + i % W * stride);
+                for (int i = 0; i < N; i++) {
+                    scalar(i, at);
+                    at = opaque(at + (i % W + 1 < W ? stride : gap - (W - 1) * stride));
+                }
             }
             return first_bits(N);
         }

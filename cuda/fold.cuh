@@ -29,6 +29,9 @@ GR_REDUCERS(GR_REDUCER_TYPE)
 
 template <int R> using State = typename Reducer<R>::State;
 
+// Those whose merge divides or takes an exponential, and so want long tiles.
+template <int R> constexpr bool has_slow_merge = R == GR_R_moments || R == GR_R_log_sum;
+
 #define GR_REDUCER_CASE(name, set)                                                                 \
     case GR_R_##name: f(Constant<GR_R_##name>{}); break;
 
@@ -105,6 +108,15 @@ template <class V> GR_DEVICE V exp_of_gap(V x)
     if constexpr (std::is_same_v<V, float>) return __expf(x);
 #endif
     return exp(x);
+}
+
+// Within a few ulps, and with none of a division's branches.
+template <class V> GR_DEVICE V rough_reciprocal(int count)
+{
+#ifdef __CUDA_ARCH__
+    if constexpr (std::is_same_v<V, float>) return __fdividef(1, count);
+#endif
+    return V(1) / count;
 }
 
 // The greater or the lesser of two values, or a NaN if either is one.
@@ -213,6 +225,8 @@ GR_DEVICE State<R> tile_state(gr_fold f, const Values<V, N> &v, const Positions 
     } else if constexpr (R == GR_R_sum) {
         const V total = v.template total<V>(Unchanged{});
         if (is_finite(total)) return lift(total);
+        // A few instructions would be predicated rather than skipped, and every tile would pay.
+        if constexpr (N <= 5) return fold_each<R>(f, v, positions);
         return lift(v.template total<double>([](V x) { return static_cast<double>(x); }));
     } else if constexpr (R == GR_R_log_sum) {
         const V top = best_of<false>(v);
@@ -235,7 +249,7 @@ GR_DEVICE State<R> tile_state(gr_fold f, const Values<V, N> &v, const Positions 
     } else {
         if constexpr (R == GR_R_moments) {
             const int count = __popc(v.mask);
-            const V center = v.template total<V>(Unchanged{}) / count;
+            const V center = v.template total<V>(Unchanged{}) * rough_reciprocal<V>(count);
             const V sum = v.template total<V>([=](V x) { return x - center; });
             const V squares = v.template total<V>([=](V x) { return (x - center) * (x - center); });
             if (is_finite(squares)) return gr_moments_about(center, count, sum, squares);

@@ -1,8 +1,106 @@
-// The short pattern for any program. The parts have lanes of 4 and 8 bytes.
+// The short pattern for any program: a block's elements are mapped in full tiles, whichever outputs
+// they belong to, and staged for the folds. The parts have lanes of 4 and 8 bytes.
 // Parts: 2
+#include "box.cuh"
 #include "short.cuh"
 
-extern "C" __global__ void __launch_bounds__(GR_BLOCK_THREADS, gr::blocks_per_sm(4 << GR_PART))
+namespace gr
+{
+
+template <int LANE> class ShortProgram
+{
+  public:
+    GR_DEVICE explicit ShortProgram(const Space &space)
+        : space(space), launch(space.launch), stage(launch.stage)
+    {
+    }
+
+    GR_DEVICE void run() const
+    {
+#pragma unroll 1
+        for (int first = warp_in_block() * BoxTile<N>::WARP_ELEMENTS; first < stage.box.n_elements;
+             first += blockDim.x * N)
+            map(BoxTile<N>(space, first));
+        __syncthreads();
+        if (!stage.folds_alone)
+            fold_any();
+        else if constexpr (LANE == 8)
+            fold_alone<GR_R_long_sum, GR_F64>();
+        else if (launch.folds[0].reducer == GR_R_sum)
+            fold_alone<GR_R_sum, GR_F32>();
+        else
+            fold_alone<GR_R_extreme, GR_F32>();
+    }
+
+  private:
+    using Lane = Bits<LANE>;
+    static constexpr int N = Lanes<LANE>::N;
+
+    GR_DEVICE Plane<Lane> values(int j) const
+    {
+        return {stage, stage.values_at_bytes + stage.planes[j] * stage.plane_bytes};
+    }
+
+    GR_DEVICE uint8_t *masks(int j) const
+    {
+        return shared_at<uint8_t>(stage.masks_at_bytes + stage.planes[j] * stage.mask_plane_bytes);
+    }
+
+    GR_DEVICE void map(const BoxTile<N> &tile) const
+    {
+        const auto sink = [&](int j, const Lanes<LANE> &lanes, uint32_t mask) GR_INLINED {
+            values(j).write(tile.first(), lanes.tile);
+            if (!stage.mask_plane_bytes) return;
+#pragma unroll
+            for (int i = 0; i < N; i++) masks(j)[tile.first() + i * GR_WARP] = mask >> i & 1;
+        };
+        Interpreted<LANE>::template run<true>(space, tile, sink);
+    }
+
+    template <int R, int DTYPE> GR_DEVICE void fold_alone() const
+    {
+        fold_outputs<Named<DTYPE, GR_FN_none, R, false>>(
+            space, Plane<Value<DTYPE>>{stage, stage.values_at_bytes}, 0);
+    }
+
+    template <int R, int DTYPE> GR_DEVICE State<R> fold_one(int j, int position) const
+    {
+        const int log2_team = stage.log2_fold_team;
+        const int rank = rank_in_team(stage);
+        const auto place = [&](int i) { return position + (rank + (i << log2_team)) * stage.step; };
+        return fold_run<R, DTYPE>(
+            launch.folds[j], share_of(static_cast<int>(launch.length), rank, log2_team), rank,
+            log2_team, [&](int i) { return values(j).template at<Value<DTYPE>>(place(i)); },
+            [&](int i) { return !stage.mask_plane_bytes || masks(j)[place(i)]; });
+    }
+
+    GR_DEVICE void fold_any() const
+    {
+        const SharedStates states = shared_states(launch, threadIdx.x);
+        each_output(stage, [&](int output, bool leads) GR_INLINED {
+            const int position =
+                static_cast<int>(space.offset(stage.outputs, space.index_array(), output));
+            AnyFolds::each(launch, [&](auto r, int j, int offset) GR_INLINED {
+                constexpr int R = r.value;
+                Interpreted<LANE>::template with_values<R>(launch.folds[j], [&](auto d) GR_INLINED {
+                    states.set<R>(offset, fold_one<R, d.value>(j, position));
+                });
+            });
+            if (!leads) return;
+            AnyFolds::finish(space, states, [&](int k) {
+                return space.origin(k, blockIdx.x) + space.offset(stage.outputs, k, output);
+            });
+        });
+    }
+
+    const Space &space;
+    const gr_launch &launch;
+    const gr_stage &stage;
+};
+
+} // namespace gr
+
+extern "C" __global__ void __launch_bounds__(GR_BLOCK_THREADS, GR_PART == 0 ? 4 : 3)
     program_short(const __grid_constant__ gr_parameter p)
 {
     const gr::Space space(p);

@@ -7,13 +7,6 @@
 namespace gr
 {
 
-constexpr unsigned ALL_LANES = ~0U;
-
-GR_DEVICE int lane_id() { return threadIdx.x % GR_WARP; }
-
-// Through a shuffle, which tells the compiler that it is the same for the whole warp.
-GR_DEVICE int warp_in_block() { return __shfl_sync(ALL_LANES, threadIdx.x / GR_WARP, 0); }
-
 // A keyed kernel's parameter: its own part, then one like any other kernel's.
 template <class Own, class Common> struct KeyedParameter {
     Own own;
@@ -90,9 +83,7 @@ template <int BYTES> struct AnyProgram {
 
     template <class Tile, class Sink> GR_DEVICE void run(const Tile &tile, Sink sink) const
     {
-        interpret<LANE>(
-            space.launch.code, space.words, tile,
-            [&](int j, int, const Lanes<LANE> &lanes, uint32_t mask) { sink(j, lanes, mask); });
+        Interpreted<LANE>::run(space, tile, sink);
     }
 
     template <class F> GR_DEVICE void with_fold(int j, F f) const
@@ -144,21 +135,11 @@ template <int DTYPE, int R, bool COUNTED> struct FixedProgram {
 };
 
 // Writes the results of one segment or group, for one column.
+template <class Folds = AnyFolds>
 GR_DEVICE void finish_keyed(const Space &space, SharedStates states, int64_t key, int64_t column)
 {
-    AnyFolds::finish(space, states,
-                     [&](int k) { return space.origin(k, column) + key * space.inner_stride(k); });
-}
-
-// The sum of `x` over the lanes up to and including this one.
-template <class T> GR_DEVICE T running_total(T x)
-{
-#pragma unroll
-    for (int distance = 1; distance < GR_WARP; distance *= 2) {
-        const T earlier = __shfl_up_sync(ALL_LANES, x, distance);
-        if (lane_id() >= distance) x += earlier;
-    }
-    return x;
+    Folds::finish(space, states,
+                  [&](int k) { return space.origin(k, column) + key * space.inner_stride(k); });
 }
 
 } // namespace gr

@@ -10,47 +10,13 @@
 namespace gr
 {
 
-// A state and perhaps a count, in registers.
-template <int R, bool COUNTED> struct Tally {
-    static constexpr int WORDS = Reducer<R>::words + COUNTED;
-    State<R> state = Reducer<R>::identity();
-    gr_count count = gr_count_identity();
-
-    GR_DEVICE Tally then(Tally next) const
-    {
-        return {Reducer<R>::merge(state, next.state), gr_count_merge(count, next.count)};
-    }
-
-    template <class Words> GR_DEVICE void write(Words to) const
-    {
-        to.template set<R>(0, state);
-        if constexpr (COUNTED) to.template set<GR_R_count>(Reducer<R>::words, count);
-    }
-
-    template <class Words> static GR_DEVICE Tally read(Words from)
-    {
-        Tally tally = {from.template get<R>(0)};
-        if constexpr (COUNTED) tally.count = from.template get<GR_R_count>(Reducer<R>::words);
-        return tally;
-    }
-
-    GR_DEVICE Tally of_lane(int lane) const
-    {
-        uint64_t words[WORDS];
-        write(StateWords<int>{words, 1});
-#pragma unroll
-        for (int w = 0; w < WORDS; w++) words[w] = __shfl_sync(ALL_LANES, words[w], lane);
-        return read(StateWords<int>{words, 1});
-    }
-};
-
 template <int DTYPE, int R, bool COUNTED>
 class SegmentScan : SegmentRange<GR_TILE_BYTES / sizeof(Stored<DTYPE>), true>
 {
     using T = Stored<DTYPE>;
     static constexpr int N = GR_TILE_BYTES / sizeof(T);
     using Range = SegmentRange<N, true>;
-    using Sum = Tally<R, COUNTED>;
+    using Sum = Tally<R, DTYPE, COUNTED>;
     using Range::launch, Range::log2_columns, Range::rank, Range::in_strip, Range::ends;
 
   public:
@@ -99,16 +65,7 @@ class SegmentScan : SegmentRange<GR_TILE_BYTES / sizeof(Stored<DTYPE>), true>
     GR_DEVICE void absorb(Values<T, N> v)
     {
         Sum sum;
-        const auto fold_all = [&] {
-            gr::fold<R, DTYPE>(sum.state, fold().least, v, Run{});
-            sum.count.bits = __popc(v.mask);
-        };
-        if (launch.folds[0].skips_nan) {
-            v.drop_nans();
-            fold_all();
-        } else {
-            fold_all(); // Apart, so that it has no selects.
-        }
+        sum.add(launch.folds[0], v, Run{});
 #pragma unroll
         for (int distance = GR_WARP / 2; distance > 0; distance /= 2)
             if (distance >> log2_columns) sum = sum.then(sum.of_lane(lane_id() ^ distance));
@@ -188,7 +145,8 @@ class SegmentScan : SegmentRange<GR_TILE_BYTES / sizeof(Stored<DTYPE>), true>
                 for (int i = 0; i < count; i++)
                     sums[i] = sum_of(piece + i * ranks, i == 0 ? if_empty : Sum{});
 #pragma unroll
-                for (int i = 0; i < count; i++, at += ranks * stride) finish(sums[i], at);
+                for (int i = 0; i < count; i++, at += ranks * stride)
+                    sums[i].finish_plain(fold(), at);
             }
         };
         if constexpr (Sum::WORDS == 1) finish_some(Constant<3>{});
@@ -197,22 +155,6 @@ class SegmentScan : SegmentRange<GR_TILE_BYTES / sizeof(Stored<DTYPE>), true>
     }
 
     GR_DEVICE gr_fold fold() const { return {R, DTYPE, launch.folds[0].least, false}; }
-
-    // With all that the host has checked of the result as constants.
-    GR_DEVICE void finish(Sum sum, int64_t at) const
-    {
-        const gr_result result = {COUNTED ? GR_AS_MEAN : GR_AS_VALUE,
-                                  static_cast<uint8_t>(gr_keyed_named_dtype(DTYPE, R)),
-                                  0,
-                                  1,
-                                  false,
-                                  0,
-                                  {}};
-        gr_folded first = {fold(), {}}, second = {{GR_R_count, DTYPE, false, false}, {}};
-        Reducer<R>::in(first.state) = sum.state;
-        second.state.count = sum.count;
-        gr_result_write(&result, first, second, 0, reinterpret_cast<void *>(at));
-    }
 
     int64_t result_origin;
     Sum carry;

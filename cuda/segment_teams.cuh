@@ -17,16 +17,6 @@ GR_DEVICE void copy_states(const gr_launch &launch, To to, From from)
         to.first[w * to.stride] = from.first[w * from.stride];
 }
 
-template <int R> GR_DEVICE State<R> shuffle_down(State<R> state, int distance)
-{
-    gr_state s = {};
-    Reducer<R>::in(s) = state;
-#pragma unroll
-    for (int w = 0; w < Reducer<R>::words; w++)
-        s.words[w] = __shfl_down_sync(ALL_LANES, s.words[w], distance);
-    return Reducer<R>::in(s);
-}
-
 // The position of set bit number n, counting from 0.
 GR_DEVICE int nth_bit(uint32_t bits, int n)
 {
@@ -56,8 +46,8 @@ template <int LANE> class SegmentTeams : SegmentRange<Lanes<LANE>::N, false>
     {
         if (this->range >= this->walk.n_ranges) return;
         clear_states<AnyFolds>(launch, carried(lane_id()));
-        this->each_tile([&](const RowTile<N> &rows) { stage(rows); },
-                        [&](int n_ends) {
+        this->each_tile([&](const RowTile<N> &rows) GR_INLINED { stage(rows); },
+                        [&](int n_ends) GR_INLINED {
 #pragma unroll 1
                             for (int piece = 0; piece <= n_ends; piece += GR_WARP >> log2_columns)
                                 fold_batch(piece + this->rank, n_ends);
@@ -138,7 +128,7 @@ template <int LANE> class SegmentTeams : SegmentRange<Lanes<LANE>::N, false>
         const int owner = nth_bit(taken, team);
         const int whole = __shfl_sync(ALL_LANES, row << 16 | count, owner);
         const bool works = team < __popc(taken);
-        const int mine = ((whole & 0xFFFF) - rank + (1 << log2_team) - 1) >> log2_team;
+        const int mine = share_of(whole & 0xFFFF, rank, log2_team);
         return {(whole >> 16) + rank, works ? mine : 0, log2_team, owner, works && rank == 0};
     }
 
@@ -147,10 +137,10 @@ template <int LANE> class SegmentTeams : SegmentRange<Lanes<LANE>::N, false>
         const unsigned first =
             (share.row << log2_columns) + (share.owner & ((1 << log2_columns) - 1));
         const int log2_step = share.log2_team + log2_columns;
-        program.each_fold([&](int j) {
+        program.each_fold([&](int j) GR_INLINED {
             const Bits<LANE> *values = plane(j);
             const uint16_t *kept = launch.stage.mask_plane_bytes ? masks(j) : nullptr;
-            program.with_fold(j, [&](auto r, auto d) {
+            program.with_fold(j, [&](auto r, auto d) GR_INLINED {
                 constexpr int R = r.value;
                 const auto read = [&](int i) {
                     const unsigned at = first + (i << log2_step);
@@ -160,15 +150,9 @@ template <int LANE> class SegmentTeams : SegmentRange<Lanes<LANE>::N, false>
                     const unsigned at = first + (i << log2_step);
                     return !kept || kept[at % GR_WARP] >> at / GR_WARP & 1;
                 };
-                State<R> state = fold_run<R, d.value>(launch.folds[j], share.count, read, keeps);
-                if constexpr (R == GR_R_arg_extreme || R == GR_R_complex_extreme) {
-                    if (state.index != GR_NO_INDEX)
-                        state.index =
-                            this->first_row + share.row + (state.index << share.log2_team);
-                }
-#pragma unroll 1
-                for (int distance = 1 << share.log2_team >> 1; distance > 0; distance >>= 1)
-                    state = Reducer<R>::merge(state, shuffle_down<R>(state, distance));
+                const State<R> state =
+                    fold_run<R, d.value>(launch.folds[j], share.count, this->first_row + share.row,
+                                         share.log2_team, read, keeps);
                 if (share.leads)
                     states_of(share.owner).template set<R>(launch.state_offsets[j], state);
             });

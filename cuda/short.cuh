@@ -1,5 +1,6 @@
-// The short pattern, for outputs of a few elements each, which would leave a tile mostly empty. A
-// block puts the elements of many outputs in shared memory, and then a thread folds each output.
+// The short pattern, for outputs that would leave a thread only a few tiles, or a tile mostly
+// empty. A block puts the elements of many outputs in shared memory, and then a thread, or a team
+// of lanes, folds each output. This is the pattern for named variants, which map as they fold.
 #pragma once
 
 #include "stage.cuh"
@@ -8,59 +9,162 @@
 namespace gr
 {
 
-// Folds and finishes a block's outputs, for a program with one result and no mask.
-template <class Folds, int DTYPE, class T, class Map>
-GR_DEVICE void fold_outputs(const Space &space, const Plane<T> &plane, int first_position, Map map)
+GR_DEVICE int rank_in_team(const gr_stage &stage)
+{
+    return threadIdx.x & ((1 << stage.log2_fold_team) - 1);
+}
+
+// Calls f(output, leads) with whole warps, as teams need. A spare team repeats the last output, and
+// none of it leads.
+template <class F> GR_DEVICE void each_output(const gr_stage &stage, F f)
+{
+    const int log2_team = stage.log2_fold_team;
+    const int end = stage.n_outputs + (lane_id() >> log2_team);
+    const int last_led = rank_in_team(stage) == 0 ? stage.n_outputs - 1 : -1;
+#pragma unroll 1
+    for (int output = threadIdx.x >> log2_team; output < end; output += blockDim.x >> log2_team)
+        f(min(output, stage.n_outputs - 1), output <= last_led);
+}
+
+// Folds this rank's share of the output whose elements start at `position`.
+template <class Variant, class T = typename Variant::T>
+GR_DEVICE typename Variant::States fold_share(const gr_launch &launch, const Plane<T> &plane,
+                                              int position)
+{
+    const gr_stage &stage = launch.stage;
+    const gr_fold f = launch.folds[0];
+    const int log2_team = stage.log2_fold_team;
+    const int rank = rank_in_team(stage);
+    typename Variant::States states;
+
+    constexpr int N = GR_STAGE_TILE(sizeof(T));
+#pragma unroll 1
+    for (int first = rank * N; first < stage.tiled_length; first += N << log2_team) {
+        const auto raw = plane.template read<N>(position + first);
+        const auto read = [&](int i) { return raw.template get<T>(i); };
+        states.add(f, Variant::template map_tile<N>(first_bits(N), read), Run{first, 1});
+    }
+
+    const int count =
+        share_of(static_cast<int>(launch.length) - stage.tiled_length, rank, log2_team);
+    const int first = stage.tiled_length + rank;
+    const T *from = plane.straight(position + first * stage.step);
+    const int gap = stage.step << log2_team;
+    const auto positions = [&](int done) {
+        return Run{first + (done << log2_team), 1 << log2_team};
+    };
+    int done = 0;
+#pragma unroll 1
+    for (; done + 8 <= count; done += 8) {
+        const auto read = [&](int i) { return from[(done + i) * gap]; };
+        states.add(f, Variant::template map_tile<8>(first_bits(8), read), positions(done));
+    }
+#pragma unroll 1
+    for (; done < count; done += 4) {
+        const auto read = [&](int i) { return from[min(done + i, count - 1) * gap]; };
+        const uint32_t mask = (1U << min(count - done, 4)) - 1;
+        states.add_masked(f, Variant::template map_tile<4>(mask, read), positions(done));
+    }
+    return states;
+}
+
+// With a few elements to each output, the work around the fold would be most of the work. Here the
+// outputs lie along one axis, a thread has the whole of each, and no tile has a mask.
+template <class Variant, class T>
+GR_DEVICE void fold_tiny_outputs(const Space &space, const T *elements, int64_t origin)
 {
     const gr_launch &launch = space.launch;
-    const gr_axes outputs = launch.stage.outputs;
-    const int64_t origin = space.origin(launch.first_output, blockIdx.x);
+    const gr_stage &stage = launch.stage;
+    const gr_fold f = {0, 0, launch.folds[0].least, false};
+    const int length = static_cast<int>(launch.length), step = stage.step;
+    const int pitch = static_cast<int>(space.stride(stage.outputs, space.index_array()));
+    const int64_t stride = space.stride(stage.outputs, launch.first_output);
+    const int leading = length % 4 == 1 ? 5 : length % 4; // The rest come in fours.
+    const auto tile_at = [&](auto size, const T *from) GR_INLINED {
+        constexpr int N = decltype(size)::value;
+        return Variant::template map_tile<N>(first_bits(N), [&](int i) { return from[i * step]; });
+    };
+    int64_t at = origin + threadIdx.x * stride;
 #pragma unroll 1
-    for (int output = threadIdx.x; output < launch.stage.n_outputs; output += blockDim.x) {
-        const int position =
-            first_position + static_cast<int>(space.offset(outputs, space.index_array(), output));
-        const int64_t address = origin + space.offset(outputs, launch.first_output, output);
-        uint64_t words[GR_MAX_STATE_WORDS + 1];
-        const SharedStates states = {words, 1};
-        Folds::each(launch, [&](auto r, int, int offset) {
-            states.set<r.value>(offset, fold_plane<r.value, DTYPE>(launch.folds[0],
-                                                                   static_cast<int>(launch.length),
-                                                                   plane, position, map));
-        });
-        Folds::finish(space, states, [=](int) { return address; });
+    for (int output = threadIdx.x; output < stage.n_outputs;
+         output += blockDim.x, at += blockDim.x * stride) {
+        const T *from = elements + output * pitch;
+        typename Variant::States states;
+        if (leading == 3)
+            states.add_masked(f, tile_at(Constant<3>{}, from), Run{0, 1});
+        else if (leading == 2)
+            states.add_masked(f, tile_at(Constant<2>{}, from), Run{0, 1});
+        else if (leading == 5)
+            states.add_masked(f, tile_at(Constant<5>{}, from), Run{0, 1});
+        int first = leading;
+        if constexpr (Variant::States::merges_slowly) {
+#pragma unroll 1
+            for (; first + 8 <= length; first += 8)
+                states.add_masked(f, tile_at(Constant<8>{}, from + first * step), Run{first, 1});
+        }
+#pragma unroll 1
+        for (; first < length; first += 4)
+            states.add_masked(f, tile_at(Constant<4>{}, from + first * step), Run{first, 1});
+        if (Variant::States::can_be_plain && stage.is_plain)
+            states.finish_plain(f, at);
+        else
+            states.finish(space.result(0), f, launch.length, at);
     }
 }
 
-// Copies a block's rows as they are. Each keeps its offset from a 16-byte boundary, so all but its
-// ends move in whole packs however it is aligned.
+// Folds and finishes a block's outputs.
+template <class Variant, class T = typename Variant::T>
+GR_DEVICE void fold_outputs(const Space &space, const Plane<T> &plane, int first_position)
+{
+    const gr_launch &launch = space.launch;
+    const gr_stage &stage = launch.stage;
+    const int k = launch.first_output;
+    const int64_t origin = space.origin(k, blockIdx.x);
+    if (!Variant::States::is_counted && stage.is_tiny)
+        return fold_tiny_outputs<Variant>(space, plane.straight(first_position), origin);
+    each_output(stage, [&](int output, bool leads) GR_INLINED {
+        const int position =
+            static_cast<int>(space.offset(stage.outputs, space.index_array(), output));
+        const auto states = fold_share<Variant>(launch, plane, first_position + position)
+                                .of_team(stage.log2_fold_team);
+        if (leads)
+            states.finish(space.result(0), launch.folds[0], launch.length,
+                          origin + space.offset(stage.outputs, k, output));
+    });
+}
+
+// Copies a block's rows in whole packs, with whatever lies around them in those, and so each row
+// keeps its offset from a 16-byte boundary. Only the two packs that stick out of the array are
+// copied in part.
 template <class T>
 GR_DEVICE void copy_rows(const Space &space, const Plane<T> &plane, int64_t origin)
 {
+    constexpr int PACK = GR_PACK_BYTES;
     const gr_walk &walk = space.launch.walk;
-    const int log2_team = plane.stage.log2_team;
-    const int team = 1 << log2_team;
-    const int member = threadIdx.x & (team - 1);
+    const gr_stage &stage = plane.stage;
+    const int log2_team = stage.log2_copy_team;
+    const int member = threadIdx.x & ((1 << log2_team) - 1);
     const int row_bytes = static_cast<int>(walk.row_length * sizeof(T));
 #pragma unroll 1
     for (int row = threadIdx.x >> log2_team; row < walk.n_rows; row += blockDim.x >> log2_team) {
         const int64_t from = origin + space.row_offset(0, row);
-        const int to =
-            static_cast<int>(origin & (GR_PACK_BYTES - 1)) + row * plane.stage.row_pitch_bytes;
-        const int head = min(-to & (GR_PACK_BYTES - 1), row_bytes);
-        const int body = (row_bytes - head) & -GR_PACK_BYTES;
+        const int to = static_cast<int>(origin & (PACK - 1)) + row * stage.row_pitch_bytes;
+        const int least = -clamp_count(from - stage.data_start, PACK);
+        const int most = clamp_count(stage.data_end - from, row_bytes + PACK) - PACK;
 #pragma unroll 1
-        for (int at = head + member * GR_PACK_BYTES; at < head + body; at += team * GR_PACK_BYTES)
-            start_copy(plane.template at_byte<uint4>(to + at), from + at);
+        for (int at = member * PACK - to % PACK; at < row_bytes; at += PACK << log2_team) {
+            if (at >= least && at <= most) {
+                start_copy(plane.template at_byte<uint4>(to + at), from + at);
+                continue;
+            }
 #pragma unroll 1
-        for (int loose = member * sizeof(T); loose < row_bytes - body; loose += team * sizeof(T)) {
-            const int at = loose < head ? loose : loose + body;
-            plane.at_byte(to + at) = read_global<T>(from + at);
+            for (int loose = max(at, 0); loose < min(at + PACK, row_bytes); loose += sizeof(T))
+                plane.at_byte(to + loose) = read_global<T>(from + loose);
         }
     }
     await_copies();
 }
 
-// For a named variant, which maps as it folds.
 template <class Variant> GR_DEVICE void reduce_short(const Space &space)
 {
     using T = typename Variant::T;
@@ -68,109 +172,7 @@ template <class Variant> GR_DEVICE void reduce_short(const Space &space)
     const int64_t origin = space.origin(0, blockIdx.x);
     copy_rows(space, plane, origin);
     __syncthreads();
-    fold_outputs<typename Variant::Folds, Variant::FOLDED>(
-        space, plane, static_cast<int>(origin & (GR_PACK_BYTES - 1)) / sizeof(T),
-        [](T x) { return Variant::map(x); });
+    fold_outputs<Variant>(space, plane, static_cast<int>(origin & (GR_PACK_BYTES - 1)) / sizeof(T));
 }
-
-// For any program: the block's elements are mapped as if they were one output's, in full tiles.
-template <int LANE> class ShortProgram
-{
-  public:
-    GR_DEVICE explicit ShortProgram(const Space &space)
-        : space(space), launch(space.launch), stage(launch.stage)
-    {
-    }
-
-    GR_DEVICE void run() const
-    {
-        typename Variant::Tile cursor(space, blockIdx.x);
-#pragma unroll 1
-        for (int tile = 0; tile < static_cast<int>(launch.walk.n_tiles); tile++) {
-            cursor.seek(tile, threadIdx.x);
-            map(cursor);
-        }
-        __syncthreads();
-        if (!(fold_alone<GR_R_sum, GR_F32>() || fold_alone<GR_R_extreme, GR_F32>() ||
-              fold_alone<GR_R_long_sum, GR_F64>()))
-            fold_any();
-    }
-
-  private:
-    using Variant = Interpreted<LANE>;
-    using Lane = Bits<LANE>;
-    static constexpr int W = Variant::W, Q = Variant::Q;
-
-    GR_DEVICE Plane<Lane> values(int j) const
-    {
-        return {stage, stage.values_at_bytes + stage.planes[j] * stage.plane_bytes};
-    }
-
-    GR_DEVICE Plane<uint8_t> masks(int j) const
-    {
-        return {stage, stage.masks_at_bytes + stage.planes[j] * stage.mask_plane_bytes};
-    }
-
-    GR_DEVICE void map(const typename Variant::Tile &cursor) const
-    {
-        const int row_length = static_cast<int>(launch.walk.row_length);
-        interpret<LANE>(launch.code, space.words, cursor,
-                        [&](int j, int, const Lanes<LANE> &lanes, uint32_t mask) {
-                            values(j).template write<W, Q>(cursor, row_length, lanes.tile);
-                            if (!stage.mask_plane_bytes) return;
-                            Registers<W *Q> bytes = {};
-#pragma unroll
-                            for (int i = 0; i < W * Q; i++) bytes.set(i, uint8_t(mask >> i & 1));
-                            masks(j).template write<W, Q>(cursor, row_length, bytes);
-                        });
-    }
-
-    // The commonest programs have one fold, and choosing its code for each output would cost more
-    // than folding it. Returns whether this is such a program.
-    template <int R, int DTYPE> GR_DEVICE bool fold_alone() const
-    {
-        if constexpr (sizeof(Value<DTYPE>) == LANE) {
-            const gr_fold f = launch.folds[0];
-            if (launch.n_folds > 1 || launch.n_results > 1 || stage.mask_plane_bytes ||
-                f.reducer != R || gr_lane_dtype(f.dtype) != DTYPE)
-                return false;
-            fold_outputs<FixedFolds<R, DTYPE, false>, DTYPE>(
-                space, Plane<Value<DTYPE>>{stage, stage.values_at_bytes}, 0, Unchanged{});
-        }
-        return sizeof(Value<DTYPE>) == LANE;
-    }
-
-    GR_DEVICE void fold_any() const
-    {
-        const SharedStates states = shared_states(launch, threadIdx.x);
-#pragma unroll 1
-        for (int output = threadIdx.x; output < stage.n_outputs; output += blockDim.x) {
-            const int position =
-                static_cast<int>(space.offset(stage.outputs, space.index_array(), output));
-            AnyFolds::each(launch, [&](auto r, int j, int offset) {
-                constexpr int R = r.value;
-                Variant::template with_values<R>(launch.folds[j], [&](auto d) {
-                    using V = Value<d.value>;
-                    const auto read = [&](int i) {
-                        return values(j).template at<V>(position + i * stage.step);
-                    };
-                    const auto keeps = [&](int i) {
-                        return !stage.mask_plane_bytes || masks(j).at(position + i * stage.step);
-                    };
-                    states.set<R>(offset, fold_run<R, d.value>(launch.folds[j],
-                                                               static_cast<int>(launch.length),
-                                                               read, keeps));
-                });
-            });
-            AnyFolds::finish(space, states, [&](int k) {
-                return space.origin(k, blockIdx.x) + space.offset(stage.outputs, k, output);
-            });
-        }
-    }
-
-    const Space &space;
-    const gr_launch &launch;
-    const gr_stage &stage;
-};
 
 } // namespace gr

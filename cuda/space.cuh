@@ -21,11 +21,17 @@ struct Space {
     {
     }
 
+    // Of array `k` along the innermost of some axes.
+    GR_DEVICE int64_t stride(gr_axes axes, int k) const
+    {
+        return words[axes.at + GR_DIVISOR_WORDS + k];
+    }
+
     // Where array `k` is at flat index `i` of some axes, of which there is at least one.
     GR_DEVICE int64_t offset(gr_axes axes, int k, int64_t i) const
     {
+        if (axes.count == 1) return i * stride(axes, k);
         int at = axes.at;
-        if (axes.count == 1) return i * words[at + GR_DIVISOR_WORDS + k];
         int64_t bytes = 0;
 #pragma unroll 1
         for (int left = axes.count; left > 1; left--) {

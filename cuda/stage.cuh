@@ -1,8 +1,7 @@
-// Mapped values in shared memory: written a pack at a time, and read back by one thread for each
-// output.
+// Values in shared memory, and the folding of runs of them.
 #pragma once
 
-#include "fold.cuh"
+#include "warp.cuh"
 
 namespace gr
 {
@@ -14,10 +13,14 @@ template <class T> struct Plane {
 
     // Threads that read rows of a power-of-two size would all meet in one bank, so the 16-byte
     // pieces of each 128 are shuffled by the row's number.
+    GR_DEVICE int swizzled(int bytes) const
+    {
+        return bytes ^ (bytes >> stage.swizzle_shift & stage.swizzle_mask);
+    }
+
     template <class U = T> GR_DEVICE U &at_byte(int bytes) const
     {
-        return *shared_at<U>(at_bytes +
-                             (bytes ^ (bytes >> stage.swizzle_shift & stage.swizzle_mask)));
+        return *shared_at<U>(at_bytes + swizzled(bytes));
     }
 
     template <class U = T> GR_DEVICE U &at(int position) const
@@ -25,95 +28,91 @@ template <class T> struct Plane {
         return at_byte<U>(position * static_cast<int>(sizeof(T)));
     }
 
-    template <int W, int Q, class Tile>
-    GR_DEVICE void write(const Tile &cursor, int row_length,
-                         const Registers<W * Q * sizeof(T)> &tile) const
+    // Only for a plane that is not shuffled.
+    GR_DEVICE T *straight(int position) const { return shared_at<T>(at_bytes) + position; }
+
+    // Writes a warp's tile, whose element i is at `first + i * GR_WARP`.
+    template <int BYTES> GR_DEVICE void write(int first, const Registers<BYTES> &tile) const
     {
-        using Vector = Bits<W * sizeof(T)>;
-        cursor.each_part([&](const typename Tile::Part &part) {
-            const int start =
-                static_cast<int>(part.row) * row_length + static_cast<int>(part.first);
+        constexpr int N = BYTES / sizeof(T), GAP = GR_WARP * sizeof(T);
+        if (stage.swizzle_mask) {
+            // The elements' places differ in bits that are clear in the first's.
+            const int start = at_bytes + swizzled(first * sizeof(T));
+            const int unit = opaque(GAP >> stage.swizzle_shift);
 #pragma unroll
-            for (int q = 0; q < Q; q++) {
-                const int first = start + cursor.distance(q * W);
-                const uint32_t valid = part.mask >> (q * W) & first_bits(W);
-                if (valid == first_bits(W) && start % W == 0) {
-                    at<Vector>(first) = tile.template get<Vector>(q);
-                } else if (valid) {
+            for (int i = 0; i < N; i++)
+                shared_at<T>(start ^ (i * unit & GR_SWIZZLE_BITS))[i * GR_WARP] =
+                    tile.template get<T>(i);
+        } else {
 #pragma unroll
-                    for (int e = 0; e < W; e++)
-                        if (valid >> e & 1) at(first + e) = tile.template get<T>(q * W + e);
-                }
+            for (int i = 0; i < N; i++) straight(first)[i * GR_WARP] = tile.template get<T>(i);
+        }
+    }
+
+    // Reads N neighbours, in the widest loads that their alignment allows.
+    template <int N> GR_DEVICE Registers<N * sizeof(T)> read(int position) const
+    {
+        constexpr int size = sizeof(T);
+        Registers<N * size> tile;
+        if (stage.in_packs) {
+#pragma unroll
+            for (int q = 0; q < N * size / GR_PACK_BYTES; q++)
+                tile.set(q, at_byte<uint4>(position * size + q * GR_PACK_BYTES));
+        } else if constexpr (size >= 4) {
+#pragma unroll
+            for (int i = 0; i < N; i++) tile.set(i, at(position + i));
+        } else {
+            const int aligned = position * size & ~3;
+            uint32_t low = at_byte<uint32_t>(aligned);
+#pragma unroll
+            for (int w = 0; w < N * size / 4; w++) {
+                const uint32_t high = at_byte<uint32_t>(aligned + 4 * w + 4);
+                tile.words[w] = __funnelshift_r(low, high, position * size * 8);
+                low = high;
             }
-        });
+        }
+        return tile;
     }
 };
 
-// A tile of consecutive positions.
+// A tile of evenly spaced positions.
 struct Run {
     int64_t first;
     int step;
+    bool is_late = false; // It is folded after tiles of later positions.
 
-    GR_DEVICE bool is_out_of_order() const { return false; }
+    GR_DEVICE bool is_out_of_order() const { return is_late; }
     GR_DEVICE int64_t least_index(uint32_t bits) const { return first + (__ffs(bits) - 1) * step; }
 };
 
-// Small tiles waste less on very short runs, and large ones spread the cost of a slow merge.
-template <int R> constexpr int run_tile = R == GR_R_moments || R == GR_R_log_sum ? 8 : 4;
-
-// Folds elements `first` to `length` of a run into `state`. `read(i)` gives a value and `keeps(i)`
-// its mask.
-template <int R, int DTYPE, class Read, class Keeps>
-GR_DEVICE State<R> fold_run(gr_fold f, int length, Read read, Keeps keeps, int first = 0,
-                            State<R> state = Reducer<R>::identity())
+// How many of `count` elements fall to a rank, when its team takes them in turn.
+GR_DEVICE int share_of(int count, int rank, int log2_team)
 {
-    constexpr int N = run_tile<R>;
+    return (count - rank + (1 << log2_team) - 1) >> log2_team;
+}
+
+// Folds a run that a team takes in turn, and returns its state to the team's first lane. This lane
+// has `count` elements, from position `first`: `read(i)` gives a value and `keeps(i)` its mask.
+template <int R, int DTYPE, class Read, class Keeps>
+GR_DEVICE State<R> fold_run(gr_fold f, int count, int64_t first, int log2_team, Read read,
+                            Keeps keeps)
+{
+    constexpr int N = has_slow_merge<R> ? 8 : 4; // Small tiles waste less on very short runs.
+    State<R> state = Reducer<R>::identity();
 #pragma unroll 1
-    for (; first < length; first += N) {
+    for (int done = 0; done < count; done += N) {
         Values<Value<DTYPE>, N> v;
-        v.mask = (1U << min(length - first, N)) - 1;
+        v.mask = first_bits(min(count - done, N));
 #pragma unroll
         for (int i = 0; i < N; i++) {
-            const int inside = min(first + i, length - 1); // Cheaper than a branch.
+            const int inside = min(done + i, count - 1); // Cheaper than a branch.
             v.x[i] = read(inside);
             if (!keeps(inside)) v.mask &= ~(1U << i);
         }
         if (f.skips_nan) v.drop_nans();
-        fold<R, DTYPE>(state, f.least, v, Run{first, 1});
+        fold<R, DTYPE>(state, f.least, v, Run{first + (done << log2_team), 1 << log2_team});
     }
-    return state;
-}
-
-// The same for an unmasked output of the short pattern, with most of it in whole tiles. Its
-// elements start at `position` in a plane, and `map` makes values of them.
-template <int R, int DTYPE, class T, class Map>
-GR_DEVICE State<R> fold_plane(gr_fold f, int length, const Plane<T> &plane, int position, Map map)
-{
-    constexpr int W = GR_PACK_BYTES / sizeof(T);
-    constexpr int wanted = sizeof(Value<DTYPE>) > 4 ? 8 : 2 * run_tile<R>;
-    constexpr int N = sizeof(T) > 8 ? 4 : wanted > W ? wanted : W;
-    const auto read = [&](int i) { return map(plane.at(position + i * plane.stage.step)); };
-    State<R> state = Reducer<R>::identity();
-    int first = 0;
-#pragma unroll 1
-    for (; first + N <= length && !f.skips_nan; first += N) {
-        Values<Value<DTYPE>, N> v;
-        v.mask = first_bits(N);
-        if (plane.stage.in_packs) {
-            Registers<N * sizeof(T)> raw;
-#pragma unroll
-            for (int q = 0; q < N / W; q++)
-                raw.set(q, plane.template at<uint4>(position + first + q * W));
-#pragma unroll
-            for (int i = 0; i < N; i++) v.x[i] = map(raw.template get<T>(i));
-        } else {
-#pragma unroll
-            for (int i = 0; i < N; i++) v.x[i] = read(first + i);
-        }
-        fold<R, DTYPE>(state, f.least, v, Run{first, 1});
-    }
-    return fold_run<R, DTYPE>(
-        f, length, read, [](int) { return true; }, first, state);
+    return merge_team<R>(state, log2_team);
 }
 
 } // namespace gr

@@ -1,10 +1,9 @@
-// A block's states in shared memory, and their way out: merged across ranks and
-// across blocks, and written as results. There are no warp intrinsics here, only barriers, so a
-// block may have any size and a state any width.
+// A block's states in shared memory, and their way out: merged across ranks and across blocks, and
+// written as results. A block may have any size here, and a state any width.
 #pragma once
 
-#include "fold.cuh"
 #include "space.cuh"
+#include "tally.cuh"
 
 namespace gr
 {
@@ -57,6 +56,7 @@ GR_DEVICE StateWords<int64_t> partial_states(const gr_launch &launch, int64_t sp
 // The folds and results of any program.
 struct AnyFolds {
     static constexpr int words_in_flight = 4;
+    static constexpr bool merges_by_warps = false; // It would be compiled for every reducer.
 
     // Calls f(Constant<reducer>, fold, offset of its state).
     template <class F> static GR_DEVICE void each(const gr_launch &launch, F f)
@@ -88,23 +88,19 @@ struct AnyFolds {
 // One fold, perhaps a count beside it, and one result.
 template <int R, int DTYPE, bool COUNTED> struct FixedFolds {
     static constexpr int words_in_flight = 16;
-    static constexpr int count_offset = Reducer<R>::words;
+    static constexpr bool merges_by_warps = Reducer<R>::words <= 2 && !has_slow_merge<R>;
 
     template <class F> static GR_DEVICE void each(const gr_launch &launch, F f)
     {
         f(Constant<R>{}, 0, 0);
-        if constexpr (COUNTED) f(Constant<GR_R_count>{}, 1, count_offset);
+        if constexpr (COUNTED) f(Constant<GR_R_count>{}, 1, Reducer<R>::words);
     }
 
     template <class Address>
     static GR_DEVICE void finish(const Space &space, SharedStates states, Address address)
     {
-        const gr_fold &fold = space.launch.folds[0];
-        const gr_folded first = states.folded({R, DTYPE, fold.least, fold.skips_nan}, 0);
-        const gr_folded second =
-            COUNTED ? states.folded({GR_R_count, DTYPE, false, false}, count_offset) : first;
-        gr_result_write(&space.result(0), first, second, space.launch.length,
-                        reinterpret_cast<void *>(address(1)));
+        Tally<R, DTYPE, COUNTED>::read(states).finish(space.result(0), space.launch.folds[0],
+                                                      space.launch.length, address(1));
     }
 };
 
@@ -127,11 +123,34 @@ struct BlockShare {
     }
 };
 
+// A warp merges all the ranks of an output, which takes a third as long as a tree of barriers.
+template <int R> GR_DEVICE void merge_by_warps(const gr_launch &launch, int offset)
+{
+    __syncthreads();
+#pragma unroll 1
+    for (int output = warp_in_block(); output < launch.block_outputs;
+         output += blockDim.x / GR_WARP) {
+        const auto states = [&](int rank) {
+            return shared_states(launch, rank * launch.state_pitch + output);
+        };
+        State<R> state = Reducer<R>::identity();
+#pragma unroll 4
+        for (int rank = lane_id(); rank < launch.ranks; rank += GR_WARP)
+            state = Reducer<R>::merge(state, states(rank).template get<R>(offset));
+        state = merge_team<R>(state, 5);
+        if (lane_id() == 0) states(0).template set<R>(offset, state);
+    }
+}
+
 // Leaves the merged states of each output in rank 0. The order is fixed, so the bits are too.
 template <class Folds> GR_DEVICE void merge_ranks(const gr_launch &launch)
 {
     Folds::each(launch, [&](auto r, int, int offset) GR_INLINED {
         constexpr int R = r.value;
+        if constexpr (Folds::merges_by_warps) {
+            if (launch.ranks >= GR_WARP && blockDim.x % GR_WARP == 0)
+                return merge_by_warps<R>(launch, offset);
+        }
 #pragma unroll 1
         for (int ranks = launch.ranks; ranks > 1; ranks = (ranks + 1) / 2) {
             const int kept = (ranks + 1) / 2 * launch.state_pitch;

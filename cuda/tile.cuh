@@ -37,7 +37,12 @@ template <int BYTES> struct Registers {
 
     template <class T> GR_DEVICE T get(int i) const
     {
-        if constexpr (sizeof(T) < 4) {
+        if constexpr (std::is_same_v<T, uint8_t>) {
+            // One instruction, where nvcc would shift and then mask.
+            const uint32_t byte = __byte_perm(words[i / 4], 0, 0x4440 | i % 4);
+            if (byte > UINT8_MAX) __builtin_unreachable();
+            return static_cast<T>(byte);
+        } else if constexpr (sizeof(T) < 4) {
             constexpr int per_word = 4 / sizeof(T);
             return static_cast<T>(words[i / per_word] >> (i % per_word * 8 * sizeof(T)));
         } else if constexpr (sizeof(T) == 4) {
@@ -77,6 +82,12 @@ template <int BYTES> struct Registers {
             set(2 * i + 1, uint2{x.z, x.w});
         }
     }
+
+    template <class T> GR_DEVICE void fill(T x)
+    {
+#pragma unroll
+        for (int i = 0; i < BYTES / static_cast<int>(sizeof(T)); i++) set(i, x);
+    }
 };
 
 // A complex array need only be aligned for its parts, so an element moves in two halves.
@@ -88,6 +99,19 @@ template <class T> GR_DEVICE T read_global(int64_t address)
     } else {
         return __ldg(reinterpret_cast<const T *>(address));
     }
+}
+
+// Hides where a value came from. nvcc would work an address out from scratch for each load, or
+// hoist so much out of an interpreter's loop that it spills.
+template <class T> GR_DEVICE T opaque(T x)
+{
+#ifdef __CUDA_ARCH__
+    if constexpr (sizeof(T) == 4)
+        asm volatile("" : "+r"(x));
+    else
+        asm volatile("" : "+l"(x));
+#endif
+    return x;
 }
 
 // Copies a pack without passing it through registers. It has arrived after await_copies().

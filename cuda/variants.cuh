@@ -23,6 +23,7 @@ template <int LOADED, int MAP, int R, bool COUNTED> struct Named {
     static constexpr int Q = GR_TILE_PACKS(sizeof(T));
     using Tile = Cursor<W, Q, MANY_ROWS>;
     using Folds = FixedFolds<R, FOLDED, COUNTED>;
+    using States = Tally<R, FOLDED, COUNTED>;
 
     static GR_DEVICE V map(T stored)
     {
@@ -59,32 +60,6 @@ template <int LOADED, int MAP, int R, bool COUNTED> struct Named {
         return v;
     }
 
-    // The states of one output, in registers.
-    struct States {
-        State<R> state = Reducer<R>::identity();
-        gr_count count = gr_count_identity();
-
-        template <int N, class Positions>
-        GR_DEVICE void add(gr_fold f, Values<V, N> v, const Positions &positions)
-        {
-            if (f.skips_nan) v.drop_nans();
-            if constexpr (COUNTED) count.bits += __popc(v.mask);
-            // A second copy of the fold, with no selects in it.
-            if (N > 1 && v.mask == first_bits(N)) {
-                v.mask = first_bits(N);
-                fold<R, FOLDED>(state, f.least, v, positions);
-            } else {
-                fold<R, FOLDED>(state, f.least, v, positions);
-            }
-        }
-
-        GR_DEVICE void publish(SharedStates to) const
-        {
-            to.set<R>(0, state);
-            if constexpr (COUNTED) to.set<GR_R_count>(Folds::count_offset, count);
-        }
-    };
-
     struct Accumulator {
         const Space &space;
         const SharedStates home;
@@ -108,7 +83,7 @@ template <int LOADED, int MAP, int R, bool COUNTED> struct Named {
             }
         }
 
-        GR_DEVICE void publish() const { states.publish(home); }
+        GR_DEVICE void publish() const { states.write(home); }
     };
 };
 
@@ -121,11 +96,61 @@ template <int LANE, bool FLOATS = false> struct Interpreted {
     using Tile = Cursor<W, Q, FLOATS ? ONE_ROW : JOINED_ROWS>;
     using Folds = AnyFolds;
 
-    // Calls f(Constant<the dtype of a fold's values>).
+    // Lanes with room for it fold each kind of number in its widest dtype. The folds for the others
+    // would be a third of the time that these interpreters take to compile.
+    static constexpr bool WIDENS = LANE > 4 && !FLOATS;
+    static constexpr unsigned WIDEST =
+        GR_ONLY(GR_I64) | GR_ONLY(GR_U64) | GR_ONLY(GR_F64) | GR_ONLY(GR_C128);
+
+    static GR_DEVICE constexpr int folded(int lane_dtype)
+    {
+        if (!WIDENS) return lane_dtype;
+        switch (lane_dtype) {
+        case GR_I32: return GR_I64;
+        case GR_U32: return GR_U64;
+        case GR_F32: return GR_F64;
+        case GR_C64: return GR_C128;
+        default: return lane_dtype;
+        }
+    }
+
+    static GR_DEVICE constexpr unsigned all_folded(unsigned lane_dtypes)
+    {
+        unsigned set = 0;
+        for (int dtype = 0; dtype < GR_DTYPE_COUNT; dtype++)
+            if (lane_dtypes >> dtype & 1) set |= GR_ONLY(folded(dtype));
+        return set;
+    }
+
+    // Calls `sink(fold, lanes, mask)` for each fold of the program, on one tile.
+    template <bool FUSES = FLOATS, class Source, class Sink>
+    static GR_DEVICE void run(const Space &space, const Source &source, Sink sink)
+    {
+        constexpr unsigned narrower = WIDENS ? Lanes<LANE>::values & ~WIDEST : 0;
+        const auto widening = [&](int j, int dtype, auto &lanes, uint32_t mask) GR_INLINED {
+            with_dtype<narrower>(gr_lane_dtype(dtype), [&](auto d) {
+                lanes.template map<Value<d.value>>(convert<Value<folded(d.value)>, Value<d.value>>);
+            });
+            sink(j, lanes, mask);
+            // Later steps may use the value. An integer is still there, in the low word.
+            with_dtype<narrower & GR_INEXACT>(gr_lane_dtype(dtype), [&](auto d) {
+                using Wide = Value<folded(d.value)>;
+                lanes.template map<Wide>(convert<Value<d.value>, Wide>);
+            });
+        };
+        interpret<LANE, FLOATS, FUSES>(space.launch.code, space.words, source, widening);
+    }
+
+    // Calls f(Constant<the dtype of the values that run() gives to a fold>).
+    template <unsigned DTYPES, class F> static GR_DEVICE void with_folded(gr_fold fold, F f)
+    {
+        with_dtype<all_folded(DTYPES & Lanes<LANE, FLOATS>::values)>(
+            folded(gr_lane_dtype(fold.dtype)), f);
+    }
+
     template <int R, class F> static GR_DEVICE void with_values(gr_fold fold, F f)
     {
-        constexpr unsigned dtypes = Reducer<R>::dtypes & Lanes<LANE, FLOATS>::values;
-        with_dtype<dtypes>(gr_lane_dtype(fold.dtype), f);
+        with_folded<Reducer<R>::dtypes>(fold, f);
     }
 
     template <class V>
@@ -142,7 +167,7 @@ template <int LANE, bool FLOATS = false> struct Interpreted {
     static GR_DEVICE uint32_t seen_by(gr_fold f, const Lanes<LANE, FLOATS> &lanes, uint32_t mask)
     {
         if (!f.skips_nan) return mask;
-        with_dtype<GR_INEXACT & Lanes<LANE, FLOATS>::values>(gr_lane_dtype(f.dtype), [&](auto d) {
+        with_folded<GR_INEXACT>(f, [&](auto d) {
             auto v = values<Value<d.value>>(lanes, mask);
             v.drop_nans();
             mask = v.mask;
@@ -162,14 +187,12 @@ template <int LANE, bool FLOATS = false> struct Interpreted {
 
         GR_DEVICE void add(const Tile &cursor)
         {
-            const auto sink = [&](int j, int, const Lanes<LANE, FLOATS> &lanes, uint32_t mask)
+            const auto sink = [&](int j, const Lanes<LANE, FLOATS> &lanes, uint32_t mask)
                                   GR_INLINED { fold_lanes(j, lanes, mask, cursor); };
-            if constexpr (FLOATS) {
-                const Buffered<Lanes<LANE, FLOATS>, Tile> source = {space, cursor};
-                interpret<LANE, FLOATS>(space.launch.code, space.words, source, sink);
-            } else {
-                interpret<LANE>(space.launch.code, space.words, cursor, sink);
-            }
+            if constexpr (FLOATS)
+                run(space, Buffered<Lanes<LANE, FLOATS>, Tile>{space, cursor}, sink);
+            else
+                run(space, cursor, sink);
         }
 
         template <class Positions>

@@ -6,36 +6,47 @@ from contextlib import contextmanager
 from gpured import _core
 
 # Tiny blocks, so that a few hundred elements fill many of them and outputs are split.
-_SMALL = {"log2_threads": 3, "log2_short_threads": 2, "thread_tiles": 1, "unsplit_tiles": 1}
-_LINES = {"columns": 0, "short_row_bytes": 0, "short_column": 0}
-_SHORT = {"columns": 0, "short_row_bytes": 8192, "short_column": 1024, "short_outputs": 1}
+_SMALL = {"log2_threads": 3, "log2_short_threads": 5, "thread_tiles": 1, "unsplit_tiles": 1}
+_ROW_LIMITS = [
+    f"{kind}_row_bytes"
+    for kind in ("short", "program", "ragged", "ragged_narrow", "ragged_program")
+]
+_LINES = dict.fromkeys(("columns", "short_column", "long_column", *_ROW_LIMITS), 0)
+_SHORT = dict.fromkeys(_ROW_LIMITS, 8192) | {"columns": 0, "short_outputs": 1}
+_SHORT |= {"short_column": 1024, "long_column": 1024}
+_TEAMS = {"team_elements": 2, "tiled_elements": 1}
 _WIDE = {"named": 0, "lane_part": 1}
 
 PATHS: dict[str, dict[str, int]] = {
     "default": {},
     "named, small blocks": _SMALL | {"stage_bytes": 256, "short_outputs": 1},
     "named, lines": _LINES,
-    "named, short": _SHORT,
+    "named, short": _SHORT | _TEAMS,
+    "named, columns": _SMALL | _LINES | {"columns": 1, "sharing_tiles": 1},
     "interpreted": {"named": 0},
     "interpreted, lines, small blocks": _SMALL | _LINES | {"named": 0, "joined_row": 0},
     "interpreted, general lines": _LINES | {"named": 0, "floats": 0},
-    "interpreted, short, small blocks": _SMALL | _SHORT | {"named": 0, "stage_bytes": 1024},
-    "interpreted, 8-byte lanes": _SHORT | _WIDE,
+    "interpreted, short, small blocks": _SMALL | _SHORT | {"named": 0, "stage_bytes": 4096},
+    "interpreted, 8-byte lanes": _SHORT | _TEAMS | _WIDE,
     "interpreted, 8-byte lanes, lines": _SMALL | _LINES | _WIDE | {"floats": 0},
     "interpreted, 16-byte lanes": {"named": 0, "lane_part": 2},
 }
 
 _PIECES = {"log2_piece_rows": 9, "log2_segment_threads": 5, "log2_group_threads": 5}
+_ONE_WAVE = {"segment_waves": 1, "run_waves": 1, "group_waves": 1}
 
 KEYED_PATHS: dict[str, dict[str, int]] = {
     "default": {},
     "named, many ranges, global bins": {
         "segment_waves": 64,
+        "run_waves": 64,
         "group_waves": 64,
         "lone_bin_bytes": 0,
         "hot_votes": 2,
+        "lane_segment_rows": 0,
     },
-    "interpreted, shared bins": {"named": 0, "segment_waves": 1, "group_waves": 1, "bin_bytes": 0},
+    "named, a lane for each segment": {"lane_segment_rows": 2**20, "log2_segment_threads": 5},
+    "interpreted, shared bins": _ONE_WAVE | {"named": 0, "bin_bytes": 0},
     "interpreted, 8-byte lanes, small pieces": _PIECES | {"named": 0, "lane_part": 1},
     "interpreted, 16-byte lanes, several tables": {
         "named": 0,

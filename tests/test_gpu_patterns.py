@@ -48,6 +48,77 @@ def test_axes_that_do_not_merge(path, dtype):
                 check_family(a, x, axis)
 
 
+@pytest.mark.parametrize("dtype", ["u1", "i1", "f2"])
+def test_narrow_views_see_nothing_around_them(path, dtype):
+    """Their rows are read in whole words and packs, which also hold the 99s."""
+    whole = np.full((140, 311), 99, dtype)
+    for width in (5, 49, 131, 301):
+        for first in (1, 2, 3, 4):
+            inner = whole.copy()[2:-1, first : first + width]
+            inner[...] = sample("u1", inner.shape) % 3
+            for a in (inner, inner[::-1]):
+                x = put(inner.base, path)[2:-1, first : first + width][:: 1 if a is inner else -1]
+                for axis in (0, 1):
+                    with case(width, first, a.strides, axis):
+                        check_family(a, x, axis)
+                        check(gr.max(x, axis=axis), a.max(axis=axis))
+
+
+def test_bytes_at_both_ends_of_their_memory(path):
+    """Nothing lies before or after these, and ties put each argmax in the first row."""
+    for rows, columns in [(100, 9), (101, 259), (1500, 3), (37, 1027)]:
+        for a in (sample("u1", (rows, columns)), np.ones((rows, columns), "u1")):
+            x = put(a, path)
+            for axis in (0, 1):
+                with case(a.shape, axis):
+                    check_family(a, x, axis)
+                    check_family(a[::-1], x[::-1], axis)
+
+
+@pytest.mark.parametrize("length", [*range(1, 19), 47, 48, 49])
+def test_outputs_of_each_small_length(gpu, length):
+    for dtype in ("u1", "f2", "f4", "f8"):
+        rows = sample(dtype, (300, length))
+        for a, axis in ((rows, 1), (rows.T.copy(), 0)):
+            x = put(a, gpu)
+            with case(dtype, axis):
+                check_family(a, x, axis)
+                check(gr.min(x, axis=axis, initial=1), a.min(axis=axis, initial=1))
+                check(gr.var(x, axis=axis), widen(a).var(axis=axis), a[:1].var().dtype, eps=8)
+
+
+def test_a_sum_that_overflows_on_the_way(gpu):
+    big = np.finfo("f4").max
+    for length in (3, 4, 5):
+        a = np.zeros((64, length), "f4")
+        a[:, :3] = big, big, -big
+        check(gr.sum(put(a, gpu), axis=1), np.full(64, big))
+
+
+@pytest.mark.parametrize("dtype", ["f4", "f8"])
+def test_operands_broadcast_along_any_of_three_axes(path, dtype):
+    for shape in [(40, 5, 6), (3, 7, 530), (36, 3, 64)]:
+        a = sample(dtype, shape)
+        x = put(a, path)
+        for spread in [(0,), (1,), (2,), (0, 2)]:
+            b = sample(dtype, [1 if d in spread else n for d, n in enumerate(shape)], 1)
+            y = put(b, path)
+            for axis in range(3):
+                with case(shape, spread, axis):
+                    got = gr.mapreduce(lambda p, q: abs(p - q), "add", x, y, dims=axis)
+                    check(got, abs(a - b).sum(axis=axis))
+
+
+@pytest.mark.parametrize("dtype", ["i4", "u4", "f4", "c8"])
+def test_a_folded_value_is_unchanged_for_later_steps(path, dtype):
+    """Wide lanes widen a value to fold it."""
+    for shape in [(64, 7), (3, 700)]:
+        a = sample(dtype, shape)
+        got = gr.mapreduce(lambda p: (p, p + p), ("max", "min"), put(a, path), dims=1)
+        check(got[0], a.max(axis=1))
+        check(got[1], (a + a).min(axis=1))
+
+
 def test_operands_that_differ_in_layout(path):
     for rows, columns in [(130, 3), (40, 16), (9, 301)]:
         a = sample("f4", (rows, columns))

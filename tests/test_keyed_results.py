@@ -127,6 +127,8 @@ def _lengths(rng):
         "all empty": np.zeros(3000, int),
         "power law": np.minimum(rng.pareto(0.9, 1200), 5000).astype(int),
         "one hot": [*rng.integers(0, 4, 600), 9000, *rng.integers(0, 4, 600)],
+        "mostly tiny": [*rng.integers(0, 6, 900), 33, 32, 200, *rng.integers(0, 3, 900), 1000],
+        "tiny, then long": [*np.ones(40_000, int), 8193],
         "nothing": [],
     }
 
@@ -154,6 +156,16 @@ def test_the_ops_with_kernels_of_their_own(device, kind, op, dtype):
     for shape in [(), (2,), (40,)]:
         with case(shape):
             split.agree(op, data_for(op, dtype, (split.n_rows, *shape)), device, fills=False)
+
+
+@pytest.mark.parametrize("dtype", ["f4", "f8", "i8"])
+@pytest.mark.parametrize("op", ["sum", "nansum", "mean", "min", "max"])
+def test_segments_of_a_few_rows(device, op, dtype):
+    split = Split("segment", [*np.arange(200) % 6 + 1, 16, 17, 32, 33, 150], seed=1)
+    values = data_for(op, dtype, split.n_rows)
+    for offsets_dtype in ("i4", "i8"):
+        split.keys = split.keys.astype(offsets_dtype)
+        split.agree(op, values, device, fills=False)
 
 
 @pytest.mark.parametrize("width", [2, 3, 8, 17, 33, 300])

@@ -73,12 +73,6 @@ int gr_axes_merge(gr_axis *axes, int count, int n_arrays)
     return left;
 }
 
-int gr_axes_simplify(gr_axis *axes, int count, int n_arrays, int lead)
-{
-    sort_axes(axes, count, n_arrays, lead);
-    return gr_axes_merge(axes, count, n_arrays);
-}
-
 static int find_lead(const gr_job *job)
 {
     int lead = 0;
@@ -167,7 +161,8 @@ int gr_plan_job(const gr_job *job, bool ordered, gr_plan *plan, gr_error *err)
     plan->address[n_arrays - 1] = 0;
 
     gather_axes(job, ordered, plan);
-    plan->n_kept = gr_axes_simplify(plan->kept, plan->n_kept, n_arrays, plan->lead);
+    sort_axes(plan->kept, plan->n_kept, n_arrays, plan->lead);
+    plan->n_kept = gr_axes_merge(plan->kept, plan->n_kept, n_arrays);
     if (!ordered) sort_axes(plan->reduced, plan->n_reduced, n_arrays, plan->lead);
     plan->n_reduced = gr_axes_merge(plan->reduced, plan->n_reduced, n_arrays);
     if (plan->n_reduced_elements == 0) {

@@ -51,11 +51,7 @@ typedef struct {
  * elements than int64 can count. */
 int gr_plan_job(const gr_job *job, bool ordered, gr_plan *plan, gr_error *err);
 
-/* Sorts axes, innermost first, by the strides of array `lead`, and merges neighbours where every
- * array allows. Returns how many are left. */
-int gr_axes_simplify(gr_axis *axes, int count, int n_arrays, int lead);
-
-/* The same without the sort. */
+/* Merges neighbouring axes where every array allows, and returns how many are left. */
 int gr_axes_merge(gr_axis *axes, int count, int n_arrays);
 
 int64_t gr_axes_elements(const gr_axis *axes, int count);

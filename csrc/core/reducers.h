@@ -255,7 +255,12 @@ GR_INLINE gr_moments gr_moments_about(double center, double count, double sum, d
     double bulk = fma(center, count, 0.0);
     gr_long_sum total =
         gr_long_sum_merge((gr_long_sum){bulk, fma(center, count, -bulk)}, (gr_long_sum){sum, 0});
-    double spread = squares < INFINITY ? squares - sum * (sum / count) : squares;
+    /* sum / count, which is often zero, and a GPU divides zero slowly. The second step makes it
+     * exact where it can be, so that equal values have no spread. */
+    double share = 1 / count;
+    double shift = sum * share;
+    shift = fma(fma(-shift, count, sum), share, shift);
+    double spread = squares < INFINITY ? squares - sum * shift : squares;
     return (gr_moments){count, total, spread < 0 ? 0 : spread};
 }
 

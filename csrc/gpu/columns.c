@@ -8,28 +8,45 @@ static int tile_rows(const gr_variant *variant)
     return GR_TILE_BYTES / (GR_THREAD_COLUMNS * variant->element_bytes);
 }
 
-/* Whether a vector may run from the end of one row into the next. */
-static bool rows_join(const gr_plan *plan)
+/* Whether vectors run from the end of one row into the next. */
+static bool spans_rows(const gr_plan *plan)
 {
-    const gr_axis *across = &plan->kept[0];
-    return across->extent * GR_THREAD_COLUMNS <= block_slots() &&
-           plan->reduced[0].stride_bytes[0] == across->extent * across->stride_bytes[0];
+    const int64_t width = plan->kept[0].extent;
+    /* With few rows, a block would have one set of these columns, and little to do. */
+    return width % GR_THREAD_COLUMNS != 0 && width * GR_THREAD_COLUMNS <= block_slots() &&
+           plan->reduced[0].stride_bytes[0] == width * plan->kept[0].stride_bytes[0] &&
+           width * plan->n_reduced_elements >= block_slots() * 4;
+}
+
+static bool is_in_vectors(const gr_plan *plan, const gr_variant *variant)
+{
+    int64_t offsets = plan->address[0];
+    for (int d = 1; d < plan->n_kept; d++) offsets |= plan->kept[d].stride_bytes[0];
+    if (!spans_rows(plan))
+        offsets |= plan->reduced[0].stride_bytes[0] | plan->kept[0].extent * variant->element_bytes;
+    return offsets % ((int64_t)GR_THREAD_COLUMNS * variant->element_bytes) == 0;
+}
+
+/* Single bytes are too slow to load, so they are cut from the words around them. The rows before
+ * and after must then be far enough away to keep those words inside the array. */
+static bool can_straddle(const gr_plan *plan, const gr_variant *variant)
+{
+    const bool is_whole = plan->kept[0].extent % GR_THREAD_COLUMNS == 0;
+    return variant->element_bytes == 1 &&
+           (spans_rows(plan) ||
+            (gr_abs(plan->reduced[0].stride_bytes[0]) >= 8 && (is_whole || plan->n_kept == 1)));
 }
 
 bool gr_suits_columns(const gr_plan *plan, const gr_variant *variant)
 {
+    const int64_t length = plan->n_reduced_elements;
     if (!gr_tuning.columns || !variant->columns || plan->n_reduced != 1 ||
-        plan->n_reduced_elements < tile_rows(variant) ||
-        plan->kept[0].stride_bytes[0] != variant->element_bytes)
+        length < tile_rows(variant) || plan->kept[0].stride_bytes[0] != variant->element_bytes)
         return false;
-    const int64_t width = plan->kept[0].extent;
-    int64_t offsets = plan->address[0];
-    for (int d = 1; d < plan->n_kept; d++) offsets |= plan->kept[d].stride_bytes[0];
-    if (width % GR_THREAD_COLUMNS == 0)
-        offsets |= plan->reduced[0].stride_bytes[0];
-    else if (!rows_join(plan) || width * plan->n_reduced_elements < block_slots() * 4)
-        return false; /* A block would have one set of these columns, and little to do. */
-    return offsets % ((int64_t)GR_THREAD_COLUMNS * variant->element_bytes) == 0;
+    /* Short columns are better staged, unless they fill their tiles. */
+    const bool is_long = length > gr_longest_short(plan, variant);
+    if (is_in_vectors(plan, variant)) return is_long || length % tile_rows(variant) == 0;
+    return is_long && can_straddle(plan, variant);
 }
 
 int gr_run_columns(const gr_queue *queue, const gr_plan *plan, const gr_variant *variant,
@@ -47,15 +64,16 @@ int gr_run_columns(const gr_queue *queue, const gr_plan *plan, const gr_variant 
     /* Ranks come in fours so that the rows make whole vectors, or better, whole cache lines. */
     const int64_t fitting = block_slots() / width;
     gr_block_shape shape = {width, fitting - fitting % (fitting >= 192 ? 64 : GR_THREAD_COLUMNS)};
-    if (width % GR_THREAD_COLUMNS == 0) {
-        shape =
-            gr_shape_for_columns(width, gr_useful_ranks(queue, tiles, n_vectors), block_slots());
-        shape.outputs = gr_min(shape.outputs, plan->n_kept_elements);
+    if (!spans_rows(plan)) {
+        shape = gr_shape_for_columns(gr_round_up(width, GR_THREAD_COLUMNS),
+                                     gr_useful_ranks(queue, tiles, n_vectors), block_slots());
+        shape.outputs = gr_min(shape.outputs, n_vectors * GR_THREAD_COLUMNS);
     }
     const gr_grid grid = {
         .threads = (int)(shape.outputs * shape.ranks / GR_THREAD_COLUMNS),
         .shared_bytes = gr_seat_block(launch, shape, false, 0),
     };
+    launch->walk.straddles = !is_in_vectors(plan, variant);
     launch->walk.n_rows = length / shape.ranks;
     launch->walk.n_tiles = gr_ceil_div(tiles, shape.ranks);
     return gr_launch_split(queue, variant->columns, grid, gr_columns_share_lines(plan, shape), &b,

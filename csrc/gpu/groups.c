@@ -21,7 +21,11 @@ typedef struct {
     int resident_blocks, n_passes, n_locked;
 } groups_job;
 
-#define ROW(...) GR_KEYED_ROW("groups", __VA_ARGS__)
+#define ROW(dtype, reducer, counted)                                                               \
+    {GR_##dtype,                                                                                   \
+     GR_R_##reducer,                                                                               \
+     counted,                                                                                      \
+     {GR_KEYED_KERNEL("groups", "groups", dtype, reducer, counted)}},
 static gr_keyed_named named[] = {GR_NAMED_GROUPS(ROW)};
 static gr_kernel interpreters[] = {GR_KEYED_INTERPRETER("groups", 0),
                                    GR_KEYED_INTERPRETER("groups", 1)};
@@ -130,7 +134,9 @@ static int launch_finish(const gr_queue *queue, groups_job *job, int64_t n_bins,
     gr_grid grid = {.threads = gr_fit_threads(queue, 8, launch->state_words * 8, 0)};
     grid.blocks = gr_ceil_div(n_bins, grid.threads);
     grid.shared_bytes = gr_seat_block(launch, (gr_block_shape){1, grid.threads}, false, 0);
-    return gr_kernel_launch(queue, gr_finishing_kernel(forms, &job->builder), grid, job, err);
+    /* Finishing needs none of the words after the strides. */
+    const bool is_long = launch->walk.inner_at + launch->n_arrays > GR_SHORT_WORDS;
+    return gr_kernel_launch(queue, &forms[is_long], grid, job, err);
 }
 
 /* Reduces the groups of one table, whose labels are set. */

@@ -1,7 +1,6 @@
 #include "gpu/keyed.h"
 
 #include "gpu/device.h"
-#include "gpu/driver.h"
 #include "gpu/named.h"
 #include "gpu/tuning.h"
 
@@ -17,16 +16,13 @@ const gr_keyed_backend gr_gpu_keyed = {
 gr_keyed_variant gr_choose_keyed_variant(const gr_plan *plan, const gr_keyed_kernels *kernels)
 {
     gr_named wanted;
-    const gr_result *result = plan->program->results;
     const bool may_be_named = gr_read_as_named(plan, &wanted) && wanted.map == GR_FN_none &&
-                              result->kind == (wanted.counted ? GR_AS_MEAN : GR_AS_VALUE) &&
-                              result->dtype == gr_keyed_named_dtype(wanted.dtype, wanted.reducer) &&
-                              !result->has_initial;
+                              gr_is_plain(plan->program, wanted.dtype);
     for (gr_keyed_named *row = kernels->named;
          may_be_named && row < kernels->named + kernels->n_named; row++)
         if (row->dtype == wanted.dtype && row->reducer == wanted.reducer &&
             row->counted == wanted.counted)
-            return (gr_keyed_variant){&row->kernel, true, gr_itemsize(row->dtype), 0};
+            return (gr_keyed_variant){row->kernels, true, gr_itemsize(row->dtype), 0};
     const int part = (int)gr_max(gr_program_part(plan->program), kernels->first_part);
     return (gr_keyed_variant){&kernels->interpreters[part - kernels->first_part], false, 4 << part,
                               plan->program->n_slots * GR_TILE_BYTES};
@@ -65,12 +61,6 @@ int gr_fit_warps(const gr_queue *queue, int64_t log2_most, int bytes, gr_grid *g
         "compute a part of it first, or ask for fewer ops");
 }
 
-gr_kernel *gr_finishing_kernel(gr_kernel forms[2], const gr_builder *b)
-{
-    const gr_launch *launch = &b->parameter.launch;
-    return &forms[launch->walk.inner_at + launch->n_arrays > GR_SHORT_WORDS];
-}
-
 int64_t gr_dense_operand(const gr_plan *rows, int k)
 {
     const gr_operand operand = rows->program->operands[k];
@@ -88,12 +78,6 @@ int gr_store_rows(const gr_queue *queue, const gr_plan *rows, int64_t first, int
         piece.address[k] += first * piece.kept[0].stride_bytes[k];
     piece.address[gr_plan_output(rows, 0)] = to;
     return gr_gpu_run(queue, &piece, err);
-}
-
-int gr_zero(const gr_queue *queue, int64_t address, int64_t bytes, gr_error *err)
-{
-    return gr_driver_check(gr_cu.fill((uint64_t)address, 0, (size_t)bytes, queue->stream),
-                           "clearing GPU memory", err);
 }
 
 int gr_read_report(const gr_queue *queue, int64_t address, gr_report *report, gr_findings *findings,

@@ -9,7 +9,7 @@
 /* --- keyed.c --- */
 
 typedef struct {
-    gr_kernel *kernel;
+    gr_kernel *kernel; /* For a named variant, the first of its row's. */
     bool is_named;
     int lane_bytes;
     int slot_bytes; /* Shared memory for each thread. */
@@ -18,14 +18,13 @@ typedef struct {
 typedef struct {
     int dtype, reducer;
     bool counted;
-    gr_kernel kernel;
+    gr_kernel kernels[3]; /* The pattern's own, then any that serve it. */
 } gr_keyed_named;
 
-#define GR_KEYED_ROW(pattern, dtype, reducer, counted)                                             \
-    {GR_##dtype,                                                                                   \
-     GR_R_##reducer,                                                                               \
-     counted,                                                                                      \
-     {.module = "named_" pattern, .name = pattern "_" #dtype "_" #reducer "_" #counted}},
+#define GR_KEYED_KERNEL(module_name, stem, dtype, reducer, counted)                                \
+    {                                                                                              \
+        .module = "named_" module_name, .name = stem "_" #dtype "_" #reducer "_" #counted          \
+    }
 #define GR_KEYED_INTERPRETER(pattern, part)                                                        \
     {                                                                                              \
         .module = "program_" pattern "_" #part, .name = "program_" pattern                         \
@@ -57,17 +56,12 @@ gr_strips gr_choose_strips(const gr_plan *plan, const gr_keyed_variant *variant,
 /* Sets `grid->threads`, at least a warp, and `grid->shared_bytes` for threads of `bytes` each. */
 int gr_fit_warps(const gr_queue *queue, int64_t log2_most, int bytes, gr_grid *grid, gr_error *err);
 
-/* Of a kernel's short and long forms, the one that holds what finishing needs of `b`. */
-gr_kernel *gr_finishing_kernel(gr_kernel forms[2], const gr_builder *b);
-
 /* Where operand `k` of a plan of rows lies, or 0 unless it is a dense array. */
 int64_t gr_dense_operand(const gr_plan *rows, int k);
 
 /* Runs a plan of rows for `count` of them from `first`, and stores their values from `to` on. */
 int gr_store_rows(const gr_queue *queue, const gr_plan *rows, int64_t first, int64_t count,
                   int64_t to, gr_error *err);
-
-int gr_zero(const gr_queue *queue, int64_t address, int64_t bytes, gr_error *err);
 
 /* Waits for the report at `address`. */
 int gr_read_report(const gr_queue *queue, int64_t address, gr_report *report, gr_findings *findings,

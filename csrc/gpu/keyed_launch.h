@@ -17,19 +17,12 @@
 /* Groups have no use for the extremes: they need a second result, to say which were empty. */
 #define GR_NAMED_SEGMENTS(X) GR_NAMED_GROUPS(X) X(F32, extreme, 0) X(F64, extreme, 0)
 
-/* A named variant's result has this dtype and no initial value, and is a mean if it is counted. */
-GR_INLINE int gr_keyed_named_dtype(int dtype, int reducer)
-{
-    return reducer == GR_R_int_sum ? GR_I64 : dtype;
-}
-
-enum { GR_WARP = 32 };
-
 /* Findings as kernels leave them: each position is stored as GR_NOWHERE less it, so that a zeroed
  * report is clean and atomicMax keeps the first. */
 typedef struct {
     uint64_t bad, empty;
     int64_t first_offset, last_offset;
+    uint64_t declined; /* See segment_lanes.cuh. */
 } gr_report;
 
 /* Neighbouring columns are taken together, a strip of them at a time. */
@@ -77,6 +70,18 @@ typedef struct {
     gr_heads heads;
     bool uses_stash;
 } gr_taking;
+
+/* --- segment_lanes.cuh --- */
+
+enum { GR_BATCH_SEGMENTS = 4 * GR_WARP };
+
+typedef struct {
+    gr_offsets offsets;
+    int64_t values, results;
+    uint64_t n_rows, batch_rows; /* In all, and the most that a batch may have. */
+    bool least;
+    gr_report *report;
+} gr_batching;
 
 /* --- segments.cuh --- */
 

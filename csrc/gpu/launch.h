@@ -6,6 +6,7 @@
 #include "core/program.h"
 
 enum {
+    GR_WARP = 32,
     GR_BLOCK_THREADS = 256, /* The most in a block. */
     /* A thread works on a tile: a few packs, each of neighbours along the inner axis, which one
      * 16-byte load can fetch. */
@@ -24,6 +25,17 @@ enum {
 #define GR_TILE_PACKS(element_bytes)                                                               \
     (GR_TILE_BYTES / GR_PACK_BYTES / ((element_bytes) == 1 ? 2 : 1))
 
+/* The usual result of a fold of `dtype`, for which named variants have code of their own. */
+GR_INLINE gr_result gr_plain_result(int dtype, int reducer, bool counted)
+{
+    const bool is_index = reducer == GR_R_arg_extreme;
+    gr_result result = {0};
+    result.kind = counted ? GR_AS_MEAN : is_index ? GR_AS_INDEX : GR_AS_VALUE;
+    result.dtype = (uint8_t)(is_index || reducer == GR_R_int_sum ? GR_I64 : dtype);
+    result.second = counted ? 1 : GR_NO_FOLD;
+    return result;
+}
+
 /* Division by multiplication, exact for numerators below 2^63. */
 typedef struct {
     int64_t value;
@@ -39,8 +51,8 @@ typedef struct {
     int32_t at, count;
 } gr_axes;
 
-/* A flag of PUT: a LOAD follows, then a sum, difference or product of floats with this slot, which
- * nothing else reads. */
+/* A flag of PUT: a LOAD follows, then a sum, difference or product of lane-wide floats with this
+ * slot, which nothing else reads. */
 enum { GR_PUT_FOR_ONE_LOAD = 1 };
 
 /* An instruction in 32 bits. A constant is named by its word among the constants, in `b`. */
@@ -80,17 +92,40 @@ typedef struct {
      * moves on by its wrap as well as its stride. The period's value is 0 if they are not. */
     gr_divisor period;
     int32_t wraps_at;
+    int32_t straddles; /* In the columns layout: a thread's bytes may lie in two words. */
 } gr_walk;
 
-/* The short layout: a block maps the elements of many outputs into shared memory, in the order in
- * which they lie in the lead array, and then a thread folds each output. */
+enum { GR_BOX_WRAPS = 2, GR_SWIZZLE_BITS = 128 - GR_PACK_BYTES };
+
+/* A block's elements in the short layout, as a program loads them. From `steps_at`, each operand
+ * has a stride and its wraps: what it moves on by as well, each time that an axis comes round. */
+typedef struct {
+    int32_t n_elements, steps_at;
+    uint32_t multipliers[GR_BOX_WRAPS]; /* 2^32 over the elements in a turn of each axis. */
+    uint32_t near; /* One bit for each operand with just two steps, which fit in 32. */
+} gr_box;
+
+/* How many neighbours in the stage a thread folds at once. */
+#define GR_STAGE_TILE(element_bytes) ((element_bytes) == 1 ? 16 : (element_bytes) == 16 ? 4 : 8)
+
+/* The short layout: a block puts the elements of many outputs in shared memory, in the order in
+ * which they lie in the lead array, and then 2^log2_fold_team threads fold each output. */
 typedef struct {
     gr_axes outputs; /* Within a block. The index array's strides give positions in the stage. */
     int32_t n_outputs, step; /* `step` is from one element of an output to the next. */
+    int32_t log2_fold_team;
     int32_t swizzle_shift, swizzle_mask;
-    /* A named variant copies rows of raw elements, 2^log2_team threads to each. */
-    int32_t log2_team, row_pitch_bytes;
-    int32_t in_packs; /* Each output's elements are neighbours, and start on a whole pack. */
+    /* The elements of each output that are read as tiles of neighbours: all, if it is swizzled. */
+    int32_t tiled_length;
+    int32_t in_packs; /* Each such tile starts on a whole pack. */
+    int32_t is_tiny;  /* See fold_tiny_outputs. */
+    int32_t is_plain; /* See gr_is_plain. */
+    /* A named variant copies rows of raw elements, and may read anything between these addresses.
+     */
+    int32_t log2_copy_team, row_pitch_bytes;
+    int64_t data_start, data_end;
+    gr_box box;
+    int32_t folds_alone; /* See gr_folds_alone. */
     int32_t values_at_bytes, plane_bytes;
     int32_t masks_at_bytes, mask_plane_bytes; /* Zero if nothing is masked. */
     uint8_t planes[GR_MAX_FOLDS];             /* Folds of the same values share one. */

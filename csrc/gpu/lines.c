@@ -53,13 +53,16 @@ int gr_run_lines(const gr_queue *queue, const gr_plan *plan, const gr_variant *v
     if (!variant->is_named)
         launch->code = gr_builder_add_code(&b, plan->program, variant->element_bytes);
     launch->code.buffered = variant->buffered;
-    launch->code.first_buffer = plan->program->n_slots;
+    launch->code.first_buffer = variant->first_buffer;
 
     /* The padding of the states adds up to half as much again. */
     const int thread_bytes = variant->slot_bytes + launch->state_words * 12;
-    const int threads = gr_fit_threads(queue, gr_tuning.log2_threads, thread_bytes, 0);
     const int64_t useful_ranks = gr_useful_ranks(queue, tiles, plan->n_kept_elements);
     const bool along_rows = gr_plan_reduces_inner(plan);
+    int64_t log2_threads = gr_tuning.log2_threads;
+    if (variant->buffered && along_rows && plan->n_kept_elements > 1)
+        log2_threads = gr_min(log2_threads, gr_tuning.log2_float_row_threads);
+    const int threads = gr_fit_threads(queue, log2_threads, thread_bytes, 0);
     gr_block_shape shape = along_rows
                                ? shape_for_rows(tiles * variant->tile_packs, useful_ranks, threads)
                                : gr_shape_for_columns(plan->kept[0].extent, useful_ranks, threads);

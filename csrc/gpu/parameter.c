@@ -11,8 +11,7 @@ gr_divisor gr_divisor_of(int64_t value)
     return (gr_divisor){value, (uint64_t)(scale / (uint64_t)value) + 1, shift};
 }
 
-/* Returns where the bytes went. */
-static int add_bytes(gr_builder *b, const void *bytes, size_t count)
+int gr_builder_add_bytes(gr_builder *b, const void *bytes, size_t count)
 {
     const int at = b->used;
     b->used += (int)gr_ceil_div((int64_t)count, 8);
@@ -22,7 +21,7 @@ static int add_bytes(gr_builder *b, const void *bytes, size_t count)
 
 static int add_per_array(gr_builder *b, const int64_t *words)
 {
-    return add_bytes(b, words, (size_t)b->parameter.launch.n_arrays * sizeof *words);
+    return gr_builder_add_bytes(b, words, (size_t)b->parameter.launch.n_arrays * sizeof *words);
 }
 
 gr_axes gr_builder_add_axes(gr_builder *b, const gr_axis *axes, int count)
@@ -31,7 +30,7 @@ gr_axes gr_builder_add_axes(gr_builder *b, const gr_axis *axes, int count)
     for (int d = 0; d < count; d++) {
         /* Nothing is divided by the outermost extent. */
         const gr_divisor extent = gr_divisor_of(d + 1 < count ? axes[d].extent : 1);
-        add_bytes(b, &extent, sizeof extent);
+        gr_builder_add_bytes(b, &extent, sizeof extent);
         add_per_array(b, axes[d].stride_bytes);
     }
     return added;
@@ -55,7 +54,7 @@ void gr_builder_start(gr_builder *b, const gr_plan *plan, const int64_t *address
     memcpy(launch->folds, program->folds, (size_t)program->n_folds * sizeof(gr_fold));
     memcpy(launch->state_offsets, program->state_offsets, (size_t)program->n_folds);
     b->used = 0;
-    add_bytes(b, program->results, (size_t)program->n_results * sizeof(gr_result));
+    gr_builder_add_bytes(b, program->results, (size_t)program->n_results * sizeof(gr_result));
     launch->addresses_at = add_per_array(b, addresses);
     launch->kept = gr_builder_add_axes(b, kept, n_kept);
 }
@@ -103,8 +102,7 @@ static int64_t add_joined_rows(gr_builder *b, const gr_plan *plan, const gr_axis
 {
     gr_walk *walk = &b->parameter.launch.walk;
     int64_t wraps[GR_MAX_ARRAYS] = {0};
-    for (int k = 0; k < plan->n_arrays; k++)
-        wraps[k] = axes[1].stride_bytes[k] - axes[0].extent * axes[0].stride_bytes[k];
+    for (int k = 0; k < plan->n_arrays; k++) wraps[k] = gr_wrap_of(axes, k);
     gr_builder_add_rows(b, axes + 1, count - 1);
     walk->inner_at = add_per_array(b, axes[0].stride_bytes);
     walk->row_length *= axes[0].extent;
@@ -156,7 +154,8 @@ static uint32_t add_constant(gr_builder *b, const gr_code *code, const gr_consta
 {
     gr_constant lane = {{0, 0}};
     gr_element_write(&lane, gr_lane_dtype(dtype), gr_element_read(constant, dtype));
-    return (uint32_t)(add_bytes(b, &lane, (size_t)gr_max(lane_bytes, 8)) - code->constants_at);
+    return (uint32_t)(gr_builder_add_bytes(b, &lane, (size_t)gr_max(lane_bytes, 8)) -
+                      code->constants_at);
 }
 
 static bool reads_slot(gr_instruction in, int slot)
@@ -167,19 +166,28 @@ static bool reads_slot(gr_instruction in, int slot)
            (has_b && !(in.flags & GR_B_IS_CONSTANT) && in.b == slot);
 }
 
-static bool is_put_for_one_load(const gr_program *program, int i)
+static bool is_put_for_one_load(const gr_program *program, int i, int lane_bytes)
 {
     const gr_instruction *in = program->code;
     if (i + 2 >= program->n_instructions || in[i + 1].opcode != GR_LOAD) return false;
     const gr_instruction use = in[i + 2];
     if (use.opcode != GR_APPLY || use.a < GR_FN_add || use.a > GR_FN_multiply ||
-        !gr_dtype_in(use.dtype, GR_REALS) || !reads_slot(use, in[i].a))
+        use.dtype != (lane_bytes == 4 ? GR_F32 : GR_F64) || !reads_slot(use, in[i].a))
         return false;
     for (int later = i + 3; later < program->n_instructions; later++) {
         if (reads_slot(in[later], in[i].a)) return false;
         if (in[later].opcode == GR_PUT && in[later].a == in[i].a) break;
     }
     return true;
+}
+
+int gr_slots_when_fused(const gr_program *program, int lane_bytes)
+{
+    int count = 0;
+    for (int i = 0; i < program->n_instructions; i++)
+        if (program->code[i].opcode == GR_PUT && !is_put_for_one_load(program, i, lane_bytes))
+            count = (int)gr_max(count, program->code[i].a + 1);
+    return count;
 }
 
 gr_code gr_builder_add_code(gr_builder *b, const gr_program *program, int lane_bytes)
@@ -191,7 +199,7 @@ gr_code gr_builder_add_code(gr_builder *b, const gr_program *program, int lane_b
     for (int i = 0; i < program->n_instructions; i++) {
         gr_instruction in = program->code[i];
         if (in.opcode == GR_PUT)
-            in.flags = is_put_for_one_load(program, i) ? GR_PUT_FOR_ONE_LOAD : 0;
+            in.flags = is_put_for_one_load(program, i, lane_bytes) ? GR_PUT_FOR_ONE_LOAD : 0;
         const bool has_b = in.opcode == GR_APPLY || in.opcode == GR_SELECT;
         uint32_t operand = in.b;
         if (in.opcode == GR_CONST || (has_b && in.flags & GR_B_IS_CONSTANT))
@@ -199,7 +207,8 @@ gr_code gr_builder_add_code(gr_builder *b, const gr_program *program, int lane_b
                                    lane_bytes);
         steps[i] = gr_step_encode(in, operand);
     }
-    code.steps_at = add_bytes(b, steps, (size_t)program->n_instructions * sizeof steps[0]);
+    code.steps_at =
+        gr_builder_add_bytes(b, steps, (size_t)program->n_instructions * sizeof steps[0]);
     return code;
 }
 

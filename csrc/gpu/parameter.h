@@ -17,6 +17,15 @@ gr_divisor gr_divisor_of(int64_t value);
 void gr_builder_start(gr_builder *b, const gr_plan *plan, const int64_t *addresses,
                       const gr_axis *kept, int n_kept);
 
+/* Returns the word at which the bytes went. */
+int gr_builder_add_bytes(gr_builder *b, const void *bytes, size_t count);
+
+/* How far array `k` moves, beyond its stride, from the end of `axes[0]` to its next start. */
+GR_INLINE int64_t gr_wrap_of(const gr_axis *axes, int k)
+{
+    return axes[1].stride_bytes[k] - axes[0].extent * axes[0].stride_bytes[k];
+}
+
 gr_axes gr_builder_add_axes(gr_builder *b, const gr_axis *axes, int count);
 
 /* Sets just the rows of the walk: `axes[0]` runs along them. */
@@ -31,6 +40,9 @@ void gr_share_walk(gr_launch *launch, int64_t tiles, int64_t ranks, bool ranks_a
 
 /* Adds instructions and constants for the interpreter with lanes of `lane_bytes`. */
 gr_code gr_builder_add_code(gr_builder *b, const gr_program *program, int lane_bytes);
+
+/* The slots that a program needs in an interpreter that acts on GR_PUT_FOR_ONE_LOAD. */
+int gr_slots_when_fused(const gr_program *program, int lane_bytes);
 
 /* Fails if the words did not fit. */
 int gr_builder_check(const gr_builder *b, gr_error *err);

@@ -12,7 +12,9 @@ bool gr_suits_columns(const gr_plan *plan, const gr_variant *variant);
 int gr_run_columns(const gr_queue *queue, const gr_plan *plan, const gr_variant *variant,
                    gr_error *err);
 
-bool gr_suits_short(const gr_plan *plan, const gr_variant *variant);
+/* The most elements to an output for which the short pattern pays. */
+int64_t gr_longest_short(const gr_plan *plan, const gr_variant *variant);
+bool gr_suits_short(const gr_queue *queue, const gr_plan *plan, const gr_variant *variant);
 int gr_run_short(const gr_queue *queue, const gr_plan *plan, const gr_variant *variant,
                  gr_error *err);
 

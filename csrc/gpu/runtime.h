@@ -22,6 +22,8 @@ int gr_buffer_acquire(const gr_queue *queue, int64_t bytes, gr_buffer *buffer, g
 /* Stream-ordered, so kernels that use it may still be running. An empty buffer is ignored. */
 void gr_buffer_release(const gr_queue *queue, gr_buffer *buffer);
 
+int gr_zero(const gr_queue *queue, int64_t address, int64_t bytes, gr_error *err);
+
 enum { GR_MAX_GPUS = 32 };
 
 /* An extern "C" kernel with one struct parameter, kept in a static. The module is the stem of its

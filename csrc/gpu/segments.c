@@ -13,7 +13,17 @@ typedef struct {
     int resident_blocks;
 } segments_job;
 
-#define ROW(...) GR_KEYED_ROW("segments", __VA_ARGS__)
+/* A named variant's kernels. */
+enum { SCAN, JOIN, LANES };
+
+#define KERNEL(...) GR_KEYED_KERNEL("segments", __VA_ARGS__)
+#define ROW(dtype, reducer, counted)                                                               \
+    {GR_##dtype,                                                                                   \
+     GR_R_##reducer,                                                                               \
+     counted,                                                                                      \
+     {[SCAN] = KERNEL("segments", dtype, reducer, counted),                                        \
+      [JOIN] = KERNEL("join", dtype, reducer, counted),                                            \
+      [LANES] = KERNEL("lanes", dtype, reducer, counted)}},
 static gr_keyed_named named[] = {GR_NAMED_SEGMENTS(ROW)};
 static gr_kernel interpreters[] = {GR_KEYED_INTERPRETER("segments", 0),
                                    GR_KEYED_INTERPRETER("segments", 1),
@@ -62,8 +72,7 @@ static int lay_out(const gr_queue *queue, const gr_plan *plan, segments_job *job
 
 static int launch_join(const gr_queue *queue, segments_job *job, gr_error *err)
 {
-    static gr_kernel forms[] = {{.module = "keyed_finish", .name = "join_segments_short"},
-                                {.module = "keyed_finish", .name = "join_segments_long"}};
+    static gr_kernel any = {.module = "keyed_finish", .name = "join_segments"};
     gr_launch *launch = &job->builder.parameter.launch;
     const int64_t columns = INT64_C(1) << job->walk.strips.log2_columns;
     const int64_t most = gr_min(GR_BLOCK_THREADS, JOIN_SHARED_BYTES / 8 / launch->state_words);
@@ -74,13 +83,14 @@ static int launch_join(const gr_queue *queue, segments_job *job, gr_error *err)
         .shared_bytes = gr_seat_block(launch, (gr_block_shape){columns, ranks}, false,
                                       JOIN_RANKS * sizeof(int)),
     };
-    return gr_kernel_launch(queue, gr_finishing_kernel(forms, &job->builder), grid, job, err);
+    gr_kernel *kernel = job->variant.is_named ? &job->variant.kernel[JOIN] : &any;
+    return gr_kernel_launch(queue, kernel, grid, job, err);
 }
 
-static int64_t wanted_ranges(const segments_job *job)
+static int64_t wanted_ranges(const segments_job *job, int64_t waves)
 {
     const int64_t warps = (int64_t)job->resident_blocks * (job->grid.threads / GR_WARP);
-    return gr_max(warps * gr_tuning.segment_waves / job->walk.strips.count, 1);
+    return gr_max(warps * waves / job->walk.strips.count, 1);
 }
 
 /* The walk has its tiles, its tables and the length of its ranges. */
@@ -118,7 +128,8 @@ int gr_gpu_reduce_runs(const gr_queue *queue, const gr_plan *plan, const gr_runs
     job.walk.n_tiles = runs->n_rows / job.walk.tile_steps + 1;
     const int64_t chunk_tiles = runs->chunk_rows / job.walk.tile_steps;
     const int64_t chunks =
-        gr_min(gr_ceil_div(runs->n_chunks, wanted_ranges(&job)), MAX_RANGE_TILES / chunk_tiles);
+        gr_min(gr_ceil_div(runs->n_chunks, wanted_ranges(&job, gr_tuning.run_waves)),
+               MAX_RANGE_TILES / chunk_tiles);
     job.walk.range_entries = (int32_t)chunks;
     job.walk.range_tiles = (int32_t)(chunks * chunk_tiles);
     return launch_walk(queue, &job, err);
@@ -159,23 +170,69 @@ int gr_gpu_check_offsets(const gr_queue *queue, const gr_offsets *offsets, int64
     return status;
 }
 
+static bool suits_lanes(const gr_plan *plan, const gr_offsets *offsets)
+{
+    const gr_program *program = plan->program;
+    const int64_t *strides = plan->reduced[0].stride_bytes;
+    return plan->n_kept_elements == 1 && offsets->count > 1 && !program->folds[0].skips_nan &&
+           plan->n_reduced_elements / (offsets->count - 1) < gr_tuning.lane_segment_rows &&
+           offsets->stride_bytes == gr_itemsize(offsets->dtype) &&
+           strides[0] == gr_itemsize(program->operands[0].dtype) &&
+           strides[1] == gr_itemsize(program->output_dtypes[0]);
+}
+
+/* Runs the kernel for very short segments, and waits to hear whether it declined. */
+static int try_lanes(const gr_queue *queue, gr_kernel *kernel, const gr_plan *plan,
+                     const gr_offsets *offsets, gr_report *report, gr_findings *findings,
+                     gr_error *err)
+{
+    gr_grid grid = {.threads = 1 << gr_tuning.log2_segment_threads};
+    int resident_blocks;
+    gr_buffer scratch = {0};
+    if (gr_kernel_resident_blocks(queue, kernel, grid, &resident_blocks, err) < 0 ||
+        gr_buffer_acquire(queue, sizeof *report, &scratch, err) < 0)
+        return -1;
+    const int64_t batches = gr_ceil_div(offsets->count - 1, GR_BATCH_SEGMENTS);
+    grid.blocks = gr_min(gr_ceil_div(batches, grid.threads / GR_WARP), resident_blocks);
+    const gr_batching parameter = {
+        .offsets = *offsets,
+        .values = plan->address[0],
+        .results = plan->address[1],
+        .n_rows = (uint64_t)plan->n_reduced_elements,
+        .batch_rows = (uint64_t)gr_tuning.batch_rows,
+        .least = plan->program->folds[0].least,
+        .report = gr_device_pointer(scratch.address),
+    };
+    int status = gr_zero(queue, scratch.address, sizeof *report, err);
+    if (status == 0) status = gr_kernel_launch(queue, kernel, grid, &parameter, err);
+    if (status == 0) status = gr_read_report(queue, scratch.address, report, findings, err);
+    gr_buffer_release(queue, &scratch);
+    return status;
+}
+
 int gr_gpu_reduce_segments(const gr_queue *queue, const gr_plan *plan, const gr_offsets *offsets,
                            gr_findings *findings, gr_error *err)
 {
     segments_job job;
     gr_segment_walk *walk = &job.walk;
     if (lay_out(queue, plan, &job, err) < 0) return -1;
+    gr_report report;
+    if (job.variant.is_named && suits_lanes(plan, offsets)) {
+        if (try_lanes(queue, &job.variant.kernel[LANES], plan, offsets, &report, findings, err) < 0)
+            return -1;
+        if (!report.declined) return 0;
+    }
     const int64_t most_tiles =
         gr_ceil_div(plan->n_reduced_elements + offsets->count, walk->tile_steps);
     gr_survey survey = {
         .offsets = *offsets,
         .n_rows = plan->n_reduced_elements,
         /* Rounding a range up to a power of two may halve their number. */
-        .most_ranges = gr_max(2 * wanted_ranges(&job) - 1, most_tiles / MAX_RANGE_TILES + 1),
+        .most_ranges = gr_max(2 * wanted_ranges(&job, gr_tuning.segment_waves) - 1,
+                              most_tiles / MAX_RANGE_TILES + 1),
         .log2_tile_steps = __builtin_ctz((unsigned)walk->tile_steps),
     };
     gr_buffer scratch = {0};
-    gr_report report;
     int status = survey_offsets(queue, &survey, most_tiles, &scratch, &report, findings, err);
     if (status == 0 && findings->bad == GR_NOWHERE) {
         const int64_t last_step =

@@ -17,13 +17,16 @@ int gr_seat_block(gr_launch *launch, gr_block_shape shape, bool ranks_are_inner,
     return at_bytes + launch->states_per_word * launch->state_words * 8;
 }
 
-static int64_t choose_splits(const gr_launch *launch, int64_t resident_blocks, int64_t waves)
+static int64_t choose_splits(const gr_launch *launch, int64_t resident_blocks, bool shares_lines)
 {
     const int64_t tiles = launch->walk.n_tiles;
     const int64_t blocks = launch->output_blocks;
     /* An idle SM costs more than a short-lived thread, but a second wave does not. */
     int64_t splits =
         gr_max(gr_min(tiles, resident_blocks / blocks), tiles / gr_tuning.thread_tiles);
+    const int64_t wanted_waves =
+        shares_lines ? tiles * blocks / resident_blocks / gr_tuning.sharing_tiles : 1;
+    const int64_t waves = gr_max(gr_min(wanted_waves, gr_tuning.sharing_waves), 1);
     splits = gr_min(splits, resident_blocks * waves / blocks);
     splits = gr_min(splits, MAX_PARTIAL_BYTES / (launch->n_kept * launch->state_words * 8));
     splits = gr_min(splits, GR_TICKETS / blocks - GR_SPARE_TICKETS);
@@ -50,9 +53,7 @@ static int launch_in_parts(const gr_queue *queue, gr_kernel *kernel, gr_grid gri
     int status = 0;
     if (ticket_bytes > 0) {
         launch->tickets = scratch.address + partial_bytes;
-        status = gr_driver_check(
-            gr_cu.fill((uint64_t)launch->tickets, 0, (size_t)ticket_bytes, queue->stream),
-            "clearing counters", err);
+        status = gr_zero(queue, launch->tickets, ticket_bytes, err);
     }
     grid.blocks *= launch->splits;
     if (status == 0) status = gr_kernel_launch(queue, kernel, grid, &b->parameter, err);
@@ -71,8 +72,7 @@ int gr_launch_split(const gr_queue *queue, gr_kernel *kernel, gr_grid grid, bool
     if (launch->walk.n_tiles > gr_tuning.unsplit_tiles) {
         int resident_blocks;
         if (gr_kernel_resident_blocks(queue, kernel, grid, &resident_blocks, err) < 0) return -1;
-        launch->splits = (uint32_t)choose_splits(launch, resident_blocks,
-                                                 shares_lines ? gr_tuning.sharing_waves : 1);
+        launch->splits = (uint32_t)choose_splits(launch, resident_blocks, shares_lines);
     }
     if (launch->splits == 1) return gr_kernel_launch(queue, kernel, grid, &b->parameter, err);
     return launch_in_parts(queue, kernel, grid, b, err);

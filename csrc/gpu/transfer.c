@@ -1,4 +1,4 @@
-/* Copies between the host and a GPU. */
+/* Copies between the host and a GPU, and clearing its memory. */
 #include <stdatomic.h>
 
 #include "gpu/device.h"
@@ -7,7 +7,7 @@
 
 enum {
     PIECE_BYTES = 1 << 28, /* Some 50 ms from pageable memory, between looks at Ctrl-C. */
-    MAX_POLLS = 1 << 17,   /* Some 100 us. By then the cost of a real wait no longer matters. */
+    MAX_POLLS = 1 << 21,   /* Some 2 ms. By then the cost of a real wait no longer matters. */
 };
 
 static int check_piece(const gr_queue *queue, int status, gr_error *err)
@@ -32,6 +32,12 @@ int gr_gpu_upload(const gr_queue *queue, int64_t to, const void *from, int64_t b
     }
     /* The driver has staged pageable memory by now, but reads memory that it knows in place. */
     return gr_gpu_of_address((int64_t)from) >= 0 ? wait_for(queue, err) : 0;
+}
+
+int gr_zero(const gr_queue *queue, int64_t address, int64_t bytes, gr_error *err)
+{
+    return gr_driver_check(gr_cu.fill((uint64_t)address, 0, (size_t)bytes, queue->stream),
+                           "clearing GPU memory", err);
 }
 
 /* For one thread at a time. */

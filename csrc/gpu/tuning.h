@@ -11,12 +11,63 @@
     /* Whether the named variants, and their columns pattern, are used. */                         \
     X(named, 1, 0, 1)                                                                              \
     X(columns, 1, 0, 1)                                                                            \
-    /* Keyed: ranges of segments, or blocks of groups, fill the device this many times. */         \
+    /* Whether the interpreters for floats alone are used. */                                      \
+    X(floats, 1, 0, 1)                                                                             \
+    /* They copy operands a tile ahead if that and the slots take no more tiles than this. */      \
+    X(buffer_tiles, 3, 0, 8)                                                                       \
+    /* The narrowest interpreter used: 0, 1 or 2 for lanes of 4, 8 or 16 bytes. */                 \
+    X(lane_part, 0, 0, 2)                                                                          \
+    /* A block has 2 to this power of threads, if shared memory allows. */                         \
+    X(log2_threads, 8, 2, 8)                                                                       \
+    /* ...or this, for buffered rows: few such blocks fit, and one that is merging loads nothing.  \
+     */                                                                                            \
+    X(log2_float_row_threads, 7, 2, 8)                                                             \
+    /* 2 to this power of threads read one unbroken run of a row. */                               \
+    X(log2_team, 7, 0, 8)                                                                          \
+    /* Rows up to this long are joined end to end, so that a tile is not spread over several. */   \
+    X(joined_row, 127, 0, 1024)                                                                    \
+    /* Outputs are split until the grid fills the device once. Where warps share cache lines it is \
+     * filled up to this many times, while a thread keeps this many tiles: long-lived warps drift  \
+     * apart, and each then fetches the line. */                                                   \
+    X(sharing_waves, 4, 1, 64)                                                                     \
+    X(sharing_tiles, 24, 1, 1024)                                                                  \
+    /* The tiles that a thread should fold, to repay merging its state. */                         \
+    X(thread_tiles, 8, 1, 1024)                                                                    \
+    /* An output of up to this many tiles a thread is not split: merging blocks costs more. */     \
+    X(unsplit_tiles, 4, 1, 1024)                                                                   \
+    /* The threads that share a column. More leave fewer partial states, and read shorter runs. */ \
+    X(column_ranks, 4, 1, 8)                                                                       \
+    /* Rows, and columns, of up to these lengths take the short pattern. Rows are ragged if they   \
+     * start off 16-byte boundaries. Narrow elements, and programs with a lone fold, may have      \
+     * more. */                                                                                    \
+    X(short_row_bytes, 640, 0, 32768)                                                              \
+    X(ragged_row_bytes, 1024, 0, 32768)                                                            \
+    X(ragged_narrow_row_bytes, 8448, 0, 32768)                                                     \
+    X(program_row_bytes, 2047, 0, 32768)                                                           \
+    X(ragged_program_row_bytes, 16400, 0, 32768)                                                   \
+    X(short_column, 16, 0, 1024)                                                                   \
+    X(long_column, 80, 0, 1024)                                                                    \
+    /* ...if there are this many outputs. */                                                       \
+    X(short_outputs, 32, 1, 1024)                                                                  \
+    /* The shared memory that a block of the short pattern fills, at least and at most, and its    \
+     * threads. */                                                                                 \
+    X(small_stage_bytes, 16384, 64, 32768)                                                         \
+    X(stage_bytes, 24576, 64, 32768)                                                               \
+    X(log2_short_threads, 7, 5, 8)                                                                 \
+    /* Threads share an output while that leaves each this many elements. */                       \
+    X(team_elements, 32, 1, 8192)                                                                  \
+    /* An output of this many is read in packs or words, even if that leaves some loose. */        \
+    X(tiled_elements, 48, 1, 8192)                                                                 \
+    /* Keyed: ranges of segments or runs, or blocks of groups, fill the device this many times. */ \
     X(segment_waves, 2, 1, 64)                                                                     \
+    X(run_waves, 8, 1, 64)                                                                         \
     X(group_waves, 2, 1, 64)                                                                       \
     /* ...and a block has 2 to this power of threads. */                                           \
     X(log2_segment_threads, 7, 5, 7)                                                               \
     X(log2_group_threads, 8, 5, 8)                                                                 \
+    /* A lane takes each segment if they average under this many rows, and no batch has more. */   \
+    X(lane_segment_rows, 7, 0, 1 << 20)                                                            \
+    X(batch_rows, 8192, 0, 1 << 20)                                                                \
     /* Shared memory for a block's bins with their copies, and the most for a single copy. */      \
     X(bin_bytes, 73728, 0, 1 << 20)                                                                \
     X(lone_bin_bytes, 102400, 0, 1 << 20)                                                          \
@@ -28,35 +79,6 @@
      */                                                                                            \
     X(log2_piece_rows, 24, 9, 30)                                                                  \
     X(log2_table_bins, 28, 1, 30)                                                                  \
-    /* Whether the interpreters for floats alone are used. */                                      \
-    X(floats, 1, 0, 1)                                                                             \
-    /* They copy operands a tile ahead if that and the slots take no more tiles than this. */      \
-    X(buffer_tiles, 3, 0, 8)                                                                       \
-    /* The narrowest interpreter used: 0, 1 or 2 for lanes of 4, 8 or 16 bytes. */                 \
-    X(lane_part, 0, 0, 2)                                                                          \
-    /* A block has 2 to this power of threads, if shared memory allows. */                         \
-    X(log2_threads, 8, 2, 8)                                                                       \
-    /* 2 to this power of threads read one unbroken run of a row. */                               \
-    X(log2_team, 7, 0, 8)                                                                          \
-    /* Rows up to this long are joined end to end, so that a tile is not spread over several. */   \
-    X(joined_row, 127, 0, 1024)                                                                    \
-    /* Outputs are split until the grid fills the device once. Where warps share cache lines it is \
-     * filled this many times: long-lived warps drift apart, and each then fetches the line. */    \
-    X(sharing_waves, 4, 1, 64)                                                                     \
-    /* The tiles that a thread should fold, to repay merging its state. */                         \
-    X(thread_tiles, 4, 1, 1024)                                                                    \
-    /* An output of up to this many tiles a thread is not split: merging blocks costs more. */     \
-    X(unsplit_tiles, 4, 1, 1024)                                                                   \
-    /* The threads that share a column. More leave fewer partial states, and read shorter runs. */ \
-    X(column_ranks, 4, 1, 8)                                                                       \
-    /* Rows, and columns, of up to these lengths take the short pattern. */                        \
-    X(short_row_bytes, 640, 0, 8192)                                                               \
-    X(short_column, 15, 0, 1024)                                                                   \
-    /* ...if there are this many, or too few threads would have one to fold. */                    \
-    X(short_outputs, 32, 1, 1024)                                                                  \
-    /* The shared memory that a block of the short pattern fills, and its threads. */              \
-    X(stage_bytes, 24576, 64, 32768)                                                               \
-    X(log2_short_threads, 7, 2, 8)                                                                 \
     /* A custom op queues 2 to these powers of a row's, or a column's, elements at a time. */      \
     X(log2_row_depth, 5, 0, 9)                                                                     \
     X(log2_column_depth, 4, 0, 9)                                                                  \

@@ -3,6 +3,7 @@
 #include "gpu/lanes.h"
 #include "gpu/launch.h"
 #include "gpu/named.h"
+#include "gpu/parameter.h"
 #include "gpu/tuning.h"
 
 #define DEFAULT(name, initial, least, greatest) .name = (initial),
@@ -58,6 +59,15 @@ bool gr_read_as_named(const gr_plan *plan, gr_named *row)
         return false;
     return !row->counted ||
            (p->folds[1].reducer == GR_R_count && p->folds[1].skips_nan == p->folds[0].skips_nan);
+}
+
+bool gr_is_plain(const gr_program *program, int dtype)
+{
+    const gr_result *result = program->results;
+    const gr_result plain = gr_plain_result(dtype, program->folds[0].reducer, program->n_folds > 1);
+    /* Integers wrap, so the two of 64 bits are written alike. */
+    const int written = plain.dtype == GR_I64 && result->dtype == GR_U64 ? GR_I64 : result->dtype;
+    return result->kind == plain.kind && written == plain.dtype && !result->has_initial;
 }
 
 bool gr_named_variant(const gr_plan *plan, gr_variant *variant)
@@ -116,7 +126,7 @@ gr_variant gr_interpreter_variant(const gr_program *program, int part)
 
 /* The operands that are loaded once, from dense rows of whole lanes; or none, if their buffers
  * would leave shared memory for too few threads. */
-static uint32_t operands_to_buffer(const gr_plan *plan, int lane_bytes)
+static uint32_t operands_to_buffer(const gr_plan *plan, int lane_bytes, int n_slots)
 {
     const gr_program *program = plan->program;
     uint32_t loaded = 0;
@@ -132,7 +142,7 @@ static uint32_t operands_to_buffer(const gr_plan *plan, int lane_bytes)
         chosen = is_dense && !is_shared && !(loaded & bit) ? chosen | bit : chosen & ~bit;
         loaded |= bit;
     }
-    return program->n_slots + __builtin_popcount(chosen) <= gr_tuning.buffer_tiles ? chosen : 0;
+    return n_slots + __builtin_popcount(chosen) <= gr_tuning.buffer_tiles ? chosen : 0;
 }
 
 /* At most: the results, the arrays along each axis, and the steps with a constant each. */
@@ -157,7 +167,8 @@ void gr_prefer_floats(const gr_plan *plan, gr_variant *variant)
     variant->lines = &lines[lane_bytes == 8];
     variant->short_rows = NULL;
     variant->tile_packs = GR_FLOAT_TILE_BYTES / GR_PACK_BYTES;
-    variant->buffered = operands_to_buffer(plan, lane_bytes);
-    variant->slot_bytes =
-        (plan->program->n_slots + __builtin_popcount(variant->buffered)) * GR_FLOAT_TILE_BYTES;
+    const int n_slots = gr_slots_when_fused(plan->program, lane_bytes);
+    variant->first_buffer = n_slots;
+    variant->buffered = operands_to_buffer(plan, lane_bytes, n_slots);
+    variant->slot_bytes = (n_slots + __builtin_popcount(variant->buffered)) * GR_FLOAT_TILE_BYTES;
 }

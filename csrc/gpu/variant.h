@@ -10,7 +10,8 @@ typedef struct {
     int element_bytes; /* In a tile: the operand's for a named variant, else a lane's. */
     int pack_elements, tile_packs;
     int slot_bytes;    /* Shared memory for each thread. */
-    uint32_t buffered; /* As in gr_code. */
+    uint32_t buffered; /* These two as in gr_code. */
+    int first_buffer;
 } gr_variant;
 
 /* Returns false if no named variant fits. */
@@ -34,6 +35,9 @@ typedef struct {
 
 /* Reads a plan's program as LOAD, a map or none, FOLD, and a counting FOLD or none. */
 bool gr_read_as_named(const gr_plan *plan, gr_named *row);
+
+/* Whether such a program, folding `dtype`, has the result that gr_plain_result describes. */
+bool gr_is_plain(const gr_program *program, int dtype);
 
 extern gr_named gr_named_variants[];
 extern const int gr_n_named_variants;

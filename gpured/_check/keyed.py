@@ -18,7 +18,7 @@ KINDS = ("key", "segment", "group")
 # The ops and dtypes that have kernels of their own, and a sum for each width of lane.
 SUMS = [
     *(("sum", dtype) for dtype in ("float32", "float64", "int32", "int64", "int8", "complex128")),
-    *(("nanmean", dtype) for dtype in ("float32", "float64")),
+    *itertools.product(("mean", "nanmean"), ("float32", "float64")),
 ]
 # Groups fold most reducers in a way of their own.
 OTHERS = [
@@ -66,7 +66,7 @@ def _trial(kind: str, op: str, length: int | None, values: NDArray, x: Any, devi
         np.testing.assert_array_equal(gr.asnumpy(got[0]), labels[offsets[:-1]], "the runs' keys")
         return gr.asnumpy(got[1])
 
-    rounds = op in ("nanmean", "var", "nanstd")
+    rounds = op in ("mean", "nanmean", "var", "nanstd")
     return Trial(
         run, want, within(want, 32 * np.finfo(want.dtype).eps * (abs(want) + 1) if rounds else 0)
     )
@@ -100,8 +100,8 @@ def cases(quick: bool) -> Iterator[Case]:
         yield Case(f"by {kind} sum of many operands", functools.partial(_many_operands, kind))
     for i, (kind, (op, dtype)) in enumerate(itertools.product(KINDS, SUMS + OTHERS)):
         shapes: list[tuple[int, ...]] = [(3001,), (601, 5)]
-        for extents, length in (
-            [(shapes[i % 2], None)] if quick else itertools.product(shapes, LENGTHS[i % 2 :: 2])
-        ):
+        # Some kernels for segments take only a single column.
+        few = [(shapes[0 if kind == "segment" else i % 2], None)]
+        for extents, length in few if quick else itertools.product(shapes, LENGTHS[i % 2 :: 2]):
             name = f"by {kind} {op} {dtype} {extents} lengths={length or 'skewed'}"
             yield Case(name, functools.partial(_plain, kind, op, dtype, extents, length))

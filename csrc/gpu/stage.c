@@ -1,0 +1,184 @@
+#include "gpu/stage.h"
+
+#include "gpu/tuning.h"
+
+int gr_assign_planes(const gr_program *program, uint8_t *planes)
+{
+    int count = 0;
+    for (int i = 0; i < program->n_instructions; i++) {
+        if (program->code[i].opcode != GR_FOLD) continue;
+        count += program->code[i - 1].opcode != GR_FOLD;
+        planes[program->code[i].a] = (uint8_t)(count - 1);
+    }
+    return count;
+}
+
+bool gr_folds_alone(const gr_program *program, int lane_bytes)
+{
+    const gr_fold fold = program->folds[0];
+    if (program->n_folds > 1 || program->n_results > 1 || program->has_mask) return false;
+    if (lane_bytes == 8) return fold.reducer == GR_R_long_sum;
+    return gr_dtype_in(fold.dtype, GR_SHORT_FLOATS) &&
+           (fold.reducer == GR_R_sum || fold.reducer == GR_R_extreme);
+}
+
+static int slot_bytes(const gr_plan *plan, const gr_variant *variant)
+{
+    return gr_slots_when_fused(plan->program, variant->element_bytes) * GR_TILE_BYTES;
+}
+
+static int thread_bytes(const gr_plan *plan, const gr_variant *variant)
+{
+    return slot_bytes(plan, variant) + plan->program->state_words * 8;
+}
+
+bool gr_stage_fits_a_warp(const gr_queue *queue, const gr_plan *plan, const gr_variant *variant)
+{
+    /* Masks add up to a quarter to the planes. */
+    return gr_tuning.stage_bytes * 5 / 4 + (int64_t)GR_WARP * thread_bytes(plan, variant) <=
+           gr_gpu_limits_of(queue->device)->shared_bytes_per_block;
+}
+
+/* The size of the teams into which a block's threads split, to work on `count` things at once. */
+static int32_t log2_team_for(int64_t count, int threads)
+{
+    return (int32_t)(63 - __builtin_clzll((uint64_t)gr_max(threads / count, 1)));
+}
+
+/* For outputs whose elements are neighbours in the stage. */
+static void choose_tiles(gr_stage *stage, const gr_plan *plan, const gr_block_axes *x,
+                         int element_bytes, bool is_aligned)
+{
+    const int length = (int)plan->n_reduced_elements;
+    int64_t gaps = 128;
+    for (int d = 0; d < x->n_outputs; d++)
+        gaps |= x->outputs[d].stride_bytes[gr_plan_index(plan)] * element_bytes;
+    stage->in_packs = is_aligned && gaps % GR_PACK_BYTES == 0;
+    const int loose = length % GR_STAGE_TILE(element_bytes);
+    if (gaps % 32 == 0 && loose == 0) {
+        const int64_t gap = x->outputs[0].stride_bytes[gr_plan_index(plan)] * element_bytes;
+        stage->swizzle_shift = (int32_t)gr_max(3, __builtin_ctzll((uint64_t)gap) - 4);
+        stage->swizzle_mask = GR_SWIZZLE_BITS;
+    }
+    /* Loose elements cost a masked tile, which only long outputs repay. */
+    const bool is_long = length >= gr_tuning.tiled_elements;
+    if (stage->swizzle_mask || (stage->in_packs && (loose == 0 || is_long)) ||
+        (element_bytes < 4 && is_long))
+        stage->tiled_length = length - loose;
+}
+
+/* Sets how the outputs lie in the stage, whose first element is `is_aligned` in every block. */
+static void add_outputs(gr_builder *b, const gr_plan *plan, const gr_block_axes *x,
+                        int element_bytes, bool is_aligned, int threads)
+{
+    gr_stage *stage = &b->parameter.launch.stage;
+    const int length = (int)plan->n_reduced_elements;
+    stage->outputs = gr_builder_add_axes(b, x->outputs, x->n_outputs);
+    stage->n_outputs = (int32_t)gr_axes_elements(x->outputs, x->n_outputs);
+    stage->step = (int32_t)x->step;
+    stage->log2_fold_team =
+        (int32_t)gr_min(log2_team_for(stage->n_outputs, threads),
+                        log2_team_for(gr_tuning.team_elements,
+                                      (int)gr_min(length, GR_WARP * gr_tuning.team_elements)));
+    if (x->step == 1) choose_tiles(stage, plan, x, element_bytes, is_aligned);
+    stage->is_tiny = x->n_outputs == 1 && stage->log2_fold_team == 0 && stage->tiled_length == 0 &&
+                     length > 1 && !plan->program->folds[0].skips_nan;
+}
+
+static void find_extent(const gr_plan *plan, int bytes, gr_stage *stage)
+{
+    stage->data_start = plan->address[0];
+    stage->data_end = plan->address[0] + bytes;
+    for (int d = 0; d <= plan->n_kept; d++) {
+        const gr_axis *axis = d < plan->n_kept ? &plan->kept[d] : &plan->reduced[0];
+        const int64_t reach = (axis->extent - 1) * axis->stride_bytes[0];
+        *(reach < 0 ? &stage->data_start : &stage->data_end) += reach;
+    }
+}
+
+gr_grid gr_stage_copies(gr_builder *b, const gr_plan *plan, int bytes, gr_block_axes *x,
+                        bool is_aligned)
+{
+    if (x->axes[0].stride_bytes[0] != bytes) { /* A remainder of one column: rows of one element. */
+        gr_axis_copy(&x->axes[1], &x->axes[0], plan->n_arrays);
+        x->axes[0].extent = 1;
+        x->n_axes = 2;
+    }
+    gr_builder_add_rows(b, x->axes, x->n_axes);
+    const int64_t length = x->axes[0].extent;
+    const int64_t rows = b->parameter.launch.walk.n_rows;
+    /* A row lies as far past a 16-byte boundary as it does in memory, in packs of its own. */
+    int64_t padding = 0;
+    if (rows > 1) {
+        const int64_t stride = x->axes[1].stride_bytes[0];
+        const bool shares_packs = !is_aligned || stride % GR_PACK_BYTES != 0;
+        padding = ((stride - length * bytes) & (GR_PACK_BYTES - 1)) + shares_packs * GR_PACK_BYTES;
+        padding /= bytes;
+    }
+    x->step += x->step / length * padding;
+    for (int d = 0; d < x->n_outputs; d++) {
+        int64_t *gap = &x->outputs[d].stride_bytes[gr_plan_index(plan)];
+        *gap += *gap / length * padding;
+    }
+    const int threads = 1 << gr_tuning.log2_short_threads;
+    add_outputs(b, plan, x, bytes, is_aligned, threads);
+
+    gr_stage *stage = &b->parameter.launch.stage;
+    find_extent(plan, bytes, stage);
+    stage->is_plain = gr_is_plain(plan->program, plan->program->folds[0].dtype);
+    stage->row_pitch_bytes = (int32_t)((length + padding) * bytes);
+    /* A warp should read one long run if it can, since the ends of each are fetched twice. */
+    const int row_packs = (int)gr_ceil_div(length * bytes, GR_PACK_BYTES);
+    stage->log2_copy_team = (int32_t)gr_max(log2_team_for(rows, threads),
+                                            log2_team_for(1, (int)gr_min(row_packs, GR_WARP)));
+    /* There is a pack to spare at each end, and the swizzle moves packs within 128 bytes. */
+    const int64_t plane_bytes = rows * stage->row_pitch_bytes + 2 * (int64_t)GR_PACK_BYTES;
+    return (gr_grid){.threads = threads, .shared_bytes = (int)gr_round_up(plane_bytes, 128)};
+}
+
+static gr_box add_box(gr_builder *b, const gr_plan *plan, const gr_block_axes *x)
+{
+    gr_box added = {.n_elements = (int32_t)gr_axes_elements(x->axes, x->n_axes)};
+    int64_t steps[GR_MAX_OPERANDS][1 + GR_BOX_WRAPS] = {{0}};
+    const int n_operands = plan->program->n_operands;
+    for (int k = 0; k < n_operands; k++) steps[k][0] = x->axes[0].stride_bytes[k];
+    for (int d = 0; d + 1 < x->n_axes; d++) {
+        added.multipliers[d] =
+            (uint32_t)gr_ceil_div(INT64_C(1) << 32, gr_axes_elements(x->axes, d + 1));
+        for (int k = 0; k < n_operands; k++) steps[k][1 + d] = gr_wrap_of(&x->axes[d], k);
+    }
+    for (int k = 0; k < n_operands; k++)
+        added.near |= (uint32_t)(steps[k][2] == 0 && steps[k][0] == (int32_t)steps[k][0] &&
+                                 steps[k][1] == (int32_t)steps[k][1])
+                      << k;
+    added.steps_at = gr_builder_add_bytes(b, steps, (size_t)n_operands * sizeof steps[0]);
+    return added;
+}
+
+gr_grid gr_stage_program(const gr_queue *queue, gr_builder *b, const gr_plan *plan,
+                         const gr_variant *variant, const gr_block_axes *x)
+{
+    gr_launch *launch = &b->parameter.launch;
+    gr_stage *stage = &launch->stage;
+    const int lane_bytes = variant->element_bytes;
+    stage->box = add_box(b, plan, x);
+    stage->folds_alone = gr_folds_alone(plan->program, lane_bytes);
+    stage->is_plain = gr_is_plain(plan->program, lane_bytes == 4 ? GR_F32 : GR_F64);
+    launch->code = gr_builder_add_code(b, plan->program, lane_bytes);
+
+    const int n_planes = gr_assign_planes(plan->program, stage->planes);
+    stage->plane_bytes =
+        (int32_t)gr_round_up((int64_t)stage->box.n_elements * lane_bytes, GR_WARP_TILE_BYTES);
+    stage->mask_plane_bytes = plan->program->has_mask ? stage->plane_bytes / lane_bytes : 0;
+    const int all_planes_bytes = n_planes * (stage->plane_bytes + stage->mask_plane_bytes);
+    gr_grid grid = {
+        .threads = gr_fit_threads(queue, gr_tuning.log2_short_threads, thread_bytes(plan, variant),
+                                  all_planes_bytes),
+    };
+    add_outputs(b, plan, x, lane_bytes, true, grid.threads);
+    stage->values_at_bytes = grid.threads * slot_bytes(plan, variant);
+    stage->masks_at_bytes = stage->values_at_bytes + n_planes * stage->plane_bytes;
+    grid.shared_bytes = gr_seat_block(launch, (gr_block_shape){1, grid.threads}, true,
+                                      stage->values_at_bytes + all_planes_bytes);
+    return grid;
+}
