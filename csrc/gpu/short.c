@@ -81,8 +81,13 @@ int64_t gr_longest_short(const gr_plan *plan, const gr_variant *variant)
     const int bytes = variant->element_bytes;
     const bool is_narrow = bytes < 4;
     const bool is_lone = !variant->is_named && gr_folds_alone(plan->program, bytes);
-    if (!gr_plan_reduces_inner(plan))
-        return is_narrow || is_lone ? gr_tuning.long_column : gr_tuning.short_column;
+    if (!gr_plan_reduces_inner(plan)) {
+        const int64_t length = plan->n_reduced_elements;
+        const int64_t tile = (int64_t)variant->pack_elements * variant->tile_packs;
+        const bool wastes_tiles = variant->is_named && length * 4 < gr_round_up(length, tile) * 3;
+        return is_narrow || is_lone || wastes_tiles ? gr_tuning.long_column
+                                                    : gr_tuning.short_column;
+    }
     /* In the lines pattern, the ragged ends of a row are loaded an element at a time. */
     const int lead = plan->lead;
     if (offset_bits(plan->address[lead], plan->kept, plan->n_kept, lead) % GR_PACK_BYTES == 0)

@@ -37,9 +37,7 @@
     X(unsplit_tiles, 4, 1, 1024)                                                                   \
     /* The threads that share a column. More leave fewer partial states, and read shorter runs. */ \
     X(column_ranks, 4, 1, 8)                                                                       \
-    /* Rows, and columns, of up to these lengths take the short pattern. Rows are ragged if they   \
-     * start off 16-byte boundaries. Narrow elements, and programs with a lone fold, may have      \
-     * more. */                                                                                    \
+    /* Rows, and columns, of up to these lengths take the short pattern: see gr_longest_short. */  \
     X(short_row_bytes, 640, 0, 32768)                                                              \
     X(ragged_row_bytes, 1024, 0, 32768)                                                            \
     X(ragged_narrow_row_bytes, 8448, 0, 32768)                                                     \
