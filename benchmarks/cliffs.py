@@ -30,6 +30,7 @@ VARIANTS = [
     ("max", "int16", ""),
     ("sum", "uint8", ""),
     ("max", "uint8", "misaligned"),
+    ("min+max+mean", "float32", ""),
 ]
 TURNS = 2
 
@@ -44,6 +45,13 @@ def _case(op: str, dtype: str, view: str, n: int, shape: tuple[int, int], axis: 
 
     # Each shape is a view of the same buffer, which is therefore filled once.
     operand = Operand((n + 1,), dtype, view=matrix)
+    if len(ops := tuple(op.split("+"))) > 1:
+        return Case(
+            name,
+            (operand,),
+            lambda x: gr.reduce(ops, x, dims=axis),
+            lambda xp, x: tuple(getattr(xp, each)(x, axis=axis) for each in ops),
+        )
     if not view.startswith("times"):
         return mapped(name, op, operand, axis) if op == "cos" else plain(name, op, operand, axis)
     line = (1, columns) if view.endswith("row") else (rows, 1)

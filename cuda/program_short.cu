@@ -22,14 +22,9 @@ template <int LANE> class ShortProgram
              first += blockDim.x * N)
             map(BoxTile<N>(space, first));
         __syncthreads();
-        if (!stage.folds_alone)
-            fold_any();
-        else if constexpr (LANE == 8)
-            fold_alone<GR_R_long_sum, GR_F64>();
-        else if (launch.folds[0].reducer == GR_R_sum)
-            fold_alone<GR_R_sum, GR_F32>();
-        else
-            fold_alone<GR_R_extreme, GR_F32>();
+        if (!stage.folds_apart) return fold_any();
+#pragma unroll 1
+        for (int r = 0; r < launch.n_results; r++) fold_apart(r);
     }
 
   private:
@@ -57,10 +52,17 @@ template <int LANE> class ShortProgram
         Interpreted<LANE>::template run<true>(space, tile, sink);
     }
 
-    template <int R, int DTYPE> GR_DEVICE void fold_alone() const
+    GR_DEVICE void fold_apart(int result) const
     {
-        fold_outputs<Named<DTYPE, GR_FN_none, R, false>>(
-            space, Plane<Value<DTYPE>>{stage, stage.values_at_bytes}, 0);
+        constexpr int FLOAT = LANE == 4 ? GR_F32 : GR_F64;
+        const int j = space.result(result).first;
+        const Plane<Value<FLOAT>> plane = {stage, values(j).at_bytes};
+        with_reducer(launch.folds[j].reducer, [&](auto r) GR_INLINED {
+            constexpr int R = r.value;
+            if constexpr (GR_COMMON_REDUCERS >> R & 1 && Reducer<R>::dtypes >> FLOAT & 1)
+                fold_outputs<Named<FLOAT, GR_FN_none, R, false>>(space, result, launch.folds[j],
+                                                                 plane, 0);
+        });
     }
 
     template <int R, int DTYPE> GR_DEVICE State<R> fold_one(int j, int position) const

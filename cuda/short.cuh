@@ -28,11 +28,10 @@ template <class F> GR_DEVICE void each_output(const gr_stage &stage, F f)
 
 // Folds this rank's share of the output whose elements start at `position`.
 template <class Variant, class T = typename Variant::T>
-GR_DEVICE typename Variant::States fold_share(const gr_launch &launch, const Plane<T> &plane,
-                                              int position)
+GR_DEVICE typename Variant::States fold_share(const gr_launch &launch, gr_fold f,
+                                              const Plane<T> &plane, int position)
 {
     const gr_stage &stage = launch.stage;
-    const gr_fold f = launch.folds[0];
     const int log2_team = stage.log2_fold_team;
     const int rank = rank_in_team(stage);
     typename Variant::States states;
@@ -71,14 +70,16 @@ GR_DEVICE typename Variant::States fold_share(const gr_launch &launch, const Pla
 // With a few elements to each output, the work around the fold would be most of the work. Here the
 // outputs lie along one axis, a thread has the whole of each, and no tile has a mask.
 template <class Variant, class T>
-GR_DEVICE void fold_tiny_outputs(const Space &space, const T *elements, int64_t origin)
+GR_DEVICE void fold_tiny_outputs(const Space &space, int r, bool least, const T *elements,
+                                 int64_t origin)
 {
     const gr_launch &launch = space.launch;
     const gr_stage &stage = launch.stage;
-    const gr_fold f = {0, 0, launch.folds[0].least, false};
+    const gr_fold f = {0, 0, least, false};
     const int length = static_cast<int>(launch.length), step = stage.step;
     const int pitch = static_cast<int>(space.stride(stage.outputs, space.index_array()));
-    const int64_t stride = space.stride(stage.outputs, launch.first_output);
+    const int64_t stride = space.stride(stage.outputs, launch.first_output + r);
+    const bool is_plain = Variant::States::can_be_plain && stage.plain_results >> r & 1;
     const int leading = length % 4 == 1 ? 5 : length % 4; // The rest come in fours.
     const auto tile_at = [&](auto size, const T *from) GR_INLINED {
         constexpr int N = decltype(size)::value;
@@ -105,30 +106,32 @@ GR_DEVICE void fold_tiny_outputs(const Space &space, const T *elements, int64_t 
 #pragma unroll 1
         for (; first < length; first += 4)
             states.add_masked(f, tile_at(Constant<4>{}, from + first * step), Run{first, 1});
-        if (Variant::States::can_be_plain && stage.is_plain)
+        if (is_plain)
             states.finish_plain(f, at);
         else
-            states.finish(space.result(0), f, launch.length, at);
+            states.finish(space.result(r), f, launch.length, at);
     }
 }
 
-// Folds and finishes a block's outputs.
+// Makes result `r` from fold `f`, for each of a block's outputs.
 template <class Variant, class T = typename Variant::T>
-GR_DEVICE void fold_outputs(const Space &space, const Plane<T> &plane, int first_position)
+GR_DEVICE void fold_outputs(const Space &space, int r, gr_fold f, const Plane<T> &plane,
+                            int first_position)
 {
     const gr_launch &launch = space.launch;
     const gr_stage &stage = launch.stage;
-    const int k = launch.first_output;
+    const int k = launch.first_output + r;
     const int64_t origin = space.origin(k, blockIdx.x);
-    if (!Variant::States::is_counted && stage.is_tiny)
-        return fold_tiny_outputs<Variant>(space, plane.straight(first_position), origin);
+    if (!Variant::States::is_counted && stage.is_tiny && !f.skips_nan)
+        return fold_tiny_outputs<Variant>(space, r, f.least, plane.straight(first_position),
+                                          origin);
     each_output(stage, [&](int output, bool leads) GR_INLINED {
         const int position =
             static_cast<int>(space.offset(stage.outputs, space.index_array(), output));
-        const auto states = fold_share<Variant>(launch, plane, first_position + position)
+        const auto states = fold_share<Variant>(launch, f, plane, first_position + position)
                                 .of_team(stage.log2_fold_team);
         if (leads)
-            states.finish(space.result(0), launch.folds[0], launch.length,
+            states.finish(space.result(r), f, launch.length,
                           origin + space.offset(stage.outputs, k, output));
     });
 }
@@ -172,7 +175,8 @@ template <class Variant> GR_DEVICE void reduce_short(const Space &space)
     const int64_t origin = space.origin(0, blockIdx.x);
     copy_rows(space, plane, origin);
     __syncthreads();
-    fold_outputs<Variant>(space, plane, static_cast<int>(origin & (GR_PACK_BYTES - 1)) / sizeof(T));
+    fold_outputs<Variant>(space, 0, space.launch.folds[0], plane,
+                          static_cast<int>(origin & (GR_PACK_BYTES - 1)) / sizeof(T));
 }
 
 } // namespace gr

@@ -207,10 +207,9 @@ template <int LANE, bool FLOATS = false> struct Interpreted {
                 with_values<R>(f, [&](auto d) {
                     State<R> state = home.get<R>(offset);
                     using V = Value<d.value>;
-                    constexpr bool is_common = R == GR_R_sum || R == GR_R_long_sum ||
-                                               R == GR_R_extreme || R == GR_R_moments;
                     // A second copy of the fold, with no selects in it.
-                    if (FLOATS && is_common && std::is_floating_point_v<V> && mask == first_bits(N))
+                    if (FLOATS && GR_COMMON_REDUCERS >> R & 1 && std::is_floating_point_v<V> &&
+                        mask == first_bits(N))
                         fold<R, d.value>(state, f.least, values<V>(lanes, first_bits(N)),
                                          positions);
                     else

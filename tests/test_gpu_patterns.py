@@ -119,6 +119,20 @@ def test_a_folded_value_is_unchanged_for_later_steps(path, dtype):
         check(got[1], (a + a).min(axis=1))
 
 
+@pytest.mark.parametrize("dtype", ["f2", "f4", "f8"])
+def test_several_ops_over_short_axes(path, dtype):
+    for length in (3, 8, 64, 101):
+        rows = sample(dtype, (70, length))
+        rows[::9, 1] = np.nan
+        for a, axis in ((rows, 1), (rows.T.copy(), 0)):
+            ops = ("nanmin", "max", "nansum", "nanvar")
+            with case(length, axis):
+                for op, got in zip(ops, gr.reduce(ops, put(a, path), dims=axis), strict=True):
+                    check(
+                        got, getattr(np, op)(widen(a), axis=axis), dtype, eps=8 * (op == "nanvar")
+                    )
+
+
 def test_operands_that_differ_in_layout(path):
     for rows, columns in [(130, 3), (40, 16), (9, 301)]:
         a = sample("f4", (rows, columns))

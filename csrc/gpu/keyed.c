@@ -17,7 +17,7 @@ gr_keyed_variant gr_choose_keyed_variant(const gr_plan *plan, const gr_keyed_ker
 {
     gr_named wanted;
     const bool may_be_named = gr_read_as_named(plan, &wanted) && wanted.map == GR_FN_none &&
-                              gr_is_plain(plan->program, wanted.dtype);
+                              gr_is_plain(plan->program, 0, wanted.dtype);
     for (gr_keyed_named *row = kernels->named;
          may_be_named && row < kernels->named + kernels->n_named; row++)
         if (row->dtype == wanted.dtype && row->reducer == wanted.reducer &&

@@ -22,6 +22,9 @@ enum {
 #define GR_FLOAT_LANE_DTYPES(bytes)                                                                \
     (GR_BOOLS | ((bytes) == 4 ? (unsigned)GR_SHORT_FLOATS : GR_ONLY(GR_F64)))
 
+/* The float that fills a lane of 4 or 8 bytes. */
+GR_INLINE int gr_lane_float(int bytes) { return bytes == 4 ? GR_F32 : GR_F64; }
+
 /* The dtype that a lane holds for a value of `dtype`. */
 GR_INLINE int gr_lane_dtype(int dtype)
 {

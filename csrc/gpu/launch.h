@@ -25,6 +25,11 @@ enum {
 #define GR_TILE_PACKS(element_bytes)                                                               \
     (GR_TILE_BYTES / GR_PACK_BYTES / ((element_bytes) == 1 ? 2 : 1))
 
+/* Those whose folds of floats earn faster code in an interpreter. */
+enum {
+    GR_COMMON_REDUCERS = 1 << GR_R_sum | 1 << GR_R_long_sum | 1 << GR_R_extreme | 1 << GR_R_moments,
+};
+
 /* The usual result of a fold of `dtype`, for which named variants have code of their own. */
 GR_INLINE gr_result gr_plain_result(int dtype, int reducer, bool counted)
 {
@@ -117,15 +122,15 @@ typedef struct {
     int32_t swizzle_shift, swizzle_mask;
     /* The elements of each output that are read as tiles of neighbours: all, if it is swizzled. */
     int32_t tiled_length;
-    int32_t in_packs; /* Each such tile starts on a whole pack. */
-    int32_t is_tiny;  /* See fold_tiny_outputs. */
-    int32_t is_plain; /* See gr_is_plain. */
+    int32_t in_packs;       /* Each such tile starts on a whole pack. */
+    int32_t is_tiny;        /* See fold_tiny_outputs. */
+    uint32_t plain_results; /* One bit each: see gr_is_plain. */
     /* A named variant copies rows of raw elements, and may read anything between these addresses.
      */
     int32_t log2_copy_team, row_pitch_bytes;
     int64_t data_start, data_end;
     gr_box box;
-    int32_t folds_alone; /* See gr_folds_alone. */
+    int32_t folds_apart; /* See gr_folds_apart. */
     int32_t values_at_bytes, plane_bytes;
     int32_t masks_at_bytes, mask_plane_bytes; /* Zero if nothing is masked. */
     uint8_t planes[GR_MAX_FOLDS];             /* Folds of the same values share one. */

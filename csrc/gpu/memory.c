@@ -20,12 +20,12 @@ enum { POISON = 0x7F };
 
 typedef struct {
     bool is_ready, poisons;
+    int n_large;
     void *handle; /* NULL where every buffer is an allocation of its own. */
     int64_t in_use, peak;
     size_t device_bytes;
     int n_spares[N_SIZES];
     uint64_t spares[N_SIZES][BLOCKS_PER_SIZE];
-    int n_large;
     gr_buffer large[LARGE_BLOCKS];
 } pool;
 

@@ -172,7 +172,7 @@ static bool is_put_for_one_load(const gr_program *program, int i, int lane_bytes
     if (i + 2 >= program->n_instructions || in[i + 1].opcode != GR_LOAD) return false;
     const gr_instruction use = in[i + 2];
     if (use.opcode != GR_APPLY || use.a < GR_FN_add || use.a > GR_FN_multiply ||
-        use.dtype != (lane_bytes == 4 ? GR_F32 : GR_F64) || !reads_slot(use, in[i].a))
+        use.dtype != gr_lane_float(lane_bytes) || !reads_slot(use, in[i].a))
         return false;
     for (int later = i + 3; later < program->n_instructions; later++) {
         if (reads_slot(in[later], in[i].a)) return false;

@@ -216,7 +216,7 @@ int gr_gpu_reduce_segments(const gr_queue *queue, const gr_plan *plan, const gr_
     segments_job job;
     gr_segment_walk *walk = &job.walk;
     if (lay_out(queue, plan, &job, err) < 0) return -1;
-    gr_report report;
+    gr_report report = {0};
     if (job.variant.is_named && suits_lanes(plan, offsets)) {
         if (try_lanes(queue, &job.variant.kernel[LANES], plan, offsets, &report, findings, err) < 0)
             return -1;

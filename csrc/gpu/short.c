@@ -80,19 +80,19 @@ int64_t gr_longest_short(const gr_plan *plan, const gr_variant *variant)
 {
     const int bytes = variant->element_bytes;
     const bool is_narrow = bytes < 4;
-    const bool is_lone = !variant->is_named && gr_folds_alone(plan->program, bytes);
+    const bool is_quick = !variant->is_named && gr_folds_apart(plan->program, bytes);
     if (!gr_plan_reduces_inner(plan)) {
         const int64_t length = plan->n_reduced_elements;
         const int64_t tile = (int64_t)variant->pack_elements * variant->tile_packs;
         const bool wastes_tiles = variant->is_named && length * 4 < gr_round_up(length, tile) * 3;
-        return is_narrow || is_lone || wastes_tiles ? gr_tuning.long_column
-                                                    : gr_tuning.short_column;
+        return is_narrow || is_quick || wastes_tiles ? gr_tuning.long_column
+                                                     : gr_tuning.short_column;
     }
     /* In the lines pattern, the ragged ends of a row are loaded an element at a time. */
     const int lead = plan->lead;
     if (offset_bits(plan->address[lead], plan->kept, plan->n_kept, lead) % GR_PACK_BYTES == 0)
-        return (is_lone ? gr_tuning.program_row_bytes : gr_tuning.short_row_bytes) / bytes;
-    if (is_lone) return gr_tuning.ragged_program_row_bytes / bytes;
+        return (is_quick ? gr_tuning.program_row_bytes : gr_tuning.short_row_bytes) / bytes;
+    if (is_quick) return gr_tuning.ragged_program_row_bytes / plan->program->n_results / bytes;
     return (is_narrow ? gr_tuning.ragged_narrow_row_bytes : gr_tuning.ragged_row_bytes) / bytes;
 }
 

@@ -1,5 +1,6 @@
 #include "gpu/stage.h"
 
+#include "gpu/lanes.h"
 #include "gpu/tuning.h"
 
 int gr_assign_planes(const gr_program *program, uint8_t *planes)
@@ -13,13 +14,15 @@ int gr_assign_planes(const gr_program *program, uint8_t *planes)
     return count;
 }
 
-bool gr_folds_alone(const gr_program *program, int lane_bytes)
+bool gr_folds_apart(const gr_program *program, int lane_bytes)
 {
-    const gr_fold fold = program->folds[0];
-    if (program->n_folds > 1 || program->n_results > 1 || program->has_mask) return false;
-    if (lane_bytes == 8) return fold.reducer == GR_R_long_sum;
-    return gr_dtype_in(fold.dtype, GR_SHORT_FLOATS) &&
-           (fold.reducer == GR_R_sum || fold.reducer == GR_R_extreme);
+    for (int r = 0; r < program->n_results; r++) {
+        const gr_fold fold = program->folds[program->results[r].first];
+        if (program->results[r].second != GR_NO_FOLD || !(GR_COMMON_REDUCERS >> fold.reducer & 1) ||
+            gr_lane_dtype(fold.dtype) != gr_lane_float(lane_bytes))
+            return false;
+    }
+    return !program->has_mask;
 }
 
 static int slot_bytes(const gr_plan *plan, const gr_variant *variant)
@@ -81,8 +84,8 @@ static void add_outputs(gr_builder *b, const gr_plan *plan, const gr_block_axes 
                         log2_team_for(gr_tuning.team_elements,
                                       (int)gr_min(length, GR_WARP * gr_tuning.team_elements)));
     if (x->step == 1) choose_tiles(stage, plan, x, element_bytes, is_aligned);
-    stage->is_tiny = x->n_outputs == 1 && stage->log2_fold_team == 0 && stage->tiled_length == 0 &&
-                     length > 1 && !plan->program->folds[0].skips_nan;
+    stage->is_tiny =
+        x->n_outputs == 1 && stage->log2_fold_team == 0 && stage->tiled_length == 0 && length > 1;
 }
 
 static void find_extent(const gr_plan *plan, int bytes, gr_stage *stage)
@@ -125,7 +128,7 @@ gr_grid gr_stage_copies(gr_builder *b, const gr_plan *plan, int bytes, gr_block_
 
     gr_stage *stage = &b->parameter.launch.stage;
     find_extent(plan, bytes, stage);
-    stage->is_plain = gr_is_plain(plan->program, plan->program->folds[0].dtype);
+    stage->plain_results = gr_is_plain(plan->program, 0, plan->program->folds[0].dtype);
     stage->row_pitch_bytes = (int32_t)((length + padding) * bytes);
     /* A warp should read one long run if it can, since the ends of each are fetched twice. */
     const int row_packs = (int)gr_ceil_div(length * bytes, GR_PACK_BYTES);
@@ -162,8 +165,10 @@ gr_grid gr_stage_program(const gr_queue *queue, gr_builder *b, const gr_plan *pl
     gr_stage *stage = &launch->stage;
     const int lane_bytes = variant->element_bytes;
     stage->box = add_box(b, plan, x);
-    stage->folds_alone = gr_folds_alone(plan->program, lane_bytes);
-    stage->is_plain = gr_is_plain(plan->program, lane_bytes == 4 ? GR_F32 : GR_F64);
+    stage->folds_apart = gr_folds_apart(plan->program, lane_bytes);
+    for (int r = 0; r < plan->program->n_results; r++)
+        stage->plain_results |= (uint32_t)gr_is_plain(plan->program, r, gr_lane_float(lane_bytes))
+                                << r;
     launch->code = gr_builder_add_code(b, plan->program, lane_bytes);
 
     const int n_planes = gr_assign_planes(plan->program, stage->planes);

@@ -25,9 +25,10 @@ gr_grid gr_stage_copies(gr_builder *b, const gr_plan *plan, int bytes, gr_block_
 gr_grid gr_stage_program(const gr_queue *queue, gr_builder *b, const gr_plan *plan,
                          const gr_variant *variant, const gr_block_axes *x);
 
-/* The commonest programs have one fold of floats, and are finished as a named variant is. For the
- * others, the code for each fold and result is chosen again at each output, which is far slower. */
-bool gr_folds_alone(const gr_program *program, int lane_bytes);
+/* Whether each result comes from one common fold of floats, and so can be made for all the outputs
+ * in turn, as a named variant's is. Otherwise the code for every fold and result is chosen again at
+ * each output, which is far slower. */
+bool gr_folds_apart(const gr_program *program, int lane_bytes);
 
 /* Whether a program leaves room in shared memory for its smallest block. */
 bool gr_stage_fits_a_warp(const gr_queue *queue, const gr_plan *plan, const gr_variant *variant);

@@ -61,10 +61,11 @@ bool gr_read_as_named(const gr_plan *plan, gr_named *row)
            (p->folds[1].reducer == GR_R_count && p->folds[1].skips_nan == p->folds[0].skips_nan);
 }
 
-bool gr_is_plain(const gr_program *program, int dtype)
+bool gr_is_plain(const gr_program *program, int r, int dtype)
 {
-    const gr_result *result = program->results;
-    const gr_result plain = gr_plain_result(dtype, program->folds[0].reducer, program->n_folds > 1);
+    const gr_result *result = &program->results[r];
+    const gr_result plain =
+        gr_plain_result(dtype, program->folds[result->first].reducer, result->second != GR_NO_FOLD);
     /* Integers wrap, so the two of 64 bits are written alike. */
     const int written = plain.dtype == GR_I64 && result->dtype == GR_U64 ? GR_I64 : result->dtype;
     return result->kind == plain.kind && written == plain.dtype && !result->has_initial;
