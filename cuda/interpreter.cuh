@@ -36,7 +36,7 @@ GR_DEVICE void load(const Source &source, int k, int dtype, Lanes<LANE, FLOATS> 
     };
     if constexpr (!FLOATS) {
         with_stored_type<LANE>(dtype, read);
-    } else if (dtype == (LANE == 4 ? GR_F32 : GR_F64)) {
+    } else if (dtype == Lanes<LANE, FLOATS>::FLOAT) {
         return read(Stored < LANE == 4 ? GR_U32 : GR_U64 > {});
     } else if (LANE == 8 || dtype == GR_BOOL) {
         read(uint8_t{});
@@ -104,8 +104,7 @@ GR_DEVICE void interpret(const gr_code &code, const int64_t *words, const Source
     const uint32_t present = source.mask();
     uint32_t mask = present;
     using Tile = Lanes<LANE, FLOATS>;
-    constexpr int FLOAT = LANE == 4 ? GR_F32 : GR_F64;
-    using Float = Value<FLOAT>;
+    using Float = Value<Tile::FLOAT>;
     static_assert(GR_FN_multiply - GR_FN_add == 2 && GR_FN_subtract - GR_FN_add == 1);
     Tile value = {};
 #pragma unroll 1
@@ -122,7 +121,7 @@ GR_DEVICE void interpret(const gr_code &code, const int64_t *words, const Source
             if constexpr (FUSES)
                 combine_with_load<Float>(source, steps[pc + 1], steps[pc + 2], value);
             pc += 2;
-        } else if (FLOATS && opcode == GR_APPLY && dtype == FLOAT && a >= GR_FN_add &&
+        } else if (FLOATS && opcode == GR_APPLY && dtype == Tile::FLOAT && a >= GR_FN_add &&
                    a <= GR_FN_multiply) {
             if constexpr (FLOATS) Arithmetic<Float>::run(step, constant, value);
         } else if (opcode == GR_FOLD || opcode == GR_STORE) {

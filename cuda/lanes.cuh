@@ -39,6 +39,7 @@ struct Lanes : LaneArray<LANE, FLOATS ? GR_FLOAT_TILE_BYTES : GR_TILE_BYTES> {
     static constexpr unsigned dtypes = FLOATS ? GR_FLOAT_LANE_DTYPES(LANE) : lane_dtypes<LANE>;
     static constexpr unsigned values = (GR_NUMBERS & dtypes) | GR_ONLY(GR_U32); // Bools are that.
     static constexpr int BYTES = FLOATS ? GR_FLOAT_TILE_BYTES : GR_TILE_BYTES;
+    static constexpr int FLOAT = LANE == 4 ? GR_F32 : GR_F64; // The widest that a lane holds.
     static constexpr int N = BYTES / LANE;
     static constexpr int W = GR_PACK_BYTES / LANE;
     static constexpr int Q = N / W;

@@ -54,7 +54,7 @@ template <int LANE> class ShortProgram
 
     GR_DEVICE void fold_apart(int result) const
     {
-        constexpr int FLOAT = LANE == 4 ? GR_F32 : GR_F64;
+        constexpr int FLOAT = Lanes<LANE>::FLOAT;
         const int j = space.result(result).first;
         const Plane<Value<FLOAT>> plane = {stage, values(j).at_bytes};
         with_reducer(launch.folds[j].reducer, [&](auto r) GR_INLINED {

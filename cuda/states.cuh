@@ -123,7 +123,7 @@ struct BlockShare {
     }
 };
 
-// A warp merges all the ranks of an output, which takes a third as long as a tree of barriers.
+// A warp merges all the ranks of an output, which spares a short call a tree of barriers.
 template <int R> GR_DEVICE void merge_by_warps(const gr_launch &launch, int offset)
 {
     __syncthreads();

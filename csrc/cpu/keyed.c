@@ -125,8 +125,9 @@ void gr_cpu_write_sets(const gr_plan *plan, gr_cpu_states sets, gr_cpu_range col
 void *gr_cpu_allocate_words(int64_t a, int64_t b, gr_error *err)
 {
     void *words = calloc((size_t)gr_max(a, 1), (size_t)b * sizeof(uint64_t));
-    if (words) gr_cpu_prefer_huge_pages(words, a * b * (int64_t)sizeof(uint64_t));
-    if (!words)
+    if (words)
+        gr_cpu_prefer_huge_pages(words, a * b * (int64_t)sizeof(uint64_t));
+    else
         gr_fail(err, GR_MEMORY_ERROR, "could not allocate %.0f bytes for partial results",
                 (double)a * (double)b * sizeof(uint64_t));
     return words;
