@@ -14,7 +14,7 @@ from typing import TYPE_CHECKING, Any
 from gpured._compiler import Fold, Result, compile_results
 from gpured._dtypes import BOOL, INT64, DType
 from gpured._elementwise import evaluate
-from gpured._execution import execute
+from gpured._execution import execute, is_ever_true
 from gpured._graph import Node, constant, load, select
 from gpured._lowering import call
 from gpured._ops import describe
@@ -33,10 +33,6 @@ def reduced(result: Result, shape: Shape, place: Place) -> Any:
     output = place.empty((), result.dtype)
     execute(compile_results([result]), [output], shape, range(len(shape)), place)
     return asnumpy(output)
-
-
-def _any(condition: Node, shape: Shape, place: Place) -> bool:
-    return bool(reduced(Result("VALUE", BOOL, Fold("bit_or", condition)), shape, place))
 
 
 def _counted(statistic: Statistic) -> Statistic:
@@ -104,7 +100,7 @@ class Recipe:
             for alarm in self._alarms_of(statistic):
                 witness = Placeholder(Term(load(outputs[alarm.witness or self._count]), SCALAR))
                 due = alarm.test(witness)._term.node
-                if _any(call("logical_and", due, kept) if kept else due, shape, place):
+                if is_ever_true(call("logical_and", due, kept) if kept else due, shape, place):
                     alarm.sound()
             parts = [outputs[result] for result in statistic.results]
             if statistic.finish or kept or any(parts[0] is other for other in finished):
@@ -119,7 +115,7 @@ class Recipe:
         self, name: str, is_filled: Node, shape: Shape, axis: int, place: Place
     ) -> None:
         is_empty = call("logical_not", is_filled)
-        if not _any(is_empty, shape, place):
+        if not is_ever_true(is_empty, shape, place):
             return
         flat = reduced(Result("INDEX", INT64, Fold("arg_extreme", is_empty)), shape, place)
         key = int(flat) // math.prod(shape[axis + 1 :]) % shape[axis]
