@@ -1,4 +1,4 @@
-"""How cuda/*.cu become fatbins, and for which GPUs."""
+"""How cuda/kernels/*.cu become fatbins, and for which GPUs."""
 
 import importlib.util
 import os
@@ -30,7 +30,7 @@ class Module(NamedTuple):
 def modules() -> list[Module]:
     """One for each source, or N for a source with a line `// Parts: N`."""
     found = []
-    for source in sorted(ROOT.glob("cuda/*.cu")):
+    for source in sorted(ROOT.glob("cuda/kernels/*.cu")):
         if parts := re.search(r"^// Parts: (\d+)$", source.read_text(), re.MULTILINE):
             for part in range(int(parts[1])):
                 found.append(Module(f"{source.stem}_{part}", source, [f"-DGR_PART={part}"]))

@@ -1,4 +1,4 @@
-/* The parameter of the kernels in cuda/recount.cu. */
+/* The parameter of the kernels in cuda/kernels/recount.cu. */
 #ifndef GR_GPU_RECOUNT_H
 #define GR_GPU_RECOUNT_H
 

@@ -1,0 +1,48 @@
+// The last steps of the segments and groups patterns, which need no program's code.
+#include "fold/bins.cuh"
+#include "patterns/segments/segment_join.cuh"
+
+// A thread turns one bin into results.
+static GR_DEVICE void finish_groups(const gr_grouping &g, const gr::Space &space)
+{
+    const gr_launch &launch = space.launch;
+    const int64_t n_bins = g.n_labels * launch.n_kept;
+    const int64_t bin = int64_t{blockIdx.x} * blockDim.x + threadIdx.x;
+    if (bin >= n_bins) return;
+    const gr::SharedStates states = gr::shared_states(launch, threadIdx.x);
+    gr::AnyFolds::each(launch, [&](auto r, int j, int offset) {
+        constexpr int R = r.value;
+        gr::State<R> state = gr::Reducer<R>::identity();
+        if constexpr (gr::is_locked<R>) {
+#pragma unroll 1
+            for (int replica = 0; replica < g.n_replicas; replica++) {
+                const gr::Cell cell = gr::cell_of(g, launch, j, replica, bin);
+                state = gr::Reducer<R>::merge(state, cell.state<R>(cell.words[0]));
+            }
+        } else {
+            state = gr::state_of<R>({g.table + g.places[j] * n_bins + bin, n_bins});
+        }
+        states.set<R>(offset, state);
+    });
+    const int64_t label = bin / launch.n_kept;
+    gr::finish_keyed(space, states, g.first_label + label, bin - label * launch.n_kept);
+}
+
+using JoinParameter = gr::KeyedParameter<gr_segment_walk, gr_parameter>;
+
+extern "C" __global__ void __launch_bounds__(GR_BLOCK_THREADS)
+    join_segments(const __grid_constant__ JoinParameter p)
+{
+    gr::join_segments<gr::AnyFolds>(p.own, gr::Space(p.common));
+}
+
+#define GR_KERNEL(length, Common)                                                                  \
+    using length##_parameter = gr::KeyedParameter<gr_grouping, Common>;                            \
+    extern "C" __global__ void __launch_bounds__(GR_BLOCK_THREADS)                                 \
+        finish_groups_##length(const __grid_constant__ length##_parameter p)                       \
+    {                                                                                              \
+        finish_groups(p.own, gr::Space(p.common));                                                 \
+    }
+
+GR_KERNEL(short, gr_short_parameter)
+GR_KERNEL(long, gr_parameter)

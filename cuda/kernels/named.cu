@@ -1,0 +1,25 @@
+// The kernels of the named variants.
+// Parts: 7
+#include "map/variants.cuh"
+#include "patterns/columns.cuh"
+#include "patterns/lines.cuh"
+#include "patterns/short.cuh"
+
+#define GR_KERNEL(pattern, dtype, map, reducer, counted)                                           \
+    extern "C" __global__ void __launch_bounds__(GR_BLOCK_THREADS, 4)                              \
+        pattern##_##dtype##_##map##_##reducer##_##counted(                                         \
+            const __grid_constant__ gr_short_parameter p)                                          \
+    {                                                                                              \
+        using Variant = gr::Named<GR_##dtype, GR_FN_##map, GR_R_##reducer, counted>;               \
+        gr::reduce_##pattern<Variant>(gr::Space(p));                                               \
+    }
+
+#define GR_KERNELS_LINES(...) GR_KERNEL(lines, __VA_ARGS__)
+#define GR_KERNELS_SHORT(...) GR_KERNELS_LINES(__VA_ARGS__) GR_KERNEL(short, __VA_ARGS__)
+#define GR_KERNELS_COLUMNS(...) GR_KERNELS_SHORT(__VA_ARGS__) GR_KERNEL(columns, __VA_ARGS__)
+#define GR_ROW(module, dtype, map, reducer, counted, patterns)                                     \
+    GR_KERNELS_##patterns(dtype, map, reducer, counted)
+
+#define GR_PASTE(a, b) a##b
+#define GR_TABLE(part) GR_PASTE(GR_NAMED_, part)
+GR_TABLE(GR_PART)(GR_ROW, GR_PART)

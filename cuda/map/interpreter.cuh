@@ -1,0 +1,163 @@
+// Runs a program over a tile. The running value is in registers and the slots are in shared
+// memory. All threads run the same instruction, and decoding it is paid once for a whole tile.
+#pragma once
+
+#include "map/operations.cuh"
+
+namespace gr
+{
+
+// Calls f(T{}) with a type as large, and as aligned, as an element of the dtype.
+template <int LANE, class F> GR_DEVICE void with_stored_type(int dtype, F f)
+{
+    constexpr unsigned kinds = GR_UNSIGNED | GR_COMPLEXES;
+    const auto is = [=](unsigned set) { return gr_dtype_in(dtype, set); };
+    const int kind = is(GR_ONLY(GR_I32) | GR_ONLY(GR_F32))                      ? GR_U32
+                     : is(GR_ONLY(GR_I64) | GR_ONLY(GR_F64))                    ? GR_U64
+                     : is(GR_ONLY(GR_I16) | GR_ONLY(GR_F16) | GR_ONLY(GR_BF16)) ? GR_U16
+                     : is(GR_ONLY(GR_I8) | GR_BOOLS)                            ? GR_U8
+                                                                                : dtype;
+    with_dtype<kinds & lane_dtypes<LANE>>(kind, [&](auto k) { f(Stored<k.value>{}); });
+}
+
+// The narrow dtypes whose values are not just their bits.
+constexpr unsigned RECODED = GR_NARROW & ~GR_UNSIGNED;
+
+template <int LANE, bool FLOATS, class Source>
+GR_DEVICE void load(const Source &source, int k, int dtype, Lanes<LANE, FLOATS> &value)
+{
+    constexpr int N = Lanes<LANE, FLOATS>::N;
+    const auto read = [&](auto stored) {
+        using T = decltype(stored);
+        Registers<N * sizeof(T)> raw = {};
+        source.template load<T>(k, raw);
+#pragma unroll
+        for (int i = 0; i < N; i++) value.set(i, raw.template get<T>(i));
+    };
+    if constexpr (!FLOATS) {
+        with_stored_type<LANE>(dtype, read);
+    } else if (dtype == Lanes<LANE, FLOATS>::FLOAT) {
+        return read(Stored < LANE == 4 ? GR_U32 : GR_U64 > {});
+    } else if (LANE == 8 || dtype == GR_BOOL) {
+        read(uint8_t{});
+    } else {
+        read(uint16_t{});
+    }
+    if (!gr_dtype_in(dtype, RECODED)) return;
+    with_dtype<RECODED & Lanes<LANE, FLOATS>::dtypes>(dtype, [&](auto d) {
+        using E = Element<d.value>;
+        value.template map<uint32_t>([](typename E::Stored x) { return E::widen(x); });
+    });
+}
+
+template <int LANE, bool FLOATS, class Source>
+GR_DEVICE void load_operand(const gr_code &code, const Source &source, int k, int dtype,
+                            Lanes<LANE, FLOATS> &value)
+{
+    if constexpr (!FLOATS && LANE > 4) {
+        if (code.counters >> k & 1) {
+            Registers<Lanes<LANE>::N * 8> counted = {};
+            source.count(k, counted);
+#pragma unroll
+            for (int i = 0; i < Lanes<LANE>::N; i++) value.set(i, counted.template get<int64_t>(i));
+            return;
+        }
+    }
+    load(source, k, dtype, value);
+}
+
+template <int LANE, bool FLOATS, class Target>
+GR_DEVICE void store(const Target &target, int k, int dtype, Lanes<LANE, FLOATS> value)
+{
+    constexpr int N = Lanes<LANE, FLOATS>::N;
+    with_dtype<GR_NARROW & GR_FLOATS>(
+        dtype, [&](auto d) { value.template map<float>(Element<d.value>::narrow); });
+    with_stored_type<LANE>(dtype, [&](auto stored) {
+        using T = decltype(stored);
+        using Lane = std::conditional_t<sizeof(T) < 4, uint32_t, T>;
+        Registers<N * sizeof(T)> raw = {};
+#pragma unroll
+        for (int i = 0; i < N; i++) raw.set(i, static_cast<T>(value.template get<Lane>(i)));
+        target.template store<T>(k, raw);
+    });
+}
+
+// Runs a LOAD, and the arithmetic that would take the running value from a slot. That is spared,
+// and the operand's loads are in flight along with those of the value.
+template <class V, class Source, class Tile>
+GR_DEVICE void combine_with_load(const Source &source, uint32_t loading, uint32_t applying,
+                                 Tile &value)
+{
+    Registers<Tile::BYTES> other = {};
+    source.template load<V>(gr_step_a(loading), other);
+    Arithmetic<V>(gr_step_a(applying), !(gr_step_flags(applying) & GR_B_FIRST))
+        .with_packs(value, [&](int q) { return other.template get<uint4>(q); });
+}
+
+// Runs `code` on one tile. `source` has mask(), load() and count(), as a Cursor does.
+// `sink(a, dtype, value, mask)` takes each FOLD, or each STORE: a program has only one kind.
+// FUSES spends code and registers on making one step of a GR_PUT_FOR_ONE_LOAD and the next two.
+template <int LANE, bool FLOATS = false, bool FUSES = FLOATS, class Source, class Sink>
+GR_DEVICE void interpret(const gr_code &code, const int64_t *words, const Source &source, Sink sink)
+{
+    const uint32_t *steps = reinterpret_cast<const uint32_t *>(words + code.steps_at);
+    const uint32_t present = source.mask();
+    uint32_t mask = present;
+    using Tile = Lanes<LANE, FLOATS>;
+    using Float = Value<Tile::FLOAT>;
+    static_assert(GR_FN_multiply - GR_FN_add == 2 && GR_FN_subtract - GR_FN_add == 1);
+    Tile value = {};
+#pragma unroll 1
+    for (int pc = 0; pc < code.n_steps; pc++) {
+        const uint32_t step = steps[pc];
+        const int opcode = gr_step_opcode(step);
+        const int dtype = gr_step_dtype(step);
+        const int a = gr_step_a(step);
+        const int flags = gr_step_flags(step);
+        const int64_t *constant = words + code.constants_at + gr_step_b(step);
+        if (opcode == GR_LOAD) {
+            load_operand(code, source, a, dtype, value);
+        } else if (FUSES && opcode == GR_PUT && flags == GR_PUT_FOR_ONE_LOAD) {
+            if constexpr (FUSES)
+                combine_with_load<Float>(source, steps[pc + 1], steps[pc + 2], value);
+            pc += 2;
+        } else if (FLOATS && opcode == GR_APPLY && dtype == Tile::FLOAT && a >= GR_FN_add &&
+                   a <= GR_FN_multiply) {
+            if constexpr (FLOATS) Arithmetic<Float>::run(step, constant, value);
+        } else if (opcode == GR_FOLD || opcode == GR_STORE) {
+            sink(a, dtype, value, mask);
+        } else if (opcode == GR_APPLY && a < GR_FIRST_BINARY) {
+            apply_any<1>(a, dtype, value, value);
+        } else if (opcode == GR_APPLY || opcode == GR_SELECT) {
+            Tile other;
+            const auto fetch = [&](Tile &into) {
+                if (flags & GR_B_IS_CONSTANT)
+                    into.fill(constant);
+                else
+                    into.read_slot(gr_step_b(step));
+            };
+            if (flags & GR_B_FIRST) {
+                other = value;
+                fetch(value);
+            } else {
+                fetch(other);
+            }
+            if (opcode == GR_APPLY)
+                apply_any<2>(a, dtype, value, other);
+            else
+                select(a, value, other);
+        } else if (opcode == GR_PUT) {
+            value.write_slot(a);
+        } else if (opcode == GR_GET) {
+            value.read_slot(a);
+        } else if (opcode == GR_CAST) {
+            cast(dtype, a, value);
+        } else if (opcode == GR_CONST) {
+            value.fill(constant);
+        } else {
+            mask = present & value.truths();
+        }
+    }
+}
+
+} // namespace gr

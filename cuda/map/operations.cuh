@@ -1,0 +1,224 @@
+// What an interpreter's steps do to the running value: functions, casts and selection.
+#pragma once
+
+#include "core/functions.h"
+#include "map/lanes.cuh"
+
+namespace gr
+{
+
+enum Length { LIGHT, MEDIUM, HEAVY };
+
+// The functions, by id.
+template <int F> struct Function;
+
+#define GR_ARGUMENTS_1 a
+#define GR_ARGUMENTS_2 a, b
+#define GR_FUNCTION_TYPE(name, count, set, gives, cost)                                            \
+    template <> struct Function<GR_FN_##name> {                                                    \
+        static constexpr int arity = count;                                                        \
+        static constexpr unsigned dtypes = set;                                                    \
+        static constexpr Length length = cost;                                                     \
+        template <class V> static GR_DEVICE auto of(V a, V b)                                      \
+        {                                                                                          \
+            return fn::name(GR_ARGUMENTS_##count);                                                 \
+        }                                                                                          \
+    };
+GR_FUNCTIONS(GR_FUNCTION_TYPE)
+
+template <int DTYPE> using Operand = std::conditional_t<DTYPE == GR_BOOL, bool, Value<DTYPE>>;
+
+// The dtypes for which a function is inlined into an interpreter. The time to compile one grows
+// faster than its length, so those with many dtypes call out for all but the commonest: of the long
+// functions in lanes of 8 bytes, and of all in lanes of 16.
+template <int F, int LANE, bool FLOATS = false> GR_DEVICE constexpr unsigned inlined_dtypes()
+{
+    const bool is_arithmetic = F == GR_FN_add || F == GR_FN_subtract || F == GR_FN_multiply;
+    const bool moves_parts = F == GR_FN_real || F == GR_FN_imag || F == GR_FN_conjugate;
+    if (LANE == 16) return is_arithmetic || moves_parts ? GR_INEXACT : 0;
+    if (LANE == 4 || FLOATS || Function<F>::length == LIGHT) return GR_ANY_DTYPE;
+    switch (F) {
+    case GR_FN_divide:
+    case GR_FN_sqrt:
+    case GR_FN_exp:
+    case GR_FN_log:
+    case GR_FN_sin:
+    case GR_FN_cos: return GR_ONLY(GR_F64);
+    case GR_FN_floor_divide:
+    case GR_FN_remainder: return GR_ONLY(GR_I64);
+    default: return 0;
+    }
+}
+
+template <int F, int LANE> GR_DEVICE Bits<LANE> apply_to_lane(int dtype, Bits<LANE> x, Bits<LANE> y)
+{
+    constexpr unsigned dtypes =
+        Function<F>::dtypes & lane_dtypes<LANE> & ~inlined_dtypes<F, LANE>();
+    LaneArray<LANE, LANE> a, b;
+    a.tile.set(0, x);
+    b.tile.set(0, y);
+    with_dtype<dtypes>(dtype, [&](auto d) {
+        using V = Operand<d.value>;
+        a.set(0, Function<F>::of(a.template get<V>(0), b.template get<V>(0)));
+    });
+    return a.tile.template get<Bits<LANE>>(0);
+}
+
+#define GR_CALLED_CASE(name, count, set, gives, cost)                                              \
+    case GR_FN_##name: return apply_to_lane<GR_FN_##name, LANE>(dtype, x, y);
+
+template <int LANE>
+__device__ __noinline__ Bits<LANE> call(int function, int dtype, Bits<LANE> x, Bits<LANE> y)
+{
+    switch (function) {
+        GR_FUNCTIONS(GR_CALLED_CASE)
+    default: return x;
+    }
+}
+
+// Returns false if the function is not inlined for this dtype.
+template <int F, int LANE, bool FLOATS>
+GR_DEVICE bool apply(int dtype, Lanes<LANE, FLOATS> &a, Lanes<LANE, FLOATS> &b)
+{
+    using Tile = Lanes<LANE, FLOATS>;
+    constexpr unsigned dtypes =
+        Function<F>::dtypes & Tile::dtypes & inlined_dtypes<F, LANE, FLOATS>();
+    with_dtype<dtypes>(dtype, [&](auto d) {
+        using V = Operand<d.value>;
+        // Long code is compiled for one pack only, and the tile rotates through it.
+        constexpr bool rotates = Function<F>::length > (FLOATS && LANE == 4 ? MEDIUM : LIGHT);
+#pragma unroll 1
+        for (int q = 0; q < (rotates ? Tile::Q : 1); q++) {
+#pragma unroll
+            for (int i = 0; i < (rotates ? Tile::W : Tile::N); i++)
+                a.set(i, Function<F>::of(a.template get<V>(i), b.template get<V>(i)));
+            if constexpr (rotates) a.rotate();
+            if constexpr (rotates && Function<F>::arity == 2) b.rotate();
+        }
+    });
+    return gr_dtype_in(dtype, dtypes);
+}
+
+#define GR_APPLY_CASE(name, count, set, gives, cost)                                               \
+    case GR_FN_##name:                                                                             \
+        if constexpr (count == ARITY) is_done = apply<GR_FN_##name>(dtype, a, b);                  \
+        break;
+
+// A unary function is given `a` twice.
+template <int ARITY, int LANE, bool FLOATS>
+GR_DEVICE void apply_any(int function, int dtype, Lanes<LANE, FLOATS> &a, Lanes<LANE, FLOATS> &b)
+{
+    bool is_done = false;
+    switch (function) {
+        GR_FUNCTIONS(GR_APPLY_CASE)
+    default: break;
+    }
+    if constexpr (LANE > 4 && !FLOATS) {
+        using Lane = Bits<LANE>;
+#pragma unroll 1
+        for (int q = 0; q < Lanes<LANE>::Q && !is_done; q++) {
+#pragma unroll
+            for (int i = 0; i < Lanes<LANE>::W; i++)
+                a.tile.set(i, call<LANE>(function, dtype, a.tile.template get<Lane>(i),
+                                         b.tile.template get<Lane>(i)));
+            a.rotate();
+            if constexpr (ARITY == 2) b.rotate();
+        }
+    }
+}
+
+template <int LANE, bool FLOATS> GR_DEVICE void cast(int from, int to, Lanes<LANE, FLOATS> &value)
+{
+    constexpr unsigned values = Lanes<LANE, FLOATS>::values;
+    const int wide_to = to == GR_BOOL ? to : gr_lane_dtype(to);
+    with_dtype<values>(gr_lane_dtype(from), [&](auto f) {
+        using From = Value<f.value>;
+        if constexpr (f.value == GR_F64 || f.value == GR_C128) {
+            // Rounding to nearest twice can land on the wrong side of a tie.
+            if (to == GR_F16)
+                return value.template map<From>(
+                    [](From x) { return gr_float_round_to_odd(convert<double>(x)); });
+        }
+        with_dtype<(values | GR_BOOLS) & ~GR_ONLY(f.value)>(wide_to, [&](auto t) {
+            using To = Operand<t.value>;
+            value.template map<From>([](From x) { return convert<To>(x); });
+        });
+    });
+    with_dtype<GR_NARROW & ~GR_BOOLS & Lanes<LANE, FLOATS>::dtypes>(to, [&](auto t) {
+        using E = Element<t.value>;
+        value.template map<Value<t.value>>([](auto x) { return E::widen(E::narrow(x)); });
+    });
+}
+
+// Keeps `value` in the lanes where the slot holds true, and takes `other` in the rest.
+template <int LANE, bool FLOATS>
+GR_DEVICE void select(int slot, Lanes<LANE, FLOATS> &value, const Lanes<LANE, FLOATS> &other)
+{
+#pragma unroll
+    for (int q = 0; q < Lanes<LANE, FLOATS>::Q; q++) {
+        Registers<GR_PACK_BYTES> keep;
+        keep.set(0, Lanes<LANE, FLOATS>::slot_pack(slot, q));
+#pragma unroll
+        for (int w = 0; w < 4; w++)
+            if (!keep.words[w - w % (LANE / 4)])
+                value.tile.words[4 * q + w] = other.tile.words[4 * q + w];
+    }
+}
+
+// Adds, subtracts or multiplies in place. These are most of the steps of most programs, and the
+// general way first copies a tile and then searches for the function.
+template <class V> class Arithmetic
+{
+  public:
+    // A product with one, or a sum with minus zero, is exact, so each fma rounds as the step would.
+    GR_DEVICE Arithmetic(int function, bool other_is_first)
+        : multiplies(function == GR_FN_multiply),
+          own_sign(function == GR_FN_subtract && other_is_first ? -1 : 1),
+          other_sign(function == GR_FN_subtract ? -own_sign : 1)
+    {
+    }
+
+    // For an APPLY, whose other argument is a constant or a slot.
+    template <class Tile>
+    static GR_DEVICE void run(uint32_t step, const int64_t *constant, Tile &value)
+    {
+        const Arithmetic arithmetic(gr_step_a(step), gr_step_flags(step) & GR_B_FIRST);
+        if (gr_step_flags(step) & GR_B_IS_CONSTANT)
+            arithmetic.with_constant(value, *reinterpret_cast<const V *>(constant));
+        else
+            arithmetic.with_packs(value,
+                                  [&](int q) { return Tile::slot_pack(gr_step_b(step), q); });
+    }
+
+    template <class Tile> GR_DEVICE void with_constant(Tile &value, V other) const
+    {
+        const V scale = multiplies ? other : own_sign;
+        const V shift = multiplies ? V(-0.0) : other_sign * other;
+        value.template map<V>([=](V x) { return fma(x, scale, shift); });
+    }
+
+    // `pack(q)` gives a pack of the other argument.
+    template <class Tile, class Pack> GR_DEVICE void with_packs(Tile &value, Pack pack) const
+    {
+        const auto each = [&](auto f) {
+#pragma unroll
+            for (int q = 0; q < Tile::Q; q++) {
+                Registers<GR_PACK_BYTES> other;
+                other.set(0, pack(q));
+#pragma unroll
+                for (int e = 0, i = q * Tile::W; e < Tile::W; e++, i++)
+                    value.set(i, f(value.template get<V>(i), other.template get<V>(e)));
+            }
+        };
+        if (multiplies)
+            each([](V x, V other) { return fn::multiply(x, other); });
+        else
+            each([&](V x, V other) { return fma(other, other_sign, x * own_sign); });
+    }
+
+  private:
+    const bool multiplies;
+    const V own_sign, other_sign;
+};
+
+} // namespace gr

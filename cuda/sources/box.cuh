@@ -1,0 +1,105 @@
+// A thread's tile of a block's elements, when the short pattern runs a program. They are counted in
+// the order in which they are staged, and a warp takes a run of them. Neighbouring lanes have
+// neighbouring elements, so loads are coalesced however the operands are aligned or broadcast.
+#pragma once
+
+#include "base/space.cuh"
+#include "fold/warp.cuh"
+
+namespace gr
+{
+
+template <int N> class BoxTile
+{
+  public:
+    static constexpr int WARP_ELEMENTS = N * GR_WARP;
+
+    GR_DEVICE BoxTile(const Space &space, int warp_first)
+        : space(space), box(space.launch.stage.box), warp_first(warp_first)
+    {
+    }
+
+    // Element i of the tile is i * GR_WARP after this one.
+    GR_DEVICE int first() const { return warp_first + lane_id(); }
+
+    GR_DEVICE uint32_t mask() const
+    {
+        return first_bits(clamp_count((box.n_elements - first() + GR_WARP - 1) / GR_WARP, N));
+    }
+
+    template <class T> GR_DEVICE void load(int k, Registers<N * sizeof(T)> &tile) const
+    {
+        constexpr int size = sizeof(T);
+        const auto read = [&](int i, int64_t at) { tile.set(i, read_global<T>(at)); };
+        const Path path = path_of(k);
+        const int last = warp_first + WARP_ELEMENTS - 1;
+        const bool is_straight = last < box.n_elements && path.wraps[1] == 0 &&
+                                 (path.wraps[0] == 0 || turns(0, warp_first) == turns(0, last));
+        const int64_t start = path.origin + turns(0, warp_first) * path.wraps[0];
+        if (is_straight && path.stride == size) {
+#pragma unroll
+            for (int i = 0; i < N; i++) read(i, start + first() * size + i * GR_WARP * size);
+        } else if (is_straight && path.stride == 0) {
+            tile.fill(read_global<T>(start));
+        } else if (box.near >> k & 1) {
+            gather_near(path, read);
+        } else {
+            gather(path, read);
+        }
+    }
+
+    GR_DEVICE void count(int k, Registers<N * 8> &tile) const
+    {
+        gather(path_of(k), [&](int i, int64_t at) { tile.set(i, at); });
+    }
+
+  private:
+    struct Path {
+        int64_t origin, stride, wraps[GR_BOX_WRAPS];
+    };
+
+    GR_DEVICE Path path_of(int k) const
+    {
+        const int64_t *own = space.words + box.steps_at + k * (1 + GR_BOX_WRAPS);
+        return {space.origin(k, blockIdx.x), own[0], {own[1], own[2]}};
+    }
+
+    // How often axis d has come to its end before an element.
+    GR_DEVICE uint32_t turns(int d, int element) const
+    {
+        return __umulhi(element, box.multipliers[d]);
+    }
+
+    // Calls f(i, element). Those past the end repeat the last, which is cheaper than a predicate.
+    template <class F> GR_DEVICE void each_element(F f) const
+    {
+        const int own = opaque(first());
+#pragma unroll
+        for (int i = 0; i < N; i++) f(i, min(own + i * GR_WARP, box.n_elements - 1));
+    }
+
+    // Calls f(i, address) for each element.
+    template <class F> GR_DEVICE void gather(const Path &path, F f) const
+    {
+        each_element([&](int i, uint32_t element) {
+            f(i, path.origin + element * path.stride + turns(0, element) * path.wraps[0] +
+                     turns(1, element) * path.wraps[1]);
+        });
+    }
+
+    // The same in half the instructions, for one wrap and steps of 32 bits.
+    template <class F> GR_DEVICE void gather_near(const Path &path, F f) const
+    {
+        const int stride = opaque<int>(path.stride), wrap = opaque<int>(path.wraps[0]);
+        each_element([&](int i, int element) {
+            const int passed = opaque(turns(0, element));
+            f(i, path.origin + int64_t{opaque(element)} * stride + int64_t{passed} * wrap);
+        });
+    }
+
+    const Space &space;
+    const gr_box &box;
+    const int warp_first;
+};
+
+} // namespace gr

@@ -1,0 +1,268 @@
+// Which elements are in a thread's tile, and the loads and stores that move them.
+#pragma once
+
+#include "base/space.cuh"
+
+namespace gr
+{
+
+// The walks that a cursor can follow. Each takes more code and registers than the one before.
+enum Walks { ONE_ROW, MANY_ROWS, JOINED_ROWS };
+
+// A tile is Q packs of W elements. Its packs are `walk.spacing` apart, so that the ranks of a team
+// read neighbouring memory.
+template <int W, int Q, Walks WALKS = JOINED_ROWS> class Cursor
+{
+  public:
+    static constexpr int N = W * Q;
+
+    // The part of a tile that lies in one row. Most tiles have only one.
+    struct Part {
+        int64_t row;
+        int64_t first; // Where in the row element 0 of the tile is, or would be.
+        uint32_t mask;
+        int end; // The pack that starts the next part.
+    };
+
+    GR_DEVICE Cursor(const Space &space, int64_t output)
+        : space(space), output(output), lead_origin(space.origin(space.launch.walk.lead, output))
+    {
+    }
+
+    GR_DEVICE void seek(int64_t tile, int rank)
+    {
+        const int in_team = rank & space.launch.walk.team_mask;
+        first_pack = tile * (Q * space.launch.ranks) + ((rank - in_team) * Q + in_team);
+        head = part_from(0);
+    }
+
+    // Calls f() at every `splits`th tile from this one.
+    template <class F> GR_DEVICE void each_tile(int64_t tile, int rank, F f)
+    {
+        const gr_launch &launch = space.launch;
+        if constexpr (WALKS == ONE_ROW) {
+            // The place in the row is then all that has to be kept, which saves five registers.
+            seek(tile, rank);
+#pragma unroll 1
+            while (head.first < launch.walk.row_length) {
+                f();
+                head.first += ahead();
+                head.mask = inside_row(head.first);
+            }
+        } else {
+#pragma unroll 1
+            for (; tile < launch.walk.n_tiles; tile += launch.splits) {
+                seek(tile, rank);
+                f();
+            }
+        }
+    }
+
+    // From one of those tiles to the next, in elements of one row.
+    GR_DEVICE int ahead() const { return space.launch.splits * space.launch.ranks * N; }
+
+    // How far element i of the tile is from element 0.
+    GR_DEVICE int distance(int i) const { return i / W * space.launch.walk.spacing * W + i % W; }
+
+    // Where in its row the tile starts, and where the output's rows start in array `k`.
+    GR_DEVICE int64_t first() const { return head.first; }
+    GR_DEVICE int64_t origin(int k) const { return space.origin(k, output); }
+
+    template <class F> GR_DEVICE void each_part(F f) const
+    {
+#pragma unroll 1
+        for (Part part = head;; part = part_from(part.end)) {
+            f(part);
+            if (WALKS == ONE_ROW || part.end == Q) break;
+        }
+    }
+
+    // One bit for each element that exists.
+    GR_DEVICE uint32_t mask() const
+    {
+        if (WALKS == ONE_ROW || head.end == Q) return head.mask;
+        uint32_t bits = 0;
+        each_part([&](const Part &part) { bits |= part.mask; });
+        return bits;
+    }
+
+    // Fills a zeroed tile from array `k`, and returns mask().
+    template <class T, bool IS_LEAD = false>
+    GR_DEVICE uint32_t load(int k, Registers<N * sizeof(T)> &tile) const
+    {
+        using Vector = Bits<W * sizeof(T)>;
+        if (!IS_LEAD && space.inner_stride(k) == 0 && head.mask == first_bits(N) &&
+            !is_wrapped(k)) {
+            tile.fill(read_global<T>(space.origin(k, output) + row_offset(k, head)));
+            return first_bits(N);
+        }
+        return visit<T>(
+            k, IS_LEAD ? lead_origin : space.origin(k, output),
+            [&](int q, int64_t at) { tile.set(q, read_global<Vector>(at)); },
+            [&](int i, int64_t at) { tile.set(i, read_global<T>(at)); });
+    }
+
+    template <class T> GR_DEVICE void store(int k, const Registers<N * sizeof(T)> &tile) const
+    {
+        using Vector = Bits<W * sizeof(T)>;
+        visit<T>(
+            k, space.origin(k, output),
+            [&](int q, int64_t at) { write_global(at, tile.template get<Vector>(q)); },
+            [&](int i, int64_t at) { write_global(at, tile.template get<T>(i)); });
+    }
+
+    // Fills a zeroed tile from a counter, whose values are its addresses.
+    GR_DEVICE void count(int k, Registers<N * 8> &tile) const
+    {
+        const int64_t origin = space.origin(k, output);
+        each_part([&](const Part &part) {
+            gather(k, origin, part, [&](int i, int64_t at) { tile.set(i, at); });
+        });
+    }
+
+    // Whether a later tile can hold an earlier position than this one does.
+    GR_DEVICE bool is_out_of_order() const { return has_rows(); }
+
+    // The least position along the reduced axes among the elements in `bits`.
+    GR_DEVICE int64_t least_index(uint32_t bits) const
+    {
+        const int k = space.index_array();
+        int64_t least = GR_NO_INDEX;
+        each_part([&](const Part &part) {
+            if (!(bits & part.mask)) return;
+            const int64_t in_row = part.first + distance(__ffs(bits & part.mask) - 1);
+            least = gr_min(least, row_offset(k, part) + in_row * space.inner_stride(k));
+        });
+        return least;
+    }
+
+  private:
+    GR_DEVICE bool has_rows() const { return WALKS != ONE_ROW && space.launch.walk.rows.count; }
+
+    GR_DEVICE bool is_wrapped(int k) const { return WALKS == JOINED_ROWS && space.wrap(k) != 0; }
+
+    GR_DEVICE int64_t row_offset(int k, const Part &part) const
+    {
+        return WALKS == ONE_ROW ? 0 : space.row_offset(k, part.row);
+    }
+
+    GR_DEVICE Part part_from(int q) const
+    {
+        const gr_walk &walk = space.launch.walk;
+        const int spacing = walk.spacing;
+        Part part = {0, 0, first_bits(N), Q};
+        int64_t pack = first_pack + q * spacing;
+        uint32_t lead = static_cast<uint32_t>(lead_origin);
+        if (has_rows()) {
+            part.row = divide(pack, walk.packs_per_row);
+            if (part.row >= walk.n_rows) return {0, 0, 0, Q};
+            pack -= part.row * walk.packs_per_row.value;
+            if (walk.peel_mask) lead += space.offset(walk.rows, walk.lead, part.row);
+            const int packs_left = clamp_count(walk.packs_per_row.value - pack, Q * spacing);
+            part.end = q + 1;
+#pragma unroll
+            for (int later = 1; later < Q; later++)
+                part.end += q + later < Q && later * spacing < packs_left;
+        }
+        const int peel = lead >> walk.peel_shift & walk.peel_mask;
+        part.first = (pack - q * spacing) * W - peel;
+        part.mask = inside_row(part.first) & ~0U << (q * W + (pack == 0 ? peel : 0));
+        return part;
+    }
+
+    // The elements of a tile that come before the end of its row.
+    GR_DEVICE uint32_t inside_row(int64_t first) const
+    {
+        const int64_t length = space.launch.walk.row_length;
+        if (first + distance(N - 1) < length) return first_bits(N);
+        const int left = static_cast<int>(gr_max(length - first, 0));
+        uint32_t inside = 0;
+#pragma unroll
+        for (int q = 0; q < Q; q++)
+            inside |= ((1U << clamp_count(left - distance(q * W), W)) - 1) << (q * W);
+        return inside;
+    }
+
+    // Calls f(i, address) for each element of a part, following the array's wraps.
+    template <class F> GR_DEVICE void gather(int k, int64_t origin, const Part &part, F f) const
+    {
+        const gr_divisor &period = space.launch.walk.period;
+        const int64_t stride = space.inner_stride(k);
+        const int64_t wrap = space.wrap(k);
+        const int64_t start = origin + row_offset(k, part);
+#pragma unroll
+        for (int q = 0; q < Q; q++) {
+            const int64_t first = part.first + distance(q * W);
+            // A peeled pack starts before its row, and the division cannot take that.
+            const int64_t wraps = divide(first + W * period.value, period) - W;
+            int to_wrap = static_cast<int>((wraps + 1) * period.value - first);
+            int64_t at = start + first * stride + wraps * wrap;
+#pragma unroll
+            for (int e = 0; e < W; e++) {
+                if (part.mask >> (q * W + e) & 1) f(q * W + e, at);
+                at += stride;
+                if (--to_wrap == 0) {
+                    at += wrap;
+                    to_wrap = static_cast<int>(period.value);
+                }
+            }
+        }
+    }
+
+    // Calls `vector(q, address)` for each pack that one instruction can move, and
+    // `scalar(i, address)` for each other element that exists.
+    template <class T, class OnVector, class OnScalar>
+    GR_DEVICE uint32_t visit(int k, int64_t origin, OnVector vector, OnScalar scalar) const
+    {
+        const int64_t stride = space.inner_stride(k);
+        const int64_t gap = distance(W) * stride;
+        const bool wraps = is_wrapped(k);
+        const auto start_of = [&](const Part &part) {
+            return origin + row_offset(k, part) + part.first * stride;
+        };
+        const auto in_vectors = [&](int64_t start) {
+            return (W == 1 || stride == sizeof(T)) && ((start | gap) & (W * sizeof(T) - 1)) == 0;
+        };
+        if (head.mask == first_bits(N) && !wraps) {
+            const int64_t start = start_of(head);
+            if (in_vectors(start)) {
+#pragma unroll
+                for (int q = 0; q < Q; q++) vector(q, start + q * gap);
+            } else {
+                int64_t at = start;
+#pragma unroll
+                for (int i = 0; i < N; i++) {
+                    scalar(i, at);
+                    at = opaque(at + (i % W + 1 < W ? stride : gap - (W - 1) * stride));
+                }
+            }
+            return first_bits(N);
+        }
+        uint32_t bits = 0;
+        each_part([&](const Part &part) {
+            bits |= part.mask;
+            if (wraps) return gather(k, origin, part, scalar);
+            int64_t at = start_of(part);
+            const bool packed = in_vectors(at);
+#pragma unroll
+            for (int q = 0; q < Q; q++, at += gap) {
+                const uint32_t valid = part.mask >> (q * W) & first_bits(W);
+                if (packed && valid == first_bits(W)) {
+                    vector(q, at);
+                } else if (valid) {
+#pragma unroll
+                    for (int e = 0; e < W; e++)
+                        if (valid >> e & 1) scalar(q * W + e, at + e * stride);
+                }
+            }
+        });
+        return bits;
+    }
+
+    const Space &space;
+    const int64_t output, lead_origin;
+    int64_t first_pack;
+    Part head;
+};
+
+} // namespace gr
