@@ -198,7 +198,7 @@ def tune_gpu(name: str, value: int, /) -> int:
     """Sets a number of csrc/gpu/tuning.h, and returns what it was."""
 
 def named_variants() -> tuple[tuple[str, str | None, str, bool, int], ...]:
-    """The rows of csrc/gpu/named.h: dtype, map, reducer, counted, and how many patterns."""
+    """The rows of csrc/gpu/abi/named.h: dtype, map, reducer, counted, and how many patterns."""
 
 # Partial states: contiguous arrays of STATE results, with `stored_words` words to an element.
 def stored_words(reducer: int, dtype: int, /) -> int: ...

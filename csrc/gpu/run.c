@@ -1,5 +1,5 @@
 /* Chooses the variant and the access pattern for a plan. */
-#include "gpu/patterns.h"
+#include "gpu/patterns/patterns.h"
 #include "gpu/tuning.h"
 
 int gr_gpu_run(const gr_queue *queue, const gr_plan *plan, gr_error *err)

@@ -4,7 +4,7 @@
 
 #include "python/binding.h"
 
-#include "gpu/device.h"
+#include "gpu/runtime/device.h"
 
 typedef struct {
     PyObject ob_base;

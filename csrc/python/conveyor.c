@@ -1,7 +1,7 @@
 /* Conveyor: pinned host memory, and a stream of its own that carries it to a GPU. */
 #include "python/call.h"
 
-#include "gpu/driver.h"
+#include "gpu/runtime/driver.h"
 
 typedef struct {
     PyObject ob_base;

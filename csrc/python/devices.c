@@ -1,7 +1,7 @@
 /* Device names, and what can be asked of a whole device. */
 #include "python/call.h"
 
-#include "gpu/driver.h"
+#include "gpu/runtime/driver.h"
 
 static PyObject *names[1 + GR_MAX_GPUS];
 

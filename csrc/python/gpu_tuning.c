@@ -1,9 +1,9 @@
 /* The GPU's tuning numbers and named variants, for tests, benchmarks and the self-check. */
 #include "python/binding.h"
 
-#include "gpu/named.h"
+#include "gpu/abi/named.h"
+#include "gpu/patterns/variant.h"
 #include "gpu/tuning.h"
-#include "gpu/variant.h"
 
 #define SETTING(name, initial, least, greatest) {#name, &gr_tuning.name, least, greatest},
 static const struct {

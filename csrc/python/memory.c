@@ -3,7 +3,7 @@
 
 #include <time.h>
 
-#include "gpu/driver.h"
+#include "gpu/runtime/driver.h"
 #include "python/call.h"
 
 static PyTypeObject *memory_type;

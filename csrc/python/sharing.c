@@ -1,7 +1,7 @@
 /* Keeping our work in order with another library's, on GPU memory that both can reach. */
 #include "python/call.h"
 
-#include "gpu/driver.h"
+#include "gpu/runtime/driver.h"
 
 typedef struct {
     void *earlier, *later;

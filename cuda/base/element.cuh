@@ -4,7 +4,7 @@
 #include <type_traits>
 
 #include "core/element.h"
-#include "gpu/lanes.h"
+#include "gpu/abi/lanes.h"
 #include "math/functions.cuh"
 
 #define GR_DEVICE __device__ __forceinline__

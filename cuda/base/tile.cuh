@@ -2,7 +2,7 @@
 #pragma once
 
 #include "base/element.cuh"
-#include "gpu/launch.h"
+#include "gpu/abi/launch.h"
 
 extern __shared__ uint4 gr_shared[];
 

@@ -3,7 +3,7 @@
 #pragma once
 
 #include "fold/fold.cuh"
-#include "gpu/keyed_launch.h"
+#include "gpu/abi/keyed_launch.h"
 
 namespace gr
 {

@@ -1,4 +1,4 @@
-#include "gpu/mailbox.h"
+#include "gpu/abi/mailbox.h"
 
 // One thread for each word.
 extern "C" __global__ void post_letter(const __grid_constant__ gr_letter letter)

@@ -1,7 +1,7 @@
 // The second pass of a correctly rounded sum: see core/exact.h. Threads share a tally through
 // integer atomics, whose order cannot matter.
 #include "core/recount.h"
-#include "gpu/recount.h"
+#include "gpu/abi/recount.h"
 #include "map/interpreter.cuh"
 #include "patterns/lines.cuh"
 #include "sources/cursor.cuh"

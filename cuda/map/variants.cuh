@@ -5,14 +5,14 @@
 #pragma once
 
 #include "fold/states.cuh"
-#include "gpu/named.h"
+#include "gpu/abi/named.h"
 #include "map/interpreter.cuh"
 #include "sources/buffered.cuh"
 
 namespace gr
 {
 
-// A row of the table in gpu/named.h.
+// A row of the table in gpu/abi/named.h.
 template <int LOADED, int MAP, int R, bool COUNTED> struct Named {
     // A tile of narrow integers has exact moments, so it need not be converted.
     static constexpr int FOLDED =

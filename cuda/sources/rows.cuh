@@ -1,7 +1,7 @@
 // What the keyed kernels share: a tile that runs down one column, and the programs run on it.
 #pragma once
 
-#include "gpu/keyed_launch.h"
+#include "gpu/abi/keyed_launch.h"
 #include "map/variants.cuh"
 
 namespace gr

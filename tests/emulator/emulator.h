@@ -4,7 +4,7 @@
 
 #define _GNU_SOURCE /* NOLINT: for dlinfo and the registers of a signal. */
 
-#include "gpu/driver.h"
+#include "gpu/runtime/driver.h"
 
 enum {
     EMU_INVALID_VALUE = 1,

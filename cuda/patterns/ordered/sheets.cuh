@@ -2,7 +2,7 @@
 #pragma once
 
 #include "base/space.cuh"
-#include "gpu/ordered.h"
+#include "gpu/abi/ordered.h"
 #include "map/interpreter.cuh"
 
 namespace gr

@@ -3,8 +3,8 @@
 #include <pthread.h>
 #include <stdlib.h>
 
-#include "gpu/device.h"
-#include "gpu/driver.h"
+#include "gpu/runtime/device.h"
+#include "gpu/runtime/driver.h"
 
 /* The pool takes about 1 us to allocate and as long to free, which shows in a small call. Blocks
  * of the default stream need no ordering, so a few of each size are kept back from it. */

@@ -1,7 +1,7 @@
 /* Shapes and launches the kernel for custom ops. */
-#include "gpu/ordered.h"
+#include "gpu/abi/ordered.h"
 
-#include "gpu/parameter.h"
+#include "gpu/patterns/parameter.h"
 #include "gpu/tuning.h"
 
 static int floor_log2(int64_t n) { return 63 - __builtin_clzll((uint64_t)gr_max(n, 1)); }

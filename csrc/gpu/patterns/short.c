@@ -1,5 +1,5 @@
 /* The short pattern: when it pays, and which outputs each block takes. */
-#include "gpu/stage.h"
+#include "gpu/patterns/stage.h"
 #include "gpu/tuning.h"
 
 /* How many outputs' elements fit in a block's stage. */

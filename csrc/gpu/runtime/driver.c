@@ -1,4 +1,4 @@
-#include "gpu/driver.h"
+#include "gpu/runtime/driver.h"
 
 #include <dlfcn.h>
 

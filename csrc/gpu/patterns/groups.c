@@ -1,6 +1,6 @@
 /* The groups pattern. */
-#include "gpu/keyed.h"
-#include "gpu/patterns.h"
+#include "gpu/patterns/keyed.h"
+#include "gpu/patterns/patterns.h"
 #include "gpu/tuning.h"
 
 enum {

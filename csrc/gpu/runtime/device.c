@@ -1,11 +1,11 @@
 /* Finding the GPUs, and their contexts. */
-#include "gpu/device.h"
+#include "gpu/runtime/device.h"
 
 #include <pthread.h>
 #include <stdatomic.h>
 #include <stdlib.h>
 
-#include "gpu/driver.h"
+#include "gpu/runtime/driver.h"
 
 static pthread_once_t discovery = PTHREAD_ONCE_INIT;
 static int n_gpus = -1;

@@ -2,7 +2,7 @@
 #ifndef GR_GPU_RECOUNT_H
 #define GR_GPU_RECOUNT_H
 
-#include "gpu/launch.h"
+#include "gpu/abi/launch.h"
 
 /* A block has a tally in shared memory for each of its outputs, `state_pitch` words apart. If the
  * outputs are split, it leaves them in `partials`, as [output][split][word]. */

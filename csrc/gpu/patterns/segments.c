@@ -1,6 +1,6 @@
 /* The segments pattern, over offsets or over the marks of runs. */
-#include "gpu/keyed.h"
-#include "gpu/patterns.h"
+#include "gpu/patterns/keyed.h"
+#include "gpu/patterns/patterns.h"
 #include "gpu/tuning.h"
 
 enum { JOIN_SHARED_BYTES = 40 << 10, JOIN_RANKS = 64, MAX_RANGE_TILES = 1 << 24, LINE_BYTES = 128 };

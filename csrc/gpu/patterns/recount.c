@@ -1,10 +1,10 @@
 /* The second pass of a correctly rounded sum. The host cannot see whether the first left any marks
  * without waiting, so these kernels are always queued, and nearly always find nothing to do. */
-#include "gpu/recount.h"
+#include "gpu/abi/recount.h"
 
 #include "core/recount.h"
-#include "gpu/lanes.h"
-#include "gpu/patterns.h"
+#include "gpu/abi/lanes.h"
+#include "gpu/patterns/patterns.h"
 #include "gpu/tuning.h"
 
 enum {

@@ -1,4 +1,4 @@
-#include "gpu/patterns.h"
+#include "gpu/patterns/patterns.h"
 #include "gpu/tuning.h"
 
 static int64_t block_slots(void) { return GR_THREAD_COLUMNS << gr_tuning.log2_threads; }

@@ -1,4 +1,4 @@
-#include "gpu/patterns.h"
+#include "gpu/patterns/patterns.h"
 #include "gpu/tuning.h"
 
 int gr_run_store(const gr_queue *queue, const gr_plan *plan, gr_error *err)

@@ -3,7 +3,7 @@
 #ifndef GR_GPU_PATTERNS_H
 #define GR_GPU_PATTERNS_H
 
-#include "gpu/parameter.h"
+#include "gpu/patterns/parameter.h"
 
 int gr_run_lines(const gr_queue *queue, const gr_plan *plan, const gr_variant *variant,
                  gr_error *err);

@@ -1,6 +1,6 @@
-#include "gpu/parameter.h"
+#include "gpu/patterns/parameter.h"
 
-#include "gpu/lanes.h"
+#include "gpu/abi/lanes.h"
 #include "gpu/tuning.h"
 
 gr_divisor gr_divisor_of(int64_t value)

@@ -3,7 +3,7 @@
 #define GR_GPU_KEYED_LAUNCH_H
 
 #include "core/keyed.h"
-#include "gpu/launch.h"
+#include "gpu/abi/launch.h"
 
 /* Columns: the dtype loaded, the reducer, and whether a count is folded beside it. */
 #define GR_NAMED_GROUPS(X)                                                                         \
@@ -122,7 +122,8 @@ enum {
 typedef enum { GR_BIN_OPS(GR_BIN_OP_ID) } gr_bin_op;
 
 /* Atomics change one word at a time, so a wider state is held as words that stand alone, some of
- * which need a first pass over the data to have finished. cuda/fold/bins.cuh gives their meanings. */
+ * which need a first pass over the data to have finished. cuda/fold/bins.cuh gives their meanings.
+ */
 typedef struct {
     int n_words, n_first_pass;
     gr_bin_op first_op, other_op;

@@ -2,7 +2,7 @@
 #ifndef GR_GPU_VARIANT_H
 #define GR_GPU_VARIANT_H
 
-#include "gpu/runtime.h"
+#include "gpu/runtime/runtime.h"
 
 typedef struct {
     gr_kernel *lines, *short_rows, *columns; /* The last two may be NULL. */
@@ -25,7 +25,7 @@ void gr_prefer_floats(const gr_plan *plan, gr_variant *variant);
 int gr_program_part(const gr_program *program);
 gr_variant gr_interpreter_variant(const gr_program *program, int part);
 
-/* The rows of gpu/named.h. */
+/* The rows of gpu/abi/named.h. */
 typedef struct {
     int dtype, map, reducer;
     bool counted;

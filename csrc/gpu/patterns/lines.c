@@ -1,4 +1,4 @@
-#include "gpu/patterns.h"
+#include "gpu/patterns/patterns.h"
 #include "gpu/tuning.h"
 
 /* Eight ranks read a whole 128-byte line. */

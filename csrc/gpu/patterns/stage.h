@@ -2,7 +2,7 @@
 #ifndef GR_GPU_STAGE_H
 #define GR_GPU_STAGE_H
 
-#include "gpu/patterns.h"
+#include "gpu/patterns/patterns.h"
 
 /* A program's warp maps this much of a plane at once. */
 enum { GR_WARP_TILE_BYTES = GR_WARP * GR_TILE_BYTES };

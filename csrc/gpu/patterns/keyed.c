@@ -1,7 +1,7 @@
-#include "gpu/keyed.h"
+#include "gpu/patterns/keyed.h"
 
-#include "gpu/device.h"
-#include "gpu/named.h"
+#include "gpu/abi/named.h"
+#include "gpu/runtime/device.h"
 #include "gpu/tuning.h"
 
 const gr_keyed_backend gr_gpu_keyed = {

@@ -1,6 +1,6 @@
-#include "gpu/stage.h"
+#include "gpu/patterns/stage.h"
 
-#include "gpu/lanes.h"
+#include "gpu/abi/lanes.h"
 #include "gpu/tuning.h"
 
 int gr_assign_planes(const gr_program *program, uint8_t *planes)

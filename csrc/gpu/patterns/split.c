@@ -1,6 +1,6 @@
 /* Sharing outputs among threads and blocks. */
-#include "gpu/driver.h"
-#include "gpu/patterns.h"
+#include "gpu/patterns/patterns.h"
+#include "gpu/runtime/driver.h"
 #include "gpu/tuning.h"
 
 enum { MAX_PARTIAL_BYTES = 32 << 20 };

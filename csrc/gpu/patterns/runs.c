@@ -1,6 +1,6 @@
 /* Finding runs of equal keys, and taking the first key of each. */
-#include "gpu/device.h"
-#include "gpu/keyed.h"
+#include "gpu/patterns/keyed.h"
+#include "gpu/runtime/device.h"
 #include "gpu/tuning.h"
 
 static gr_grid warp_for_each(int64_t n_chunks)

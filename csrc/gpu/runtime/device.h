@@ -3,7 +3,7 @@
 #ifndef GR_GPU_DEVICE_H
 #define GR_GPU_DEVICE_H
 
-#include "gpu/runtime.h"
+#include "gpu/runtime/runtime.h"
 
 typedef struct {
     char name[128];

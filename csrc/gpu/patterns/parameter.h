@@ -2,8 +2,8 @@
 #ifndef GR_GPU_PARAMETER_H
 #define GR_GPU_PARAMETER_H
 
-#include "gpu/launch.h"
-#include "gpu/variant.h"
+#include "gpu/abi/launch.h"
+#include "gpu/patterns/variant.h"
 
 typedef struct {
     gr_parameter parameter;

@@ -1,9 +1,9 @@
 /* Copies between the host and a GPU, and clearing its memory. */
 #include <stdatomic.h>
 
-#include "gpu/device.h"
-#include "gpu/driver.h"
-#include "gpu/mailbox.h"
+#include "gpu/abi/mailbox.h"
+#include "gpu/runtime/device.h"
+#include "gpu/runtime/driver.h"
 
 enum {
     PIECE_BYTES = 1 << 28, /* Some 50 ms from pageable memory, between looks at Ctrl-C. */

@@ -1,9 +1,9 @@
-#include "gpu/variant.h"
+#include "gpu/patterns/variant.h"
 
-#include "gpu/lanes.h"
-#include "gpu/launch.h"
-#include "gpu/named.h"
-#include "gpu/parameter.h"
+#include "gpu/abi/lanes.h"
+#include "gpu/abi/launch.h"
+#include "gpu/abi/named.h"
+#include "gpu/patterns/parameter.h"
 #include "gpu/tuning.h"
 
 #define DEFAULT(name, initial, least, greatest) .name = (initial),

@@ -3,7 +3,7 @@
 #define GR_GPU_ORDERED_H
 
 #include "core/ordered.h"
-#include "gpu/launch.h"
+#include "gpu/abi/launch.h"
 
 /* A block is one warp at most, so that its many barriers cost nothing. */
 enum { GR_ORDERED_THREADS = 32 };

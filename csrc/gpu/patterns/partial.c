@@ -1,7 +1,7 @@
 #include "core/partial.h"
 
-#include "gpu/launch.h"
-#include "gpu/runtime.h"
+#include "gpu/abi/launch.h"
+#include "gpu/runtime/runtime.h"
 
 int gr_gpu_run_partial(const gr_queue *queue, const gr_partial_job *job, gr_error *err)
 {

@@ -9,8 +9,8 @@
 #include <stdio.h>
 #include <stdlib.h>
 
-#include "gpu/device.h"
-#include "gpu/driver.h"
+#include "gpu/runtime/device.h"
+#include "gpu/runtime/driver.h"
 
 typedef struct module {
     struct module *next;

@@ -1,10 +1,10 @@
-/* What the host's halves of the keyed patterns share. The kernels are in cuda/kernels/boundaries.cu,
- * cuda/patterns/segments/segments.cuh and cuda/patterns/groups.cuh. */
+/* What the host's halves of the keyed patterns share. The kernels are in
+ * cuda/kernels/boundaries.cu, cuda/patterns/segments/segments.cuh and cuda/patterns/groups.cuh. */
 #ifndef GR_GPU_KEYED_H
 #define GR_GPU_KEYED_H
 
-#include "gpu/keyed_launch.h"
-#include "gpu/parameter.h"
+#include "gpu/abi/keyed_launch.h"
+#include "gpu/patterns/parameter.h"
 
 /* --- keyed.c --- */
 
