@@ -5,10 +5,10 @@ import pickle
 
 import numpy as np
 import pytest
+from compatibility import stored
 from support import case, check
 
 import gpured as gr
-from compatibility import stored
 
 pytestmark = pytest.mark.parametrize(
     "release", sorted(stored.FIXTURES.glob("*/")), ids=lambda folder: folder.name

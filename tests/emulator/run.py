@@ -1,6 +1,6 @@
 """Runs a command with "cuda:0" emulated on the CPU: python tests/emulator/run.py COMMAND...
 
-Whatever is stale of the emulator and its kernels is built first. See docs/emulator.md.
+Whatever is stale of the emulator and its kernels is built first. See docs/development/emulator.md.
 """
 
 import contextlib

@@ -9,7 +9,7 @@ import pytest
 
 import gpured as gr
 
-NOTEBOOK = Path(__file__).parent.parent / "examples" / "tour.ipynb"
+NOTEBOOK = Path(__file__).parents[2] / "examples" / "tour.ipynb"
 
 
 @pytest.fixture

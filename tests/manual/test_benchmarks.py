@@ -17,7 +17,7 @@ TABLES = "axes host first small keyed exact custom streaming memory".split()
 def test_every_case_gives_the_right_answer(tmp_path):
     command = [sys.executable, "-m", "benchmarks", *TABLES, "--device=cpu", "--shrink=8192"]
     command += ["--peers=numpy", f"--json={tmp_path}/results.json"]
-    root = Path(__file__).parents[1]
+    root = Path(__file__).parents[2]
     done = subprocess.run(command, cwd=root, capture_output=True, text=True, check=False)
     assert done.returncode == 0, done.stdout + done.stderr
     assert "Geometric mean" in done.stdout

@@ -167,7 +167,7 @@ def test_pickles(device):
 
 
 def test_stored_pickles():
-    x = pickle.loads((Path(__file__).parent / "fixtures" / "array-1.pickle").read_bytes())
+    x = pickle.loads((Path(__file__).parents[1] / "compatibility/fixtures" / "array-1.pickle").read_bytes())
     check(x, np.array([[1, 2, 3], [4, 5, 6]], "f4"))
     with pytest.raises(ValueError, match="upgrade"):
         _array._unpickle(2, "whatever", "a", "later", "format", "holds")

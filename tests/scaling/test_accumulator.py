@@ -246,7 +246,7 @@ def stored_cases():
 
 
 def fixture_path(version):
-    return Path(__file__).with_name("fixtures") / f"accumulators-{version}.pickle"
+    return Path(__file__).parents[1] / "compatibility/fixtures" / f"accumulators-{version}.pickle"
 
 
 @pytest.mark.parametrize("version", range(1, VERSION + 1))

@@ -10,7 +10,7 @@ from reference import REDUCTIONS
 
 import gpured as gr
 
-DOCS = Path(__file__).parent.parent / "docs"
+DOCS = Path(__file__).parents[2] / "docs"
 PAGES = [page for page in sorted(DOCS.glob("*.md")) if "```pycon" in page.read_text()]
 
 

@@ -8,7 +8,7 @@ import pytest
 
 import gpured as gr
 
-PAGE = Path(__file__).parent.parent / "docs" / "spellings.md"
+PAGE = Path(__file__).parents[2] / "docs" / "spellings.md"
 ROWS = [line.split(" | ") for line in PAGE.read_text().splitlines() if re.match(r"\| .*`", line)]
 NAMES = {
     "np": np,

@@ -13,7 +13,7 @@ import pytest
 from gpured import _core
 from gpured._check.functions import agrees, arguments, edge_values, reference
 
-ROOT = Path(__file__).parents[1]
+ROOT = Path(__file__).parents[2]
 TYPES = "bool int32 uint32 int64 uint64 float32 float64 complex64 complex128".split()
 ROWS = [
     (name, arity, dtype)
@@ -42,7 +42,7 @@ def loops(tmp_path_factory):
     """The compiled loops, listed by name and argument dtype."""
     path = tmp_path_factory.mktemp("device_math") / "device_math.so"
     flags = "-std=c++20 -ffp-contract=off -Wno-deprecated-enum-enum-conversion -shared -fPIC"
-    command = f"{os.environ.get('CXX', 'c++')} {flags} -Icsrc -Icuda tests/device_math.cpp"
+    command = f"{os.environ.get('CXX', 'c++')} {flags} -Icsrc -Icuda tests/internals/device_math.cpp"
     subprocess.run([*shlex.split(command), "-o", path], cwd=ROOT, check=True)
     loop_at = ctypes.CDLL(path).loop_at
     loop_at.argtypes, loop_at.restype = [ctypes.c_size_t], ctypes.POINTER(Loop)
