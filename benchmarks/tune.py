@@ -13,7 +13,7 @@ from benchmarks.bench import Bench, nbytes
 from benchmarks.cliffs import cliffs
 from benchmarks.data import views
 from benchmarks.timing import median_seconds
-from gpured._gpu_paths import tuned
+from gpured._check.gpu_paths import tuned
 
 
 def parse_settings(text: str) -> dict[str, int]:

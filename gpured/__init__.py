@@ -6,10 +6,10 @@ array([ 9., 17., 29.])
 """
 
 from gpured import testing
-from gpured._accumulator import Accumulator
-from gpured._array import Array
-from gpured._core import DeviceError, get_num_threads, set_num_threads
-from gpured._creation import (
+from gpured._api import old_names as _old_names  # noqa: F401
+from gpured._api.accumulator import Accumulator
+from gpured._api.array import Array
+from gpured._api.creation import (
     asarray,
     asnumpy,
     broadcast_to,
@@ -20,12 +20,9 @@ from gpured._creation import (
     to_device,
     zeros,
 )
-from gpured._devices import default_device, devices, free_cached_memory, memory_info, synchronize
-from gpured._expr import Expr, constant, counting, lazy
-from gpured._functions import functions
-from gpured._keyed import reduce_by_group, reduce_by_key, reduce_by_segment
-from gpured._pairs import allclose, array_equal, vecdot
-from gpured._reductions import (
+from gpured._api.keyed import reduce_by_group, reduce_by_key, reduce_by_segment
+from gpured._api.pairs import allclose, array_equal, vecdot
+from gpured._api.reductions import (
     all,
     amax,
     amin,
@@ -57,6 +54,16 @@ from gpured._reductions import (
     var,
     vector_norm,
 )
+from gpured._base.devices import (
+    default_device,
+    devices,
+    free_cached_memory,
+    memory_info,
+    synchronize,
+)
+from gpured._core import DeviceError, get_num_threads, set_num_threads
+from gpured._trace.expr import Expr, constant, counting, lazy
+from gpured._trace.functions import functions
 
 __version__ = "0.1.0"
 

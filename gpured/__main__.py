@@ -9,7 +9,8 @@ import time
 import numpy as np
 
 import gpured as gr
-from gpured import _check, _core, _devices
+from gpured import _check, _core
+from gpured._base import devices as _devices
 
 
 def demonstrate() -> None:

@@ -4,8 +4,8 @@ from typing import Any, Final, Self, TypeAlias, final
 import numpy as np
 from typing_extensions import disjoint_base
 
-from gpured._array import Array
-from gpured._interop import Library
+from gpured._api.array import Array
+from gpured._memory.interop import Library
 
 # The C tables. An id is a position in its tuple.
 DTYPES: Final[tuple[str, ...]]

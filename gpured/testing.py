@@ -6,12 +6,13 @@ from typing import Any
 
 import numpy as np
 
-from gpured import _composites, _dtypes
-from gpured._expr import Expr, lazy
-from gpured._graph import Node, cast, select
-from gpured._lowering import call
-from gpured._reductions import count_nonzero, mapreduce
-from gpured._terms import combine
+from gpured._api.reductions import count_nonzero, mapreduce
+from gpured._base import dtypes as _dtypes
+from gpured._eval.terms import combine
+from gpured._ir import composites as _composites
+from gpured._ir.graph import Node, cast, select
+from gpured._ir.lowering import call
+from gpured._trace.expr import Expr, lazy
 
 __all__ = ["assert_allclose", "assert_array_equal"]
 

@@ -11,7 +11,7 @@ from numpy.lib.array_utils import byte_bounds
 
 import gpured as gr
 from gpured import _core
-from gpured._gpu_paths import PATHS, tuned
+from gpured._check.gpu_paths import PATHS, tuned
 
 EMULATED = os.environ.get("GPURED_EMULATED") == "1"
 

@@ -13,8 +13,9 @@ from pathlib import Path
 
 import numpy as np
 
-from gpured import _core, _gpu_paths
+from gpured import _core
 from gpured._check import calls, folds, functions, keyed
+from gpured._check import gpu_paths as _gpu_paths
 from gpured._check.case import Case, Trial, dtypes_in
 
 Paths = dict[str, Callable[[], AbstractContextManager[None]]]

@@ -11,8 +11,8 @@ import numpy as np
 
 import gpured as gr
 from gpured import _core
-from gpured._compiler import Compiled
-from gpured._dtypes import DType
+from gpured._base.dtypes import DType
+from gpured._ir.compiler import Compiled
 
 NDArray: TypeAlias = "np.ndarray[Any, Any]"
 

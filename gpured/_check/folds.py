@@ -14,11 +14,11 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from gpured import _core
+from gpured._base.dtypes import FLOAT64, DType, is_integral
 from gpured._check.case import Case, NDArray, Trial, dtypes_in, runner, upload, within
 from gpured._check.shapes import AWKWARD, EDGES, PATTERNS, Shape, rows
-from gpured._compiler import Fold, Result, compile_results
-from gpured._dtypes import FLOAT64, DType, is_integral
-from gpured._graph import Node, load
+from gpured._ir.compiler import Fold, Result, compile_results
+from gpured._ir.graph import Node, load
 
 # Each fold takes one in this many of the edge shapes, and the next fold the next ones.
 TURNS = 11

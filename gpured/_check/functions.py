@@ -9,10 +9,10 @@ from functools import partial
 import numpy as np
 
 from gpured import _core
+from gpured._base.dtypes import DType, is_bfloat16
 from gpured._check.case import Case, NDArray, Trial, dtypes_in, runner, upload, within
-from gpured._compiler import compile_store
-from gpured._dtypes import DType, is_bfloat16
-from gpured._graph import Node, load
+from gpured._ir.compiler import compile_store
+from gpured._ir.graph import Node, load
 
 # IEEE arithmetic leaves these no freedom on real arguments.
 _EXACT = {

@@ -3,14 +3,15 @@
 import copy
 import operator
 import pickle
-from pathlib import Path
 
 import numpy as np
 import pytest
+from compatibility.stored import FIXTURES
 from support import DTYPES, case, check, put, sample
 
 import gpured as gr
-from gpured import _array, _core
+from gpured import _core
+from gpured._api import array as _array
 
 A = sample("f4", (4, 5, 6))
 VIEWS = {
@@ -167,7 +168,7 @@ def test_pickles(device):
 
 
 def test_stored_pickles():
-    x = pickle.loads((Path(__file__).parents[1] / "compatibility/fixtures" / "array-1.pickle").read_bytes())
+    x = pickle.loads((FIXTURES / "array-1.pickle").read_bytes())
     check(x, np.array([[1, 2, 3], [4, 5, 6]], "f4"))
     with pytest.raises(ValueError, match="upgrade"):
         _array._unpickle(2, "whatever", "a", "later", "format", "holds")

@@ -4,7 +4,9 @@ import numpy as np
 import pytest
 
 import gpured as gr
-from gpured import _compiler, _core, _dispatch
+from gpured import _core
+from gpured._ir import compiler as _compiler
+from gpured._reduce import dispatch as _dispatch
 
 X, Y = (gr.lazy(np.ones(4, np.float32)) for _ in range(2))
 

@@ -41,9 +41,10 @@ class Loop(ctypes.Structure):
 def loops(tmp_path_factory):
     """The compiled loops, listed by name and argument dtype."""
     path = tmp_path_factory.mktemp("device_math") / "device_math.so"
+    source = Path(__file__).with_name("device_math.cpp")
     flags = "-std=c++20 -ffp-contract=off -Wno-deprecated-enum-enum-conversion -shared -fPIC"
-    command = f"{os.environ.get('CXX', 'c++')} {flags} -Icsrc -Icuda tests/internals/device_math.cpp"
-    subprocess.run([*shlex.split(command), "-o", path], cwd=ROOT, check=True)
+    command = f"{os.environ.get('CXX', 'c++')} {flags} -Icsrc -Icuda"
+    subprocess.run([*shlex.split(command), source, "-o", path], cwd=ROOT, check=True)
     loop_at = ctypes.CDLL(path).loop_at
     loop_at.argtypes, loop_at.restype = [ctypes.c_size_t], ctypes.POINTER(Loop)
     found = {}

@@ -6,7 +6,7 @@ from support import case, check, put, sample, widen
 
 import gpured as gr
 from gpured import _core
-from gpured._gpu_paths import PATHS, tuned
+from gpured._check.gpu_paths import PATHS, tuned
 
 # Rows shorter and longer than a pack, a tile and a team; widths that do and do not fill vectors.
 SHAPES = [(1, 1), (67, 1), (700, 3), (260, 8), (90, 17), (36, 132), (16, 260), (5, 1031), (2, 2051)]

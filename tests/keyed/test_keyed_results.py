@@ -9,7 +9,7 @@ from support import DTYPES, EMULATED, bits, case, check, put, quietly, sample
 
 import gpured as gr
 from gpured import _core
-from gpured._gpu_paths import KEYED_PATHS, tuned
+from gpured._check.gpu_paths import KEYED_PATHS, tuned
 
 OPS = sorted({*REDUCTIONS, *BINARY_OPS} - {"amin", "amax"})
 KINDS = ["key", "segment", "group"]

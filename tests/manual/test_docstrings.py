@@ -11,7 +11,7 @@ from reference import REDUCTIONS
 import gpured as gr
 
 DOCS = Path(__file__).parents[2] / "docs"
-PAGES = [page for page in sorted(DOCS.glob("*.md")) if "```pycon" in page.read_text()]
+PAGES = [page for page in sorted(DOCS.rglob("*.md")) if "```pycon" in page.read_text()]
 
 
 def test_every_public_name_is_documented():
@@ -42,8 +42,10 @@ def test_every_reduction_has_an_example():
 
 def test_the_examples_run():
     # Those with no examples are not imported, as some need an optional package.
-    sources = Path(gr.__file__).parent.glob("*.py")
-    names = [f"gpured.{s.stem}" for s in sources if ">>>" in s.read_text() and s.stem != "__init__"]
+    root = Path(gr.__file__).parents[1]
+    sources = [s for s in root.glob("gpured/**/*.py") if ">>>" in s.read_text()]
+    names = [".".join(s.relative_to(root).with_suffix("").parts) for s in sources]
+    names.remove("gpured.__init__")
     failed = attempted = 0
     for name in ["gpured", *names]:
         outcome = doctest.testmod(

@@ -8,7 +8,7 @@ from reference import BINARY_OPS, REDUCTIONS, Expected, data_for
 from support import case, check, paths, put, sample
 
 import gpured as gr
-from gpured import _compiler
+from gpured._ir import compiler as _compiler
 
 
 def check_each(results, names, a, **keywords):

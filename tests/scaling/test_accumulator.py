@@ -6,10 +6,10 @@ import pickle
 import subprocess
 import sys
 import weakref
-from pathlib import Path
 
 import numpy as np
 import pytest
+from compatibility.stored import FIXTURES
 from exact import cancelling, exact_sum
 from monoids import MONOIDS
 from reference import data_for
@@ -17,9 +17,9 @@ from support import DTYPES, EMULATED, INEXACT, bits, case, check, put, quietly, 
 
 import gpured as gr
 from gpured import _core
-from gpured._accumulator import VERSION
-from gpured._ops import OPS
-from gpured._saved_states import _FIELDS
+from gpured._api.accumulator import VERSION
+from gpured._reduce.ops import OPS
+from gpured._reduce.saved_states import _FIELDS
 
 NAMES = [name for name in OPS if name.isidentifier()]
 CUTS = [3, 3, 4, 17]  # One batch is empty, and one has a single row.
@@ -246,7 +246,7 @@ def stored_cases():
 
 
 def fixture_path(version):
-    return Path(__file__).parents[1] / "compatibility/fixtures" / f"accumulators-{version}.pickle"
+    return FIXTURES / f"accumulators-{version}.pickle"
 
 
 @pytest.mark.parametrize("version", range(1, VERSION + 1))

@@ -12,7 +12,7 @@ from reference import data_for
 from support import axis_subsets, bits, case, check, put, quietly, sample
 
 import gpured as gr
-from gpured._ops import OPS
+from gpured._reduce.ops import OPS
 
 dask = pytest.importorskip("dask")
 da = pytest.importorskip("dask.array")

@@ -11,7 +11,7 @@ from monoids import AFFINE
 from support import axis_subsets, bits, case, check, put, sample
 
 import gpured as gr
-from gpured import _streaming
+from gpured._reduce import streaming as _streaming
 
 BUDGET = 2**15
 

@@ -1,0 +1,1 @@
+"""The public functions, the methods of Array, and NumPy's protocols."""

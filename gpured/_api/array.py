@@ -1,0 +1,227 @@
+"""gr.Array: views, conversions and copies. Its arithmetic and reductions are in _methods."""
+
+from __future__ import annotations
+
+import operator
+from collections.abc import Iterator
+from typing import TYPE_CHECKING, Any, Self
+
+import numpy as np
+
+from gpured import _core
+from gpured._api.methods import ArrayMethods
+from gpured._base import layout as _layout
+from gpured._base.devices import resolve_device
+from gpured._base.layout import Layout, ShapeLike
+from gpured._eval.elementwise import assign
+from gpured._memory import export as _export
+from gpured._memory import transfer as _transfer
+
+if TYPE_CHECKING:
+    from numpy.typing import DTypeLike
+
+_PICKLE_VERSION = 1
+
+
+class Array(_core.Strided, ArrayMethods):
+    """An n-dimensional array on the CPU or a GPU. `asarray` and `to_device` make one.
+
+    >>> x = gr.asarray([[1, 2, 3], [4, 5, 6]])
+    >>> x.T[1:].sum(axis=1)
+    Array([7, 9], dtype=int64, device='cpu')
+    """
+
+    __slots__ = ()
+    __module__ = "gpured"
+
+    # Views
+
+    @property
+    def _layout(self) -> Layout:
+        return Layout(0, self.shape, self.strides)
+
+    def _laid_out(self, layout: Layout) -> Self:
+        return self._view(*layout, self.dtype)
+
+    def _broadcast(self, shape: ShapeLike) -> Self:
+        view = self._laid_out(_layout.broadcast(self._layout, shape))
+        view._forbid_writes()
+        return view
+
+    def _part(self, which: int) -> Self:
+        dtype = np.finfo(self.dtype).dtype
+        return self._view(which * dtype.itemsize, self.shape, self.strides, dtype)
+
+    @property
+    def itemsize(self) -> int:
+        """The bytes in one element."""
+        return self.dtype.itemsize
+
+    @property
+    def T(self) -> Self:
+        """A view with the axes reversed."""
+        return self.transpose()
+
+    @property
+    def real(self) -> Self:
+        """A view of the real parts."""
+        return self._part(0) if self.dtype.kind == "c" else self
+
+    @property
+    def imag(self) -> Array:
+        """A view of the imaginary parts, or read-only zeros for a real dtype."""
+        if self.dtype.kind == "c":
+            return self._part(1)
+        return _transfer.moved(np.zeros((), self.dtype), self.device, self)._broadcast(self.shape)
+
+    def transpose(self, *axes: Any) -> Self:
+        """A view with the axes in the given order, or else reversed."""
+        order = axes[0] if len(axes) == 1 else axes or None
+        return self._laid_out(_layout.transpose(self._layout, order))
+
+    def reshape(self, *shape: Any) -> Array:
+        """The elements, in C order, with another shape: a view if the strides allow one."""
+        layout = _layout.reshape(self._layout, shape[0] if len(shape) == 1 else shape)
+        return self._laid_out(layout) if layout else self.copy().reshape(*shape)
+
+    def __getitem__(self, key: Any) -> Self:
+        return self._laid_out(_layout.index(self._layout, key))
+
+    def __setitem__(self, key: Any, value: Any) -> None:
+        if not self._writable:
+            raise ValueError("assignment destination is read-only")
+        assign(self[key], value)
+
+    def __len__(self) -> int:
+        if self.ndim == 0:
+            raise TypeError("len() of unsized object")
+        return self.shape[0]
+
+    def __iter__(self) -> Iterator[Self]:
+        return map(self.__getitem__, range(len(self)))
+
+    # Copies
+
+    def copy(self) -> Array:
+        """A copy in C order, on the same device."""
+        copy = _core.empty(self.shape, self.dtype, self.device, self)
+        _transfer.transfer(copy, self)
+        return copy
+
+    def astype(self, dtype: DTypeLike, *, copy: bool = True) -> Array:
+        """The elements cast to `dtype`. With `copy=False`, this array if it has that dtype."""
+        dtype = _transfer.native(np.dtype(dtype))
+        if not copy and dtype == self.dtype:
+            return self
+        cast = _transfer.empty_like(self, dtype, self.device, self)
+        assign(cast, self)
+        return cast
+
+    def __copy__(self) -> Array:
+        return self.copy()
+
+    def __deepcopy__(self, memo: object) -> Array:
+        return self.copy()
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return _unpickle, (_PICKLE_VERSION, _transfer.asnumpy(self), self.device)
+
+    # To other libraries
+
+    def __dlpack__(
+        self,
+        *,
+        stream: int | None = None,
+        max_version: tuple[int, int] | None = None,
+        dl_device: tuple[int, int] | None = None,
+        copy: bool | None = None,
+    ) -> object:
+        return _export.to_dlpack(self, stream, max_version, dl_device, copy)
+
+    def __dlpack_device__(self) -> tuple[int, int]:
+        return _export.dl_device_of(self.device)
+
+    @property
+    def __cuda_array_interface__(self) -> dict[str, Any]:
+        return _export.cuda_array_interface(self)
+
+    # To the host. On a GPU, each of these waits.
+
+    def __array__(
+        self, dtype: DTypeLike | None = None, copy: bool | None = None
+    ) -> np.ndarray[Any, Any]:
+        if self.device == "cpu":
+            return np.array(self._numpy(), dtype, copy=copy)
+        if copy is False:
+            raise ValueError(f"an array on {self.device} cannot become an ndarray without a copy")
+        return np.asarray(_transfer.asnumpy(self), dtype)
+
+    def item(self) -> Any:
+        """The only element, as a Python scalar."""
+        return _core.read_item(self)
+
+    def __int__(self) -> int:
+        return int(self._scalar())
+
+    def __complex__(self) -> complex:
+        return complex(self._scalar())
+
+    def __index__(self) -> int:
+        if self.dtype.kind not in "iu":
+            raise TypeError("only integer scalar arrays can be converted to a scalar index")
+        return operator.index(self._scalar())
+
+    def __bool__(self) -> bool:
+        if self.size != 1:
+            raise ValueError(
+                f"the truth value of an array with {self.size} elements is ambiguous: "
+                "use any() or all()"
+            )
+        return bool(self.item())
+
+    # Printing
+
+    def _printed(self, **options: Any) -> str:
+        settings = np.get_printoptions()
+        if self.size <= settings["threshold"]:
+            return np.array2string(_transfer.asnumpy(self), **options)
+        # Each long axis becomes its two ends, with one more element for NumPy to elide.
+        end = settings["edgeitems"] + 1
+        shape, strides = [], []
+        for extent, stride in zip(self.shape, self.strides, strict=True):
+            shape += [2, end] if extent > 2 * end else [extent]
+            strides += [(extent - end) * stride, stride] if extent > 2 * end else [stride]
+        ends = _transfer.asnumpy(self._view(0, shape, strides, self.dtype))
+        ends = ends.reshape([min(extent, 2 * end) for extent in self.shape])
+        return np.array2string(ends, threshold=0, **options)
+
+    def __repr__(self) -> str:
+        values = self._printed(separator=", ", prefix="Array(", suffix=",")
+        hides_shape = "..." in values or (self.size == 0 and self.ndim != 1)
+        details = f"dtype={self.dtype}, device={self.device!r})"
+        details = f"shape={self.shape}, {details}" if hides_shape else details
+        text = f"Array({values},"
+        fits = len(text.rpartition("\n")[2]) + len(details) < np.get_printoptions()["linewidth"]
+        return text + (" " if fits else "\n      ") + details
+
+    def __str__(self) -> str:
+        return self._printed() if self.ndim else str(_core.read_scalar(self))
+
+    def __format__(self, spec: str) -> str:
+        return format(self._scalar(), spec) if spec else str(self)
+
+
+_core.set_array_type(Array)
+
+
+def _unpickle(version: int, *content: Any) -> Array:
+    """Stored pickles name this function, so it must keep its name and its place."""
+    if version > _PICKLE_VERSION:
+        raise ValueError(f"this Array was pickled in format {version}: upgrade gpured to read it")
+    values, device = content
+    array = _transfer.empty_like(values, _transfer.native(values.dtype), resolve_device(device))
+    _transfer.transfer(array, values)
+    return array
+
+
+_unpickle.__module__ = "gpured._array"

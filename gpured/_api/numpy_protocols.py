@@ -1,0 +1,157 @@
+"""What NumPy's ufuncs and functions do when they are given an Array, an Expr or a placeholder.
+
+One that is not here is a TypeError: nothing is downloaded for NumPy to work on.
+"""
+
+from __future__ import annotations
+
+import functools
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import numpy as np
+
+from gpured._api import numpy_arrays as _numpy_arrays
+from gpured._api import pairs as _pairs
+from gpured._api import reductions as _reductions
+from gpured._api.public import numpy_namesake
+from gpured._base.dtypes import UnsupportedInputError, requested, supported
+from gpured._eval.elementwise import as_destination, store
+from gpured._eval.forms import apply_plainly
+from gpured._eval.terms import Frame, Term, combine
+from gpured._ir import composites as _composites
+from gpured._ir.graph import Node, astype, load, select
+from gpured._ir.lowering import call
+from gpured._ir.statistics import BINARY_OPS, NO_VALUE
+from gpured._reduce.along import with_mask
+from gpured._reduce.ops import OPS
+from gpured._trace.expr import Expr
+from gpured._trace.functions import device_name
+from gpured._trace.operators import BUILDS, Operators, operate, result_of
+from gpured._trace.tracing import TRACEABLE, Placeholder
+
+
+def _lacking(name: str, operands: Sequence[Any]) -> TypeError:
+    if any(isinstance(x, Placeholder) for x in operands):
+        return TypeError(f"{name} cannot be traced; keep to {TRACEABLE}")
+    return TypeError(f"gpured has no {name}; to use NumPy's, download the data with gr.asnumpy")
+
+
+def _deliver(term: Term, operands: Sequence[Any], out: Any, where: Any = True) -> Any:
+    if out is None:
+        return result_of(term, operands)
+    if any(isinstance(x, Placeholder) for x in operands):
+        raise TypeError("a traced function cannot write to an array; write a = a + b for a += b")
+    destination = as_destination(out)
+    frame, mask = with_mask(Frame(destination.shape).enclose(term.frame, "an input"), where)
+    node = term.node
+    if mask:
+        old = load(destination)
+        node = select(mask, astype(node, old.dtype), old)
+    store(destination, Term(node, frame))
+    return out
+
+
+def _call_ufunc(
+    name: str,
+    inputs: Sequence[Any],
+    out: Any = None,
+    where: Any = True,
+    dtype: Any = None,
+    casting: str = "same_kind",
+    order: Any = None,  # A new Array is always in C order.
+    subok: Any = None,
+) -> Any:
+    is_plain = where is True and dtype is None and casting == "same_kind"
+    if is_plain and (result := apply_plainly(BUILDS[name], inputs, out)) is not None:
+        return result
+    out_dtype = None if out is None else supported(as_destination(out).dtype)
+    build = functools.partial(call, name, dtype=requested(dtype), out=out_dtype, casting=casting)
+    return _deliver(combine(build, inputs), inputs, out, where)
+
+
+def array_ufunc(ufunc: np.ufunc, method: str, inputs: Sequence[Any], kwargs: dict[str, Any]) -> Any:
+    name = device_name(ufunc)
+    if name is not None or ufunc is np.vecdot:
+        kwargs["out"] = kwargs.get("out", (None,))[0]
+    try:
+        if method == "__call__" and name is not None:
+            return _call_ufunc(name, inputs, **kwargs)
+        if method == "__call__" and ufunc is np.vecdot:
+            return _pairs.vecdot(*inputs, **kwargs)
+        if method == "reduce" and name in BINARY_OPS:
+            return _reductions.reduce(name, *inputs, **{"axis": 0, **kwargs})
+    except UnsupportedInputError:
+        if all(isinstance(x, (Operators, np.ndarray)) for x in inputs):
+            raise
+        return NotImplemented  # xarray, say, may know what to do with us.
+    raise _lacking(ufunc.__name__ + ("" if method == "__call__" else f".{method}"), inputs)
+
+
+def _where(condition: Any, *choices: Any) -> Any:
+    if len(choices) != 2:
+        raise _lacking("np.where(condition) without two choices", (condition,))
+    return operate(_composites.where, condition, *choices)
+
+
+def _clip(
+    a: Any,
+    a_min: Any = NO_VALUE,
+    a_max: Any = NO_VALUE,
+    out: Any = None,
+    *,
+    min: Any = None,
+    max: Any = None,
+) -> Any:
+    given = {
+        "low": min if a_min is NO_VALUE else a_min,
+        "high": max if a_max is NO_VALUE else a_max,
+    }
+    bounds = {name: bound for name, bound in given.items() if bound is not None}
+
+    def build(x: Node, *limits: Node) -> Node:
+        return _composites.clip(x, **dict(zip(bounds, limits, strict=True)))
+
+    operands = (a, *bounds.values())
+    return _deliver(combine(build, operands), operands, out)
+
+
+def _round(a: Any, decimals: int = 0, out: Any = None) -> Any:
+    build = functools.partial(_composites.round_to, decimals=decimals)
+    return _deliver(combine(build, (a,)), (a,), out)
+
+
+def _isclose(a: Any, b: Any, rtol: Any = 1e-5, atol: Any = 1e-8, equal_nan: bool = False) -> Any:
+    operands = (a, b, rtol, atol)
+    build = functools.partial(_composites.isclose, equal_nan=equal_nan)
+    return result_of(combine(build, operands), operands)
+
+
+_FUNCTIONS: dict[Any, Callable[..., Any]] = {
+    **{numpy_namesake(n): getattr(_reductions, n) for n in OPS if hasattr(_reductions, n)},
+    np.linalg.vecdot: _pairs.vecdot,
+    np.allclose: _pairs.allclose,
+    np.array_equal: _pairs.array_equal,
+    np.where: _where,
+    np.clip: _clip,
+    np.round: _round,
+    np.around: _round,
+    np.isclose: _isclose,
+    np.real: lambda val: val.real,
+    np.imag: lambda val: val.imag,
+}
+
+
+def array_function(
+    function: Any, types: Sequence[type], args: Sequence[Any], kwargs: dict[str, Any]
+) -> Any:
+    if not all(issubclass(t, (Operators, np.ndarray)) for t in types):
+        return NotImplemented
+    ours = _FUNCTIONS.get(function)
+    if ours is None and Placeholder not in types:
+        ours = _numpy_arrays.FOR_ANY.get(function)
+        if Expr not in types:
+            ours = _numpy_arrays.FOR_STORED.get(function, ours)
+    if ours is None:
+        raise _lacking(f"{function.__module__}.{function.__name__}".replace("numpy", "np"), args)
+    return ours(*args, **kwargs)

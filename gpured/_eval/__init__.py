@@ -1,0 +1,1 @@
+"""Graphs with a shape and a place, and running them."""

@@ -1,0 +1,1 @@
+"""Graphs of what to do with one element, and the programs that they compile to."""

@@ -1,0 +1,1 @@
+"""Reductions: along axes, by key, and in pieces."""

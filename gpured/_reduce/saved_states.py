@@ -1,0 +1,144 @@
+"""Partial states as named NumPy arrays: the part of an Accumulator's pickle that holds its numbers.
+
+This is a stored format. If a state in csrc/core/reducers.h changes, it is translated here.
+"""
+
+from __future__ import annotations
+
+import importlib
+import math
+from collections.abc import Callable, Iterator
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from gpured import _core
+from gpured._base.dtypes import DType
+from gpured._eval.terms import Shape
+from gpured._ir.compiler import Fold
+from gpured._memory.transfer import asnumpy
+from gpured._reduce.partials import NO_INDEX, WORD, Folds, Ordered, Partial, stored_words
+
+Array = np.ndarray[Any, Any]
+
+
+class _Field(NamedTuple):
+    name: str
+    dtype: str
+    # Which elements a state of `length` values can have.
+    is_valid: Callable[[Array, int], Any] = lambda x, length: True
+    words: int | slice | None = None  # Where it lies in the state, if not at its own position.
+
+
+def _floats(*names: str) -> tuple[_Field, ...]:
+    return tuple([_Field(name, "<f8") for name in names])
+
+
+def _are_digits(digits: Array, length: int) -> Any:
+    lower, top = digits[..., :-1], digits[..., -1]
+    return ((lower >> 32) == 0).all(axis=-1) & (top > -(2**31)) & (top < 2**31)
+
+
+_BITS = (_Field("bits", "<u8"),)
+_RANK = _Field("rank", "<u8")
+_INDEX = _Field("index", "<i8", lambda i, length: (i == NO_INDEX) | (i >= 0) & (i < length))
+_SQUARES = _Field("squares", "<f8", lambda squares, length: ~(squares < 0))
+
+_FIELDS: dict[str, tuple[_Field, ...]] = {
+    "count": (_Field("count", "<i8", lambda n, length: (n >= 0) & (n <= length)),),
+    **dict.fromkeys(("int_sum", "int_prod", "bit_and", "bit_or", "bit_xor"), _BITS),
+    "sum": _floats("total"),
+    "long_sum": _floats("total", "error"),
+    "checked_sum": (
+        _Field("has_plus_infinity", "<i8", lambda flag, length: flag >> 1 == 0),
+        _Field("has_minus_infinity", "<i8", lambda flag, length: flag >> 1 == 0),
+        _Field("digits", "<i8", _are_digits, slice(2, None)),
+    ),
+    "prod": _floats("product"),
+    "extreme": (_RANK,),
+    "arg_extreme": (_RANK, _INDEX),
+    "moments": (
+        _Field("count", "<f8", lambda n, length: (n >= 0) & (n <= length) & (n == np.floor(n))),
+        *_floats("total", "error"),
+        _SQUARES,
+    ),
+    "log_sum": (*_floats("top"), _SQUARES._replace(name="rest")),
+    "norm": (_Field("band", "<i8", lambda band, length: (band >= -1) & (band <= 1)), _SQUARES),
+    "complex_sum": _floats("real_total", "real_error", "imag_total", "imag_error"),
+    "complex_prod": (
+        *_floats("real", "imag"),
+        _Field("seen", "<i8", lambda flag, length: flag >> 1 == 0),
+    ),
+    "complex_extreme": (*_floats("real", "imag"), _INDEX),
+}
+
+
+def _fields(number: int, fold: Fold, state: Array) -> Iterator[tuple[str, _Field, Array]]:
+    """The name of each field of a fold, and a view of it in the fold's state."""
+    for position, field in enumerate(_FIELDS[fold.reducer]):
+        words = state.view(np.dtype(field.dtype).newbyteorder("="))
+        yield f"{number}.{fold.reducer}.{field.name}", field, words[..., field.words or position]
+
+
+def save(reducer: Folds | Ordered, partial: Partial) -> dict[str, Array]:
+    if isinstance(reducer, Ordered):
+        return {f"{i}.field": asnumpy(state).copy() for i, state in enumerate(partial.states)}
+    return {
+        name: view.astype(field.dtype, order="C")
+        for number, (fold, state) in enumerate(zip(reducer.folds, partial.states, strict=True))
+        for name, field, view in _fields(number, fold, asnumpy(state))
+    }
+
+
+def expect(holds: Any, what: str) -> None:
+    if not holds:
+        raise ValueError(f"{what} is not as expected")
+
+
+def read_shape(shape: Any) -> Shape:
+    expect(type(shape) is tuple and all(type(n) is int and n >= 0 for n in shape), "its shape")
+    expect(len(shape) <= 64 and math.prod([n or 1 for n in shape]) < 2**62, "its shape")
+    return tuple(shape)
+
+
+def read_dtypes(names: Any) -> tuple[DType, ...]:
+    expect(type(names) is tuple and names, "its list of dtypes")
+    expect(all(type(name) is str and name in _core.DTYPES for name in names), "one of its dtypes")
+    if "bfloat16" in names:
+        importlib.import_module("ml_dtypes")  # It teaches NumPy the name.
+    return tuple(map(np.dtype, names))
+
+
+def _take(arrays: dict[str, Any], name: str, dtype: Any, shape: Shape) -> Array:
+    array = arrays.pop(name, None)
+    if type(array) is not np.ndarray:
+        raise ValueError(f"the array {name!r} is missing")
+    expect(array.dtype in (dtype, np.dtype(dtype).newbyteorder()), f"the dtype of {name!r}")
+    expect(array.shape == shape, f"the shape of {name!r}")
+    return array
+
+
+def _read_fold(arrays: dict[str, Any], number: int, fold: Fold, shape: Shape, length: int) -> Array:
+    # No memory is spent on the word of `shape` until the arrays have borne it out.
+    blank = np.broadcast_to(WORD.type(0), (*shape, stored_words(fold)))
+    found = []
+    for name, field, view in _fields(number, fold, blank):
+        found.append(_take(arrays, name, field.dtype, view.shape))
+        expect(np.all(field.is_valid(found[-1], length)), f"a value in {name!r}")
+    state = np.empty(blank.shape, WORD)
+    for (_, _, view), array in zip(_fields(number, fold, state), found, strict=True):
+        view[...] = array
+    return state
+
+
+def read(reducer: Folds | Ordered, arrays: Any, shape: Shape, length: int) -> Partial:
+    """The reverse of `save`, for outputs of `shape` that have had `length` elements each."""
+    expect(type(arrays) is dict, "its table of arrays")
+    left = dict(arrays)
+    if isinstance(reducer, Ordered):
+        dtypes = enumerate(reducer.dtypes if length else ())
+        states = [_take(left, f"{i}.field", dtype, shape).astype(dtype) for i, dtype in dtypes]
+    else:
+        states = [_read_fold(left, i, fold, shape, length) for i, fold in enumerate(reducer.folds)]
+    expect(not left, "its list of arrays")
+    return Partial(tuple(states), length)

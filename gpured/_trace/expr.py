@@ -1,0 +1,206 @@
+"""Lazy inputs: Expr, and the three functions that make one."""
+
+from __future__ import annotations
+
+import math
+import numbers
+from collections.abc import Sequence
+from typing import Any, Self
+
+import numpy as np
+
+from gpured._base import layout as _layout
+from gpured._base.devices import resolve_device
+from gpured._base.dtypes import FLOAT64, INT64, DType, is_integral, supported
+from gpured._base.layout import Layout
+from gpured._eval.elementwise import compute, evaluate
+from gpured._eval.terms import Frame, Shape, Symbolic, Term, as_term
+from gpured._ir import composites as _composites
+from gpured._ir import graph as _graph
+from gpured._ir.lowering import call
+from gpured._memory.transfer import asnumpy
+from gpured._trace.operators import Operators
+
+_INT64_RANGE = range(-(2**63), 2**63)
+
+
+class Deferred(Symbolic, Operators):
+    """Elementwise work that is recorded rather than done."""
+
+    __slots__ = ()
+
+    def _from_term(self, term: Term) -> Self:
+        return type(self)(term)
+
+    def _with_node(self, node: _graph.Node) -> Self:
+        return self._from_term(Term(node, self._term.frame))
+
+    @property
+    def dtype(self) -> DType:
+        """The elements' NumPy dtype."""
+        return self._term.node.dtype
+
+    @property
+    def real(self) -> Self:
+        """The real parts."""
+        return self._with_node(_composites.real(self._term.node))
+
+    @property
+    def imag(self) -> Self:
+        """The imaginary parts, or zeros for a real dtype."""
+        return self._with_node(_composites.imag(self._term.node))
+
+    def astype(self, dtype: Any, *, copy: bool = True) -> Self:
+        """The same values, cast as `ndarray.astype` would. There is never anything to copy."""
+        return self._with_node(_graph.astype(self._term.node, supported(dtype)))
+
+
+class Expr(Deferred):
+    """An array that is not stored, made by `lazy`, `counting` or `constant`.
+
+    Operators, ufuncs, `np.where`, `np.clip`, `np.round`, `np.isclose`, `astype`, basic indexing
+    and transposing give another Expr. A reduction of one is fused with it.
+
+    >>> x = gr.lazy(np.arange(6).reshape(2, 3))
+    >>> ((x - 1) ** 2).T
+    Expr(shape=(3, 2), dtype=int64)
+    >>> gr.sum((x - 1) ** 2, axis=1)
+    array([ 2, 29])
+    """
+
+    __slots__ = ()
+    __module__ = "gpured"
+    _laziness = 1
+
+    @property
+    def shape(self) -> Shape:
+        """The length of each axis."""
+        return self._term.frame.shape
+
+    @property
+    def ndim(self) -> int:
+        """The number of axes."""
+        return len(self.shape)
+
+    @property
+    def size(self) -> int:
+        """The number of elements."""
+        return math.prod(self.shape)
+
+    @property
+    def T(self) -> Expr:
+        """The axes reversed."""
+        return self.transpose()
+
+    def transpose(self, *axes: Any) -> Expr:
+        """The axes permuted, as by `ndarray.transpose`."""
+        order = axes[0] if len(axes) == 1 and not hasattr(axes[0], "__index__") else axes or None
+        return Expr(self._term.viewed(lambda layout: _layout.transpose(layout, order)))
+
+    def reshape(self, *shape: Any) -> Expr:
+        """Another shape for a `counting` or a `constant`, as by `ndarray.reshape`."""
+        if self._term.frame.anchors:
+            raise TypeError(
+                "an Expr of arrays cannot be reshaped; reshape the arrays, then gr.lazy"
+            )
+
+        def reshaped(layout: Layout) -> Layout:
+            result = _layout.reshape(layout, shape[0] if len(shape) == 1 else shape)
+            if result is None:
+                raise ValueError(
+                    "these elements are not evenly spaced; reshape first, or compute()"
+                )
+            return result
+
+        return Expr(self._term.viewed(reshaped))
+
+    def __getitem__(self, key: Any) -> Expr:
+        return Expr(self._term.viewed(lambda layout: _layout.index(layout, key)))
+
+    def __len__(self) -> int:
+        if not self.shape:
+            raise TypeError("len() of unsized object")
+        return self.shape[0]
+
+    def compute(self) -> Any:
+        """Evaluates the expression, into the kind of array that its operands are.
+
+        >>> (gr.lazy([1, 2, 3]) * 2).compute()
+        array([2, 4, 6])
+        """
+        return compute(self._term)
+
+    def __array__(self, dtype: Any = None, copy: bool | None = None) -> np.ndarray[Any, Any]:
+        if copy is False:
+            raise ValueError("an Expr holds no data, so it cannot be an array without a copy")
+        term = self._term
+        return np.asarray(asnumpy(evaluate(term.node, self.shape, term.frame.place())), dtype)
+
+    def __bool__(self) -> bool:
+        raise TypeError("an Expr has no truth value; use gr.any, gr.all, np.where or compute()")
+
+    def __repr__(self) -> str:
+        return f"Expr(shape={self.shape}, dtype={self.dtype})"
+
+
+def lazy(x: Any) -> Expr:
+    """`x` as an Expr, so that arithmetic on it is fused into a reduction and never stored.
+
+    `x` is read when the reduction or `compute()` runs.
+
+    >>> x, y = np.array([1.0, 2.0, 3.0]), np.array([1.0, 0.0, 0.0])
+    >>> gr.sum((gr.lazy(x) - y) ** 2)
+    np.float64(13.0)
+    """
+    return Expr(as_term(x))
+
+
+def _generated(shape: int | Sequence[int], device: str | None) -> Frame:
+    extents = _layout.as_shape(shape)
+    if any(n < 0 for n in extents):
+        raise ValueError("negative dimensions are not allowed")
+    if len(extents) > 64 or math.prod(n or 1 for n in extents) not in _INT64_RANGE:
+        raise ValueError(f"shape {extents} is too large: the limits are 64 axes and 2**63 elements")
+    return Frame(extents, (), None if device is None else resolve_device(device))
+
+
+def counting(
+    n: int, start: Any = 0, step: Any = 1, dtype: Any = np.int64, *, device: str | None = None
+) -> Expr:
+    """The `n` values `start + step * i`, in no memory. Integers wrap around.
+
+    >>> int(gr.sum(gr.counting(100, start=1)))
+    5050
+    """
+    frame, dtype = _generated((n,), device), supported(dtype)
+    index = _graph.counter(Layout(0, frame.shape, (1,)))
+    if isinstance(start, numbers.Integral) and isinstance(step, numbers.Integral):
+        start, step = int(start), int(step)
+        _graph.constant(start, dtype)  # It must fit.
+        if all(
+            v in _INT64_RANGE for v in (start, step * frame.shape[0], start + step * frame.shape[0])
+        ):
+            index = _graph.counter(Layout(start, frame.shape, (step,)))
+            return Expr(Term(_graph.cast(index, dtype), frame))
+        if is_integral(dtype):
+            start, step = ((v + 2**63) % 2**64 - 2**63 for v in (start, step))
+    elif is_integral(dtype):
+        raise TypeError(f"start and step must be integers for dtype {dtype}; pass a float dtype")
+    exact = INT64 if is_integral(dtype) else np.result_type(FLOAT64, dtype.type(0))
+    start, step = _graph.constant(start, exact), _graph.constant(step, exact)
+    value = call("add", call("multiply", _graph.cast(index, exact), step), start)
+    return Expr(Term(_graph.cast(value, dtype), frame))
+
+
+def constant(
+    value: Any, shape: int | Sequence[int], dtype: Any = None, *, device: str | None = None
+) -> Expr:
+    """`value` at every element of `shape`, in no memory.
+
+    >>> int(gr.sum(gr.constant(2, (1000, 1000))))
+    2000000
+    """
+    if np.ndim(value) != 0:
+        raise ValueError("value must be a scalar; to repeat an array, use gr.broadcast_to")
+    dtype = supported(np.asarray(value).dtype if dtype is None else dtype)
+    return Expr(Term(_graph.constant(value, dtype), _generated(shape, device)))
