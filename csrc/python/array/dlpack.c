@@ -1,7 +1,7 @@
 /* DLPack tensors to Arrays and back. Python negotiates the versions, copies and streams. */
 #include "python/array.h"
 
-#include "python/dlpack.h"
+#include "python/array/dlpack.h"
 
 static const char unversioned_name[] = "dltensor";
 static const char versioned_name[] = "dltensor_versioned";
