@@ -1,7 +1,7 @@
 #include "cpu/fold.h"
 
-#include "cpu/isa.h"
 #include "cpu/vector/common.h"
+#include "cpu/vector/isa.h"
 
 GR_INLINE gr_state lift_at(gr_fold fold, const gr_cpu_tile *tile, int64_t lane, int64_t i)
 {

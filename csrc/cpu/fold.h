@@ -2,7 +2,7 @@
 #ifndef GR_CPU_FOLD_H
 #define GR_CPU_FOLD_H
 
-#include "cpu/block.h"
+#include "cpu/map/block.h"
 
 /* The states of many outputs, or lanes, a word at a time: word w of lane j is
  * words[w * pitch + j]. One gr_state is therefore {state.words, 1}. */

@@ -9,10 +9,10 @@
 #include <sched.h>
 #include <unistd.h>
 
-#include "cpu/apply.h"
-#include "cpu/isa.h"
-#include "cpu/layout.h"
+#include "cpu/axes/pattern.h"
+#include "cpu/map/apply.h"
 #include "cpu/pool.h"
+#include "cpu/vector/isa.h"
 
 /* The dtypes that a function may take or give. */
 static const char type_numbers[GR_DTYPE_COUNT] = {

@@ -1,7 +1,7 @@
 #ifndef GR_CPU_VECTOR_COMMON_H
 #define GR_CPU_VECTOR_COMMON_H
 
-#include "cpu/isa.h"
+#include "cpu/vector/isa.h"
 
 /* Before a loop whose turns touch different memory, which the compiler cannot see for itself. */
 #ifdef __clang__

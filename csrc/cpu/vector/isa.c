@@ -1,4 +1,4 @@
-#include "cpu/isa.h"
+#include "cpu/vector/isa.h"
 
 const gr_cpu_loops *_Atomic gr_cpu_isa = &gr_cpu_baseline;
 

@@ -5,9 +5,9 @@
 #include <stdatomic.h>
 #include <stdlib.h>
 
+#include "cpu/axes/pattern.h"
 #include "cpu/fold.h"
-#include "cpu/layout.h"
-#include "cpu/machine.h"
+#include "cpu/map/machine.h"
 #include "cpu/pool.h"
 
 /* A strip's marks fit in a word. Fewer strips than the second are split to make more tasks. */

@@ -3,10 +3,10 @@
 
 #include <stdlib.h>
 
-#include "cpu/isa.h"
-#include "cpu/layout.h"
-#include "cpu/machine.h"
+#include "cpu/axes/pattern.h"
+#include "cpu/map/machine.h"
 #include "cpu/pool.h"
+#include "cpu/vector/isa.h"
 
 /* A plane is one field of many items, or their `filled` flags, which come after the fields. */
 enum { MAX_PLANES = GR_MAX_FIELDS + 1, WIDEST_BYTES = 16 };

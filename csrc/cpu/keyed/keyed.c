@@ -1,10 +1,10 @@
-#include "cpu/keyed.h"
+#include "cpu/keyed/keyed.h"
 
 #include <stdlib.h>
 
-#include "cpu/isa.h"
-#include "cpu/layout.h"
+#include "cpu/axes/pattern.h"
 #include "cpu/pool.h"
+#include "cpu/vector/isa.h"
 
 const gr_keyed_backend gr_cpu_keyed = {
     .find_runs = gr_cpu_find_runs,

@@ -4,7 +4,7 @@
 #define GR_CPU_KEYED_H
 
 #include "core/keyed.h"
-#include "cpu/isa.h"
+#include "cpu/vector/isa.h"
 
 /* --- keyed.c --- */
 

@@ -2,9 +2,9 @@
  * a strip, their states are merged afterwards in a fixed order. */
 #include <stdlib.h>
 
+#include "cpu/axes/pattern.h"
 #include "cpu/fold.h"
-#include "cpu/layout.h"
-#include "cpu/machine.h"
+#include "cpu/map/machine.h"
 #include "cpu/pool.h"
 #include "cpu/run.h"
 #include "cpu/tuning.h"

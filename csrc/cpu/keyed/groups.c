@@ -3,12 +3,12 @@
 #include <stdatomic.h>
 #include <stdlib.h>
 
-#include "cpu/isa.h"
-#include "cpu/keyed.h"
-#include "cpu/layout.h"
-#include "cpu/machine.h"
+#include "cpu/axes/pattern.h"
+#include "cpu/keyed/keyed.h"
+#include "cpu/map/machine.h"
 #include "cpu/pool.h"
 #include "cpu/tuning.h"
+#include "cpu/vector/isa.h"
 
 typedef struct {
     const gr_plan *plan;

@@ -1,5 +1,5 @@
 /* The vector loops for AVX-512. */
-#include "cpu/isa.h"
+#include "cpu/vector/isa.h"
 
 #ifdef __x86_64__
 #include <immintrin.h>

@@ -3,9 +3,9 @@
  * other ranges share, and are joined afterwards, in order. */
 #include <stdlib.h>
 
-#include "cpu/keyed.h"
-#include "cpu/layout.h"
-#include "cpu/machine.h"
+#include "cpu/axes/pattern.h"
+#include "cpu/keyed/keyed.h"
+#include "cpu/map/machine.h"
 #include "cpu/pool.h"
 #include "cpu/tuning.h"
 

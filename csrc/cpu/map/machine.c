@@ -1,7 +1,7 @@
-#include "cpu/machine.h"
+#include "cpu/map/machine.h"
 
-#include "cpu/apply.h"
-#include "cpu/isa.h"
+#include "cpu/map/apply.h"
+#include "cpu/vector/isa.h"
 
 int gr_cpu_widest_itemsize(const gr_program *program)
 {

@@ -1,5 +1,5 @@
 /* The vector loops for AVX2. */
-#include "cpu/isa.h"
+#include "cpu/vector/isa.h"
 
 #ifdef __x86_64__
 #include <immintrin.h>

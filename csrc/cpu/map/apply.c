@@ -2,7 +2,7 @@
 #define _DEFAULT_SOURCE /* NOLINT(bugprone-reserved-identifier): for lgamma_r. */
 #endif
 
-#include "cpu/apply.h"
+#include "cpu/map/apply.h"
 
 #include "core/element.h"
 

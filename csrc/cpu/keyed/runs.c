@@ -1,9 +1,9 @@
 /* Finding runs of equal keys, and taking the first key of each. */
-#include "cpu/isa.h"
-#include "cpu/keyed.h"
-#include "cpu/layout.h"
-#include "cpu/machine.h"
+#include "cpu/axes/pattern.h"
+#include "cpu/keyed/keyed.h"
+#include "cpu/map/machine.h"
 #include "cpu/pool.h"
+#include "cpu/vector/isa.h"
 
 enum { WORD_BITS = 32 };
 

@@ -1,6 +1,6 @@
 /* Elementwise jobs. A block's columns lie along the innermost axis, and its rows along the rest. */
-#include "cpu/layout.h"
-#include "cpu/machine.h"
+#include "cpu/axes/pattern.h"
+#include "cpu/map/machine.h"
 #include "cpu/pool.h"
 #include "cpu/run.h"
 #include "cpu/tuning.h"

@@ -2,7 +2,7 @@
 #ifndef GR_CPU_MACHINE_H
 #define GR_CPU_MACHINE_H
 
-#include "cpu/block.h"
+#include "cpu/map/block.h"
 
 /* Receives the values of each FOLD or STORE, whose `a` is `target`. They and the mask (whose data
  * is NULL until a MASK) last until the machine's next instruction. Bools are 0 or 1. */

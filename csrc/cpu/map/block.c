@@ -1,6 +1,6 @@
-#include "cpu/block.h"
+#include "cpu/map/block.h"
 
-#include "cpu/isa.h"
+#include "cpu/vector/isa.h"
 
 /* From some position on, the stretch over which one array has a constant stride. */
 typedef struct {

@@ -1,6 +1,6 @@
-#include "cpu/layout.h"
+#include "cpu/axes/pattern.h"
 
-#include "cpu/machine.h"
+#include "cpu/map/machine.h"
 #include "cpu/tuning.h"
 
 _Atomic int gr_cpu_forced_pattern = GR_CPU_PATTERN_COUNT;
