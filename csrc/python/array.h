@@ -76,6 +76,12 @@ PyObject *gr_array_empty(int device, int dtype, int ndim, const int64_t *shape,
 /* An Array over memory that `owner` keeps alive. NULL strides mean C order. */
 PyObject *gr_array_borrow(const gr_data *data, PyObject *owner);
 
+/* --- counter.c --- */
+
+/* Whether `object` is a Counter. If so, `data` has its start as the address and its steps as the
+ * strides. Its size may overflow. */
+bool gr_counter_of(PyObject *object, gr_data *data);
+
 /* --- transfer.c --- */
 
 /* The only element of an Array, as a Python scalar. */

@@ -23,6 +23,7 @@ int gr_add_tables_binding(PyObject *module);
 int gr_add_devices_binding(PyObject *module);
 int gr_add_memory_binding(PyObject *module);
 int gr_add_strided_binding(PyObject *module);
+int gr_add_counter_binding(PyObject *module);
 int gr_add_program_binding(PyObject *module);
 int gr_add_run_binding(PyObject *module);
 int gr_add_keyed_binding(PyObject *module);

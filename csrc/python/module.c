@@ -59,6 +59,7 @@ static int execute(PyObject *module)
         gr_add_devices_binding,    //
         gr_add_memory_binding,     //
         gr_add_strided_binding,    //
+        gr_add_counter_binding,    //
         gr_add_program_binding,    //
         gr_add_run_binding,        //
         gr_add_gpu_tuning_binding, //

@@ -10,9 +10,7 @@ import numpy as np
 
 from gpured import _core
 from gpured._api.methods import ArrayMethods
-from gpured._base import layout as _layout
 from gpured._base.devices import resolve_device
-from gpured._base.layout import Layout, ShapeLike
 from gpured._eval.elementwise import assign
 from gpured._memory import export as _export
 from gpured._memory import transfer as _transfer
@@ -37,65 +35,16 @@ class Array(_core.Strided, ArrayMethods):
     # Views
 
     @property
-    def _layout(self) -> Layout:
-        return Layout(0, self.shape, self.strides)
-
-    def _laid_out(self, layout: Layout) -> Self:
-        return self._view(*layout, self.dtype)
-
-    def _broadcast(self, shape: ShapeLike) -> Self:
-        view = self._laid_out(_layout.broadcast(self._layout, shape))
-        view._forbid_writes()
-        return view
-
-    def _part(self, which: int) -> Self:
-        dtype = np.finfo(self.dtype).dtype
-        return self._view(which * dtype.itemsize, self.shape, self.strides, dtype)
-
-    @property
-    def itemsize(self) -> int:
-        """The bytes in one element."""
-        return self.dtype.itemsize
-
-    @property
-    def T(self) -> Self:
-        """A view with the axes reversed."""
-        return self.transpose()
-
-    @property
-    def real(self) -> Self:
-        """A view of the real parts."""
-        return self._part(0) if self.dtype.kind == "c" else self
-
-    @property
     def imag(self) -> Array:
         """A view of the imaginary parts, or read-only zeros for a real dtype."""
         if self.dtype.kind == "c":
-            return self._part(1)
+            return self._view(self.itemsize // 2, self.shape, self.strides, self.real.dtype)
         return _transfer.moved(np.zeros((), self.dtype), self.device, self)._broadcast(self.shape)
-
-    def transpose(self, *axes: Any) -> Self:
-        """A view with the axes in the given order, or else reversed."""
-        order = axes[0] if len(axes) == 1 else axes or None
-        return self._laid_out(_layout.transpose(self._layout, order))
-
-    def reshape(self, *shape: Any) -> Array:
-        """The elements, in C order, with another shape: a view if the strides allow one."""
-        layout = _layout.reshape(self._layout, shape[0] if len(shape) == 1 else shape)
-        return self._laid_out(layout) if layout else self.copy().reshape(*shape)
-
-    def __getitem__(self, key: Any) -> Self:
-        return self._laid_out(_layout.index(self._layout, key))
 
     def __setitem__(self, key: Any, value: Any) -> None:
         if not self._writable:
             raise ValueError("assignment destination is read-only")
         assign(self[key], value)
-
-    def __len__(self) -> int:
-        if self.ndim == 0:
-            raise TypeError("len() of unsized object")
-        return self.shape[0]
 
     def __iter__(self) -> Iterator[Self]:
         return map(self.__getitem__, range(len(self)))

@@ -9,7 +9,6 @@ import numpy as np
 from gpured import _core
 from gpured._api.array import Array
 from gpured._base.devices import resolve_device
-from gpured._base.layout import ShapeLike, as_shape
 from gpured._eval.elementwise import assign
 from gpured._memory import interop as _interop
 from gpured._memory import transfer as _transfer
@@ -18,6 +17,8 @@ from gpured._trace.expr import Expr
 
 if TYPE_CHECKING:
     from numpy.typing import DTypeLike
+
+    from gpured._core import _ShapeLike as ShapeLike
 
 
 def _can_share(x: Data) -> bool:
@@ -108,7 +109,7 @@ def asnumpy(obj: Any) -> np.ndarray[Any, Any]:
 
 def empty(shape: ShapeLike, dtype: DTypeLike | None = None, *, device: str | None = None) -> Array:
     """An uninitialised Array, of float64 and on the default device unless told otherwise."""
-    return _core.empty(as_shape(shape), _transfer.native(np.dtype(dtype)), resolve_device(device))
+    return _core.empty(shape, _transfer.native(np.dtype(dtype)), resolve_device(device))
 
 
 def full(

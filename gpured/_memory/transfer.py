@@ -3,13 +3,13 @@
 from __future__ import annotations
 
 import functools
+import math
 from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
 from gpured import _core
-from gpured._base import layout as _layout
 
 if TYPE_CHECKING:
     from gpured._api.array import Array
@@ -43,7 +43,7 @@ def empty_like(x: Data, dtype: np.dtype[Any], device: str, beside: Data | None =
 
 def is_contiguous(x: Data) -> bool:
     """Whether the elements are one native run in C order."""
-    dense = _layout.contiguous(x.shape, x.dtype.itemsize).strides
+    dense = [x.itemsize * math.prod(x.shape[axis + 1 :]) for axis in range(x.ndim)]
     axes = zip(x.shape, x.strides, dense, strict=True)
     return x.dtype.isnative and (x.size == 0 or all(n == 1 or a == b for n, a, b in axes))
 

@@ -68,6 +68,8 @@ def accepts(new, old):
     """Whether every call that suits the old parameters means the same to the new ones."""
     positional = ("POSITIONAL_ONLY", "POSITIONAL_OR_KEYWORD", "VAR_POSITIONAL")
     for i, (name, kind, default) in enumerate(old):
+        if name == "self":  # The dot passes it, so a method may be written in Python or in C.
+            kind = "POSITIONAL_ONLY"
         if kind in positional:
             same = new[i] if i < len(new) else None
         else:

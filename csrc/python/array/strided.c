@@ -1,5 +1,5 @@
 /* Strided, the base of gr.Array, and the functions that make one. */
-#include "python/array.h"
+#include "python/array/layout.h"
 
 #include <structmember.h>
 
@@ -182,6 +182,84 @@ static void strided_dealloc(gr_strided *self)
     Py_DECREF(type);
 }
 
+/* Takes `data` for a layout within the array's memory. */
+static PyObject *new_view(const gr_strided *self, const gr_data *data)
+{
+    PyObject *view = new_array(data, (gr_memory *)Py_NewRef(self->memory));
+    if (view) ((gr_strided *)view)->library = Py_XNewRef(self->library);
+    return view;
+}
+
+static PyObject *view_with(const gr_strided *self, const gr_view_layout *layout)
+{
+    int64_t c_order[GR_MAX_DIMS];
+    if (lay_out(self->dtype, layout->ndim, layout->shape, c_order) < 0) return NULL;
+    return new_view(self, &(gr_data){.address = layout->start,
+                                     .dtype = self->dtype,
+                                     .ndim = layout->ndim,
+                                     .shape = layout->shape,
+                                     .stride_bytes = layout->strides,
+                                     .is_writable = self->is_writable});
+}
+
+static PyObject *strided_index(gr_strided *self, PyObject *key)
+{
+    const gr_data data = data_of_strided(self);
+    gr_view_layout layout;
+    return gr_layout_index(&data, key, &layout) < 0 ? NULL : view_with(self, &layout);
+}
+
+static PyObject *strided_transpose(gr_strided *self, PyObject *args)
+{
+    const gr_data data = data_of_strided(self);
+    gr_view_layout layout;
+    return gr_layout_transpose(&data, args, &layout) < 0 ? NULL : view_with(self, &layout);
+}
+
+static PyObject *strided_reshape(gr_strided *self, PyObject *args)
+{
+    const gr_data data = data_of_strided(self);
+    gr_view_layout layout;
+    const int status = gr_layout_reshape(&data, args, &layout);
+    if (status <= 0) return status < 0 ? NULL : view_with(self, &layout);
+
+    gr_strided *copy = (gr_strided *)PyObject_CallMethod((PyObject *)self, "copy", NULL);
+    if (!copy) return NULL;
+    layout.start = copy->address;
+    lay_out(self->dtype, layout.ndim, layout.shape, layout.strides);
+    PyObject *view = view_with(copy, &layout);
+    Py_DECREF(copy);
+    return view;
+}
+
+static PyObject *strided_broadcast(gr_strided *self, PyObject *shape)
+{
+    const gr_data data = data_of_strided(self);
+    gr_view_layout layout;
+    PyObject *view =
+        gr_layout_broadcast(&data, shape, &layout) < 0 ? NULL : view_with(self, &layout);
+    if (view) ((gr_strided *)view)->is_writable = false;
+    return view;
+}
+
+static PyObject *get_transposed(gr_strided *self, void *unused)
+{
+    return strided_transpose(self, NULL);
+}
+
+static PyObject *get_real(gr_strided *self, void *unused)
+{
+    if (!gr_dtype_in(self->dtype, GR_COMPLEXES)) return Py_NewRef(self);
+    gr_data data = data_of_strided(self);
+    data.dtype = self->dtype == GR_C64 ? GR_F32 : GR_F64;
+    return new_view(self, &data);
+}
+
+static Py_ssize_t strided_length(gr_strided *self)
+{
+    return self->ndim ? self->dims[0] : gr_refuse(PyExc_TypeError, "len() of unsized object");
+}
+
 static PyObject *strided_view(gr_strided *self, PyObject *args)
 {
     gr_data data = data_of_strided(self);
@@ -200,9 +278,7 @@ static PyObject *strided_view(gr_strided *self, PyObject *args)
     if (check_layout(&data, c_order, &start, &end) < 0) return NULL;
     if (start < end && (start < self->memory->start || end > self->memory->end))
         return PyErr_Format(PyExc_ValueError, "the view leaves the array's memory");
-    PyObject *view = new_array(&data, (gr_memory *)Py_NewRef(self->memory));
-    if (view) ((gr_strided *)view)->library = Py_XNewRef(self->library);
-    return view;
+    return new_view(self, &data);
 }
 
 static PyObject *strided_forbid_writes(gr_strided *self, PyObject *unused)
@@ -267,6 +343,11 @@ static PyObject *get_size(gr_strided *self, void *unused)
     return PyLong_FromLongLong(gr_data_size(&data));
 }
 
+static PyObject *get_itemsize(gr_strided *self, void *unused)
+{
+    return PyLong_FromLong(gr_itemsize(self->dtype));
+}
+
 static PyObject *get_nbytes(gr_strided *self, void *unused)
 {
     const gr_data data = data_of_strided(self);
@@ -279,6 +360,9 @@ static PyGetSetDef strided_properties[] = {
     {"dtype", (getter)get_dtype, NULL, "The elements' NumPy dtype.", NULL},
     {"device", (getter)get_device, NULL, "Where the data is: a name from devices().", NULL},
     {"size", (getter)get_size, NULL, "The number of elements.", NULL},
+    {"T", (getter)get_transposed, NULL, "A view with the axes reversed.", NULL},
+    {"real", (getter)get_real, NULL, "A view of the real parts.", NULL},
+    {"itemsize", (getter)get_itemsize, NULL, "The bytes in one element.", NULL},
     {"nbytes", (getter)get_nbytes, NULL, "The bytes that the elements would fill.", NULL},
     {0},
 };
@@ -293,6 +377,13 @@ static PyMemberDef strided_members[] = {
 };
 
 static PyMethodDef strided_methods[] = {
+    {"transpose", GR_METHOD(strided_transpose), METH_VARARGS,
+     "transpose($self, /, *axes)\n--\n\n"
+     "A view with the axes in the given order, or else reversed."},
+    {"reshape", GR_METHOD(strided_reshape), METH_VARARGS,
+     "reshape($self, /, *shape)\n--\n\n"
+     "The elements, in C order, with another shape: a view if the strides allow one."},
+    {"_broadcast", GR_METHOD(strided_broadcast), METH_O, NULL},
     {"_view", GR_METHOD(strided_view), METH_VARARGS, NULL},
     {"_forbid_writes", GR_METHOD(strided_forbid_writes), METH_NOARGS, NULL},
     {"_scalar", GR_METHOD(strided_scalar), METH_NOARGS, NULL},
@@ -308,6 +399,9 @@ static PyType_Spec strided_spec = {
              Py_TPFLAGS_DISALLOW_INSTANTIATION,
     .slots = (PyType_Slot[]){{Py_tp_dealloc, strided_dealloc},
                              {Py_nb_float, strided_float},
+                             {Py_mp_subscript, strided_index},
+                             {Py_mp_length, strided_length},
+                             {Py_sq_length, strided_length},
                              {Py_tp_getset, strided_properties},
                              {Py_tp_members, strided_members},
                              {Py_tp_methods, strided_methods},
@@ -336,8 +430,15 @@ static PyObject *empty(PyObject *module, PyObject *args)
                           &device, &like) ||
         (like != Py_None && gr_data_of(like, &model) < 0))
         return NULL;
-    const int ndim = gr_read_dims(shape, dims);
+    const int ndim = gr_read_shape(shape, dims);
     return ndim < 0 ? NULL : gr_array_empty(device, dtype, ndim, dims, model.memory);
+}
+
+static PyObject *as_shape(PyObject *module, PyObject *object)
+{
+    int64_t shape[GR_MAX_DIMS];
+    const int ndim = gr_read_shape(object, shape);
+    return ndim < 0 ? NULL : gr_dims_tuple(shape, ndim);
 }
 
 static PyObject *from_numpy(PyObject *module, PyObject *array)
@@ -368,6 +469,7 @@ static PyObject *may_overlap(PyObject *module, PyObject *args)
 static PyMethodDef methods[] = {
     {"set_array_type", set_array_type, METH_O, NULL},
     {"empty", empty, METH_VARARGS, NULL},
+    {"as_shape", as_shape, METH_O, NULL},
     {"from_numpy", from_numpy, METH_O, NULL},
     {"may_overlap", may_overlap, METH_VARARGS, NULL},
     {0},
