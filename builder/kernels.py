@@ -37,7 +37,7 @@ def modules() -> list[Module]:
         else:
             found.append(Module(source.stem, source, []))
     # Interpreters take longest to compile, so they start first and the cores finish together.
-    return sorted(found, key=lambda module: not module.name.startswith(("program", "recount")))
+    return sorted(found, key=lambda module: not module.name.startswith(("program", "exact_pass")))
 
 
 def _native_targets() -> list[str]:

@@ -16,7 +16,7 @@
     /* They copy operands a tile ahead if that and the slots take no more tiles than this. */      \
     X(buffer_tiles, 3, 0, 8)                                                                       \
     /* The narrowest interpreter used: 0, 1 or 2 for lanes of 4, 8 or 16 bytes. */                 \
-    X(lane_part, 0, 0, 2)                                                                          \
+    X(width_part, 0, 0, 2)                                                                         \
     /* A block has 2 to this power of threads, if shared memory allows. */                         \
     X(log2_threads, 8, 2, 8)                                                                       \
     /* ...or this, for buffered rows: few such blocks fit, and one that is merging loads nothing.  \
@@ -82,7 +82,7 @@
     X(log2_column_depth, 4, 0, 9)                                                                  \
     /* It cuts outputs to fill the device this many times, in multiples of this many sheets. */    \
     X(ordered_waves, 1, 1, 64)                                                                     \
-    X(piece_sheets, 8, 1, 1024)
+    X(piece_depths, 8, 1, 1024)
 
 #define GR_TUNING_FIELD(name, initial, least, greatest) int64_t name;
 typedef struct {

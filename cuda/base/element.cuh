@@ -4,7 +4,7 @@
 #include <type_traits>
 
 #include "core/element.h"
-#include "gpu/abi/lanes.h"
+#include "gpu/abi/widths.h"
 #include "math/functions.cuh"
 
 #define GR_DEVICE __device__ __forceinline__
@@ -17,7 +17,7 @@ namespace gr
 template <int N> using Constant = std::integral_constant<int, N>;
 
 // How a dtype lies in memory (Stored), and what kernels compute it in (Value).
-template <class S, class V = S> struct PlainElement {
+template <class S, class V = S> struct ElementOf {
     using Stored = S;
     using Value = V;
     static GR_DEVICE V widen(S x) { return x; }
@@ -25,41 +25,41 @@ template <class S, class V = S> struct PlainElement {
 };
 
 template <int DTYPE> struct Element;
-template <> struct Element<GR_I8> : PlainElement<int8_t, int32_t> {
+template <> struct Element<GR_I8> : ElementOf<int8_t, int32_t> {
 };
-template <> struct Element<GR_I16> : PlainElement<int16_t, int32_t> {
+template <> struct Element<GR_I16> : ElementOf<int16_t, int32_t> {
 };
-template <> struct Element<GR_I32> : PlainElement<int32_t> {
+template <> struct Element<GR_I32> : ElementOf<int32_t> {
 };
-template <> struct Element<GR_I64> : PlainElement<int64_t> {
+template <> struct Element<GR_I64> : ElementOf<int64_t> {
 };
-template <> struct Element<GR_U8> : PlainElement<uint8_t, uint32_t> {
+template <> struct Element<GR_U8> : ElementOf<uint8_t, uint32_t> {
 };
-template <> struct Element<GR_U16> : PlainElement<uint16_t, uint32_t> {
+template <> struct Element<GR_U16> : ElementOf<uint16_t, uint32_t> {
 };
-template <> struct Element<GR_U32> : PlainElement<uint32_t> {
+template <> struct Element<GR_U32> : ElementOf<uint32_t> {
 };
-template <> struct Element<GR_U64> : PlainElement<uint64_t> {
+template <> struct Element<GR_U64> : ElementOf<uint64_t> {
 };
-template <> struct Element<GR_F32> : PlainElement<float> {
+template <> struct Element<GR_F32> : ElementOf<float> {
 };
-template <> struct Element<GR_F64> : PlainElement<double> {
+template <> struct Element<GR_F64> : ElementOf<double> {
 };
-template <> struct Element<GR_C64> : PlainElement<Complex<float>> {
+template <> struct Element<GR_C64> : ElementOf<Complex<float>> {
 };
-template <> struct Element<GR_C128> : PlainElement<Complex<double>> {
+template <> struct Element<GR_C128> : ElementOf<Complex<double>> {
 };
 
-template <> struct Element<GR_BOOL> : PlainElement<uint8_t, uint32_t> {
+template <> struct Element<GR_BOOL> : ElementOf<uint8_t, uint32_t> {
     static GR_DEVICE uint32_t widen(uint8_t x) { return x != 0; }
 };
 
-template <> struct Element<GR_F16> : PlainElement<uint16_t, float> {
+template <> struct Element<GR_F16> : ElementOf<uint16_t, float> {
     static GR_DEVICE float widen(uint16_t x) { return gr_f16_to_float(x); }
     static GR_DEVICE uint16_t narrow(float x) { return gr_f16_from_float(x); }
 };
 
-template <> struct Element<GR_BF16> : PlainElement<uint16_t, float> {
+template <> struct Element<GR_BF16> : ElementOf<uint16_t, float> {
     static GR_DEVICE float widen(uint16_t x) { return gr_bf16_to_float(x); }
     static GR_DEVICE uint16_t narrow(float x) { return gr_bf16_from_float(x); }
 };

@@ -2,7 +2,7 @@
 // written as results. A block may have any size here, and a state any width.
 #pragma once
 
-#include "base/space.cuh"
+#include "base/params.cuh"
 #include "fold/tally.cuh"
 
 namespace gr
@@ -69,15 +69,15 @@ struct AnyFolds {
 
     // `address(k)` is where array k takes its element.
     template <class Address>
-    static GR_DEVICE void finish(const Space &space, SharedStates states, Address address)
+    static GR_DEVICE void finish(const Params &params, SharedStates states, Address address)
     {
-        const gr_launch &launch = space.launch;
+        const gr_launch &launch = params.launch;
         const auto folded = [&](int j) {
             return states.folded(launch.folds[j], launch.state_offsets[j]);
         };
 #pragma unroll 1
         for (int r = 0; r < launch.n_results; r++) {
-            const gr_result &result = space.result(r);
+            const gr_result &result = params.result(r);
             gr_result_write(&result, folded(result.first), folded(gr_second_fold(&result)),
                             launch.length,
                             reinterpret_cast<void *>(address(launch.first_output + r)));
@@ -97,10 +97,10 @@ template <int R, int DTYPE, bool COUNTED> struct FixedFolds {
     }
 
     template <class Address>
-    static GR_DEVICE void finish(const Space &space, SharedStates states, Address address)
+    static GR_DEVICE void finish(const Params &params, SharedStates states, Address address)
     {
-        Tally<R, DTYPE, COUNTED>::read(states).finish(space.result(0), space.launch.folds[0],
-                                                      space.launch.length, address(1));
+        Tally<R, DTYPE, COUNTED>::read(states).finish(params.result(0), params.launch.folds[0],
+                                                      params.launch.length, address(1));
     }
 };
 
@@ -234,9 +234,9 @@ GR_DEVICE void collect(const gr_launch &launch, BlockShare share, int count, uin
 // Every thread of the block calls this once its own states are in shared memory. The blocks of a
 // split output form a fixed tree, and at each node the last to arrive merges its children in index
 // order. No block waits, and the bits do not depend on which was last.
-template <class Folds> GR_DEVICE void settle(const Space &space, BlockShare share)
+template <class Folds> GR_DEVICE void settle(const Params &params, BlockShare share)
 {
-    const gr_launch &launch = space.launch;
+    const gr_launch &launch = params.launch;
     const int count = clamp_count(launch.n_kept - share.first_output, launch.block_outputs);
 #pragma unroll 1
     for (int level = 0;; level++) {
@@ -254,8 +254,8 @@ template <class Folds> GR_DEVICE void settle(const Space &space, BlockShare shar
     }
 #pragma unroll 1
     for (int slot = threadIdx.x; slot < count; slot += blockDim.x)
-        Folds::finish(space, shared_states(launch, slot),
-                      [&](int k) { return space.origin(k, share.first_output + slot); });
+        Folds::finish(params, shared_states(launch, slot),
+                      [&](int k) { return params.origin(k, share.first_output + slot); });
 }
 
 } // namespace gr

@@ -76,10 +76,10 @@ template <int R, int DTYPE, bool COUNTED> struct Tally {
                         reinterpret_cast<void *>(at));
     }
 
-    // For the result that gr_plain_result describes. With all of it constant, little code is left.
-    GR_DEVICE void finish_plain(gr_fold f, int64_t at) const
+    // For the result that gr_usual_result describes. With all of it constant, little code is left.
+    GR_DEVICE void finish_usual(gr_fold f, int64_t at) const
     {
-        finish(gr_plain_result(DTYPE, R, COUNTED), f, 0, at);
+        finish(gr_usual_result(DTYPE, R, COUNTED), f, 0, at);
     }
 };
 

@@ -3,9 +3,9 @@
 #include "patterns/segments/segment_join.cuh"
 
 // A thread turns one bin into results.
-static GR_DEVICE void finish_groups(const gr_grouping &g, const gr::Space &space)
+static GR_DEVICE void finish_groups(const gr_grouping &g, const gr::Params &params)
 {
-    const gr_launch &launch = space.launch;
+    const gr_launch &launch = params.launch;
     const int64_t n_bins = g.n_labels * launch.n_kept;
     const int64_t bin = int64_t{blockIdx.x} * blockDim.x + threadIdx.x;
     if (bin >= n_bins) return;
@@ -25,7 +25,7 @@ static GR_DEVICE void finish_groups(const gr_grouping &g, const gr::Space &space
         states.set<R>(offset, state);
     });
     const int64_t label = bin / launch.n_kept;
-    gr::finish_keyed(space, states, g.first_label + label, bin - label * launch.n_kept);
+    gr::finish_keyed(params, states, g.first_label + label, bin - label * launch.n_kept);
 }
 
 using JoinParameter = gr::KeyedParameter<gr_segment_walk, gr_parameter>;
@@ -33,7 +33,7 @@ using JoinParameter = gr::KeyedParameter<gr_segment_walk, gr_parameter>;
 extern "C" __global__ void __launch_bounds__(GR_BLOCK_THREADS)
     join_segments(const __grid_constant__ JoinParameter p)
 {
-    gr::join_segments<gr::AnyFolds>(p.own, gr::Space(p.common));
+    gr::join_segments<gr::AnyFolds>(p.own, gr::Params(p.common));
 }
 
 #define GR_KERNEL(length, Common)                                                                  \
@@ -41,7 +41,7 @@ extern "C" __global__ void __launch_bounds__(GR_BLOCK_THREADS)
     extern "C" __global__ void __launch_bounds__(GR_BLOCK_THREADS)                                 \
         finish_groups_##length(const __grid_constant__ length##_parameter p)                       \
     {                                                                                              \
-        finish_groups(p.own, gr::Space(p.common));                                                 \
+        finish_groups(p.own, gr::Params(p.common));                                                \
     }
 
 GR_KERNEL(short, gr_short_parameter)

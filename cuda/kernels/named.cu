@@ -11,7 +11,7 @@
             const __grid_constant__ gr_short_parameter p)                                          \
     {                                                                                              \
         using Variant = gr::Named<GR_##dtype, GR_FN_##map, GR_R_##reducer, counted>;               \
-        gr::reduce_##pattern<Variant>(gr::Space(p));                                               \
+        gr::reduce_##pattern<Variant>(gr::Params(p));                                              \
     }
 
 #define GR_KERNELS_LINES(...) GR_KERNEL(lines, __VA_ARGS__)

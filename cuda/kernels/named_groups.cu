@@ -7,8 +7,8 @@ using Parameter = gr::KeyedParameter<gr_grouping, gr_short_parameter>;
     extern "C" __global__ void __launch_bounds__(GR_BLOCK_THREADS, 3)                              \
         groups_##dtype##_##reducer##_##counted(const __grid_constant__ Parameter p)                \
     {                                                                                              \
-        const gr::Space space(p.common);                                                           \
-        gr::Grouper<gr::FixedProgram<GR_##dtype, GR_R_##reducer, counted>>(p.own, space).run();    \
+        const gr::Params params(p.common);                                                         \
+        gr::Grouper<gr::FixedProgram<GR_##dtype, GR_R_##reducer, counted>>(p.own, params).run();   \
     }
 
 GR_NAMED_GROUPS(GR_ROW)

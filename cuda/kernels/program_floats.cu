@@ -7,5 +7,5 @@
 extern "C" __global__ void __launch_bounds__(GR_BLOCK_THREADS, 2)
     program_floats(const __grid_constant__ gr_medium_parameter p)
 {
-    gr::reduce_lines<gr::Interpreted<4 << GR_PART, true>>(gr::Space(p));
+    gr::reduce_lines<gr::Interpreted<4 << GR_PART, true>>(gr::Params(p));
 }

@@ -8,6 +8,6 @@ using Parameter = gr::KeyedParameter<gr_grouping, gr_parameter>;
 extern "C" __global__ void __launch_bounds__(GR_BLOCK_THREADS, 2)
     program_groups(const __grid_constant__ Parameter p)
 {
-    const gr::Space space(p.common);
-    gr::Grouper<gr::AnyProgram<8 << GR_PART>>(p.own, space).run();
+    const gr::Params params(p.common);
+    gr::Grouper<gr::AnyProgram<8 << GR_PART>>(p.own, params).run();
 }

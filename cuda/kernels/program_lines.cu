@@ -6,5 +6,5 @@
 extern "C" __global__ void __launch_bounds__(GR_BLOCK_THREADS, gr::blocks_per_sm(4 << GR_PART))
     program_lines(const __grid_constant__ gr_parameter p)
 {
-    gr::reduce_lines<gr::Interpreted<4 << GR_PART>>(gr::Space(p));
+    gr::reduce_lines<gr::Interpreted<4 << GR_PART>>(gr::Params(p));
 }

@@ -7,6 +7,6 @@ using Parameter = gr::KeyedParameter<gr_segment_walk, gr_parameter>;
 extern "C" __global__ void __launch_bounds__(GR_SEGMENT_THREADS, GR_PART < 2 ? 5 : 4)
     program_segments(const __grid_constant__ Parameter p)
 {
-    const gr::Space space(p.common);
-    gr::SegmentTeams<4 << GR_PART>(p.own, space).run();
+    const gr::Params params(p.common);
+    gr::SegmentTeams<4 << GR_PART>(p.own, params).run();
 }

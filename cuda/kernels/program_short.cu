@@ -2,25 +2,25 @@
 // they belong to, and staged for the folds. The parts have lanes of 4 and 8 bytes.
 // Parts: 2
 #include "patterns/short.cuh"
-#include "sources/box.cuh"
+#include "sources/striped.cuh"
 
 namespace gr
 {
 
-template <int LANE> class ShortProgram
+template <int WIDTH> class ShortProgram
 {
   public:
-    GR_DEVICE explicit ShortProgram(const Space &space)
-        : space(space), launch(space.launch), stage(launch.stage)
+    GR_DEVICE explicit ShortProgram(const Params &params)
+        : params(params), launch(params.launch), stage(launch.stage)
     {
     }
 
     GR_DEVICE void run() const
     {
 #pragma unroll 1
-        for (int first = warp_in_block() * BoxTile<N>::WARP_ELEMENTS; first < stage.box.n_elements;
-             first += blockDim.x * N)
-            map(BoxTile<N>(space, first));
+        for (int first = warp_in_block() * StripedTile<N>::WARP_ELEMENTS;
+             first < stage.loads.n_elements; first += blockDim.x * N)
+            map(StripedTile<N>(params, first));
         __syncthreads();
         if (!stage.folds_apart) return fold_any();
 #pragma unroll 1
@@ -28,10 +28,10 @@ template <int LANE> class ShortProgram
     }
 
   private:
-    using Lane = Bits<LANE>;
-    static constexpr int N = Lanes<LANE>::N;
+    using Held = Bits<WIDTH>;
+    static constexpr int N = AnyTile<WIDTH>::N;
 
-    GR_DEVICE Plane<Lane> values(int j) const
+    GR_DEVICE Plane<Held> values(int j) const
     {
         return {stage, stage.values_at_bytes + stage.planes[j] * stage.plane_bytes};
     }
@@ -41,26 +41,26 @@ template <int LANE> class ShortProgram
         return shared_at<uint8_t>(stage.masks_at_bytes + stage.planes[j] * stage.mask_plane_bytes);
     }
 
-    GR_DEVICE void map(const BoxTile<N> &tile) const
+    GR_DEVICE void map(const StripedTile<N> &tile) const
     {
-        const auto sink = [&](int j, const Lanes<LANE> &lanes, uint32_t mask) GR_INLINED {
-            values(j).write(tile.first(), lanes.tile);
+        const auto sink = [&](int j, const AnyTile<WIDTH> &mapped, uint32_t mask) GR_INLINED {
+            values(j).write(tile.first(), mapped.tile);
             if (!stage.mask_plane_bytes) return;
 #pragma unroll
             for (int i = 0; i < N; i++) masks(j)[tile.first() + i * GR_WARP] = mask >> i & 1;
         };
-        Interpreted<LANE>::template run<true>(space, tile, sink);
+        Interpreted<WIDTH>::template run<true>(params, tile, sink);
     }
 
     GR_DEVICE void fold_apart(int result) const
     {
-        constexpr int FLOAT = Lanes<LANE>::FLOAT;
-        const int j = space.result(result).first;
+        constexpr int FLOAT = AnyTile<WIDTH>::FLOAT;
+        const int j = params.result(result).first;
         const Plane<Value<FLOAT>> plane = {stage, values(j).at_bytes};
         with_reducer(launch.folds[j].reducer, [&](auto r) GR_INLINED {
             constexpr int R = r.value;
             if constexpr (GR_COMMON_REDUCERS >> R & 1 && Reducer<R>::dtypes >> FLOAT & 1)
-                fold_outputs<Named<FLOAT, GR_FN_none, R, false>>(space, result, launch.folds[j],
+                fold_outputs<Named<FLOAT, GR_FN_none, R, false>>(params, result, launch.folds[j],
                                                                  plane, 0);
         });
     }
@@ -81,21 +81,22 @@ template <int LANE> class ShortProgram
         const SharedStates states = shared_states(launch, threadIdx.x);
         each_output(stage, [&](int output, bool leads) GR_INLINED {
             const int position =
-                static_cast<int>(space.offset(stage.outputs, space.index_array(), output));
+                static_cast<int>(params.offset(stage.outputs, params.index_array(), output));
             AnyFolds::each(launch, [&](auto r, int j, int offset) GR_INLINED {
                 constexpr int R = r.value;
-                Interpreted<LANE>::template with_values<R>(launch.folds[j], [&](auto d) GR_INLINED {
-                    states.set<R>(offset, fold_one<R, d.value>(j, position));
-                });
+                Interpreted<WIDTH>::template with_values<R>(
+                    launch.folds[j], [&](auto d) GR_INLINED {
+                        states.set<R>(offset, fold_one<R, d.value>(j, position));
+                    });
             });
             if (!leads) return;
-            AnyFolds::finish(space, states, [&](int k) {
-                return space.origin(k, blockIdx.x) + space.offset(stage.outputs, k, output);
+            AnyFolds::finish(params, states, [&](int k) {
+                return params.origin(k, blockIdx.x) + params.offset(stage.outputs, k, output);
             });
         });
     }
 
-    const Space &space;
+    const Params &params;
     const gr_launch &launch;
     const gr_stage &stage;
 };
@@ -105,6 +106,6 @@ template <int LANE> class ShortProgram
 extern "C" __global__ void __launch_bounds__(GR_BLOCK_THREADS, GR_PART == 0 ? 4 : 3)
     program_short(const __grid_constant__ gr_parameter p)
 {
-    const gr::Space space(p);
-    gr::ShortProgram<4 << GR_PART>(space).run();
+    const gr::Params params(p);
+    gr::ShortProgram<4 << GR_PART>(params).run();
 }

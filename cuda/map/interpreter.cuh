@@ -8,7 +8,7 @@ namespace gr
 {
 
 // Calls f(T{}) with a type as large, and as aligned, as an element of the dtype.
-template <int LANE, class F> GR_DEVICE void with_stored_type(int dtype, F f)
+template <int WIDTH, class F> GR_DEVICE void with_stored_type(int dtype, F f)
 {
     constexpr unsigned kinds = GR_UNSIGNED | GR_COMPLEXES;
     const auto is = [=](unsigned set) { return gr_dtype_in(dtype, set); };
@@ -17,16 +17,16 @@ template <int LANE, class F> GR_DEVICE void with_stored_type(int dtype, F f)
                      : is(GR_ONLY(GR_I16) | GR_ONLY(GR_F16) | GR_ONLY(GR_BF16)) ? GR_U16
                      : is(GR_ONLY(GR_I8) | GR_BOOLS)                            ? GR_U8
                                                                                 : dtype;
-    with_dtype<kinds & lane_dtypes<LANE>>(kind, [&](auto k) { f(Stored<k.value>{}); });
+    with_dtype<kinds & width_dtypes<WIDTH>>(kind, [&](auto k) { f(Stored<k.value>{}); });
 }
 
 // The narrow dtypes whose values are not just their bits.
 constexpr unsigned RECODED = GR_NARROW & ~GR_UNSIGNED;
 
-template <int LANE, bool FLOATS, class Source>
-GR_DEVICE void load(const Source &source, int k, int dtype, Lanes<LANE, FLOATS> &value)
+template <int WIDTH, bool FLOATS, class Source>
+GR_DEVICE void load(const Source &source, int k, int dtype, AnyTile<WIDTH, FLOATS> &value)
 {
-    constexpr int N = Lanes<LANE, FLOATS>::N;
+    constexpr int N = AnyTile<WIDTH, FLOATS>::N;
     const auto read = [&](auto stored) {
         using T = decltype(stored);
         Registers<N * sizeof(T)> raw = {};
@@ -35,49 +35,50 @@ GR_DEVICE void load(const Source &source, int k, int dtype, Lanes<LANE, FLOATS> 
         for (int i = 0; i < N; i++) value.set(i, raw.template get<T>(i));
     };
     if constexpr (!FLOATS) {
-        with_stored_type<LANE>(dtype, read);
-    } else if (dtype == Lanes<LANE, FLOATS>::FLOAT) {
-        return read(Stored < LANE == 4 ? GR_U32 : GR_U64 > {});
-    } else if (LANE == 8 || dtype == GR_BOOL) {
+        with_stored_type<WIDTH>(dtype, read);
+    } else if (dtype == AnyTile<WIDTH, FLOATS>::FLOAT) {
+        return read(Stored < WIDTH == 4 ? GR_U32 : GR_U64 > {});
+    } else if (WIDTH == 8 || dtype == GR_BOOL) {
         read(uint8_t{});
     } else {
         read(uint16_t{});
     }
     if (!gr_dtype_in(dtype, RECODED)) return;
-    with_dtype<RECODED & Lanes<LANE, FLOATS>::dtypes>(dtype, [&](auto d) {
+    with_dtype<RECODED & AnyTile<WIDTH, FLOATS>::dtypes>(dtype, [&](auto d) {
         using E = Element<d.value>;
         value.template map<uint32_t>([](typename E::Stored x) { return E::widen(x); });
     });
 }
 
-template <int LANE, bool FLOATS, class Source>
+template <int WIDTH, bool FLOATS, class Source>
 GR_DEVICE void load_operand(const gr_code &code, const Source &source, int k, int dtype,
-                            Lanes<LANE, FLOATS> &value)
+                            AnyTile<WIDTH, FLOATS> &value)
 {
-    if constexpr (!FLOATS && LANE > 4) {
+    if constexpr (!FLOATS && WIDTH > 4) {
         if (code.counters >> k & 1) {
-            Registers<Lanes<LANE>::N * 8> counted = {};
+            Registers<AnyTile<WIDTH>::N * 8> counted = {};
             source.count(k, counted);
 #pragma unroll
-            for (int i = 0; i < Lanes<LANE>::N; i++) value.set(i, counted.template get<int64_t>(i));
+            for (int i = 0; i < AnyTile<WIDTH>::N; i++)
+                value.set(i, counted.template get<int64_t>(i));
             return;
         }
     }
     load(source, k, dtype, value);
 }
 
-template <int LANE, bool FLOATS, class Target>
-GR_DEVICE void store(const Target &target, int k, int dtype, Lanes<LANE, FLOATS> value)
+template <int WIDTH, bool FLOATS, class Target>
+GR_DEVICE void store(const Target &target, int k, int dtype, AnyTile<WIDTH, FLOATS> value)
 {
-    constexpr int N = Lanes<LANE, FLOATS>::N;
+    constexpr int N = AnyTile<WIDTH, FLOATS>::N;
     with_dtype<GR_NARROW & GR_FLOATS>(
         dtype, [&](auto d) { value.template map<float>(Element<d.value>::narrow); });
-    with_stored_type<LANE>(dtype, [&](auto stored) {
+    with_stored_type<WIDTH>(dtype, [&](auto stored) {
         using T = decltype(stored);
-        using Lane = std::conditional_t<sizeof(T) < 4, uint32_t, T>;
+        using Held = std::conditional_t<sizeof(T) < 4, uint32_t, T>;
         Registers<N * sizeof(T)> raw = {};
 #pragma unroll
-        for (int i = 0; i < N; i++) raw.set(i, static_cast<T>(value.template get<Lane>(i)));
+        for (int i = 0; i < N; i++) raw.set(i, static_cast<T>(value.template get<Held>(i)));
         target.template store<T>(k, raw);
     });
 }
@@ -97,13 +98,13 @@ GR_DEVICE void combine_with_load(const Source &source, uint32_t loading, uint32_
 // Runs `code` on one tile. `source` has mask(), load() and count(), as a Cursor does.
 // `sink(a, dtype, value, mask)` takes each FOLD, or each STORE: a program has only one kind.
 // FUSES spends code and registers on making one step of a GR_PUT_FOR_ONE_LOAD and the next two.
-template <int LANE, bool FLOATS = false, bool FUSES = FLOATS, class Source, class Sink>
+template <int WIDTH, bool FLOATS = false, bool FUSES = FLOATS, class Source, class Sink>
 GR_DEVICE void interpret(const gr_code &code, const int64_t *words, const Source &source, Sink sink)
 {
     const uint32_t *steps = reinterpret_cast<const uint32_t *>(words + code.steps_at);
     const uint32_t present = source.mask();
     uint32_t mask = present;
-    using Tile = Lanes<LANE, FLOATS>;
+    using Tile = AnyTile<WIDTH, FLOATS>;
     using Float = Value<Tile::FLOAT>;
     static_assert(GR_FN_multiply - GR_FN_add == 2 && GR_FN_subtract - GR_FN_add == 1);
     Tile value = {};

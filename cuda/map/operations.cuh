@@ -2,7 +2,7 @@
 #pragma once
 
 #include "core/functions.h"
-#include "map/lanes.cuh"
+#include "map/any_tile.cuh"
 
 namespace gr
 {
@@ -31,12 +31,12 @@ template <int DTYPE> using Operand = std::conditional_t<DTYPE == GR_BOOL, bool, 
 // The dtypes for which a function is inlined into an interpreter. The time to compile one grows
 // faster than its length, so those with many dtypes call out for all but the commonest: of the long
 // functions in lanes of 8 bytes, and of all in lanes of 16.
-template <int F, int LANE, bool FLOATS = false> GR_DEVICE constexpr unsigned inlined_dtypes()
+template <int F, int WIDTH, bool FLOATS = false> GR_DEVICE constexpr unsigned inlined_dtypes()
 {
     const bool is_arithmetic = F == GR_FN_add || F == GR_FN_subtract || F == GR_FN_multiply;
     const bool moves_parts = F == GR_FN_real || F == GR_FN_imag || F == GR_FN_conjugate;
-    if (LANE == 16) return is_arithmetic || moves_parts ? GR_INEXACT : 0;
-    if (LANE == 4 || FLOATS || Function<F>::length == LIGHT) return GR_ANY_DTYPE;
+    if (WIDTH == 16) return is_arithmetic || moves_parts ? GR_INEXACT : 0;
+    if (WIDTH == 4 || FLOATS || Function<F>::length == LIGHT) return GR_ANY_DTYPE;
     switch (F) {
     case GR_FN_divide:
     case GR_FN_sqrt:
@@ -50,25 +50,26 @@ template <int F, int LANE, bool FLOATS = false> GR_DEVICE constexpr unsigned inl
     }
 }
 
-template <int F, int LANE> GR_DEVICE Bits<LANE> apply_to_lane(int dtype, Bits<LANE> x, Bits<LANE> y)
+template <int F, int WIDTH>
+GR_DEVICE Bits<WIDTH> apply_to_one(int dtype, Bits<WIDTH> x, Bits<WIDTH> y)
 {
     constexpr unsigned dtypes =
-        Function<F>::dtypes & lane_dtypes<LANE> & ~inlined_dtypes<F, LANE>();
-    LaneArray<LANE, LANE> a, b;
+        Function<F>::dtypes & width_dtypes<WIDTH> & ~inlined_dtypes<F, WIDTH>();
+    AnyValues<WIDTH, WIDTH> a, b;
     a.tile.set(0, x);
     b.tile.set(0, y);
     with_dtype<dtypes>(dtype, [&](auto d) {
         using V = Operand<d.value>;
         a.set(0, Function<F>::of(a.template get<V>(0), b.template get<V>(0)));
     });
-    return a.tile.template get<Bits<LANE>>(0);
+    return a.tile.template get<Bits<WIDTH>>(0);
 }
 
 #define GR_CALLED_CASE(name, count, set, gives, cost)                                              \
-    case GR_FN_##name: return apply_to_lane<GR_FN_##name, LANE>(dtype, x, y);
+    case GR_FN_##name: return apply_to_one<GR_FN_##name, WIDTH>(dtype, x, y);
 
-template <int LANE>
-__device__ __noinline__ Bits<LANE> call(int function, int dtype, Bits<LANE> x, Bits<LANE> y)
+template <int WIDTH>
+__device__ __noinline__ Bits<WIDTH> call(int function, int dtype, Bits<WIDTH> x, Bits<WIDTH> y)
 {
     switch (function) {
         GR_FUNCTIONS(GR_CALLED_CASE)
@@ -77,16 +78,16 @@ __device__ __noinline__ Bits<LANE> call(int function, int dtype, Bits<LANE> x, B
 }
 
 // Returns false if the function is not inlined for this dtype.
-template <int F, int LANE, bool FLOATS>
-GR_DEVICE bool apply(int dtype, Lanes<LANE, FLOATS> &a, Lanes<LANE, FLOATS> &b)
+template <int F, int WIDTH, bool FLOATS>
+GR_DEVICE bool apply(int dtype, AnyTile<WIDTH, FLOATS> &a, AnyTile<WIDTH, FLOATS> &b)
 {
-    using Tile = Lanes<LANE, FLOATS>;
+    using Tile = AnyTile<WIDTH, FLOATS>;
     constexpr unsigned dtypes =
-        Function<F>::dtypes & Tile::dtypes & inlined_dtypes<F, LANE, FLOATS>();
+        Function<F>::dtypes & Tile::dtypes & inlined_dtypes<F, WIDTH, FLOATS>();
     with_dtype<dtypes>(dtype, [&](auto d) {
         using V = Operand<d.value>;
         // Long code is compiled for one pack only, and the tile rotates through it.
-        constexpr bool rotates = Function<F>::length > (FLOATS && LANE == 4 ? MEDIUM : LIGHT);
+        constexpr bool rotates = Function<F>::length > (FLOATS && WIDTH == 4 ? MEDIUM : LIGHT);
 #pragma unroll 1
         for (int q = 0; q < (rotates ? Tile::Q : 1); q++) {
 #pragma unroll
@@ -105,33 +106,35 @@ GR_DEVICE bool apply(int dtype, Lanes<LANE, FLOATS> &a, Lanes<LANE, FLOATS> &b)
         break;
 
 // A unary function is given `a` twice.
-template <int ARITY, int LANE, bool FLOATS>
-GR_DEVICE void apply_any(int function, int dtype, Lanes<LANE, FLOATS> &a, Lanes<LANE, FLOATS> &b)
+template <int ARITY, int WIDTH, bool FLOATS>
+GR_DEVICE void apply_any(int function, int dtype, AnyTile<WIDTH, FLOATS> &a,
+                         AnyTile<WIDTH, FLOATS> &b)
 {
     bool is_done = false;
     switch (function) {
         GR_FUNCTIONS(GR_APPLY_CASE)
     default: break;
     }
-    if constexpr (LANE > 4 && !FLOATS) {
-        using Lane = Bits<LANE>;
+    if constexpr (WIDTH > 4 && !FLOATS) {
+        using Held = Bits<WIDTH>;
 #pragma unroll 1
-        for (int q = 0; q < Lanes<LANE>::Q && !is_done; q++) {
+        for (int q = 0; q < AnyTile<WIDTH>::Q && !is_done; q++) {
 #pragma unroll
-            for (int i = 0; i < Lanes<LANE>::W; i++)
-                a.tile.set(i, call<LANE>(function, dtype, a.tile.template get<Lane>(i),
-                                         b.tile.template get<Lane>(i)));
+            for (int i = 0; i < AnyTile<WIDTH>::W; i++)
+                a.tile.set(i, call<WIDTH>(function, dtype, a.tile.template get<Held>(i),
+                                          b.tile.template get<Held>(i)));
             a.rotate();
             if constexpr (ARITY == 2) b.rotate();
         }
     }
 }
 
-template <int LANE, bool FLOATS> GR_DEVICE void cast(int from, int to, Lanes<LANE, FLOATS> &value)
+template <int WIDTH, bool FLOATS>
+GR_DEVICE void cast(int from, int to, AnyTile<WIDTH, FLOATS> &value)
 {
-    constexpr unsigned values = Lanes<LANE, FLOATS>::values;
-    const int wide_to = to == GR_BOOL ? to : gr_lane_dtype(to);
-    with_dtype<values>(gr_lane_dtype(from), [&](auto f) {
+    constexpr unsigned values = AnyTile<WIDTH, FLOATS>::values;
+    const int wide_to = to == GR_BOOL ? to : gr_held_dtype(to);
+    with_dtype<values>(gr_held_dtype(from), [&](auto f) {
         using From = Value<f.value>;
         if constexpr (f.value == GR_F64 || f.value == GR_C128) {
             // Rounding to nearest twice can land on the wrong side of a tie.
@@ -144,23 +147,23 @@ template <int LANE, bool FLOATS> GR_DEVICE void cast(int from, int to, Lanes<LAN
             value.template map<From>([](From x) { return convert<To>(x); });
         });
     });
-    with_dtype<GR_NARROW & ~GR_BOOLS & Lanes<LANE, FLOATS>::dtypes>(to, [&](auto t) {
+    with_dtype<GR_NARROW & ~GR_BOOLS & AnyTile<WIDTH, FLOATS>::dtypes>(to, [&](auto t) {
         using E = Element<t.value>;
         value.template map<Value<t.value>>([](auto x) { return E::widen(E::narrow(x)); });
     });
 }
 
 // Keeps `value` in the lanes where the slot holds true, and takes `other` in the rest.
-template <int LANE, bool FLOATS>
-GR_DEVICE void select(int slot, Lanes<LANE, FLOATS> &value, const Lanes<LANE, FLOATS> &other)
+template <int WIDTH, bool FLOATS>
+GR_DEVICE void select(int slot, AnyTile<WIDTH, FLOATS> &value, const AnyTile<WIDTH, FLOATS> &other)
 {
 #pragma unroll
-    for (int q = 0; q < Lanes<LANE, FLOATS>::Q; q++) {
+    for (int q = 0; q < AnyTile<WIDTH, FLOATS>::Q; q++) {
         Registers<GR_PACK_BYTES> keep;
-        keep.set(0, Lanes<LANE, FLOATS>::slot_pack(slot, q));
+        keep.set(0, AnyTile<WIDTH, FLOATS>::slot_pack(slot, q));
 #pragma unroll
         for (int w = 0; w < 4; w++)
-            if (!keep.words[w - w % (LANE / 4)])
+            if (!keep.words[w - w % (WIDTH / 4)])
                 value.tile.words[4 * q + w] = other.tile.words[4 * q + w];
     }
 }

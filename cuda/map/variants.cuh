@@ -61,11 +61,13 @@ template <int LOADED, int MAP, int R, bool COUNTED> struct Named {
     }
 
     struct Accumulator {
-        const Space &space;
+        const Params &params;
         const SharedStates home;
         States states;
 
-        GR_DEVICE Accumulator(const Space &space, SharedStates home) : space(space), home(home) {}
+        GR_DEVICE Accumulator(const Params &params, SharedStates home) : params(params), home(home)
+        {
+        }
 
         GR_DEVICE void add(const Tile &cursor)
         {
@@ -79,7 +81,7 @@ template <int LOADED, int MAP, int R, bool COUNTED> struct Named {
             for (int first = 0; first < Tile::N; first += N) {
                 const auto v = map_tile<N>(mask >> first & first_bits(N),
                                            [&](int i) { return raw.template get<T>(first + i); });
-                states.add(space.launch.folds[0], v, cursor);
+                states.add(params.launch.folds[0], v, cursor);
             }
         }
 
@@ -87,65 +89,66 @@ template <int LOADED, int MAP, int R, bool COUNTED> struct Named {
     };
 };
 
-// Any program whose values fit in lanes of LANE bytes. With FLOATS, only one that Lanes
+// Any program whose values fit in lanes of WIDTH bytes. With FLOATS, only one that AnyTile
 // takes, over a single row.
-template <int LANE, bool FLOATS = false> struct Interpreted {
-    static constexpr int N = Lanes<LANE, FLOATS>::N;
-    static constexpr int W = Lanes<LANE, FLOATS>::W;
-    static constexpr int Q = Lanes<LANE, FLOATS>::Q;
+template <int WIDTH, bool FLOATS = false> struct Interpreted {
+    static constexpr int N = AnyTile<WIDTH, FLOATS>::N;
+    static constexpr int W = AnyTile<WIDTH, FLOATS>::W;
+    static constexpr int Q = AnyTile<WIDTH, FLOATS>::Q;
     using Tile = Cursor<W, Q, FLOATS ? ONE_ROW : JOINED_ROWS>;
     using Folds = AnyFolds;
 
     // Lanes with room for it fold each kind of number in its widest dtype. The folds for the others
     // would be a third of the time that these interpreters take to compile.
-    static constexpr bool WIDENS = LANE > 4 && !FLOATS;
+    static constexpr bool WIDENS = WIDTH > 4 && !FLOATS;
     static constexpr unsigned WIDEST =
         GR_ONLY(GR_I64) | GR_ONLY(GR_U64) | GR_ONLY(GR_F64) | GR_ONLY(GR_C128);
 
-    static GR_DEVICE constexpr int folded(int lane_dtype)
+    static GR_DEVICE constexpr int folded(int held_dtype)
     {
-        if (!WIDENS) return lane_dtype;
-        switch (lane_dtype) {
+        if (!WIDENS) return held_dtype;
+        switch (held_dtype) {
         case GR_I32: return GR_I64;
         case GR_U32: return GR_U64;
         case GR_F32: return GR_F64;
         case GR_C64: return GR_C128;
-        default: return lane_dtype;
+        default: return held_dtype;
         }
     }
 
-    static GR_DEVICE constexpr unsigned all_folded(unsigned lane_dtypes)
+    static GR_DEVICE constexpr unsigned all_folded(unsigned width_dtypes)
     {
         unsigned set = 0;
         for (int dtype = 0; dtype < GR_DTYPE_COUNT; dtype++)
-            if (lane_dtypes >> dtype & 1) set |= GR_ONLY(folded(dtype));
+            if (width_dtypes >> dtype & 1) set |= GR_ONLY(folded(dtype));
         return set;
     }
 
-    // Calls `sink(fold, lanes, mask)` for each fold of the program, on one tile.
+    // Calls `sink(fold, mapped, mask)` for each fold of the program, on one tile.
     template <bool FUSES = FLOATS, class Source, class Sink>
-    static GR_DEVICE void run(const Space &space, const Source &source, Sink sink)
+    static GR_DEVICE void run(const Params &params, const Source &source, Sink sink)
     {
-        constexpr unsigned narrower = WIDENS ? Lanes<LANE>::values & ~WIDEST : 0;
-        const auto widening = [&](int j, int dtype, auto &lanes, uint32_t mask) GR_INLINED {
-            with_dtype<narrower>(gr_lane_dtype(dtype), [&](auto d) {
-                lanes.template map<Value<d.value>>(convert<Value<folded(d.value)>, Value<d.value>>);
+        constexpr unsigned narrower = WIDENS ? AnyTile<WIDTH>::values & ~WIDEST : 0;
+        const auto widening = [&](int j, int dtype, auto &mapped, uint32_t mask) GR_INLINED {
+            with_dtype<narrower>(gr_held_dtype(dtype), [&](auto d) {
+                mapped.template map<Value<d.value>>(
+                    convert<Value<folded(d.value)>, Value<d.value>>);
             });
-            sink(j, lanes, mask);
+            sink(j, mapped, mask);
             // Later steps may use the value. An integer is still there, in the low word.
-            with_dtype<narrower & GR_INEXACT>(gr_lane_dtype(dtype), [&](auto d) {
+            with_dtype<narrower & GR_INEXACT>(gr_held_dtype(dtype), [&](auto d) {
                 using Wide = Value<folded(d.value)>;
-                lanes.template map<Wide>(convert<Value<d.value>, Wide>);
+                mapped.template map<Wide>(convert<Value<d.value>, Wide>);
             });
         };
-        interpret<LANE, FLOATS, FUSES>(space.launch.code, space.words, source, widening);
+        interpret<WIDTH, FLOATS, FUSES>(params.launch.code, params.words, source, widening);
     }
 
     // Calls f(Constant<the dtype of the values that run() gives to a fold>).
     template <unsigned DTYPES, class F> static GR_DEVICE void with_folded(gr_fold fold, F f)
     {
-        with_dtype<all_folded(DTYPES & Lanes<LANE, FLOATS>::values)>(
-            folded(gr_lane_dtype(fold.dtype)), f);
+        with_dtype<all_folded(DTYPES & AnyTile<WIDTH, FLOATS>::values)>(
+            folded(gr_held_dtype(fold.dtype)), f);
     }
 
     template <int R, class F> static GR_DEVICE void with_values(gr_fold fold, F f)
@@ -154,21 +157,22 @@ template <int LANE, bool FLOATS = false> struct Interpreted {
     }
 
     template <class V>
-    static GR_DEVICE Values<V, N> values(const Lanes<LANE, FLOATS> &lanes, uint32_t mask)
+    static GR_DEVICE Values<V, N> values(const AnyTile<WIDTH, FLOATS> &mapped, uint32_t mask)
     {
         Values<V, N> v;
         v.mask = mask;
 #pragma unroll
-        for (int i = 0; i < N; i++) v.x[i] = lanes.template get<V>(i);
+        for (int i = 0; i < N; i++) v.x[i] = mapped.template get<V>(i);
         return v;
     }
 
     // The mask of the values that a fold sees.
-    static GR_DEVICE uint32_t seen_by(gr_fold f, const Lanes<LANE, FLOATS> &lanes, uint32_t mask)
+    static GR_DEVICE uint32_t seen_by(gr_fold f, const AnyTile<WIDTH, FLOATS> &mapped,
+                                      uint32_t mask)
     {
         if (!f.skips_nan) return mask;
         with_folded<GR_INEXACT>(f, [&](auto d) {
-            auto v = values<Value<d.value>>(lanes, mask);
+            auto v = values<Value<d.value>>(mapped, mask);
             v.drop_nans();
             mask = v.mask;
         });
@@ -177,31 +181,31 @@ template <int LANE, bool FLOATS = false> struct Interpreted {
 
     // The states stay in shared memory: there may be too many for registers.
     struct Accumulator {
-        const Space &space;
+        const Params &params;
         const SharedStates home;
 
-        GR_DEVICE Accumulator(const Space &space, SharedStates home) : space(space), home(home)
+        GR_DEVICE Accumulator(const Params &params, SharedStates home) : params(params), home(home)
         {
-            clear_states<Folds>(space.launch, home);
+            clear_states<Folds>(params.launch, home);
         }
 
         GR_DEVICE void add(const Tile &cursor)
         {
-            const auto sink = [&](int j, const Lanes<LANE, FLOATS> &lanes, uint32_t mask)
-                                  GR_INLINED { fold_lanes(j, lanes, mask, cursor); };
+            const auto sink = [&](int j, const AnyTile<WIDTH, FLOATS> &mapped, uint32_t mask)
+                                  GR_INLINED { fold_lanes(j, mapped, mask, cursor); };
             if constexpr (FLOATS)
-                run(space, Buffered<Lanes<LANE, FLOATS>, Tile>{space, cursor}, sink);
+                run(params, Buffered<AnyTile<WIDTH, FLOATS>, Tile>{params, cursor}, sink);
             else
-                run(space, cursor, sink);
+                run(params, cursor, sink);
         }
 
         template <class Positions>
-        GR_DEVICE void fold_lanes(int j, const Lanes<LANE, FLOATS> &lanes, uint32_t mask,
+        GR_DEVICE void fold_lanes(int j, const AnyTile<WIDTH, FLOATS> &mapped, uint32_t mask,
                                   const Positions &positions)
         {
-            const gr_fold f = space.launch.folds[j];
-            const int offset = space.launch.state_offsets[j];
-            mask = seen_by(f, lanes, mask);
+            const gr_fold f = params.launch.folds[j];
+            const int offset = params.launch.state_offsets[j];
+            mask = seen_by(f, mapped, mask);
             with_reducer(f.reducer, [&](auto r) GR_INLINED {
                 constexpr int R = r.value;
                 with_values<R>(f, [&](auto d) {
@@ -210,10 +214,10 @@ template <int LANE, bool FLOATS = false> struct Interpreted {
                     // A second copy of the fold, with no selects in it.
                     if (FLOATS && GR_COMMON_REDUCERS >> R & 1 && std::is_floating_point_v<V> &&
                         mask == first_bits(N))
-                        fold<R, d.value>(state, f.least, values<V>(lanes, first_bits(N)),
+                        fold<R, d.value>(state, f.least, values<V>(mapped, first_bits(N)),
                                          positions);
                     else
-                        fold<R, d.value>(state, f.least, values<V>(lanes, mask), positions);
+                        fold<R, d.value>(state, f.least, values<V>(mapped, mask), positions);
                     home.set<R>(offset, state);
                 });
             });

@@ -20,7 +20,7 @@ GR_DEVICE uint32_t read_straddling(int64_t address)
                            static_cast<uint32_t>(address) * 8);
 }
 
-template <class Variant> GR_DEVICE void reduce_columns(const Space &space)
+template <class Variant> GR_DEVICE void reduce_columns(const Params &params)
 {
     using T = typename Variant::T;
     using V = typename Variant::V;
@@ -28,15 +28,15 @@ template <class Variant> GR_DEVICE void reduce_columns(const Space &space)
     constexpr int N = GR_TILE_BYTES / (C * sizeof(T));
     using Vector = Bits<C * sizeof(T)>;
 
-    const gr_launch &launch = space.launch;
+    const gr_launch &launch = params.launch;
     const BlockShare share(launch);
     const gr_fold f = launch.folds[0];
     const unsigned slot = threadIdx.x * C;
     const auto rank_of = [&](int c) -> int { return (slot + c) / launch.block_outputs; };
     const int64_t output = share.first_output + (slot - rank_of(0) * launch.block_outputs);
-    const int64_t stride = space.inner_stride(0);
+    const int64_t stride = params.inner_stride(0);
     const int64_t gap = launch.ranks * stride;
-    const int64_t start = space.origin(0, output) + rank_of(0) * stride;
+    const int64_t start = params.origin(0, output) + rank_of(0) * stride;
 
     // Step s is rows s * ranks and on. In the first `steps`, all of this thread's rows exist.
     const int last_ranks = static_cast<int>(launch.length - launch.walk.n_rows * launch.ranks);
@@ -84,7 +84,7 @@ template <class Variant> GR_DEVICE void reduce_columns(const Space &space)
         }
         states[c].write(shared_states(launch, slot + c));
     }
-    settle<typename Variant::Folds>(space, share);
+    settle<typename Variant::Folds>(params, share);
 }
 
 } // namespace gr

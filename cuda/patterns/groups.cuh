@@ -11,13 +11,13 @@ namespace gr
 
 template <class Program> class Grouper
 {
-    static constexpr int LANE = Program::LANE;
-    static constexpr int N = Lanes<LANE>::N;
+    static constexpr int WIDTH = Program::WIDTH;
+    static constexpr int N = AnyTile<WIDTH>::N;
     using Tile = RowTile<N>;
 
   public:
-    GR_DEVICE Grouper(const gr_grouping &g, const Space &space)
-        : g(g), space(space), launch(space.launch), program{space},
+    GR_DEVICE Grouper(const gr_grouping &g, const Params &params)
+        : g(g), params(params), launch(params.launch), program{params},
           log2_columns(g.strips.log2_columns),
           split(blockIdx.x / static_cast<uint32_t>(g.strips.count)),
           first_column((blockIdx.x - split * g.strips.count) << log2_columns),
@@ -41,12 +41,12 @@ template <class Program> class Grouper
         const int64_t end = gr_min(start + g.block_rows, g.end_row);
 #pragma unroll 1
         for (int64_t row = start; row < end; row += stride) {
-            const Tile tile(space, column, row + (rank - in_warp) * N + in_warp, log2_step, end);
+            const Tile tile(params, column, row + (rank - in_warp) * N + in_warp, log2_step, end);
             const uint32_t labelled =
                 g.label_dtype == GR_I32 ? read_labels<int32_t>(tile) : read_labels<int64_t>(tile);
-            program.run(tile, [&](int j, const Lanes<LANE> &lanes, uint32_t mask) {
-                mask = Interpreted<LANE>::seen_by(launch.folds[j], lanes, mask & labelled);
-                add(j, lanes, mask, tile);
+            program.run(tile, [&](int j, const AnyTile<WIDTH> &mapped, uint32_t mask) {
+                mask = Interpreted<WIDTH>::seen_by(launch.folds[j], mapped, mask & labelled);
+                add(j, mapped, mask, tile);
             });
         }
         __syncthreads();
@@ -97,9 +97,9 @@ template <class Program> class Grouper
         }
     }
 
-    GR_DEVICE void add(int j, const Lanes<LANE> &lanes, uint32_t mask, const Tile &tile)
+    GR_DEVICE void add(int j, const AnyTile<WIDTH> &mapped, uint32_t mask, const Tile &tile)
     {
-        if constexpr (LANE == 16) add_under_locks(j, lanes, mask, tile);
+        if constexpr (WIDTH == 16) add_under_locks(j, mapped, mask, tile);
         each_word(j, [&](int w, int op) {
             uint64_t terms[N] = {};
             uint32_t live = mask;
@@ -112,7 +112,7 @@ template <class Program> class Grouper
 #pragma unroll
                 for (int i = 0; i < N && !is_locked<R>; i++) {
                     if (is_wide && !(mask >> i & 1)) continue;
-                    terms[i] = term_of<R>(f, to_value(lanes.template get<Value<d.value>>(i)),
+                    terms[i] = term_of<R>(f, to_value(mapped.template get<Value<d.value>>(i)),
                                           tile.first + i * tile.step, w,
                                           Bin{bins + labels[i] * launch.n_kept, word_stride()});
                     if (is_wide && terms[i] == 0) live &= ~(1U << i);
@@ -122,7 +122,7 @@ template <class Program> class Grouper
         });
     }
 
-    GR_DEVICE void add_under_locks(int j, const Lanes<LANE> &lanes, uint32_t mask,
+    GR_DEVICE void add_under_locks(int j, const AnyTile<WIDTH> &mapped, uint32_t mask,
                                    const Tile &tile) const
     {
         const int replica = (blockIdx.x * blockDim.x + threadIdx.x >> log2_columns) % g.n_replicas;
@@ -132,7 +132,7 @@ template <class Program> class Grouper
 #pragma unroll
                 for (int i = 0; i < N; i++) {
                     if (g.pass > 0 || !(mask >> i & 1)) continue;
-                    const gr_value x = to_value(lanes.template get<Value<d.value>>(i));
+                    const gr_value x = to_value(mapped.template get<Value<d.value>>(i));
                     cell_of(g, launch, j, replica, labels[i] * launch.n_kept + column)
                         .template merge<R>(
                             Reducer<R>::lift(launch.folds[j], x, tile.first + i * tile.step));
@@ -236,7 +236,7 @@ template <class Program> class Grouper
     }
 
     const gr_grouping &g;
-    const Space &space;
+    const Params &params;
     const gr_launch &launch;
     const Program program;
     const int log2_columns;

@@ -26,19 +26,19 @@ struct Seat {
     }
 };
 
-template <class Variant> GR_DEVICE void reduce_lines(const Space &space)
+template <class Variant> GR_DEVICE void reduce_lines(const Params &params)
 {
-    const gr_launch &launch = space.launch;
+    const gr_launch &launch = params.launch;
     const BlockShare share(launch);
     const Seat seat(launch);
     // Spare threads repeat the last output. With no branch around the loop, the compiler can keep
     // all that is the same for every thread out of their registers.
     const int64_t output = gr_min(share.first_output + seat.output, launch.n_kept - 1);
-    typename Variant::Accumulator accumulator(space, seat.states(launch));
-    typename Variant::Tile cursor(space, output);
+    typename Variant::Accumulator accumulator(params, seat.states(launch));
+    typename Variant::Tile cursor(params, output);
     cursor.each_tile(share.split, seat.rank, [&]() GR_INLINED { accumulator.add(cursor); });
     accumulator.publish();
-    settle<typename Variant::Folds>(space, share);
+    settle<typename Variant::Folds>(params, share);
 }
 
 } // namespace gr

@@ -70,16 +70,16 @@ GR_DEVICE typename Variant::States fold_share(const gr_launch &launch, gr_fold f
 // With a few elements to each output, the work around the fold would be most of the work. Here the
 // outputs lie along one axis, a thread has the whole of each, and no tile has a mask.
 template <class Variant, class T>
-GR_DEVICE void fold_tiny_outputs(const Space &space, int r, bool least, const T *elements,
+GR_DEVICE void fold_tiny_outputs(const Params &params, int r, bool least, const T *elements,
                                  int64_t origin)
 {
-    const gr_launch &launch = space.launch;
+    const gr_launch &launch = params.launch;
     const gr_stage &stage = launch.stage;
     const gr_fold f = {0, 0, least, false};
     const int length = static_cast<int>(launch.length), step = stage.step;
-    const int pitch = static_cast<int>(space.stride(stage.outputs, space.index_array()));
-    const int64_t stride = space.stride(stage.outputs, launch.first_output + r);
-    const bool is_plain = Variant::States::can_be_plain && stage.plain_results >> r & 1;
+    const int pitch = static_cast<int>(params.stride(stage.outputs, params.index_array()));
+    const int64_t stride = params.stride(stage.outputs, launch.first_output + r);
+    const bool is_plain = Variant::States::can_be_plain && stage.usual_results >> r & 1;
     const int leading = length % 4 == 1 ? 5 : length % 4; // The rest come in fours.
     const auto tile_at = [&](auto size, const T *from) GR_INLINED {
         constexpr int N = decltype(size)::value;
@@ -107,32 +107,32 @@ GR_DEVICE void fold_tiny_outputs(const Space &space, int r, bool least, const T 
         for (; first < length; first += 4)
             states.add_masked(f, tile_at(Constant<4>{}, from + first * step), Run{first, 1});
         if (is_plain)
-            states.finish_plain(f, at);
+            states.finish_usual(f, at);
         else
-            states.finish(space.result(r), f, launch.length, at);
+            states.finish(params.result(r), f, launch.length, at);
     }
 }
 
 // Makes result `r` from fold `f`, for each of a block's outputs.
 template <class Variant, class T = typename Variant::T>
-GR_DEVICE void fold_outputs(const Space &space, int r, gr_fold f, const Plane<T> &plane,
+GR_DEVICE void fold_outputs(const Params &params, int r, gr_fold f, const Plane<T> &plane,
                             int first_position)
 {
-    const gr_launch &launch = space.launch;
+    const gr_launch &launch = params.launch;
     const gr_stage &stage = launch.stage;
     const int k = launch.first_output + r;
-    const int64_t origin = space.origin(k, blockIdx.x);
+    const int64_t origin = params.origin(k, blockIdx.x);
     if (!Variant::States::is_counted && stage.is_tiny && !f.skips_nan)
-        return fold_tiny_outputs<Variant>(space, r, f.least, plane.straight(first_position),
+        return fold_tiny_outputs<Variant>(params, r, f.least, plane.straight(first_position),
                                           origin);
     each_output(stage, [&](int output, bool leads) GR_INLINED {
         const int position =
-            static_cast<int>(space.offset(stage.outputs, space.index_array(), output));
+            static_cast<int>(params.offset(stage.outputs, params.index_array(), output));
         const auto states = fold_share<Variant>(launch, f, plane, first_position + position)
                                 .of_team(stage.log2_fold_team);
         if (leads)
-            states.finish(space.result(r), f, launch.length,
-                          origin + space.offset(stage.outputs, k, output));
+            states.finish(params.result(r), f, launch.length,
+                          origin + params.offset(stage.outputs, k, output));
     });
 }
 
@@ -140,17 +140,17 @@ GR_DEVICE void fold_outputs(const Space &space, int r, gr_fold f, const Plane<T>
 // keeps its offset from a 16-byte boundary. Only the two packs that stick out of the array are
 // copied in part.
 template <class T>
-GR_DEVICE void copy_rows(const Space &space, const Plane<T> &plane, int64_t origin)
+GR_DEVICE void copy_rows(const Params &params, const Plane<T> &plane, int64_t origin)
 {
     constexpr int PACK = GR_PACK_BYTES;
-    const gr_walk &walk = space.launch.walk;
+    const gr_walk &walk = params.launch.walk;
     const gr_stage &stage = plane.stage;
     const int log2_team = stage.log2_copy_team;
     const int member = threadIdx.x & ((1 << log2_team) - 1);
     const int row_bytes = static_cast<int>(walk.row_length * sizeof(T));
 #pragma unroll 1
     for (int row = threadIdx.x >> log2_team; row < walk.n_rows; row += blockDim.x >> log2_team) {
-        const int64_t from = origin + space.row_offset(0, row);
+        const int64_t from = origin + params.row_offset(0, row);
         const int to = static_cast<int>(origin & (PACK - 1)) + row * stage.row_pitch_bytes;
         const int least = -clamp_count(from - stage.data_start, PACK);
         const int most = clamp_count(stage.data_end - from, row_bytes + PACK) - PACK;
@@ -168,14 +168,14 @@ GR_DEVICE void copy_rows(const Space &space, const Plane<T> &plane, int64_t orig
     await_copies();
 }
 
-template <class Variant> GR_DEVICE void reduce_short(const Space &space)
+template <class Variant> GR_DEVICE void reduce_short(const Params &params)
 {
     using T = typename Variant::T;
-    const Plane<T> plane = {space.launch.stage, 0};
-    const int64_t origin = space.origin(0, blockIdx.x);
-    copy_rows(space, plane, origin);
+    const Plane<T> plane = {params.launch.stage, 0};
+    const int64_t origin = params.origin(0, blockIdx.x);
+    copy_rows(params, plane, origin);
     __syncthreads();
-    fold_outputs<Variant>(space, 0, space.launch.folds[0], plane,
+    fold_outputs<Variant>(params, 0, params.launch.folds[0], plane,
                           static_cast<int>(origin & (GR_PACK_BYTES - 1)) / sizeof(T));
 }
 

@@ -8,16 +8,16 @@
 namespace gr
 {
 
-template <class Lanes, class Tile> struct Buffered {
-    const Space &space;
+template <class AnyTile, class Tile> struct Buffered {
+    const Params &params;
     const Tile &cursor;
 
     GR_DEVICE uint32_t mask() const { return cursor.mask(); }
 
     template <class T> GR_DEVICE void load(int k, Registers<Tile::N * sizeof(T)> &tile) const
     {
-        const gr_code &code = space.launch.code;
-        if constexpr (sizeof tile < Lanes::BYTES) {
+        const gr_code &code = params.launch.code;
+        if constexpr (sizeof tile < AnyTile::BYTES) {
             cursor.template load<T>(k, tile);
         } else {
             const bool is_buffered = code.buffered >> k & 1;
@@ -26,10 +26,10 @@ template <class Lanes, class Tile> struct Buffered {
             const bool in_packs = is_buffered && start % GR_PACK_BYTES == 0;
             if (is_buffered) await_groups(__popc(code.buffered) - 1);
             // Nothing was copied for a thread's first tile, which is less than a step into the row.
-            if (in_packs && cursor.first() > cursor.ahead() - Lanes::W &&
+            if (in_packs && cursor.first() > cursor.ahead() - AnyTile::W &&
                 mask() == first_bits(Tile::N)) {
 #pragma unroll
-                for (int q = 0; q < Lanes::Q; q++) tile.set(q, Lanes::slot_pack(slot, q));
+                for (int q = 0; q < AnyTile::Q; q++) tile.set(q, AnyTile::slot_pack(slot, q));
             } else {
                 cursor.template load<T>(k, tile);
             }
@@ -41,12 +41,12 @@ template <class Lanes, class Tile> struct Buffered {
     // Starts to copy the next tile, if it is whole.
     GR_DEVICE void refill(int slot, int64_t next) const
     {
-        const gr_walk &walk = space.launch.walk;
+        const gr_walk &walk = params.launch.walk;
         if (cursor.first() + cursor.ahead() + cursor.distance(Tile::N - 1) >= walk.row_length)
             return;
 #pragma unroll
-        for (int q = 0; q < Lanes::Q; q++, next += walk.spacing * GR_PACK_BYTES)
-            start_copy(Lanes::slot_pack(slot, q), next);
+        for (int q = 0; q < AnyTile::Q; q++, next += walk.spacing * GR_PACK_BYTES)
+            start_copy(AnyTile::slot_pack(slot, q), next);
     }
 };
 

@@ -1,7 +1,7 @@
 // Which elements are in a thread's tile, and the loads and stores that move them.
 #pragma once
 
-#include "base/space.cuh"
+#include "base/params.cuh"
 
 namespace gr
 {
@@ -24,22 +24,23 @@ template <int W, int Q, Walks WALKS = JOINED_ROWS> class Cursor
         int end; // The pack that starts the next part.
     };
 
-    GR_DEVICE Cursor(const Space &space, int64_t output)
-        : space(space), output(output), lead_origin(space.origin(space.launch.walk.lead, output))
+    GR_DEVICE Cursor(const Params &params, int64_t output)
+        : params(params), output(output),
+          lead_origin(params.origin(params.launch.walk.lead, output))
     {
     }
 
     GR_DEVICE void seek(int64_t tile, int rank)
     {
-        const int in_team = rank & space.launch.walk.team_mask;
-        first_pack = tile * (Q * space.launch.ranks) + ((rank - in_team) * Q + in_team);
+        const int in_team = rank & params.launch.walk.team_mask;
+        first_pack = tile * (Q * params.launch.ranks) + ((rank - in_team) * Q + in_team);
         head = part_from(0);
     }
 
     // Calls f() at every `splits`th tile from this one.
     template <class F> GR_DEVICE void each_tile(int64_t tile, int rank, F f)
     {
-        const gr_launch &launch = space.launch;
+        const gr_launch &launch = params.launch;
         if constexpr (WALKS == ONE_ROW) {
             // The place in the row is then all that has to be kept, which saves five registers.
             seek(tile, rank);
@@ -59,14 +60,14 @@ template <int W, int Q, Walks WALKS = JOINED_ROWS> class Cursor
     }
 
     // From one of those tiles to the next, in elements of one row.
-    GR_DEVICE int ahead() const { return space.launch.splits * space.launch.ranks * N; }
+    GR_DEVICE int ahead() const { return params.launch.splits * params.launch.ranks * N; }
 
     // How far element i of the tile is from element 0.
-    GR_DEVICE int distance(int i) const { return i / W * space.launch.walk.spacing * W + i % W; }
+    GR_DEVICE int distance(int i) const { return i / W * params.launch.walk.spacing * W + i % W; }
 
     // Where in its row the tile starts, and where the output's rows start in array `k`.
     GR_DEVICE int64_t first() const { return head.first; }
-    GR_DEVICE int64_t origin(int k) const { return space.origin(k, output); }
+    GR_DEVICE int64_t origin(int k) const { return params.origin(k, output); }
 
     template <class F> GR_DEVICE void each_part(F f) const
     {
@@ -91,13 +92,13 @@ template <int W, int Q, Walks WALKS = JOINED_ROWS> class Cursor
     GR_DEVICE uint32_t load(int k, Registers<N * sizeof(T)> &tile) const
     {
         using Vector = Bits<W * sizeof(T)>;
-        if (!IS_LEAD && space.inner_stride(k) == 0 && head.mask == first_bits(N) &&
+        if (!IS_LEAD && params.inner_stride(k) == 0 && head.mask == first_bits(N) &&
             !is_wrapped(k)) {
-            tile.fill(read_global<T>(space.origin(k, output) + row_offset(k, head)));
+            tile.fill(read_global<T>(params.origin(k, output) + row_offset(k, head)));
             return first_bits(N);
         }
         return visit<T>(
-            k, IS_LEAD ? lead_origin : space.origin(k, output),
+            k, IS_LEAD ? lead_origin : params.origin(k, output),
             [&](int q, int64_t at) { tile.set(q, read_global<Vector>(at)); },
             [&](int i, int64_t at) { tile.set(i, read_global<T>(at)); });
     }
@@ -106,7 +107,7 @@ template <int W, int Q, Walks WALKS = JOINED_ROWS> class Cursor
     {
         using Vector = Bits<W * sizeof(T)>;
         visit<T>(
-            k, space.origin(k, output),
+            k, params.origin(k, output),
             [&](int q, int64_t at) { write_global(at, tile.template get<Vector>(q)); },
             [&](int i, int64_t at) { write_global(at, tile.template get<T>(i)); });
     }
@@ -114,7 +115,7 @@ template <int W, int Q, Walks WALKS = JOINED_ROWS> class Cursor
     // Fills a zeroed tile from a counter, whose values are its addresses.
     GR_DEVICE void count(int k, Registers<N * 8> &tile) const
     {
-        const int64_t origin = space.origin(k, output);
+        const int64_t origin = params.origin(k, output);
         each_part([&](const Part &part) {
             gather(k, origin, part, [&](int i, int64_t at) { tile.set(i, at); });
         });
@@ -126,29 +127,29 @@ template <int W, int Q, Walks WALKS = JOINED_ROWS> class Cursor
     // The least position along the reduced axes among the elements in `bits`.
     GR_DEVICE int64_t least_index(uint32_t bits) const
     {
-        const int k = space.index_array();
+        const int k = params.index_array();
         int64_t least = GR_NO_INDEX;
         each_part([&](const Part &part) {
             if (!(bits & part.mask)) return;
             const int64_t in_row = part.first + distance(__ffs(bits & part.mask) - 1);
-            least = gr_min(least, row_offset(k, part) + in_row * space.inner_stride(k));
+            least = gr_min(least, row_offset(k, part) + in_row * params.inner_stride(k));
         });
         return least;
     }
 
   private:
-    GR_DEVICE bool has_rows() const { return WALKS != ONE_ROW && space.launch.walk.rows.count; }
+    GR_DEVICE bool has_rows() const { return WALKS != ONE_ROW && params.launch.walk.rows.count; }
 
-    GR_DEVICE bool is_wrapped(int k) const { return WALKS == JOINED_ROWS && space.wrap(k) != 0; }
+    GR_DEVICE bool is_wrapped(int k) const { return WALKS == JOINED_ROWS && params.wrap(k) != 0; }
 
     GR_DEVICE int64_t row_offset(int k, const Part &part) const
     {
-        return WALKS == ONE_ROW ? 0 : space.row_offset(k, part.row);
+        return WALKS == ONE_ROW ? 0 : params.row_offset(k, part.row);
     }
 
     GR_DEVICE Part part_from(int q) const
     {
-        const gr_walk &walk = space.launch.walk;
+        const gr_walk &walk = params.launch.walk;
         const int spacing = walk.spacing;
         Part part = {0, 0, first_bits(N), Q};
         int64_t pack = first_pack + q * spacing;
@@ -157,7 +158,7 @@ template <int W, int Q, Walks WALKS = JOINED_ROWS> class Cursor
             part.row = divide(pack, walk.packs_per_row);
             if (part.row >= walk.n_rows) return {0, 0, 0, Q};
             pack -= part.row * walk.packs_per_row.value;
-            if (walk.peel_mask) lead += space.offset(walk.rows, walk.lead, part.row);
+            if (walk.peel_mask) lead += params.offset(walk.rows, walk.lead, part.row);
             const int packs_left = clamp_count(walk.packs_per_row.value - pack, Q * spacing);
             part.end = q + 1;
 #pragma unroll
@@ -173,7 +174,7 @@ template <int W, int Q, Walks WALKS = JOINED_ROWS> class Cursor
     // The elements of a tile that come before the end of its row.
     GR_DEVICE uint32_t inside_row(int64_t first) const
     {
-        const int64_t length = space.launch.walk.row_length;
+        const int64_t length = params.launch.walk.row_length;
         if (first + distance(N - 1) < length) return first_bits(N);
         const int left = static_cast<int>(gr_max(length - first, 0));
         uint32_t inside = 0;
@@ -186,9 +187,9 @@ template <int W, int Q, Walks WALKS = JOINED_ROWS> class Cursor
     // Calls f(i, address) for each element of a part, following the array's wraps.
     template <class F> GR_DEVICE void gather(int k, int64_t origin, const Part &part, F f) const
     {
-        const gr_divisor &period = space.launch.walk.period;
-        const int64_t stride = space.inner_stride(k);
-        const int64_t wrap = space.wrap(k);
+        const gr_divisor &period = params.launch.walk.period;
+        const int64_t stride = params.inner_stride(k);
+        const int64_t wrap = params.wrap(k);
         const int64_t start = origin + row_offset(k, part);
 #pragma unroll
         for (int q = 0; q < Q; q++) {
@@ -214,7 +215,7 @@ template <int W, int Q, Walks WALKS = JOINED_ROWS> class Cursor
     template <class T, class OnVector, class OnScalar>
     GR_DEVICE uint32_t visit(int k, int64_t origin, OnVector vector, OnScalar scalar) const
     {
-        const int64_t stride = space.inner_stride(k);
+        const int64_t stride = params.inner_stride(k);
         const int64_t gap = distance(W) * stride;
         const bool wraps = is_wrapped(k);
         const auto start_of = [&](const Part &part) {
@@ -259,7 +260,7 @@ template <int W, int Q, Walks WALKS = JOINED_ROWS> class Cursor
         return bits;
     }
 
-    const Space &space;
+    const Params &params;
     const int64_t output, lead_origin;
     int64_t first_pack;
     Part head;

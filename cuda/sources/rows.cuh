@@ -25,15 +25,16 @@ GR_DEVICE void report(uint64_t *finding, int64_t position)
 // N rows of one column, `step` apart. Neighbouring threads take neighbouring columns, or else
 // neighbouring rows, and so a tile may start at any row and still be read in whole sectors.
 template <int N> struct RowTile {
-    const Space &space;
+    const Params &params;
     int64_t column, first;
     int step;
     int n_rows; // Those that exist.
 
-    GR_DEVICE RowTile(const Space &space, int64_t column, int64_t first, int log2_step, int64_t end)
-        : space(space), column(column), first(first), step(1 << log2_step)
+    GR_DEVICE RowTile(const Params &params, int64_t column, int64_t first, int log2_step,
+                      int64_t end)
+        : params(params), column(column), first(first), step(1 << log2_step)
     {
-        const int left = column < space.launch.n_kept ? clamp_count(end - first, N * GR_WARP) : 0;
+        const int left = column < params.launch.n_kept ? clamp_count(end - first, N * GR_WARP) : 0;
         n_rows = min((left + step - 1) >> log2_step, N);
     }
 
@@ -57,14 +58,14 @@ template <int N> struct RowTile {
 
     template <class T> GR_DEVICE void load(int k, Registers<N * sizeof(T)> &tile) const
     {
-        read<T>(space.origin(k, column), space.inner_stride(k),
+        read<T>(params.origin(k, column), params.inner_stride(k),
                 [&](int i, T x) { tile.set(i, x); });
     }
 
     GR_DEVICE void count(int k, Registers<N * 8> &tile) const
     {
-        const uint64_t stride = space.inner_stride(k);
-        const uint64_t start = space.origin(k, column) + first * stride;
+        const uint64_t stride = params.inner_stride(k);
+        const uint64_t start = params.origin(k, column) + first * stride;
 #pragma unroll
         for (int i = 0; i < N; i++) tile.set(i, start + i * step * stride);
     }
@@ -72,49 +73,49 @@ template <int N> struct RowTile {
 
 // The two kinds of program. Each has:
 //
-//   run(tile, sink)  calls sink(fold, lanes, mask) for each fold
+//   run(tile, sink)  calls sink(fold, mapped, mask) for each fold
 //   each_fold(f)     calls f(fold)
 //   with_fold(j, f)  calls f(Constant<reducer>, Constant<the dtype of its values>)
 
 template <int BYTES> struct AnyProgram {
-    static constexpr int LANE = BYTES;
+    static constexpr int WIDTH = BYTES;
     static constexpr bool is_fixed = false;
-    const Space &space;
+    const Params &params;
 
     template <class Tile, class Sink> GR_DEVICE void run(const Tile &tile, Sink sink) const
     {
-        Interpreted<LANE>::run(space, tile, sink);
+        Interpreted<WIDTH>::run(params, tile, sink);
     }
 
     template <class F> GR_DEVICE void with_fold(int j, F f) const
     {
-        const gr_fold fold = space.launch.folds[j];
+        const gr_fold fold = params.launch.folds[j];
         with_reducer(fold.reducer, [&](auto r) {
             if constexpr (r.value != GR_R_checked_sum)
-                Interpreted<LANE>::template with_values<r.value>(fold, [&](auto d) { f(r, d); });
+                Interpreted<WIDTH>::template with_values<r.value>(fold, [&](auto d) { f(r, d); });
         });
     }
 
     template <class F> GR_DEVICE void each_fold(F f) const
     {
 #pragma unroll 1
-        for (int j = 0; j < space.launch.n_folds; j++) f(j);
+        for (int j = 0; j < params.launch.n_folds; j++) f(j);
     }
 
-    GR_DEVICE int reducer(int j) const { return space.launch.folds[j].reducer; }
+    GR_DEVICE int reducer(int j) const { return params.launch.folds[j].reducer; }
 };
 
 // A row of GR_NAMED_GROUPS.
 template <int DTYPE, int R, bool COUNTED> struct FixedProgram {
-    static constexpr int LANE = sizeof(Stored<DTYPE>);
+    static constexpr int WIDTH = sizeof(Stored<DTYPE>);
     static constexpr bool is_fixed = true;
-    const Space &space;
+    const Params &params;
 
     template <class Tile, class Sink> GR_DEVICE void run(const Tile &tile, Sink sink) const
     {
-        Lanes<LANE> lanes = {};
-        tile.template load<Stored<DTYPE>>(0, lanes.tile);
-        each_fold([&](int j) { sink(j, lanes, tile.mask()); });
+        AnyTile<WIDTH> mapped = {};
+        tile.template load<Stored<DTYPE>>(0, mapped.tile);
+        each_fold([&](int j) { sink(j, mapped, tile.mask()); });
     }
 
     template <class F> GR_DEVICE void with_fold(int j, F f) const
@@ -136,10 +137,10 @@ template <int DTYPE, int R, bool COUNTED> struct FixedProgram {
 
 // Writes the results of one segment or group, for one column.
 template <class Folds = AnyFolds>
-GR_DEVICE void finish_keyed(const Space &space, SharedStates states, int64_t key, int64_t column)
+GR_DEVICE void finish_keyed(const Params &params, SharedStates states, int64_t key, int64_t column)
 {
-    Folds::finish(space, states,
-                  [&](int k) { return space.origin(k, column) + key * space.inner_stride(k); });
+    Folds::finish(params, states,
+                  [&](int k) { return params.origin(k, column) + key * params.inner_stride(k); });
 }
 
 } // namespace gr

@@ -15,7 +15,7 @@ _LINES = dict.fromkeys(("columns", "short_column", "long_column", *_ROW_LIMITS),
 _SHORT = dict.fromkeys(_ROW_LIMITS, 8192) | {"columns": 0, "short_outputs": 1}
 _SHORT |= {"short_column": 1024, "long_column": 1024}
 _TEAMS = {"team_elements": 2, "tiled_elements": 1}
-_WIDE = {"named": 0, "lane_part": 1}
+_WIDE = {"named": 0, "width_part": 1}
 
 PATHS: dict[str, dict[str, int]] = {
     "default": {},
@@ -29,7 +29,7 @@ PATHS: dict[str, dict[str, int]] = {
     "interpreted, short, small blocks": _SMALL | _SHORT | {"named": 0, "stage_bytes": 4096},
     "interpreted, 8-byte lanes": _SHORT | _TEAMS | _WIDE,
     "interpreted, 8-byte lanes, lines": _SMALL | _LINES | _WIDE | {"floats": 0},
-    "interpreted, 16-byte lanes": {"named": 0, "lane_part": 2},
+    "interpreted, 16-byte lanes": {"named": 0, "width_part": 2},
 }
 
 _PIECES = {"log2_piece_rows": 9, "log2_segment_threads": 5, "log2_group_threads": 5}
@@ -47,10 +47,10 @@ KEYED_PATHS: dict[str, dict[str, int]] = {
     },
     "named, a lane for each segment": {"lane_segment_rows": 2**20, "log2_segment_threads": 5},
     "interpreted, shared bins": _ONE_WAVE | {"named": 0, "bin_bytes": 0},
-    "interpreted, 8-byte lanes, small pieces": _PIECES | {"named": 0, "lane_part": 1},
+    "interpreted, 8-byte lanes, small pieces": _PIECES | {"named": 0, "width_part": 1},
     "interpreted, 16-byte lanes, several tables": {
         "named": 0,
-        "lane_part": 2,
+        "width_part": 2,
         "log2_table_bins": 8,
     },
 }

@@ -49,8 +49,8 @@ def fake_driver():
     """The variables for an emulated GPU that can hold and return data, with the pool on."""
     if platform.machine() != "x86_64":
         pytest.skip("the emulator needs x86-64")
-    mailbox = [module for module in emulator.modules() if module.name == "mailbox"]
-    return emulator.environment("mailbox", mailbox) | {"GPURED_MEMORY": ""}
+    readback = [module for module in emulator.modules() if module.name == "readback"]
+    return emulator.environment("readback", readback) | {"GPURED_MEMORY": ""}
 
 
 def test_importing_does_not_start_cuda(fake_driver):

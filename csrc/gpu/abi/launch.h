@@ -31,7 +31,7 @@ enum {
 };
 
 /* The usual result of a fold of `dtype`, for which named variants have code of their own. */
-GR_INLINE gr_result gr_plain_result(int dtype, int reducer, bool counted)
+GR_INLINE gr_result gr_usual_result(int dtype, int reducer, bool counted)
 {
     const bool is_index = reducer == GR_R_arg_extreme;
     gr_result result = {0};
@@ -100,15 +100,15 @@ typedef struct {
     int32_t straddles; /* In the columns layout: a thread's bytes may lie in two words. */
 } gr_walk;
 
-enum { GR_BOX_WRAPS = 2, GR_SWIZZLE_BITS = 128 - GR_PACK_BYTES };
+enum { GR_STAGE_WRAPS = 2, GR_SWIZZLE_BITS = 128 - GR_PACK_BYTES };
 
 /* A block's elements in the short layout, as a program loads them. From `steps_at`, each operand
  * has a stride and its wraps: what it moves on by as well, each time that an axis comes round. */
 typedef struct {
     int32_t n_elements, steps_at;
-    uint32_t multipliers[GR_BOX_WRAPS]; /* 2^32 over the elements in a turn of each axis. */
+    uint32_t multipliers[GR_STAGE_WRAPS]; /* 2^32 over the elements in a turn of each axis. */
     uint32_t near; /* One bit for each operand with just two steps, which fit in 32. */
-} gr_box;
+} gr_stage_loads;
 
 /* How many neighbours in the stage a thread folds at once. */
 #define GR_STAGE_TILE(element_bytes) ((element_bytes) == 1 ? 16 : (element_bytes) == 16 ? 4 : 8)
@@ -124,12 +124,12 @@ typedef struct {
     int32_t tiled_length;
     int32_t in_packs;       /* Each such tile starts on a whole pack. */
     int32_t is_tiny;        /* See fold_tiny_outputs. */
-    uint32_t plain_results; /* One bit each: see gr_is_plain. */
+    uint32_t usual_results; /* One bit each: see gr_is_usual_result. */
     /* A named variant copies rows of raw elements, and may read anything between these addresses.
      */
     int32_t log2_copy_team, row_pitch_bytes;
     int64_t data_start, data_end;
-    gr_box box;
+    gr_stage_loads loads;
     int32_t folds_apart; /* See gr_folds_apart. */
     int32_t values_at_bytes, plane_bytes;
     int32_t masks_at_bytes, mask_plane_bytes; /* Zero if nothing is masked. */

@@ -10,7 +10,7 @@ enum { GR_ORDERED_THREADS = 32 };
 
 /* Each field has three of the interpreter's slots: sheets of the left and the right items of pairs,
  * and of what the op makes of them. A sheet has one item for each lane of each thread. */
-enum { GR_SHEETS = 3 };
+enum { GR_QUEUE_PLANES = 3 };
 
 typedef struct {
     gr_code op;

@@ -17,7 +17,7 @@ gr_keyed_variant gr_choose_keyed_variant(const gr_plan *plan, const gr_keyed_ker
 {
     gr_named wanted;
     const bool may_be_named = gr_read_as_named(plan, &wanted) && wanted.map == GR_FN_none &&
-                              gr_is_plain(plan->program, 0, wanted.dtype);
+                              gr_is_usual_result(plan->program, 0, wanted.dtype);
     for (gr_keyed_named *row = kernels->named;
          may_be_named && row < kernels->named + kernels->n_named; row++)
         if (row->dtype == wanted.dtype && row->reducer == wanted.reducer &&
@@ -35,7 +35,7 @@ int gr_builder_start_keyed(gr_builder *b, const gr_plan *plan, const gr_keyed_va
     gr_builder_start(b, plan, plan->address, plan->kept, plan->n_kept);
     launch->walk.inner_at = gr_builder_add_axes(b, plan->reduced, 1).at + GR_DIVISOR_WORDS;
     if (!variant->is_named)
-        launch->code = gr_builder_add_code(b, plan->program, variant->lane_bytes);
+        launch->code = gr_builder_add_code(b, plan->program, variant->value_bytes);
     return gr_builder_check(b, err);
 }
 

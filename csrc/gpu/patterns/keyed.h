@@ -11,7 +11,7 @@
 typedef struct {
     gr_kernel *kernel; /* For a named variant, the first of its row's. */
     bool is_named;
-    int lane_bytes;
+    int value_bytes;
     int slot_bytes; /* Shared memory for each thread. */
 } gr_keyed_variant;
 
@@ -43,7 +43,7 @@ gr_keyed_variant gr_choose_keyed_variant(const gr_plan *plan, const gr_keyed_ker
 /* The rows of a thread's tile. */
 GR_INLINE int gr_tile_rows(const gr_keyed_variant *variant)
 {
-    return GR_TILE_BYTES / variant->lane_bytes;
+    return GR_TILE_BYTES / variant->value_bytes;
 }
 
 /* Fills the part of a parameter that follows a keyed kernel's own. */

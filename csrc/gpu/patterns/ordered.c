@@ -8,7 +8,7 @@ static int floor_log2(int64_t n) { return 63 - __builtin_clzll((uint64_t)gr_max(
 
 /* Deeper queues read longer runs of a row and make more tiles, but they end with more halvings that
  * take in nothing new. */
-static void shape_sheet(const gr_ordered_job *job, int items, gr_ordered_launch *ordered)
+static void shape_queues(const gr_ordered_job *job, int items, gr_ordered_launch *ordered)
 {
     const gr_plan *plan = job->plan;
     const int log2_items = floor_log2(items);
@@ -27,25 +27,27 @@ static void shape_sheet(const gr_ordered_job *job, int items, gr_ordered_launch 
 }
 
 /* Returns the shared memory that a block of `threads` needs. */
-static int lay_out(const gr_ordered_job *job, int threads, int lane_bytes, int n_slots,
+static int lay_out(const gr_ordered_job *job, int threads, int value_bytes, int n_slots,
                    gr_ordered_launch *ordered)
 {
-    const int items = threads * GR_TILE_BYTES / lane_bytes;
-    shape_sheet(job, items, ordered);
+    const int items = threads * GR_TILE_BYTES / value_bytes;
+    shape_queues(job, items, ordered);
     int bytes = n_slots * threads * GR_TILE_BYTES;
     ordered->closes_at_bytes = bytes;
-    if (job->segments.offsets) bytes += (GR_SHEETS << ordered->log2_depth) * (int)sizeof(int64_t);
+    if (job->segments.offsets)
+        bytes += (GR_QUEUE_PLANES << ordered->log2_depth) * (int)sizeof(int64_t);
     ordered->list_at_bytes = bytes;
     if (job->segments.offsets) bytes += items * (int)sizeof(uint16_t);
     ordered->filled_at_bytes = bytes;
-    return bytes + GR_SHEETS * items;
+    return bytes + GR_QUEUE_PLANES * items;
 }
 
 /* The slot of an operand of the op, or with `input` past them all, of a field that it stores. */
-static uint8_t sheet_slot(const gr_ordered_job *job, int input)
+static uint8_t plane_slot(const gr_ordered_job *job, int input)
 {
     const gr_program *map = job->plan->program;
-    return (uint8_t)(map->n_slots + GR_SHEETS * (input % map->n_folds) + input / map->n_folds);
+    return (uint8_t)(map->n_slots + GR_QUEUE_PLANES * (input % map->n_folds) +
+                     input / map->n_folds);
 }
 
 /* Rewrites the op to work on the sheets where they lie, with no loads or stores. Its own values
@@ -53,7 +55,7 @@ static uint8_t sheet_slot(const gr_ordered_job *job, int input)
 static void bind_op(const gr_ordered_job *job, gr_program *op)
 {
     const gr_program *map = job->plan->program;
-    const int n_sheets = GR_SHEETS * map->n_folds;
+    const int n_planes = GR_QUEUE_PLANES * map->n_folds;
     uint8_t where[GR_MAX_SLOTS] = {0}; /* What each of the op's slots stands for just now. */
     int own[GR_MAX_SLOTS] = {0};       /* Each one's number among those really used, from 1. */
     int n_own = 0;
@@ -63,7 +65,7 @@ static void bind_op(const gr_ordered_job *job, gr_program *op)
     for (int i = 0; i < job->op->n_instructions; i++) {
         gr_instruction in = job->op->code[i];
         if (in.opcode == GR_LOAD) {
-            input = sheet_slot(job, job->op_inputs[in.a]);
+            input = plane_slot(job, job->op_inputs[in.a]);
             continue;
         }
         if (in.opcode == GR_PUT && input >= 0) {
@@ -76,27 +78,27 @@ static void bind_op(const gr_ordered_job *job, gr_program *op)
         input = -1;
         if (in.opcode == GR_PUT) {
             if (!own[in.a]) own[in.a] = ++n_own;
-            where[in.a] = (uint8_t)(own[in.a] - 1 + (own[in.a] > map->n_slots ? n_sheets : 0));
+            where[in.a] = (uint8_t)(own[in.a] - 1 + (own[in.a] > map->n_slots ? n_planes : 0));
         }
         if (in.opcode == GR_PUT || in.opcode == GR_GET || in.opcode == GR_SELECT)
             in.a = where[in.a];
         if (!(in.flags & GR_B_IS_CONSTANT)) in.b = where[in.b % GR_MAX_SLOTS];
         if (in.opcode == GR_STORE)
-            in = (gr_instruction){GR_PUT, in.dtype, sheet_slot(job, 2 * map->n_folds + in.a), 0, 0};
+            in = (gr_instruction){GR_PUT, in.dtype, plane_slot(job, 2 * map->n_folds + in.a), 0, 0};
         op->code[op->n_instructions++] = in;
     }
-    op->n_slots = (int)gr_max(map->n_slots, n_own) + n_sheets;
+    op->n_slots = (int)gr_max(map->n_slots, n_own) + n_planes;
 }
 
-static int fill_parameter(const gr_ordered_job *job, const gr_program *op, int lane_bytes,
+static int fill_parameter(const gr_ordered_job *job, const gr_program *op, int value_bytes,
                           gr_ordered_parameter *p, gr_error *err)
 {
     const gr_plan *plan = job->plan;
     gr_builder b;
     gr_builder_start(&b, plan, plan->address, plan->kept, plan->n_kept);
     p->ordered.reduced = gr_builder_add_axes(&b, plan->reduced, plan->n_reduced);
-    b.parameter.launch.code = gr_builder_add_code(&b, plan->program, lane_bytes);
-    p->ordered.op = gr_builder_add_code(&b, op, lane_bytes);
+    b.parameter.launch.code = gr_builder_add_code(&b, plan->program, value_bytes);
+    p->ordered.op = gr_builder_add_code(&b, op, value_bytes);
     p->ordered.first_slot = plan->program->n_slots;
     p->ordered.results = job->results;
     p->ordered.segments = job->segments;
@@ -123,7 +125,7 @@ int gr_gpu_run_ordered(const gr_queue *queue, const gr_ordered_job *job, gr_erro
     int resident;
     if (gr_kernel_resident_blocks(queue, &kernels[part], grid, &resident, err) < 0) return -1;
     ordered->pieces = gr_pieces_cut(job, resident * gr_tuning.ordered_waves / ordered->n_tiles,
-                                    gr_tuning.piece_sheets << ordered->log2_depth);
+                                    gr_tuning.piece_depths << ordered->log2_depth);
     grid.blocks = gr_min(ordered->n_tiles * ordered->pieces.count, INT32_MAX);
     if (ordered->pieces.count == 1) return gr_kernel_launch(queue, &kernels[part], grid, &p, err);
 

@@ -38,11 +38,11 @@ int64_t gr_builder_add_walk(gr_builder *b, const gr_plan *plan, const gr_variant
 /* Shares a walk of `tiles` tiles among `ranks` threads, a power of two if they are neighbours. */
 void gr_share_walk(gr_launch *launch, int64_t tiles, int64_t ranks, bool ranks_are_inner);
 
-/* Adds instructions and constants for the interpreter with lanes of `lane_bytes`. */
-gr_code gr_builder_add_code(gr_builder *b, const gr_program *program, int lane_bytes);
+/* Adds instructions and constants for the interpreter with lanes of `value_bytes`. */
+gr_code gr_builder_add_code(gr_builder *b, const gr_program *program, int value_bytes);
 
 /* The slots that a program needs in an interpreter that acts on GR_PUT_FOR_ONE_LOAD. */
-int gr_slots_when_fused(const gr_program *program, int lane_bytes);
+int gr_slots_when_fused(const gr_program *program, int value_bytes);
 
 /* Fails if the words did not fit. */
 int gr_builder_check(const gr_builder *b, gr_error *err);

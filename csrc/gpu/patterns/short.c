@@ -40,7 +40,7 @@ static share largest_share(const gr_plan *plan, const gr_variant *variant)
     return s;
 }
 
-static void describe_box(const gr_plan *plan, share s, gr_block_axes *x)
+static void describe_block(const gr_plan *plan, share s, gr_block_axes *x)
 {
     const int index = gr_plan_index(plan);
     x->n_outputs = s.cut + 1;
@@ -104,9 +104,9 @@ bool gr_suits_short(const gr_queue *queue, const gr_plan *plan, const gr_variant
         plan->n_kept_elements < gr_tuning.short_outputs || stage_outputs(plan, variant) == 0)
         return false;
     gr_block_axes x;
-    describe_box(plan, largest_share(plan, variant), &x);
+    describe_block(plan, largest_share(plan, variant), &x);
     if (variant->is_named) return can_copy(plan, variant->element_bytes, &x);
-    return x.n_axes <= 1 + GR_BOX_WRAPS && gr_stage_fits_a_warp(queue, plan, variant);
+    return x.n_axes <= 1 + GR_STAGE_WRAPS && gr_stage_fits_a_warp(queue, plan, variant);
 }
 
 static int launch_share(const gr_queue *queue, const gr_plan *plan, const gr_variant *variant,
@@ -128,7 +128,7 @@ static int launch_share(const gr_queue *queue, const gr_plan *plan, const gr_var
     gr_builder b;
     gr_block_axes x;
     gr_builder_start(&b, plan, addresses, blocks, n_block_axes);
-    describe_box(plan, s, &x);
+    describe_block(plan, s, &x);
     gr_grid grid = variant->is_named
                        ? gr_stage_copies(&b, plan, variant->element_bytes, &x, is_aligned)
                        : gr_stage_program(queue, &b, plan, variant, &x);

@@ -1,6 +1,6 @@
 #include "gpu/patterns/stage.h"
 
-#include "gpu/abi/lanes.h"
+#include "gpu/abi/widths.h"
 #include "gpu/tuning.h"
 
 int gr_assign_planes(const gr_program *program, uint8_t *planes)
@@ -14,12 +14,12 @@ int gr_assign_planes(const gr_program *program, uint8_t *planes)
     return count;
 }
 
-bool gr_folds_apart(const gr_program *program, int lane_bytes)
+bool gr_folds_apart(const gr_program *program, int value_bytes)
 {
     for (int r = 0; r < program->n_results; r++) {
         const gr_fold fold = program->folds[program->results[r].first];
         if (program->results[r].second != GR_NO_FOLD || !(GR_COMMON_REDUCERS >> fold.reducer & 1) ||
-            gr_lane_dtype(fold.dtype) != gr_lane_float(lane_bytes))
+            gr_held_dtype(fold.dtype) != gr_widest_float(value_bytes))
             return false;
     }
     return !program->has_mask;
@@ -128,7 +128,7 @@ gr_grid gr_stage_copies(gr_builder *b, const gr_plan *plan, int bytes, gr_block_
 
     gr_stage *stage = &b->parameter.launch.stage;
     find_extent(plan, bytes, stage);
-    stage->plain_results = gr_is_plain(plan->program, 0, plan->program->folds[0].dtype);
+    stage->usual_results = gr_is_usual_result(plan->program, 0, plan->program->folds[0].dtype);
     stage->row_pitch_bytes = (int32_t)((length + padding) * bytes);
     /* A warp should read one long run if it can, since the ends of each are fetched twice. */
     const int row_packs = (int)gr_ceil_div(length * bytes, GR_PACK_BYTES);
@@ -139,10 +139,10 @@ gr_grid gr_stage_copies(gr_builder *b, const gr_plan *plan, int bytes, gr_block_
     return (gr_grid){.threads = threads, .shared_bytes = (int)gr_round_up(plane_bytes, 128)};
 }
 
-static gr_box add_box(gr_builder *b, const gr_plan *plan, const gr_block_axes *x)
+static gr_stage_loads add_loads(gr_builder *b, const gr_plan *plan, const gr_block_axes *x)
 {
-    gr_box added = {.n_elements = (int32_t)gr_axes_elements(x->axes, x->n_axes)};
-    int64_t steps[GR_MAX_OPERANDS][1 + GR_BOX_WRAPS] = {{0}};
+    gr_stage_loads added = {.n_elements = (int32_t)gr_axes_elements(x->axes, x->n_axes)};
+    int64_t steps[GR_MAX_OPERANDS][1 + GR_STAGE_WRAPS] = {{0}};
     const int n_operands = plan->program->n_operands;
     for (int k = 0; k < n_operands; k++) steps[k][0] = x->axes[0].stride_bytes[k];
     for (int d = 0; d + 1 < x->n_axes; d++) {
@@ -163,24 +163,24 @@ gr_grid gr_stage_program(const gr_queue *queue, gr_builder *b, const gr_plan *pl
 {
     gr_launch *launch = &b->parameter.launch;
     gr_stage *stage = &launch->stage;
-    const int lane_bytes = variant->element_bytes;
-    stage->box = add_box(b, plan, x);
-    stage->folds_apart = gr_folds_apart(plan->program, lane_bytes);
+    const int value_bytes = variant->element_bytes;
+    stage->loads = add_loads(b, plan, x);
+    stage->folds_apart = gr_folds_apart(plan->program, value_bytes);
     for (int r = 0; r < plan->program->n_results; r++)
-        stage->plain_results |= (uint32_t)gr_is_plain(plan->program, r, gr_lane_float(lane_bytes))
-                                << r;
-    launch->code = gr_builder_add_code(b, plan->program, lane_bytes);
+        stage->usual_results |=
+            (uint32_t)gr_is_usual_result(plan->program, r, gr_widest_float(value_bytes)) << r;
+    launch->code = gr_builder_add_code(b, plan->program, value_bytes);
 
     const int n_planes = gr_assign_planes(plan->program, stage->planes);
     stage->plane_bytes =
-        (int32_t)gr_round_up((int64_t)stage->box.n_elements * lane_bytes, GR_WARP_TILE_BYTES);
-    stage->mask_plane_bytes = plan->program->has_mask ? stage->plane_bytes / lane_bytes : 0;
+        (int32_t)gr_round_up((int64_t)stage->loads.n_elements * value_bytes, GR_WARP_TILE_BYTES);
+    stage->mask_plane_bytes = plan->program->has_mask ? stage->plane_bytes / value_bytes : 0;
     const int all_planes_bytes = n_planes * (stage->plane_bytes + stage->mask_plane_bytes);
     gr_grid grid = {
         .threads = gr_fit_threads(queue, gr_tuning.log2_short_threads, thread_bytes(plan, variant),
                                   all_planes_bytes),
     };
-    add_outputs(b, plan, x, lane_bytes, true, grid.threads);
+    add_outputs(b, plan, x, value_bytes, true, grid.threads);
     stage->values_at_bytes = grid.threads * slot_bytes(plan, variant);
     stage->masks_at_bytes = stage->values_at_bytes + n_planes * stage->plane_bytes;
     grid.shared_bytes = gr_seat_block(launch, (gr_block_shape){1, grid.threads}, true,

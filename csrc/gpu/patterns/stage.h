@@ -28,7 +28,7 @@ gr_grid gr_stage_program(const gr_queue *queue, gr_builder *b, const gr_plan *pl
 /* Whether each result comes from one common fold of floats, and so can be made for all the outputs
  * in turn, as a named variant's is. Otherwise the code for every fold and result is chosen again at
  * each output, which is far slower. */
-bool gr_folds_apart(const gr_program *program, int lane_bytes);
+bool gr_folds_apart(const gr_program *program, int value_bytes);
 
 /* Whether a program leaves room in shared memory for its smallest block. */
 bool gr_stage_fits_a_warp(const gr_queue *queue, const gr_plan *plan, const gr_variant *variant);

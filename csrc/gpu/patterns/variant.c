@@ -1,8 +1,8 @@
 #include "gpu/patterns/variant.h"
 
-#include "gpu/abi/lanes.h"
 #include "gpu/abi/launch.h"
 #include "gpu/abi/named.h"
+#include "gpu/abi/widths.h"
 #include "gpu/patterns/parameter.h"
 #include "gpu/tuning.h"
 
@@ -61,11 +61,11 @@ bool gr_read_as_named(const gr_plan *plan, gr_named *row)
            (p->folds[1].reducer == GR_R_count && p->folds[1].skips_nan == p->folds[0].skips_nan);
 }
 
-bool gr_is_plain(const gr_program *program, int r, int dtype)
+bool gr_is_usual_result(const gr_program *program, int r, int dtype)
 {
     const gr_result *result = &program->results[r];
     const gr_result plain =
-        gr_plain_result(dtype, program->folds[result->first].reducer, result->second != GR_NO_FOLD);
+        gr_usual_result(dtype, program->folds[result->first].reducer, result->second != GR_NO_FOLD);
     /* Integers wrap, so the two of 64 bits are written alike. */
     const int written = plain.dtype == GR_I64 && result->dtype == GR_U64 ? GR_I64 : result->dtype;
     return result->kind == plain.kind && written == plain.dtype && !result->has_initial;
@@ -99,7 +99,7 @@ bool gr_named_variant(const gr_plan *plan, gr_variant *variant)
 
 int gr_program_part(const gr_program *program)
 {
-    return (int)gr_max(gr_lane_part(program->dtypes), gr_tuning.lane_part);
+    return (int)gr_max(gr_width_part(program->dtypes), gr_tuning.width_part);
 }
 
 gr_variant gr_program_variant(const gr_program *program)
@@ -114,20 +114,20 @@ gr_variant gr_interpreter_variant(const gr_program *program, int part)
                                 {.module = "program_lines_2", .name = "program_lines"}};
     static gr_kernel short_rows[] = {{.module = "program_short_0", .name = "program_short"},
                                      {.module = "program_short_1", .name = "program_short"}};
-    const int lane_bytes = 4 << part;
+    const int value_bytes = 4 << part;
     return (gr_variant){
         .lines = &lines[part],
         .short_rows = part < 2 ? &short_rows[part] : NULL,
-        .element_bytes = lane_bytes,
-        .pack_elements = GR_PACK_BYTES / lane_bytes,
-        .tile_packs = GR_TILE_PACKS(lane_bytes),
+        .element_bytes = value_bytes,
+        .pack_elements = GR_PACK_BYTES / value_bytes,
+        .tile_packs = GR_TILE_PACKS(value_bytes),
         .slot_bytes = program->n_slots * GR_TILE_BYTES,
     };
 }
 
 /* The operands that are loaded once, from dense rows of whole lanes; or none, if their buffers
  * would leave shared memory for too few threads. */
-static uint32_t operands_to_buffer(const gr_plan *plan, int lane_bytes, int n_slots)
+static uint32_t operands_to_buffer(const gr_plan *plan, int value_bytes, int n_slots)
 {
     const gr_program *program = plan->program;
     uint32_t loaded = 0;
@@ -136,8 +136,8 @@ static uint32_t operands_to_buffer(const gr_plan *plan, int lane_bytes, int n_sl
         const gr_instruction in = program->code[i];
         if (in.opcode != GR_LOAD) continue;
         const uint32_t bit = 1U << in.a;
-        const bool is_dense = gr_itemsize(in.dtype) == lane_bytes &&
-                              plan->reduced[0].stride_bytes[in.a] == lane_bytes;
+        const bool is_dense = gr_itemsize(in.dtype) == value_bytes &&
+                              plan->reduced[0].stride_bytes[in.a] == value_bytes;
         /* Copies bypass the L1 cache, which is what serves an operand that the outputs share. */
         const bool is_shared = plan->n_kept_elements > 1 && plan->kept[0].stride_bytes[in.a] == 0;
         chosen = is_dense && !is_shared && !(loaded & bit) ? chosen | bit : chosen & ~bit;
@@ -158,18 +158,18 @@ void gr_prefer_floats(const gr_plan *plan, gr_variant *variant)
 {
     static gr_kernel lines[] = {{.module = "program_floats_0", .name = "program_floats"},
                                 {.module = "program_floats_1", .name = "program_floats"}};
-    const int lane_bytes = variant->element_bytes;
+    const int value_bytes = variant->element_bytes;
     /* Shorter runs would leave its long tiles half empty. */
-    if (!gr_tuning.floats || lane_bytes > 8 || plan->n_reduced > 1 ||
+    if (!gr_tuning.floats || value_bytes > 8 || plan->n_reduced > 1 ||
         parameter_words(plan) > GR_MEDIUM_WORDS ||
-        plan->n_reduced_elements * lane_bytes < GR_FLOAT_TILE_BYTES ||
-        plan->program->dtypes & ~GR_FLOAT_LANE_DTYPES(lane_bytes))
+        plan->n_reduced_elements * value_bytes < GR_FLOAT_TILE_BYTES ||
+        plan->program->dtypes & ~GR_FLOAT_WIDTH_DTYPES(value_bytes))
         return;
-    variant->lines = &lines[lane_bytes == 8];
+    variant->lines = &lines[value_bytes == 8];
     variant->short_rows = NULL;
     variant->tile_packs = GR_FLOAT_TILE_BYTES / GR_PACK_BYTES;
-    const int n_slots = gr_slots_when_fused(plan->program, lane_bytes);
+    const int n_slots = gr_slots_when_fused(plan->program, value_bytes);
     variant->first_buffer = n_slots;
-    variant->buffered = operands_to_buffer(plan, lane_bytes, n_slots);
+    variant->buffered = operands_to_buffer(plan, value_bytes, n_slots);
     variant->slot_bytes = (n_slots + __builtin_popcount(variant->buffered)) * GR_FLOAT_TILE_BYTES;
 }

@@ -36,8 +36,8 @@ typedef struct {
 /* Reads a plan's program as LOAD, a map or none, FOLD, and a counting FOLD or none. */
 bool gr_read_as_named(const gr_plan *plan, gr_named *row);
 
-/* Whether result `r`, from a fold of `dtype`, is as gr_plain_result describes. */
-bool gr_is_plain(const gr_program *program, int r, int dtype);
+/* Whether result `r`, from a fold of `dtype`, is as gr_usual_result describes. */
+bool gr_is_usual_result(const gr_program *program, int r, int dtype);
 
 extern gr_named gr_named_variants[];
 extern const int gr_n_named_variants;

@@ -1,7 +1,7 @@
 /* Copies between the host and a GPU, and clearing its memory. */
 #include <stdatomic.h>
 
-#include "gpu/abi/mailbox.h"
+#include "gpu/abi/readback.h"
 #include "gpu/runtime/device.h"
 #include "gpu/runtime/driver.h"
 
@@ -41,38 +41,38 @@ int gr_zero(const gr_queue *queue, int64_t address, int64_t bytes, gr_error *err
 }
 
 /* For one thread at a time. */
-static int collect_letter(const gr_queue *queue, char *to, int64_t from, int bytes, gr_error *err)
+static int read_back(const gr_queue *queue, char *to, int64_t from, int bytes, gr_error *err)
 {
-    static gr_kernel post = {.module = "mailbox", .name = "post_letter"};
+    static gr_kernel kernel = {.module = "readback", .name = "read_back"};
     static void *pinned;
     if (!pinned) {
-        const int status = gr_cu.pinned_allocate(&pinned, GR_MAILBOX_WORDS * sizeof(uint64_t),
+        const int status = gr_cu.pinned_allocate(&pinned, GR_READBACK_WORDS * sizeof(uint64_t),
                                                  CU_HOST_ALLOC_PORTABLE_AND_MAPPED);
         if (gr_driver_check(status, "pinning host memory", err) < 0) return -1;
     }
-    volatile uint64_t *mailbox = pinned;
+    volatile uint64_t *words = pinned;
     const int n_words = (int)gr_ceil_div(bytes, GR_BYTES_PER_WORD);
-    for (int i = 0; i < n_words; i++) mailbox[i] = 0;
+    for (int i = 0; i < n_words; i++) words[i] = 0;
 
-    const gr_letter letter = {(const uint8_t *)from, pinned, bytes};
-    if (gr_kernel_launch(queue, &post, (gr_grid){1, n_words, 0}, &letter, err) < 0) return -1;
+    const gr_readback parameter = {(const uint8_t *)from, pinned, bytes};
+    if (gr_kernel_launch(queue, &kernel, (gr_grid){1, n_words, 0}, &parameter, err) < 0) return -1;
     int n_arrived = 0;
     for (int poll = 0; poll < MAX_POLLS && n_arrived < n_words; poll++)
-        n_arrived += mailbox[n_arrived] >= GR_DELIVERED;
+        n_arrived += words[n_arrived] >= GR_ARRIVED;
     if (n_arrived < n_words && wait_for(queue, err) < 0) return -1;
     for (int i = 0; i < bytes; i++)
-        to[i] = (char)(mailbox[i / GR_BYTES_PER_WORD] >> 8 * (i % GR_BYTES_PER_WORD));
+        to[i] = (char)(words[i / GR_BYTES_PER_WORD] >> 8 * (i % GR_BYTES_PER_WORD));
     return 0;
 }
 
 int gr_gpu_download(const gr_queue *queue, void *to, int64_t from, int64_t bytes, gr_error *err)
 {
-    static atomic_flag mailbox_is_taken = ATOMIC_FLAG_INIT;
+    static atomic_flag readback_is_busy = ATOMIC_FLAG_INIT;
     if (bytes == 0) return 0;
-    if (bytes <= (int64_t)GR_MAILBOX_WORDS * GR_BYTES_PER_WORD &&
-        !atomic_flag_test_and_set(&mailbox_is_taken)) {
-        const int status = collect_letter(queue, to, from, (int)bytes, err);
-        atomic_flag_clear(&mailbox_is_taken);
+    if (bytes <= (int64_t)GR_READBACK_WORDS * GR_BYTES_PER_WORD &&
+        !atomic_flag_test_and_set(&readback_is_busy)) {
+        const int status = read_back(queue, to, from, (int)bytes, err);
+        atomic_flag_clear(&readback_is_busy);
         return status;
     }
     for (int64_t done = 0; done < bytes; done += PIECE_BYTES) {

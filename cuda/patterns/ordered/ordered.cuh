@@ -2,7 +2,7 @@
 // their queues and halving them.
 #pragma once
 
-#include "patterns/ordered/sheets.cuh"
+#include "patterns/ordered/queues.cuh"
 
 namespace gr
 {
@@ -11,20 +11,20 @@ namespace gr
 static __device__ __noinline__ int64_t address_of(const gr_ordered_parameter &p, int k,
                                                   int64_t output, int64_t position)
 {
-    const Space space(p.common);
-    return space.origin(k, output) + space.offset(p.ordered.reduced, k, position);
+    const Params params(p.common);
+    return params.origin(k, output) + params.offset(p.ordered.reduced, k, position);
 }
 
 // The sheets, and the source of the elements that the map loads.
-template <int LANE> class Queues : public Sheets<LANE>
+template <int WIDTH> class OrderedFold : public Queues<WIDTH>
 {
-    using Base = Sheets<LANE>;
-    using Base::N, Base::FRONT, Base::BACK, Base::space, Base::ordered, Base::first_output;
+    using Base = Queues<WIDTH>;
+    using Base::N, Base::FRONT, Base::BACK, Base::params, Base::ordered, Base::first_output;
 
   public:
-    GR_DEVICE Queues(const gr_ordered_parameter &p, const Space &space, int64_t first_output,
-                     gr_stretch stretch)
-        : Base(space, p.ordered, first_output), p(p), rest(stretch)
+    GR_DEVICE OrderedFold(const gr_ordered_parameter &p, const Params &params, int64_t first_output,
+                          gr_stretch stretch)
+        : Base(params, p.ordered, first_output), p(p), rest(stretch)
     {
 #pragma unroll
         for (int i = 0; i < N; i++)
@@ -41,16 +41,16 @@ template <int LANE> class Queues : public Sheets<LANE>
             if (maps) {
                 seek();
             } else {
-                if (this->n_places <= this->depth()) this->call_plain(BACK);
+                if (this->n_places <= this->depth()) this->mark_gapless(BACK);
                 this->start_halving();
             }
             // The map and the op share this one copy of the interpreter. Only the map folds.
             uint32_t passed = 0;
-            interpret<LANE>(maps ? space.launch.code : ordered.op, space.words, *this,
-                            [&](int k, int, const Lanes<LANE> &value, uint32_t mask) {
-                                this->deal(k, half, value);
-                                passed = mask;
-                            });
+            interpret<WIDTH>(maps ? params.launch.code : ordered.op, params.words, *this,
+                             [&](int k, int, const AnyTile<WIDTH> &value, uint32_t mask) {
+                                 this->deal(k, half, value);
+                                 passed = mask;
+                             });
             if (maps)
                 admit(passed);
             else
@@ -76,7 +76,7 @@ template <int LANE> class Queues : public Sheets<LANE>
     GR_DEVICE bool is_straight(gr_axes axes, int64_t first, int count) const
     {
         if (axes.count == 1) return true;
-        const gr_divisor &extent = *reinterpret_cast<const gr_divisor *>(space.words + axes.at);
+        const gr_divisor &extent = *reinterpret_cast<const gr_divisor *>(params.words + axes.at);
         return divide(first, extent) == divide(first + count - 1, extent);
     }
 
@@ -89,7 +89,7 @@ template <int LANE> class Queues : public Sheets<LANE>
             for (int i = 0; i < N; i++)
                 present &= ~((this->place_of(this->item_of(i)) >= n_places) << i);
         }
-        straight = is_straight(space.launch.kept, first_output, this->n_outputs()) &&
+        straight = is_straight(params.launch.kept, first_output, this->n_outputs()) &&
                    is_straight(ordered.reduced, rest.begin, n_places);
     }
 
@@ -98,12 +98,12 @@ template <int LANE> class Queues : public Sheets<LANE>
     {
         int64_t at[N];
         if (straight) {
-            const int64_t across = space.words[space.launch.kept.at + GR_DIVISOR_WORDS + k];
-            const int64_t along = space.words[ordered.reduced.at + GR_DIVISOR_WORDS + k];
+            const int64_t across = params.words[params.launch.kept.at + GR_DIVISOR_WORDS + k];
+            const int64_t along = params.words[ordered.reduced.at + GR_DIVISOR_WORDS + k];
             const auto offset_of = [&](int item) {
                 return this->output_of(item) * across + this->place_of(item) * along;
             };
-            at[0] = space.origin(k, first_output) + space.offset(ordered.reduced, k, rest.begin) +
+            at[0] = params.origin(k, first_output) + params.offset(ordered.reduced, k, rest.begin) +
                     offset_of(threadIdx.x);
             // Each bit of an item's number is a bit of its output or of its place, so offsets add.
 #pragma unroll
@@ -119,7 +119,7 @@ template <int LANE> class Queues : public Sheets<LANE>
             if (present >> i & 1) f(i, at[i]);
     }
 
-    // Flags the elements just mapped. Lanes with no element are never read, so they pass for
+    // Flags the elements just mapped. AnyTile with no element are never read, so they pass for
     // filled, which keeps the half plain.
     GR_DEVICE void admit(uint32_t passed)
     {
@@ -127,7 +127,7 @@ template <int LANE> class Queues : public Sheets<LANE>
         const bool closes =
             this->has_segments() && gr_stretch_may_close(&ordered.segments, &rest, end);
         if (__syncthreads_and(passed == present && !closes))
-            this->call_plain(half);
+            this->mark_gapless(half);
         else
             this->flag(half, passed | ~present);
         if (closes) {
@@ -171,9 +171,9 @@ template <int LANE> class Queues : public Sheets<LANE>
     typename Base::Half half = FRONT; // Where the map's values go.
 };
 
-template <int LANE> GR_DEVICE void reduce_in_order(const gr_ordered_parameter &p)
+template <int WIDTH> GR_DEVICE void reduce_in_order(const gr_ordered_parameter &p)
 {
-    const Space space(p.common);
+    const Params params(p.common);
     const gr_ordered_launch &ordered = p.ordered;
     const gr_pieces &pieces = ordered.pieces;
 #pragma unroll 1
@@ -181,10 +181,10 @@ template <int LANE> GR_DEVICE void reduce_in_order(const gr_ordered_parameter &p
         const int64_t tile = work % ordered.n_tiles;
         const int64_t piece = work / ordered.n_tiles;
         const gr_stretch stretch =
-            gr_piece_stretch(&ordered.segments, &pieces, piece, space.launch.length);
+            gr_piece_stretch(&ordered.segments, &pieces, piece, params.launch.length);
         if (pieces.count > 1 && tile == 0 && threadIdx.x == 0)
             pieces.closes[piece] = stretch.closes;
-        Queues<LANE> queues(p, space, tile << ordered.log2_outputs, stretch);
+        OrderedFold<WIDTH> queues(p, params, tile << ordered.log2_outputs, stretch);
         queues.fold();
         if (pieces.count > 1)
             queues.write(pieces.items,

@@ -41,10 +41,11 @@ GR_DEVICE void merge_loose_ends(const gr_launch &launch, SharedStates states, in
 // Finishes the first segment that each range closes, from the loose ends of all the ranges that it
 // passed through, always in the same order. Each rank of a block takes one range. They then work
 // together on each segment that passed through too many for one.
-template <class Folds> GR_DEVICE void join_segments(const gr_segment_walk &walk, const Space &space)
+template <class Folds>
+GR_DEVICE void join_segments(const gr_segment_walk &walk, const Params &params)
 {
     constexpr int MOST_ALONE = 16;
-    const gr_launch &launch = space.launch;
+    const gr_launch &launch = params.launch;
     const Seat seat(launch);
     const uint32_t batch = blockIdx.x / static_cast<uint32_t>(walk.strips.count);
     const int64_t first_range = int64_t{batch} * launch.ranks + 1;
@@ -72,7 +73,7 @@ template <class Folds> GR_DEVICE void join_segments(const gr_segment_walk &walk,
                                 is_alone ? 1 : launch.ranks, leads);
         if (!is_alone) merge_ranks<Folds>(launch);
         if (leads)
-            finish_keyed<Folds>(space, seat.states(launch), boundaries_before(walk, range) - 1,
+            finish_keyed<Folds>(params, seat.states(launch), boundaries_before(walk, range) - 1,
                                 column);
     }
 }

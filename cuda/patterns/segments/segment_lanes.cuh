@@ -169,7 +169,7 @@ template <int DTYPE, int R, bool COUNTED> class SegmentLanes
         int empty = GR_BATCH_SEGMENTS;
 #pragma unroll
         for (int s = S - 1; s >= 0; s--) {
-            if (s * GR_WARP < count) sums[s].finish_plain(fold, at + s * GR_WARP * RESULT_BYTES);
+            if (s * GR_WARP < count) sums[s].finish_usual(fold, at + s * GR_WARP * RESULT_BYTES);
             if (batch.lengths[s] == 0) empty = s * GR_WARP;
         }
         // A lane's later batches hold only later segments, so it reports once.

@@ -20,17 +20,17 @@ class SegmentScan : SegmentRange<GR_TILE_BYTES / sizeof(Stored<DTYPE>), true>
     using Range::launch, Range::log2_columns, Range::rank, Range::in_strip, Range::ends;
 
   public:
-    GR_DEVICE SegmentScan(const gr_segment_walk &walk, const Space &space, int log2_columns)
-        : Range(walk, space, log2_columns)
+    GR_DEVICE SegmentScan(const gr_segment_walk &walk, const Params &params, int log2_columns)
+        : Range(walk, params, log2_columns)
     {
     }
 
     GR_DEVICE void run()
     {
         if (this->range >= this->walk.n_ranges) return;
-        const int64_t origin = this->space.origin(0, this->column);
-        const int64_t stride = this->space.inner_stride(0);
-        result_origin = this->space.origin(1, this->column);
+        const int64_t origin = this->params.origin(0, this->column);
+        const int64_t stride = this->params.inner_stride(0);
+        result_origin = this->params.origin(1, this->column);
         Values<T, N> v = {{}, first_bits(N)};
         Sum last; // Of this lane's rows.
         this->each_tile(
@@ -127,7 +127,7 @@ class SegmentScan : SegmentRange<GR_TILE_BYTES / sizeof(Stored<DTYPE>), true>
     GR_DEVICE void gather(int n_ends)
     {
         const int ranks = GR_WARP >> log2_columns;
-        const int64_t stride = this->space.inner_stride(1);
+        const int64_t stride = this->params.inner_stride(1);
         int piece = rank;
         if (!this->has_closed) {
             this->leave_first_piece([&](auto to) { sum_of(0, carry).write(to); });
@@ -146,7 +146,7 @@ class SegmentScan : SegmentRange<GR_TILE_BYTES / sizeof(Stored<DTYPE>), true>
                     sums[i] = sum_of(piece + i * ranks, i == 0 ? if_empty : Sum{});
 #pragma unroll
                 for (int i = 0; i < count; i++, at += ranks * stride)
-                    sums[i].finish_plain(fold(), at);
+                    sums[i].finish_usual(fold(), at);
             }
         };
         if constexpr (Sum::WORDS == 1) finish_some(Constant<3>{});
@@ -161,13 +161,13 @@ class SegmentScan : SegmentRange<GR_TILE_BYTES / sizeof(Stored<DTYPE>), true>
 };
 
 template <int DTYPE, int R, bool COUNTED>
-GR_DEVICE void scan_segments(const gr_segment_walk &walk, const Space &space)
+GR_DEVICE void scan_segments(const gr_segment_walk &walk, const Params &params)
 {
     // One column gets its own copy, in which most addresses are constants.
     if (walk.strips.log2_columns == 0)
-        SegmentScan<DTYPE, R, COUNTED>(walk, space, 0).run();
+        SegmentScan<DTYPE, R, COUNTED>(walk, params, 0).run();
     else
-        SegmentScan<DTYPE, R, COUNTED>(walk, space, walk.strips.log2_columns).run();
+        SegmentScan<DTYPE, R, COUNTED>(walk, params, walk.strips.log2_columns).run();
 }
 
 } // namespace gr

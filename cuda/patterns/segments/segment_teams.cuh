@@ -27,9 +27,9 @@ GR_DEVICE int nth_bit(uint32_t bits, int n)
     return position;
 }
 
-template <int LANE> class SegmentTeams : SegmentRange<Lanes<LANE>::N, false>
+template <int WIDTH> class SegmentTeams : SegmentRange<AnyTile<WIDTH>::N, false>
 {
-    static constexpr int N = Lanes<LANE>::N;
+    static constexpr int N = AnyTile<WIDTH>::N;
     using Range = SegmentRange<N, false>;
     using Range::launch, Range::log2_columns, Range::column, Range::ends;
 
@@ -37,8 +37,8 @@ template <int LANE> class SegmentTeams : SegmentRange<Lanes<LANE>::N, false>
     static constexpr int LANE_ROWS = 2 * N;
 
   public:
-    GR_DEVICE SegmentTeams(const gr_segment_walk &walk, const Space &space)
-        : Range(walk, space, walk.strips.log2_columns), program{space}
+    GR_DEVICE SegmentTeams(const gr_segment_walk &walk, const Params &params)
+        : Range(walk, params, walk.strips.log2_columns), program{params}
     {
     }
 
@@ -80,19 +80,19 @@ template <int LANE> class SegmentTeams : SegmentRange<Lanes<LANE>::N, false>
                                    launch.stage.planes[j] * GR_MASK_PLANE_BYTES);
     }
 
-    GR_DEVICE Bits<LANE> *plane(int j) const
+    GR_DEVICE Bits<WIDTH> *plane(int j) const
     {
-        return shared_at<Bits<LANE>>(this->own_bytes + this->walk.planes_at_bytes +
-                                     launch.stage.planes[j] * GR_PLANE_BYTES);
+        return shared_at<Bits<WIDTH>>(this->own_bytes + this->walk.planes_at_bytes +
+                                      launch.stage.planes[j] * GR_PLANE_BYTES);
     }
 
     GR_DEVICE void stage(const RowTile<N> &rows) const
     {
-        program.run(rows, [&](int j, const Lanes<LANE> &lanes, uint32_t mask) {
-            Bits<LANE> *own = plane(j) + lane_id();
+        program.run(rows, [&](int j, const AnyTile<WIDTH> &lanes, uint32_t mask) {
+            Bits<WIDTH> *own = plane(j) + lane_id();
 #pragma unroll
             for (int i = 0; i < N; i++)
-                own[i * GR_PLANE_PITCH] = lanes.tile.template get<Bits<LANE>>(i);
+                own[i * GR_PLANE_PITCH] = lanes.tile.template get<Bits<WIDTH>>(i);
             if (launch.stage.mask_plane_bytes) masks(j)[lane_id()] = static_cast<uint16_t>(mask);
         });
     }
@@ -138,7 +138,7 @@ template <int LANE> class SegmentTeams : SegmentRange<Lanes<LANE>::N, false>
             (share.row << log2_columns) + (share.owner & ((1 << log2_columns) - 1));
         const int log2_step = share.log2_team + log2_columns;
         program.each_fold([&](int j) GR_INLINED {
-            const Bits<LANE> *values = plane(j);
+            const Bits<WIDTH> *values = plane(j);
             const uint16_t *kept = launch.stage.mask_plane_bytes ? masks(j) : nullptr;
             program.with_fold(j, [&](auto r, auto d) GR_INLINED {
                 constexpr int R = r.value;
@@ -175,12 +175,12 @@ template <int LANE> class SegmentTeams : SegmentRange<Lanes<LANE>::N, false>
         } else if (piece == 0 && !this->has_closed) {
             this->leave_first_piece([&](auto to) { copy_states(launch, to, own); });
         } else if (exists) {
-            finish_keyed(this->space, own, this->passed + (piece - 1), column);
+            finish_keyed(this->params, own, this->passed + (piece - 1), column);
         }
         __syncwarp();
     }
 
-    const AnyProgram<LANE> program;
+    const AnyProgram<WIDTH> program;
 };
 
 } // namespace gr

@@ -28,8 +28,8 @@ GR_DEVICE StateWords<int64_t> loose_end(const gr_launch &launch, int64_t r, bool
 template <int N, bool NEEDS_HEADS> class SegmentRange
 {
   protected:
-    GR_DEVICE SegmentRange(const gr_segment_walk &walk, const Space &space, int log2_columns)
-        : walk(walk), space(space), launch(space.launch), log2_columns(log2_columns),
+    GR_DEVICE SegmentRange(const gr_segment_walk &walk, const Params &params, int log2_columns)
+        : walk(walk), params(params), launch(params.launch), log2_columns(log2_columns),
           rank(lane_id() >> log2_columns), in_strip(lane_id() - (rank << log2_columns)),
           own_bytes(walk.warps_at_bytes + warp_in_block() * walk.warp_bytes)
     {
@@ -67,7 +67,8 @@ template <int N, bool NEEDS_HEADS> class SegmentRange
                 if (!walk.marks && word)
                     load_offsets(passed + n_ends, count_ends(word, passed + n_ends));
                 // The whole tile, though some of its steps may be boundaries.
-                stage(RowTile<N>(space, column, first_row + rank, 5 - log2_columns, launch.length));
+                stage(
+                    RowTile<N>(params, column, first_row + rank, 5 - log2_columns, launch.length));
             }
             if (n_ends > 0) finish(n_ends);
             __syncwarp();
@@ -93,7 +94,7 @@ template <int N, bool NEEDS_HEADS> class SegmentRange
     GR_DEVICE uint16_t *ends() const { return shared_at<uint16_t>(own_bytes + GR_WARP * 4); }
 
     const gr_segment_walk &walk;
-    const Space &space;
+    const Params &params;
     const gr_launch &launch;
     const int log2_columns, rank, in_strip, own_bytes;
     uint32_t range;

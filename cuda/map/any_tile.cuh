@@ -6,13 +6,13 @@
 namespace gr
 {
 
-template <int LANE> constexpr unsigned lane_dtypes = GR_LANE_DTYPES(LANE);
+template <int WIDTH> constexpr unsigned width_dtypes = GR_WIDTH_DTYPES(WIDTH);
 
 // As many as leave a thread enough registers: streaming loads evict spills from the cache.
 constexpr int blocks_per_sm(int lane) { return lane < 16 ? 3 : 2; }
 
 // Values, one to a lane, each widened to its dtype's Value.
-template <int LANE, int BYTES> struct LaneArray {
+template <int WIDTH, int BYTES> struct AnyValues {
     Registers<BYTES> tile;
 
     template <class V> GR_DEVICE V get(int i) const
@@ -20,7 +20,7 @@ template <int LANE, int BYTES> struct LaneArray {
         if constexpr (std::is_same_v<V, bool>)
             return get<uint32_t>(i) != 0;
         else
-            return tile.template get<V>(i * (LANE / sizeof(V)));
+            return tile.template get<V>(i * (WIDTH / sizeof(V)));
     }
 
     template <class V> GR_DEVICE void set(int i, V x)
@@ -28,23 +28,23 @@ template <int LANE, int BYTES> struct LaneArray {
         if constexpr (sizeof(V) < 4)
             set(i, static_cast<uint32_t>(x));
         else
-            tile.set(i * (LANE / sizeof(V)), x);
+            tile.set(i * (WIDTH / sizeof(V)), x);
     }
 };
 
 // A tile of them. With FLOATS it serves only one kind of float, and the registers that this saves
 // go to a tile twice as long.
-template <int LANE, bool FLOATS = false>
-struct Lanes : LaneArray<LANE, FLOATS ? GR_FLOAT_TILE_BYTES : GR_TILE_BYTES> {
-    static constexpr unsigned dtypes = FLOATS ? GR_FLOAT_LANE_DTYPES(LANE) : lane_dtypes<LANE>;
+template <int WIDTH, bool FLOATS = false>
+struct AnyTile : AnyValues<WIDTH, FLOATS ? GR_FLOAT_TILE_BYTES : GR_TILE_BYTES> {
+    static constexpr unsigned dtypes = FLOATS ? GR_FLOAT_WIDTH_DTYPES(WIDTH) : width_dtypes<WIDTH>;
     static constexpr unsigned values = (GR_NUMBERS & dtypes) | GR_ONLY(GR_U32); // Bools are that.
     static constexpr int BYTES = FLOATS ? GR_FLOAT_TILE_BYTES : GR_TILE_BYTES;
-    static constexpr int FLOAT = LANE == 4 ? GR_F32 : GR_F64; // The widest that a lane holds.
-    static constexpr int N = BYTES / LANE;
-    static constexpr int W = GR_PACK_BYTES / LANE;
+    static constexpr int FLOAT = WIDTH == 4 ? GR_F32 : GR_F64; // The widest that a lane holds.
+    static constexpr int N = BYTES / WIDTH;
+    static constexpr int W = GR_PACK_BYTES / WIDTH;
     static constexpr int Q = N / W;
 
-    using LaneArray<LANE, BYTES>::tile;
+    using AnyValues<WIDTH, BYTES>::tile;
 
     template <class V, class F> GR_DEVICE void map(F f)
     {
@@ -83,7 +83,7 @@ struct Lanes : LaneArray<LANE, FLOATS ? GR_FLOAT_TILE_BYTES : GR_TILE_BYTES> {
     {
         const uint32_t *lane = reinterpret_cast<const uint32_t *>(constant);
 #pragma unroll
-        for (int w = 0; w < BYTES / 4; w++) tile.words[w] = lane[w % (LANE / 4)];
+        for (int w = 0; w < BYTES / 4; w++) tile.words[w] = lane[w % (WIDTH / 4)];
     }
 
     // The lanes that hold true.

@@ -12,12 +12,12 @@ GR_DEVICE int64_t divide(int64_t n, const gr_divisor &by)
                                 static_cast<int>(by.shift));
 }
 
-struct Space {
+struct Params {
     const gr_launch &launch;
     const int64_t *words;
 
     template <class Parameter>
-    GR_DEVICE explicit Space(const Parameter &p) : launch(p.launch), words(p.words)
+    GR_DEVICE explicit Params(const Parameter &p) : launch(p.launch), words(p.words)
     {
     }
 

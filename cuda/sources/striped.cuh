@@ -3,19 +3,19 @@
 // neighbouring elements, so loads are coalesced however the operands are aligned or broadcast.
 #pragma once
 
-#include "base/space.cuh"
+#include "base/params.cuh"
 #include "fold/warp.cuh"
 
 namespace gr
 {
 
-template <int N> class BoxTile
+template <int N> class StripedTile
 {
   public:
     static constexpr int WARP_ELEMENTS = N * GR_WARP;
 
-    GR_DEVICE BoxTile(const Space &space, int warp_first)
-        : space(space), box(space.launch.stage.box), warp_first(warp_first)
+    GR_DEVICE StripedTile(const Params &params, int warp_first)
+        : params(params), loads(params.launch.stage.loads), warp_first(warp_first)
     {
     }
 
@@ -24,7 +24,7 @@ template <int N> class BoxTile
 
     GR_DEVICE uint32_t mask() const
     {
-        return first_bits(clamp_count((box.n_elements - first() + GR_WARP - 1) / GR_WARP, N));
+        return first_bits(clamp_count((loads.n_elements - first() + GR_WARP - 1) / GR_WARP, N));
     }
 
     template <class T> GR_DEVICE void load(int k, Registers<N * sizeof(T)> &tile) const
@@ -33,7 +33,7 @@ template <int N> class BoxTile
         const auto read = [&](int i, int64_t at) { tile.set(i, read_global<T>(at)); };
         const Path path = path_of(k);
         const int last = warp_first + WARP_ELEMENTS - 1;
-        const bool is_straight = last < box.n_elements && path.wraps[1] == 0 &&
+        const bool is_straight = last < loads.n_elements && path.wraps[1] == 0 &&
                                  (path.wraps[0] == 0 || turns(0, warp_first) == turns(0, last));
         const int64_t start = path.origin + turns(0, warp_first) * path.wraps[0];
         if (is_straight && path.stride == size) {
@@ -41,7 +41,7 @@ template <int N> class BoxTile
             for (int i = 0; i < N; i++) read(i, start + first() * size + i * GR_WARP * size);
         } else if (is_straight && path.stride == 0) {
             tile.fill(read_global<T>(start));
-        } else if (box.near >> k & 1) {
+        } else if (loads.near >> k & 1) {
             gather_near(path, read);
         } else {
             gather(path, read);
@@ -55,19 +55,19 @@ template <int N> class BoxTile
 
   private:
     struct Path {
-        int64_t origin, stride, wraps[GR_BOX_WRAPS];
+        int64_t origin, stride, wraps[GR_STAGE_WRAPS];
     };
 
     GR_DEVICE Path path_of(int k) const
     {
-        const int64_t *own = space.words + box.steps_at + k * (1 + GR_BOX_WRAPS);
-        return {space.origin(k, blockIdx.x), own[0], {own[1], own[2]}};
+        const int64_t *own = params.words + loads.steps_at + k * (1 + GR_STAGE_WRAPS);
+        return {params.origin(k, blockIdx.x), own[0], {own[1], own[2]}};
     }
 
     // How often axis d has come to its end before an element.
     GR_DEVICE uint32_t turns(int d, int element) const
     {
-        return __umulhi(element, box.multipliers[d]);
+        return __umulhi(element, loads.multipliers[d]);
     }
 
     // Calls f(i, element). Those past the end repeat the last, which is cheaper than a predicate.
@@ -75,7 +75,7 @@ template <int N> class BoxTile
     {
         const int own = opaque(first());
 #pragma unroll
-        for (int i = 0; i < N; i++) f(i, min(own + i * GR_WARP, box.n_elements - 1));
+        for (int i = 0; i < N; i++) f(i, min(own + i * GR_WARP, loads.n_elements - 1));
     }
 
     // Calls f(i, address) for each element.
@@ -97,8 +97,8 @@ template <int N> class BoxTile
         });
     }
 
-    const Space &space;
-    const gr_box &box;
+    const Params &params;
+    const gr_stage_loads &loads;
     const int warp_first;
 };
 

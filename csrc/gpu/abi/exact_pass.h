@@ -1,6 +1,6 @@
-/* The parameter of the kernels in cuda/kernels/recount.cu. */
-#ifndef GR_GPU_RECOUNT_H
-#define GR_GPU_RECOUNT_H
+/* The parameter of the kernels in cuda/kernels/exact_pass.cu. */
+#ifndef GR_GPU_EXACT_PASS_H
+#define GR_GPU_EXACT_PASS_H
 
 #include "gpu/abi/launch.h"
 
@@ -9,6 +9,6 @@
 typedef struct {
     int64_t result; /* Which of the program's. */
     gr_parameter base;
-} gr_recount_parameter;
+} gr_exact_parameter;
 
 #endif

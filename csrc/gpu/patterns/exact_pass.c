@@ -1,9 +1,9 @@
 /* The second pass of a correctly rounded sum. The host cannot see whether the first left any marks
  * without waiting, so these kernels are always queued, and nearly always find nothing to do. */
-#include "gpu/abi/recount.h"
+#include "gpu/abi/exact_pass.h"
 
 #include "core/recount.h"
-#include "gpu/abi/lanes.h"
+#include "gpu/abi/widths.h"
 #include "gpu/patterns/patterns.h"
 #include "gpu/tuning.h"
 
@@ -13,8 +13,8 @@ enum {
     MOST_BLOCK_ELEMENTS = 1 << 28, /* A block does not carry until its end. */
 };
 
-static gr_kernel recount = {.module = "recount", .name = "recount"};
-static gr_kernel merge_tallies = {.module = "recount", .name = "merge_tallies"};
+static gr_kernel exact_pass = {.module = "exact_pass", .name = "exact_pass"};
+static gr_kernel merge_tallies = {.module = "exact_pass", .name = "merge_tallies"};
 
 static gr_block_shape choose_shape(const gr_plan *plan, int64_t tiles, int threads)
 {
@@ -26,7 +26,7 @@ static gr_block_shape choose_shape(const gr_plan *plan, int64_t tiles, int threa
     return (gr_block_shape){threads / ranks, ranks};
 }
 
-static int launch_split(const gr_queue *queue, gr_grid grid, gr_recount_parameter *p, gr_error *err)
+static int launch_split(const gr_queue *queue, gr_grid grid, gr_exact_parameter *p, gr_error *err)
 {
     gr_launch *launch = &p->base.launch;
     gr_buffer partials = {0};
@@ -34,7 +34,7 @@ static int launch_split(const gr_queue *queue, gr_grid grid, gr_recount_paramete
     if (gr_buffer_acquire(queue, bytes, &partials, err) < 0) return -1;
     launch->partials = partials.address;
     const gr_grid merge = {launch->output_blocks, grid.threads, grid.shared_bytes};
-    int status = gr_kernel_launch(queue, &recount, grid, p, err);
+    int status = gr_kernel_launch(queue, &exact_pass, grid, p, err);
     if (status == 0) status = gr_kernel_launch(queue, &merge_tallies, merge, p, err);
     gr_buffer_release(queue, &partials);
     return status;
@@ -43,7 +43,7 @@ static int launch_split(const gr_queue *queue, gr_grid grid, gr_recount_paramete
 int gr_gpu_recount(const gr_queue *queue, const gr_plan *plan, int r, gr_error *err)
 {
     const gr_program *program = plan->program;
-    const gr_variant variant = gr_interpreter_variant(program, gr_lane_part(GR_ANY_DTYPE));
+    const gr_variant variant = gr_interpreter_variant(program, gr_width_part(GR_ANY_DTYPE));
     gr_builder b;
     gr_launch *launch = &b.parameter.launch;
     gr_builder_start(&b, plan, plan->address, plan->kept, plan->n_kept);
@@ -65,7 +65,7 @@ int gr_gpu_recount(const gr_queue *queue, const gr_plan *plan, int r, gr_error *
     gr_share_walk(launch, tiles, shape.ranks, launch->ranks_are_inner);
 
     int resident;
-    if (gr_kernel_resident_blocks(queue, &recount, grid, &resident, err) < 0) return -1;
+    if (gr_kernel_resident_blocks(queue, &exact_pass, grid, &resident, err) < 0) return -1;
     const int64_t output_blocks = gr_min(gr_ceil_div(launch->n_kept, shape.outputs), resident);
     const int64_t splits =
         gr_max(gr_min(resident / output_blocks, launch->walk.n_tiles / LEAST_SPLIT_TILES),
@@ -75,7 +75,7 @@ int gr_gpu_recount(const gr_queue *queue, const gr_plan *plan, int r, gr_error *
     launch->output_blocks = (uint32_t)output_blocks;
     launch->splits = (uint32_t)splits;
 
-    gr_recount_parameter p = {.result = r, .base = b.parameter};
+    gr_exact_parameter p = {.result = r, .base = b.parameter};
     if (splits > 1) return launch_split(queue, grid, &p, err);
-    return gr_kernel_launch(queue, &recount, grid, &p, err);
+    return gr_kernel_launch(queue, &exact_pass, grid, &p, err);
 }

@@ -1,7 +1,7 @@
 // The queues of a custom op, in shared memory. core/ordered.h describes the method.
 #pragma once
 
-#include "base/space.cuh"
+#include "base/params.cuh"
 #include "gpu/abi/ordered.h"
 #include "map/interpreter.cuh"
 
@@ -11,15 +11,15 @@ namespace gr
 // A queue has a front and a back, each as deep as a sheet. Its items are dealt alternately to the
 // left and right sheets, so that the op finds its pairs side by side in two slots, and puts what it
 // makes of them in the joined sheet. Items are numbered across all three.
-template <int LANE> class Sheets
+template <int WIDTH> class Queues
 {
   public:
-    static constexpr int N = Lanes<LANE>::N;
-    using Lane = Bits<LANE>;
+    static constexpr int N = AnyTile<WIDTH>::N;
+    using Held = Bits<WIDTH>;
     enum Half { FRONT, BACK };
 
-    GR_DEVICE Sheets(const Space &space, const gr_ordered_launch &ordered, int64_t first_output)
-        : space(space), ordered(ordered), first_output(first_output), size(N * blockDim.x)
+    GR_DEVICE Queues(const Params &params, const gr_ordered_launch &ordered, int64_t first_output)
+        : params(params), ordered(ordered), first_output(first_output), size(N * blockDim.x)
     {
 #pragma unroll
         for (int i = 0; i < N; i++) seats[i] = seat_of(item_of(i));
@@ -34,15 +34,15 @@ template <int LANE> class Sheets
 
     GR_DEVICE int n_outputs() const
     {
-        return clamp_count(space.launch.n_kept - first_output, width());
+        return clamp_count(params.launch.n_kept - first_output, width());
     }
 
     // Deals one field of a thread's new items to a half of the queues.
-    GR_DEVICE void deal(int k, Half half, const Lanes<LANE> &items) const
+    GR_DEVICE void deal(int k, Half half, const AnyTile<WIDTH> &items) const
     {
-        Lane *to = field(k) + start_of(half);
+        Held *to = field(k) + start_of(half);
 #pragma unroll
-        for (int i = 0; i < N; i++) to[seats[i]] = items.template get<Lane>(i);
+        for (int i = 0; i < N; i++) to[seats[i]] = items.template get<Held>(i);
     }
 
     // Records which of those items are filled. `mask` has a bit for each lane.
@@ -58,7 +58,7 @@ template <int LANE> class Sheets
     }
 
     // The items of a plain half are all filled and close nothing, so it keeps no flags.
-    GR_DEVICE void call_plain(Half half) { plain |= 1 << half; }
+    GR_DEVICE void mark_gapless(Half half) { plain |= 1 << half; }
 
     GR_DEVICE int64_t &closes(Half half, int place) const
     {
@@ -105,8 +105,8 @@ template <int LANE> class Sheets
         is_plain = __syncthreads_and(is_plain);
         n_places -= n_places / 2;
 #pragma unroll 1
-        for (int k = 0; k < space.launch.n_folds; k++) {
-            Lanes<LANE> joined;
+        for (int k = 0; k < params.launch.n_folds; k++) {
+            AnyTile<WIDTH> joined;
 #pragma unroll
             for (int i = 0; i < N; i++) joined.set(i, field(k)[2 * size + item_of(i)]);
             deal(k, FRONT, joined);
@@ -131,10 +131,10 @@ template <int LANE> class Sheets
 
     GR_DEVICE int64_t result_of(int64_t output) const
     {
-        return space.origin(space.launch.first_output, output);
+        return params.origin(params.launch.first_output, output);
     }
 
-    const Space &space;
+    const Params &params;
     const gr_ordered_launch &ordered;
     const int64_t first_output;
     // The length of each queue. The op runs over the places beyond it too, to no effect.
@@ -155,9 +155,9 @@ template <int LANE> class Sheets
         return half == FRONT ? 0 : depth() == 1 ? size : depth() / 2 << ordered.place_shift;
     }
 
-    GR_DEVICE Lane *field(int k) const
+    GR_DEVICE Held *field(int k) const
     {
-        return shared_at<Lane>(0) + (ordered.first_slot + GR_SHEETS * k) * size;
+        return shared_at<Held>(0) + (ordered.first_slot + GR_QUEUE_PLANES * k) * size;
     }
 
     GR_DEVICE uint8_t &filled(int item) const
@@ -188,8 +188,8 @@ template <int LANE> class Sheets
     GR_DEVICE void each_field(int item, const gr_items &to, int64_t at, F f) const
     {
 #pragma unroll 1
-        for (int k = 0; k < space.launch.n_folds; k++)
-            with_dtype<lane_dtypes<LANE>>(space.launch.folds[k].dtype, [&](auto d) {
+        for (int k = 0; k < params.launch.n_folds; k++)
+            with_dtype<width_dtypes<WIDTH>>(params.launch.folds[k].dtype, [&](auto d) {
                 f(Element<d.value>{}, *reinterpret_cast<Value<d.value> *>(field(k) + item),
                   reinterpret_cast<Stored<d.value> *>(to.fields[k])[at]);
             });
@@ -245,7 +245,7 @@ template <int LANE> class Sheets
     GR_DEVICE void pass_on(int item) const
     {
 #pragma unroll 1
-        for (int k = 0; k < space.launch.n_folds; k++)
+        for (int k = 0; k < params.launch.n_folds; k++)
             field(k)[2 * size + (item & (size - 1))] = field(k)[item];
     }
 

@@ -1,29 +1,29 @@
 // The second pass of a correctly rounded sum: see core/exact.h. Threads share a tally through
 // integer atomics, whose order cannot matter.
 #include "core/recount.h"
-#include "gpu/abi/recount.h"
+#include "gpu/abi/exact_pass.h"
 #include "map/interpreter.cuh"
 #include "patterns/lines.cuh"
 #include "sources/cursor.cuh"
 
 // The widest lanes run any program, and this pass is too seldom needed to earn other ones.
-constexpr int LANE = 16;
+constexpr int WIDTH = 16;
 
 namespace gr
 {
 
 // A block's work: groups of `block_outputs` outputs, one group at a time.
-class Recount
+class ExactPass
 {
   public:
-    const Space space;
+    const Params params;
     const gr_launch &launch;
     const gr_result &result;
     const int array, dtype;
     const BlockShare share;
 
-    GR_DEVICE explicit Recount(const gr_recount_parameter &p)
-        : space(p.base), launch(space.launch), result(space.result(p.result)),
+    GR_DEVICE explicit ExactPass(const gr_exact_parameter &p)
+        : params(p.base), launch(params.launch), result(params.result(p.result)),
           array(launch.first_output + p.result), dtype(launch.folds[result.first].dtype),
           share(launch)
     {
@@ -31,7 +31,7 @@ class Recount
 
     GR_DEVICE void *address(int64_t output) const
     {
-        return reinterpret_cast<void *>(space.origin(array, output));
+        return reinterpret_cast<void *>(params.origin(array, output));
     }
 
     GR_DEVICE bool is_marked(int64_t output) const
@@ -133,9 +133,9 @@ struct Funnel {
     }
 };
 
-GR_DEVICE void tally_values(const Recount &job, int64_t first)
+GR_DEVICE void tally_values(const ExactPass &job, int64_t first)
 {
-    using Tile = Lanes<LANE>;
+    using Tile = AnyTile<WIDTH>;
     const gr_launch &launch = job.launch;
     const Seat seat(launch);
     if (!job.is_marked(first + seat.output)) return;
@@ -149,17 +149,17 @@ GR_DEVICE void tally_values(const Recount &job, int64_t first)
             if (mask >> i & 1 && !(skips_nan && x != x)) funnel.add(x);
         }
     };
-    Cursor<Tile::W, Tile::Q> cursor(job.space, first + seat.output);
+    Cursor<Tile::W, Tile::Q> cursor(job.params, first + seat.output);
 #pragma unroll 1
     for (int64_t tile = job.share.split; tile < launch.walk.n_tiles; tile += launch.splits) {
         cursor.seek(tile, seat.rank);
-        interpret<LANE>(launch.code, job.space.words, cursor, add);
+        interpret<WIDTH>(launch.code, job.params.words, cursor, add);
     }
     funnel.spill(funnel.total);
     funnel.spill(funnel.error);
 }
 
-GR_DEVICE void gather_partials(const Recount &job, int64_t first)
+GR_DEVICE void gather_partials(const ExactPass &job, int64_t first)
 {
     const gr_launch &launch = job.launch;
     for (int i = threadIdx.x; i < launch.block_outputs * launch.state_pitch; i += blockDim.x) {
@@ -175,10 +175,10 @@ GR_DEVICE void gather_partials(const Recount &job, int64_t first)
 
 } // namespace gr
 
-extern "C" __global__ void __launch_bounds__(GR_BLOCK_THREADS, gr::blocks_per_sm(LANE))
-    recount(const __grid_constant__ gr_recount_parameter p)
+extern "C" __global__ void __launch_bounds__(GR_BLOCK_THREADS, gr::blocks_per_sm(WIDTH))
+    exact_pass(const __grid_constant__ gr_exact_parameter p)
 {
-    const gr::Recount job(p);
+    const gr::ExactPass job(p);
     job.each_group([&](int64_t first) { gr::tally_values(job, first); },
                    [&](int64_t output, int64_t *tally) {
                        if (job.launch.splits == 1)
@@ -191,9 +191,9 @@ extern "C" __global__ void __launch_bounds__(GR_BLOCK_THREADS, gr::blocks_per_sm
 }
 
 extern "C" __global__ void __launch_bounds__(GR_BLOCK_THREADS)
-    merge_tallies(const __grid_constant__ gr_recount_parameter p)
+    merge_tallies(const __grid_constant__ gr_exact_parameter p)
 {
-    const gr::Recount job(p);
+    const gr::ExactPass job(p);
     job.each_group([&](int64_t first) { gr::gather_partials(job, first); },
                    [&](int64_t output, int64_t *tally) {
                        gr_recount_write(&job.result, job.dtype, tally, job.address(output));
