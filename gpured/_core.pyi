@@ -2,6 +2,7 @@ from collections.abc import Iterable, Mapping, Sequence
 from typing import Any, Final, Self, SupportsIndex, TypeAlias, final
 
 import numpy as np
+from _typeshed import structseq
 from typing_extensions import disjoint_base
 
 from gpured._api.array import Array
@@ -12,8 +13,28 @@ DTYPES: Final[tuple[str, ...]]
 OPCODES: Final[tuple[str, ...]]
 RESULT_KINDS: Final[tuple[str, ...]]
 FUNCTIONS: Final[tuple[tuple[str, int, int], ...]]  # name, arity, bit set of dtypes
-REDUCERS: Final[tuple[tuple[str, int, int], ...]]  # name, bit set of dtypes, state words
+REDUCERS: Final[tuple[Reducer, ...]]
 LIMITS: Final[Mapping[str, int]]  # instructions, constants, slots, operands, folds, outputs...
+
+@final
+class Reducer(structseq[Any], tuple[str, int, int]):
+    """A row of the table in csrc/core/reducers.h. It unpacks as its first three columns."""
+
+    __match_args__: Final = ("name", "dtypes", "words")
+    @property
+    def name(self) -> str: ...
+    @property
+    def dtypes(self) -> int: ...  # A bit set.
+    @property
+    def words(self) -> int: ...
+    @property
+    def has_index(self) -> bool: ...  # As the last word of its state.
+    @property
+    def is_extreme(self) -> bool: ...
+    @property
+    def is_exact(self) -> bool: ...
+    @property
+    def fields(self) -> tuple[tuple[str, str], ...]: ...  # The name and kind of each stored field.
 
 class DeviceError(RuntimeError): ...
 

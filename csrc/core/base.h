@@ -2,6 +2,7 @@
 #ifndef GR_BASE_H
 #define GR_BASE_H
 
+#include <assert.h>
 #include <math.h>
 #include <stdbool.h>
 #include <stddef.h>
@@ -12,6 +13,13 @@
 #define GR_INLINE static __host__ __device__ __forceinline__
 #else
 #define GR_INLINE static inline __attribute__((always_inline, unused))
+#endif
+
+/* For a function that templates may call too. */
+#ifdef __cplusplus
+#define GR_CONSTEXPR GR_INLINE constexpr
+#else
+#define GR_CONSTEXPR GR_INLINE
 #endif
 
 GR_INLINE int64_t gr_min(int64_t a, int64_t b) { return a < b ? a : b; }

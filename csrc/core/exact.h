@@ -2,8 +2,8 @@
  *
  * The first is an ordinary reduction with a checked_sum. Where that leaves the rounding in doubt,
  * which takes cancellation across some 100 bits or an overflow, it writes a mark for the result.
- * The second pass then sums the values of each marked result into a tally: a fixed-point number
- * wide enough for any sum of floats. */
+ * The second, the exact pass, then sums the values of each marked result into a tally: a
+ * fixed-point number wide enough for any sum of floats. */
 #ifndef GR_EXACT_H
 #define GR_EXACT_H
 

@@ -4,7 +4,7 @@ int gr_plan_keyed(const gr_job *job, gr_plan *plan, gr_error *err)
 {
     const gr_program *program = job->program;
     for (int i = 0; i < program->n_folds; i++)
-        if (program->has_fields || program->folds[i].reducer == GR_R_checked_sum)
+        if (program->has_fields || gr_reducer_has(program->folds[i].reducer, GR_IS_EXACT))
             return gr_fail(err, GR_VALUE_ERROR, "invalid program: fold %d cannot be keyed", i);
     if (gr_plan_job(job, true, plan, err) < 0) return -1;
     const int axis = __builtin_ctzll(job->reduced_axes);

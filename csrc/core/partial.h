@@ -42,7 +42,7 @@ GR_INLINE void gr_partial_element(const gr_partial_job *job, int64_t i)
 {
     const int bytes =
         job->merges ? 8 * gr_stored_words(job->first) : gr_itemsize(job->result.dtype);
-    if (job->first.reducer == GR_R_checked_sum) {
+    if (gr_reducer_has(job->first.reducer, GR_IS_EXACT)) {
         gr_partial_tally(job, i, job->to + i * bytes);
         return;
     }

@@ -1,8 +1,7 @@
 #include "core/program.h"
 
-#define REDUCER_ROW(name, dtypes) {#name, dtypes},
-const gr_reducer_info gr_reducers[GR_REDUCER_COUNT + 1] = {GR_REDUCERS(REDUCER_ROW)
-                                                               REDUCER_ROW(field, GR_ANY_DTYPE)};
+#define REDUCER_NAME(name, ...) #name,
+const char *const gr_reducer_names[GR_REDUCER_COUNT + 1] = {GR_REDUCERS(REDUCER_NAME) "field"};
 
 enum { UNSET = 0xFF };
 
@@ -60,44 +59,38 @@ static bool step(gr_program *p, machine *m, gr_instruction in)
 static bool fold_is_valid(gr_fold f)
 {
     return f.reducer <= GR_R_field && f.dtype < GR_DTYPE_COUNT &&
-           gr_dtype_in(f.dtype, gr_reducers[f.reducer].dtypes) &&
+           gr_dtype_in(f.dtype, gr_reducer_dtypes(f.reducer)) &&
            !(f.skips_nan && gr_dtype_in(f.dtype, GR_INTEGRAL));
 }
 
-static unsigned kind_of(int dtype)
+static unsigned mean_dtypes(gr_fold total, const gr_fold *divisor)
 {
-    if (gr_dtype_in(dtype, GR_INTEGRAL)) return GR_INTEGRAL;
-    return gr_dtype_in(dtype, GR_FLOATS) ? GR_FLOATS : GR_COMPLEXES;
+    if (!gr_reducer_has(total.reducer, GR_IS_TOTAL)) return 0;
+    if (divisor && (!gr_reducer_has(divisor->reducer, GR_IS_TOTAL) ||
+                    gr_finished_dtypes(*divisor) == GR_COMPLEXES))
+        return 0;
+    return gr_finished_dtypes(total) == GR_COMPLEXES ? GR_COMPLEXES : GR_FLOATS;
 }
 
-static bool is_real_total(int reducer)
+static unsigned range_dtypes(gr_fold high, const gr_fold *low)
 {
-    return reducer == GR_R_count || reducer == GR_R_int_sum || reducer == GR_R_sum ||
-           reducer == GR_R_long_sum;
+    if (!low || low->dtype != high.dtype) return 0;
+    if (!gr_reducer_has(high.reducer, GR_IS_EXTREME)) return 0;
+    return gr_reducer_has(low->reducer, GR_IS_EXTREME) ? gr_finished_dtypes(high) : 0;
 }
 
 /* The dtypes that a result may have: none if its folds do not suit its kind. */
 static unsigned result_dtypes(int kind, gr_fold first, const gr_fold *second)
 {
-    const int reducer = first.reducer;
-    switch (kind) {
-    case GR_AS_MEAN:
-        if (second && !is_real_total(second->reducer)) return 0;
-        if (reducer == GR_R_complex_sum) return GR_COMPLEXES;
-        return is_real_total(reducer) || reducer == GR_R_moments ? GR_FLOATS : 0;
-    case GR_AS_VARIANCE:
-    case GR_AS_DEVIATION:
-        return reducer == GR_R_moments && (!second || second->reducer == reducer) ? GR_FLOATS : 0;
-    case GR_AS_RANGE:
-        if (reducer != GR_R_extreme && !gr_reducer_needs_index(reducer)) return 0;
-        return second && second->dtype == first.dtype ? kind_of(first.dtype) : 0;
-    default: break;
-    }
+    const int own_folds = gr_own_result_folds(first.reducer, kind);
+    if (own_folds > 0)
+        return !second || (own_folds == 2 && second->reducer == first.reducer) ? GR_FLOATS : 0;
+    if (kind == GR_AS_MEAN) return mean_dtypes(first, second);
+    if (kind == GR_AS_RANGE) return range_dtypes(first, second);
     if (second) return 0;
     switch (kind) {
-    case GR_AS_VALUE: return reducer == GR_R_count ? GR_INTEGRAL : kind_of(first.dtype);
-    case GR_AS_INDEX: return gr_reducer_needs_index(reducer) ? GR_INTEGRAL : 0;
-    case GR_AS_ROOT: return reducer == GR_R_log_sum ? GR_FLOATS : 0;
+    case GR_AS_VALUE: return gr_finished_dtypes(first);
+    case GR_AS_INDEX: return gr_reducer_has(first.reducer, GR_HAS_INDEX) ? GR_INTEGRAL : 0;
     case GR_AS_STATE: return GR_ONLY(GR_U64);
     default: return 0;
     }
@@ -107,14 +100,15 @@ static bool result_is_valid(const gr_program *p, const gr_result *r)
 {
     if (r->first >= p->n_folds || (r->second >= p->n_folds && r->second != GR_NO_FOLD))
         return false;
-    if (p->folds[r->first].reducer == GR_R_checked_sum && p->folds[r->first].dtype != GR_F64) {
+    const gr_fold first = p->folds[r->first];
+    if (gr_reducer_has(first.reducer, GR_IS_EXACT) && first.dtype != GR_F64) {
         /* The initial value has to fit the short tally. */
-        const double initial = r->has_initial ? r->initial.checked_sum.total : 0;
+        const double initial = r->has_initial ? r->initial.re : 0;
         if (!isnan(initial) && initial != (float)initial) return false;
     }
     const gr_fold *second = r->second == GR_NO_FOLD ? NULL : &p->folds[r->second];
     return r->dtype < GR_DTYPE_COUNT &&
-           gr_dtype_in(r->dtype, result_dtypes(r->kind, p->folds[r->first], second));
+           gr_dtype_in(r->dtype, result_dtypes(r->kind, first, second));
 }
 
 static int check_folds(gr_program *p, const machine *m, gr_error *err)
@@ -124,7 +118,7 @@ static int check_folds(gr_program *p, const machine *m, gr_error *err)
         gr_fold f = p->folds[i];
         if (!m->folded[i] || !fold_is_valid(f) || (f.reducer == GR_R_field) != p->has_fields)
             return gr_fail(err, GR_VALUE_ERROR, "invalid program: fold %d", i);
-        p->needs_index |= gr_reducer_needs_index(f.reducer);
+        p->needs_index |= gr_reducer_has(f.reducer, GR_HAS_INDEX);
         p->state_offsets[i] = (uint8_t)p->state_words;
         p->state_words += gr_state_words(f.reducer);
     }

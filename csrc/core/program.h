@@ -71,13 +71,8 @@ typedef struct {
     uint8_t state_offsets[GR_MAX_FOLDS];
 } gr_program;
 
-typedef struct {
-    const char *name;
-    unsigned dtypes;
-} gr_reducer_info;
-
 /* Indexed by gr_reducer, "field" included. */
-extern const gr_reducer_info gr_reducers[GR_REDUCER_COUNT + 1];
+extern const char *const gr_reducer_names[GR_REDUCER_COUNT + 1];
 
 /* Checks every index and dtype, so that a back end can trust them, and fills in the rest. */
 int gr_program_check(gr_program *program, gr_error *err);

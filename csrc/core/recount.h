@@ -11,7 +11,7 @@ int gr_gpu_recount(const gr_queue *queue, const gr_plan *plan, int r, gr_error *
 /* Writes one element of the result from the tally of its values, which is spoiled. */
 GR_INLINE void gr_recount_write(const gr_result *result, int dtype, int64_t *tally, void *at)
 {
-    if (result->has_initial) gr_tally_add_checked(tally, dtype, result->initial.checked_sum);
+    if (result->has_initial) gr_tally_add(tally, dtype, result->initial.re);
     if (result->kind == GR_AS_STATE) {
         gr_tally_carry(tally, dtype);
         for (int w = 0; w < gr_tally_words(dtype); w++) ((int64_t *)at)[w] = tally[w];

@@ -1,51 +1,63 @@
-/* The reducers. Each is a state and four functions: identity, lift (one element to a state), merge
- * and finish. The same states join GPU threads and blocks, CPU threads, streamed pieces, batches
- * and chunks. Every merge is commutative, and every state is one to four 8-byte words.
+/* The reducers. Each is a row of the table below, a state of up to GR_MAX_STATE_WORDS 8-byte words,
+ * and four functions: identity, lift (one element to a state), merge and finish. Every merge is
+ * commutative. The same states join GPU threads and blocks, CPU threads, streamed pieces, batches
+ * and chunks.
  *
- * A back end may build the state of many elements faster than lift and merge would. */
+ * That is all that a back end needs, though it may have a faster way to build the state of many
+ * elements. */
 #ifndef GR_REDUCERS_H
 #define GR_REDUCERS_H
 
-#include "core/dtype.h"
+#include "core/reducer_traits.h"
 
-/* Columns: name, the dtypes that it folds. */
+/* Columns: name, the dtypes that it folds, its traits, and the fields of its stored state in the
+ * order of their words. Pickles hold the names of reducers and fields, so those cannot change. */
 #define GR_REDUCERS(X)                                                                             \
-    X(count, GR_ANY_DTYPE)                                                                         \
-    X(int_sum, GR_INTEGRAL)                                                                        \
-    X(int_prod, GR_INTEGRAL)                                                                       \
-    X(bit_and, GR_INTEGRAL)                                                                        \
-    X(bit_or, GR_INTEGRAL)                                                                         \
-    X(bit_xor, GR_INTEGRAL)                                                                        \
-    X(sum, GR_SHORT_FLOATS)                                                                        \
-    X(long_sum, GR_ONLY(GR_F64))                                                                   \
-    X(checked_sum, GR_FLOATS)                                                                      \
-    X(prod, GR_FLOATS)                                                                             \
-    X(extreme, GR_INTEGRAL | GR_FLOATS)                                                            \
-    X(arg_extreme, GR_INTEGRAL | GR_FLOATS)                                                        \
-    X(moments, GR_FLOATS)                                                                          \
-    X(log_sum, GR_FLOATS)                                                                          \
-    X(norm, GR_FLOATS)                                                                             \
-    X(complex_sum, GR_COMPLEXES)                                                                   \
-    X(complex_prod, GR_COMPLEXES)                                                                  \
-    X(complex_extreme, GR_COMPLEXES)
+    X(count, GR_ANY_DTYPE, GR_IS_TOTAL | GR_IS_COUNT, GR_FIELD(count, COUNT))                      \
+    X(int_sum, GR_INTEGRAL, GR_IS_TOTAL, GR_FIELD(bits, BITS))                                     \
+    X(int_prod, GR_INTEGRAL, 0, GR_FIELD(bits, BITS))                                              \
+    X(bit_and, GR_INTEGRAL, 0, GR_FIELD(bits, BITS))                                               \
+    X(bit_or, GR_INTEGRAL, 0, GR_FIELD(bits, BITS))                                                \
+    X(bit_xor, GR_INTEGRAL, 0, GR_FIELD(bits, BITS))                                               \
+    X(sum, GR_SHORT_FLOATS, GR_IS_TOTAL, GR_FIELD(total, REAL))                                    \
+    X(long_sum, GR_ONLY(GR_F64), GR_IS_TOTAL, GR_FIELD(total, REAL), GR_FIELD(error, REAL))        \
+    X(checked_sum, GR_FLOATS, GR_IS_EXACT, GR_FIELD(has_plus_infinity, FLAG),                      \
+      GR_FIELD(has_minus_infinity, FLAG), GR_FIELD(digits, DIGITS))                                \
+    X(prod, GR_FLOATS, 0, GR_FIELD(product, REAL))                                                 \
+    X(extreme, GR_INTEGRAL | GR_FLOATS, GR_IS_EXTREME, GR_FIELD(rank, BITS))                       \
+    X(arg_extreme, GR_INTEGRAL | GR_FLOATS, GR_IS_EXTREME | GR_HAS_INDEX, GR_FIELD(rank, BITS),    \
+      GR_FIELD(index, INDEX))                                                                      \
+    X(moments, GR_FLOATS, GR_MERGES_SLOWLY, GR_FIELD(count, REAL_COUNT), GR_FIELD(total, REAL),    \
+      GR_FIELD(error, REAL), GR_FIELD(squares, NONNEGATIVE))                                       \
+    X(log_sum, GR_FLOATS, GR_MERGES_SLOWLY, GR_FIELD(top, REAL), GR_FIELD(rest, NONNEGATIVE))      \
+    X(norm, GR_FLOATS, 0, GR_FIELD(band, SIGN), GR_FIELD(squares, NONNEGATIVE))                    \
+    X(complex_sum, GR_COMPLEXES, GR_IS_TOTAL, GR_FIELD(real_total, REAL),                          \
+      GR_FIELD(real_error, REAL), GR_FIELD(imag_total, REAL), GR_FIELD(imag_error, REAL))          \
+    X(complex_prod, GR_COMPLEXES, 0, GR_FIELD(real, REAL), GR_FIELD(imag, REAL),                   \
+      GR_FIELD(seen, FLAG))                                                                        \
+    X(complex_extreme, GR_COMPLEXES, GR_IS_EXTREME | GR_HAS_INDEX, GR_FIELD(real, REAL),           \
+      GR_FIELD(imag, REAL), GR_FIELD(index, INDEX))
 
-#define GR_REDUCER_ID(name, dtypes) GR_R_##name,
-typedef enum {
-    GR_REDUCERS(GR_REDUCER_ID) GR_REDUCER_COUNT,
-    /* No state here: the values go to the kind of job that runs the program. */
-    GR_R_field = GR_REDUCER_COUNT,
-} gr_reducer;
+/* The kinds of result that are made from the states of one or two folds, `first` and `second`. */
+#define GR_RESULT_KINDS(X)                                                                         \
+    X(VALUE)     /* first, finished. */                                                            \
+    X(MEAN)      /* first over second, or else over the number of elements reduced. */             \
+    X(VARIANCE)  /* Of first, plus that of second (the imaginary parts). `parameter` is ddof. */   \
+    X(DEVIATION) /* Its square root. */                                                            \
+    X(INDEX)     /* Where first's extreme is, or -1 if it saw nothing. */                          \
+    X(RANGE)     /* first less second. */                                                          \
+    X(ROOT)      /* exp(first / parameter): a p-norm from a log_sum. */                            \
+    X(STATE)     /* first's words, unfinished, as consecutive uint64 values. */
 
-/* One use of a reducer. */
-typedef struct {
-    uint8_t reducer;
-    uint8_t dtype; /* Of the values folded. */
-    bool least;    /* The extremes seek the minimum. */
-    bool skips_nan;
-} gr_fold;
-
-/* The index of an arg state that has seen nothing. It loses every tie. */
-#define GR_NO_INDEX INT64_MAX
+/* core/state.h makes VALUE and STATE for any reducer, and MEAN, INDEX and RANGE for those with the
+ * traits. These are the results that a reducer makes in its own way, as a real number. Columns: the
+ * reducer, the kind, the most folds that it takes, and a function of the first fold, the two states
+ * and the result's parameter. A missing second state is the identity. */
+#define GR_OWN_RESULTS(X)                                                                          \
+    X(moments, MEAN, 1, gr_moments_mean)                                                           \
+    X(moments, VARIANCE, 2, gr_moments_variance)                                                   \
+    X(moments, DEVIATION, 2, gr_moments_deviation)                                                 \
+    X(log_sum, ROOT, 1, gr_log_sum_root)
 
 /* --- One-word integer states. They wrap, so signed and unsigned values share them. --- */
 
@@ -82,8 +94,8 @@ GR_INLINE gr_sum gr_sum_lift(gr_fold f, gr_value x, int64_t index) { return (gr_
 GR_INLINE gr_sum gr_sum_merge(gr_sum a, gr_sum b) { return (gr_sum){a.total + b.total}; }
 GR_INLINE gr_value gr_sum_finish(gr_fold f, gr_sum s) { return gr_real(s.total); }
 
-/* --- long_sum: doubles, with what each addition rounded away. A plain total is 68 eps out after
- * 1024 terms of 0.1. --- */
+/* --- long_sum: doubles, with what each addition rounded away. An uncompensated total is 68 eps out
+ * after 1024 terms of 0.1. --- */
 
 typedef struct {
     double total, error;
@@ -283,6 +295,24 @@ GR_INLINE gr_value gr_moments_finish(gr_fold f, gr_moments s)
     return gr_long_sum_finish(f, s.sum);
 }
 
+GR_INLINE double gr_moments_mean(gr_fold f, gr_moments s, gr_moments unused, double parameter)
+{
+    return gr_moments_finish(f, s).re / s.count;
+}
+
+GR_INLINE double gr_moments_variance(gr_fold f, gr_moments re, gr_moments im, double ddof)
+{
+    double squares = re.squares + im.squares;
+    double freedom = re.count - ddof;
+    if (freedom > 0) return squares / freedom;
+    return f.skips_nan ? NAN : squares * INFINITY; /* NumPy's nanvar and var differ here. */
+}
+
+GR_INLINE double gr_moments_deviation(gr_fold f, gr_moments re, gr_moments im, double ddof)
+{
+    return sqrt(gr_moments_variance(f, re, im, ddof));
+}
+
 /* --- log_sum: log(sum(exp(x))) = top + log1p(rest). Leaving the top term out of `rest` keeps
  * terms far below it from being rounded away. --- */
 
@@ -309,6 +339,11 @@ GR_INLINE gr_log_sum gr_log_sum_merge(gr_log_sum a, gr_log_sum b)
 GR_INLINE gr_value gr_log_sum_finish(gr_fold f, gr_log_sum s)
 {
     return gr_real(s.top + log1p(s.rest));
+}
+
+GR_INLINE double gr_log_sum_root(gr_fold f, gr_log_sum s, gr_log_sum unused, double order)
+{
+    return exp(gr_log_sum_finish(f, s).re / order);
 }
 
 /* --- norm: sqrt(sum(x * x)), with huge and tiny values scaled by a power of two so that their

@@ -5,29 +5,50 @@
 
 #include "core/exact.h"
 
-enum { GR_MAX_STATE_WORDS = 4 };
+#define GR_REDUCER_ID(name, ...) GR_R_##name,
+typedef enum {
+    GR_REDUCERS(GR_REDUCER_ID) GR_REDUCER_COUNT,
+    /* No state here: the values go to the kind of job that runs the program. */
+    GR_R_field = GR_REDUCER_COUNT,
+} gr_reducer;
 
-#define GR_STATE_MEMBER(name, dtypes) gr_##name name;
+#define GR_STATE_MEMBER(name, ...) gr_##name name;
 typedef union {
     uint64_t words[GR_MAX_STATE_WORDS];
     GR_REDUCERS(GR_STATE_MEMBER)
 } gr_state;
 
-#define GR_WORDS_OF(name, dtypes) reducer == GR_R_##name ? (int)sizeof(gr_##name) / 8:
-GR_INLINE int gr_state_words(int reducer) { return GR_REDUCERS(GR_WORDS_OF) 0; }
+static_assert(sizeof(gr_state) == GR_MAX_STATE_WORDS * sizeof(uint64_t), "a state is too wide");
+static_assert(GR_R_field < 64, "a set of reducers is one word");
 
-/* The words of a STATE result. That of a checked_sum is a whole tally: see core/exact.h. */
+/* --- The table's columns --- */
+
+#define GR_WORDS_OF(name, ...) reducer == GR_R_##name ? (int)sizeof(gr_##name) / 8:
+GR_CONSTEXPR int gr_state_words(int reducer) { return GR_REDUCERS(GR_WORDS_OF) 0; }
+
+#define GR_DTYPES_OF(name, dtypes, ...) reducer == GR_R_##name ? (unsigned)(dtypes):
+GR_CONSTEXPR unsigned gr_reducer_dtypes(int reducer)
+{
+    return GR_REDUCERS(GR_DTYPES_OF)(unsigned) GR_ANY_DTYPE;
+}
+
+#define GR_BIT_IF_HAS(name, dtypes, traits, ...) | (uint64_t)(((traits)&trait) != 0) << GR_R_##name
+GR_CONSTEXPR bool gr_reducer_has(int reducer, gr_trait trait)
+{
+    const uint64_t those_with_it = 0 GR_REDUCERS(GR_BIT_IF_HAS);
+    return (unsigned)reducer < GR_REDUCER_COUNT && (those_with_it >> reducer & 1);
+}
+
+/* The words of a STATE result. */
 GR_INLINE int gr_stored_words(gr_fold f)
 {
-    return f.reducer == GR_R_checked_sum ? gr_tally_words(f.dtype) : gr_state_words(f.reducer);
+    return gr_reducer_has(f.reducer, GR_IS_EXACT) ? gr_tally_words(f.dtype)
+                                                  : gr_state_words(f.reducer);
 }
 
-GR_INLINE bool gr_reducer_needs_index(int reducer)
-{
-    return reducer == GR_R_arg_extreme || reducer == GR_R_complex_extreme;
-}
+/* --- The four functions --- */
 
-#define GR_IDENTITY_CASE(name, dtypes)                                                             \
+#define GR_IDENTITY_CASE(name, ...)                                                                \
     case GR_R_##name: s.name = gr_##name##_identity(); break;
 GR_INLINE gr_state gr_state_identity(int reducer)
 {
@@ -40,7 +61,7 @@ GR_INLINE gr_state gr_state_identity(int reducer)
 }
 
 /* `index` is the element's position along the reduced axes, in C order. */
-#define GR_LIFT_CASE(name, dtypes)                                                                 \
+#define GR_LIFT_CASE(name, ...)                                                                    \
     case GR_R_##name: s.name = gr_##name##_lift(f, x, index); break;
 GR_INLINE gr_state gr_state_lift(gr_fold f, gr_value x, int64_t index)
 {
@@ -53,7 +74,7 @@ GR_INLINE gr_state gr_state_lift(gr_fold f, gr_value x, int64_t index)
     return s;
 }
 
-#define GR_MERGE_CASE(name, dtypes)                                                                \
+#define GR_MERGE_CASE(name, ...)                                                                   \
     case GR_R_##name: a.name = gr_##name##_merge(a.name, b.name); break;
 GR_INLINE gr_state gr_state_merge(int reducer, gr_state a, gr_state b)
 {
@@ -64,7 +85,7 @@ GR_INLINE gr_state gr_state_merge(int reducer, gr_state a, gr_state b)
     return a;
 }
 
-#define GR_FINISH_CASE(name, dtypes)                                                               \
+#define GR_FINISH_CASE(name, ...)                                                                  \
     case GR_R_##name: v = gr_##name##_finish(f, s.name); break;
 GR_INLINE gr_value gr_state_finish(gr_fold f, gr_state s)
 {
@@ -76,17 +97,7 @@ GR_INLINE gr_value gr_state_finish(gr_fold f, gr_state s)
     return v;
 }
 
-/* Columns: kind. `first` and `second` are the result's folds. */
-#define GR_RESULT_KINDS(X)                                                                         \
-    X(VALUE)     /* first, finished. */                                                            \
-    X(MEAN)      /* first (a sum, or moments) over second (a count or a real sum), or else over */ \
-                 /* the moments' count or the number of elements reduced. */                       \
-    X(VARIANCE)  /* Of first, plus that of second (the imaginary parts). `parameter` is ddof. */   \
-    X(DEVIATION) /* Its square root. */                                                            \
-    X(INDEX)     /* Where first's extreme is, or -1 if it saw nothing. */                          \
-    X(RANGE)     /* first less second. */                                                          \
-    X(ROOT)      /* exp(first / parameter): a p-norm from a log_sum. */                            \
-    X(STATE)     /* first's words, unfinished, as consecutive uint64 values. */
+/* --- Results --- */
 
 #define GR_RESULT_KIND_ID(kind) GR_AS_##kind,
 typedef enum { GR_RESULT_KINDS(GR_RESULT_KIND_ID) GR_RESULT_KIND_COUNT } gr_result_kind;
@@ -99,7 +110,7 @@ typedef struct {
     uint8_t first, second; /* Folds; `second` may be GR_NO_FOLD. */
     bool has_initial;
     double parameter;
-    gr_state initial; /* Merged into first's state, once. */
+    gr_value initial; /* One more element for the first fold. */
 } gr_result;
 
 /* A fold that can be read as the result's second, even if it has none. */
@@ -108,17 +119,51 @@ GR_INLINE int gr_second_fold(const gr_result *result)
     return result->second == GR_NO_FOLD ? result->first : result->second;
 }
 
+/* The state of a result's initial value, whose index comes before every element's. */
+GR_INLINE gr_state gr_initial_state(const gr_result *result, gr_fold first)
+{
+    return gr_state_lift(first, result->initial, -1);
+}
+
 /* A fold with the state that it ended in. */
 typedef struct {
     gr_fold fold;
     gr_state state;
 } gr_folded;
 
-/* A sum or a count, with an integer one converted. */
-GR_INLINE gr_value gr_folded_total(gr_folded x)
+/* As gr_state_finish for a reducer that has the trait, with no code for those that do not. */
+#define GR_FINISH_WITH_CASE(name, dtypes, traits, ...)                                             \
+    case GR_R_##name:                                                                              \
+        if ((traits)&trait) v = gr_##name##_finish(x.fold, x.state.name);                          \
+        break;
+GR_INLINE gr_value gr_finish_with(gr_trait trait, gr_folded x)
 {
-    gr_value v = gr_state_finish(x.fold, x.state);
-    if (x.fold.reducer != GR_R_count && x.fold.reducer != GR_R_int_sum) return v;
+    gr_value v = gr_integer(0);
+    switch (x.fold.reducer) {
+        GR_REDUCERS(GR_FINISH_WITH_CASE)
+    default: break;
+    }
+    return v;
+}
+
+/* The dtypes that a finished state may be written as: those of its kind. */
+GR_INLINE unsigned gr_finished_dtypes(gr_fold f)
+{
+    /* The reducer's own dtypes settle this where they can, as it is more often a constant. */
+    const unsigned folded = gr_reducer_dtypes(f.reducer);
+    if (gr_reducer_has(f.reducer, GR_IS_COUNT) || !(folded & ~(unsigned)GR_INTEGRAL))
+        return GR_INTEGRAL;
+    if (!(folded & ~(unsigned)GR_FLOATS)) return GR_FLOATS;
+    if (!(folded & ~(unsigned)GR_COMPLEXES)) return GR_COMPLEXES;
+    if (gr_dtype_in(f.dtype, GR_INTEGRAL)) return GR_INTEGRAL;
+    return gr_dtype_in(f.dtype, GR_FLOATS) ? GR_FLOATS : GR_COMPLEXES;
+}
+
+/* A sum or a count, with an integer one converted. */
+GR_INLINE gr_value gr_total_of(gr_folded x)
+{
+    const gr_value v = gr_finish_with(GR_IS_TOTAL, x);
+    if (gr_finished_dtypes(x.fold) != GR_INTEGRAL) return v;
     return gr_real(gr_dtype_in(x.fold.dtype, GR_UNSIGNED) ? (double)v.bits
                                                           : (double)(int64_t)v.bits);
 }
@@ -126,68 +171,80 @@ GR_INLINE gr_value gr_folded_total(gr_folded x)
 GR_INLINE gr_value gr_mean_of(const gr_result *result, gr_folded first, gr_folded second,
                               int64_t length)
 {
-    gr_value total = gr_folded_total(first);
-    double count = result->second != GR_NO_FOLD         ? gr_folded_total(second).re
-                   : first.fold.reducer == GR_R_moments ? first.state.moments.count
-                                                        : (double)length;
-    if (first.fold.reducer != GR_R_complex_sum) return gr_real(total.re / count);
+    const gr_value total = gr_total_of(first);
+    const double count = result->second != GR_NO_FOLD ? gr_total_of(second).re : (double)length;
+    if (gr_finished_dtypes(first.fold) != GR_COMPLEXES) return gr_real(total.re / count);
     return gr_complex(total.re / count, total.im / count);
-}
-
-GR_INLINE double gr_variance_of(const gr_result *result, gr_folded first, gr_folded second)
-{
-    double squares = first.state.moments.squares;
-    if (result->second != GR_NO_FOLD) squares += second.state.moments.squares;
-    double freedom = first.state.moments.count - result->parameter;
-    if (freedom > 0) return squares / freedom;
-    return first.fold.skips_nan ? NAN : squares * INFINITY; /* As nanvar and var differ. */
 }
 
 GR_INLINE gr_value gr_range_of(gr_folded first, gr_folded second)
 {
-    gr_value high = gr_state_finish(first.fold, first.state);
-    gr_value low = gr_state_finish(second.fold, second.state);
+    const gr_value high = gr_finish_with(GR_IS_EXTREME, first);
+    const gr_value low = gr_finish_with(GR_IS_EXTREME, second);
     if (gr_dtype_in(first.fold.dtype, GR_INTEGRAL)) return gr_integer(high.bits - low.bits);
     return gr_complex(high.re - low.re, high.im - low.im);
 }
 
-/* Writes one element of a result. `second` is ignored if the result has none, and `length` is the
- * number of elements reduced. Each kind is tested along with its reducers so that a kernel with a
- * fixed reducer keeps only the kinds that it can meet. */
+#define GR_INDEX_IF(name, dtypes, traits, ...)                                                     \
+    if ((traits)&GR_HAS_INDEX && x.fold.reducer == GR_R_##name)                                    \
+        index = x.state.words[sizeof(gr_##name) / 8 - 1];
+GR_INLINE gr_value gr_index_of(gr_folded x)
+{
+    uint64_t index = GR_NO_INDEX;
+    GR_REDUCERS(GR_INDEX_IF)
+    return gr_integer(index == GR_NO_INDEX ? (uint64_t)-1 : index);
+}
+
+/* The most folds that a result of GR_OWN_RESULTS takes, or 0 if there is no such result. */
+#define GR_FOLDS_OF(name, its_kind, folds, function)                                               \
+    reducer == GR_R_##name &&kind == GR_AS_##its_kind ? (folds):
+GR_INLINE int gr_own_result_folds(int reducer, int kind) { return GR_OWN_RESULTS(GR_FOLDS_OF) 0; }
+
+#define GR_OWN_RESULT_IF(name, its_kind, folds, function)                                          \
+    if (first.fold.reducer == GR_R_##name && result->kind == GR_AS_##its_kind)                     \
+        x = function(first.fold, first.state.name,                                                 \
+                     result->second == GR_NO_FOLD ? gr_##name##_identity() : second.state.name,    \
+                     result->parameter);
+GR_INLINE gr_value gr_own_result_of(const gr_result *result, gr_folded first, gr_folded second)
+{
+    double x = 0;
+    GR_OWN_RESULTS(GR_OWN_RESULT_IF)
+    return gr_real(x);
+}
+
+/* Writes one element of a result that gr_program_check has passed. `second` is ignored if the
+ * result has none, and `length` is the number of elements reduced. Each kind is tested along with
+ * its trait, so that a kernel with a fixed reducer keeps only the kinds that it can meet. */
 GR_INLINE void gr_result_write(const gr_result *result, gr_folded first, gr_folded second,
                                int64_t length, void *at)
 {
     const int reducer = first.fold.reducer;
     const int kind = result->kind;
-    if (result->has_initial) first.state = gr_state_merge(reducer, result->initial, first.state);
-    if (reducer == GR_R_checked_sum) {
+    if (result->has_initial)
+        first.state = gr_state_merge(reducer, gr_initial_state(result, first.fold), first.state);
+    if (gr_reducer_has(reducer, GR_IS_EXACT)) {
         if (kind == GR_AS_STATE)
             gr_checked_sum_tally(first.fold, first.state.checked_sum, (int64_t *)at);
         else
             gr_checked_sum_write(first.fold, first.state.checked_sum, result->dtype, at);
         return;
     }
-    gr_value v;
-    if (kind == GR_AS_VALUE) {
-        v = gr_state_finish(first.fold, first.state);
-    } else if (kind == GR_AS_STATE) {
+    if (kind == GR_AS_STATE) {
         for (int i = 0; i < GR_MAX_STATE_WORDS; i++)
             if (i < gr_state_words(reducer)) ((uint64_t *)at)[i] = first.state.words[i];
         return;
-    } else if (gr_reducer_needs_index(reducer) && kind == GR_AS_INDEX) {
-        int64_t index = reducer == GR_R_arg_extreme ? first.state.arg_extreme.index
-                                                    : first.state.complex_extreme.index;
-        v = gr_integer((uint64_t)(index == GR_NO_INDEX ? -1 : index));
-    } else if (reducer == GR_R_extreme || gr_reducer_needs_index(reducer)) {
-        v = gr_range_of(first, second);
-    } else if (reducer == GR_R_log_sum) {
-        v = gr_real(exp(gr_state_finish(first.fold, first.state).re / result->parameter));
-    } else if (reducer == GR_R_moments && kind != GR_AS_MEAN) {
-        double variance = gr_variance_of(result, first, second);
-        v = gr_real(kind == GR_AS_DEVIATION ? sqrt(variance) : variance);
-    } else {
-        v = gr_mean_of(result, first, second, length);
     }
+    gr_value v;
+    if (kind == GR_AS_VALUE)
+        v = gr_state_finish(first.fold, first.state);
+    else if (kind == GR_AS_MEAN && gr_reducer_has(reducer, GR_IS_TOTAL))
+        v = gr_mean_of(result, first, second, length);
+    else if (kind == GR_AS_INDEX && gr_reducer_has(reducer, GR_HAS_INDEX))
+        v = gr_index_of(first);
+    else if (kind == GR_AS_RANGE && gr_reducer_has(reducer, GR_IS_EXTREME))
+        v = gr_range_of(first, second);
+    else
+        v = gr_own_result_of(result, first, second);
     gr_element_write(at, result->dtype, v);
 }
 

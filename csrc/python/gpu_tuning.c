@@ -40,7 +40,7 @@ static PyObject *named_variants(PyObject *module, PyObject *unused)
     for (int i = 0; rows && i < gr_n_named_variants; i++) {
         const gr_named *named = &gr_named_variants[i];
         PyObject *row = Py_BuildValue("szsNi", gr_dtype_name(named->dtype), map_name(named->map),
-                                      gr_reducers[named->reducer].name,
+                                      gr_reducer_names[named->reducer],
                                       PyBool_FromLong(named->counted), named->n_patterns);
         if (row)
             PyTuple_SET_ITEM(rows, i, row);

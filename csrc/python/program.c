@@ -62,7 +62,7 @@ static int read_initial(PyObject *initial, const gr_program *p, gr_result *resul
         return invalid("an initial value");
     memcpy(&element, bytes, (size_t)length);
     result->has_initial = true;
-    result->initial = gr_state_lift(p->folds[result->first], gr_element_read(&element, dtype), -1);
+    result->initial = gr_element_read(&element, dtype);
     return 0;
 }
 

@@ -9,7 +9,7 @@ static int run_plan(const gr_queue *queue, void *plan, gr_error *err)
     const gr_program *program = ((const gr_plan *)plan)->program;
     int status = (on_cpu ? gr_cpu_run : gr_gpu_run)(queue, plan, err);
     for (int r = 0; r < program->n_results && status == 0; r++)
-        if (program->folds[program->results[r].first].reducer == GR_R_checked_sum)
+        if (gr_reducer_has(program->folds[program->results[r].first].reducer, GR_IS_EXACT))
             status = (on_cpu ? gr_cpu_recount : gr_gpu_recount)(queue, plan, r, err);
     return status;
 }

@@ -71,9 +71,60 @@ static PyObject *function_row(int i)
                          gr_functions[i].dtypes);
 }
 
+typedef struct {
+    const char *name, *kind;
+} stored_field;
+
+/* A kind that is not in GR_FIELD_KINDS does not compile. */
+#define FIELD_KIND_NAME(kind) static const char kind##_name[] = #kind;
+GR_FIELD_KINDS(FIELD_KIND_NAME)
+
+#define GR_FIELD(name, kind)                                                                       \
+    {                                                                                              \
+#name, kind##_name                                                                         \
+    }
+#define FIELDS_OF(name, dtypes, traits, ...) {__VA_ARGS__},
+static const stored_field stored_fields[GR_R_field + 1][GR_MAX_STATE_WORDS] = {
+    GR_REDUCERS(FIELDS_OF)};
+
+static PyObject *fields_of(int reducer)
+{
+    const stored_field *fields = stored_fields[reducer];
+    int count = 0;
+    while (count < GR_MAX_STATE_WORDS && fields[count].name) count++;
+    PyObject *pairs = PyTuple_New(count);
+    for (int i = 0; pairs && i < count; i++) {
+        PyObject *pair = Py_BuildValue("ss", fields[i].name, fields[i].kind);
+        if (pair)
+            PyTuple_SET_ITEM(pairs, i, pair);
+        else
+            Py_CLEAR(pairs);
+    }
+    return pairs;
+}
+
+static PyStructSequence_Field reducer_columns[] = {
+    {"name", NULL},
+    {"dtypes", "A bit for each dtype that it folds."},
+    {"words", "Of its state."},
+    {"has_index", "Whether the last word of its state is the position of an element."},
+    {"is_extreme", "Whether a fold of it may seek the least value."},
+    {"is_exact", "Whether it is correctly rounded, and so cannot be keyed."},
+    {"fields", "The name and the kind of each field of its stored state."},
+    {0},
+};
+
+static PyStructSequence_Desc reducer_description = {
+    "gpured._core.Reducer", "A row of the table in csrc/core/reducers.h.", reducer_columns, 3};
+static PyTypeObject *reducer_type;
+
 static PyObject *reducer_row(int i)
 {
-    return Py_BuildValue("sIi", gr_reducers[i].name, gr_reducers[i].dtypes, gr_state_words(i));
+    return PyObject_CallFunction((PyObject *)reducer_type, "((sIiNNNN))", gr_reducer_names[i],
+                                 gr_reducer_dtypes(i), gr_state_words(i),
+                                 PyBool_FromLong(gr_reducer_has(i, GR_HAS_INDEX)),
+                                 PyBool_FromLong(gr_reducer_has(i, GR_IS_EXTREME)),
+                                 PyBool_FromLong(gr_reducer_has(i, GR_IS_EXACT)), fields_of(i));
 }
 
 static int add_and_release(PyObject *module, const char *name, PyObject *value)
@@ -103,7 +154,9 @@ static PyMethodDef methods[] = {
 
 int gr_add_tables_binding(PyObject *module)
 {
-    if (add_table(module, "DTYPES", dtype_row, GR_DTYPE_COUNT) < 0 ||
+    reducer_type = PyStructSequence_NewType(&reducer_description);
+    if (!reducer_type || PyModule_AddType(module, reducer_type) < 0 ||
+        add_table(module, "DTYPES", dtype_row, GR_DTYPE_COUNT) < 0 ||
         add_table(module, "OPCODES", opcode_row, GR_OPCODE_COUNT) < 0 ||
         add_table(module, "RESULT_KINDS", result_kind_row, GR_RESULT_KIND_COUNT) < 0 ||
         add_table(module, "FUNCTIONS", function_row, GR_FUNCTION_COUNT) < 0 ||

@@ -12,7 +12,7 @@ namespace gr
 
 template <int R> struct Reducer;
 
-#define GR_REDUCER_TYPE(name, set)                                                                 \
+#define GR_REDUCER_TYPE(name, set, ...)                                                            \
     template <> struct Reducer<GR_R_##name> {                                                      \
         using State = gr_##name;                                                                   \
         static constexpr unsigned dtypes = set;                                                    \
@@ -29,10 +29,9 @@ GR_REDUCERS(GR_REDUCER_TYPE)
 
 template <int R> using State = typename Reducer<R>::State;
 
-// Those whose merge divides or takes an exponential, and so want long tiles.
-template <int R> constexpr bool has_slow_merge = R == GR_R_moments || R == GR_R_log_sum;
+template <int R> constexpr bool has_slow_merge = gr_reducer_has(R, GR_MERGES_SLOWLY);
 
-#define GR_REDUCER_CASE(name, set)                                                                 \
+#define GR_REDUCER_CASE(name, ...)                                                                 \
     case GR_R_##name: f(Constant<GR_R_##name>{}); break;
 
 // Calls f(Constant<reducer>).
@@ -153,7 +152,7 @@ GR_DEVICE State<R> fold_each(gr_fold f, const Values<V, N> &v, const Positions &
         V x = v.x[0];
 #pragma unroll
         for (int i = 1; i < N; i++) x = bit >> i & 1 ? v.x[i] : x;
-        const int64_t index = R == GR_R_complex_extreme ? positions.least_index(bit) : 0;
+        const int64_t index = gr_reducer_has(R, GR_HAS_INDEX) ? positions.least_index(bit) : 0;
         s = Reducer<R>::merge(s, Reducer<R>::lift(f, to_value(x), index));
     }
     return s;

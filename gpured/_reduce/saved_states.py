@@ -1,6 +1,6 @@
 """Partial states as named NumPy arrays: the part of an Accumulator's pickle that holds its numbers.
 
-This is a stored format. If a state in csrc/core/reducers.h changes, it is translated here.
+This is a stored format. The table in csrc/core/reducers.h names the fields of each state.
 """
 
 from __future__ import annotations
@@ -22,16 +22,17 @@ from gpured._reduce.partials import NO_INDEX, WORD, Folds, Ordered, Partial, sto
 Array = np.ndarray[Any, Any]
 
 
-class _Field(NamedTuple):
-    name: str
+class _Kind(NamedTuple):
+    """A row of GR_FIELD_KINDS in csrc/core/reducer_traits.h."""
+
     dtype: str
     # Which elements a state of `length` values can have.
     is_valid: Callable[[Array, int], Any] = lambda x, length: True
-    words: int | slice | None = None  # Where it lies in the state, if not at its own position.
+    takes_rest: bool = False  # Whether it has all the remaining words, and not just one.
 
 
-def _floats(*names: str) -> tuple[_Field, ...]:
-    return tuple([_Field(name, "<f8") for name in names])
+def _is_count(count: Array, length: int) -> Any:
+    return (count >= 0) & (count <= length)
 
 
 def _are_digits(digits: Array, length: int) -> Any:
@@ -39,54 +40,36 @@ def _are_digits(digits: Array, length: int) -> Any:
     return ((lower >> 32) == 0).all(axis=-1) & (top > -(2**31)) & (top < 2**31)
 
 
-_BITS = (_Field("bits", "<u8"),)
-_RANK = _Field("rank", "<u8")
-_INDEX = _Field("index", "<i8", lambda i, length: (i == NO_INDEX) | (i >= 0) & (i < length))
-_SQUARES = _Field("squares", "<f8", lambda squares, length: ~(squares < 0))
-
-_FIELDS: dict[str, tuple[_Field, ...]] = {
-    "count": (_Field("count", "<i8", lambda n, length: (n >= 0) & (n <= length)),),
-    **dict.fromkeys(("int_sum", "int_prod", "bit_and", "bit_or", "bit_xor"), _BITS),
-    "sum": _floats("total"),
-    "long_sum": _floats("total", "error"),
-    "checked_sum": (
-        _Field("has_plus_infinity", "<i8", lambda flag, length: flag >> 1 == 0),
-        _Field("has_minus_infinity", "<i8", lambda flag, length: flag >> 1 == 0),
-        _Field("digits", "<i8", _are_digits, slice(2, None)),
-    ),
-    "prod": _floats("product"),
-    "extreme": (_RANK,),
-    "arg_extreme": (_RANK, _INDEX),
-    "moments": (
-        _Field("count", "<f8", lambda n, length: (n >= 0) & (n <= length) & (n == np.floor(n))),
-        *_floats("total", "error"),
-        _SQUARES,
-    ),
-    "log_sum": (*_floats("top"), _SQUARES._replace(name="rest")),
-    "norm": (_Field("band", "<i8", lambda band, length: (band >= -1) & (band <= 1)), _SQUARES),
-    "complex_sum": _floats("real_total", "real_error", "imag_total", "imag_error"),
-    "complex_prod": (
-        *_floats("real", "imag"),
-        _Field("seen", "<i8", lambda flag, length: flag >> 1 == 0),
-    ),
-    "complex_extreme": (*_floats("real", "imag"), _INDEX),
+_KINDS = {
+    "BITS": _Kind("<u8"),
+    "COUNT": _Kind("<i8", _is_count),
+    "INDEX": _Kind("<i8", lambda i, length: (i == NO_INDEX) | (i >= 0) & (i < length)),
+    "FLAG": _Kind("<i8", lambda flag, length: (flag == 0) | (flag == 1)),
+    "SIGN": _Kind("<i8", lambda sign, length: (sign >= -1) & (sign <= 1)),
+    "REAL": _Kind("<f8"),
+    "NONNEGATIVE": _Kind("<f8", lambda x, length: ~(x < 0)),
+    "REAL_COUNT": _Kind("<f8", lambda n, length: _is_count(n, length) & (n == np.floor(n))),
+    "DIGITS": _Kind("<i8", _are_digits, takes_rest=True),
 }
+_FIELDS = {reducer.name: reducer.fields for reducer in _core.REDUCERS}
 
 
-def _fields(number: int, fold: Fold, state: Array) -> Iterator[tuple[str, _Field, Array]]:
-    """The name of each field of a fold, and a view of it in the fold's state."""
-    for position, field in enumerate(_FIELDS[fold.reducer]):
-        words = state.view(np.dtype(field.dtype).newbyteorder("="))
-        yield f"{number}.{fold.reducer}.{field.name}", field, words[..., field.words or position]
+def _fields(number: int, fold: Fold, state: Array) -> Iterator[tuple[str, _Kind, Array]]:
+    """The name and kind of each field of a fold, and a view of it in the fold's state."""
+    for position, (name, kind_name) in enumerate(_FIELDS[fold.reducer]):
+        kind = _KINDS[kind_name]
+        words = state.view(np.dtype(kind.dtype).newbyteorder("="))
+        view = words[..., position:] if kind.takes_rest else words[..., position]
+        yield f"{number}.{fold.reducer}.{name}", kind, view
 
 
 def save(reducer: Folds | Ordered, partial: Partial) -> dict[str, Array]:
     if isinstance(reducer, Ordered):
         return {f"{i}.field": asnumpy(state).copy() for i, state in enumerate(partial.states)}
     return {
-        name: view.astype(field.dtype, order="C")
+        name: view.astype(kind.dtype, order="C")
         for number, (fold, state) in enumerate(zip(reducer.folds, partial.states, strict=True))
-        for name, field, view in _fields(number, fold, asnumpy(state))
+        for name, kind, view in _fields(number, fold, asnumpy(state))
     }
 
 
@@ -122,9 +105,9 @@ def _read_fold(arrays: dict[str, Any], number: int, fold: Fold, shape: Shape, le
     # No memory is spent on the word of `shape` until the arrays have borne it out.
     blank = np.broadcast_to(WORD.type(0), (*shape, stored_words(fold)))
     found = []
-    for name, field, view in _fields(number, fold, blank):
-        found.append(_take(arrays, name, field.dtype, view.shape))
-        expect(np.all(field.is_valid(found[-1], length)), f"a value in {name!r}")
+    for name, kind, view in _fields(number, fold, blank):
+        found.append(_take(arrays, name, kind.dtype, view.shape))
+        expect(np.all(kind.is_valid(found[-1], length)), f"a value in {name!r}")
     state = np.empty(blank.shape, WORD)
     for (_, _, view), array in zip(_fields(number, fold, state), found, strict=True):
         view[...] = array

@@ -19,7 +19,6 @@ import gpured as gr
 from gpured import _core
 from gpured._api.accumulator import VERSION
 from gpured._reduce.ops import OPS
-from gpured._reduce.saved_states import _FIELDS
 
 NAMES = [name for name in OPS if name.isidentifier()]
 CUTS = [3, 3, 4, 17]  # One batch is empty, and one has a single row.
@@ -263,7 +262,7 @@ def test_the_fixture_has_every_reducer_and_today_writes_its_names():
     saved = pickle.loads(fixture_path(VERSION).read_bytes())
     names = [name for accumulator in saved for name in accumulator.__getstate__()["arrays"]]
     reducers = {row[0] for row in _core.REDUCERS} - {"field"}
-    assert {name.split(".")[1] for name in names} == reducers == _FIELDS.keys()
+    assert {name.split(".")[1] for name in names} == reducers
     assert b"gpured._" not in pickle.dumps(saved)
 
 

@@ -108,7 +108,7 @@ static void correct_indices(const strip *s, int64_t width)
     const gr_program *program = s->job->plan->program;
     for (int i = 0; i < program->n_folds; i++) {
         const int reducer = program->folds[i].reducer;
-        if (!gr_reducer_needs_index(reducer)) continue;
+        if (!gr_reducer_has(reducer, GR_HAS_INDEX)) continue;
         const gr_cpu_states states = gr_cpu_states_of(program, i, s->states);
         /* The index is the last word of both such states. */
         uint64_t *indices = states.words + (gr_state_words(reducer) - 1) * states.pitch;

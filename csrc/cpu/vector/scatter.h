@@ -202,7 +202,7 @@ GR_INLINE void scatter_as(int reducer, unsigned dtypes, bool least, scattered e)
     for (; i < e.n; i++) scatter_one(fold, is_complex, e, i);
 }
 
-#define SCATTER_CASE(name, dtypes)                                                                 \
+#define SCATTER_CASE(name, dtypes, ...)                                                            \
     case GR_R_##name: scatter_as(GR_R_##name, dtypes, fold.least, e); break;
 COMPILED_ONCE void scatter_lanes(gr_fold fold, scattered e)
 {

@@ -18,7 +18,7 @@ GR_INLINE void merge_as(int reducer, gr_cpu_states into, gr_cpu_states from, int
         merge_lane(reducer, into, j, gr_cpu_state_get(reducer, from, j));
 }
 
-#define MERGE_CASE(name, dtypes)                                                                   \
+#define MERGE_CASE(name, ...)                                                                      \
     case GR_R_##name: merge_as(GR_R_##name, into, from, n); break;
 COMPILED_ONCE void merge_states(int reducer, gr_cpu_states into, gr_cpu_states from, int64_t n)
 {
@@ -156,10 +156,10 @@ static bool finish_together(const gr_program *program, const gr_result *result,
     if (result->second == GR_NO_FOLD) f.second_fold.reducer = GR_R_none;
     _Alignas(64) uint64_t started[GR_MAX_STATE_WORDS * GR_CPU_MAX_LANES];
     if (result->has_initial) {
+        const gr_state initial = gr_initial_state(result, f.fold);
         const gr_cpu_states from_initial = {started, GR_CPU_MAX_LANES};
         for (int w = 0; w < gr_state_words(f.fold.reducer); w++)
-            for (int64_t j = 0; j < n; j++)
-                started[w * from_initial.pitch + j] = result->initial.words[w];
+            for (int64_t j = 0; j < n; j++) started[w * from_initial.pitch + j] = initial.words[w];
         merge_states(f.fold.reducer, from_initial, f.first, n);
         f.first = from_initial;
     }
