@@ -270,7 +270,7 @@ def finish_states(
     """Writes a result from the states of its folds, each over `length` elements."""
 
 @final
-class Conveyor:
+class StagingBuffer:
     """Pinned host memory, and a stream of its own that carries it to a GPU."""
 
     def __new__(cls, device: str, size: int, /) -> Self: ...

@@ -32,7 +32,7 @@ int gr_add_transfer_binding(PyObject *module);
 int gr_add_dlpack_binding(PyObject *module);
 int gr_add_sharing_binding(PyObject *module);
 int gr_add_partial_binding(PyObject *module);
-int gr_add_conveyor_binding(PyObject *module);
+int gr_add_staging_binding(PyObject *module);
 int gr_add_cpu_binding(PyObject *module);
 int gr_add_ordered_binding(PyObject *module);
 

@@ -68,7 +68,7 @@ static int execute(PyObject *module)
         gr_add_dlpack_binding,     //
         gr_add_sharing_binding,    //
         gr_add_partial_binding,    //
-        gr_add_conveyor_binding,   //
+        gr_add_staging_binding,    //
         gr_add_cpu_binding,        //
         gr_add_ordered_binding,    //
     };

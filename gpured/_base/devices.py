@@ -114,8 +114,8 @@ def resolve_device(device: str | None) -> str:
     return _known_device(device, "device")
 
 
-# Pinning takes longer than a copy, so a streamed call leaves its conveyors here for the next.
-idle_conveyors: dict[str, list[_core.Conveyor]] = {}
+# Pinning takes longer than a copy, so a streamed call leaves its buffers here for the next.
+idle_staging_buffers: dict[str, list[_core.StagingBuffer]] = {}
 
 
 class MemoryInfo(NamedTuple):
@@ -142,5 +142,5 @@ def memory_info(device: str | None = None) -> MemoryInfo:
 def free_cached_memory(device: str | None = None) -> None:
     """Waits for the device, gives the cached memory back to the driver, and restarts `peak`."""
     synchronize(device)
-    idle_conveyors.pop(resolve_device(device), None)
+    idle_staging_buffers.pop(resolve_device(device), None)
     _core.trim_memory(resolve_device(device))

@@ -1,6 +1,6 @@
 """Host input to a GPU, a piece at a time.
 
-Two conveyors take turns: while the CPU's threads fill the pinned memory of one, the other's is
+Two buffers take turns: while the CPU's threads fill the pinned memory of one, the other's is
 copied and then reduced.
 """
 
@@ -17,7 +17,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from gpured import _core
-from gpured._base.devices import idle_conveyors
+from gpured._base.devices import idle_staging_buffers
 from gpured._eval.elementwise import store
 from gpured._eval.terms import Shape, data_term
 from gpured._ir.graph import Graft
@@ -107,27 +107,27 @@ def _dense_strides(x: Data) -> Shape:
     return tuple(strides)
 
 
-def _upload(conveyor: _core.Conveyor, parts: Sequence[Data]) -> list[Data]:
-    conveyor.wait()
+def _upload(buffer: _core.StagingBuffer, parts: Sequence[Data]) -> list[Data]:
+    buffer.wait()
     views, offset = [], 0
     for x in parts:
         strides, dtype = _dense_strides(x), x.dtype.newbyteorder("=")
-        store(np.ndarray(x.shape, dtype, conveyor.memory(), offset, strides), data_term(x))
+        store(np.ndarray(x.shape, dtype, buffer.memory(), offset, strides), data_term(x))
         views.append((offset, x.shape, strides, dtype))
         offset += _bytes_in(x.shape, x)
-    sent = conveyor.send(offset)
+    sent = buffer.send(offset)
     return [sent._view(*view) for view in views]
 
 
 @contextlib.contextmanager
-def _conveyors(device: str, size: int) -> Iterator[Iterator[_core.Conveyor]]:
-    pair = idle_conveyors.pop(device, [])
+def _staging_buffers(device: str, size: int) -> Iterator[Iterator[_core.StagingBuffer]]:
+    pair = idle_staging_buffers.pop(device, [])
     if not pair or pair[0].memory().size < size:
-        pair = [_core.Conveyor(device, size) for _ in range(2)]
+        pair = [_core.StagingBuffer(device, size) for _ in range(2)]
     try:
         yield itertools.cycle(pair)
     finally:
-        idle_conveyors[device] = pair
+        idle_staging_buffers[device] = pair
 
 
 @contextlib.contextmanager
@@ -160,7 +160,7 @@ def stream(
     kept_axes = kept(range(len(shape)), axes)
 
     def reducer_of(box: Box) -> Reducer:
-        sent = _upload(next(conveyors), [cut(x, shape, box) for x in host])
+        sent = _upload(next(buffers), [cut(x, shape, box) for x in host])
         parts = {id(x): cut(x, shape, box) for x in operands if not _is_on_host(x)}
         parts.update(zip(map(id, host), sent, strict=True))
         advance(math.prod(extents(box)))
@@ -178,7 +178,7 @@ def stream(
         return reducer.finish(total, result_shape, place)
 
     with (
-        _conveyors(place.device, sum(_bytes_in(piece, x) for x in host)) as conveyors,
+        _staging_buffers(place.device, sum(_bytes_in(piece, x) for x in host)) as buffers,
         _progress_bar(math.prod(shape), progress) as advance,
     ):
         for strip in _boxes(tuple([slice(0, n) for n in shape]), piece, kept_axes):

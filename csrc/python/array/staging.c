@@ -1,4 +1,4 @@
-/* Conveyor: pinned host memory, and a stream of its own that carries it to a GPU. */
+/* StagingBuffer: pinned host memory, and a stream of its own that carries it to a GPU. */
 #include "python/call.h"
 
 #include "gpu/runtime/driver.h"
@@ -8,11 +8,11 @@ typedef struct {
     int device;
     Py_ssize_t bytes;
     void *pinned, *stream;
-} conveyor;
+} staging_buffer;
 
-static int open_conveyor(const gr_queue *queue, void *argument, gr_error *err)
+static int open_buffer(const gr_queue *queue, void *argument, gr_error *err)
 {
-    conveyor *self = argument;
+    staging_buffer *self = argument;
     const int status = gr_cu.stream_create(&self->stream, CU_STREAM_NON_BLOCKING);
     if (gr_driver_check(status, "creating a stream", err) < 0) return -1;
     return gr_driver_check(gr_cu.pinned_allocate(&self->pinned, (size_t)self->bytes, 0),
@@ -21,26 +21,27 @@ static int open_conveyor(const gr_queue *queue, void *argument, gr_error *err)
 
 static int wait_for_stream(const gr_queue *queue, void *argument, gr_error *err)
 {
-    const conveyor *self = argument;
+    const staging_buffer *self = argument;
     return gr_driver_check(gr_cu.stream_wait(self->stream), "waiting for the GPU", err);
 }
 
-static PyObject *conveyor_new(PyTypeObject *type, PyObject *args, PyObject *keywords)
+static PyObject *buffer_new(PyTypeObject *type, PyObject *args, PyObject *keywords)
 {
     int device = GR_CPU;
     Py_ssize_t bytes = 0;
-    if (!PyArg_ParseTuple(args, "O&n:Conveyor", gr_device_converter, &device, &bytes)) return NULL;
+    if (!PyArg_ParseTuple(args, "O&n:StagingBuffer", gr_device_converter, &device, &bytes))
+        return NULL;
     if (device == GR_CPU || bytes < 1)
-        return PyErr_Format(PyExc_ValueError, "a conveyor needs a GPU and a positive size");
-    conveyor *self = (conveyor *)type->tp_alloc(type, 0);
+        return PyErr_Format(PyExc_ValueError, "a staging buffer needs a GPU and a positive size");
+    staging_buffer *self = (staging_buffer *)type->tp_alloc(type, 0);
     if (!self) return NULL;
     self->device = device;
     self->bytes = bytes;
-    if (gr_run_on(device, open_conveyor, self) < 0) Py_CLEAR(self);
+    if (gr_run_on(device, open_buffer, self) < 0) Py_CLEAR(self);
     return (PyObject *)self;
 }
 
-static void conveyor_dealloc(conveyor *self)
+static void buffer_dealloc(staging_buffer *self)
 {
     PyTypeObject *type = Py_TYPE(self);
     gr_gpu_scope scope;
@@ -55,7 +56,7 @@ static void conveyor_dealloc(conveyor *self)
     Py_DECREF(type);
 }
 
-static PyObject *conveyor_memory(conveyor *self, PyObject *unused)
+static PyObject *buffer_memory(staging_buffer *self, PyObject *unused)
 {
     PyObject *array = PyArray_SimpleNewFromData(1, &self->bytes, NPY_UINT8, self->pinned);
     if (array && PyArray_SetBaseObject((PyArrayObject *)array, Py_NewRef(self)) < 0)
@@ -64,55 +65,55 @@ static PyObject *conveyor_memory(conveyor *self, PyObject *unused)
 }
 
 typedef struct {
-    const conveyor *from;
+    const staging_buffer *from;
     int64_t to, bytes;
-} delivery;
+} queued_copy;
 
 static int queue_copy(const gr_queue *queue, void *argument, gr_error *err)
 {
-    const delivery *d = argument;
+    const queued_copy *d = argument;
     return gr_driver_check(
         gr_cu.upload((uint64_t)d->to, d->from->pinned, (size_t)d->bytes, d->from->stream),
         "copying between host and GPU", err);
 }
 
-/* The array's home is the conveyor's stream, so work on it is fenced against the copy. */
-static PyObject *conveyor_send(conveyor *self, PyObject *count)
+/* The array's home is the buffer's stream, so work on it is fenced against the copy. */
+static PyObject *buffer_send(staging_buffer *self, PyObject *count)
 {
     const int64_t bytes = PyLong_AsSsize_t(count);
     if (bytes == -1 && PyErr_Occurred()) return NULL;
     if (bytes < 1 || bytes > self->bytes)
-        return PyErr_Format(PyExc_ValueError, "the conveyor holds %zd bytes", self->bytes);
+        return PyErr_Format(PyExc_ValueError, "the buffer holds %zd bytes", self->bytes);
     const gr_memory home = {
         .device = self->device, .stream = self->stream, .stream_owner = (PyObject *)self};
     PyObject *array = gr_array_empty(self->device, GR_U8, 1, &bytes, &home);
     if (!array) return NULL;
-    delivery d = {self, ((gr_strided *)array)->address, bytes};
+    queued_copy d = {self, ((gr_strided *)array)->address, bytes};
     if (gr_run_on(self->device, queue_copy, &d) < 0) Py_CLEAR(array);
     return array;
 }
 
-static PyObject *conveyor_wait(conveyor *self, PyObject *unused)
+static PyObject *buffer_wait(staging_buffer *self, PyObject *unused)
 {
     if (gr_run_on(self->device, wait_for_stream, self) < 0) return NULL;
     Py_RETURN_NONE;
 }
 
 static PyMethodDef methods[] = {
-    {"memory", GR_METHOD(conveyor_memory), METH_NOARGS, NULL},
-    {"send", GR_METHOD(conveyor_send), METH_O, NULL},
-    {"wait", GR_METHOD(conveyor_wait), METH_NOARGS, NULL},
+    {"memory", GR_METHOD(buffer_memory), METH_NOARGS, NULL},
+    {"send", GR_METHOD(buffer_send), METH_O, NULL},
+    {"wait", GR_METHOD(buffer_wait), METH_NOARGS, NULL},
     {0},
 };
 
 static PyType_Spec spec = {
-    .name = "gpured._core.Conveyor",
-    .basicsize = sizeof(conveyor),
+    .name = "gpured._core.StagingBuffer",
+    .basicsize = sizeof(staging_buffer),
     .flags = Py_TPFLAGS_DEFAULT | Py_TPFLAGS_IMMUTABLETYPE,
-    .slots = (PyType_Slot[]){{Py_tp_new, conveyor_new},
-                             {Py_tp_dealloc, conveyor_dealloc},
+    .slots = (PyType_Slot[]){{Py_tp_new, buffer_new},
+                             {Py_tp_dealloc, buffer_dealloc},
                              {Py_tp_methods, methods},
                              {0}},
 };
 
-int gr_add_conveyor_binding(PyObject *module) { return gr_add_type(module, &spec) ? 0 : -1; }
+int gr_add_staging_binding(PyObject *module) { return gr_add_type(module, &spec) ? 0 : -1; }
