@@ -1,5 +1,5 @@
-/* Reading back a few bytes. A kernel writes them to pinned host memory, which the host polls: that
- * is sooner than the copy engine and a wait. */
+/* A few bytes reach the host sooner if a kernel writes them to pinned memory, which the host polls,
+ * than through the copy engine and a wait for the stream. */
 #ifndef GR_GPU_READBACK_H
 #define GR_GPU_READBACK_H
 
@@ -11,7 +11,7 @@ enum { GR_READBACK_WORDS = 32, GR_BYTES_PER_WORD = 4 };
 
 typedef struct {
     const uint8_t *from;
-    uint64_t *to;
+    uint64_t *words; /* Pinned host memory. */
     int bytes;
 } gr_readback;
 
