@@ -20,8 +20,8 @@ typedef struct gr_cpu_team {
     gr_cpu_task *task;
     void *context;
     int64_t n_tasks, scratch_bytes;
-    int64_t next_poll_ns;
-    fenv_t mode;
+    const fenv_t *mode;  /* The caller's, once there are helpers. */
+    unsigned generation; /* The pool's, when the helpers were hired. */
     _Atomic int64_t next_task;
     atomic_bool stopped;
     atomic_int helpers;
@@ -34,6 +34,7 @@ static struct {
     pthread_cond_t hiring, helper_left;
     team *teams;
     int n_helpers;
+    unsigned generation; /* One more in a forked child than in its parent. */
     atomic_uint hirings; /* A helper watches this for a moment before it sleeps. */
 } pool;
 
@@ -53,7 +54,13 @@ static void reset_pool(void)
     pthread_cond_init(&pool.helper_left, NULL);
     pool.teams = NULL;
     pool.n_helpers = 0;
+    pool.generation++;
 }
+
+/* Whether this process is a child that was forked, by a signal handler, in the middle of the loop.
+ * The tasks that the helpers had begun stay half done in it, and a store in place cannot be
+ * repeated. */
+static bool lost_helpers(const team *t) { return t->mode && t->generation != pool.generation; }
 
 static void create_pool(void)
 {
@@ -70,19 +77,21 @@ static int64_t now_ns(clockid_t clock)
     return (int64_t)now.tv_sec * NS_PER_SECOND + now.tv_nsec;
 }
 
+/* The queue runs the signal handlers, which may fork, or start another loop on this thread. */
 static void poll_queue(team *t)
 {
+    /* It outlasts a loop, or a call that is made of many short loops would never ask. */
+    static _Thread_local int64_t next_poll_ns;
     if (!t->queue->interrupted || t->stopped) return;
-    const int64_t now = now_ns(CLOCK_MONOTONIC);
-    if (now < t->next_poll_ns) return;
-    /* The first call only starts the clock, so that short work never asks. */
-    if (t->next_poll_ns != 0 && t->queue->interrupted(t->queue->context)) t->stopped = true;
-    t->next_poll_ns = now + GR_CPU_POLL_NANOSECONDS;
+    const int64_t now = now_ns(CLOCK_MONOTONIC_COARSE);
+    if (now < next_poll_ns) return;
+    next_poll_ns = now + GR_CPU_POLL_NANOSECONDS;
+    if (t->queue->interrupted(t->queue->context) || lost_helpers(t)) t->stopped = true;
 }
 
 bool gr_cpu_stopped(gr_cpu_worker *worker)
 {
-    if (worker->is_caller && ++worker->polls % GR_CPU_BLOCKS_PER_POLL == 0)
+    if (worker->is_caller && ++worker->checks % GR_CPU_CHECKS_PER_POLL == 0)
         poll_queue(worker->team);
     return worker->team->stopped;
 }
@@ -94,21 +103,35 @@ void gr_cpu_prefer_huge_pages(void *memory, int64_t bytes)
         madvise((char *)memory + head, (size_t)((bytes - head) & -page_bytes), MADV_HUGEPAGE);
 }
 
+static void take_tasks(team *t, gr_cpu_worker *worker)
+{
+    while (t->next_task < t->n_tasks && !t->stopped) {
+        const int64_t share = (t->n_tasks - t->next_task) / thread_count / 4;
+        const int64_t count = gr_max(gr_min(share, GR_CPU_TASKS_IN_A_ROW), 1);
+        const int64_t first = atomic_fetch_add(&t->next_task, count);
+        for (int64_t i = first; i < gr_min(first + count, t->n_tasks); i++)
+            if (!gr_cpu_stopped(worker)) t->task(t->context, i, worker);
+    }
+}
+
 /* Takes tasks until none is left. A thread with no memory takes none. */
 static void work(team *t, bool is_caller)
 {
     char *memory = malloc((size_t)t->scratch_bytes + GR_CPU_ALIGNMENT);
     if (!memory) return;
     gr_cpu_prefer_huge_pages(memory, t->scratch_bytes);
-    gr_cpu_worker worker = {memory + (-(uintptr_t)memory % GR_CPU_ALIGNMENT), t, is_caller, 0};
-    while (t->next_task < t->n_tasks && !t->stopped) {
-        const int64_t share = (t->n_tasks - t->next_task) / thread_count / 4;
-        const int64_t count = gr_max(gr_min(share, GR_CPU_TASKS_IN_A_ROW), 1);
-        const int64_t first = atomic_fetch_add(&t->next_task, count);
-        for (int64_t i = first; i < gr_min(first + count, t->n_tasks); i++)
-            if (!gr_cpu_stopped(&worker)) t->task(t->context, i, &worker);
-    }
+    char *scratch = memory + (-(uintptr_t)memory % GR_CPU_ALIGNMENT);
+    take_tasks(t, &(gr_cpu_worker){.scratch = scratch, .team = t, .is_caller = is_caller});
     free(memory);
+}
+
+/* For a loop of one small task, which could take less time than allocating its scratch. It is
+ * not inlined, so that no other loop has the buffer on its stack. */
+static __attribute__((noinline)) void work_on_stack(team *t)
+{
+    _Alignas(GR_CPU_ALIGNMENT) char scratch[GR_CPU_STACK_SCRATCH_BYTES];
+    atomic_store_explicit(&t->next_task, 1, memory_order_relaxed);
+    t->task(t->context, 0, &(gr_cpu_worker){.scratch = scratch, .team = t, .is_caller = true});
 }
 
 static team *find_vacancy(void)
@@ -141,7 +164,7 @@ static void *help(void *unused)
         t->helpers++;
         pthread_mutex_unlock(&pool.lock);
         /* A caller that flushes subnormals must get the same bits from every thread. */
-        fesetenv(&t->mode);
+        fesetenv(t->mode);
         work(t, false);
         pthread_mutex_lock(&pool.lock);
         if (--t->helpers == 0) pthread_cond_broadcast(&pool.helper_left);
@@ -169,7 +192,7 @@ static void hire(team *t, int count)
 {
     static pthread_once_t once = PTHREAD_ONCE_INIT;
     pthread_once(&once, create_pool);
-    fegetenv(&t->mode);
+    t->generation = pool.generation;
     pthread_mutex_lock(&pool.lock);
     if (pool.n_helpers < count) start_helpers(count);
     t->vacancies = count;
@@ -182,6 +205,7 @@ static void hire(team *t, int count)
 
 static void dismiss(team *t)
 {
+    if (lost_helpers(t)) return;
     pthread_mutex_lock(&pool.lock);
     team **link = &pool.teams;
     while (*link != t) link = &(*link)->next;
@@ -189,7 +213,7 @@ static void dismiss(team *t)
     pthread_mutex_unlock(&pool.lock);
 
     const int64_t spin_until = now_ns(CLOCK_MONOTONIC) + GR_CPU_SPIN_NANOSECONDS;
-    while (t->helpers > 0) {
+    while (t->helpers > 0 && !lost_helpers(t)) {
         if (now_ns(CLOCK_MONOTONIC) < spin_until) continue;
         const int64_t wake = now_ns(CLOCK_REALTIME) + GR_CPU_POLL_NANOSECONDS;
         const struct timespec deadline = {wake / NS_PER_SECOND, wake % NS_PER_SECOND};
@@ -198,6 +222,15 @@ static void dismiss(team *t)
         pthread_mutex_unlock(&pool.lock);
         poll_queue(t);
     }
+}
+
+static void work_with_helpers(team *t, int count, fenv_t *mode)
+{
+    fegetenv(mode);
+    t->mode = mode;
+    hire(t, count);
+    work(t, true);
+    dismiss(t);
 }
 
 int gr_cpu_parallel_for(const gr_queue *queue, int64_t n_tasks, int64_t scratch_bytes,
@@ -210,13 +243,21 @@ int gr_cpu_parallel_for(const gr_queue *queue, int64_t n_tasks, int64_t scratch_
               .scratch_bytes = scratch_bytes};
     const int reported = FE_DIVBYZERO | FE_INVALID | FE_OVERFLOW | FE_UNDERFLOW;
     const int flags_before = fetestexcept(reported);
-    const int n_helpers = works_alone ? 0 : (int)gr_min(n_tasks, thread_count) - 1;
-    if (n_helpers > 0) hire(&t, n_helpers);
-    work(&t, true);
-    if (n_helpers > 0) dismiss(&t);
+    const int n_threads = (int)gr_min(n_tasks, thread_count);
+    fenv_t mode;
+    if (n_threads > 1 && !works_alone)
+        work_with_helpers(&t, n_threads - 1, &mode);
+    else if (n_tasks == 1 && scratch_bytes <= GR_CPU_STACK_SCRATCH_BYTES)
+        work_on_stack(&t);
+    else
+        work(&t, true);
     const int raised = fetestexcept(reported) & ~flags_before;
     if (raised) feclearexcept(raised);
 
+    if (lost_helpers(&t))
+        return gr_fail(err, GR_DEVICE_ERROR,
+                       "this process was forked in the middle of a gpured call, which cannot "
+                       "finish without the parent's threads; make the call again");
     if (t.stopped) return gr_fail(err, GR_INTERRUPTED, "interrupted");
     if (t.next_task < n_tasks)
         return gr_fail(err, GR_MEMORY_ERROR, "could not allocate %lld bytes of CPU scratch memory",

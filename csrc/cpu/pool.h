@@ -11,18 +11,20 @@ typedef struct {
     char *scratch; /* Aligned to GR_CPU_ALIGNMENT. It holds what this thread's last task left. */
     struct gr_cpu_team *team;
     bool is_caller;
-    unsigned polls;
+    unsigned checks; /* Calls of gr_cpu_stopped. */
 } gr_cpu_worker;
 
 typedef void gr_cpu_task(void *context, int64_t index, gr_cpu_worker *worker);
 
 /* Runs task 0 to n_tasks - 1 in any order, on the calling thread and on any helpers that are free.
  * A single task touches no other thread. Tasks run in the caller's floating-point mode and leave
- * no flags behind. Fails if it was interrupted or has no memory for `scratch_bytes`. */
+ * no flags behind. Fails if it was interrupted, if it has no memory for `scratch_bytes`, or in a
+ * child that was forked while helpers were at work on it. */
 int gr_cpu_parallel_for(const gr_queue *queue, int64_t n_tasks, int64_t scratch_bytes,
                         gr_cpu_task *task, void *context, gr_error *err);
 
-/* A long task asks this once a block, and returns early if it is true. */
+/* A task asks this every few milliseconds at least, and returns early if it is true. The
+ * interpreter does the asking for a task that evaluates blocks. */
 bool gr_cpu_stopped(gr_cpu_worker *worker);
 
 /* For large scratch memory, where small pages cost a fault each and then miss the TLB. */

@@ -59,6 +59,8 @@ enum {
     GR_CPU_TASK_BYTES = 1 << 20,
     /* What a function that is not a few instructions long costs for each byte of its argument. */
     GR_CPU_HEAVY_COST = 8,
+    /* The cells of a table that take about as long to merge or write. */
+    GR_CPU_TASK_CELLS = 1 << 14,
     /* Enough to balance a few hundred threads. */
     GR_CPU_MAX_TASKS = 1024,
     /* While many are left, a thread takes this many neighbours. Threads that write to the same new
@@ -90,8 +92,13 @@ enum {
 
     /* Asking whether to stop takes the GIL, which can mean a wait of 5 ms. */
     GR_CPU_POLL_NANOSECONDS = 100 * 1000 * 1000,
-    /* Reading the clock costs a tenth of a light block. */
-    GR_CPU_BLOCKS_PER_POLL = 16,
+    /* The interpreter checks whether to stop after this many instructions, and the caller reads
+     * the clock at one check in the second number. The slowest instruction, the remainder of huge
+     * values by tiny ones, takes 20 ms over a block. */
+    GR_CPU_INSTRUCTIONS_PER_CHECK = 4,
+    GR_CPU_CHECKS_PER_POLL = 4,
+    /* The scratch of a call on a few hundred elements. */
+    GR_CPU_STACK_SCRATCH_BYTES = 16 << 10,
     /* The last task of a helper usually ends sooner than a sleeping caller could be woken, and
      * the next call often comes as soon: a sum of 2 MiB is then half again as fast. */
     GR_CPU_SPIN_NANOSECONDS = 50 * 1000,

@@ -78,13 +78,12 @@ static void tally_strip(strip *s, int64_t split, gr_cpu_worker *worker)
 {
     const recount *job = s->job;
     gr_cpu_machine machine;
-    gr_cpu_machine_init(&machine, job->plan, job->width * job->depth, worker->scratch);
+    gr_cpu_machine_init(&machine, job->plan, job->width * job->depth, worker, worker->scratch);
     memset(s->tallies, 0, (size_t)s->block.rows.count * sizeof *s->tallies);
     const int64_t end = gr_min((split + 1) * job->split_length, job->plan->n_reduced_elements);
     for (int64_t at = split * job->split_length; at < end; at += job->depth) {
-        if (gr_cpu_stopped(worker)) return;
         s->block.columns = gr_cpu_reduced(job->plan, at, gr_min(job->depth, end - at));
-        gr_cpu_evaluate(&machine, &s->block, tally_block, s);
+        if (!gr_cpu_evaluate(&machine, &s->block, tally_block, s)) return;
     }
     for (int64_t i = 0; i < s->block.rows.count; i++) {
         const int64_t output = s->block.rows.start + i;
@@ -107,6 +106,7 @@ static void tally_task(void *context, int64_t task, gr_cpu_worker *worker)
     strip s = {.job = job, .tallies = (void *)(worker->scratch + machine_bytes(job))};
     const int64_t first = task / job->n_splits * job->strips_per_task;
     for (int64_t i = first; i < gr_min(first + job->strips_per_task, job->n_strips); i++) {
+        if (gr_cpu_stopped(worker)) return;
         const int64_t left = job->plan->n_kept_elements - i * job->width;
         s.block.rows = gr_cpu_kept(job->plan, i * job->width, gr_min(job->width, left));
         s.marks = find_marks(job, s.block.rows);

@@ -72,8 +72,9 @@ static int64_t scratch_bytes(const layout *l)
            (int64_t)(3 * MAX_PLANES + 7) * 2 * GR_CPU_ALIGNMENT;
 }
 
-static void start_queues(queues *q, const layout *l, char *memory)
+static void start_queues(queues *q, const layout *l, gr_cpu_worker *worker)
 {
+    char *memory = worker->scratch;
     const int64_t block = l->width * l->depth;
     const gr_plan *plan = l->job->plan;
     q->layout = l;
@@ -87,9 +88,9 @@ static void start_queues(queues *q, const layout *l, char *memory)
     q->results = (int64_t *)take(&memory, l->width * (int64_t)sizeof(int64_t));
     gr_plan *op_plan = (gr_plan *)take(&memory, sizeof *op_plan);
     plan_op(q, op_plan);
-    gr_cpu_machine_init(&q->map, plan, block,
+    gr_cpu_machine_init(&q->map, plan, block, worker,
                         take(&memory, gr_cpu_machine_bytes(plan->program, block)));
-    gr_cpu_machine_init(&q->op, op_plan, block, memory);
+    gr_cpu_machine_init(&q->op, op_plan, block, worker, memory);
     q->op.aligned = UINT32_MAX; /* Its stores go elsewhere, so no operand needs a copy. */
 }
 
@@ -200,7 +201,8 @@ static void close_segments(queues *q, gr_stretch *rest, int64_t end)
     }
 }
 
-static void append(queues *q, gr_stretch *rest)
+/* This, halve and reduce_strip return false if the worker has been stopped. */
+static bool append(queues *q, gr_stretch *rest)
 {
     const layout *l = q->layout;
     q->n_moving = gr_min(l->depth, rest->end - rest->begin);
@@ -208,10 +210,11 @@ static void append(queues *q, gr_stretch *rest)
     const gr_cpu_range elements = gr_cpu_reduced(l->job->plan, rest->begin, q->n_moving);
     const gr_cpu_block block =
         l->by_rows ? (gr_cpu_block){outputs, elements} : (gr_cpu_block){elements, outputs};
-    gr_cpu_evaluate(&q->map, &block, take_mapped, q);
+    if (!gr_cpu_evaluate(&q->map, &block, take_mapped, q)) return false;
     if (l->job->segments.offsets) close_segments(q, rest, rest->begin + q->n_moving);
     rest->begin += q->n_moving;
     q->n_places += q->n_moving;
+    return true;
 }
 
 /* Where one of a pair is unfilled, the other takes the place of the op's value. */
@@ -270,7 +273,7 @@ static void join_closes(queues *q)
     q->has_closes = later_closes;
 }
 
-static void halve(queues *q)
+static bool halve(queues *q)
 {
     const layout *l = q->layout;
     const int64_t pairs = q->n_moving = q->n_places / 2;
@@ -279,8 +282,8 @@ static void halve(queues *q)
         copy(q, p, dense(q, p, q->right[p], pairs), queued(q, p, 1, 2), pairs);
     }
     if (q->has_closes) trade_closed(q, false);
-    const gr_cpu_block lanes = gr_cpu_single_row(gr_cpu_kept(q->op.plan, 0, pairs * q->n_outputs));
-    gr_cpu_evaluate(&q->op, &lanes, take_joined, q);
+    const gr_cpu_block block = gr_cpu_single_row(gr_cpu_kept(q->op.plan, 0, pairs * q->n_outputs));
+    if (!gr_cpu_evaluate(&q->op, &block, take_joined, q)) return false;
     if (l->n_planes > l->n_fields) join_flags(q);
     if (q->has_closes) {
         trade_closed(q, true);
@@ -289,6 +292,7 @@ static void halve(queues *q)
     for (int p = 0; p < l->n_planes && q->n_places % 2; p++)
         copy(q, p, queued(q, p, pairs, 1), queued(q, p, 2 * pairs, 1), 1);
     q->n_places -= pairs;
+    return true;
 }
 
 /* Writes the one item that is left in each queue, or an unfilled one if none is. */
@@ -312,7 +316,7 @@ static void write_items(const queues *q, int64_t piece)
     }
 }
 
-static void reduce_strip(queues *q, int64_t strip, int64_t piece, gr_cpu_worker *worker)
+static bool reduce_strip(queues *q, int64_t strip, int64_t piece)
 {
     const layout *l = q->layout;
     const gr_plan *plan = l->job->plan;
@@ -329,23 +333,24 @@ static void reduce_strip(queues *q, int64_t strip, int64_t piece, gr_cpu_worker 
     gr_stretch rest =
         gr_piece_stretch(&l->job->segments, &l->pieces, piece, plan->n_reduced_elements);
     while (rest.begin < rest.end) {
-        if (gr_cpu_stopped(worker)) return;
-        append(q, &rest);
-        if (q->n_places > l->depth) halve(q);
+        if (!append(q, &rest)) return false;
+        if (q->n_places > l->depth && !halve(q)) return false;
     }
-    while (q->n_places > 1) halve(q);
+    while (q->n_places > 1)
+        if (!halve(q)) return false;
     if (l->pieces.count > 1 && strip == 0) l->pieces.closes[piece] = rest.closes;
     if (l->pieces.count > 1 || !l->job->segments.offsets) write_items(q, piece);
+    return true;
 }
 
 static void run_task(void *context, int64_t task, gr_cpu_worker *worker)
 {
     const layout *l = context;
     queues q;
-    start_queues(&q, l, worker->scratch);
+    start_queues(&q, l, worker);
     const int64_t first = task / l->pieces.count * l->strips_per_task;
     for (int64_t strip = first; strip < gr_min(first + l->strips_per_task, l->n_strips); strip++)
-        reduce_strip(&q, strip, task % l->pieces.count, worker);
+        if (gr_cpu_stopped(worker) || !reduce_strip(&q, strip, task % l->pieces.count)) return;
 }
 
 static void shape_blocks(layout *l)

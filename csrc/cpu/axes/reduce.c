@@ -148,7 +148,8 @@ static bool is_decided(const strip *s, gr_cpu_range outputs)
     return searches && s->states.words[0] == gr_state_lift(fold, gr_integer(sought), 0).words[0];
 }
 
-static void fold_across(strip *s, gr_cpu_range outputs, gr_cpu_range reduced)
+/* This and fold_strip return false if the worker has been stopped. */
+static bool fold_across(strip *s, gr_cpu_range outputs, gr_cpu_range reduced)
 {
     const gr_cpu_layout *l = &s->job->layout;
     for (s->first_lane = 0; s->first_lane < outputs.count; s->first_lane += l->width) {
@@ -157,28 +158,30 @@ static void fold_across(strip *s, gr_cpu_range outputs, gr_cpu_range reduced)
         s->block = l->pattern == GR_CPU_ROWS ? (gr_cpu_block){kept, reduced}
                                              : (gr_cpu_block){reduced, kept};
         if (s->job->lists_indices) list_indices(s);
-        gr_cpu_evaluate(&s->machine, &s->block, fold_block, s);
+        if (!gr_cpu_evaluate(&s->machine, &s->block, fold_block, s)) return false;
     }
+    return true;
 }
 
-static void fold_strip(strip *s, gr_cpu_range outputs, int64_t split, gr_cpu_worker *worker)
+static bool fold_strip(strip *s, gr_cpu_range outputs, int64_t split)
 {
     const gr_plan *plan = s->job->plan;
     const gr_cpu_layout *l = &s->job->layout;
     gr_cpu_states_reset(plan->program, s->states, outputs.count * l->copies);
     int64_t position = split * l->split_length;
     const int64_t end = gr_min(position + l->split_length, plan->n_reduced_elements);
-    while (position < end && split <= *s->job->last_useful_split && !gr_cpu_stopped(worker)) {
+    while (position < end && split <= *s->job->last_useful_split) {
         const int64_t left =
             gr_min(end - position, l->reduced_period - position % l->reduced_period);
         const gr_cpu_range reduced = gr_cpu_reduced(plan, position, gr_min(l->depth, left));
-        fold_across(s, outputs, reduced);
+        if (!fold_across(s, outputs, reduced)) return false;
         position += reduced.count;
         if (!is_decided(s, outputs)) continue;
         if (plan->n_kept_elements == 1) *s->job->last_useful_split = split;
         break;
     }
     if (l->copies > 1) merge_copies(s, outputs.count);
+    return true;
 }
 
 static void keep_partials(const strip *s, gr_cpu_range outputs, int64_t split)
@@ -252,7 +255,7 @@ static void fold_task(void *context, int64_t task, gr_cpu_worker *worker)
     s.states =
         (gr_cpu_states){(uint64_t *)(worker->scratch + job->machine_bytes), job->state_pitch};
     s.indices = (gr_cpu_values){0};
-    gr_cpu_machine_init(&s.machine, job->plan, job->capacity, worker->scratch);
+    gr_cpu_machine_init(&s.machine, job->plan, job->capacity, worker, worker->scratch);
     s.machine.is_flat = l->pattern == GR_CPU_NARROW;
     s.machine.leaves_bools = only_folds(job->plan->program);
     s.machine.prefetches = gains_by_prefetching(job);
@@ -262,14 +265,16 @@ static void fold_task(void *context, int64_t task, gr_cpu_worker *worker)
     for (int64_t i = first; i < gr_min(first + l->strips_per_task, l->n_strips); i++) {
         const gr_cpu_range outputs = outputs_of(job, i);
         s.results = direct_results(job, outputs);
-        if (s.results)
-            fold_across(&s, outputs, gr_cpu_reduced(job->plan, 0, job->plan->n_reduced_elements));
-        else
-            fold_strip(&s, outputs, split, worker);
-        if (gr_cpu_stopped(worker)) return;
+        if (s.results) {
+            const int64_t length = job->plan->n_reduced_elements;
+            if (!fold_across(&s, outputs, gr_cpu_reduced(job->plan, 0, length))) return;
+            continue;
+        }
+        /* A strip with no elements evaluates nothing, and so has not asked. */
+        if (!fold_strip(&s, outputs, split) || gr_cpu_stopped(worker)) return;
         if (job->partials)
             keep_partials(&s, outputs, split);
-        else if (!s.results)
+        else
             gr_cpu_states_write(job->plan, s.states, outputs.start, outputs.count);
     }
 }

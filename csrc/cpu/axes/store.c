@@ -50,9 +50,9 @@ static void store_task(void *context, int64_t task, gr_cpu_worker *worker)
     const store_job *job = context;
     const gr_plan *plan = job->plan;
     gr_cpu_machine machine;
-    gr_cpu_machine_init(&machine, plan, job->height * job->width, worker->scratch);
+    gr_cpu_machine_init(&machine, plan, job->height * job->width, worker, worker->scratch);
     const int64_t end = gr_min((task + 1) * job->blocks_per_task, job->n_blocks);
-    for (int64_t i = task * job->blocks_per_task; i < end && !gr_cpu_stopped(worker); i++) {
+    for (int64_t i = task * job->blocks_per_task; i < end; i++) {
         const int64_t row = i / job->blocks_across * job->height;
         const int64_t column = i % job->blocks_across * job->width;
         store_target target = {
@@ -62,7 +62,7 @@ static void store_task(void *context, int64_t task, gr_cpu_worker *worker)
             .block.columns = {plan->kept, 1, column, gr_min(job->width, job->n_columns - column)},
         };
         machine.destination = target.destination = destination_of(plan, &target.block);
-        gr_cpu_evaluate(&machine, &target.block, store_values, &target);
+        if (!gr_cpu_evaluate(&machine, &target.block, store_values, &target)) return;
     }
 }
 

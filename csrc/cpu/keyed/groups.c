@@ -75,6 +75,32 @@ static void report_bad(groups_job *job, int64_t row)
     while (row < known && !atomic_compare_exchange_weak(&job->bad, &known, row)) continue;
 }
 
+/* A table may take seconds to clear, merge or write, so each is done this many sets at a time. */
+static int64_t sets_at_a_time(const groups_job *job)
+{
+    return GR_CPU_TASK_CELLS / job->strips.width;
+}
+
+/* Returns false if the worker has been stopped. */
+static bool clear_table(const labelled *l, gr_cpu_worker *worker)
+{
+    const int64_t n = l->job->labels->size * l->columns.count;
+    for (int64_t first = 0; first < n; first += GR_CPU_TASK_CELLS) {
+        if (gr_cpu_stopped(worker)) return false;
+        gr_cpu_states_reset(l->job->plan->program, gr_cpu_states_from(l->table, first),
+                            gr_min(GR_CPU_TASK_CELLS, n - first));
+    }
+    return true;
+}
+
+static void write_table(const labelled *l, gr_cpu_worker *worker)
+{
+    const int64_t size = l->job->labels->size, step = sets_at_a_time(l->job);
+    for (int64_t first = 0; first < size && !gr_cpu_stopped(worker); first += step)
+        gr_cpu_write_sets(l->job->plan, gr_cpu_states_from(l->table, first * l->columns.count),
+                          l->columns, first, gr_min(step, size - first));
+}
+
 static void fold_task(void *context, int64_t task, gr_cpu_worker *worker)
 {
     groups_job *job = context;
@@ -85,35 +111,31 @@ static void fold_task(void *context, int64_t task, gr_cpu_worker *worker)
     l.labels.source_itemsize = gr_itemsize(label_plan->program->output_dtypes[0]);
     int64_t *widened_labels = (int64_t *)(worker->scratch + job->labels_at_bytes);
     const gr_cpu_states own = {(uint64_t *)(worker->scratch + job->table_at_bytes), job->pitch};
-    l.table = gr_cpu_start_sets(plan->program, job->tables ? table_memory(job, task) : own,
-                                size * columns.count);
+    l.table = gr_cpu_start_sets(plan->program, job->tables ? table_memory(job, task) : own, 0);
+    if (!clear_table(&l, worker)) return;
     gr_cpu_machine machine, label_machine;
-    gr_cpu_machine_init(&machine, plan, job->strips.width * depth, worker->scratch);
-    gr_cpu_machine_init(&label_machine, label_plan, depth, worker->scratch + job->machine_bytes);
+    gr_cpu_machine_init(&machine, plan, job->strips.width * depth, worker, worker->scratch);
+    gr_cpu_machine_init(&label_machine, label_plan, depth, worker,
+                        worker->scratch + job->machine_bytes);
     machine.is_flat = !gr_cpu_is_wide(columns.count);
 
     const int64_t first = task / job->strips.count * job->split_rows;
     const int64_t end = gr_min(first + job->split_rows, plan->n_reduced_elements);
     for (int64_t row = first; row < end; row += depth) {
-        if (row > job->bad || gr_cpu_stopped(worker)) return;
+        if (row > job->bad) return;
         const int64_t count = gr_min(depth, end - row);
         l.rows = gr_cpu_reduced(plan, row, count);
         const gr_cpu_block label_block = gr_cpu_single_row(gr_cpu_kept(label_plan, row, count));
-        gr_cpu_evaluate(&label_machine, &label_block, keep_labels, &l);
+        if (!gr_cpu_evaluate(&label_machine, &label_block, keep_labels, &l)) return;
         const int64_t bad = gr_cpu_isa->read_labels(&l.labels, widened_labels, count, size);
         if (bad < count) {
             report_bad(job, row + bad);
             return;
         }
         const gr_cpu_block block = gr_cpu_keyed_block(l.rows, columns);
-        gr_cpu_evaluate(&machine, &block, fold_labelled, &l);
+        if (!gr_cpu_evaluate(&machine, &block, fold_labelled, &l)) return;
     }
-    if (!job->tables) gr_cpu_write_sets(plan, l.table, columns, 0, size);
-}
-
-static int64_t merge_sets(const groups_job *job)
-{
-    return GR_CPU_TASK_BYTES / 64 / job->strips.width;
+    if (!job->tables) write_table(&l, worker);
 }
 
 static void merge_task(void *context, int64_t task, gr_cpu_worker *worker)
@@ -121,8 +143,8 @@ static void merge_task(void *context, int64_t task, gr_cpu_worker *worker)
     const groups_job *job = context;
     const int64_t strip = task % job->strips.count;
     const gr_cpu_range columns = gr_cpu_strip(job->plan, job->strips, strip);
-    const int64_t first = task / job->strips.count * merge_sets(job);
-    const int64_t count = gr_min(merge_sets(job), job->labels->size - first);
+    const int64_t first = task / job->strips.count * sets_at_a_time(job);
+    const int64_t count = gr_min(sets_at_a_time(job), job->labels->size - first);
     const gr_cpu_states total = gr_cpu_states_from(table_of(job, strip), first * columns.count);
     for (int64_t split = 1; split < job->n_splits; split++) {
         const gr_cpu_states table = table_of(job, split * job->strips.count + strip);
@@ -182,9 +204,9 @@ int gr_cpu_reduce_groups(const gr_queue *queue, const gr_plan *plan, const gr_la
     int status = gr_cpu_parallel_for(queue, n_tasks, bytes, fold_task, &job, err);
     *findings = (gr_findings){job.bad, GR_NOWHERE};
     if (status == 0 && job.tables && job.bad == GR_NOWHERE)
-        status = gr_cpu_parallel_for(queue,
-                                     gr_ceil_div(labels->size, merge_sets(&job)) * job.strips.count,
-                                     0, merge_task, &job, err);
+        status = gr_cpu_parallel_for(
+            queue, gr_ceil_div(labels->size, sets_at_a_time(&job)) * job.strips.count, 0,
+            merge_task, &job, err);
     free(job.tables);
     return status;
 }

@@ -52,17 +52,17 @@ static void mark_task(void *context, int64_t task, gr_cpu_worker *worker)
     const gr_runs *runs = job->runs;
     uint8_t *flags = (uint8_t *)worker->scratch;
     gr_cpu_machine machine;
-    gr_cpu_machine_init(&machine, job->changes, job->capacity, worker->scratch + runs->chunk_rows);
+    gr_cpu_machine_init(&machine, job->changes, job->capacity, worker,
+                        worker->scratch + runs->chunk_rows);
     const int64_t end_chunk = gr_min((task + 1) * job->task_chunks, runs->n_chunks);
-    for (int64_t chunk = task * job->task_chunks; chunk < end_chunk && !gr_cpu_stopped(worker);
-         chunk++) {
+    for (int64_t chunk = task * job->task_chunks; chunk < end_chunk; chunk++) {
         const int64_t first = chunk * runs->chunk_rows;
         const int64_t end = gr_min(first + runs->chunk_rows, runs->n_rows);
         for (int64_t row = gr_max(first, 1); row < end; row += job->capacity) {
             flag_target target = {flags + (row - first), gr_min(job->capacity, end - row)};
             const gr_cpu_block block =
                 gr_cpu_single_row(gr_cpu_kept(job->changes, row - 1, target.count));
-            gr_cpu_evaluate(&machine, &block, keep_flags, &target);
+            if (!gr_cpu_evaluate(&machine, &block, keep_flags, &target)) return;
         }
         if (chunk == runs->n_chunks - 1) {
             memset(flags + (end - first), 0, (size_t)(runs->chunk_rows - (end - first)));
@@ -118,7 +118,6 @@ static void take_task(void *context, int64_t task, gr_cpu_worker *worker)
     const int64_t end =
         gr_min(runs->before[gr_min(chunk + job->task_chunks, runs->n_chunks)], heads->count);
     const int itemsize = gr_itemsize(heads->operand.dtype);
-    if (gr_cpu_stopped(worker)) return;
     switch (itemsize) {
     case 1: take(heads, runs->marks, word, first, end, 1); break;
     case 2: take(heads, runs->marks, word, first, end, 2); break;

@@ -130,18 +130,19 @@ static void walk_task(void *context, int64_t task, gr_cpu_worker *worker)
     p.ends = (int64_t *)(memory.words + program->state_words * job->pitch);
     p.labels = p.ends + job->n_sets;
     gr_cpu_machine machine;
-    gr_cpu_machine_init(&machine, job->plan, job->strips.width * job->strips.depth,
+    gr_cpu_machine_init(&machine, job->plan, job->strips.width * job->strips.depth, worker,
                         worker->scratch);
     machine.is_flat = !gr_cpu_is_wide(width);
 
     const path_point start = start_of(job, range), end = start_of(job, range + 1);
-    for (path_point at = start;
-         (at.row < end.row || at.passed < end.passed) && !gr_cpu_stopped(worker);) {
+    path_point at = start;
+    while (at.row < end.row || at.passed < end.passed) {
+        if (gr_cpu_stopped(worker)) return; /* Empty segments evaluate nothing. */
         list_pieces(job, at, end, &p);
         const int64_t n_closed = p.n_pieces - 1;
         gr_cpu_states_reset(program, gr_cpu_states_from(p.sets, width), n_closed * width);
         const gr_cpu_block block = gr_cpu_keyed_block(p.rows, columns);
-        if (p.rows.count > 0) gr_cpu_evaluate(&machine, &block, fold_pieces, &p);
+        if (p.rows.count > 0 && !gr_cpu_evaluate(&machine, &block, fold_pieces, &p)) return;
         if (n_closed > 0) {
             const bool is_first = at.passed == start.passed;
             if (is_first && range > 0)
@@ -213,24 +214,43 @@ static int reduce_checked(const gr_queue *queue, const gr_plan *plan, const gr_o
     return status;
 }
 
+typedef struct {
+    const gr_offsets *offsets;
+    int64_t n_rows;
+    gr_findings *findings;
+} offsets_check;
+
+static void check_task(void *context, int64_t task, gr_cpu_worker *worker)
+{
+    const offsets_check *check = context;
+    const gr_offsets offsets = *check->offsets;
+    gr_findings found = {GR_NOWHERE, GR_NOWHERE};
+    int64_t previous = -1;
+    for (int64_t first = 0; first < offsets.count; first += GR_CPU_TASK_CELLS) {
+        if (found.bad != GR_NOWHERE || gr_cpu_stopped(worker)) break;
+        const int64_t end = gr_min(first + GR_CPU_TASK_CELLS, offsets.count);
+        for (int64_t i = first; i < end && found.bad == GR_NOWHERE; i++) {
+            const int64_t offset = gr_offset_at(&offsets, i);
+            if (gr_offset_is_bad(offset, previous, check->n_rows)) found.bad = i;
+            if (found.empty == GR_NOWHERE && offset == previous) found.empty = i - 1;
+            previous = offset;
+        }
+    }
+    *check->findings = found;
+}
+
 int gr_cpu_check_offsets(const gr_queue *queue, const gr_offsets *offsets, int64_t n_rows,
                          gr_findings *findings, gr_error *err)
 {
-    gr_findings found = {GR_NOWHERE, GR_NOWHERE};
-    for (int64_t i = 0, previous = -1; i < offsets->count && found.bad == GR_NOWHERE; i++) {
-        const int64_t offset = gr_offset_at(offsets, i);
-        if (gr_offset_is_bad(offset, previous, n_rows)) found.bad = i;
-        if (found.empty == GR_NOWHERE && offset == previous) found.empty = i - 1;
-        previous = offset;
-    }
-    *findings = found;
-    return 0;
+    offsets_check check = {offsets, n_rows, findings};
+    return gr_cpu_parallel_for(queue, 1, 0, check_task, &check, err);
 }
 
 int gr_cpu_reduce_segments(const gr_queue *queue, const gr_plan *plan, const gr_offsets *offsets,
                            gr_findings *findings, gr_error *err)
 {
-    gr_cpu_check_offsets(queue, offsets, plan->n_reduced_elements, findings, err);
+    if (gr_cpu_check_offsets(queue, offsets, plan->n_reduced_elements, findings, err) < 0)
+        return -1;
     return findings->bad == GR_NOWHERE ? reduce_checked(queue, plan, offsets, err) : 0;
 }
 

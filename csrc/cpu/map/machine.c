@@ -65,10 +65,11 @@ static bool is_aligned(const gr_plan *plan, int k)
 }
 
 void gr_cpu_machine_init(gr_cpu_machine *machine, const gr_plan *plan, int64_t capacity,
-                         char *memory)
+                         gr_cpu_worker *worker, char *memory)
 {
     const gr_program *program = plan->program;
     machine->plan = plan;
+    machine->worker = worker;
     machine->memory = memory;
     machine->buffer_bytes = buffer_bytes(program, capacity);
     machine->is_flat = machine->leaves_bools = machine->prefetches = false;
@@ -275,7 +276,7 @@ static value selected(const frame *f, gr_instruction in)
 
 static gr_cpu_values values_of(value v) { return (gr_cpu_values){v.data, v.pitch_bytes}; }
 
-void gr_cpu_evaluate(gr_cpu_machine *machine, const gr_cpu_block *block, gr_cpu_sink *sink,
+bool gr_cpu_evaluate(gr_cpu_machine *machine, const gr_cpu_block *block, gr_cpu_sink *sink,
                      void *context)
 {
     const gr_program *program = machine->plan->program;
@@ -291,6 +292,7 @@ void gr_cpu_evaluate(gr_cpu_machine *machine, const gr_cpu_block *block, gr_cpu_
     f.users[BORROWED] = 0;
 
     for (int i = 0; i < program->n_instructions; i++) {
+        if (i % GR_CPU_INSTRUCTIONS_PER_CHECK == 0 && gr_cpu_stopped(machine->worker)) return false;
         const gr_instruction in = program->code[i];
         switch (in.opcode) {
         case GR_LOAD: assign(&f, &f.running, load(&f, in.a)); break;
@@ -306,4 +308,5 @@ void gr_cpu_evaluate(gr_cpu_machine *machine, const gr_cpu_block *block, gr_cpu_
         default: sink(context, in.a, values_of(f.running), values_of(f.mask)); break;
         }
     }
+    return true;
 }

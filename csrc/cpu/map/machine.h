@@ -3,6 +3,7 @@
 #define GR_CPU_MACHINE_H
 
 #include "cpu/map/block.h"
+#include "cpu/pool.h"
 
 /* Receives the values of each FOLD or STORE, whose `a` is `target`. They and the mask (whose data
  * is NULL until a MASK) last until the machine's next instruction. Bools are 0 or 1. */
@@ -14,6 +15,7 @@ enum { GR_CPU_MAX_BUFFERS = GR_MAX_SLOTS + 3 };
 /* One thread's interpreter for one plan. */
 typedef struct {
     const gr_plan *plan;
+    gr_cpu_worker *worker;
     char *memory;
     int64_t buffer_bytes;
     /* Set it to have the rows of every value follow each other with no gap. Otherwise long rows
@@ -48,10 +50,11 @@ int64_t gr_cpu_element_cost(const gr_program *program);
 /* `memory` is aligned to 64 bytes. All the blocks of one machine use the same axes for their rows,
  * and for their columns; an operand with a zero stride must not change between them. */
 void gr_cpu_machine_init(gr_cpu_machine *machine, const gr_plan *plan, int64_t capacity,
-                         char *memory);
+                         gr_cpu_worker *worker, char *memory);
 
-/* Runs the program over a block of at least one element. */
-void gr_cpu_evaluate(gr_cpu_machine *machine, const gr_cpu_block *block, gr_cpu_sink *sink,
+/* Runs the program over a block of at least one element. Returns false, part of the way through,
+ * if the worker has been stopped. */
+bool gr_cpu_evaluate(gr_cpu_machine *machine, const gr_cpu_block *block, gr_cpu_sink *sink,
                      void *context);
 
 #endif
