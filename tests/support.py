@@ -176,10 +176,10 @@ def paths(device):
     try:
         for isa in _core.cpu_isas():
             _core.force_cpu_isa(isa)
-            for layout in _core.cpu_layouts():
+            for pattern in _core.cpu_patterns():
                 for small in (False, True):
-                    _core.force_cpu_layout(layout, small)
-                    yield f"{isa}, {layout}{', small blocks' * small}"
+                    _core.force_cpu_pattern(pattern, small)
+                    yield f"{isa}, {pattern}{', small blocks' * small}"
     finally:
         _core.force_cpu_isa(None)
-        _core.force_cpu_layout(None)
+        _core.force_cpu_pattern(None)

@@ -3,18 +3,18 @@
 #include "cpu/vector/common.h"
 #include "cpu/vector/isa.h"
 
-GR_INLINE gr_state lift_at(gr_fold fold, const gr_cpu_tile *tile, int64_t lane, int64_t i)
+GR_INLINE gr_state lift_at(gr_fold fold, const gr_cpu_tile *tile, int64_t cell, int64_t i)
 {
-    if (!is_selected(tile, lane, i)) return gr_state_identity(fold.reducer);
-    const char *at = row_at(lane_of(tile, tile->values, gr_itemsize(fold.dtype), lane), i);
-    return gr_state_lift(fold, gr_element_read(at, fold.dtype), index_of(tile, lane, i));
+    if (!is_selected(tile, cell, i)) return gr_state_identity(fold.reducer);
+    const char *at = row_at(elements_of_cell(tile, tile->values, gr_itemsize(fold.dtype), cell), i);
+    return gr_state_lift(fold, gr_element_read(at, fold.dtype), index_of(tile, cell, i));
 }
 
 /* A quick test that settles nearly every element of a search among complex values. */
-GR_INLINE bool loses(gr_fold fold, gr_state s, const gr_cpu_tile *tile, int64_t lane, int64_t i)
+GR_INLINE bool loses(gr_fold fold, gr_state s, const gr_cpu_tile *tile, int64_t cell, int64_t i)
 {
     if (fold.reducer != GR_R_complex_extreme) return false;
-    const char *at = row_at(lane_of(tile, tile->values, gr_itemsize(fold.dtype), lane), i);
+    const char *at = row_at(elements_of_cell(tile, tile->values, gr_itemsize(fold.dtype), cell), i);
     const gr_value x = gr_element_read(at, fold.dtype);
     return (fold.least ? -x.re : x.re) < s.complex_extreme.re && x.im == x.im;
 }
@@ -35,7 +35,7 @@ GR_INLINE void fold_singly_as(int reducer, int dtype, gr_fold fold, const gr_cpu
         } else {
             for (int64_t j = 0; j < tile.n_columns; j++)
                 if (!loses(fold, gr_cpu_state_get(reducer, states, j), &tile, j, r))
-                    merge_lane(reducer, states, j, lift_at(fold, &tile, j, r));
+                    merge_cell(reducer, states, j, lift_at(fold, &tile, j, r));
         }
     }
 }
@@ -153,16 +153,16 @@ static void write_result(const gr_plan *plan, int r, gr_cpu_states states,
         }
         return;
     }
-    _Alignas(64) gr_state dense[GR_CPU_MAX_LANES];
+    _Alignas(64) gr_state dense[GR_CPU_MAX_CELLS];
     gr_cpu_isa->finish(program, r, states, length, n, dense);
     gr_cpu_scatter(block, output, (gr_cpu_values){(const char *)dense, 0});
 }
 
 void gr_cpu_states_write(const gr_plan *plan, gr_cpu_states states, int64_t first, int64_t n)
 {
-    for (int64_t i = 0; i < n; i += GR_CPU_MAX_LANES) {
+    for (int64_t i = 0; i < n; i += GR_CPU_MAX_CELLS) {
         const gr_cpu_block block =
-            gr_cpu_single_row(gr_cpu_kept(plan, first + i, gr_min(GR_CPU_MAX_LANES, n - i)));
+            gr_cpu_single_row(gr_cpu_kept(plan, first + i, gr_min(GR_CPU_MAX_CELLS, n - i)));
         for (int r = 0; r < plan->program->n_results; r++)
             write_result(plan, r, gr_cpu_states_from(states, i), &block);
     }

@@ -4,30 +4,31 @@
 
 #include "cpu/map/block.h"
 
-/* The states of many outputs, or lanes, a word at a time: word w of lane j is
- * words[w * pitch + j]. One gr_state is therefore {state.words, 1}. */
+/* An array of states, each of which is called a cell. An output has one cell, or several if its
+ * elements are folded side by side. They are stored a word at a time, for the vector loops: word w
+ * of cell j is words[w * pitch + j]. One gr_state is therefore {state.words, 1}. */
 typedef struct {
     uint64_t *words;
     int64_t pitch;
 } gr_cpu_states;
 
-/* Values to fold, at least one. There are at most GR_CPU_BLOCK_BYTES of them, at
- * gr_cpu_fold_itemsize each, for at most GR_CPU_MAX_LANES lanes. Columns are at most
- * GR_CPU_MAX_DEPTH deep. */
+/* A tile is a rectangle of values to fold, of which each row, or else each column, goes to one
+ * cell. It has from one value to GR_CPU_BLOCK_BYTES of them, at gr_cpu_fold_itemsize each, for at
+ * most GR_CPU_MAX_CELLS cells. Columns are at most GR_CPU_MAX_DEPTH deep. */
 typedef struct {
     gr_cpu_values values; /* Bools are 0 or 1, as in the mask, unless gr_cpu_takes_any_byte. */
     gr_cpu_values mask;   /* Its data may be NULL. */
     int64_t n_rows, n_columns;
-    bool along_rows; /* Whether each row folds into a lane, or each column. */
+    bool along_rows; /* Whether each row folds into a cell, or each column. */
     /* If set, the rows are ragged and have no gaps: row r ends at element ends[r], and may be
      * empty. Only for gr_cpu_takes_ragged, along rows, with no mask and n_columns = 0. */
     const int64_t *ends;
     /* For the reducers that need it, each element's index: from `indices` if that has data, or
-     * else rising by `index_step` along each lane, and past any index that its state has seen. */
+     * else rising by `index_step` among a cell's elements, from past any that it has seen. */
     gr_cpu_values indices;
     int64_t first_index, index_step;
-    /* Whether a sum that skips NaN also adds to the state after its own, a count of the rest. */
-    bool tallies;
+    /* For a sum that skips NaN: whether to count the values that it takes, in the next state. */
+    bool also_counts;
     /* If set, the tile's columns are all that there is to fold, and there are no states: their
      * values go here, in the fold's dtype. Only for gr_cpu_needs_no_states, with no mask. */
     void *results;
@@ -45,11 +46,11 @@ GR_INLINE bool gr_cpu_takes_any_byte(int reducer)
     return reducer == GR_R_int_sum || reducer == GR_R_bit_and || reducer == GR_R_bit_or;
 }
 
-GR_INLINE int64_t gr_cpu_tile_lanes(const gr_cpu_tile *tile)
+GR_INLINE int64_t gr_cpu_tile_cells(const gr_cpu_tile *tile)
 {
-    const int64_t lanes = tile->along_rows ? tile->n_rows : tile->n_columns;
-    if (lanes < 1) __builtin_unreachable(); /* Or GCC warns that arrays of lanes may be unset. */
-    return lanes;
+    const int64_t cells = tile->along_rows ? tile->n_rows : tile->n_columns;
+    if (cells < 1) __builtin_unreachable(); /* Or GCC warns that arrays of cells may be unset. */
+    return cells;
 }
 
 GR_INLINE bool gr_cpu_takes_ragged(gr_fold fold)
@@ -89,23 +90,23 @@ GR_INLINE int gr_cpu_result_bytes(const gr_program *program, int r)
     return gr_stored_words(program->folds[result->first]) * (int)sizeof(uint64_t);
 }
 
-GR_INLINE gr_cpu_states gr_cpu_states_from(gr_cpu_states states, int64_t lane)
+GR_INLINE gr_cpu_states gr_cpu_states_from(gr_cpu_states states, int64_t cell)
 {
-    return (gr_cpu_states){states.words + lane, states.pitch};
+    return (gr_cpu_states){states.words + cell, states.pitch};
 }
 
-GR_INLINE gr_state gr_cpu_state_get(int reducer, gr_cpu_states states, int64_t lane)
+GR_INLINE gr_state gr_cpu_state_get(int reducer, gr_cpu_states states, int64_t cell)
 {
     gr_state s = {{0}};
     for (int w = 0; w < gr_state_words(reducer); w++)
-        s.words[w] = states.words[w * states.pitch + lane];
+        s.words[w] = states.words[w * states.pitch + cell];
     return s;
 }
 
-GR_INLINE void gr_cpu_state_set(int reducer, gr_cpu_states states, int64_t lane, gr_state s)
+GR_INLINE void gr_cpu_state_set(int reducer, gr_cpu_states states, int64_t cell, gr_state s)
 {
     for (int w = 0; w < gr_state_words(reducer); w++)
-        states.words[w * states.pitch + lane] = s.words[w];
+        states.words[w * states.pitch + cell] = s.words[w];
 }
 
 void gr_cpu_fold_tile(gr_fold fold, const gr_cpu_tile *tile, gr_cpu_states states);
@@ -115,7 +116,7 @@ void gr_cpu_fold_tile(gr_fold fold, const gr_cpu_tile *tile, gr_cpu_states state
 void gr_cpu_fold_values(gr_fold fold, const void *values, const uint8_t *mask, int64_t count,
                         int64_t first_index, gr_state *state);
 
-/* These two take the states of all a program's folds, for `n` lanes. */
+/* These two take the states of all a program's folds, for `n` cells. */
 void gr_cpu_states_reset(const gr_program *program, gr_cpu_states states, int64_t n);
 void gr_cpu_states_merge(const gr_program *program, gr_cpu_states into, gr_cpu_states from,
                          int64_t n);

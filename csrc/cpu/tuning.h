@@ -18,18 +18,18 @@ enum {
     /* All the values that a thread holds: they stay in L2, and 128 threads stay under 64 MiB. */
     GR_CPU_MACHINE_BYTES = 320 << 10,
     /* States that one block updates. A row of a block is then a whole page of float32. */
-    GR_CPU_MAX_LANES = 1024,
+    GR_CPU_MAX_CELLS = 1024,
     /* Rows that a column is given between updates of its state. The first lets more rows be taken
      * whole, and so be read in order. Those too long for that get the second, which makes argmax
      * and var a sixth faster; with 32 there are too many streams to prefetch. */
     GR_CPU_MIN_DEPTH = 8,
     GR_CPU_WIDE_DEPTH = 16,
-    /* Plain additions of this many rows, four at a time, round at most 10 times on any path. The
-     * accuracy rule allows 16. */
+    /* With no compensation, a sum of this many rows, four at a time, rounds at most 10 times on
+     * the way from any element to the total. The accuracy rule allows 16. */
     GR_CPU_MAX_DEPTH = 32,
     /* The same bound for rows that are added one at a time, and along a row, in its 16 chains. */
-    GR_CPU_PLAIN_SUM_ROWS = 8,
-    GR_CPU_PLAIN_SUM_ELEMENTS = 256,
+    GR_CPU_SIMPLE_SUM_ROWS = 8,
+    GR_CPU_SIMPLE_SUM_ELEMENTS = 256,
     /* Four rows read side by side stream at 22 to 32 GB/s up to the first pitch, but at 10 to 14
      * GB/s from there to the second, where rows read singly reach 22. */
     GR_CPU_INTERLEAVED_BYTES = 384,
@@ -71,9 +71,9 @@ enum {
     /* The states of all such tasks together. */
     GR_CPU_PARTIAL_BYTES = 8 << 20,
 
-    /* Keyed rows of fewer columns are scattered an element at a time, into as many spare lanes if
+    /* Keyed rows of fewer columns are scattered an element at a time, into as many spare cells if
      * they are dropped. A power of two. */
-    GR_CPU_SPARE_LANES = 64,
+    GR_CPU_SPARE_CELLS = 64,
     /* So are pieces of segments, and stretches of one label, with fewer elements than these. */
     GR_CPU_LONG_PIECE = 16,
     GR_CPU_LONG_STRETCH = 64,

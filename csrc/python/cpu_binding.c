@@ -145,24 +145,24 @@ static PyObject *force_cpu_isa(PyObject *module, PyObject *args)
     Py_RETURN_NONE;
 }
 
-static const char *const layout_names[GR_CPU_PATTERN_COUNT] = {
+static const char *const pattern_names[GR_CPU_PATTERN_COUNT] = {
     [GR_CPU_ROWS] = "rows", [GR_CPU_COLUMNS] = "columns", [GR_CPU_NARROW] = "narrow"};
 
-static PyObject *cpu_layouts(PyObject *module, PyObject *unused)
+static PyObject *cpu_patterns(PyObject *module, PyObject *unused)
 {
-    return Py_BuildValue("(sss)", layout_names[0], layout_names[1], layout_names[2]);
+    return Py_BuildValue("(sss)", pattern_names[0], pattern_names[1], pattern_names[2]);
 }
 
-static PyObject *force_cpu_layout(PyObject *module, PyObject *args)
+static PyObject *force_cpu_pattern(PyObject *module, PyObject *args)
 {
     const char *name;
     int small = 0;
-    if (!PyArg_ParseTuple(args, "z|p:force_cpu_layout", &name, &small)) return NULL;
+    if (!PyArg_ParseTuple(args, "z|p:force_cpu_pattern", &name, &small)) return NULL;
     int pattern = 0;
-    while (pattern < GR_CPU_PATTERN_COUNT && !(name && strcmp(name, layout_names[pattern]) == 0))
+    while (pattern < GR_CPU_PATTERN_COUNT && !(name && strcmp(name, pattern_names[pattern]) == 0))
         pattern++;
     if (name && pattern == GR_CPU_PATTERN_COUNT)
-        return PyErr_Format(PyExc_ValueError, "there is no CPU layout '%s'", name);
+        return PyErr_Format(PyExc_ValueError, "there is no CPU pattern '%s'", name);
     gr_cpu_forced_pattern = pattern;
     gr_cpu_forced_small = small;
     Py_RETURN_NONE;
@@ -180,9 +180,9 @@ static PyMethodDef methods[] = {
     {"cpu_isas", cpu_isas, METH_NOARGS, "cpu_isas()\n--\n\n"},
     {"cpu_isa", cpu_isa, METH_NOARGS, "cpu_isa()\n--\n\n"},
     {"force_cpu_isa", force_cpu_isa, METH_VARARGS, "force_cpu_isa(name, /)\n--\n\n"},
-    {"cpu_layouts", cpu_layouts, METH_NOARGS, "cpu_layouts()\n--\n\n"},
-    {"force_cpu_layout", force_cpu_layout, METH_VARARGS,
-     "force_cpu_layout(name, small=False, /)\n--\n\n"},
+    {"cpu_patterns", cpu_patterns, METH_NOARGS, "cpu_patterns()\n--\n\n"},
+    {"force_cpu_pattern", force_cpu_pattern, METH_VARARGS,
+     "force_cpu_pattern(name, small=False, /)\n--\n\n"},
     {0},
 };
 

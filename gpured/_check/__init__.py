@@ -24,14 +24,14 @@ FAILURES_SHOWN = 20
 
 
 @contextmanager
-def _forced_cpu(isa: str, layout: str | None) -> Iterator[None]:
+def _forced_cpu(isa: str, pattern: str | None) -> Iterator[None]:
     _core.force_cpu_isa(isa)
-    _core.force_cpu_layout(layout, layout is not None)
+    _core.force_cpu_pattern(pattern, pattern is not None)
     try:
         yield
     finally:
         _core.force_cpu_isa(None)
-        _core.force_cpu_layout(None)
+        _core.force_cpu_pattern(None)
 
 
 def _tuned(table: dict[str, dict[str, int]]) -> Paths:
@@ -43,13 +43,13 @@ def paths_of(device: str) -> tuple[Paths, Paths]:
     if device != "cpu":
         paths = _tuned(_gpu_paths.PATHS)
         return {"default": paths.pop("default")}, paths
-    isas, layouts = _core.cpu_isas(), _core.cpu_layouts()
+    isas, patterns = _core.cpu_isas(), _core.cpu_patterns()
     return (
         {isa: partial(_forced_cpu, isa, None) for isa in isas},
         {
             f"{i}, {name}, small blocks": partial(_forced_cpu, i, name)
             for i in isas
-            for name in layouts
+            for name in patterns
         },
     )
 

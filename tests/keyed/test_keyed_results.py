@@ -25,10 +25,10 @@ def keyed_paths(device):
         return
     try:
         for small in (False, True):
-            _core.force_cpu_layout(None, small)
+            _core.force_cpu_pattern(None, small)
             yield "small blocks" if small else "default"
     finally:
-        _core.force_cpu_layout(None)
+        _core.force_cpu_pattern(None)
 
 
 class Split:

@@ -21,22 +21,22 @@ typedef struct {
     int64_t width, depth; /* Of a block, whose rows are outputs. */
     int64_t n_strips, strips_per_task, n_splits, split_length;
     _Atomic int64_t *shared; /* A tally for each output, if they are split. */
-} recount;
+} exact_pass;
 
 typedef struct {
-    const recount *job;
+    const exact_pass *job;
     gr_cpu_block block;
     uint64_t marks;
     int64_t (*tallies)[GR_MAX_TALLY_WORDS];
 } strip;
 
-static void *output_at(const recount *job, int64_t output)
+static void *output_at(const exact_pass *job, int64_t output)
 {
     const gr_cpu_block one = gr_cpu_single_row(gr_cpu_kept(job->plan, output, 1));
     return gr_cpu_pointer(gr_cpu_place_of(&one, job->output).address);
 }
 
-static uint64_t find_marks(const recount *job, gr_cpu_range outputs)
+static uint64_t find_marks(const exact_pass *job, gr_cpu_range outputs)
 {
     uint64_t elements[STRIP_OUTPUTS], marks = 0;
     const gr_cpu_block block = gr_cpu_single_row(outputs);
@@ -76,7 +76,7 @@ static void tally_block(void *context, int fold, gr_cpu_values values, gr_cpu_va
 
 static void tally_strip(strip *s, int64_t split, gr_cpu_worker *worker)
 {
-    const recount *job = s->job;
+    const exact_pass *job = s->job;
     gr_cpu_machine machine;
     gr_cpu_machine_init(&machine, job->plan, job->width * job->depth, worker, worker->scratch);
     memset(s->tallies, 0, (size_t)s->block.rows.count * sizeof *s->tallies);
@@ -95,14 +95,14 @@ static void tally_strip(strip *s, int64_t split, gr_cpu_worker *worker)
     }
 }
 
-static int64_t machine_bytes(const recount *job)
+static int64_t machine_bytes(const exact_pass *job)
 {
     return gr_cpu_machine_bytes(job->plan->program, job->width * job->depth);
 }
 
 static void tally_task(void *context, int64_t task, gr_cpu_worker *worker)
 {
-    const recount *job = context;
+    const exact_pass *job = context;
     strip s = {.job = job, .tallies = (void *)(worker->scratch + machine_bytes(job))};
     const int64_t first = task / job->n_splits * job->strips_per_task;
     for (int64_t i = first; i < gr_min(first + job->strips_per_task, job->n_strips); i++) {
@@ -114,7 +114,7 @@ static void tally_task(void *context, int64_t task, gr_cpu_worker *worker)
     }
 }
 
-static void write_shared(const recount *job)
+static void write_shared(const exact_pass *job)
 {
     for (int64_t output = 0; output < job->plan->n_kept_elements; output++) {
         void *at = output_at(job, output);
@@ -126,7 +126,7 @@ static void write_shared(const recount *job)
     }
 }
 
-static void divide_work(recount *job)
+static void divide_work(exact_pass *job)
 {
     const gr_plan *plan = job->plan;
     const int64_t capacity = gr_cpu_block_elements(plan->program);
@@ -142,7 +142,7 @@ static void divide_work(recount *job)
     job->strips_per_task = gr_ceil_div(task, job->width * job->split_length);
 }
 
-static bool has_marks(const recount *job)
+static bool has_marks(const exact_pass *job)
 {
     const int64_t n = job->plan->n_kept_elements;
     for (int64_t first = 0; first < n; first += STRIP_OUTPUTS)
@@ -155,7 +155,7 @@ int gr_cpu_recount(const gr_queue *queue, const gr_plan *plan, int r, gr_error *
 {
     const gr_result *result = &plan->program->results[r];
     const int k = gr_plan_output(plan, r);
-    recount job = {
+    exact_pass job = {
         .plan = plan,
         .result = result,
         .fold = plan->program->folds[result->first],

@@ -20,11 +20,11 @@ typedef struct {
     bool by_rows; /* Whether a queue's items are neighbours in memory, or else the queues' are. */
     int64_t n_strips, strips_per_task;
     gr_pieces pieces;
-} layout;
+} geometry;
 
 /* One thread's queues for one strip. */
 typedef struct {
-    const layout *layout;
+    const geometry *geometry;
     gr_cpu_machine map, op;
     char *items[MAX_PLANES];                    /* Twice the depth for each output. */
     char *left[MAX_PLANES], *right[MAX_PLANES]; /* The pairs being joined. */
@@ -47,45 +47,45 @@ static char *take(char **memory, int64_t bytes)
 
 static void plan_op(const queues *q, gr_plan *plan)
 {
-    const layout *l = q->layout;
-    plan->program = l->job->op;
+    const geometry *g = q->geometry;
+    plan->program = g->job->op;
     plan->swapped = 0;
     plan->n_kept = 1;
     plan->n_reduced = 0;
-    plan->kept[0].extent = l->width * l->depth;
+    plan->kept[0].extent = g->width * g->depth;
     for (int k = 0; k < plan->program->n_operands; k++) {
-        const int input = l->job->op_inputs[k];
-        const int field = input % l->n_fields;
-        plan->address[k] = (intptr_t)(input < l->n_fields ? q->left : q->right)[field];
-        plan->kept[0].stride_bytes[k] = l->itemsizes[field];
+        const int input = g->job->op_inputs[k];
+        const int field = input % g->n_fields;
+        plan->address[k] = (intptr_t)(input < g->n_fields ? q->left : q->right)[field];
+        plan->kept[0].stride_bytes[k] = g->itemsizes[field];
     }
 }
 
 /* An upper bound on what start_queues takes. */
-static int64_t scratch_bytes(const layout *l)
+static int64_t scratch_bytes(const geometry *g)
 {
-    const int64_t block = l->width * l->depth;
+    const int64_t block = g->width * g->depth;
     int64_t item_bytes = 2 * WIDEST_BYTES + 3 * (int64_t)sizeof(int64_t);
-    for (int p = 0; p < l->n_planes; p++) item_bytes += 4 * (int64_t)l->itemsizes[p];
-    return gr_cpu_machine_bytes(l->job->plan->program, block) +
-           gr_cpu_machine_bytes(l->job->op, block) + (int64_t)sizeof(gr_plan) + block * item_bytes +
+    for (int p = 0; p < g->n_planes; p++) item_bytes += 4 * (int64_t)g->itemsizes[p];
+    return gr_cpu_machine_bytes(g->job->plan->program, block) +
+           gr_cpu_machine_bytes(g->job->op, block) + (int64_t)sizeof(gr_plan) + block * item_bytes +
            (int64_t)(3 * MAX_PLANES + 7) * 2 * GR_CPU_ALIGNMENT;
 }
 
-static void start_queues(queues *q, const layout *l, gr_cpu_worker *worker)
+static void start_queues(queues *q, const geometry *g, gr_cpu_worker *worker)
 {
     char *memory = worker->scratch;
-    const int64_t block = l->width * l->depth;
-    const gr_plan *plan = l->job->plan;
-    q->layout = l;
-    for (int p = 0; p < l->n_planes; p++) {
-        q->items[p] = take(&memory, 2 * block * l->itemsizes[p]);
-        q->left[p] = take(&memory, block * l->itemsizes[p]);
-        q->right[p] = take(&memory, block * l->itemsizes[p]);
+    const int64_t block = g->width * g->depth;
+    const gr_plan *plan = g->job->plan;
+    q->geometry = g;
+    for (int p = 0; p < g->n_planes; p++) {
+        q->items[p] = take(&memory, 2 * block * g->itemsizes[p]);
+        q->left[p] = take(&memory, block * g->itemsizes[p]);
+        q->right[p] = take(&memory, block * g->itemsizes[p]);
     }
     for (int i = 0; i < 2; i++) q->blends[i] = take(&memory, block * WIDEST_BYTES);
-    q->closes = (int64_t *)take(&memory, 2 * l->depth * (int64_t)sizeof(int64_t));
-    q->results = (int64_t *)take(&memory, l->width * (int64_t)sizeof(int64_t));
+    q->closes = (int64_t *)take(&memory, 2 * g->depth * (int64_t)sizeof(int64_t));
+    q->results = (int64_t *)take(&memory, g->width * (int64_t)sizeof(int64_t));
     gr_plan *op_plan = (gr_plan *)take(&memory, sizeof *op_plan);
     plan_op(q, op_plan);
     gr_cpu_machine_init(&q->map, plan, block, worker,
@@ -97,37 +97,37 @@ static void start_queues(queues *q, const layout *l, gr_cpu_worker *worker)
 /* The number of an item, among `n_places` places for each output. */
 static int64_t item_at(const queues *q, int64_t n_places, int64_t output, int64_t place)
 {
-    return q->layout->by_rows ? output * n_places + place : place * q->n_outputs + output;
+    return q->geometry->by_rows ? output * n_places + place : place * q->n_outputs + output;
 }
 
 static int64_t queued_at(const queues *q, int64_t output, int64_t place)
 {
-    return item_at(q, 2 * q->layout->depth, output, place);
+    return item_at(q, 2 * q->geometry->depth, output, place);
 }
 
 /* Every `step`th place of a plane of the queues, from `place` on. */
 static gr_cpu_grid queued(const queues *q, int plane, int64_t place, int64_t step)
 {
-    const int64_t size = q->layout->itemsizes[plane];
+    const int64_t size = q->geometry->itemsizes[plane];
     const int64_t address = (intptr_t)(q->items[plane] + queued_at(q, 0, place) * size);
     const int64_t next_output = queued_at(q, 1, 0) * size;
     const int64_t next_place = queued_at(q, 0, step) * size;
-    return q->layout->by_rows ? (gr_cpu_grid){address, next_output, next_place}
-                              : (gr_cpu_grid){address, next_place, next_output};
+    return q->geometry->by_rows ? (gr_cpu_grid){address, next_output, next_place}
+                                : (gr_cpu_grid){address, next_place, next_output};
 }
 
 static gr_cpu_grid dense(const queues *q, int plane, const char *data, int64_t n_places)
 {
-    const int64_t size = q->layout->itemsizes[plane];
-    return (gr_cpu_grid){(intptr_t)data, (q->layout->by_rows ? n_places : q->n_outputs) * size,
+    const int64_t size = q->geometry->itemsizes[plane];
+    return (gr_cpu_grid){(intptr_t)data, (q->geometry->by_rows ? n_places : q->n_outputs) * size,
                          size};
 }
 
 static void copy(const queues *q, int plane, gr_cpu_grid to, gr_cpu_grid from, int64_t n_places)
 {
-    const bool by_rows = q->layout->by_rows;
+    const bool by_rows = q->geometry->by_rows;
     gr_cpu_isa->copy(to, from, by_rows ? q->n_outputs : n_places, by_rows ? n_places : q->n_outputs,
-                     q->layout->itemsizes[plane]);
+                     q->geometry->itemsizes[plane]);
 }
 
 GR_INLINE void copy_element(char *to, const char *from, int itemsize)
@@ -141,21 +141,21 @@ GR_INLINE void copy_element(char *to, const char *from, int itemsize)
     }
 }
 
-static int64_t plane_of(const layout *l, const gr_items *items, int plane)
+static int64_t plane_of(const geometry *g, const gr_items *items, int plane)
 {
-    return plane < l->n_fields ? items->fields[plane] : items->filled;
+    return plane < g->n_fields ? items->fields[plane] : items->filled;
 }
 
 /* Swaps an item of `planes` with the result of one output's segment. */
 static void trade(const queues *q, char *const *planes, int64_t item, int64_t output,
                   int64_t segment)
 {
-    const layout *l = q->layout;
-    const int64_t result = q->results[output] + segment * l->job->segments.result_step;
-    for (int p = 0; p < l->n_planes; p++) {
-        const int size = l->itemsizes[p];
+    const geometry *g = q->geometry;
+    const int64_t result = q->results[output] + segment * g->job->segments.result_step;
+    for (int p = 0; p < g->n_planes; p++) {
+        const int size = g->itemsizes[p];
         char *ours = planes[p] + item * size;
-        char *theirs = gr_cpu_pointer(plane_of(l, &l->job->results, p) + result * size);
+        char *theirs = gr_cpu_pointer(plane_of(g, &g->job->results, p) + result * size);
         char held[WIDEST_BYTES];
         copy_element(held, ours, size);
         copy_element(ours, theirs, size);
@@ -166,21 +166,21 @@ static void trade(const queues *q, char *const *planes, int64_t item, int64_t ou
 static void take_mapped(void *context, int field, gr_cpu_values values, gr_cpu_values mask)
 {
     const queues *q = context;
-    const layout *l = q->layout;
-    const gr_cpu_grid from = {(intptr_t)values.data, values.pitch_bytes, l->itemsizes[field]};
+    const geometry *g = q->geometry;
+    const gr_cpu_grid from = {(intptr_t)values.data, values.pitch_bytes, g->itemsizes[field]};
     copy(q, field, queued(q, field, q->n_places, 1), from, q->n_moving);
-    if (field > 0 || l->n_planes == l->n_fields) return;
+    if (field > 0 || g->n_planes == g->n_fields) return;
     static const uint8_t yes = 1;
     const gr_cpu_grid flags = mask.data ? (gr_cpu_grid){(intptr_t)mask.data, mask.pitch_bytes, 1}
                                         : (gr_cpu_grid){(intptr_t)&yes, 0, 0};
-    copy(q, l->n_fields, queued(q, l->n_fields, q->n_places, 1), flags, q->n_moving);
+    copy(q, g->n_fields, queued(q, g->n_fields, q->n_places, 1), flags, q->n_moving);
 }
 
 /* Notes what the elements from `rest->begin` to `end` close, and moves each that is the last of its
  * segment to that segment's result. */
 static void close_segments(queues *q, gr_stretch *rest, int64_t end)
 {
-    const gr_segments *segments = &q->layout->job->segments;
+    const gr_segments *segments = &q->geometry->job->segments;
     if (!q->has_closes) {
         if (!gr_stretch_may_close(segments, rest, end)) return;
         for (int64_t place = 0; place < q->n_places; place++) q->closes[place] = GR_CLOSES_NONE;
@@ -204,14 +204,14 @@ static void close_segments(queues *q, gr_stretch *rest, int64_t end)
 /* This, halve and reduce_strip return false if the worker has been stopped. */
 static bool append(queues *q, gr_stretch *rest)
 {
-    const layout *l = q->layout;
-    q->n_moving = gr_min(l->depth, rest->end - rest->begin);
-    const gr_cpu_range outputs = gr_cpu_kept(l->job->plan, q->first_output, q->n_outputs);
-    const gr_cpu_range elements = gr_cpu_reduced(l->job->plan, rest->begin, q->n_moving);
+    const geometry *g = q->geometry;
+    q->n_moving = gr_min(g->depth, rest->end - rest->begin);
+    const gr_cpu_range outputs = gr_cpu_kept(g->job->plan, q->first_output, q->n_outputs);
+    const gr_cpu_range elements = gr_cpu_reduced(g->job->plan, rest->begin, q->n_moving);
     const gr_cpu_block block =
-        l->by_rows ? (gr_cpu_block){outputs, elements} : (gr_cpu_block){elements, outputs};
+        g->by_rows ? (gr_cpu_block){outputs, elements} : (gr_cpu_block){elements, outputs};
     if (!gr_cpu_evaluate(&q->map, &block, take_mapped, q)) return false;
-    if (l->job->segments.offsets) close_segments(q, rest, rest->begin + q->n_moving);
+    if (g->job->segments.offsets) close_segments(q, rest, rest->begin + q->n_moving);
     rest->begin += q->n_moving;
     q->n_places += q->n_moving;
     return true;
@@ -221,14 +221,14 @@ static bool append(queues *q, gr_stretch *rest)
 static void take_joined(void *context, int field, gr_cpu_values values, gr_cpu_values mask)
 {
     const queues *q = context;
-    const layout *l = q->layout;
+    const geometry *g = q->geometry;
     const char *joined = values.data;
-    if (l->n_planes > l->n_fields) {
+    if (g->n_planes > g->n_fields) {
         const int64_t n = q->n_moving * q->n_outputs;
-        gr_cpu_isa->select(q->blends[0], (const uint8_t *)q->right[l->n_fields], false, joined,
-                           q->left[field], false, l->itemsizes[field], n);
-        gr_cpu_isa->select(q->blends[1], (const uint8_t *)q->left[l->n_fields], false, q->blends[0],
-                           q->right[field], false, l->itemsizes[field], n);
+        gr_cpu_isa->select(q->blends[0], (const uint8_t *)q->right[g->n_fields], false, joined,
+                           q->left[field], false, g->itemsizes[field], n);
+        gr_cpu_isa->select(q->blends[1], (const uint8_t *)q->left[g->n_fields], false, q->blends[0],
+                           q->right[field], false, g->itemsizes[field], n);
         joined = q->blends[1];
     }
     copy(q, field, queued(q, field, 0, 1), dense(q, field, joined, q->n_moving), q->n_moving);
@@ -236,7 +236,7 @@ static void take_joined(void *context, int field, gr_cpu_values values, gr_cpu_v
 
 static void join_flags(const queues *q)
 {
-    const int plane = q->layout->n_fields;
+    const int plane = q->geometry->n_fields;
     const uint8_t *left = (const uint8_t *)q->left[plane];
     gr_cpu_isa->select(q->blends[0], left, false, left, q->right[plane], false, 1,
                        q->n_moving * q->n_outputs);
@@ -247,7 +247,7 @@ static void join_flags(const queues *q)
  * After it, the joined item changes places with that `b`. */
 static void trade_closed(const queues *q, bool is_joined)
 {
-    const char *left_filled = q->left[q->layout->n_fields];
+    const char *left_filled = q->left[q->geometry->n_fields];
     const int64_t *closes = q->closes;
     for (int64_t pair = 0, pairs = q->n_moving; pair < pairs; pair++) {
         const int64_t segment = closes[2 * pair + 1];
@@ -275,21 +275,21 @@ static void join_closes(queues *q)
 
 static bool halve(queues *q)
 {
-    const layout *l = q->layout;
+    const geometry *g = q->geometry;
     const int64_t pairs = q->n_moving = q->n_places / 2;
-    for (int p = 0; p < l->n_planes; p++) {
+    for (int p = 0; p < g->n_planes; p++) {
         copy(q, p, dense(q, p, q->left[p], pairs), queued(q, p, 0, 2), pairs);
         copy(q, p, dense(q, p, q->right[p], pairs), queued(q, p, 1, 2), pairs);
     }
     if (q->has_closes) trade_closed(q, false);
     const gr_cpu_block block = gr_cpu_single_row(gr_cpu_kept(q->op.plan, 0, pairs * q->n_outputs));
     if (!gr_cpu_evaluate(&q->op, &block, take_joined, q)) return false;
-    if (l->n_planes > l->n_fields) join_flags(q);
+    if (g->n_planes > g->n_fields) join_flags(q);
     if (q->has_closes) {
         trade_closed(q, true);
         join_closes(q);
     }
-    for (int p = 0; p < l->n_planes && q->n_places % 2; p++)
+    for (int p = 0; p < g->n_planes && q->n_places % 2; p++)
         copy(q, p, queued(q, p, pairs, 1), queued(q, p, 2 * pairs, 1), 1);
     q->n_places -= pairs;
     return true;
@@ -298,30 +298,30 @@ static bool halve(queues *q)
 /* Writes the one item that is left in each queue, or an unfilled one if none is. */
 static void write_items(const queues *q, int64_t piece)
 {
-    const layout *l = q->layout;
-    const bool is_whole = l->pieces.count == 1;
-    const gr_items *to = is_whole ? &l->job->results : &l->pieces.items;
+    const geometry *g = q->geometry;
+    const bool is_whole = g->pieces.count == 1;
+    const gr_items *to = is_whole ? &g->job->results : &g->pieces.items;
     for (int64_t output = 0; output < q->n_outputs; output++) {
         const int64_t item = queued_at(q, output, 0);
         const int64_t at =
-            is_whole ? q->results[output] : (q->first_output + output) * l->pieces.count + piece;
-        for (int f = 0; f < l->n_fields; f++) {
-            const int size = l->itemsizes[f];
+            is_whole ? q->results[output] : (q->first_output + output) * g->pieces.count + piece;
+        for (int f = 0; f < g->n_fields; f++) {
+            const int size = g->itemsizes[f];
             copy_element(gr_cpu_pointer(to->fields[f] + at * size), q->items[f] + item * size,
                          size);
         }
         if (to->filled)
             *gr_cpu_pointer(to->filled + at) =
-                (char)(q->n_places && (l->n_planes == l->n_fields || q->items[l->n_fields][item]));
+                (char)(q->n_places && (g->n_planes == g->n_fields || q->items[g->n_fields][item]));
     }
 }
 
 static bool reduce_strip(queues *q, int64_t strip, int64_t piece)
 {
-    const layout *l = q->layout;
-    const gr_plan *plan = l->job->plan;
-    q->first_output = strip * l->width;
-    q->n_outputs = gr_min(l->width, plan->n_kept_elements - q->first_output);
+    const geometry *g = q->geometry;
+    const gr_plan *plan = g->job->plan;
+    q->first_output = strip * g->width;
+    q->n_outputs = gr_min(g->width, plan->n_kept_elements - q->first_output);
     q->n_places = 0;
     q->has_closes = false;
     const int counter = gr_plan_output(plan, 0);
@@ -331,75 +331,75 @@ static bool reduce_strip(queues *q, int64_t strip, int64_t piece)
                   (char *)q->results);
 
     gr_stretch rest =
-        gr_piece_stretch(&l->job->segments, &l->pieces, piece, plan->n_reduced_elements);
+        gr_piece_stretch(&g->job->segments, &g->pieces, piece, plan->n_reduced_elements);
     while (rest.begin < rest.end) {
         if (!append(q, &rest)) return false;
-        if (q->n_places > l->depth && !halve(q)) return false;
+        if (q->n_places > g->depth && !halve(q)) return false;
     }
     while (q->n_places > 1)
         if (!halve(q)) return false;
-    if (l->pieces.count > 1 && strip == 0) l->pieces.closes[piece] = rest.closes;
-    if (l->pieces.count > 1 || !l->job->segments.offsets) write_items(q, piece);
+    if (g->pieces.count > 1 && strip == 0) g->pieces.closes[piece] = rest.closes;
+    if (g->pieces.count > 1 || !g->job->segments.offsets) write_items(q, piece);
     return true;
 }
 
 static void run_task(void *context, int64_t task, gr_cpu_worker *worker)
 {
-    const layout *l = context;
+    const geometry *g = context;
     queues q;
-    start_queues(&q, l, worker);
-    const int64_t first = task / l->pieces.count * l->strips_per_task;
-    for (int64_t strip = first; strip < gr_min(first + l->strips_per_task, l->n_strips); strip++)
-        if (gr_cpu_stopped(worker) || !reduce_strip(&q, strip, task % l->pieces.count)) return;
+    start_queues(&q, g, worker);
+    const int64_t first = task / g->pieces.count * g->strips_per_task;
+    for (int64_t strip = first; strip < gr_min(first + g->strips_per_task, g->n_strips); strip++)
+        if (gr_cpu_stopped(worker) || !reduce_strip(&q, strip, task % g->pieces.count)) return;
 }
 
-static void shape_blocks(layout *l)
+static void shape_blocks(geometry *g)
 {
-    const gr_plan *plan = l->job->plan;
+    const gr_plan *plan = g->job->plan;
     const int64_t length = gr_max(plan->n_reduced_elements, 1);
     const int64_t outputs = plan->n_kept_elements;
     const int64_t capacity =
-        gr_min(gr_min(gr_cpu_block_elements(plan->program), gr_cpu_block_elements(l->job->op)),
+        gr_min(gr_min(gr_cpu_block_elements(plan->program), gr_cpu_block_elements(g->job->op)),
                GR_CPU_ORDERED_BLOCK);
     const bool reduces_inner = gr_plan_reduces_inner(plan);
-    l->by_rows = outputs < GR_CPU_MIN_ROW || (reduces_inner && length >= GR_CPU_LONG_RUN);
-    const int64_t depth = l->by_rows      ? GR_CPU_BLOCK_RUN
+    g->by_rows = outputs < GR_CPU_MIN_ROW || (reduces_inner && length >= GR_CPU_LONG_RUN);
+    const int64_t depth = g->by_rows      ? GR_CPU_BLOCK_RUN
                           : reduces_inner ? GR_CPU_LONG_RUN
                                           : GR_CPU_MIN_DEPTH;
-    l->width = gr_min(outputs, gr_max(capacity / gr_min(depth, length), 1));
-    if (!reduces_inner && l->by_rows) l->width = outputs;
-    l->depth = gr_min(length, capacity / l->width);
+    g->width = gr_min(outputs, gr_max(capacity / gr_min(depth, length), 1));
+    if (!reduces_inner && g->by_rows) g->width = outputs;
+    g->depth = gr_min(length, capacity / g->width);
 }
 
-static layout choose_layout(const gr_ordered_job *job)
+static geometry choose_geometry(const gr_ordered_job *job)
 {
     const gr_plan *plan = job->plan;
-    layout l = {.job = job, .n_fields = plan->program->n_folds};
-    l.n_planes = l.n_fields + (plan->program->has_mask || job->segments.offsets);
-    for (int f = 0; f < l.n_fields; f++)
-        l.itemsizes[f] = gr_itemsize(plan->program->folds[f].dtype);
-    l.itemsizes[l.n_fields] = 1;
-    shape_blocks(&l);
+    geometry g = {.job = job, .n_fields = plan->program->n_folds};
+    g.n_planes = g.n_fields + (plan->program->has_mask || job->segments.offsets);
+    for (int f = 0; f < g.n_fields; f++)
+        g.itemsizes[f] = gr_itemsize(plan->program->folds[f].dtype);
+    g.itemsizes[g.n_fields] = 1;
+    shape_blocks(&g);
     const int64_t task = gr_cpu_task_elements(plan);
-    l.n_strips = gr_ceil_div(plan->n_kept_elements, l.width);
-    l.pieces = gr_pieces_cut(job, plan->n_reduced_elements / gr_ceil_div(task, l.width), l.depth);
-    l.strips_per_task = gr_ceil_div(task, l.width * l.pieces.length);
-    return l;
+    g.n_strips = gr_ceil_div(plan->n_kept_elements, g.width);
+    g.pieces = gr_pieces_cut(job, plan->n_reduced_elements / gr_ceil_div(task, g.width), g.depth);
+    g.strips_per_task = gr_ceil_div(task, g.width * g.pieces.length);
+    return g;
 }
 
 int gr_cpu_run_ordered(const gr_queue *queue, const gr_ordered_job *job, gr_error *err)
 {
-    layout l = choose_layout(job);
+    geometry g = choose_geometry(job);
     void *memory = NULL;
-    if (l.pieces.count > 1) {
-        const int64_t bytes = gr_pieces_place(job, &l.pieces, 0);
+    if (g.pieces.count > 1) {
+        const int64_t bytes = gr_pieces_place(job, &g.pieces, 0);
         memory = malloc((size_t)bytes);
         if (!memory) return gr_fail(err, GR_MEMORY_ERROR, "out of host memory");
-        gr_pieces_place(job, &l.pieces, (intptr_t)memory);
+        gr_pieces_place(job, &g.pieces, (intptr_t)memory);
     }
-    const int64_t n_tasks = gr_ceil_div(l.n_strips, l.strips_per_task) * l.pieces.count;
-    int status = gr_cpu_parallel_for(queue, n_tasks, scratch_bytes(&l), run_task, &l, err);
-    if (status == 0 && memory) status = gr_pieces_join(queue, job, &l.pieces, err);
+    const int64_t n_tasks = gr_ceil_div(g.n_strips, g.strips_per_task) * g.pieces.count;
+    int status = gr_cpu_parallel_for(queue, n_tasks, scratch_bytes(&g), run_task, &g, err);
+    if (status == 0 && memory) status = gr_pieces_join(queue, job, &g.pieces, err);
     free(memory);
     return status;
 }

@@ -106,44 +106,44 @@ static int64_t period_of(const gr_axis *innermost, int64_t run)
     return innermost->extent >= GR_CPU_BLOCK_RUN ? innermost->extent : run;
 }
 
-static void lay_out_rows(const gr_plan *plan, nesting n, gr_cpu_layout *l)
+static void shape_rows(const gr_plan *plan, nesting n, gr_cpu_geometry *g)
 {
     const int64_t capacity = gr_cpu_stream_elements(plan);
-    l->pattern = GR_CPU_ROWS;
-    if (n.row > 1) l->reduced_period = period_of(plan->reduced, n.row);
-    l->depth = even_piece(l->reduced_period, capacity);
-    l->width = gr_min(gr_min(capacity / l->depth, GR_CPU_MAX_LANES), plan->n_kept_elements);
+    g->pattern = GR_CPU_ROWS;
+    if (n.row > 1) g->reduced_period = period_of(plan->reduced, n.row);
+    g->depth = even_piece(g->reduced_period, capacity);
+    g->width = gr_min(gr_min(capacity / g->depth, GR_CPU_MAX_CELLS), plan->n_kept_elements);
 }
 
-static void lay_out_columns(const gr_plan *plan, nesting n, gr_cpu_layout *l)
+static void shape_columns(const gr_plan *plan, nesting n, gr_cpu_geometry *g)
 {
     const int64_t capacity = gr_cpu_block_elements(plan->program);
-    const int64_t most_depth = gr_min(l->reduced_period, GR_CPU_MAX_DEPTH);
+    const int64_t most_depth = gr_min(g->reduced_period, GR_CPU_MAX_DEPTH);
     const int64_t usual_depth =
         n.row == 1 && n.run > capacity / GR_CPU_MIN_DEPTH ? GR_CPU_WIDE_DEPTH : GR_CPU_MIN_DEPTH;
     /* A short row is read whole, so that its cache lines are fetched once. */
     const int64_t least_depth = gr_min(gr_max(n.row, usual_depth), most_depth);
-    l->pattern = GR_CPU_COLUMNS;
+    g->pattern = GR_CPU_COLUMNS;
     if (n.run >= GR_CPU_LONG_RUN && n.run >= GR_CPU_MIN_BLOCK / most_depth)
-        l->kept_period = period_of(plan->kept, n.run);
-    l->width = even_piece(l->kept_period, gr_min(capacity / least_depth, GR_CPU_MAX_LANES));
-    l->depth = gr_min(capacity / l->width, most_depth);
+        g->kept_period = period_of(plan->kept, n.run);
+    g->width = even_piece(g->kept_period, gr_min(capacity / least_depth, GR_CPU_MAX_CELLS));
+    g->depth = gr_min(capacity / g->width, most_depth);
 }
 
 /* Returns false, having done nothing, if no two rows fit side by side with `least_depth` elements
- * left for each lane. */
-static bool lay_out_narrow(const gr_plan *plan, nesting n, int64_t least_depth, gr_cpu_layout *l)
+ * left for each cell. */
+static bool shape_narrow(const gr_plan *plan, nesting n, int64_t least_depth, gr_cpu_geometry *g)
 {
     const int64_t capacity = gr_cpu_block_elements(plan->program);
-    const int64_t most_lanes = gr_min(capacity / least_depth, GR_CPU_MAX_LANES);
+    const int64_t most_cells = gr_min(capacity / least_depth, GR_CPU_MAX_CELLS);
     int64_t copies = 1;
-    while (n.run <= most_lanes / (2 * copies) && 2 * copies * least_depth <= l->reduced_period)
+    while (n.run <= most_cells / (2 * copies) && 2 * copies * least_depth <= g->reduced_period)
         copies *= 2;
     if (copies == 1) return false;
-    l->pattern = GR_CPU_NARROW;
-    l->kept_period = l->width = n.run;
-    l->copies = copies;
-    l->depth = copies * gr_min(capacity / (copies * n.run), GR_CPU_MAX_DEPTH);
+    g->pattern = GR_CPU_NARROW;
+    g->kept_period = g->width = n.run;
+    g->copies = copies;
+    g->depth = copies * gr_min(capacity / (copies * n.run), GR_CPU_MAX_DEPTH);
     return true;
 }
 
@@ -156,7 +156,7 @@ static bool suits_narrow(const gr_plan *plan, nesting n)
     return n.row * n.run * n.stack >= GR_CPU_MIN_BLOCK && !(has_gaps && n.run >= GR_CPU_LONG_RUN);
 }
 
-static void choose_blocks(const gr_plan *plan, gr_cpu_layout *l)
+static void choose_blocks(const gr_plan *plan, gr_cpu_geometry *g)
 {
     const nesting n = nesting_of(plan);
     const int64_t least_row =
@@ -169,39 +169,39 @@ static void choose_blocks(const gr_plan *plan, gr_cpu_layout *l)
                                                                    : GR_CPU_COLUMNS;
     const int64_t least_depth = forced == GR_CPU_NARROW ? 1 : GR_CPU_MAX_DEPTH / 2;
     if (pattern == GR_CPU_ROWS)
-        lay_out_rows(plan, n, l);
-    else if (pattern == GR_CPU_COLUMNS || !lay_out_narrow(plan, n, least_depth, l))
-        lay_out_columns(plan, n, l);
+        shape_rows(plan, n, g);
+    else if (pattern == GR_CPU_COLUMNS || !shape_narrow(plan, n, least_depth, g))
+        shape_columns(plan, n, g);
 }
 
-static void choose_tasks(const gr_plan *plan, gr_cpu_layout *l)
+static void choose_tasks(const gr_plan *plan, gr_cpu_geometry *g)
 {
     const int64_t length = gr_max(plan->n_reduced_elements, 1);
-    const bool has_tall_columns = l->pattern == GR_CPU_COLUMNS && length > l->depth;
-    l->strip_width =
-        gr_min(l->width * (has_tall_columns ? GR_CPU_STRIP_BLOCKS : 1), l->kept_period);
-    l->strips_per_period = gr_ceil_div(l->kept_period, l->strip_width);
-    l->n_strips = plan->n_kept_elements / l->kept_period * l->strips_per_period;
+    const bool has_tall_columns = g->pattern == GR_CPU_COLUMNS && length > g->depth;
+    g->strip_width =
+        gr_min(g->width * (has_tall_columns ? GR_CPU_STRIP_BLOCKS : 1), g->kept_period);
+    g->strips_per_period = gr_ceil_div(g->kept_period, g->strip_width);
+    g->n_strips = plan->n_kept_elements / g->kept_period * g->strips_per_period;
 
     const int64_t task = gr_cpu_task_elements(plan);
     const int64_t state_bytes = plan->program->state_words * (int64_t)sizeof(uint64_t);
     const int64_t most_splits = GR_CPU_PARTIAL_BYTES / state_bytes / plan->n_kept_elements;
-    const int64_t least_length = gr_cpu_forced_small ? 1 : GR_CPU_MIN_SPLIT * l->copies;
-    const int64_t wanted = length / gr_max(task / l->strip_width, least_length);
-    l->split_length =
-        gr_round_up(gr_ceil_div(length, gr_max(gr_min(wanted, most_splits), 1)), l->depth);
-    l->n_splits = gr_ceil_div(length, l->split_length);
-    l->strips_per_task = gr_ceil_div(task, l->strip_width * gr_min(l->split_length, length));
+    const int64_t least_length = gr_cpu_forced_small ? 1 : GR_CPU_MIN_SPLIT * g->copies;
+    const int64_t wanted = length / gr_max(task / g->strip_width, least_length);
+    g->split_length =
+        gr_round_up(gr_ceil_div(length, gr_max(gr_min(wanted, most_splits), 1)), g->depth);
+    g->n_splits = gr_ceil_div(length, g->split_length);
+    g->strips_per_task = gr_ceil_div(task, g->strip_width * gr_min(g->split_length, length));
 }
 
-gr_cpu_layout gr_cpu_choose_layout(const gr_plan *plan)
+gr_cpu_geometry gr_cpu_choose_geometry(const gr_plan *plan)
 {
-    gr_cpu_layout l = {
+    gr_cpu_geometry g = {
         .kept_period = plan->n_kept_elements,
         .reduced_period = gr_max(plan->n_reduced_elements, 1),
         .copies = 1,
     };
-    choose_blocks(plan, &l);
-    choose_tasks(plan, &l);
-    return l;
+    choose_blocks(plan, &g);
+    choose_tasks(plan, &g);
+    return g;
 }

@@ -1,7 +1,7 @@
 /* How a reduction is cut into blocks and tasks. It depends on the plan alone and never on the
  * threads, so the order of additions, and with it every bit of a result, is fixed. */
-#ifndef GR_CPU_LAYOUT_H
-#define GR_CPU_LAYOUT_H
+#ifndef GR_CPU_PATTERN_H
+#define GR_CPU_PATTERN_H
 
 #include "core/plan.h"
 
@@ -18,14 +18,14 @@ typedef struct {
      * either period, where an axis ends and the strides change. */
     int64_t width, depth;
     int64_t kept_period, reduced_period;
-    int64_t copies; /* Lanes for each output: a power of two, and 1 unless the pattern is narrow. */
+    int64_t copies; /* Cells for each output: a power of two, and 1 unless the pattern is narrow. */
     /* A strip is the outputs of a few blocks side by side. A task takes one split of the reduced
      * elements, for `strips_per_task` strips. */
     int64_t strip_width, strips_per_period, n_strips, strips_per_task;
     int64_t n_splits, split_length;
-} gr_cpu_layout;
+} gr_cpu_geometry;
 
-gr_cpu_layout gr_cpu_choose_layout(const gr_plan *plan);
+gr_cpu_geometry gr_cpu_choose_geometry(const gr_plan *plan);
 
 /* Whether the plan is small enough that its operands may be in the caches. */
 bool gr_cpu_is_cached(const gr_plan *plan);

@@ -11,10 +11,10 @@
 
 typedef struct {
     const gr_plan *plan;
-    gr_cpu_layout layout;
+    gr_cpu_geometry geometry;
     /* Whether an element's index differs from its position in the walk along the reduced axes. */
     bool lists_indices;
-    uint64_t tallied; /* One bit for each count that the fold before it keeps. */
+    uint64_t counts_in_sums; /* One bit for each count that the fold before it keeps. */
     /* A thread's scratch is its machine, then its states, then a block's indices. */
     int64_t capacity, machine_bytes, state_pitch;
     uint64_t *partials;                 /* For each split, the states of all the outputs. */
@@ -27,17 +27,17 @@ typedef struct {
     gr_cpu_machine machine;
     gr_cpu_states states;
     gr_cpu_block block;
-    int64_t first_lane; /* Of the block, among the states. */
+    int64_t first_cell; /* Of the block, among the states. */
     gr_cpu_values indices;
     void *results; /* If the strip is one block that is folded straight into them. */
 } strip;
 
 static gr_cpu_range outputs_of(const reduction *job, int64_t strip_index)
 {
-    const gr_cpu_layout *l = &job->layout;
-    const int64_t within = strip_index % l->strips_per_period * l->strip_width;
-    return gr_cpu_kept(job->plan, strip_index / l->strips_per_period * l->kept_period + within,
-                       gr_min(l->strip_width, l->kept_period - within));
+    const gr_cpu_geometry *g = &job->geometry;
+    const int64_t within = strip_index % g->strips_per_period * g->strip_width;
+    return gr_cpu_kept(job->plan, strip_index / g->strips_per_period * g->kept_period + within,
+                       gr_min(g->strip_width, g->kept_period - within));
 }
 
 static gr_cpu_states partials_of(const reduction *job, int64_t split, int64_t first_output)
@@ -68,7 +68,7 @@ static void fold_narrow(gr_fold fold, const gr_cpu_tile *block, int64_t copies,
             .n_columns = across * block->n_columns,
             .first_index = block->first_index + row,
             .index_step = copies,
-            .tallies = block->tallies,
+            .also_counts = block->also_counts,
         };
         gr_cpu_fold_tile(fold, &tile, states);
         row += tile.n_rows * across;
@@ -78,10 +78,10 @@ static void fold_narrow(gr_fold fold, const gr_cpu_tile *block, int64_t copies,
 static void fold_block(void *context, int fold, gr_cpu_values values, gr_cpu_values mask)
 {
     const strip *s = context;
-    if ((s->job->tallied >> fold) & 1) return;
+    if ((s->job->counts_in_sums >> fold) & 1) return;
     const gr_program *program = s->job->plan->program;
-    const gr_cpu_layout *layout = &s->job->layout;
-    const bool along_rows = layout->pattern == GR_CPU_ROWS;
+    const gr_cpu_geometry *geometry = &s->job->geometry;
+    const bool along_rows = geometry->pattern == GR_CPU_ROWS;
     const gr_cpu_tile tile = {
         .values = values,
         .mask = mask,
@@ -91,13 +91,13 @@ static void fold_block(void *context, int fold, gr_cpu_values values, gr_cpu_val
         .indices = s->indices,
         .first_index = along_rows ? s->block.columns.start : s->block.rows.start,
         .index_step = 1,
-        .tallies = (s->job->tallied >> (fold + 1)) & 1,
+        .also_counts = (s->job->counts_in_sums >> (fold + 1)) & 1,
         .results = s->results,
     };
     const gr_cpu_states states =
-        gr_cpu_states_of(program, fold, gr_cpu_states_from(s->states, s->first_lane));
-    if (layout->pattern == GR_CPU_NARROW)
-        fold_narrow(program->folds[fold], &tile, layout->copies, states);
+        gr_cpu_states_of(program, fold, gr_cpu_states_from(s->states, s->first_cell));
+    if (geometry->pattern == GR_CPU_NARROW)
+        fold_narrow(program->folds[fold], &tile, geometry->copies, states);
     else
         gr_cpu_fold_tile(program->folds[fold], &tile, states);
 }
@@ -112,16 +112,16 @@ static void correct_indices(const strip *s, int64_t width)
         const gr_cpu_states states = gr_cpu_states_of(program, i, s->states);
         /* The index is the last word of both such states. */
         uint64_t *indices = states.words + (gr_state_words(reducer) - 1) * states.pitch;
-        for (int64_t copy = 1; copy < s->job->layout.copies; copy++)
-            for (int64_t lane = copy * width; lane < (copy + 1) * width; lane++)
-                if (indices[lane] != GR_NO_INDEX) indices[lane] += (uint64_t)copy;
+        for (int64_t copy = 1; copy < s->job->geometry.copies; copy++)
+            for (int64_t cell = copy * width; cell < (copy + 1) * width; cell++)
+                if (indices[cell] != GR_NO_INDEX) indices[cell] += (uint64_t)copy;
     }
 }
 
 static void merge_copies(const strip *s, int64_t width)
 {
     if (!s->job->lists_indices) correct_indices(s, width);
-    for (int64_t half = s->job->layout.copies / 2; half > 0; half /= 2)
+    for (int64_t half = s->job->geometry.copies / 2; half > 0; half /= 2)
         gr_cpu_states_merge(s->job->plan->program, s->states,
                             gr_cpu_states_from(s->states, half * width), half * width);
 }
@@ -141,7 +141,7 @@ static bool is_decided(const strip *s, gr_cpu_range outputs)
     const gr_program *program = s->job->plan->program;
     const gr_fold fold = program->folds[0];
     if (fold.dtype != GR_BOOL || outputs.count > 1 || program->n_folds > 1) return false;
-    if (s->job->lists_indices || s->job->layout.copies > 1) return false;
+    if (s->job->lists_indices || s->job->geometry.copies > 1) return false;
     const bool ranks = fold.reducer == GR_R_extreme || fold.reducer == GR_R_arg_extreme;
     const bool searches = ranks || fold.reducer == GR_R_bit_and || fold.reducer == GR_R_bit_or;
     const bool sought = ranks ? !fold.least : fold.reducer == GR_R_bit_or;
@@ -151,11 +151,11 @@ static bool is_decided(const strip *s, gr_cpu_range outputs)
 /* This and fold_strip return false if the worker has been stopped. */
 static bool fold_across(strip *s, gr_cpu_range outputs, gr_cpu_range reduced)
 {
-    const gr_cpu_layout *l = &s->job->layout;
-    for (s->first_lane = 0; s->first_lane < outputs.count; s->first_lane += l->width) {
-        const gr_cpu_range kept = gr_cpu_kept(s->job->plan, outputs.start + s->first_lane,
-                                              gr_min(l->width, outputs.count - s->first_lane));
-        s->block = l->pattern == GR_CPU_ROWS ? (gr_cpu_block){kept, reduced}
+    const gr_cpu_geometry *g = &s->job->geometry;
+    for (s->first_cell = 0; s->first_cell < outputs.count; s->first_cell += g->width) {
+        const gr_cpu_range kept = gr_cpu_kept(s->job->plan, outputs.start + s->first_cell,
+                                              gr_min(g->width, outputs.count - s->first_cell));
+        s->block = g->pattern == GR_CPU_ROWS ? (gr_cpu_block){kept, reduced}
                                              : (gr_cpu_block){reduced, kept};
         if (s->job->lists_indices) list_indices(s);
         if (!gr_cpu_evaluate(&s->machine, &s->block, fold_block, s)) return false;
@@ -166,21 +166,21 @@ static bool fold_across(strip *s, gr_cpu_range outputs, gr_cpu_range reduced)
 static bool fold_strip(strip *s, gr_cpu_range outputs, int64_t split)
 {
     const gr_plan *plan = s->job->plan;
-    const gr_cpu_layout *l = &s->job->layout;
-    gr_cpu_states_reset(plan->program, s->states, outputs.count * l->copies);
-    int64_t position = split * l->split_length;
-    const int64_t end = gr_min(position + l->split_length, plan->n_reduced_elements);
+    const gr_cpu_geometry *g = &s->job->geometry;
+    gr_cpu_states_reset(plan->program, s->states, outputs.count * g->copies);
+    int64_t position = split * g->split_length;
+    const int64_t end = gr_min(position + g->split_length, plan->n_reduced_elements);
     while (position < end && split <= *s->job->last_useful_split) {
         const int64_t left =
-            gr_min(end - position, l->reduced_period - position % l->reduced_period);
-        const gr_cpu_range reduced = gr_cpu_reduced(plan, position, gr_min(l->depth, left));
+            gr_min(end - position, g->reduced_period - position % g->reduced_period);
+        const gr_cpu_range reduced = gr_cpu_reduced(plan, position, gr_min(g->depth, left));
         if (!fold_across(s, outputs, reduced)) return false;
         position += reduced.count;
         if (!is_decided(s, outputs)) continue;
         if (plan->n_kept_elements == 1) *s->job->last_useful_split = split;
         break;
     }
-    if (l->copies > 1) merge_copies(s, outputs.count);
+    if (g->copies > 1) merge_copies(s, outputs.count);
     return true;
 }
 
@@ -192,9 +192,9 @@ static void keep_partials(const strip *s, gr_cpu_range outputs, int64_t split)
                (size_t)outputs.count * sizeof(uint64_t));
 }
 
-static int64_t count_batches(const gr_cpu_layout *l)
+static int64_t count_batches(const gr_cpu_geometry *g)
 {
-    return gr_ceil_div(l->n_strips, l->strips_per_task);
+    return gr_ceil_div(g->n_strips, g->strips_per_task);
 }
 
 /* Whether the program is a load and then a fold that has no need of clean bools. */
@@ -208,14 +208,14 @@ static bool gains_by_prefetching(const reduction *job)
 {
     const gr_plan *plan = job->plan;
     if (gr_cpu_is_cached(plan)) return false;
-    if (job->layout.strip_width > job->layout.width) return true;
+    if (job->geometry.strip_width > job->geometry.width) return true;
     return gr_cpu_count_streams(plan) > 1 && !gr_cpu_only_streams(plan);
 }
 
 /* One bit for each count of what is not NaN that follows the sum of those values, as in nanmean. */
-static uint64_t find_tallied(const gr_program *program)
+static uint64_t find_counts_in_sums(const gr_program *program)
 {
-    uint64_t tallied = 0;
+    uint64_t counts_in_sums = 0;
     for (int i = 1; i < program->n_instructions && !program->has_mask; i++) {
         const gr_instruction first = program->code[i - 1], second = program->code[i];
         if (first.opcode != GR_FOLD || second.opcode != GR_FOLD || second.a != first.a + 1)
@@ -223,9 +223,9 @@ static uint64_t find_tallied(const gr_program *program)
         const gr_fold sum = program->folds[first.a], count = program->folds[second.a];
         if ((sum.reducer == GR_R_sum || sum.reducer == GR_R_long_sum) && sum.skips_nan &&
             count.reducer == GR_R_count && count.skips_nan)
-            tallied |= UINT64_C(1) << second.a;
+            counts_in_sums |= UINT64_C(1) << second.a;
     }
-    return tallied;
+    return counts_in_sums;
 }
 
 /* Where a strip's results lie, if they can be made there without states. */
@@ -235,7 +235,7 @@ static void *direct_results(const reduction *job, gr_cpu_range outputs)
     const gr_program *program = plan->program;
     const gr_result *result = program->results;
     const int64_t length = plan->n_reduced_elements;
-    if (job->layout.pattern != GR_CPU_COLUMNS || length == 0 || length > job->layout.depth)
+    if (job->geometry.pattern != GR_CPU_COLUMNS || length == 0 || length > job->geometry.depth)
         return NULL;
     if (program->n_folds > 1 || program->n_results > 1 || program->has_mask ||
         result->kind != GR_AS_VALUE || result->has_initial ||
@@ -249,20 +249,20 @@ static void *direct_results(const reduction *job, gr_cpu_range outputs)
 static void fold_task(void *context, int64_t task, gr_cpu_worker *worker)
 {
     const reduction *job = context;
-    const gr_cpu_layout *l = &job->layout;
+    const gr_cpu_geometry *g = &job->geometry;
     strip s;
     s.job = job;
     s.states =
         (gr_cpu_states){(uint64_t *)(worker->scratch + job->machine_bytes), job->state_pitch};
     s.indices = (gr_cpu_values){0};
     gr_cpu_machine_init(&s.machine, job->plan, job->capacity, worker, worker->scratch);
-    s.machine.is_flat = l->pattern == GR_CPU_NARROW;
+    s.machine.is_flat = g->pattern == GR_CPU_NARROW;
     s.machine.leaves_bools = only_folds(job->plan->program);
     s.machine.prefetches = gains_by_prefetching(job);
 
-    const int64_t split = task / count_batches(l);
-    const int64_t first = task % count_batches(l) * l->strips_per_task;
-    for (int64_t i = first; i < gr_min(first + l->strips_per_task, l->n_strips); i++) {
+    const int64_t split = task / count_batches(g);
+    const int64_t first = task % count_batches(g) * g->strips_per_task;
+    for (int64_t i = first; i < gr_min(first + g->strips_per_task, g->n_strips); i++) {
         const gr_cpu_range outputs = outputs_of(job, i);
         s.results = direct_results(job, outputs);
         if (s.results) {
@@ -282,10 +282,10 @@ static void fold_task(void *context, int64_t task, gr_cpu_worker *worker)
 static void merge_task(void *context, int64_t task, gr_cpu_worker *worker)
 {
     const reduction *job = context;
-    const int64_t first = task * GR_CPU_MAX_LANES;
-    const int64_t n = gr_min(GR_CPU_MAX_LANES, job->plan->n_kept_elements - first);
+    const int64_t first = task * GR_CPU_MAX_CELLS;
+    const int64_t n = gr_min(GR_CPU_MAX_CELLS, job->plan->n_kept_elements - first);
     const gr_cpu_states total = partials_of(job, 0, first);
-    for (int64_t split = 1; split < job->layout.n_splits; split++)
+    for (int64_t split = 1; split < job->geometry.n_splits; split++)
         gr_cpu_states_merge(job->plan->program, total, partials_of(job, split, first), n);
     gr_cpu_states_write(job->plan, total, first, n);
 }
@@ -303,31 +303,31 @@ static bool index_follows_walk(const gr_plan *plan)
 int gr_cpu_reduce(const gr_queue *queue, const gr_plan *plan, gr_error *err)
 {
     const gr_program *program = plan->program;
-    reduction job = {.plan = plan, .layout = gr_cpu_choose_layout(plan)};
-    const gr_cpu_layout *l = &job.layout;
+    reduction job = {.plan = plan, .geometry = gr_cpu_choose_geometry(plan)};
+    const gr_cpu_geometry *g = &job.geometry;
     _Atomic int64_t last_useful_split = INT64_MAX;
     job.last_useful_split = &last_useful_split;
     job.lists_indices = program->needs_index && !index_follows_walk(plan);
-    job.tallied = find_tallied(program);
-    job.capacity = l->width * l->depth;
+    job.counts_in_sums = find_counts_in_sums(program);
+    job.capacity = g->width * g->depth;
     job.machine_bytes = gr_cpu_machine_bytes(program, job.capacity);
-    job.state_pitch = gr_round_up(l->strip_width * l->copies, GR_CPU_ALIGNMENT / sizeof(uint64_t));
+    job.state_pitch = gr_round_up(g->strip_width * g->copies, GR_CPU_ALIGNMENT / sizeof(uint64_t));
     const int64_t words =
         program->state_words * job.state_pitch + (job.lists_indices ? job.capacity : 0);
     const int64_t scratch_bytes = job.machine_bytes + words * (int64_t)sizeof(uint64_t);
-    const int64_t n_tasks = count_batches(l) * l->n_splits;
-    if (l->n_splits == 1)
+    const int64_t n_tasks = count_batches(g) * g->n_splits;
+    if (g->n_splits == 1)
         return gr_cpu_parallel_for(queue, n_tasks, scratch_bytes, fold_task, &job, err);
 
     const size_t bytes =
-        (size_t)(l->n_splits * plan->n_kept_elements * program->state_words) * sizeof(uint64_t);
+        (size_t)(g->n_splits * plan->n_kept_elements * program->state_words) * sizeof(uint64_t);
     job.partials = malloc(bytes);
     if (!job.partials)
         return gr_fail(err, GR_MEMORY_ERROR, "could not allocate %zu bytes for partial results",
                        bytes);
     int status = gr_cpu_parallel_for(queue, n_tasks, scratch_bytes, fold_task, &job, err);
     if (status == 0)
-        status = gr_cpu_parallel_for(queue, gr_ceil_div(plan->n_kept_elements, GR_CPU_MAX_LANES), 0,
+        status = gr_cpu_parallel_for(queue, gr_ceil_div(plan->n_kept_elements, GR_CPU_MAX_CELLS), 0,
                                      merge_task, &job, err);
     free(job.partials);
     return status;

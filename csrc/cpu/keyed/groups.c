@@ -38,7 +38,7 @@ static gr_cpu_states table_memory(const groups_job *job, int64_t task)
 
 static gr_cpu_states table_of(const groups_job *job, int64_t task)
 {
-    return gr_cpu_states_from(table_memory(job, task), GR_CPU_SPARE_LANES);
+    return gr_cpu_states_from(table_memory(job, task), GR_CPU_SPARE_CELLS);
 }
 
 static void keep_labels(void *context, int output, gr_cpu_values values, gr_cpu_values mask)
@@ -162,7 +162,7 @@ static void share_out(groups_job *job)
     const int64_t column_bytes = size * plan->program->state_words * (int64_t)sizeof(uint64_t);
     /* A table should fit L2, but it is better to outgrow that than to gather narrow strips. */
     const int64_t least =
-        gr_max(gr_min(GR_CPU_PARTIAL_BYTES / column_bytes, GR_CPU_SPARE_LANES), GR_CPU_MIN_ROW);
+        gr_max(gr_min(GR_CPU_PARTIAL_BYTES / column_bytes, GR_CPU_SPARE_CELLS), GR_CPU_MIN_ROW);
     job->strips = gr_cpu_choose_strips(plan, gr_max(GR_CPU_MACHINE_BYTES / column_bytes, least));
     const int64_t width = job->strips.width;
     job->strips.depth =

@@ -18,7 +18,7 @@ const gr_keyed_backend gr_cpu_keyed = {
 gr_cpu_strips gr_cpu_choose_strips(const gr_plan *plan, int64_t widest)
 {
     const int64_t capacity = gr_cpu_block_elements(plan->program);
-    widest = gr_min(gr_min(widest, GR_CPU_MAX_LANES), capacity);
+    widest = gr_min(gr_min(widest, GR_CPU_MAX_CELLS), capacity);
     /* If rows are the neighbours in memory, a block takes more columns only where they are short.
      */
     if (gr_plan_reduces_inner(plan))
@@ -91,21 +91,21 @@ void gr_cpu_fold_singly(const gr_cpu_rows *rows, int64_t begin, int64_t end, gr_
     }
 }
 
-gr_cpu_states gr_cpu_start_sets(const gr_program *program, gr_cpu_states memory, int64_t n_lanes)
+gr_cpu_states gr_cpu_start_sets(const gr_program *program, gr_cpu_states memory, int64_t n_cells)
 {
-    gr_cpu_states_reset(program, memory, GR_CPU_SPARE_LANES + n_lanes);
-    return gr_cpu_states_from(memory, GR_CPU_SPARE_LANES);
+    gr_cpu_states_reset(program, memory, GR_CPU_SPARE_CELLS + n_cells);
+    return gr_cpu_states_from(memory, GR_CPU_SPARE_CELLS);
 }
 
 void gr_cpu_write_sets(const gr_plan *plan, gr_cpu_states sets, gr_cpu_range columns, int64_t first,
                        int64_t count)
 {
     const gr_program *program = plan->program;
-    const int64_t most = GR_CPU_MAX_LANES / columns.count;
+    const int64_t most = GR_CPU_MAX_CELLS / columns.count;
     gr_axis results;
     gr_axis_copy(&results, plan->reduced, plan->n_arrays);
     results.extent = first + count;
-    _Alignas(64) gr_state dense[GR_CPU_MAX_LANES];
+    _Alignas(64) gr_state dense[GR_CPU_MAX_CELLS];
     for (int64_t set = 0; set < count; set += most) {
         const gr_cpu_range keys = {&results, 1, first + set, gr_min(most, count - set)};
         const gr_cpu_block block = gr_cpu_keyed_block(keys, columns);

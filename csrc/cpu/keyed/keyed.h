@@ -1,5 +1,5 @@
 /* What the CPU's keyed reductions share. A task works on a strip of columns, and keeps a set of
- * states for each of several segments or groups: set s, column c is lane s * width + c. */
+ * states for each of several segments or groups: set s, column c is cell s * width + c. */
 #ifndef GR_CPU_KEYED_H
 #define GR_CPU_KEYED_H
 
@@ -36,7 +36,7 @@ gr_cpu_rows gr_cpu_rows_of(const gr_program *program, int fold, gr_cpu_values va
                            gr_cpu_states sets);
 
 /* Whether a single row is enough for the vector loops. */
-GR_INLINE bool gr_cpu_is_wide(int64_t width) { return width >= GR_CPU_SPARE_LANES; }
+GR_INLINE bool gr_cpu_is_wide(int64_t width) { return width >= GR_CPU_SPARE_CELLS; }
 
 /* The fewest rows of one set that are worth the vector loops, given the fewest elements. */
 GR_INLINE int64_t gr_cpu_least_stretch(int64_t width, int64_t elements)
@@ -45,15 +45,15 @@ GR_INLINE int64_t gr_cpu_least_stretch(int64_t width, int64_t elements)
     return width == 1 || width >= GR_CPU_MIN_DEPTH ? gr_ceil_div(elements, width) : INT32_MAX;
 }
 
-/* The pitch of sets with this many lanes. It is an odd number of cache lines, or all the words of
+/* The pitch of sets with this many cells. It is an odd number of cache lines, or all the words of
  * a state could compete for one set of the cache. */
-GR_INLINE int64_t gr_cpu_sets_pitch(int64_t n_lanes)
+GR_INLINE int64_t gr_cpu_sets_pitch(int64_t n_cells)
 {
-    return gr_round_up(GR_CPU_SPARE_LANES + n_lanes, 16) + 8;
+    return gr_round_up(GR_CPU_SPARE_CELLS + n_cells, 16) + 8;
 }
 
-/* Resets the spare lanes at the start of `memory` and `n_lanes` more, and returns the latter. */
-gr_cpu_states gr_cpu_start_sets(const gr_program *program, gr_cpu_states memory, int64_t n_lanes);
+/* Resets the spare cells at the start of `memory` and `n_cells` more, and returns the latter. */
+gr_cpu_states gr_cpu_start_sets(const gr_program *program, gr_cpu_states memory, int64_t n_cells);
 
 /* Folds the block's rows from `begin` to `end` into one set, with the vector loops. */
 void gr_cpu_fold_stretch(const gr_cpu_rows *rows, int64_t begin, int64_t end, int64_t set);

@@ -178,7 +178,7 @@ static void share_out(segments_job *job)
 {
     const gr_plan *plan = job->plan;
     const gr_offsets *offsets = job->offsets;
-    job->strips = gr_cpu_choose_strips(plan, GR_CPU_MAX_LANES);
+    job->strips = gr_cpu_choose_strips(plan, GR_CPU_MAX_CELLS);
     const int64_t width = job->strips.width;
     job->n_steps =
         gr_offset_at(offsets, offsets->count - 1) - gr_offset_at(offsets, 0) + offsets->count;
@@ -189,7 +189,7 @@ static void share_out(segments_job *job)
         gr_ceil_div(job->n_steps, gr_max(gr_min(wanted, GR_CPU_PARTIAL_BYTES / range_bytes), 1));
     job->n_ranges = gr_ceil_div(job->n_steps, job->range_steps);
     job->machine_bytes = gr_cpu_machine_bytes(plan->program, width * job->strips.depth);
-    job->n_sets = gr_min(gr_max(GR_CPU_MAX_LANES / width, GR_CPU_MIN_DEPTH), offsets->count + 1);
+    job->n_sets = gr_min(gr_max(GR_CPU_MAX_CELLS / width, GR_CPU_MIN_DEPTH), offsets->count + 1);
     job->pitch = gr_cpu_sets_pitch(job->n_sets * width);
 }
 

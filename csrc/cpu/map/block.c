@@ -136,9 +136,9 @@ static void move_by_table(const gr_cpu_block *block, const transfer *t)
     const gr_cpu_range *outer = is_wide ? &block->rows : &block->columns;
     const int64_t inner_step = is_wide ? itemsize : t->pitch_bytes;
     const int64_t outer_step = is_wide ? t->pitch_bytes : itemsize;
-    int64_t offsets[GR_CPU_MAX_LANES];
-    for (int64_t first = 0; first < inner->count; first += GR_CPU_MAX_LANES) {
-        const int64_t n = gr_min(GR_CPU_MAX_LANES, inner->count - first);
+    int64_t offsets[GR_CPU_MAX_CELLS];
+    for (int64_t first = 0; first < inner->count; first += GR_CPU_MAX_CELLS) {
+        const int64_t n = gr_min(GR_CPU_MAX_CELLS, inner->count - first);
         list_offsets(inner, t->array.k, inner->start + first, n, offsets);
         run r = {0};
         for (int64_t i = 0; i < outer->count; i++, r.length--, r.offset_bytes += r.stride_bytes) {

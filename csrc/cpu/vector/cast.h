@@ -125,9 +125,9 @@ static void cast_values(void *to, int to_dtype, const void *from, int from_dtype
         cast_directly(to, to_dtype, from, from_dtype, n);
         return;
     }
-    PER_LANE(double, piece);
-    for (int64_t i = 0; i < n; i += GR_CPU_MAX_LANES) {
-        const int64_t count = gr_min(GR_CPU_MAX_LANES, n - i);
+    PER_CELL(double, piece);
+    for (int64_t i = 0; i < n; i += GR_CPU_MAX_CELLS) {
+        const int64_t count = gr_min(GR_CPU_MAX_CELLS, n - i);
         cast_directly(piece, between, (const char *)from + i * gr_itemsize(from_dtype), from_dtype,
                       count);
         cast_directly((char *)to + i * gr_itemsize(to_dtype), to_dtype, piece, between, count);

@@ -1,4 +1,4 @@
-/* The checked sum, which takes its elements one at a time in each lane. */
+/* The checked sum, which takes its elements one at a time in each cell. */
 #ifndef GR_CPU_VECTOR_CHECKED_H
 #define GR_CPU_VECTOR_CHECKED_H
 
@@ -12,7 +12,7 @@
 #define ROLLED _Pragma("GCC unroll 2")
 #endif
 
-/* Adds to each of n lanes its element from each of `depth` rows. */
+/* Adds to each of n cells its element from each of `depth` rows. */
 GR_INLINE void add_checked(pass k, gr_cpu_values values, int depth, gr_cpu_states states, int64_t n)
 {
     INDEPENDENT
@@ -61,21 +61,21 @@ GR_INLINE gr_state checked_row(pass k, const char *row, int64_t n)
 GR_INLINE void fold_checked_as(pass k, const gr_cpu_tile *tile, gr_cpu_states states)
 {
     _Alignas(64) char turned[GR_CPU_BLOCK_BYTES];
-    const int64_t lanes = gr_cpu_tile_lanes(tile), depth = gr_cpu_tile_depth(tile);
+    const int64_t cells = gr_cpu_tile_cells(tile), depth = gr_cpu_tile_depth(tile);
     gr_cpu_values columns = tile->values;
     if (tile->along_rows && depth < GR_CPU_CHECKED_ROW) {
         const int size = k.is_double ? 8 : 4;
-        columns = (gr_cpu_values){turned, lanes * size};
+        columns = (gr_cpu_values){turned, cells * size};
         copy_grid((gr_cpu_grid){(intptr_t)turned, columns.pitch_bytes, size},
                   (gr_cpu_grid){(intptr_t)tile->values.data, size, tile->values.pitch_bytes}, depth,
-                  lanes, size);
+                  cells, size);
     }
     if (!tile->along_rows || depth < GR_CPU_CHECKED_ROW) {
-        add_checked_columns(k.is_double, columns, depth, states, lanes);
+        add_checked_columns(k.is_double, columns, depth, states, cells);
         return;
     }
     for (int64_t r = 0; r < tile->n_rows; r++)
-        merge_lane(GR_R_checked_sum, states, r,
+        merge_cell(GR_R_checked_sum, states, r,
                    checked_row(k, row_at(tile->values, r), tile->n_columns));
 }
 

@@ -18,8 +18,8 @@
 #define COMPILED_ONCE static __attribute__((noipa))
 #endif
 
-/* A value for each lane of a tile. */
-#define PER_LANE(type, name) _Alignas(64) type name[GR_CPU_MAX_LANES]
+/* A value for each cell of a tile. */
+#define PER_CELL(type, name) _Alignas(64) type name[GR_CPU_MAX_CELLS]
 
 GR_INLINE const char *row_at(gr_cpu_values values, int64_t row)
 {
@@ -38,29 +38,30 @@ GR_INLINE tile_row row_of(const gr_cpu_tile *tile, int64_t r, int64_t itemsize)
     return (tile_row){tile->values.data + start * itemsize, tile->ends[r] - start};
 }
 
-/* One lane of a tile's values, mask or indices, as rows of one element. */
-GR_INLINE gr_cpu_values lane_of(const gr_cpu_tile *tile, gr_cpu_values all, int64_t itemsize,
-                                int64_t lane)
+/* Those of a tile's values, mask or indices that go to one cell, as rows of one element. */
+GR_INLINE gr_cpu_values elements_of_cell(const gr_cpu_tile *tile, gr_cpu_values all,
+                                         int64_t itemsize, int64_t cell)
 {
-    if (tile->along_rows) return (gr_cpu_values){row_at(all, lane), itemsize};
-    return (gr_cpu_values){all.data + lane * itemsize, all.pitch_bytes};
+    if (tile->along_rows) return (gr_cpu_values){row_at(all, cell), itemsize};
+    return (gr_cpu_values){all.data + cell * itemsize, all.pitch_bytes};
 }
 
-GR_INLINE void merge_lane(int reducer, gr_cpu_states states, int64_t lane, gr_state more)
+GR_INLINE void merge_cell(int reducer, gr_cpu_states states, int64_t cell, gr_state more)
 {
-    gr_cpu_state_set(reducer, states, lane,
-                     gr_state_merge(reducer, gr_cpu_state_get(reducer, states, lane), more));
+    gr_cpu_state_set(reducer, states, cell,
+                     gr_state_merge(reducer, gr_cpu_state_get(reducer, states, cell), more));
 }
 
-GR_INLINE bool is_selected(const gr_cpu_tile *tile, int64_t lane, int64_t i)
+GR_INLINE bool is_selected(const gr_cpu_tile *tile, int64_t cell, int64_t i)
 {
-    return !tile->mask.data || *row_at(lane_of(tile, tile->mask, 1, lane), i);
+    return !tile->mask.data || *row_at(elements_of_cell(tile, tile->mask, 1, cell), i);
 }
 
-GR_INLINE int64_t index_of(const gr_cpu_tile *tile, int64_t lane, int64_t i)
+GR_INLINE int64_t index_of(const gr_cpu_tile *tile, int64_t cell, int64_t i)
 {
     if (!tile->indices.data) return tile->first_index + i * tile->index_step;
-    return *(const int64_t *)row_at(lane_of(tile, tile->indices, sizeof(int64_t), lane), i);
+    return *(const int64_t *)row_at(elements_of_cell(tile, tile->indices, sizeof(int64_t), cell),
+                                    i);
 }
 
 /* Whether columns should be read a row at a time. Four rows at once take fewer loads and stores of

@@ -8,7 +8,7 @@
 #include "cpu/vector/reals.h"
 #include "cpu/vector/words.h"
 
-/* `selected` is NULL, or counts each lane's elements under the mask. */
+/* `selected` is NULL, or counts each cell's elements under the mask. */
 COMPILED_ONCE void fold_blended(gr_fold fold, const gr_cpu_tile *tile, const uint64_t *selected,
                                 gr_cpu_states states)
 {
@@ -59,12 +59,12 @@ static void count_selected(const gr_cpu_tile *tile, uint64_t *selected)
 static __attribute__((noinline)) void fold_masked(gr_fold fold, const gr_cpu_tile *tile,
                                                   gr_cpu_states states)
 {
-    PER_LANE(uint64_t, selected);
+    PER_CELL(uint64_t, selected);
     const bool only_counts = fold.reducer == GR_R_count && !fold.skips_nan;
     if (only_counts || fold.reducer == GR_R_extreme || fold.reducer == GR_R_moments)
         count_selected(tile, selected);
     if (only_counts) {
-        merge_words(GR_R_count, selected, 0, 0, states, gr_cpu_tile_lanes(tile));
+        merge_words(GR_R_count, selected, 0, 0, states, gr_cpu_tile_cells(tile));
         return;
     }
 
@@ -84,10 +84,10 @@ static __attribute__((noinline)) void fold_masked(gr_fold fold, const gr_cpu_til
     fold_blended(fold, &blended, selected, states);
 }
 
-/* The number of elements in each lane. */
+/* The number of elements in each cell. */
 static void list_depths(const gr_cpu_tile *tile, uint64_t *restrict depths)
 {
-    const int64_t n = gr_cpu_tile_lanes(tile), depth = gr_cpu_tile_depth(tile), *ends = tile->ends;
+    const int64_t n = gr_cpu_tile_cells(tile), depth = gr_cpu_tile_depth(tile), *ends = tile->ends;
     if (!ends) {
         for (int64_t j = 0; j < n; j++) depths[j] = (uint64_t)depth;
         return;
@@ -99,9 +99,9 @@ static void list_depths(const gr_cpu_tile *tile, uint64_t *restrict depths)
 /* With a few elements to each output, its state would cost more than they do. */
 static void fold_to_results(gr_fold fold, const gr_cpu_tile *tile)
 {
-    PER_LANE(double, totals);
-    PER_LANE(double, counts);
-    const int64_t n = gr_cpu_tile_lanes(tile);
+    PER_CELL(double, totals);
+    PER_CELL(double, counts);
+    const int64_t n = gr_cpu_tile_cells(tile);
     if (fold.reducer == GR_R_extreme) {
         find_highest(fold, tile, NULL);
     } else if (fold.dtype == GR_BOOL) {
@@ -118,14 +118,14 @@ static void fold_to_results(gr_fold fold, const gr_cpu_tile *tile)
 
 static void fold_tile(gr_fold fold, const gr_cpu_tile *tile, gr_cpu_states states)
 {
-    PER_LANE(uint64_t, depths);
+    PER_CELL(uint64_t, depths);
     if (tile->results) {
         fold_to_results(fold, tile);
     } else if (tile->mask.data) {
         fold_masked(fold, tile, states);
     } else if (fold.reducer == GR_R_count && !fold.skips_nan) {
         list_depths(tile, depths);
-        merge_words(GR_R_count, depths, 0, 0, states, gr_cpu_tile_lanes(tile));
+        merge_words(GR_R_count, depths, 0, 0, states, gr_cpu_tile_cells(tile));
     } else if (fold.reducer == GR_R_extreme && tile->ends) {
         list_depths(tile, depths);
         fold_blended(fold, tile, depths, states);

@@ -17,8 +17,8 @@ typedef struct {
     int source_itemsize;
 } gr_cpu_labels;
 
-/* Rows of dense values, GR_CPU_SCATTER_ELEMENTS at most, of which column c of row r goes to lane
- * labels[r] * width + c. The states have GR_CPU_SPARE_LANES lanes before lane 0, which take the
+/* Rows of dense values, GR_CPU_SCATTER_ELEMENTS at most, of which column c of row r goes to cell
+ * labels[r] * width + c. The states have GR_CPU_SPARE_CELLS cells before cell 0, which take the
  * rows labelled -1 and whatever else is left out. */
 typedef struct {
     const void *values;
@@ -47,7 +47,7 @@ typedef struct {
     void (*fold)(gr_fold fold, const gr_cpu_tile *tile, gr_cpu_states states);
     void (*reset)(int reducer, gr_cpu_states states, int64_t n);
     void (*merge)(int reducer, gr_cpu_states into, gr_cpu_states from, int64_t n);
-    /* Writes n <= GR_CPU_MAX_LANES dense elements of result `r`, from the states of all the
+    /* Writes n <= GR_CPU_MAX_CELLS dense elements of result `r`, from the states of all the
      * folds, each over `length` elements. */
     void (*finish)(const gr_program *program, int r, gr_cpu_states states, int64_t length,
                    int64_t n, void *to);

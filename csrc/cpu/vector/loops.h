@@ -1,4 +1,4 @@
-/* All the vector loops, for one instruction set. They are plain C that the compiler vectorises:
+/* All the vector loops, for one instruction set. They are scalar C that the compiler vectorises:
  * an inline function with constant arguments does the work of a template. */
 #ifndef GR_CPU_VECTOR_LOOPS_H
 #define GR_CPU_VECTOR_LOOPS_H

@@ -1,5 +1,5 @@
 /* The float reducers. Each makes one or two passes over a tile, adding up a pair of terms for each
- * lane, and then merges those pairs into the lanes' states. */
+ * cell, and then merges those pairs into the cells' states. */
 #ifndef GR_CPU_VECTOR_REALS_H
 #define GR_CPU_VECTOR_REALS_H
 
@@ -37,11 +37,11 @@ typedef struct {
     double a, b;
 } pair;
 
-/* What a pass adds up for each element x, where p is a parameter of x's lane. */
+/* What a pass adds up for each element x, where p is a parameter of x's cell. */
 typedef enum {
     TOTAL,         /* x */
-    TALLY,         /* x, 1 */
-    COMPLEX_TALLY, /* 1, for a complex x */
+    COUNTED_TOTAL, /* x, 1 */
+    COMPLEX_COUNT, /* 1, for a complex x */
     PARTS,         /* The real and imaginary parts of x. */
     DEVIATIONS,    /* x - p, (x - p)^2 */
     SQUARES,       /* (x * p)^2 */
@@ -57,12 +57,12 @@ typedef struct {
     bool is_double, skips_nan;
 } pass;
 
-GR_INLINE bool is_complex(term t) { return t == COMPLEX_TALLY || t == PARTS; }
+GR_INLINE bool is_complex(term t) { return t == COMPLEX_COUNT || t == PARTS; }
 GR_INLINE int64_t bytes_of(pass k) { return (k.is_double ? 8 : 4) << is_complex(k.term); }
 
 GR_INLINE bool has_b(term t)
 {
-    return t == TALLY || t == PARTS || t == DEVIATIONS || t == EXPONENTIALS;
+    return t == COUNTED_TOTAL || t == PARTS || t == DEVIATIONS || t == EXPONENTIALS;
 }
 GR_INLINE bool has_parameter(term t)
 {
@@ -70,10 +70,10 @@ GR_INLINE bool has_parameter(term t)
 }
 
 /* Whether the accuracy rule limits how many additions may follow each other. */
-GR_INLINE bool needs_care(pass k)
+GR_INLINE bool limits_chains(pass k)
 {
     return k.is_double &&
-           (k.term == TOTAL || k.term == TALLY || k.term == PARTS || k.term == DEVIATIONS);
+           (k.term == TOTAL || k.term == COUNTED_TOTAL || k.term == PARTS || k.term == DEVIATIONS);
 }
 
 GR_INLINE pair neutral(term t)
@@ -103,7 +103,7 @@ GR_INLINE pair term_at(pass k, const char *values, int64_t i, double p)
     const double x = real_at(k, values, is_complex(k.term) ? 2 * i : i);
     const double y = is_complex(k.term) ? real_at(k, values, 2 * i + 1) : x;
     pair t = {x, 1};
-    if (k.term == COMPLEX_TALLY) t.a = 1;
+    if (k.term == COMPLEX_COUNT) t.a = 1;
     if (k.term == PARTS) t.b = y;
     if (k.term == DEVIATIONS) t = (pair){x - p, (x - p) * (x - p)};
     if (k.term == SQUARES) t.a = (x * p) * (x * p);
@@ -122,7 +122,7 @@ GR_INLINE pair four_terms(pass k, const char *values, int64_t step_bytes, int64_
                      term_at(k, values + 3 * step_bytes, i, p)));
 }
 
-/* The pairs of many lanes. */
+/* The pairs of many cells. */
 typedef struct {
     double *a, *b;
 } pairs;
@@ -143,9 +143,9 @@ GR_INLINE void join_pair(term t, pairs all, int64_t j, pair x)
     set_pair(t, all, j, join(t, pair_at(t, all, j), x));
 }
 
-GR_INLINE double parameter_at(term t, const double *parameters, int64_t lane)
+GR_INLINE double parameter_at(term t, const double *parameters, int64_t cell)
 {
-    return has_parameter(t) ? parameters[lane] : 0;
+    return has_parameter(t) ? parameters[cell] : 0;
 }
 
 GR_INLINE void reset_pairs(term t, pairs all, int64_t n)
@@ -176,19 +176,19 @@ GR_INLINE void join_rows(pass k, const gr_cpu_tile *tile, int64_t first, int64_t
 
 GR_INLINE void pass_columns(pass k, const gr_cpu_tile *tile, const double *parameters, pairs out)
 {
-    PER_LANE(double, a);
-    PER_LANE(double, b);
+    PER_CELL(double, a);
+    PER_CELL(double, b);
     const term t = k.term;
     const int64_t n = tile->n_columns;
     /* A pass with a parameter follows another, and finds the tile in the cache. */
     const bool singly = !has_parameter(t) && reads_in_order(tile);
-    const int64_t group = singly && needs_care(k) ? GR_CPU_PLAIN_SUM_ROWS : tile->n_rows;
+    const int64_t group = singly && limits_chains(k) ? GR_CPU_SIMPLE_SUM_ROWS : tile->n_rows;
     for (int64_t r = 0; r < tile->n_rows; r += group) {
-        const pairs part = r == 0 || !needs_care(k) ? out : (pairs){a, b};
+        const pairs part = r == 0 || !limits_chains(k) ? out : (pairs){a, b};
         const int64_t end = gr_min(r + group, tile->n_rows);
         reset_pairs(t, part, n);
         join_rows(k, tile, r, singly ? end : end % 4, end, parameters, part);
-        if (r == 0 || !needs_care(k)) continue;
+        if (r == 0 || !limits_chains(k)) continue;
         INDEPENDENT
         for (int64_t j = 0; j < n; j++) join_pair(t, out, j, pair_at(t, part, j));
     }
@@ -241,12 +241,12 @@ GR_INLINE pair pass_row(pass k, const char *row, int64_t n, double p)
         for (int64_t i = 0; i < n; i++) result = join(t, result, term_at(k, row, i, p));
         return result;
     }
-    if (!needs_care(k)) return pass_stretch(k, row, 0, n, p);
+    if (!limits_chains(k)) return pass_stretch(k, row, 0, n, p);
     gr_complex_sum sums = gr_complex_sum_identity();
-    for (int64_t i = 0, end = (n - 1) % GR_CPU_PLAIN_SUM_ELEMENTS + 1; i < n;
-         i = end, end += GR_CPU_PLAIN_SUM_ELEMENTS) {
+    for (int64_t i = 0, end = (n - 1) % GR_CPU_SIMPLE_SUM_ELEMENTS + 1; i < n;
+         i = end, end += GR_CPU_SIMPLE_SUM_ELEMENTS) {
         const pair more = pass_stretch(k, row, i, end, p);
-        if (n <= GR_CPU_PLAIN_SUM_ELEMENTS) return more;
+        if (n <= GR_CPU_SIMPLE_SUM_ELEMENTS) return more;
         sums = gr_complex_sum_merge(sums, (gr_complex_sum){{more.a, 0}, {more.b, 0}});
     }
     const gr_value total = gr_complex_sum_finish((gr_fold){0}, sums);
@@ -269,8 +269,8 @@ GR_INLINE void pass_tile(pass k, const gr_cpu_tile *tile, const double *paramete
 /* The passes that are compiled. Columns: term, whether it skips NaN. */
 #define PASSES(X)                                                                                  \
     X(TOTAL, 0)                                                                                    \
-    X(TALLY, 1)                                                                                    \
-    X(COMPLEX_TALLY, 1)                                                                            \
+    X(COUNTED_TOTAL, 1)                                                                            \
+    X(COMPLEX_COUNT, 1)                                                                            \
     X(PARTS, 0)                                                                                    \
     X(PARTS, 1)                                                                                    \
     X(DEVIATIONS, 0)                                                                               \
@@ -308,7 +308,7 @@ GR_INLINE void merge_pairs(int reducer, pairs totals, gr_cpu_states states, int6
     INDEPENDENT
     for (int64_t j = 0; j < n; j++) {
         const gr_value x = gr_complex(totals.a[j], reducer == GR_R_complex_sum ? totals.b[j] : 0);
-        merge_lane(reducer, states, j, gr_state_lift(fold, x, 0));
+        merge_cell(reducer, states, j, gr_state_lift(fold, x, 0));
     }
 }
 
@@ -321,17 +321,17 @@ GR_INLINE term term_of_totals(gr_fold fold)
 {
     if (fold.reducer == GR_R_complex_sum) return PARTS;
     if (fold.reducer == GR_R_prod) return PRODUCT;
-    if (gr_dtype_in(fold.dtype, GR_COMPLEXES)) return COMPLEX_TALLY;
-    return fold.skips_nan ? TALLY : TOTAL;
+    if (gr_dtype_in(fold.dtype, GR_COMPLEXES)) return COMPLEX_COUNT;
+    return fold.skips_nan ? COUNTED_TOTAL : TOTAL;
 }
 
 /* Sums, products, and the count of what is not NaN. */
 static void fold_totals(gr_fold fold, const gr_cpu_tile *tile, gr_cpu_states states)
 {
-    PER_LANE(double, a);
-    PER_LANE(double, b);
+    PER_CELL(double, a);
+    PER_CELL(double, b);
     const pairs totals = {a, b};
-    const int64_t n = gr_cpu_tile_lanes(tile);
+    const int64_t n = gr_cpu_tile_cells(tile);
     const term t = term_of_totals(fold);
     run_pass(t, fold, tile, NULL, totals);
     switch (fold.reducer) {
@@ -339,9 +339,10 @@ static void fold_totals(gr_fold fold, const gr_cpu_tile *tile, gr_cpu_states sta
     case GR_R_long_sum: merge_pairs(GR_R_long_sum, totals, states, n); break;
     case GR_R_complex_sum: merge_pairs(GR_R_complex_sum, totals, states, n); break;
     case GR_R_prod: merge_pairs(GR_R_prod, totals, states, n); break;
-    default: add_counts(t == TALLY ? b : a, states.words, n);
+    default: add_counts(t == COUNTED_TOTAL ? b : a, states.words, n);
     }
-    if (tile->tallies) add_counts(b, states.words + gr_state_words(fold.reducer) * states.pitch, n);
+    if (tile->also_counts)
+        add_counts(b, states.words + gr_state_words(fold.reducer) * states.pitch, n);
 }
 
 /* Under a mask, the elements left out have been made NaN and `selected` counts the others. Any
@@ -349,14 +350,14 @@ static void fold_totals(gr_fold fold, const gr_cpu_tile *tile, gr_cpu_states sta
 static void fold_moments(gr_fold fold, const gr_cpu_tile *tile, const uint64_t *selected,
                          gr_cpu_states states)
 {
-    PER_LANE(double, centers);
-    PER_LANE(double, counts);
-    PER_LANE(double, sums);
-    PER_LANE(double, squares);
-    const int64_t n = gr_cpu_tile_lanes(tile);
+    PER_CELL(double, centers);
+    PER_CELL(double, counts);
+    PER_CELL(double, sums);
+    PER_CELL(double, squares);
+    const int64_t n = gr_cpu_tile_cells(tile);
     const bool finds_nan = selected && !fold.skips_nan;
     fold.skips_nan |= finds_nan;
-    run_pass(fold.skips_nan ? TALLY : TOTAL, fold, tile, NULL, (pairs){centers, counts});
+    run_pass(fold.skips_nan ? COUNTED_TOTAL : TOTAL, fold, tile, NULL, (pairs){centers, counts});
     for (int64_t j = 0; j < n && !fold.skips_nan; j++) counts[j] = (double)gr_cpu_tile_depth(tile);
     for (int64_t j = 0; j < n && !fold.skips_nan && tile->ends; j++)
         counts[j] = (double)row_of(tile, j, 0).length;
@@ -372,19 +373,19 @@ static void fold_moments(gr_fold fold, const gr_cpu_tile *tile, const uint64_t *
     INDEPENDENT
     for (int64_t j = 0; j < n; j++) {
         gr_state more = {.moments = gr_moments_about(centers[j], counts[j], sums[j], squares[j])};
-        /* An infinity has no variance, and an empty lane has divided by zero. */
+        /* An infinity has no variance, and an empty cell has divided by zero. */
         more.moments.squares = counts[j] > 0 ? more.moments.squares + sums[j] * 0 : 0;
-        merge_lane(GR_R_moments, states, j, more);
+        merge_cell(GR_R_moments, states, j, more);
     }
 }
 
 /* Works against the largest value so far, old state included, which leaves no merge to do. */
 static void fold_log_sum(gr_fold fold, const gr_cpu_tile *tile, gr_cpu_states states)
 {
-    PER_LANE(double, tops);
-    PER_LANE(double, below);
-    PER_LANE(double, ties);
-    const int64_t n = gr_cpu_tile_lanes(tile);
+    PER_CELL(double, tops);
+    PER_CELL(double, below);
+    PER_CELL(double, ties);
+    const int64_t n = gr_cpu_tile_cells(tile);
     run_pass(LARGEST, fold, tile, NULL, (pairs){tops, NULL});
     for (int64_t j = 0; j < n; j++) {
         const double old_top = gr_cpu_state_get(GR_R_log_sum, states, j).log_sum.top;
@@ -404,10 +405,10 @@ static void fold_log_sum(gr_fold fold, const gr_cpu_tile *tile, gr_cpu_states st
 
 static void fold_norm(gr_fold fold, const gr_cpu_tile *tile, gr_cpu_states states)
 {
-    PER_LANE(double, largest);
-    PER_LANE(double, scales);
-    PER_LANE(double, squares);
-    const int64_t n = gr_cpu_tile_lanes(tile);
+    PER_CELL(double, largest);
+    PER_CELL(double, scales);
+    PER_CELL(double, squares);
+    const int64_t n = gr_cpu_tile_cells(tile);
     /* A float's square always fits a double. */
     if (fold.dtype == GR_F64)
         run_pass(MAGNITUDE, fold, tile, NULL, (pairs){largest, NULL});
@@ -419,7 +420,7 @@ static void fold_norm(gr_fold fold, const gr_cpu_tile *tile, gr_cpu_states state
     INDEPENDENT
     for (int64_t j = 0; j < n; j++) {
         const gr_norm more = {gr_norm_lift(fold, gr_real(largest[j]), 0).band, squares[j]};
-        merge_lane(GR_R_norm, states, j, (gr_state){.norm = more});
+        merge_cell(GR_R_norm, states, j, (gr_state){.norm = more});
     }
 }
 

@@ -1,5 +1,5 @@
-/* Folds each element into a lane of its own choosing. The updates are scalar, so all else is done
- * in vector passes beforehand, and an element that is left out goes to a spare lane: what remains
+/* Folds each element into a cell of its own choosing. The updates are scalar, so all else is done
+ * in vector passes beforehand, and an element that is left out goes to a spare cell: what remains
  * is one short loop for each reducer, with no branch to mispredict. */
 #ifndef GR_CPU_VECTOR_SCATTER_H
 #define GR_CPU_VECTOR_SCATTER_H
@@ -46,61 +46,61 @@ static const uint64_t *widened(int dtype, const void *values, int64_t n, uint64_
     return buffer;
 }
 
-/* The spare lanes take turns, since updates of one lane wait for each other. */
-GR_INLINE int64_t lane_or_spare(bool keeps, int64_t lane, int64_t i)
+/* The spare cells take turns, since updates of one cell wait for each other. */
+GR_INLINE int64_t cell_or_spare(bool keeps, int64_t cell, int64_t i)
 {
-    return keeps ? lane : ~(i & (GR_CPU_SPARE_LANES - 1));
+    return keeps ? cell : ~(i & (GR_CPU_SPARE_CELLS - 1));
 }
 
-GR_INLINE void list_lanes_by(int step, const int64_t *labels, int64_t n_rows, int64_t width,
-                             int64_t *restrict lanes)
+GR_INLINE void list_cells_by(int step, const int64_t *labels, int64_t n_rows, int64_t width,
+                             int64_t *restrict cells)
 {
     /* Whole vectors. A row's last comes first, as it may spill into the next row. */
     for (int64_t c = (width - 1) / step * step; c >= 0; c -= step)
         for (int64_t r = 0; r < n_rows; r++)
-            for (int j = 0; j < step; j++) lanes[r * width + c + j] = labels[r] * width + c + j;
+            for (int j = 0; j < step; j++) cells[r * width + c + j] = labels[r] * width + c + j;
 }
 
-static void list_lanes(const int64_t *labels, int64_t n_rows, int64_t width, int64_t *lanes)
+static void list_cells(const int64_t *labels, int64_t n_rows, int64_t width, int64_t *cells)
 {
     if (width < 4)
-        list_lanes_by(2, labels, n_rows, width, lanes);
+        list_cells_by(2, labels, n_rows, width, cells);
     else
-        list_lanes_by(4, labels, n_rows, width, lanes);
+        list_cells_by(4, labels, n_rows, width, cells);
 }
 
-/* Returns each element's lane, in `lanes` unless the labels are that already. */
-static const int64_t *lanes_of(gr_fold fold, const gr_cpu_scattering *s, const uint64_t *words,
-                               int64_t *lanes)
+/* Returns each element's cell, in `cells` unless the labels are that already. */
+static const int64_t *cells_of(gr_fold fold, const gr_cpu_scattering *s, const uint64_t *words,
+                               int64_t *cells)
 {
     const int64_t n_rows = s->n_rows, width = s->width, n = n_rows * width;
     const int64_t *from = s->labels.wide;
     const uint8_t *mask = s->mask;
     if (width > 1) {
-        list_lanes(from, n_rows, width, lanes);
-        from = lanes;
+        list_cells(from, n_rows, width, cells);
+        from = cells;
     }
     if (mask) {
         INDEPENDENT
         for (int64_t i = 0; i < n; i++) {
-            const int64_t lane = from[i];
-            lanes[i] = lane_or_spare(mask[i], lane, i);
+            const int64_t cell = from[i];
+            cells[i] = cell_or_spare(mask[i], cell, i);
         }
-        from = lanes;
+        from = cells;
     }
     if (!fold.skips_nan || gr_dtype_in(fold.dtype, GR_INTEGRAL)) return from;
     const double *x = (const double *)words;
     if (gr_dtype_in(fold.dtype, GR_COMPLEXES)) {
         for (int64_t i = 0; i < n; i++)
-            lanes[i] = lane_or_spare(!isunordered(x[2 * i], x[2 * i + 1]), from[i], i);
-        return lanes;
+            cells[i] = cell_or_spare(!isunordered(x[2 * i], x[2 * i + 1]), from[i], i);
+        return cells;
     }
     INDEPENDENT
     for (int64_t i = 0; i < n; i++) {
-        const int64_t lane = from[i];
-        lanes[i] = lane_or_spare(x[i] == x[i], lane, i);
+        const int64_t cell = from[i];
+        cells[i] = cell_or_spare(x[i] == x[i], cell, i);
     }
-    return lanes;
+    return cells;
 }
 
 GR_INLINE void rank_words_as(int dtype, gr_fold fold, const uint64_t *words, uint64_t *ranks,
@@ -149,22 +149,22 @@ GR_INLINE gr_moments moments_with(gr_moments s, double x)
 /* The elements, ready for their reducer: those of the real extremes are ranks. */
 typedef struct {
     const uint64_t *words;
-    const int64_t *lanes;
+    const int64_t *cells;
     int64_t n, first_row, width;
     /* Where the values and labels came from. The vector passes read them in bursts, with which the
      * hardware does not keep up, so the scalar loop asks for those that come next. */
     gr_cpu_values sources[2];
-    uint64_t *table[GR_MAX_STATE_WORDS]; /* Each word of lane 0: a pitch would cost additions. */
+    uint64_t *table[GR_MAX_STATE_WORDS]; /* Each word of cell 0: a pitch would cost additions. */
 } scattered;
 
 GR_INLINE void scatter_one(gr_fold fold, bool is_complex, scattered e, int64_t i)
 {
     const int reducer = fold.reducer;
-    int64_t lane = e.lanes[i];
+    int64_t cell = e.cells[i];
     gr_value x = gr_integer(e.words[i << is_complex]);
     if (is_complex) x.im = double_from_bits(e.words[2 * i + 1]);
     gr_state s = {{0}};
-    for (int w = 0; w < gr_state_words(reducer); w++) s.words[w] = e.table[w][lane];
+    for (int w = 0; w < gr_state_words(reducer); w++) s.words[w] = e.table[w][cell];
     if (reducer == GR_R_long_sum) {
         s.long_sum = long_sum_with(s.long_sum, x.re);
     } else if (reducer == GR_R_moments) {
@@ -172,7 +172,7 @@ GR_INLINE void scatter_one(gr_fold fold, bool is_complex, scattered e, int64_t i
     } else if (reducer == GR_R_extreme) {
         s.extreme = gr_extreme_merge(s.extreme, (gr_extreme){x.bits});
     } else if (reducer == GR_R_arg_extreme) {
-        /* Rows come in order, so a tie wins only a lane that has seen nothing. */
+        /* Rows come in order, so a tie wins only a cell that has seen nothing. */
         if (x.bits < s.arg_extreme.rank) return;
         if (x.bits == s.arg_extreme.rank && s.arg_extreme.index != GR_NO_INDEX) return;
         s.arg_extreme = (gr_arg_extreme){x.bits, e.first_row + (uint32_t)i / (uint32_t)e.width};
@@ -180,8 +180,8 @@ GR_INLINE void scatter_one(gr_fold fold, bool is_complex, scattered e, int64_t i
         s = gr_state_merge(reducer, s, gr_state_lift(fold, x, e.first_row + i / e.width));
     }
     /* Or GCC shares the addresses with the loads, and spends instructions on working them out. */
-    __asm__("" : "+r"(lane));
-    for (int w = 0; w < gr_state_words(reducer); w++) e.table[w][lane] = s.words[w];
+    __asm__("" : "+r"(cell));
+    for (int w = 0; w < gr_state_words(reducer); w++) e.table[w][cell] = s.words[w];
 }
 
 GR_INLINE void scatter_as(int reducer, unsigned dtypes, bool least, scattered e)
@@ -204,7 +204,7 @@ GR_INLINE void scatter_as(int reducer, unsigned dtypes, bool least, scattered e)
 
 #define SCATTER_CASE(name, dtypes, ...)                                                            \
     case GR_R_##name: scatter_as(GR_R_##name, dtypes, fold.least, e); break;
-COMPILED_ONCE void scatter_lanes(gr_fold fold, scattered e)
+COMPILED_ONCE void scatter_cells(gr_fold fold, scattered e)
 {
     switch (fold.reducer) {
         GR_REDUCERS(SCATTER_CASE)
@@ -215,7 +215,7 @@ COMPILED_ONCE void scatter_lanes(gr_fold fold, scattered e)
 static void scatter_values(gr_fold fold, const gr_cpu_scattering *s, gr_cpu_states states)
 {
     _Alignas(64) uint64_t buffer[2 * GR_CPU_SCATTER_ELEMENTS];
-    _Alignas(64) int64_t lanes[GR_CPU_SCATTER_ELEMENTS + 8];
+    _Alignas(64) int64_t cells[GR_CPU_SCATTER_ELEMENTS + 8];
     scattered e = {
         .words = buffer,
         .n = s->n_rows * s->width,
@@ -228,12 +228,12 @@ static void scatter_values(gr_fold fold, const gr_cpu_scattering *s, gr_cpu_stat
         e.table[w] = states.words + w * states.pitch;
     if (fold.reducer != GR_R_count || fold.skips_nan)
         e.words = widened(fold.dtype, s->values, e.n, buffer);
-    e.lanes = lanes_of(fold, s, e.words, lanes);
+    e.cells = cells_of(fold, s, e.words, cells);
     if (fold.reducer == GR_R_extreme || fold.reducer == GR_R_arg_extreme) {
         rank_words(fold, e.words, buffer, e.n);
         e.words = buffer;
     }
-    scatter_lanes(fold, e);
+    scatter_cells(fold, e);
 }
 
 #endif

@@ -1,4 +1,4 @@
-/* A reducer's identity, merge and finish, over many lanes at once. */
+/* A reducer's identity, merge and finish, over many cells at once. */
 #ifndef GR_CPU_VECTOR_STATES_H
 #define GR_CPU_VECTOR_STATES_H
 
@@ -15,7 +15,7 @@ GR_INLINE void merge_as(int reducer, gr_cpu_states into, gr_cpu_states from, int
 {
     INDEPENDENT
     for (int64_t j = 0; j < n; j++)
-        merge_lane(reducer, into, j, gr_cpu_state_get(reducer, from, j));
+        merge_cell(reducer, into, j, gr_cpu_state_get(reducer, from, j));
 }
 
 #define MERGE_CASE(name, ...)                                                                      \
@@ -28,7 +28,7 @@ COMPILED_ONCE void merge_states(int reducer, gr_cpu_states into, gr_cpu_states f
     }
 }
 
-/* One result of many lanes. */
+/* One result of many cells. */
 typedef struct {
     gr_fold fold, second_fold;
     gr_cpu_states first, second;
@@ -58,7 +58,7 @@ GR_INLINE void finish_as(finishing f, int reducer, int second_reducer, int fold_
                         f.length, to + j * gr_itemsize(dtype));
 }
 
-/* The results that have a loop of their own; any other is finished one lane at a time. Columns:
+/* The results that have a loop of their own; any other is finished one cell at a time. Columns:
  * the two reducers, the dtypes folded and one that stands for them, kind, the dtype written. */
 #define FINISHES(X)                                                                                \
     X(count, none, GR_ANY_DTYPE, I64, VALUE, U64)                                                  \
@@ -154,10 +154,10 @@ static bool finish_together(const gr_program *program, const gr_result *result,
         .n = n,
     };
     if (result->second == GR_NO_FOLD) f.second_fold.reducer = GR_R_none;
-    _Alignas(64) uint64_t started[GR_MAX_STATE_WORDS * GR_CPU_MAX_LANES];
+    _Alignas(64) uint64_t started[GR_MAX_STATE_WORDS * GR_CPU_MAX_CELLS];
     if (result->has_initial) {
         const gr_state initial = gr_initial_state(result, f.fold);
-        const gr_cpu_states from_initial = {started, GR_CPU_MAX_LANES};
+        const gr_cpu_states from_initial = {started, GR_CPU_MAX_CELLS};
         for (int w = 0; w < gr_state_words(f.fold.reducer); w++)
             for (int64_t j = 0; j < n; j++) started[w * from_initial.pitch + j] = initial.words[w];
         merge_states(f.fold.reducer, from_initial, f.first, n);
@@ -176,7 +176,7 @@ static bool finish_together(const gr_program *program, const gr_result *result,
     }
     if (gr_itemsize(result->dtype) >= 8 && result->dtype != GR_C64)
         return finish_wide(f, result->kind, to);
-    _Alignas(64) uint64_t wide[2 * GR_CPU_MAX_LANES];
+    _Alignas(64) uint64_t wide[2 * GR_CPU_MAX_CELLS];
     if (!finish_wide(f, result->kind, wide)) return false;
     narrow_results(to, result->dtype, wide, n);
     return true;

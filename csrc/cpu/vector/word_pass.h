@@ -40,16 +40,16 @@ GR_INLINE WORD NAMED(word_of_key)(word_op op, WORD key, keying k)
 }
 
 GR_INLINE void NAMED(word_rows)(word_op op, int itemsize, keying k, const gr_cpu_tile *tile,
-                                uint64_t *lanes)
+                                uint64_t *cells)
 {
     for (int64_t r = 0; r < tile->n_rows; r++) {
         const tile_row row = row_of(tile, r, itemsize);
-        const WORD target = op == FIRST_EQUAL ? (WORD)lanes[r] : 0;
+        const WORD target = op == FIRST_EQUAL ? (WORD)cells[r] : 0;
         WORD result = (WORD)word_neutral(op), position = 0;
         for (int64_t i = 0; i < row.length; i++, position++)
             result = NAMED(word_join)(
                 op, result, NAMED(word_term)(op, row.data, i, itemsize, k, position, target));
-        lanes[r] = result;
+        cells[r] = result;
     }
 }
 
@@ -73,13 +73,13 @@ GR_INLINE void NAMED(word_group)(word_op op, int itemsize, keying k, const gr_cp
     }
 }
 
-/* Leaves a result for each column in `lanes` (or the tile's own), and if it `locates`, the first
+/* Leaves a result for each column in `cells` (or the tile's own), and if it `locates`, the first
  * row that holds that result in `rows`. */
 GR_INLINE void NAMED(word_columns)(word_op op, int itemsize, keying k, const gr_cpu_tile *tile,
-                                   uint64_t *lanes, bool locates, uint64_t *rows)
+                                   uint64_t *cells, bool locates, uint64_t *rows)
 {
-    PER_LANE(WORD, results);
-    PER_LANE(WORD, places);
+    PER_CELL(WORD, results);
+    PER_CELL(WORD, places);
     const int64_t n = tile->n_columns;
     for (int64_t j = 0; j < n; j++) {
         results[j] = (WORD)word_neutral(op);
@@ -96,19 +96,19 @@ GR_INLINE void NAMED(word_columns)(word_op op, int itemsize, keying k, const gr_
         return;
     }
     for (int64_t j = 0; j < n; j++) {
-        lanes[j] = results[j];
+        cells[j] = results[j];
         if (locates) rows[j] = places[j];
     }
 }
 
-/* Leaves a result for each lane in `lanes`, where FIRST_EQUAL also finds its targets. */
+/* Leaves a result for each cell in `cells`, where FIRST_EQUAL also finds its targets. */
 GR_INLINE void NAMED(word_pass)(word_op op, int itemsize, keying k, const gr_cpu_tile *tile,
-                                uint64_t *lanes)
+                                uint64_t *cells)
 {
     if (op == FIRST_EQUAL || tile->along_rows)
-        NAMED(word_rows)(op, itemsize, k, tile, lanes);
+        NAMED(word_rows)(op, itemsize, k, tile, cells);
     else
-        NAMED(word_columns)(op, itemsize, k, tile, lanes, false, NULL);
+        NAMED(word_columns)(op, itemsize, k, tile, cells, false, NULL);
 }
 
 #undef WORD

@@ -86,7 +86,7 @@ _Static_assert(GR_CPU_BLOCK_BYTES <= UINT16_MAX, "a position in a tile must fit 
 /* Written as distances from a zero that the compiler cannot see, a sum of bytes takes the one
  * instruction that adds eight of them. */
 GR_INLINE void add_byte_rows(word_op op, uint8_t flip, uint8_t zero, const gr_cpu_tile *tile,
-                             uint64_t *lanes)
+                             uint64_t *cells)
 {
     for (int64_t r = 0; r < tile->n_rows; r++) {
         const tile_row bytes = row_of(tile, r, 1);
@@ -96,29 +96,29 @@ GR_INLINE void add_byte_rows(word_op op, uint8_t flip, uint8_t zero, const gr_cp
             const uint8_t term = op == NONZERO ? (row[i] < 1 ? row[i] : 1) : row[i] ^ flip;
             total += __builtin_abs(term - zero);
         }
-        lanes[r] = (uint64_t)total;
+        cells[r] = (uint64_t)total;
     }
 }
 
 #define DEFINE_WORD_PASS(op, bytes, bits)                                                          \
-    static void op##_##bytes(keying k, const gr_cpu_tile *tile, uint64_t *lanes)                   \
+    static void op##_##bytes(keying k, const gr_cpu_tile *tile, uint64_t *cells)                   \
     {                                                                                              \
-        word_pass_##bits(op, bytes, k, tile, lanes);                                               \
+        word_pass_##bits(op, bytes, k, tile, cells);                                               \
     }
 WORD_PASSES(DEFINE_WORD_PASS)
 
 #define WORD_PASS_ENTRY(op, bytes, bits) [op][bytes] = op##_##bytes,
 COMPILED_ONCE void run_word_pass(word_op op, int itemsize, keying k, const gr_cpu_tile *tile,
-                                 uint64_t *lanes)
+                                 uint64_t *cells)
 {
     static void (*const passes[][9])(keying, const gr_cpu_tile *,
                                      uint64_t *) = {WORD_PASSES(WORD_PASS_ENTRY)};
     if (tile->along_rows && op == NONZERO) {
-        add_byte_rows(NONZERO, 0, (uint8_t)k.rotation, tile, lanes);
+        add_byte_rows(NONZERO, 0, (uint8_t)k.rotation, tile, cells);
     } else if (tile->along_rows && op == ADD && itemsize == 1) {
-        add_byte_rows(ADD, (uint8_t)k.flip, (uint8_t)k.rotation, tile, lanes);
+        add_byte_rows(ADD, (uint8_t)k.flip, (uint8_t)k.rotation, tile, cells);
     } else {
-        passes[op][itemsize](k, tile, lanes);
+        passes[op][itemsize](k, tile, cells);
     }
 }
 
@@ -154,7 +154,7 @@ GR_INLINE void merge_words(int reducer, const uint64_t *words, uint64_t sign, ui
 {
     INDEPENDENT
     for (int64_t j = 0; j < n; j++)
-        merge_lane(reducer, states, j, (gr_state){{extended(words[j], sign) - excess}});
+        merge_cell(reducer, states, j, (gr_state){{extended(words[j], sign) - excess}});
 }
 
 static void compare_words(uint64_t *words, uint64_t falsehood, int64_t n)
@@ -164,8 +164,8 @@ static void compare_words(uint64_t *words, uint64_t falsehood, int64_t n)
 
 static void fold_integers(gr_fold fold, const gr_cpu_tile *tile, gr_cpu_states states)
 {
-    PER_LANE(uint64_t, words);
-    const int64_t n = gr_cpu_tile_lanes(tile);
+    PER_CELL(uint64_t, words);
+    const int64_t n = gr_cpu_tile_cells(tile);
     const int itemsize = gr_itemsize(fold.dtype);
     const uint64_t sign = itemsize < 8 ? sign_bit(fold.dtype) : 0;
     const keying k = {.flip = sign};
@@ -245,7 +245,7 @@ static void find_highest(gr_fold fold, const gr_cpu_tile *tile, uint64_t *keys)
                   gr_itemsize(fold.dtype), keying_of(fold), tile, keys);
 }
 
-/* Turns each lane's `best` from a key into the element's bits, and gives its rank. */
+/* Turns each cell's `best` from a key into the element's bits, and gives its rank. */
 GR_INLINE void rank_best(int reducer, gr_fold fold, uint64_t *best, uint64_t *ranks, int64_t n)
 {
     if (fold.dtype == GR_F32)
@@ -262,9 +262,9 @@ GR_INLINE void rank_best(int reducer, gr_fold fold, uint64_t *best, uint64_t *ra
 static void fold_extreme(gr_fold fold, const gr_cpu_tile *tile, const uint64_t *selected,
                          gr_cpu_states states)
 {
-    PER_LANE(uint64_t, best);
-    PER_LANE(uint64_t, ranks);
-    const int64_t n = gr_cpu_tile_lanes(tile);
+    PER_CELL(uint64_t, best);
+    PER_CELL(uint64_t, ranks);
+    const int64_t n = gr_cpu_tile_cells(tile);
     find_highest(fold, tile, best);
     rank_best(GR_R_extreme, fold, best, ranks, n);
     if (selected)
@@ -272,7 +272,7 @@ static void fold_extreme(gr_fold fold, const gr_cpu_tile *tile, const uint64_t *
     merge_words(GR_R_extreme, ranks, 0, 0, states, n);
 }
 
-/* The elements that tie with a lane's best: those whose `care` bits lie in [low, low + span]. All
+/* The elements that tie with a cell's best: those whose `care` bits lie in [low, low + span]. All
  * NaNs tie, and so do the two zeros. */
 typedef struct {
     uint64_t care, low, span;
@@ -298,21 +298,21 @@ static uint64_t count_loose_ties(int dtype, const uint64_t *best, int64_t n)
     return count;
 }
 
-/* The least index among a lane's selected elements that tie with its best. */
-static int64_t search_lane(const gr_cpu_tile *tile, int itemsize, int64_t lane, ties t)
+/* The least index among a cell's selected elements that tie with its best. */
+static int64_t search_cell(const gr_cpu_tile *tile, int itemsize, int64_t cell, ties t)
 {
-    const gr_cpu_values values = lane_of(tile, tile->values, itemsize, lane);
+    const gr_cpu_values values = elements_of_cell(tile, tile->values, itemsize, cell);
     int64_t least = GR_NO_INDEX;
     for (int64_t i = 0; i < gr_cpu_tile_depth(tile); i++) {
         if ((bits_at(row_at(values, i), 0, itemsize) & t.care) - t.low > t.span) continue;
-        if (!is_selected(tile, lane, i)) continue;
-        least = gr_min(least, index_of(tile, lane, i));
+        if (!is_selected(tile, cell, i)) continue;
+        least = gr_min(least, index_of(tile, cell, i));
         if (!tile->indices.data) break;
     }
     return least;
 }
 
-/* Sets `could_win` for each lane whose best may replace its state, and returns how many do. */
+/* Sets `could_win` for each cell whose best may replace its state, and returns how many do. */
 static uint64_t find_candidates(gr_fold fold, const gr_cpu_tile *tile, const uint64_t *ranks,
                                 gr_cpu_states states, uint64_t *restrict could_win)
 {
@@ -320,7 +320,7 @@ static uint64_t find_candidates(gr_fold fold, const gr_cpu_tile *tile, const uin
     const int64_t unbeaten = tile->indices.data ? -1 : GR_NO_INDEX - 1;
     const uint64_t least_rank = fold.skips_nan;
     uint64_t count = 0;
-    for (int64_t j = 0, n = gr_cpu_tile_lanes(tile); j < n; j++) {
+    for (int64_t j = 0, n = gr_cpu_tile_cells(tile); j < n; j++) {
         const gr_arg_extreme old = gr_cpu_state_get(GR_R_arg_extreme, states, j).arg_extreme;
         const uint64_t bar = old.rank > least_rank ? old.rank : least_rank;
         const uint64_t ties_and_may_win = old.index > unbeaten ? ranks[j] == bar : 0;
@@ -330,15 +330,15 @@ static uint64_t find_candidates(gr_fold fold, const gr_cpu_tile *tile, const uin
     return count;
 }
 
-/* Finds each lane's best element, then looks for its index only if it could win. Elements that
+/* Finds each cell's best element, then looks for its index only if it could win. Elements that
  * the mask leaves out have the lowest key. */
 static void fold_arg_extreme(gr_fold fold, const gr_cpu_tile *tile, gr_cpu_states states)
 {
-    PER_LANE(uint64_t, best);
-    PER_LANE(uint64_t, ranks);
-    PER_LANE(uint64_t, could_win);
-    PER_LANE(uint64_t, indices);
-    const int64_t n = gr_cpu_tile_lanes(tile);
+    PER_CELL(uint64_t, best);
+    PER_CELL(uint64_t, ranks);
+    PER_CELL(uint64_t, could_win);
+    PER_CELL(uint64_t, indices);
+    const int64_t n = gr_cpu_tile_cells(tile);
     const int itemsize = gr_itemsize(fold.dtype);
     const bool is_in_order = !tile->mask.data && !tile->indices.data;
     if (is_in_order && !tile->along_rows)
@@ -360,14 +360,14 @@ static void fold_arg_extreme(gr_fold fold, const gr_cpu_tile *tile, gr_cpu_state
         if (!could_win[j]) continue;
         const ties t = ties_of(fold.dtype, best[j]);
         if (!is_in_order || t.care != UINT64_MAX)
-            indices[j] = (uint64_t)search_lane(tile, itemsize, j, t);
+            indices[j] = (uint64_t)search_cell(tile, itemsize, j, t);
     }
     INDEPENDENT
     for (int64_t j = 0; j < n; j++) {
         const bool found = could_win[j] & (indices[j] != GR_NO_INDEX);
         const gr_arg_extreme more = {found ? ranks[j] : 0,
                                      found ? (int64_t)indices[j] : GR_NO_INDEX};
-        merge_lane(GR_R_arg_extreme, states, j, (gr_state){.arg_extreme = more});
+        merge_cell(GR_R_arg_extreme, states, j, (gr_state){.arg_extreme = more});
     }
 }
 
