@@ -49,29 +49,6 @@ GR_INLINE void fold_complex(int reducer, gr_fold fold, const gr_cpu_tile *tile,
         fold_singly_as(reducer, GR_C128, fold, tile, states);
 }
 
-/* Lifts and merges one element at a time, which serves any reducer. */
-static void fold_singly(gr_fold fold, const gr_cpu_tile *tile, gr_cpu_states states)
-{
-    if (fold.reducer == GR_R_complex_prod)
-        fold_complex(GR_R_complex_prod, fold, tile, states);
-    else if (fold.reducer == GR_R_complex_extreme)
-        fold_complex(GR_R_complex_extreme, fold, tile, states);
-    else
-        fold_singly_as(fold.reducer, fold.dtype, fold, tile, states);
-}
-
-static bool has_vector_loop(gr_fold fold)
-{
-    switch (fold.reducer) {
-    case GR_R_checked_sum:
-    case GR_R_log_sum:
-    case GR_R_norm: return !fold.skips_nan;
-    case GR_R_complex_prod:
-    case GR_R_complex_extreme: return false;
-    default: return true;
-    }
-}
-
 /* Apart from its caller, so that the other dtypes do not pay for the buffer. */
 static __attribute__((noinline)) void fold_widened(gr_fold fold, const gr_cpu_tile *tile,
                                                    gr_cpu_states states)
@@ -92,8 +69,11 @@ static __attribute__((noinline)) void fold_widened(gr_fold fold, const gr_cpu_ti
 
 void gr_cpu_fold_tile(gr_fold fold, const gr_cpu_tile *tile, gr_cpu_states states)
 {
-    if (!has_vector_loop(fold))
-        fold_singly(fold, tile, states);
+    /* Their merges branch, so vectors would gain nothing. */
+    if (fold.reducer == GR_R_complex_prod)
+        fold_complex(GR_R_complex_prod, fold, tile, states);
+    else if (fold.reducer == GR_R_complex_extreme)
+        fold_complex(GR_R_complex_extreme, fold, tile, states);
     else if (fold.dtype == GR_F16 || fold.dtype == GR_BF16)
         fold_widened(fold, tile, states);
     else

@@ -134,4 +134,31 @@ static void cast_values(void *to, int to_dtype, const void *from, int from_dtype
     }
 }
 
+/* Returns the values in the widest dtype of their kind, in `buffer` if they had to be converted. */
+static const uint64_t *widened(int dtype, const void *values, int64_t n, uint64_t *buffer)
+{
+    const int wide = gr_dtype_in(dtype, GR_COMPLEXES) ? GR_C128
+                     : gr_dtype_in(dtype, GR_FLOATS)  ? GR_F64
+                     : gr_dtype_in(dtype, GR_SIGNED)  ? GR_I64
+                                                      : GR_U64;
+    if (wide == dtype) return values;
+    cast_values(buffer, wide, values, dtype, n);
+    return buffer;
+}
+
+/* Element `i` of what `widened` returns. */
+GR_INLINE gr_value wide_value(const uint64_t *words, int64_t i, bool is_complex)
+{
+    if (!is_complex) return gr_integer(words[i]);
+    return gr_complex(double_from_bits(words[2 * i]), double_from_bits(words[2 * i + 1]));
+}
+
+/* A constant for a constant reducer, unless that takes both real and complex values. */
+GR_INLINE bool folds_complex(int reducer, int dtype)
+{
+    const unsigned dtypes = gr_reducer_dtypes(reducer);
+    if (!(dtypes & GR_COMPLEXES)) return false;
+    return !(dtypes & ~(unsigned)GR_COMPLEXES) || gr_dtype_in(dtype, GR_COMPLEXES);
+}
+
 #endif

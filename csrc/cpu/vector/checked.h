@@ -79,7 +79,8 @@ GR_INLINE void fold_checked_as(pass k, const gr_cpu_tile *tile, gr_cpu_states st
                    checked_row(k, row_at(tile->values, r), tile->n_columns));
 }
 
-static void fold_checked(gr_fold fold, const gr_cpu_tile *tile, gr_cpu_states states)
+static void fold_checked(gr_fold fold, const gr_cpu_tile *tile, const uint64_t *selected,
+                         gr_cpu_states states)
 {
     if (fold.dtype == GR_F64)
         fold_checked_as((pass){.is_double = true}, tile, states);

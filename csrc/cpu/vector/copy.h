@@ -91,6 +91,37 @@ GR_INLINE void copy_rows(gr_cpu_grid to, gr_cpu_grid from, int64_t n_rows, int64
     }
 }
 
+/* An item of from `size` to twice `size` bytes is two moves, which may overlap. */
+GR_INLINE void copy_items_by(gr_cpu_grid to, gr_cpu_grid from, int64_t n_rows, int64_t n_columns,
+                             int64_t itemsize, int64_t size)
+{
+    const int64_t last = itemsize - size;
+    for (int64_t r = 0; r < n_rows; r++) {
+        for (int64_t j = 0; j < n_columns; j++) {
+            memmove(grid_at(to, r, j), grid_at(from, r, j), size);
+            if (last > 0) memmove(grid_at(to, r, j) + last, grid_at(from, r, j) + last, size);
+        }
+    }
+}
+
+/* For items of any size but a dtype's, such as stored states. */
+static void copy_items(gr_cpu_grid to, gr_cpu_grid from, int64_t n_rows, int64_t n_columns,
+                       int64_t itemsize)
+{
+    if (itemsize > 64)
+        copy_items_by(to, from, n_rows, n_columns, itemsize, itemsize);
+    else if (itemsize > 32)
+        copy_items_by(to, from, n_rows, n_columns, itemsize, 32);
+    else if (itemsize > 16)
+        copy_items_by(to, from, n_rows, n_columns, itemsize, 16);
+    else if (itemsize > 8)
+        copy_items_by(to, from, n_rows, n_columns, itemsize, 8);
+    else if (itemsize > 4)
+        copy_items_by(to, from, n_rows, n_columns, itemsize, 4);
+    else
+        copy_items_by(to, from, n_rows, n_columns, itemsize, 2);
+}
+
 GR_INLINE gr_cpu_grid transposed(gr_cpu_grid g)
 {
     return (gr_cpu_grid){g.address, g.column_stride_bytes, g.row_stride_bytes};
@@ -125,8 +156,7 @@ COMPILED_ONCE void copy_grid(gr_cpu_grid to, gr_cpu_grid from, int64_t n_rows, i
     case 4: copy_rows(to, from, n_rows, n_columns, 4); break;
     case 8: copy_rows(to, from, n_rows, n_columns, 8); break;
     case 16: copy_rows(to, from, n_rows, n_columns, 16); break;
-    case 24: copy_rows(to, from, n_rows, n_columns, 24); break;
-    default: copy_rows(to, from, n_rows, n_columns, 32); break;
+    default: copy_items(to, from, n_rows, n_columns, itemsize); break;
     }
 }
 

@@ -5,30 +5,37 @@
 #include "cpu/vector/cast.h"
 #include "cpu/vector/checked.h"
 #include "cpu/vector/copy.h"
+#include "cpu/vector/general.h"
 #include "cpu/vector/reals.h"
 #include "cpu/vector/words.h"
 
-/* `selected` is NULL, or counts each cell's elements under the mask. */
-COMPILED_ONCE void fold_blended(gr_fold fold, const gr_cpu_tile *tile, const uint64_t *selected,
-                                gr_cpu_states states)
+/* Folds a tile whose mask, if any, has been applied. `selected` is NULL, or counts each cell's
+ * elements under the mask. */
+typedef void own_loop(gr_fold fold, const gr_cpu_tile *tile, const uint64_t *selected,
+                      gr_cpu_states states);
+
+/* The reducers that have a loop of their own. Any other is folded by general.h. */
+static const struct {
+    own_loop *run;
+    bool can_skip_nan;
+} own_loops[GR_REDUCER_COUNT] = {
+    [GR_R_count] = {fold_totals, true},         [GR_R_int_sum] = {fold_integers, true},
+    [GR_R_int_prod] = {fold_integers, true},    [GR_R_bit_and] = {fold_integers, true},
+    [GR_R_bit_or] = {fold_integers, true},      [GR_R_bit_xor] = {fold_integers, true},
+    [GR_R_sum] = {fold_totals, true},           [GR_R_long_sum] = {fold_totals, true},
+    [GR_R_checked_sum] = {fold_checked, false}, [GR_R_prod] = {fold_totals, true},
+    [GR_R_extreme] = {fold_extreme, true},      [GR_R_arg_extreme] = {fold_arg_extreme, true},
+    [GR_R_moments] = {fold_moments, true},      [GR_R_log_sum] = {fold_log_sum, false},
+    [GR_R_norm] = {fold_norm, false},           [GR_R_complex_sum] = {fold_totals, true},
+};
+
+static bool has_own_loop(gr_fold fold)
 {
-    switch (fold.reducer) {
-    case GR_R_count:
-    case GR_R_sum:
-    case GR_R_long_sum:
-    case GR_R_prod:
-    case GR_R_complex_sum: fold_totals(fold, tile, states); break;
-    case GR_R_checked_sum: fold_checked(fold, tile, states); break;
-    case GR_R_extreme: fold_extreme(fold, tile, selected, states); break;
-    case GR_R_arg_extreme: fold_arg_extreme(fold, tile, states); break;
-    case GR_R_moments: fold_moments(fold, tile, selected, states); break;
-    case GR_R_log_sum: fold_log_sum(fold, tile, states); break;
-    case GR_R_norm: fold_norm(fold, tile, states); break;
-    default: fold_integers(fold, tile, states); break;
-    }
+    return own_loops[fold.reducer].run && (!fold.skips_nan || own_loops[fold.reducer].can_skip_nan);
 }
 
-/* An element that changes no state; for extremes and moments, one that `selected` can undo. */
+/* For a reducer with its own loop, an element that changes no state. For extremes and moments it
+ * is one that `selected` can undo. */
 static void write_neutral(gr_fold fold, void *element)
 {
     double x = 0;
@@ -81,7 +88,7 @@ static __attribute__((noinline)) void fold_masked(gr_fold fold, const gr_cpu_til
                       is_flat ? tile->n_rows * tile->n_columns : tile->n_columns);
     gr_cpu_tile blended = *tile;
     blended.values = (gr_cpu_values){buffer, pitch_bytes};
-    fold_blended(fold, &blended, selected, states);
+    own_loops[fold.reducer].run(fold, &blended, selected, states);
 }
 
 /* The number of elements in each cell. */
@@ -119,7 +126,9 @@ static void fold_to_results(gr_fold fold, const gr_cpu_tile *tile)
 static void fold_tile(gr_fold fold, const gr_cpu_tile *tile, gr_cpu_states states)
 {
     PER_CELL(uint64_t, depths);
-    if (tile->results) {
+    if (!has_own_loop(fold)) {
+        fold_generally(fold, tile, states);
+    } else if (tile->results) {
         fold_to_results(fold, tile);
     } else if (tile->mask.data) {
         fold_masked(fold, tile, states);
@@ -128,9 +137,9 @@ static void fold_tile(gr_fold fold, const gr_cpu_tile *tile, gr_cpu_states state
         merge_words(GR_R_count, depths, 0, 0, states, gr_cpu_tile_cells(tile));
     } else if (fold.reducer == GR_R_extreme && tile->ends) {
         list_depths(tile, depths);
-        fold_blended(fold, tile, depths, states);
+        fold_extreme(fold, tile, depths, states);
     } else {
-        fold_blended(fold, tile, NULL, states);
+        own_loops[fold.reducer].run(fold, tile, NULL, states);
     }
 }
 

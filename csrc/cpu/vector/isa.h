@@ -43,7 +43,7 @@ typedef struct {
     void (*select)(void *to, const uint8_t *mask, bool flip, const void *a, const void *b,
                    bool b_is_scalar, int itemsize, int64_t n);
 
-    /* Takes no 16-bit floats, nor the reducers that gr_cpu_fold_tile folds an element at a time. */
+    /* Takes any reducer, but no 16-bit floats. */
     void (*fold)(gr_fold fold, const gr_cpu_tile *tile, gr_cpu_states states);
     void (*reset)(int reducer, gr_cpu_states states, int64_t n);
     void (*merge)(int reducer, gr_cpu_states into, gr_cpu_states from, int64_t n);

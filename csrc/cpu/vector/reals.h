@@ -326,7 +326,8 @@ GR_INLINE term term_of_totals(gr_fold fold)
 }
 
 /* Sums, products, and the count of what is not NaN. */
-static void fold_totals(gr_fold fold, const gr_cpu_tile *tile, gr_cpu_states states)
+static void fold_totals(gr_fold fold, const gr_cpu_tile *tile, const uint64_t *selected,
+                        gr_cpu_states states)
 {
     PER_CELL(double, a);
     PER_CELL(double, b);
@@ -339,7 +340,8 @@ static void fold_totals(gr_fold fold, const gr_cpu_tile *tile, gr_cpu_states sta
     case GR_R_long_sum: merge_pairs(GR_R_long_sum, totals, states, n); break;
     case GR_R_complex_sum: merge_pairs(GR_R_complex_sum, totals, states, n); break;
     case GR_R_prod: merge_pairs(GR_R_prod, totals, states, n); break;
-    default: add_counts(t == COUNTED_TOTAL ? b : a, states.words, n);
+    case GR_R_count: add_counts(t == COUNTED_TOTAL ? b : a, states.words, n); break;
+    default: break;
     }
     if (tile->also_counts)
         add_counts(b, states.words + gr_state_words(fold.reducer) * states.pitch, n);
@@ -380,7 +382,8 @@ static void fold_moments(gr_fold fold, const gr_cpu_tile *tile, const uint64_t *
 }
 
 /* Works against the largest value so far, old state included, which leaves no merge to do. */
-static void fold_log_sum(gr_fold fold, const gr_cpu_tile *tile, gr_cpu_states states)
+static void fold_log_sum(gr_fold fold, const gr_cpu_tile *tile, const uint64_t *selected,
+                         gr_cpu_states states)
 {
     PER_CELL(double, tops);
     PER_CELL(double, below);
@@ -403,7 +406,8 @@ static void fold_log_sum(gr_fold fold, const gr_cpu_tile *tile, gr_cpu_states st
     }
 }
 
-static void fold_norm(gr_fold fold, const gr_cpu_tile *tile, gr_cpu_states states)
+static void fold_norm(gr_fold fold, const gr_cpu_tile *tile, const uint64_t *selected,
+                      gr_cpu_states states)
 {
     PER_CELL(double, largest);
     PER_CELL(double, scales);

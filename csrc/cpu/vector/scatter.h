@@ -34,18 +34,6 @@ static int64_t read_labels(gr_cpu_labels *labels, int64_t *restrict buffer, int6
     return i;
 }
 
-/* Returns the values in the widest dtype of their kind, in `buffer` if they had to be converted. */
-static const uint64_t *widened(int dtype, const void *values, int64_t n, uint64_t *buffer)
-{
-    const int wide = gr_dtype_in(dtype, GR_COMPLEXES) ? GR_C128
-                     : gr_dtype_in(dtype, GR_FLOATS)  ? GR_F64
-                     : gr_dtype_in(dtype, GR_SIGNED)  ? GR_I64
-                                                      : GR_U64;
-    if (wide == dtype) return values;
-    cast_values(buffer, wide, values, dtype, n);
-    return buffer;
-}
-
 /* The spare cells take turns, since updates of one cell wait for each other. */
 GR_INLINE int64_t cell_or_spare(bool keeps, int64_t cell, int64_t i)
 {
@@ -161,8 +149,7 @@ GR_INLINE void scatter_one(gr_fold fold, bool is_complex, scattered e, int64_t i
 {
     const int reducer = fold.reducer;
     int64_t cell = e.cells[i];
-    gr_value x = gr_integer(e.words[i << is_complex]);
-    if (is_complex) x.im = double_from_bits(e.words[2 * i + 1]);
+    const gr_value x = wide_value(e.words, i, is_complex);
     gr_state s = {{0}};
     for (int w = 0; w < gr_state_words(reducer); w++) s.words[w] = e.table[w][cell];
     if (reducer == GR_R_long_sum) {
@@ -184,13 +171,12 @@ GR_INLINE void scatter_one(gr_fold fold, bool is_complex, scattered e, int64_t i
     for (int w = 0; w < gr_state_words(reducer); w++) e.table[w][cell] = s.words[w];
 }
 
-GR_INLINE void scatter_as(int reducer, unsigned dtypes, bool least, scattered e)
+GR_INLINE void scatter_as(gr_fold fold, bool is_complex, scattered e)
 {
-    const gr_fold fold = {.reducer = (uint8_t)reducer, .least = least};
-    if (reducer == GR_R_checked_sum) return; /* No keyed reduction takes it. */
-    const bool is_complex = dtypes == GR_COMPLEXES;
     /* These take too long over an element to wait for memory, or to gain by unrolling. */
-    const bool is_slow = is_complex || reducer == GR_R_log_sum || reducer == GR_R_norm;
+    const bool is_slow =
+        is_complex || fold.reducer == GR_R_norm ||
+        (gr_reducer_has(fold.reducer, GR_MERGES_SLOWLY) && fold.reducer != GR_R_moments);
     int64_t i = 0;
     for (; !is_slow && i + 8 <= e.n; i += 8) {
         for (int s = 0; s < 2; s++)
@@ -202,8 +188,20 @@ GR_INLINE void scatter_as(int reducer, unsigned dtypes, bool least, scattered e)
     for (; i < e.n; i++) scatter_one(fold, is_complex, e, i);
 }
 
-#define SCATTER_CASE(name, dtypes, ...)                                                            \
-    case GR_R_##name: scatter_as(GR_R_##name, dtypes, fold.least, e); break;
+GR_INLINE void scatter_with(int reducer, gr_fold fold, scattered e)
+{
+    if (gr_reducer_has(reducer, GR_IS_EXACT)) return; /* No keyed reduction takes it. */
+    fold.reducer = (uint8_t)reducer;
+    fold.skips_nan = false; /* They go to the spare cells. */
+    /* A count has no use for the values, which may not have been widened. */
+    if (reducer != GR_R_count && folds_complex(reducer, fold.dtype))
+        scatter_as(fold, true, e);
+    else
+        scatter_as(fold, false, e);
+}
+
+#define SCATTER_CASE(name, ...)                                                                    \
+    case GR_R_##name: scatter_with(GR_R_##name, fold, e); break;
 COMPILED_ONCE void scatter_cells(gr_fold fold, scattered e)
 {
     switch (fold.reducer) {

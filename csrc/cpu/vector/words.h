@@ -162,7 +162,8 @@ static void compare_words(uint64_t *words, uint64_t falsehood, int64_t n)
     for (int64_t j = 0; j < n; j++) words[j] = words[j] != falsehood;
 }
 
-static void fold_integers(gr_fold fold, const gr_cpu_tile *tile, gr_cpu_states states)
+static void fold_integers(gr_fold fold, const gr_cpu_tile *tile, const uint64_t *selected,
+                          gr_cpu_states states)
 {
     PER_CELL(uint64_t, words);
     const int64_t n = gr_cpu_tile_cells(tile);
@@ -193,9 +194,11 @@ static void fold_integers(gr_fold fold, const gr_cpu_tile *tile, gr_cpu_states s
         if (is_bool) compare_words(words, 0, n);
         merge_words(GR_R_bit_or, words, sign, 0, states, n);
         break;
-    default:
+    case GR_R_bit_xor:
         run_word_pass(XOR, itemsize, k, tile, words);
         merge_words(GR_R_bit_xor, words, sign, 0, states, n);
+        break;
+    default: break;
     }
 }
 
@@ -332,7 +335,8 @@ static uint64_t find_candidates(gr_fold fold, const gr_cpu_tile *tile, const uin
 
 /* Finds each cell's best element, then looks for its index only if it could win. Elements that
  * the mask leaves out have the lowest key. */
-static void fold_arg_extreme(gr_fold fold, const gr_cpu_tile *tile, gr_cpu_states states)
+static void fold_arg_extreme(gr_fold fold, const gr_cpu_tile *tile, const uint64_t *selected,
+                             gr_cpu_states states)
 {
     PER_CELL(uint64_t, best);
     PER_CELL(uint64_t, ranks);
