@@ -1,4 +1,4 @@
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import Any, Final, Self, SupportsIndex, TypeAlias, final
 
 import numpy as np
@@ -6,7 +6,7 @@ from _typeshed import structseq
 from typing_extensions import disjoint_base
 
 from gpured._api.array import Array
-from gpured._memory.interop import Library
+from gpured._memory.libraries import Library
 
 # The C tables. An id is a position in its tuple.
 DTYPES: Final[tuple[str, ...]]
@@ -81,10 +81,31 @@ class Strided:
         self, offset: int, shape: Sequence[int], strides: Sequence[int], dtype: np.dtype[Any], /
     ) -> Self:
         """Another layout over the same memory. The offset is in bytes from the first element."""
-    def _scalar(self) -> Any: ...
-    def __float__(self) -> float: ...
     def _forbid_writes(self) -> None: ...
-    def _numpy(self) -> np.ndarray[Any, Any]: ...
+    def _on_write(self, function: Callable[[Any], object], argument: Any, /) -> None:
+        """Has `function(argument)` called before each write to this memory, through any view."""
+    @property
+    def _end(self) -> int: ...  # The address after the last byte of its memory.
+    def copy(self) -> Self: ...
+    def __copy__(self) -> Self: ...
+    def __deepcopy__(self, memo: object, /) -> Self: ...
+    def item(self) -> Any: ...
+    def __float__(self) -> float: ...
+    def __int__(self) -> int: ...
+    def __complex__(self) -> complex: ...
+    def __index__(self) -> int: ...
+    def __bool__(self) -> bool: ...
+    def __dlpack__(
+        self,
+        *,
+        stream: int | None = None,
+        max_version: tuple[int, int] | None = None,
+        dl_device: tuple[int, int] | None = None,
+        copy: bool | None = None,
+    ) -> object: ...
+    def __dlpack_device__(self) -> tuple[int, int]: ...
+    @property
+    def __cuda_array_interface__(self) -> dict[str, Any]: ...
 
 @final
 class Counter:
@@ -121,15 +142,32 @@ def empty(
 ) -> Array:
     """In C order. It shares the stream of `beside`, if that is on the same GPU."""
 
-def from_numpy(array: np.ndarray[Any, Any], /) -> Array: ...
+def allocate(
+    shape: _ShapeLike, dtype: np.dtype[Any], device: str, beside: _Data | None = None, /
+) -> _Data:
+    """`empty`, but an ndarray on the CPU."""
+
+def empty_like(x: _Data, dtype: np.dtype[Any], device: str, /) -> Array:
+    """Dense, with its axes in the same order in memory as x's, and beside `x`."""
+
+def from_numpy(array: np.ndarray[Any, Any], is_new: bool = False, /) -> Array:
+    """`is_new` says that gpured made the ndarray, so that `memory_usage` counts it."""
+
 def may_overlap(a: _Data, b: _Data, /) -> bool: ...
-def copy_across(destination: _Data, source: _Data, /) -> None:
-    """Copies one contiguous run between the host and a GPU."""
+def transfer(destination: _Data, source: _Data, /) -> None:
+    """Copies between arrays of one shape and dtype that do not overlap, on any devices."""
+
+def moved(x: _Data, device: str, beside: _Data | None = None, /) -> Array:
+    """A copy to read from on another device. A broadcast axis is sent once."""
+
+def asnumpy(x: _Data, /) -> np.ndarray[Any, Any]:
+    """Shares memory on the CPU. From a GPU it is a copy, and waits."""
+
+def without_downloads(function: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Any:
+    """Calls `function`. If it copies an Array from a GPU to the host, that is a TypeError."""
 
 def read_scalar(array: Strided, /) -> np.generic: ...
-def read_item(array: Strided, /) -> Any: ...
 def import_capsule(capsule: object, /) -> Array: ...
-def export_capsule(array: Strided, versioned: bool, copied: bool, /) -> object: ...
 def is_exchange_table(table: object, /) -> bool: ...
 def import_by_table(table: object, obj: object, /) -> Array: ...
 def stream_by_table(table: object, ordinal: int, /) -> int: ...
@@ -143,9 +181,6 @@ def borrow_gpu_memory(
 ) -> Array: ...
 def move_home(array: Strided, stream: int, stream_owner: object, /) -> None:
     """From now on borrowed memory is worked on, or fenced against, this stream."""
-
-def share(array: Strided, stream: int | None, /) -> None:
-    """Orders a consumer's stream after our work. None waits instead, and -1 does neither."""
 
 def gpus() -> list[tuple[str, int, int]]:
     """Each one's model, capability and multiprocessors; or a DeviceError, if there is none."""

@@ -7,16 +7,18 @@
 #include "gpu/runtime/device.h"
 
 typedef struct {
-    PyObject ob_base;
+    PyVarObject ob_base;
     int device;
     int64_t start, end; /* The addresses that a view may touch. */
-    gr_buffer buffer;   /* Set if we allocated it. On the CPU `owner` holds those bytes. */
+    gr_buffer buffer;   /* Set if we allocated it. On the CPU it is `small`, or `owner` holds it. */
     PyObject *owner;    /* Keeps memory alive that is not from our pool. */
     /* Its home stream. Work elsewhere is fenced against this one, before and after, so whatever
      * is queued here follows every earlier use. */
     void *stream;
     PyObject *stream_owner; /* Keeps that stream alive. May be NULL. */
     bool is_shared;         /* A consumer may be using it on some other stream. */
+    PyObject *on_write;     /* NULL, or a function and the argument to call it with. */
+    _Alignas(16) char small[];
 } gr_memory;
 
 typedef struct {
@@ -46,6 +48,12 @@ gr_memory *gr_memory_allocate(int device, int64_t bytes, const gr_memory *like);
 
 /* The owner is kept until the work that was queued on the memory has finished. */
 gr_memory *gr_memory_borrow(int device, int64_t start, int64_t end, PyObject *owner);
+
+/* Makes memory_info count host memory that was borrowed from a new ndarray. */
+void gr_memory_count_as_ours(gr_memory *memory);
+
+/* Tells the lender, if it has asked. It must precede every write. `memory` may be NULL. */
+int gr_memory_will_write(const gr_memory *memory);
 
 /* Lets go of the owners whose work has finished. */
 void gr_memory_collect(void);
@@ -82,9 +90,23 @@ PyObject *gr_array_borrow(const gr_data *data, PyObject *owner);
  * strides. Its size may overflow. */
 bool gr_counter_of(PyObject *object, gr_data *data);
 
-/* --- transfer.c --- */
+/* --- layout.c --- */
 
-/* The only element of an Array, as a Python scalar. */
-PyObject *gr_array_item(PyObject *array);
+/* Reads an integer, or an iterable of them, none negative. Returns how many, or -1. */
+int gr_read_shape(PyObject *object, int64_t *shape);
+
+/* --- transfer.c. Each takes an ndarray or a Strided. --- */
+
+/* An Array in C order, on the same device. */
+PyObject *gr_array_copy(PyObject *array);
+
+/* An Array whose axes lie in the same order in memory. `beside` is as `like` above. */
+PyObject *gr_array_copy_to(PyObject *array, int device, const gr_memory *beside);
+
+/* It shares memory on the CPU. From a GPU it is a copy, and waits. */
+PyObject *gr_array_to_numpy(PyObject *array);
+
+/* Reads the only element of a Strided. Returns its dtype, or -1. */
+int gr_array_read_element(PyObject *array, gr_constant *element);
 
 #endif

@@ -29,6 +29,7 @@ int gr_add_run_binding(PyObject *module);
 int gr_add_keyed_binding(PyObject *module);
 int gr_add_gpu_tuning_binding(PyObject *module);
 int gr_add_transfer_binding(PyObject *module);
+int gr_add_scalars_binding(PyObject *module);
 int gr_add_dlpack_binding(PyObject *module);
 int gr_add_sharing_binding(PyObject *module);
 int gr_add_partial_binding(PyObject *module);

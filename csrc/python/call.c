@@ -46,7 +46,7 @@ int gr_call_array(gr_call *call, PyObject *object, int dtype, bool written, gr_d
     if (dtype >= 0 && data->dtype != dtype)
         return gr_refuse(PyExc_TypeError, "expected an array of %s, not %s", gr_dtype_name(dtype),
                          gr_dtype_name(data->dtype));
-    if (written && check_writable(data) < 0) return -1;
+    if (written && (check_writable(data) < 0 || gr_memory_will_write(data->memory) < 0)) return -1;
     return data->device == GR_CPU ? 0 : add_stream(call, data->memory->stream, written);
 }
 

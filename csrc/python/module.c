@@ -65,6 +65,7 @@ static int execute(PyObject *module)
         gr_add_gpu_tuning_binding, //
         gr_add_keyed_binding,      //
         gr_add_transfer_binding,   //
+        gr_add_scalars_binding,    //
         gr_add_dlpack_binding,     //
         gr_add_sharing_binding,    //
         gr_add_partial_binding,    //

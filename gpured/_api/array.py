@@ -1,8 +1,7 @@
-"""gr.Array: views, conversions and copies. Its arithmetic and reductions are in _methods."""
+"""gr.Array. Its views, copies and exports are Strided's, and its arithmetic is in methods.py."""
 
 from __future__ import annotations
 
-import operator
 from collections.abc import Iterator
 from typing import TYPE_CHECKING, Any, Self
 
@@ -11,9 +10,8 @@ import numpy as np
 from gpured import _core
 from gpured._api.methods import ArrayMethods
 from gpured._base.devices import resolve_device
+from gpured._base.dtypes import supported
 from gpured._eval.elementwise import assign
-from gpured._memory import export as _export
-from gpured._memory import transfer as _transfer
 
 if TYPE_CHECKING:
     from numpy.typing import DTypeLike
@@ -32,14 +30,12 @@ class Array(_core.Strided, ArrayMethods):
     __slots__ = ()
     __module__ = "gpured"
 
-    # Views
-
     @property
     def imag(self) -> Array:
         """A view of the imaginary parts, or read-only zeros for a real dtype."""
         if self.dtype.kind == "c":
             return self._view(self.itemsize // 2, self.shape, self.strides, self.real.dtype)
-        return _transfer.moved(np.zeros((), self.dtype), self.device, self)._broadcast(self.shape)
+        return _core.moved(np.zeros((), self.dtype), self.device, self)._broadcast(self.shape)
 
     def __setitem__(self, key: Any, value: Any) -> None:
         if not self._writable:
@@ -49,98 +45,38 @@ class Array(_core.Strided, ArrayMethods):
     def __iter__(self) -> Iterator[Self]:
         return map(self.__getitem__, range(len(self)))
 
-    # Copies
-
-    def copy(self) -> Array:
-        """A copy in C order, on the same device."""
-        copy = _core.empty(self.shape, self.dtype, self.device, self)
-        _transfer.transfer(copy, self)
-        return copy
-
     def astype(self, dtype: DTypeLike, *, copy: bool = True) -> Array:
         """The elements cast to `dtype`. With `copy=False`, this array if it has that dtype."""
-        dtype = _transfer.native(np.dtype(dtype))
+        dtype = supported(dtype)
         if not copy and dtype == self.dtype:
             return self
-        cast = _transfer.empty_like(self, dtype, self.device, self)
+        cast = _core.empty_like(self, dtype, self.device)
         assign(cast, self)
         return cast
 
-    def __copy__(self) -> Array:
-        return self.copy()
-
-    def __deepcopy__(self, memo: object) -> Array:
-        return self.copy()
-
     def __reduce__(self) -> tuple[Any, ...]:
-        return _unpickle, (_PICKLE_VERSION, _transfer.asnumpy(self), self.device)
-
-    # To other libraries
-
-    def __dlpack__(
-        self,
-        *,
-        stream: int | None = None,
-        max_version: tuple[int, int] | None = None,
-        dl_device: tuple[int, int] | None = None,
-        copy: bool | None = None,
-    ) -> object:
-        return _export.to_dlpack(self, stream, max_version, dl_device, copy)
-
-    def __dlpack_device__(self) -> tuple[int, int]:
-        return _export.dl_device_of(self.device)
-
-    @property
-    def __cuda_array_interface__(self) -> dict[str, Any]:
-        return _export.cuda_array_interface(self)
-
-    # To the host. On a GPU, each of these waits.
+        return _unpickle, (_PICKLE_VERSION, _core.asnumpy(self), self.device)
 
     def __array__(
         self, dtype: DTypeLike | None = None, copy: bool | None = None
     ) -> np.ndarray[Any, Any]:
         if self.device == "cpu":
-            return np.array(self._numpy(), dtype, copy=copy)
+            return np.array(_core.asnumpy(self), dtype, copy=copy)
         if copy is False:
             raise ValueError(f"an array on {self.device} cannot become an ndarray without a copy")
-        return np.asarray(_transfer.asnumpy(self), dtype)
-
-    def item(self) -> Any:
-        """The only element, as a Python scalar."""
-        return _core.read_item(self)
-
-    def __int__(self) -> int:
-        return int(self._scalar())
-
-    def __complex__(self) -> complex:
-        return complex(self._scalar())
-
-    def __index__(self) -> int:
-        if self.dtype.kind not in "iu":
-            raise TypeError("only integer scalar arrays can be converted to a scalar index")
-        return operator.index(self._scalar())
-
-    def __bool__(self) -> bool:
-        if self.size != 1:
-            raise ValueError(
-                f"the truth value of an array with {self.size} elements is ambiguous: "
-                "use any() or all()"
-            )
-        return bool(self.item())
-
-    # Printing
+        return np.asarray(_core.asnumpy(self), dtype)
 
     def _printed(self, **options: Any) -> str:
         settings = np.get_printoptions()
         if self.size <= settings["threshold"]:
-            return np.array2string(_transfer.asnumpy(self), **options)
+            return np.array2string(_core.asnumpy(self), **options)
         # Each long axis becomes its two ends, with one more element for NumPy to elide.
         end = settings["edgeitems"] + 1
         shape, strides = [], []
         for extent, stride in zip(self.shape, self.strides, strict=True):
             shape += [2, end] if extent > 2 * end else [extent]
             strides += [(extent - end) * stride, stride] if extent > 2 * end else [stride]
-        ends = _transfer.asnumpy(self._view(0, shape, strides, self.dtype))
+        ends = _core.asnumpy(self._view(0, shape, strides, self.dtype))
         ends = ends.reshape([min(extent, 2 * end) for extent in self.shape])
         return np.array2string(ends, threshold=0, **options)
 
@@ -156,9 +92,6 @@ class Array(_core.Strided, ArrayMethods):
     def __str__(self) -> str:
         return self._printed() if self.ndim else str(_core.read_scalar(self))
 
-    def __format__(self, spec: str) -> str:
-        return format(self._scalar(), spec) if spec else str(self)
-
 
 _core.set_array_type(Array)
 
@@ -168,8 +101,8 @@ def _unpickle(version: int, *content: Any) -> Array:
     if version > _PICKLE_VERSION:
         raise ValueError(f"this Array was pickled in format {version}: upgrade gpured to read it")
     values, device = content
-    array = _transfer.empty_like(values, _transfer.native(values.dtype), resolve_device(device))
-    _transfer.transfer(array, values)
+    array = _core.empty_like(values, supported(values.dtype), resolve_device(device))
+    _core.transfer(array, values)
     return array
 
 

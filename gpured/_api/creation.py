@@ -9,10 +9,10 @@ import numpy as np
 from gpured import _core
 from gpured._api.array import Array
 from gpured._base.devices import resolve_device
+from gpured._base.dtypes import DType, as_dtype, supported
 from gpured._eval.elementwise import assign
-from gpured._memory import interop as _interop
-from gpured._memory import transfer as _transfer
-from gpured._memory.interop import Data
+from gpured._memory.interop import adopt, is_array
+from gpured._memory.libraries import is_lazy_view
 from gpured._trace.expr import Expr
 
 if TYPE_CHECKING:
@@ -21,16 +21,15 @@ if TYPE_CHECKING:
     from gpured._core import _ShapeLike as ShapeLike
 
 
-def _can_share(x: Data) -> bool:
-    return isinstance(x, Array) or (x.dtype.isnative and x.flags.aligned)
-
-
-def _evaluate(expr: Expr, dtype: np.dtype[Any] | None, device: str | None) -> Array:
-    if device is None:
-        return asarray(expr.compute(), dtype)
-    result = empty(expr.shape, expr.dtype if dtype is None else dtype, device=device)
-    assign(result, expr)
-    return result
+def _evaluate(expr: Expr, dtype: DType | None, device: str | None) -> Array:
+    if device is not None:
+        result = empty(expr.shape, expr.dtype if dtype is None else dtype, device=device)
+        assign(result, expr)
+        return result
+    values = expr.compute()
+    if isinstance(values, (np.ndarray, np.generic)):
+        values = _core.from_numpy(np.asarray(values), True)
+    return asarray(values, dtype)
 
 
 def asarray(
@@ -44,45 +43,45 @@ def asarray(
     >>> gr.asarray([1, 2, 3], "float32")
     Array([1., 2., 3.], dtype=float32, device='cpu')
     """
-    wanted = None if dtype is None else _transfer.native(np.dtype(dtype))
+    wanted = None if dtype is None else supported(dtype)
     device = None if device is None else resolve_device(device)
-    if copy is False and (isinstance(obj, Expr) or _interop.is_lazy_view(obj)):
+    if copy is False and (isinstance(obj, Expr) or is_lazy_view(obj)):
         raise ValueError("copy=False, but the values are lazy and have yet to be stored")
     if isinstance(obj, Expr):
         return _evaluate(obj, wanted, device)
-    if isinstance(obj, np.ndarray) and hasattr(obj, "mask"):
-        raise TypeError("an Array has no mask: pass x.filled(value), or x.data with where=~x.mask")
-
-    if _interop.is_array(obj):
-        x = _interop.adopt(obj)
-    else:
-        x = np.asarray(obj, wanted, copy=False if copy is False else None)
-    wanted = _transfer.native(x.dtype) if wanted is None else wanted
+    x: Any = adopt(obj, wanted, copy=False if copy is False else None, may_download=device == "cpu")
+    wanted = supported(x.dtype) if wanted is None else wanted
     device = device or x.device
-    if not copy and device == x.device and wanted == x.dtype and _can_share(x):
-        if isinstance(x, np.ndarray):
-            return _core.from_numpy(x)
-        x._library = None  # Its results are Arrays from now on.
-        return x
+    if not copy and device == x.device and wanted == x.dtype:
+        if isinstance(x, Array):
+            x._library = None  # Its results are Arrays from now on.
+            return x
+        if x.flags.aligned:
+            is_lent = is_array(obj) or (hasattr(obj, "__array__") and not np.isscalar(obj))
+            return _core.from_numpy(x, x.flags.owndata and not is_lent)
     if copy is False:
         raise ValueError(f"copy=False, but a copy is needed to make aligned {wanted} on {device}")
 
-    if wanted != _transfer.native(x.dtype):
+    if wanted != x.dtype:
         x = x.astype(wanted)
         if device == x.device:
-            return asarray(x)
-    result = _transfer.empty_like(x, wanted, device, x)
-    _transfer.transfer(result, x)
+            return x if isinstance(x, Array) else _core.from_numpy(x, True)
+    result = _core.empty_like(x, wanted, device)
+    _core.transfer(result, x)
     return result
 
 
-def to_device(obj: Any, device: str | None = None) -> Array:
+def to_device(obj: Any, device: str | None = None, *, copy: bool | None = None) -> Array:
     """`obj` as an Array on that device, or on the default one.
+
+    Data that is there already is shared, not copied. So writing to `to_device(ndarray)` changes
+    the ndarray on the CPU, and not on a GPU: pass `copy=True` to get a copy on both.
+    `copy=False` raises a ValueError if a copy is needed.
 
     >>> gr.to_device([1, 2, 3], "cpu")
     Array([1, 2, 3], dtype=int64, device='cpu')
     """
-    return asarray(obj, device=resolve_device(device))
+    return asarray(obj, device=resolve_device(device), copy=copy)
 
 
 def from_dlpack(x: Any, /, *, device: str | None = None, copy: bool | None = None) -> Array:
@@ -104,12 +103,12 @@ def asnumpy(obj: Any) -> np.ndarray[Any, Any]:
     """
     if isinstance(obj, np.ndarray):
         return obj
-    return _transfer.asnumpy(_interop.adopt(obj.compute() if isinstance(obj, Expr) else obj))
+    return _core.asnumpy(adopt(obj.compute() if isinstance(obj, Expr) else obj, may_download=True))
 
 
 def empty(shape: ShapeLike, dtype: DTypeLike | None = None, *, device: str | None = None) -> Array:
     """An uninitialised Array, of float64 and on the default device unless told otherwise."""
-    return _core.empty(shape, _transfer.native(np.dtype(dtype)), resolve_device(device))
+    return _core.empty(shape, supported(dtype), resolve_device(device))
 
 
 def full(
@@ -120,21 +119,19 @@ def full(
     >>> gr.full((1, 2), 7, device="cpu")
     Array([[7, 7]], dtype=int64, device='cpu')
     """
-    result = empty(
-        shape, _interop.adopt(fill_value).dtype if dtype is None else dtype, device=device
-    )
+    result = empty(shape, adopt(fill_value).dtype if dtype is None else dtype, device=device)
     assign(result, fill_value)
     return result
 
 
 def zeros(shape: ShapeLike, dtype: DTypeLike | None = None, *, device: str | None = None) -> Array:
     """An Array of zeros. The arguments are those of `empty`."""
-    return full(shape, 0, np.dtype(dtype), device=device)
+    return full(shape, 0, as_dtype(dtype), device=device)
 
 
 def ones(shape: ShapeLike, dtype: DTypeLike | None = None, *, device: str | None = None) -> Array:
     """An Array of ones. The arguments are those of `empty`."""
-    return full(shape, 1, np.dtype(dtype), device=device)
+    return full(shape, 1, as_dtype(dtype), device=device)
 
 
 def broadcast_to(array: Any, shape: ShapeLike) -> Array:

@@ -23,6 +23,7 @@ from gpured._ir import composites as _composites
 from gpured._ir.graph import Node, astype, load, select
 from gpured._ir.lowering import call
 from gpured._ir.statistics import BINARY_OPS, NO_VALUE
+from gpured._memory.interop import wraps_results
 from gpured._reduce.along import with_mask
 from gpured._reduce.ops import OPS
 from gpured._trace.expr import Expr
@@ -71,6 +72,8 @@ def _call_ufunc(
 
 
 def array_ufunc(ufunc: np.ufunc, method: str, inputs: Sequence[Any], kwargs: dict[str, Any]) -> Any:
+    if any(wraps_results(x, inputs) for x in inputs):
+        return NotImplemented
     name = device_name(ufunc)
     if name is not None or ufunc is np.vecdot:
         kwargs["out"] = kwargs.get("out", (None,))[0]

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import contextlib
 import functools
 import types
 from collections.abc import Callable
@@ -12,6 +13,7 @@ import numpy as np
 from gpured import _core
 from gpured._base.dtypes import UnsupportedInputError
 from gpured._eval.terms import Symbolic, Term
+from gpured._memory.interop import redefines_numpy
 from gpured._reduce import shortcuts as _shortcuts
 from gpured._reduce.along import Along
 from gpured._trace.expr import Expr
@@ -65,12 +67,15 @@ def _by_numpy(name: str, args: Any, kwargs: dict[str, Any], error: UnsupportedIn
     weighted = name == "average" and weights is not None
     if (weighted or name in _BLIND_TO_MASKS) and any(map(np.ma.is_masked, given)):
         raise error
-    return function(*args, **keywords)
+    return _core.without_downloads(function, *args, **keywords)
 
 
 def or_by_numpy(function: Callable[P, Any]) -> Callable[P, Any]:
     @functools.wraps(function)
     def reduction(*args: P.args, **kwargs: P.kwargs) -> Any:
+        if any(map(redefines_numpy, args or kwargs.values())):
+            with contextlib.suppress(UnsupportedInputError):
+                return _by_numpy(function.__name__, args, kwargs, UnsupportedInputError())
         try:
             return function(*args, **kwargs)
         except UnsupportedInputError as error:

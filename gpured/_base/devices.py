@@ -3,9 +3,11 @@
 import functools
 import os
 import re
-from typing import NamedTuple
+import sys
+from typing import Any, NamedTuple
 
 from gpured import _core
+from gpured._base.packages import package_of
 from gpured._core import DeviceError
 
 
@@ -105,13 +107,29 @@ def _known_device(name: str, source: str) -> str:
     return device
 
 
-def resolve_device(device: str | None) -> str:
+def _name_of(device: Any) -> str:
+    """The name of a device of torch, CuPy or JAX."""
+    package = package_of(device)
+    if package == "torch" and hasattr(device, "index"):
+        cuda = sys.modules["torch"].cuda
+        if str(device) == "cuda" and cuda.is_initialized():
+            return f"cuda:{cuda.current_device()}"
+        return "cpu" if device.type == "cpu" else str(device)
+    if package == "cupy" and hasattr(device, "id"):
+        return f"cuda:{device.id}"
+    if package == "jax" and hasattr(device, "platform"):
+        return f"cuda:{device.local_hardware_id}" if device.platform == "gpu" else device.platform
+    raise TypeError(
+        f"device must be a string such as 'cpu' or 'cuda:0', or a device of torch, CuPy or JAX, "
+        f"not {device!r}"
+    )
+
+
+def resolve_device(device: Any) -> str:
     """A user's `device=` as a name from `devices()`."""
     if device is None:
         return default_device()
-    if not isinstance(device, str):
-        raise TypeError(f"device must be a string such as 'cpu' or 'cuda:0', not {device!r}")
-    return _known_device(device, "device")
+    return _known_device(device if isinstance(device, str) else _name_of(device), "device")
 
 
 # Pinning takes longer than a copy, so a streamed call leaves its buffers here for the next.
@@ -134,7 +152,7 @@ def synchronize(device: str | None = None) -> None:
 def memory_info(device: str | None = None) -> MemoryInfo:
     """The bytes `in_use` by arrays and scratch, those `cached` for reuse, and the `peak` in use.
 
-    On the CPU only the arrays that gpured allocated as an `Array` are counted.
+    On the CPU it counts every `Array` whose memory gpured allocated, and no ndarray.
     """
     return MemoryInfo(*_core.memory_usage(resolve_device(device)))
 

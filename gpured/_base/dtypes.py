@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import importlib
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -24,9 +25,19 @@ class UnsupportedInputError(TypeError):
     """A container or dtype that gpured has no kernels for, though NumPy may."""
 
 
+def as_dtype(given: Any) -> DType:
+    """`np.dtype`, which already takes CuPy's and JAX's dtypes, extended to torch's."""
+    if type(given).__module__ != "torch":
+        return np.dtype(given)  # type: ignore[no-any-return]
+    name = str(given).removeprefix("torch.")
+    if name not in _core.DTYPES:
+        raise TypeError(f"gpured does not support {given}; use one of {', '.join(_core.DTYPES)}")
+    return np.dtype(importlib.import_module("ml_dtypes").bfloat16 if name == "bfloat16" else name)
+
+
 def supported(dtype: Any) -> DType:
     """`dtype` in native byte order."""
-    found: DType = np.dtype(dtype)
+    found = as_dtype(dtype)
     if _core.dtype_id(found) < 0:
         raise UnsupportedInputError(
             f"gpured does not support dtype {found}; convert to one of {', '.join(_core.DTYPES)}"
@@ -38,7 +49,7 @@ def requested(dtype: Any) -> DType | None:
     """The `dtype=` of a ufunc or a reduction."""
     if dtype is None:
         return None
-    if not np.dtype(dtype).isnative:
+    if not as_dtype(dtype).isnative:
         raise TypeError(f"dtype= cannot select a byte order; pass {supported(dtype)}")
     return supported(dtype)
 

@@ -12,10 +12,10 @@ from gpured._base import layout as _layout
 from gpured._base.dtypes import supported
 from gpured._base.layout import Layout
 from gpured._eval.execution import execute
-from gpured._eval.terms import SCALAR, Frame, Shape, Symbolic, Term, as_data, as_term
+from gpured._eval.terms import SCALAR, Frame, Shape, Symbolic, Term, as_term
 from gpured._ir.compiler import compile_store
 from gpured._ir.graph import Node, astype, constant
-from gpured._memory.interop import is_array
+from gpured._memory.interop import as_data, is_array
 from gpured._memory.transfer import asnumpy, transfer
 
 if TYPE_CHECKING:
@@ -90,9 +90,8 @@ def _assigned_term(source: Any, destination: Data) -> Term:
     if isinstance(source, Symbolic) or is_array(source) or hasattr(source, "__array_ufunc__"):
         return as_term(source)
     # Python values convert straight to the dtype, so that 300 is an error for an int8.
-    values = np.empty(np.shape(source), supported(destination.dtype))
     with np.errstate(all="ignore"):
-        values[...] = source
+        values = as_data(source, supported(destination.dtype))
     return as_term(values) if values.ndim else Term(constant(values, values.dtype), SCALAR)
 
 

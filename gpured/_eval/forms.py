@@ -76,7 +76,7 @@ def as_plain(operands: Iterable[Any]) -> Plain | None:
             else:
                 return None
             key.append((x.dtype, indices.setdefault(id(x), len(arrays))))
-            arrays.append(x)  # type: ignore[arg-type]
+            arrays.append(x)
         elif type(x) in WEAK_SCALARS:
             key.append(scalar_key(x))
         else:

@@ -2,18 +2,18 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 
 from gpured import _core
 from gpured._base import layout as _layout
-from gpured._base.dtypes import UnsupportedInputError, supported
+from gpured._base.dtypes import supported
 from gpured._base.layout import Layout
 from gpured._ir.graph import Node, constant, load, postorder, with_payloads
 from gpured._memory.chunked import Chunked, is_dask_array
-from gpured._memory.interop import adopt, is_array
+from gpured._memory.interop import as_data
 from gpured._memory.place import Place
 
 if TYPE_CHECKING:
@@ -21,7 +21,6 @@ if TYPE_CHECKING:
 
 Shape = tuple[int, ...]
 WEAK_SCALARS = (int, float, complex)
-_PLAIN_ITEMS = (*WEAK_SCALARS, np.generic, list, tuple)
 
 
 def broadcast_shapes(a: Shape, b: Shape) -> Shape:
@@ -139,43 +138,6 @@ class Symbolic:
 
     def _as_input(self) -> Term:
         return self._term
-
-
-def _means_more_than_its_elements(x: Any) -> bool:
-    """Masked arrays, matrices, and containers that redefine NumPy's functions, as pandas does."""
-    if isinstance(x, np.ndarray):
-        redefines = type(x).__array_ufunc__ is not np.ndarray.__array_ufunc__
-        return redefines or isinstance(x, np.matrix) or hasattr(x, "mask")
-    return hasattr(type(x), "__array_ufunc__") and not is_array(x)
-
-
-def _check_items(sequence: Sequence[Any]) -> None:
-    """NumPy would stack a list of arrays on the host, downloading them and dropping masks."""
-    items = list(sequence)
-    for _ in range(64):  # NumPy refuses a deeper list.
-        kinds = set(map(type, items))
-        if not all(issubclass(kind, _PLAIN_ITEMS) for kind in kinds):
-            for item in items:
-                if is_array(item) and (hasattr(item, "mask") or adopt(item).device != "cpu"):
-                    raise TypeError(
-                        "a list cannot hold masked arrays or arrays on a GPU; "
-                        "reduce each, or assign them to the rows of one array"
-                    )
-        if kinds.isdisjoint((list, tuple)):
-            return
-        items = [item for inner in items if type(inner) in (list, tuple) for item in inner]
-
-
-def as_data(x: Any) -> Data:
-    """An array of any library, a sequence or a scalar, without a copy where it has memory."""
-    if type(x) in (list, tuple):
-        _check_items(x)
-    if type(x) is not np.ndarray and _means_more_than_its_elements(x):
-        raise UnsupportedInputError(
-            f"gpured would lose what a {type(x).__name__} holds besides its elements; "
-            "pass a plain array, and any mask as where="
-        )
-    return adopt(x)
 
 
 def data_term(data: Data) -> Term:

@@ -1,152 +1,176 @@
-"""Taking in other libraries' arrays with no copy, and handing results back as theirs."""
+"""Taking in whatever the user passes as an array, with no mask lost and nothing downloaded."""
 
 from __future__ import annotations
 
+import array
 import functools
-import sys
-from typing import TYPE_CHECKING, Any, TypeAlias
+from collections.abc import Sequence
+from typing import Any, TypeAlias
 
 import numpy as np
 
 from gpured import _core
 from gpured._base.devices import resolve_device
-from gpured._memory.export import DL_CUDA_DEVICES, DL_VERSION, LEGACY_STREAM, dl_device_of
+from gpured._base.dtypes import DType, UnsupportedInputError
+from gpured._base.packages import package_of
+from gpured._memory.libraries import library_of
 
-if TYPE_CHECKING:
-    from gpured._api.array import Array
+Data: TypeAlias = "_core.Strided | np.ndarray[Any, Any]"
 
-Data: TypeAlias = "Array | np.ndarray[Any, Any]"
-
-
-class Library:
-    """A producer of DLPack tensors. With no more known of it, its results are Arrays."""
-
-    def __init__(self, array_type: type) -> None:
-        table = getattr(array_type, "__dlpack_c_exchange_api__", None)
-        self._table = table if _core.is_exchange_table(table) else None
-
-    def current_stream(self, ordinal: int) -> tuple[int, object]:
-        """The stream that the library is working on, and whatever keeps that alive."""
-        return (_core.stream_by_table(self._table, ordinal) if self._table else 0), None
-
-    def borrow(self, obj: Any) -> Array:
-        if self._table:
-            return _core.import_by_table(self._table, obj)
-        kind, ordinal = obj.__dlpack_device__()
-        on_gpu = kind in DL_CUDA_DEVICES
-        stream = self.current_stream(ordinal)[0] or LEGACY_STREAM if on_gpu else None
-        try:
-            capsule = obj.__dlpack__(stream=stream, max_version=DL_VERSION)
-        except TypeError:  # It predates DLPack 1.0.
-            capsule = obj.__dlpack__(stream=stream)
-        return _core.import_capsule(capsule)
-
-    def follow(self, x: Array) -> None:
-        """Puts work on `x`, which is on a GPU, on the stream that is current now."""
-        _core.move_home(x, *self.current_stream(dl_device_of(x.device)[1]))
-
-    def wrap(self, result: Array) -> Any:
-        return result
+_SCALARS = (int, float, complex, np.generic)
+_FLAT_SEQUENCES = (str, bytes, bytearray, range, memoryview, array.array)
+_TABLE_PACKAGES = ("pandas", "pyarrow", "polars")
 
 
-class _Torch(Library):
-    def current_stream(self, ordinal: int) -> tuple[int, object]:
-        if self._table:
-            return super().current_stream(ordinal)
-        stream = sys.modules["torch"].cuda.current_stream(ordinal)
-        return stream.cuda_stream, stream
-
-    def borrow(self, obj: Any) -> Array:
-        if obj.requires_grad:
-            raise TypeError(
-                "gpured has no autograd, and this tensor requires grad: pass x.detach()"
-            )
-        if obj.layout != sys.modules["torch"].strided:
-            raise TypeError(f"gpured reads dense tensors, not {obj.layout}: pass x.to_dense()")
-        if not is_lazy_view(obj):
-            return super().borrow(obj)
-        copy = super().borrow(obj.resolve_conj().resolve_neg())
-        copy._forbid_writes()  # They would not reach the tensor.
-        return copy
-
-    def wrap(self, result: Array) -> Any:
-        return sys.modules["torch"].from_dlpack(result)
-
-
-class _CuPy(Library):
-    def current_stream(self, ordinal: int) -> tuple[int, object]:
-        stream = sys.modules["cupy"].cuda.get_current_stream(ordinal)
-        return stream.ptr, stream
-
-    def wrap(self, result: Array) -> Any:
-        if result.device == "cpu":
-            return result._numpy() if result.ndim else _core.read_scalar(result)
-        return sys.modules["cupy"].from_dlpack(result)
-
-
-class _Jax(Library):
-    def borrow(self, obj: Any) -> Array:
-        x = super().borrow(obj)
-        x._forbid_writes()  # Its arrays are immutable, which its capsules cannot say.
-        return x
-
-    def wrap(self, result: Array) -> Any:
-        return sys.modules["jax"].numpy.from_dlpack(result)
-
-
-@functools.lru_cache(maxsize=256)
-def _library_for(array_type: type) -> Library | None:
-    if not hasattr(array_type, "__dlpack__"):
-        return None
-    known = {"torch": _Torch, "cupy": _CuPy, "jax": _Jax, "jaxlib": _Jax}
-    packages = (base.__module__.partition(".")[0] for base in array_type.__mro__)
-    return next((known[name] for name in packages if name in known), Library)(array_type)
-
-
-def _library_of(obj: object) -> Library | None:
-    array_type: type = type(obj)
-    return _library_for(array_type)
-
-
-def _borrow_by_interface(obj: Any, interface: dict[str, Any]) -> Array:
-    if interface.get("mask") is not None:
-        raise TypeError("gpured would lose this array's mask; pass a plain array, and where=")
-    layout = interface["shape"], interface.get("strides"), np.dtype(interface["typestr"])
-    x = _core.borrow_gpu_memory(obj, interface["data"], *layout)
-    if stream := interface.get("stream"):
-        # The interface promises its stream for as long as the array; Numba's can be held alone.
-        _core.move_home(x, stream, getattr(obj, "stream", obj))
-    return x
-
-
-def is_lazy_view(obj: Any) -> bool:
-    """Whether `obj` is a torch view whose memory lacks its conjugation or negation."""
-    return isinstance(_library_of(obj), _Torch) and (obj.is_conj() or obj.is_neg())
-
-
-def is_array(obj: object) -> bool:
+def is_array(x: object) -> bool:
+    """Whether `x` lends its own memory: as an ndarray, by DLPack or by the CUDA array interface."""
     return (
-        isinstance(obj, (np.ndarray, _core.Strided))
-        or _library_of(obj) is not None
-        or hasattr(obj, "__cuda_array_interface__")
+        isinstance(x, (np.ndarray, _core.Strided))
+        or library_of(x) is not None
+        or hasattr(x, "__cuda_array_interface__")
     )
 
 
-def adopt(obj: Any) -> Data:
-    """`obj` as an ndarray or an Array, where it lies. Only `is_lazy_view`s and lists are copied."""
-    if isinstance(obj, np.ndarray):
-        return np.asarray(obj)
-    if isinstance(obj, _core.Strided):
-        return obj  # type: ignore[return-value]
-    if library := _library_of(obj):
-        x = library.borrow(obj)
-        x._library = library
-    elif interface := getattr(obj, "__cuda_array_interface__", None):
-        x = _borrow_by_interface(obj, interface)
+def _is_masked(x: Any) -> bool:
+    """Whether `x` is a masked array, or a Dask array of them."""
+    x = x._meta if package_of(x) == "dask" else x
+    return isinstance(x, np.ndarray) and hasattr(x, "mask")
+
+
+def _is_labelled(x: Any) -> bool:
+    """Whether `x` is xarray's wrapper around one array, which is `x.data`."""
+    return package_of(x) == "xarray" and hasattr(type(x), "data")
+
+
+def _is_tabular(x: Any) -> bool:
+    """Whether `x` is a column, or a table of them."""
+    return package_of(x) in _TABLE_PACKAGES and hasattr(x, "__len__")
+
+
+def redefines_numpy(x: Any) -> bool:
+    """Whether NumPy's functions mean more for `x` than for its elements, so that it should decide.
+
+    That is so of masked arrays and matrices, and of pandas and xarray, which skip NaN and keep
+    labels. NumPy must be called `without_downloads`, as a container may hold an Array on a GPU.
+    """
+    if isinstance(x, np.ndarray):
+        overrides = type(x).__array_ufunc__ is not np.ndarray.__array_ufunc__
+        return overrides or isinstance(x, np.matrix) or _is_masked(x)
+    if _is_labelled(x):
+        return not _is_masked(x.data)  # Some of NumPy's functions would drop that mask.
+    is_ours_to_reduce = package_of(x) in ("gpured", "dask", "polars")
+    return hasattr(type(x), "__array_ufunc__") and not is_ours_to_reduce and not is_array(x)
+
+
+def wraps_results(x: Any, operands: Sequence[Any]) -> bool:
+    """Whether an operator or a ufunc should be left to `x`, which puts its labels on the result.
+
+    pandas would download an Array that is on a GPU, and xarray and pandas cannot hold an Expr.
+    """
+    package = package_of(x)
+    if package not in ("xarray", "pandas"):
+        return False
+    ours = [y for y in operands if package_of(y) == "gpured"]
+    return all(
+        isinstance(y, _core.Strided) and (package == "xarray" or y.device == "cpu") for y in ours
+    )
+
+
+def _without_nulls(x: Any) -> Any:
+    """A column or table that NumPy can convert. It would turn a null into NaN, or an object."""
+    if package_of(x) != "pandas":
+        has_nulls = len(x.drop_null() if hasattr(x, "drop_null") else x.drop_nulls()) < len(x)
+    elif x.ndim == 1:
+        has_nulls = not isinstance(x.dtype, np.dtype) and x.isna().any()  # NaN is a value.
+    elif all(isinstance(dtype, np.dtype) for dtype in x.dtypes):
+        return x
     else:
-        return np.asarray(obj)
-    if x.device != "cpu":
-        resolve_device(x.device)  # If we cannot use that GPU, this says why.
-        if library:
-            library.follow(x)
+        return np.stack([np.asarray(_without_nulls(column)) for _, column in x.items()]).T
+    if has_nulls:
+        raise TypeError(
+            f"this {type(x).__name__} has nulls, and gpured would lose their mask; "
+            "drop them, or fill them and pass where="
+        )
     return x
+
+
+def _check_items(sequence: Sequence[Any], may_download: bool) -> None:
+    """NumPy stacks the items of nested sequences on the host, and drops their masks."""
+    items = list(sequence)
+    for _ in range(64):  # NumPy refuses deeper nesting.
+        kinds = set(map(type, items))
+        nested = set(filter(_is_nested, kinds))
+        arrays = {k for k in kinds - nested if k is not np.ndarray and not issubclass(k, _SCALARS)}
+        for item in (item for item in items if type(item) in arrays) if arrays else ():
+            if adopt(item, may_download=may_download).device != "cpu" and not may_download:
+                raise TypeError(
+                    f"a {type(sequence).__name__} cannot hold arrays on a GPU; "
+                    "reduce each, or assign them to the rows of one array"
+                )
+        if not nested:
+            return
+        items = [item for inner in items if type(inner) in nested for item in inner]
+
+
+def _is_nested(kind: type) -> bool:
+    return issubclass(kind, Sequence) and not issubclass(kind, _FLAT_SEQUENCES)
+
+
+def _borrow_by_interface(x: Any, interface: dict[str, Any]) -> _core.Strided:
+    if interface.get("mask") is not None:
+        raise TypeError("gpured would lose this array's mask; pass its data, and where=")
+    layout = interface["shape"], interface.get("strides"), np.dtype(interface["typestr"])
+    borrowed = _core.borrow_gpu_memory(x, interface["data"], *layout)
+    resolve_device(borrowed.device)  # If we cannot use that GPU, this says why.
+    if stream := interface.get("stream"):
+        # The interface promises its stream for as long as the array; Numba's can be held alone.
+        _core.move_home(borrowed, stream, getattr(x, "stream", x))
+    return borrowed
+
+
+def adopt(
+    x: Any, dtype: DType | None = None, *, copy: bool | None = None, may_download: bool = False
+) -> Data:
+    """The elements of `x`, where they lie, and with no copy if they have memory to share.
+
+    `dtype` and `copy` are as for `np.asarray`, and apply only to what NumPy has to convert.
+    """
+    if isinstance(x, _core.Strided):
+        return x
+    if isinstance(x, np.ndarray):
+        if _is_masked(x):
+            raise TypeError(
+                "gpured would lose the mask of a masked array; "
+                "pass x.filled(value), or x.data with where=~x.mask"
+            )
+        return np.asarray(x)
+    if _is_tabular(x):
+        x = _without_nulls(x)
+    if library := library_of(x):
+        return library.adopt(x)
+    if interface := getattr(x, "__cuda_array_interface__", None):
+        return _borrow_by_interface(x, interface)
+    if _is_labelled(x):
+        return adopt(x.data, dtype, copy=copy, may_download=may_download)
+    if package_of(x) == "dask" and copy is not False:
+        return adopt(x.compute())  # Its __array__ would drop masks, and download.
+    if _is_nested(type(x)):
+        _check_items(x, may_download)
+    convert = functools.partial(np.asanyarray, x, dtype, copy=copy)
+    return adopt(convert() if may_download else _core.without_downloads(convert))
+
+
+def as_data(x: Any, dtype: DType | None = None) -> Data:
+    """`adopt` for an operand, which may not mean more than its elements, nor be a Dask array."""
+    if type(x) is np.ndarray or isinstance(x, _core.Strided):
+        return x
+    if _is_labelled(x):
+        x = x.data
+        if _is_masked(x) or package_of(x) == "dask":
+            raise TypeError("this xarray object holds a masked or a Dask array; pass x.data")
+    if package_of(x) in ("gpured", "dask") or (redefines_numpy(x) and not _is_tabular(x)):
+        raise UnsupportedInputError(
+            f"gpured would lose what a {type(x).__name__} holds besides its elements; "
+            "pass an ndarray, and any mask as where="
+        )
+    return adopt(x, dtype)

@@ -16,7 +16,7 @@ from gpured._eval.terms import Frame, Shape, Symbolic, as_term
 from gpured._ir.compiler import Result, compile_results
 from gpured._ir.graph import Node, load
 from gpured._ir.statistics import NO_VALUE, Alarm, Options, Statistic
-from gpured._memory.interop import is_array
+from gpured._memory.interop import as_data, is_array
 from gpured._reduce.custom import CustomReduction
 from gpured._reduce.ops import describe, for_each_op, options_for_each
 from gpured._reduce.partials import Blanking, Folds, Ordered
@@ -85,7 +85,7 @@ def with_mask(frame: Frame, where: Any) -> tuple[Frame, Node | None]:
     if where is True or where is NO_VALUE:
         return frame, None
     if not (is_array(where) or isinstance(where, Symbolic) or hasattr(where, "__array_ufunc__")):
-        where = np.asarray(where, BOOL)
+        where = as_data(where, BOOL)
     mask, other = as_term(where)
     if mask.dtype != BOOL:
         raise TypeError(f"where must have dtype bool, not {mask.dtype}; compare it with 0")

@@ -18,9 +18,10 @@ import numpy as np
 
 from gpured import _core
 from gpured._base.layout import Layout
-from gpured._eval.terms import Frame, Shape, as_data
+from gpured._eval.terms import Frame, Shape
 from gpured._ir.graph import Graft, Node
 from gpured._memory.chunked import Chunked
+from gpured._memory.interop import as_data
 from gpured._memory.place import Place
 from gpured._reduce.along import Along, concluded, needed_results, pending_alarms
 from gpured._reduce.ops import rewritten

@@ -32,6 +32,10 @@ class Deferred(Symbolic, Operators):
     def _from_term(self, term: Term) -> Self:
         return type(self)(term)
 
+    def __array_namespace__(self, *, api_version: str | None = None) -> Any:
+        """NumPy's functions record on us. Without this, SciPy's array API mode asks for data."""
+        return np
+
     def _with_node(self, node: _graph.Node) -> Self:
         return self._from_term(Term(node, self._term.frame))
 

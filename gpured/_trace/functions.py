@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import builtins
+import inspect
 import math
 import operator
 import sys
@@ -99,9 +100,11 @@ def device_name(f: Any) -> str | None:
         return f
     if isinstance(f, DeviceFunction):
         return f.__name__
+    if getattr(f, "__module__", None) == "scipy.special":
+        f = getattr(f, "__wrapped__", f)  # SCIPY_ARRAY_API=1 wraps its ufuncs.
     if not isinstance(f, (np.ufunc, BuiltinFunctionType)):
         return None
     name = f.__name__
-    if name in _SCIPY and getattr(sys.modules.get("scipy.special"), name, None) is f:
+    if name in _SCIPY and inspect.unwrap(getattr(sys.modules.get("scipy.special"), name, id)) is f:
         return _SCIPY[name]
     return _EQUIVALENTS.get(f)

@@ -11,9 +11,10 @@ import numpy as np
 from gpured._base.dtypes import UnsupportedInputError
 from gpured._eval.elementwise import compute
 from gpured._eval.forms import apply_plainly
-from gpured._eval.terms import Term, combine
+from gpured._eval.terms import WEAK_SCALARS, Term, combine
 from gpured._ir.graph import Node
 from gpured._ir.lowering import RULES, call, power_operator
+from gpured._memory.interop import wraps_results
 
 Build = Callable[..., Node]
 Method = Callable[[Any, Any], Any]
@@ -38,6 +39,8 @@ def operate(build: Build, *operands: Any) -> Any:
 
 def _operate_or_defer(build: Build, operands: tuple[Any, Any], other: Any, is_eager: bool) -> Any:
     if getattr(other, "__array_ufunc__", True) is None:
+        return NotImplemented
+    if type(other) not in WEAK_SCALARS and wraps_results(other, operands):
         return NotImplemented
     try:
         if is_eager and (result := apply_plainly(build, operands)) is not None:

@@ -168,8 +168,7 @@ def test_pandas_objects_keep_their_own_meaning():
     frame = pd.DataFrame({"a": [1.0, np.nan, 3], "b": [4, 5, 6]}, index=list("xyz"))
     assert gr.sum(frame["a"]) == 4
     pd.testing.assert_series_equal(gr.mean(frame, axis=1), np.mean(frame, axis=1))
-    with pytest.raises(TypeError, match="Series"):
-        gr.sum("abs", frame["a"])
+    assert np.isnan(gr.sum("abs", frame["a"]))  # A map takes the elements, NaN among them.
 
 
 def test_xarray_objects_keep_their_labels():

@@ -87,8 +87,8 @@ def test_arrays_on_the_wrong_device(gpu):
     for operand, output, device in [(here, there, gpu), (there, here, gpu), (there, there, "cpu")]:
         with pytest.raises(ValueError, match="the work on"):
             _core.run(program(), [operand], [output], (1,), (), device)
-    with pytest.raises(ValueError, match="equal runs"):
-        _core.copy_across(there, np.zeros(2))
+    with pytest.raises(ValueError, match="one shape"):
+        _core.transfer(there, np.zeros(2))
 
 
 def test_a_view_stays_inside_its_memory(device):

@@ -2,6 +2,8 @@
 
 import gc
 import os
+import subprocess
+import sys
 import threading
 import time
 
@@ -141,6 +143,108 @@ def test_torch_refusals_name_the_remedy(torch, device):
         gr.sum(torch.empty(3, dtype=torch.float8_e4m3fn, device=device))
 
 
+def test_torch_sees_every_write(torch, device):
+    ones = gr.ones((2, 4), "f4", device=device)
+    for name, write in {
+        "out": lambda t: gr.sum(ones, axis=0, out=t),
+        "out from the host": lambda t: gr.sum(np.ones((2, 4), "f4"), axis=0, out=t),
+        "out with a cast": lambda t: gr.mean(ones.astype("f8"), axis=0, out=t),
+        "out of a ufunc": lambda t: np.add(ones[0], 1, out=gr.asarray(t)),
+        "in place": lambda t: gr.asarray(t).__iadd__(1),
+        "a scalar into a view": lambda t: gr.asarray(t)[1:].__setitem__(0, 5),
+        "an ndarray": lambda t: gr.asarray(t).__setitem__(..., np.zeros(4, "f4")),
+        "itself reversed": lambda t: gr.asarray(t).__setitem__(..., gr.asarray(t)[::-1]),
+    }.items():
+        with case(name):
+            weights, t = torch.ones(4, device=device, requires_grad=True), torch.ones(4).to(device)
+            loss = (weights * t).sum()
+            gr.sum(gr.asarray(t) + 1)
+            loss.backward(retain_graph=True)  # Reading is no change.
+            write(t)
+            with pytest.raises(RuntimeError, match="modified by an inplace operation"):
+                loss.backward()
+
+
+def test_torch_parameters_are_taken_where_grad_is_off(torch, device):
+    for mode in (torch.no_grad, torch.inference_mode):
+        t = torch.nn.Parameter(torch.ones(3, device=device))
+        with mode():
+            total = gr.sum(t)
+            assert (total.item(), total.requires_grad) == (3, False)
+            for out in (t, torch.zeros(3, device=device)):
+                assert gr.sum(np.ones((2, 3), "f4"), axis=0, out=out).tolist() == [2, 2, 2]
+        assert t._version > 0
+
+
+@pytest.mark.filterwarnings("ignore")  # torch's own, about its prototypes.
+def test_torch_tangents_are_not_dropped(torch, device):
+    ad, t = torch.autograd.forward_ad, torch.ones(3, device=device)
+    with ad.dual_level():
+        dual = ad.make_dual(t, t.clone())
+        for x in (dual, dual[1:]):
+            with torch.no_grad(), pytest.raises(TypeError, match="tangent"):
+                gr.sum(x)
+        assert gr.sum(dual.detach()).item() == 3
+
+
+@pytest.mark.filterwarnings("ignore")
+def test_torch_tensors_with_no_storage_are_refused(torch, device):
+    class Hollow(torch.Tensor):
+        @classmethod
+        def __torch_dispatch__(cls, *args, **kwargs):
+            raise AssertionError("it has nothing to compute with")
+
+    def shrunk(size):
+        t = torch.ones(1 << 20, device=device)
+        view = t[4:]
+        t.untyped_storage().resize_(size)
+        return view
+
+    t = torch.ones(8, device=device)
+    with torch._subclasses.FakeTensorMode():
+        fake = torch.ones(8, device=device)[4:]
+    for name, x in {
+        "wrapper": torch.Tensor._make_wrapper_subclass(
+            Hollow, (4,), (1,), storage_offset=4, device=device
+        ),
+        "fake": fake,
+        "meta": t.to("meta")[4:],
+        "freed": shrunk(0),
+        "shrunk": shrunk(64),
+        "zeros": torch._efficientzerotensor(8, device=device)[4:],
+        "masked": torch.masked.masked_tensor(t, t > 0),
+        "nested": torch.nested.nested_tensor([t, t[1:]]),
+        "jagged": torch.nested.nested_tensor([t, t[1:]], layout=torch.jagged),
+    }.items():
+        for use in (gr.sum, gr.asarray, lambda x: gr.sum([x])):
+            with case(name), pytest.raises(TypeError, match=r"storage|nested"):
+                use(x)
+    func = torch.func
+    for transform in (func.vmap, func.functionalize, func.jacfwd, func.grad):
+        with case(transform), pytest.raises(TypeError, match=r"storage|autograd"):
+            transform(lambda x: gr.sum(x[1:]))(t.reshape(2, 4))
+
+
+def test_torch_dtypes_and_devices_serve_as_arguments(torch, device):
+    t = torch.ones(3, dtype=torch.uint8, device=device)
+    assert gr.sum(t).dtype == torch.uint64
+    assert (gr.sum(t, dtype=torch.int64, device=t.device) + 1).item() == 4
+    for dtype in DTYPES:
+        theirs = getattr(torch, dtype.name)
+        for x in (
+            gr.zeros(2, theirs, device=t.device),
+            gr.full(2, 1, theirs, device=t.device),
+            gr.asarray([1], theirs, device=torch.device(device.partition(":")[0])),
+            gr.asarray(t).astype(theirs),
+            gr.constant(1, 2, theirs, device=t.device).compute(),
+        ):
+            assert (x.dtype, x.device) == (dtype, device)
+    with pytest.raises(TypeError, match="float8"):
+        gr.zeros(2, torch.float8_e5m2)
+    with pytest.raises(ValueError, match="meta"):
+        gr.zeros(2, device=torch.device("meta"))
+
+
 def test_torch_takes_a_reversed_view(torch, device):
     check(torch.from_dlpack(gr.to_device(A, device)[::-1]).cpu().numpy(), A[::-1])
 
@@ -263,6 +367,10 @@ def test_cupy_both_ways(cupy, gpu):
     check(cupy.asarray(x).get(), A.T)
 
 
+def test_cupy_devices_serve_as_arguments(cupy, gpu):
+    assert gr.ones(2, cupy.float32, device=cupy.ones(1).device).device == gpu
+
+
 def test_cupy_managed_memory(cupy):
     with cupy.cuda.using_allocator(cupy.cuda.malloc_managed):
         c = cupy.asarray(A)
@@ -307,6 +415,22 @@ def test_jax_work_in_flight_is_waited_for(to_jax):
     assert float(gr.max(count(to_jax(np.zeros(1 << 14, "f4"))))) == 2000
 
 
+def test_jax_dtypes_and_devices_serve_as_arguments(to_jax, device):
+    import jax
+
+    x = gr.ones(2, jax.numpy.bfloat16, device=to_jax(A).device)
+    assert (x.dtype, x.device) == (BFLOAT16, device)
+
+
+def test_jax_tracers_are_refused_by_name(to_jax):
+    import jax
+
+    for transform in (jax.jit, jax.vmap, jax.grad):
+        for use in (gr.sum, gr.asarray, lambda x: gr.sum("add", A, [x])):
+            with case(transform), pytest.raises(TypeError, match=r"jax\.jit"):
+                transform(use)(to_jax(A))
+
+
 def test_jax_arrays_are_never_written(to_jax):
     with pytest.raises(ValueError, match="read-only"):
         gr.sum(A, axis=0, out=to_jax(A[0]))
@@ -322,3 +446,18 @@ def test_numba_both_ways(numba_cuda, gpu):
     view = numba_cuda.as_cuda_array(x)
     assert view.__cuda_array_interface__["data"][0] == x._address
     check(view.copy_to_host(), A)
+
+
+def test_scipy_in_its_array_api_mode():
+    pytest.importorskip("scipy")
+    code = """if True:
+        import numpy as np, gpured as gr
+        from scipy.special import erf, expit
+        a = np.arange(3.0)
+        assert np.isclose(gr.sum(erf, a), erf(a).sum())
+        assert np.isclose(gr.sum(lambda v: expit(v) + 1, a), (expit(a) + 1).sum())
+        assert (type(erf(gr.lazy(a))), type(erf(gr.asarray(a)))) == (gr.Expr, gr.Array)
+    """
+    subprocess.run(
+        [sys.executable, "-c", code], env=os.environ | {"SCIPY_ARRAY_API": "1"}, check=True
+    )

@@ -1,6 +1,7 @@
-/* DLPack tensors to Arrays and back. Python negotiates the versions, copies and streams. */
-#include "python/array.h"
+/* DLPack tensors to Arrays and back. */
+#include "python/array/strided.h"
 
+#include "gpu/runtime/driver.h"
 #include "python/array/dlpack.h"
 
 static const char unversioned_name[] = "dltensor";
@@ -165,13 +166,8 @@ static void release_export(exported *e)
 static void delete_versioned(dl_versioned *managed) { release_export(managed->context); }
 static void delete_unversioned(dl_unversioned *managed) { release_export(managed->context); }
 
-static PyObject *export_capsule(PyObject *module, PyObject *args)
+static PyObject *new_capsule(gr_strided *array, bool is_versioned, bool is_copy)
 {
-    gr_strided *array = NULL;
-    int is_versioned = 0;
-    int is_copy = 0;
-    if (!PyArg_ParseTuple(args, "O!pp", gr_strided_type, &array, &is_versioned, &is_copy))
-        return NULL;
     exported *e = PyMem_RawMalloc(sizeof *e + (size_t)array->ndim * sizeof *e->strides);
     if (!e) return PyErr_NoMemory();
     e->array = Py_NewRef(array);
@@ -200,12 +196,106 @@ static PyObject *export_capsule(PyObject *module, PyObject *args)
     return capsule;
 }
 
+/* What a consumer asks of __dlpack__. */
+typedef struct {
+    intptr_t stream;
+    int device;
+    bool is_versioned;
+    int copy; /* 1 for always, 0 for never, and -1 for where it must be. */
+} export_request;
+
+/* These four are for "O&". None leaves the request as it is. */
+
+static int stream_converter(PyObject *number, void *request)
+{
+    if (number == Py_None) return 1;
+    const intptr_t stream = PyNumber_AsSsize_t(number, PyExc_ValueError);
+    if (stream == 0 || stream < -1)
+        gr_refuse(PyExc_ValueError, "DLPack has no stream %S: the default stream is 1", number);
+    ((export_request *)request)->stream = stream;
+    return !PyErr_Occurred();
+}
+
+static int version_converter(PyObject *version, void *request)
+{
+    int major = 0;
+    int minor = 0;
+    if (version != Py_None && !PyArg_Parse(version, "(ii)", &major, &minor)) return 0;
+    ((export_request *)request)->is_versioned = major >= DL_MAJOR;
+    return 1;
+}
+
+static int device_converter(PyObject *device, void *request)
+{
+    int type = 0;
+    int ordinal = 0;
+    if (device == Py_None) return 1;
+    if (!PyArg_Parse(device, "(ii)", &type, &ordinal)) return 0;
+    ((export_request *)request)->device = type == DL_CPU ? GR_CPU : ordinal;
+    if (type == DL_CPU || (type == DL_CUDA && ordinal >= 0 && ordinal < GR_MAX_GPUS)) return 1;
+    gr_refuse(PyExc_BufferError, "an Array cannot be exported to DLPack device %S", device);
+    return 0;
+}
+
+static int copy_converter(PyObject *copy, void *request)
+{
+    if (copy != Py_None) ((export_request *)request)->copy = PyObject_IsTrue(copy);
+    return !PyErr_Occurred();
+}
+
+/* NULL if the consumer can take the array as it is. */
+static const char *reason_to_copy(const gr_data *data, const export_request *request)
+{
+    if (request->device != data->device) return "it is on another device";
+    int64_t bits = data->address;
+    for (int d = 0; d < data->ndim; d++) {
+        if (data->shape[d] < 2) continue;
+        /* Some releases of torch abort on them. */
+        if (data->stride_bytes[d] < 0) return "it has negative strides";
+        bits |= data->stride_bytes[d];
+    }
+    if (bits % gr_itemsize(data->dtype) != 0) return "its elements are not aligned to their size";
+    if (!data->is_writable && !request->is_versioned)
+        return "it is read-only, and the consumer cannot be told so";
+    return NULL;
+}
+
+PyObject *gr_strided_dlpack(PyObject *self, PyObject *args, PyObject *keywords)
+{
+    static char *names[] = {"stream", "max_version", "dl_device", "copy", NULL};
+    gr_data data;
+    if (gr_data_of(self, &data) < 0) return NULL;
+    export_request request = {.stream = CU_STREAM_LEGACY, .device = data.device, .copy = -1};
+    if (!PyArg_ParseTupleAndKeywords(args, keywords, "|$O&O&O&O&:__dlpack__", names,
+                                     stream_converter, &request, version_converter, &request,
+                                     device_converter, &request, copy_converter, &request))
+        return NULL;
+    const char *reason = reason_to_copy(&data, &request);
+    if (reason && request.copy == 0)
+        return PyErr_Format(PyExc_BufferError, "this Array cannot be exported without a copy: %s",
+                            reason);
+    const bool is_copy = reason || request.copy == 1;
+    gr_strided *array = (gr_strided *)(is_copy ? gr_array_copy_to(self, request.device, data.memory)
+                                               : Py_NewRef(self));
+    if (!array) return NULL;
+    PyObject *capsule = NULL;
+    if (request.device == GR_CPU || gr_memory_share(array->memory, request.stream) == 0)
+        capsule = new_capsule(array, request.is_versioned, is_copy);
+    Py_DECREF(array);
+    return capsule;
+}
+
+PyObject *gr_strided_dlpack_device(PyObject *self, PyObject *unused)
+{
+    const int device = ((gr_strided *)self)->memory->device;
+    return Py_BuildValue("ii", device == GR_CPU ? DL_CPU : DL_CUDA, device == GR_CPU ? 0 : device);
+}
+
 static PyMethodDef methods[] = {
     {"import_capsule", import_capsule, METH_O, NULL},
     {"is_exchange_table", is_exchange_table, METH_O, NULL},
     {"import_by_table", import_by_table, METH_VARARGS, NULL},
     {"stream_by_table", stream_by_table, METH_VARARGS, NULL},
-    {"export_capsule", export_capsule, METH_VARARGS, NULL},
     {0},
 };
 

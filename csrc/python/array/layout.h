@@ -22,7 +22,4 @@ int gr_layout_transpose(const gr_data *from, PyObject *args, gr_view_layout *to)
  * can give that shape. */
 int gr_layout_reshape(const gr_data *from, PyObject *args, gr_view_layout *to);
 
-/* Reads an integer, or an iterable of them, none negative. Returns how many, or -1. */
-int gr_read_shape(PyObject *object, int64_t *shape);
-
 #endif

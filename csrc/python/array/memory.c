@@ -127,30 +127,60 @@ static void memory_dealloc(gr_memory *self)
         release_on_gpu(self);
     Py_XDECREF(self->owner);
     Py_XDECREF(self->stream_owner);
+    Py_XDECREF(self->on_write);
     type->tp_free(self);
     Py_DECREF(type);
 }
 
-gr_memory *gr_memory_borrow(int device, int64_t start, int64_t end, PyObject *owner)
+static gr_memory *new_memory(int device, int64_t small_bytes)
 {
-    gr_memory *self = (gr_memory *)memory_type->tp_alloc(memory_type, 0);
-    if (!self) return NULL;
-    self->device = device;
-    self->start = start;
-    self->end = end;
-    self->owner = Py_XNewRef(owner);
+    gr_memory *self = PyObject_NewVar(gr_memory, memory_type, small_bytes);
+    if (self) *self = (gr_memory){.ob_base = self->ob_base, .device = device};
     return self;
 }
 
-/* NumPy's allocator brings huge pages, tracemalloc and its MemoryError. */
-static int allocate_on_host(gr_memory *self, int64_t bytes)
+gr_memory *gr_memory_borrow(int device, int64_t start, int64_t end, PyObject *owner)
 {
-    self->owner = PyArray_SimpleNew(1, &bytes, NPY_UINT8);
-    if (!self->owner) return -1;
-    self->buffer = (gr_buffer){(int64_t)PyArray_DATA((PyArrayObject *)self->owner), bytes};
-    host_usage.in_use += bytes;
+    gr_memory *self = new_memory(device, 0);
+    if (!self) return NULL;
+    self->start = start;
+    self->end = end;
+    self->owner = Py_NewRef(owner);
+    return self;
+}
+
+int gr_memory_will_write(const gr_memory *memory)
+{
+    if (!memory || !memory->on_write) return 0;
+    PyObject *result = PyObject_CallOneArg(PyTuple_GET_ITEM(memory->on_write, 0),
+                                           PyTuple_GET_ITEM(memory->on_write, 1));
+    Py_XDECREF(result);
+    return result ? 0 : -1;
+}
+
+void gr_memory_count_as_ours(gr_memory *memory)
+{
+    memory->buffer = (gr_buffer){memory->start, memory->end - memory->start};
+    host_usage.in_use += memory->buffer.bytes;
     host_usage.peak = gr_max(host_usage.peak, host_usage.in_use);
-    return 0;
+}
+
+/* A small block is part of the object, which saves two allocations. For a large one, NumPy's
+ * allocator brings huge pages and its MemoryError. tracemalloc sees both. */
+static gr_memory *allocate_on_host(int64_t bytes)
+{
+    const bool is_small = bytes <= 1 << 16;
+    gr_memory *self = new_memory(GR_CPU, is_small ? bytes : 0);
+    if (!self) return NULL;
+    if (!is_small) self->owner = PyArray_SimpleNew(1, &bytes, NPY_UINT8);
+    if (!is_small && !self->owner) {
+        Py_DECREF(self);
+        return NULL;
+    }
+    self->start = (int64_t)(is_small ? self->small : PyArray_DATA((PyArrayObject *)self->owner));
+    self->end = self->start + bytes;
+    gr_memory_count_as_ours(self);
+    return self;
 }
 
 /* A small block takes less time than giving up the GIL would. A large one can take milliseconds. */
@@ -180,13 +210,14 @@ static int allocate_on_gpu(gr_memory *self, int64_t bytes)
 
 gr_memory *gr_memory_allocate(int device, int64_t bytes, const gr_memory *like)
 {
-    gr_memory *self = gr_memory_borrow(device, 0, 0, NULL);
+    if (device == GR_CPU) return allocate_on_host(bytes);
+    gr_memory *self = new_memory(device, 0);
     if (!self) return NULL;
     if (like && like->device == device) {
         self->stream = like->stream;
         self->stream_owner = Py_XNewRef(like->stream_owner);
     }
-    if ((device == GR_CPU ? allocate_on_host(self, bytes) : allocate_on_gpu(self, bytes)) < 0) {
+    if (allocate_on_gpu(self, bytes) < 0) {
         Py_DECREF(self);
         return NULL;
     }
@@ -198,6 +229,7 @@ gr_memory *gr_memory_allocate(int device, int64_t bytes, const gr_memory *like)
 static PyType_Spec memory_spec = {
     .name = "gpured._core.Memory",
     .basicsize = sizeof(gr_memory),
+    .itemsize = 1,
     .flags = Py_TPFLAGS_DEFAULT | Py_TPFLAGS_IMMUTABLETYPE | Py_TPFLAGS_DISALLOW_INSTANTIATION,
     .slots = (PyType_Slot[]){{Py_tp_dealloc, memory_dealloc}, {0}},
 };

@@ -2,6 +2,7 @@
 #include "python/call.h"
 
 #include "gpu/runtime/driver.h"
+#include "python/array/strided.h"
 
 typedef struct {
     void *earlier, *later;
@@ -10,19 +11,20 @@ typedef struct {
 static int order_streams(const gr_queue *queue, void *argument, gr_error *err)
 {
     const stream_pair *pair = argument;
-    if (gr_stream_check(pair->later, err) < 0) return -1;
+    if (gr_stream_check(pair->earlier, err) < 0 || gr_stream_check(pair->later, err) < 0) return -1;
     return gr_stream_order(pair->earlier, pair->later, err);
 }
 
 static int wait_for_stream(const gr_queue *queue, void *stream, gr_error *err)
 {
+    if (gr_stream_check(stream, err) < 0) return -1;
     return gr_driver_check(gr_cu.stream_wait(stream), "waiting for the GPU", err);
 }
 
 /* For "O&". The protocols call the legacy default stream 1, and we call it NULL. */
 static int stream_converter(PyObject *number, void *stream)
 {
-    void *handle = PyLong_AsVoidPtr(number);
+    void *handle = (void *)PyNumber_AsSsize_t(number, PyExc_OverflowError);
     *(void **)stream = handle == (void *)CU_STREAM_LEGACY ? NULL : handle;
     return !PyErr_Occurred();
 }
@@ -47,23 +49,36 @@ static PyObject *move_home(PyObject *module, PyObject *args)
     Py_RETURN_NONE;
 }
 
-static PyObject *share(PyObject *module, PyObject *args)
+int gr_memory_share(gr_memory *memory, intptr_t consumer)
 {
-    gr_strided *array = NULL;
-    PyObject *consumer = NULL;
-    if (!PyArg_ParseTuple(args, "O!O", gr_strided_type, &array, &consumer)) return NULL;
-    gr_memory *memory = array->memory;
-    stream_pair pair = {memory->stream, NULL};
-    if (consumer == Py_None) {
-        if (gr_run_on(memory->device, wait_for_stream, memory->stream) < 0) return NULL;
-    } else {
-        if (!stream_converter(consumer, &pair.later)) return NULL;
-        if (pair.later == pair.earlier) Py_RETURN_NONE;
-        const bool orders_itself = (intptr_t)pair.later == -1;
-        if (!orders_itself && gr_run_on(memory->device, order_streams, &pair) < 0) return NULL;
-    }
+    stream_pair pair = {memory->stream, consumer == CU_STREAM_LEGACY ? NULL : (void *)consumer};
+    if (pair.later == pair.earlier) return 0;
+    const bool orders_itself = consumer == -1;
+    if (!orders_itself && gr_run_on(memory->device, order_streams, &pair) < 0) return -1;
     memory->is_shared = true;
-    Py_RETURN_NONE;
+    return 0;
+}
+
+PyObject *gr_strided_cuda_interface(PyObject *self, void *unused)
+{
+    gr_data data;
+    if (gr_data_of(self, &data) < 0) return NULL;
+    if (data.device == GR_CPU)
+        return PyErr_Format(PyExc_AttributeError,
+                            "an Array on the CPU has no __cuda_array_interface__");
+    /* Some consumers ignore the interface's stream, so we name none and wait. */
+    if (gr_run_on(data.device, wait_for_stream, data.memory->stream) < 0) return NULL;
+    data.memory->is_shared = true;
+    PyObject *descr = (PyObject *)gr_descr_of(data.dtype);
+    if (!descr) return NULL;
+    const bool is_contiguous = gr_data_contiguous_bytes(&data) >= 0;
+    PyObject *shape = gr_dims_tuple(data.shape, data.ndim);
+    PyObject *strides =
+        is_contiguous ? Py_NewRef(Py_None) : gr_dims_tuple(data.stride_bytes, data.ndim);
+    const long long address = gr_data_size(&data) > 0 ? data.address : 0;
+    return Py_BuildValue("{si sN sN sN s(LN) sO}", "version", 3, "shape", shape, "strides", strides,
+                         "typestr", PyObject_GetAttrString(descr, "str"), "data", address,
+                         PyBool_FromLong(!data.is_writable), "stream", Py_None);
 }
 
 static int locate(gr_data *data, gr_error *err)
@@ -98,7 +113,6 @@ static PyObject *borrow_gpu_memory(PyObject *module, PyObject *args)
 
 static PyMethodDef methods[] = {
     {"move_home", move_home, METH_VARARGS, NULL},
-    {"share", share, METH_VARARGS, NULL},
     {"borrow_gpu_memory", borrow_gpu_memory, METH_VARARGS, NULL},
     {0},
 };

@@ -1,7 +1,9 @@
 /* Strided, the base of gr.Array, and the functions that make one. */
-#include "python/array/layout.h"
+#include "python/array/strided.h"
 
 #include <structmember.h>
+
+#include "python/array/layout.h"
 
 _Static_assert(sizeof(npy_intp) == sizeof(int64_t), "NumPy's shapes are read in place");
 
@@ -202,7 +204,7 @@ static PyObject *view_with(const gr_strided *self, const gr_view_layout *layout)
                                      .is_writable = self->is_writable});
 }
 
-static PyObject *strided_index(gr_strided *self, PyObject *key)
+static PyObject *strided_subscript(gr_strided *self, PyObject *key)
 {
     const gr_data data = data_of_strided(self);
     gr_view_layout layout;
@@ -223,7 +225,7 @@ static PyObject *strided_reshape(gr_strided *self, PyObject *args)
     const int status = gr_layout_reshape(&data, args, &layout);
     if (status <= 0) return status < 0 ? NULL : view_with(self, &layout);
 
-    gr_strided *copy = (gr_strided *)PyObject_CallMethod((PyObject *)self, "copy", NULL);
+    gr_strided *copy = (gr_strided *)gr_array_copy((PyObject *)self);
     if (!copy) return NULL;
     layout.start = copy->address;
     lay_out(self->dtype, layout.ndim, layout.shape, layout.strides);
@@ -287,34 +289,19 @@ static PyObject *strided_forbid_writes(gr_strided *self, PyObject *unused)
     Py_RETURN_NONE;
 }
 
-static PyObject *strided_numpy(gr_strided *self, PyObject *unused)
+static PyObject *strided_on_write(gr_strided *self, PyObject *args)
 {
-    if (self->memory->device != GR_CPU)
-        return PyErr_Format(PyExc_ValueError, "the array is not on the CPU");
-    PyArray_Descr *descr = gr_descr_of(self->dtype);
-    if (!descr) return NULL;
-    PyObject *array =
-        PyArray_NewFromDescr(&PyArray_Type, (PyArray_Descr *)Py_NewRef(descr), self->ndim,
-                             self->dims, self->dims + self->ndim, (void *)self->address,
-                             self->is_writable ? NPY_ARRAY_WRITEABLE : 0, NULL);
-    if (array && PyArray_SetBaseObject((PyArrayObject *)array, Py_NewRef(self)) < 0)
-        Py_CLEAR(array);
-    return array;
+    if (PyTuple_GET_SIZE(args) != 2)
+        return PyErr_Format(PyExc_TypeError, "expected a function and its argument");
+    Py_XSETREF(self->memory->on_write, Py_NewRef(args));
+    Py_RETURN_NONE;
 }
 
-static PyObject *strided_scalar(gr_strided *self, PyObject *unused)
-{
-    if (self->ndim == 0) return gr_array_item((PyObject *)self);
-    return PyErr_Format(PyExc_TypeError,
-                        "only 0-dimensional arrays can be converted to Python scalars");
-}
+static PyObject *strided_copy(PyObject *self, PyObject *unused) { return gr_array_copy(self); }
 
-/* In C, unlike the other conversions, as it ends most small calls. */
-static PyObject *strided_float(gr_strided *self)
+static PyObject *get_end(gr_strided *self, void *unused)
 {
-    PyObject *item = strided_scalar(self, NULL);
-    if (item) Py_SETREF(item, PyNumber_Float(item));
-    return item;
+    return PyLong_FromLongLong(self->memory->end);
 }
 
 static PyObject *get_shape(gr_strided *self, void *unused)
@@ -363,6 +350,8 @@ static PyGetSetDef strided_properties[] = {
     {"T", (getter)get_transposed, NULL, "A view with the axes reversed.", NULL},
     {"real", (getter)get_real, NULL, "A view of the real parts.", NULL},
     {"itemsize", (getter)get_itemsize, NULL, "The bytes in one element.", NULL},
+    {"__cuda_array_interface__", gr_strided_cuda_interface, NULL, NULL, NULL},
+    {"_end", (getter)get_end, NULL, NULL, NULL},
     {"nbytes", (getter)get_nbytes, NULL, "The bytes that the elements would fill.", NULL},
     {0},
 };
@@ -386,8 +375,18 @@ static PyMethodDef strided_methods[] = {
     {"_broadcast", GR_METHOD(strided_broadcast), METH_O, NULL},
     {"_view", GR_METHOD(strided_view), METH_VARARGS, NULL},
     {"_forbid_writes", GR_METHOD(strided_forbid_writes), METH_NOARGS, NULL},
-    {"_scalar", GR_METHOD(strided_scalar), METH_NOARGS, NULL},
-    {"_numpy", GR_METHOD(strided_numpy), METH_NOARGS, NULL},
+    {"_on_write", GR_METHOD(strided_on_write), METH_VARARGS, NULL},
+    {"copy", strided_copy, METH_NOARGS,
+     "copy($self, /)\n--\n\nA copy in C order, on the same device."},
+    {"__copy__", strided_copy, METH_NOARGS, NULL},
+    {"__deepcopy__", strided_copy, METH_O, NULL},
+    {"item", gr_strided_item, METH_NOARGS,
+     "item($self, /)\n--\n\nThe only element, as a Python scalar."},
+    {"__complex__", gr_strided_complex, METH_NOARGS, NULL},
+    {"__format__", gr_strided_format, METH_O, NULL},
+    {"__dlpack__", GR_METHOD(gr_strided_dlpack), METH_VARARGS | METH_KEYWORDS,
+     "__dlpack__($self, /, *, stream=None, max_version=None, dl_device=None, copy=None)\n--\n\n"},
+    {"__dlpack_device__", gr_strided_dlpack_device, METH_NOARGS, NULL},
     {0},
 };
 
@@ -398,8 +397,11 @@ static PyType_Spec strided_spec = {
     .flags = Py_TPFLAGS_DEFAULT | Py_TPFLAGS_BASETYPE | Py_TPFLAGS_IMMUTABLETYPE |
              Py_TPFLAGS_DISALLOW_INSTANTIATION,
     .slots = (PyType_Slot[]){{Py_tp_dealloc, strided_dealloc},
-                             {Py_nb_float, strided_float},
-                             {Py_mp_subscript, strided_index},
+                             {Py_nb_float, gr_strided_float},
+                             {Py_nb_int, gr_strided_int},
+                             {Py_nb_index, gr_strided_index},
+                             {Py_nb_bool, gr_strided_bool},
+                             {Py_mp_subscript, strided_subscript},
                              {Py_mp_length, strided_length},
                              {Py_sq_length, strided_length},
                              {Py_tp_getset, strided_properties},
@@ -418,22 +420,6 @@ static PyObject *set_array_type(PyObject *module, PyObject *type)
     Py_RETURN_NONE;
 }
 
-static PyObject *empty(PyObject *module, PyObject *args)
-{
-    PyObject *shape = NULL;
-    PyObject *like = Py_None;
-    int dtype = 0;
-    int device = GR_CPU;
-    int64_t dims[GR_MAX_DIMS];
-    gr_data model = {0};
-    if (!PyArg_ParseTuple(args, "OO&O&|O", &shape, gr_dtype_converter, &dtype, gr_device_converter,
-                          &device, &like) ||
-        (like != Py_None && gr_data_of(like, &model) < 0))
-        return NULL;
-    const int ndim = gr_read_shape(shape, dims);
-    return ndim < 0 ? NULL : gr_array_empty(device, dtype, ndim, dims, model.memory);
-}
-
 static PyObject *as_shape(PyObject *module, PyObject *object)
 {
     int64_t shape[GR_MAX_DIMS];
@@ -441,11 +427,17 @@ static PyObject *as_shape(PyObject *module, PyObject *object)
     return ndim < 0 ? NULL : gr_dims_tuple(shape, ndim);
 }
 
-static PyObject *from_numpy(PyObject *module, PyObject *array)
+static PyObject *from_numpy(PyObject *module, PyObject *args)
 {
+    PyObject *ndarray = NULL;
+    int is_new = 0;
     gr_data data;
-    if (!PyArray_Check(array)) return PyErr_Format(PyExc_TypeError, "expected an ndarray");
-    return gr_data_of(array, &data) < 0 ? NULL : gr_array_borrow(&data, array);
+    if (!PyArg_ParseTuple(args, "O!|p", &PyArray_Type, &ndarray, &is_new) ||
+        gr_data_of(ndarray, &data) < 0)
+        return NULL;
+    PyObject *array = gr_array_borrow(&data, ndarray);
+    if (array && is_new) gr_memory_count_as_ours(((gr_strided *)array)->memory);
+    return array;
 }
 
 bool gr_data_overlap(const gr_data *a, const gr_data *b)
@@ -468,9 +460,8 @@ static PyObject *may_overlap(PyObject *module, PyObject *args)
 
 static PyMethodDef methods[] = {
     {"set_array_type", set_array_type, METH_O, NULL},
-    {"empty", empty, METH_VARARGS, NULL},
     {"as_shape", as_shape, METH_O, NULL},
-    {"from_numpy", from_numpy, METH_O, NULL},
+    {"from_numpy", from_numpy, METH_VARARGS, NULL},
     {"may_overlap", may_overlap, METH_VARARGS, NULL},
     {0},
 };
