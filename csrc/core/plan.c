@@ -73,15 +73,26 @@ int gr_axes_merge(gr_axis *axes, int count, int n_arrays)
     return left;
 }
 
-static int find_lead(const gr_job *job)
+/* The elements that array `k` visits along some axes, leaving out those that it is broadcast over.
+ */
+static double count_visited(const gr_axis *axes, int count, int k)
+{
+    double elements = 1;
+    for (int d = 0; d < count; d++)
+        if (axes[d].stride_bytes[k] != 0) elements *= (double)axes[d].extent;
+    return elements;
+}
+
+static int find_lead(const gr_plan *plan)
 {
     int lead = 0;
     double most_bytes = 0;
-    for (int k = 0; k < job->program->n_operands; k++) {
-        gr_operand operand = job->program->operands[k];
-        double bytes = operand.is_counter ? 0 : gr_itemsize(operand.dtype);
-        for (int d = 0; d < job->ndim; d++)
-            if (job->arrays[k].stride_bytes[d] != 0) bytes *= (double)job->shape[d];
+    for (int k = 0; k < plan->program->n_operands; k++) {
+        const gr_operand operand = plan->program->operands[k];
+        if (operand.is_counter) continue;
+        const double bytes = gr_itemsize(operand.dtype) *
+                             count_visited(plan->kept, plan->n_kept, k) *
+                             count_visited(plan->reduced, plan->n_reduced, k);
         if (bytes > most_bytes) {
             most_bytes = bytes;
             lead = k;
@@ -119,12 +130,10 @@ static void flip(gr_plan *plan, gr_axis *axis)
     }
 }
 
-static void gather_axes(const gr_job *job, bool ordered, gr_plan *plan)
+static void gather_axes(const gr_job *job, gr_plan *plan)
 {
     const int index = gr_plan_index(plan);
-    /* Positions then rise along every axis, which lets a back end stop at the first of a tie. */
-    const bool keeps_direction = ordered || job->program->needs_index;
-    int64_t position_step = keeps_direction;
+    int64_t position_step = 1;
     plan->n_kept = plan->n_reduced = 0;
     for (int d = job->ndim - 1; d >= 0; d--) {
         if (job->shape[d] == 1) continue;
@@ -136,7 +145,27 @@ static void gather_axes(const gr_job *job, bool ordered, gr_plan *plan)
                 reduced && k >= job->program->n_operands ? 0 : job->arrays[k].stride_bytes[d];
         axis->stride_bytes[index] = reduced ? position_step : 0;
         if (reduced) position_step *= axis->extent;
-        if (axis->stride_bytes[plan->lead] < 0 && !(reduced && keeps_direction)) flip(plan, axis);
+    }
+}
+
+void gr_plan_arrange(gr_plan *plan, bool ordered)
+{
+    const int n_arrays = plan->n_arrays, lead = plan->lead = find_lead(plan);
+    for (int d = 0; d < plan->n_kept; d++)
+        if (plan->kept[d].stride_bytes[lead] < 0) flip(plan, &plan->kept[d]);
+    /* Where positions matter they rise along every axis, so that a back end can stop at the first
+     * of a tie. Elsewhere their strides would only keep axes from merging. */
+    for (int d = 0; d < plan->n_reduced && !ordered && !plan->program->needs_index; d++) {
+        plan->reduced[d].stride_bytes[gr_plan_index(plan)] = 0;
+        if (plan->reduced[d].stride_bytes[lead] < 0) flip(plan, &plan->reduced[d]);
+    }
+    sort_axes(plan->kept, plan->n_kept, n_arrays, lead);
+    plan->n_kept = gr_axes_merge(plan->kept, plan->n_kept, n_arrays);
+    if (!ordered) sort_axes(plan->reduced, plan->n_reduced, n_arrays, lead);
+    plan->n_reduced = gr_axes_merge(plan->reduced, plan->n_reduced, n_arrays);
+    if (plan->n_reduced_elements == 0) {
+        plan->n_reduced = 1;
+        set_still_axis(&plan->reduced[0], 0, n_arrays);
     }
 }
 
@@ -152,7 +181,6 @@ int gr_plan_job(const gr_job *job, bool ordered, gr_plan *plan, gr_error *err)
     const int n_arrays = program->n_operands + program->n_outputs + 1;
     plan->program = program;
     plan->n_arrays = n_arrays;
-    plan->lead = find_lead(job);
     plan->swapped = 0;
     for (int k = 0; k < n_arrays - 1; k++) {
         plan->address[k] = job->arrays[k].address;
@@ -160,15 +188,8 @@ int gr_plan_job(const gr_job *job, bool ordered, gr_plan *plan, gr_error *err)
     }
     plan->address[n_arrays - 1] = 0;
 
-    gather_axes(job, ordered, plan);
-    sort_axes(plan->kept, plan->n_kept, n_arrays, plan->lead);
-    plan->n_kept = gr_axes_merge(plan->kept, plan->n_kept, n_arrays);
-    if (!ordered) sort_axes(plan->reduced, plan->n_reduced, n_arrays, plan->lead);
-    plan->n_reduced = gr_axes_merge(plan->reduced, plan->n_reduced, n_arrays);
-    if (plan->n_reduced_elements == 0) {
-        plan->n_reduced = 1;
-        set_still_axis(&plan->reduced[0], 0, n_arrays);
-    }
+    gather_axes(job, plan);
+    gr_plan_arrange(plan, ordered);
     return 0;
 }
 

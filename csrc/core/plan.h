@@ -51,6 +51,10 @@ typedef struct {
  * elements than int64 can count. */
 int gr_plan_job(const gr_job *job, bool ordered, gr_plan *plan, gr_error *err);
 
+/* The last step of planning: finds the lead operand, then turns, sorts and merges the axes to suit
+ * it. It may be taken again once arrays have been dropped. */
+void gr_plan_arrange(gr_plan *plan, bool ordered);
+
 /* Merges neighbouring axes where every array allows, and returns how many are left. */
 int gr_axes_merge(gr_axis *axes, int count, int n_arrays);
 

@@ -15,8 +15,11 @@ enum {
     /* With next to nothing to overlap, each pause only slows the stream: such a program takes this
      * much for each operand, and a sum or a dot product gains a sixth. */
     GR_CPU_LIGHT_BLOCK_BYTES = 16 << 10,
-    /* All the values that a thread holds: they stay in L2, and 128 threads stay under 64 MiB. */
+    /* All the values that a thread holds, so that they stay in L2. A map is expected to need a slot
+     * for every few of its steps, up to a limit. One that fills every slot takes 1.3 MiB. */
     GR_CPU_MACHINE_BYTES = 320 << 10,
+    GR_CPU_STEPS_PER_SLOT = 4,
+    GR_CPU_MOST_EXPECTED_SLOTS = 32,
     /* States that one block updates. A row of a block is then a whole page of float32. */
     GR_CPU_MAX_CELLS = 1024,
     /* Rows that a column is given between updates of its state. The first lets more rows be taken
@@ -68,8 +71,9 @@ enum {
     GR_CPU_TASKS_IN_A_ROW = 32,
     /* A task that shares its outputs takes this many elements for each, to hide the merge. */
     GR_CPU_MIN_SPLIT = 256,
-    /* The states of all such tasks together. */
-    GR_CPU_PARTIAL_BYTES = 8 << 20,
+    /* The partial states of all such tasks together, for one fold. It is not in bytes, so that a
+     * sum and a variance are split alike, and can share a pass. */
+    GR_CPU_MAX_PARTIALS = 1 << 19,
 
     /* Keyed rows of fewer columns are scattered an element at a time, into as many spare cells if
      * they are dropped. A power of two. */
@@ -83,11 +87,14 @@ enum {
     GR_CPU_SCATTER_ELEMENTS = 1024,
     /* How far ahead a scatter asks for its values and labels, which takes 40% off its time. */
     GR_CPU_PREFETCH_BYTES = 16 << 10,
-    /* A task that shares its groups takes the first number of rows for each; or, to keep a few
-     * threads busy, as little as the second. All their tables fit in the last. */
+    /* A task that shares its groups takes this many rows for each, to repay its table. */
     GR_CPU_ROWS_PER_GROUP = 256,
+    /* To keep a few threads busy, up to GR_CPU_FEW_TABLES tasks may take as few as this. */
     GR_CPU_MIN_ROWS_PER_GROUP = 8,
     GR_CPU_FEW_TABLES = 8,
+    /* A table may grow to this to spare a strip from being narrow. */
+    GR_CPU_WIDE_TABLE_BYTES = 8 << 20,
+    /* All the tables, or other partial states, of one pass. */
     GR_CPU_TABLE_BYTES = 48 << 20,
 
     /* Asking whether to stop takes the GIL, which can mean a wait of 5 ms. */

@@ -9,7 +9,7 @@
 #include <sched.h>
 #include <unistd.h>
 
-#include "cpu/axes/pattern.h"
+#include "cpu/geometry.h"
 #include "cpu/map/apply.h"
 #include "cpu/pool.h"
 #include "cpu/vector/isa.h"

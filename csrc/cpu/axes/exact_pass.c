@@ -5,8 +5,8 @@
 #include <stdatomic.h>
 #include <stdlib.h>
 
-#include "cpu/axes/pattern.h"
 #include "cpu/fold.h"
+#include "cpu/geometry.h"
 #include "cpu/map/machine.h"
 #include "cpu/pool.h"
 

@@ -3,7 +3,7 @@
 
 #include <stdlib.h>
 
-#include "cpu/axes/pattern.h"
+#include "cpu/geometry.h"
 #include "cpu/map/machine.h"
 #include "cpu/pool.h"
 #include "cpu/vector/isa.h"

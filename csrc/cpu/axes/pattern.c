@@ -3,66 +3,6 @@
 #include "cpu/map/machine.h"
 #include "cpu/tuning.h"
 
-_Atomic int gr_cpu_forced_pattern = GR_CPU_PATTERN_COUNT;
-_Atomic bool gr_cpu_forced_small;
-
-enum { SMALL_BLOCK = 64 };
-
-int64_t gr_cpu_block_elements(const gr_program *program)
-{
-    return gr_cpu_forced_small ? SMALL_BLOCK : gr_cpu_block_capacity(program);
-}
-
-int64_t gr_cpu_task_elements(const gr_plan *plan)
-{
-    const int64_t total = plan->n_kept_elements * plan->n_reduced_elements;
-    const int64_t least =
-        gr_cpu_forced_small ? SMALL_BLOCK : GR_CPU_TASK_BYTES / gr_cpu_element_cost(plan->program);
-    return gr_max(least, gr_ceil_div(total, GR_CPU_MAX_TASKS));
-}
-
-bool gr_cpu_is_cached(const gr_plan *plan)
-{
-    return plan->n_kept_elements * plan->n_reduced_elements <=
-           GR_CPU_CACHED_BYTES / gr_cpu_widest_itemsize(plan->program);
-}
-
-int gr_cpu_count_streams(const gr_plan *plan)
-{
-    int count = 0;
-    for (int k = 0; k < plan->program->n_operands; k++)
-        count += (plan->reduced[0].stride_bytes[k] != 0 || plan->n_reduced_elements == 1) &&
-                 (plan->kept[0].stride_bytes[k] != 0 || plan->n_kept_elements == 1) &&
-                 plan->program->operands[k].dtype != GR_BOOL;
-    return count;
-}
-
-bool gr_cpu_only_streams(const gr_plan *plan)
-{
-    const gr_program *program = plan->program;
-    int passes = program->has_mask;
-    for (int i = 0; i < program->n_instructions; i++) {
-        const gr_instruction in = program->code[i];
-        if (in.opcode == GR_FOLD) {
-            const int reducer = program->folds[in.a].reducer;
-            passes += in.dtype == GR_F16 || in.dtype == GR_BF16;
-            passes += reducer == GR_R_moments || reducer == GR_R_log_sum || reducer == GR_R_norm;
-        }
-        passes += in.opcode != GR_LOAD && in.opcode != GR_GET && in.opcode != GR_PUT;
-    }
-    return passes < 2 * gr_cpu_count_streams(plan);
-}
-
-int64_t gr_cpu_stream_elements(const gr_plan *plan)
-{
-    const int64_t capacity = gr_cpu_block_elements(plan->program);
-    if (gr_cpu_is_cached(plan)) return capacity;
-    const int64_t bytes = gr_cpu_only_streams(plan)
-                              ? (int64_t)GR_CPU_LIGHT_BLOCK_BYTES * gr_cpu_count_streams(plan)
-                              : GR_CPU_STREAM_BLOCK_BYTES;
-    return gr_min(capacity, bytes / gr_cpu_widest_itemsize(plan->program));
-}
-
 /* How the lead operand lies in memory, from the inside out: `row` elements of one output, `run`
  * outputs, then `stack` times that for the same outputs. Any of them may be 1. */
 typedef struct {
@@ -113,6 +53,8 @@ static void shape_rows(const gr_plan *plan, nesting n, gr_cpu_geometry *g)
     if (n.row > 1) g->reduced_period = period_of(plan->reduced, n.row);
     g->depth = even_piece(g->reduced_period, capacity);
     g->width = gr_min(gr_min(capacity / g->depth, GR_CPU_MAX_CELLS), plan->n_kept_elements);
+    if (!gr_cpu_is_cached(plan))
+        g->reread_elements = GR_CPU_STREAM_BLOCK_BYTES / gr_cpu_widest_itemsize(plan->program);
 }
 
 static void shape_columns(const gr_plan *plan, nesting n, gr_cpu_geometry *g)
@@ -184,13 +126,13 @@ static void choose_tasks(const gr_plan *plan, gr_cpu_geometry *g)
     g->n_strips = plan->n_kept_elements / g->kept_period * g->strips_per_period;
 
     const int64_t task = gr_cpu_task_elements(plan);
-    const int64_t state_bytes = plan->program->state_words * (int64_t)sizeof(uint64_t);
-    const int64_t most_splits = GR_CPU_PARTIAL_BYTES / state_bytes / plan->n_kept_elements;
+    const int64_t most_splits = GR_CPU_MAX_PARTIALS / plan->n_kept_elements;
     const int64_t least_length = gr_cpu_forced_small ? 1 : GR_CPU_MIN_SPLIT * g->copies;
     const int64_t wanted = length / gr_max(task / g->strip_width, least_length);
     g->split_length =
         gr_round_up(gr_ceil_div(length, gr_max(gr_min(wanted, most_splits), 1)), g->depth);
     g->n_splits = gr_ceil_div(length, g->split_length);
+    g->n_partials = g->n_splits > 1 ? g->n_splits * plan->n_kept_elements : 0;
     g->strips_per_task = gr_ceil_div(task, g->strip_width * gr_min(g->split_length, length));
 }
 

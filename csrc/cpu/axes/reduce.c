@@ -5,13 +5,14 @@
 #include "cpu/axes/pattern.h"
 #include "cpu/fold.h"
 #include "cpu/map/machine.h"
+#include "cpu/passes.h"
 #include "cpu/pool.h"
 #include "cpu/run.h"
 #include "cpu/tuning.h"
 
 typedef struct {
     const gr_plan *plan;
-    gr_cpu_geometry geometry;
+    const gr_cpu_geometry *geometry;
     /* Whether an element's index differs from its position in the walk along the reduced axes. */
     bool lists_indices;
     uint64_t counts_in_sums; /* One bit for each count that the fold before it keeps. */
@@ -34,7 +35,7 @@ typedef struct {
 
 static gr_cpu_range outputs_of(const reduction *job, int64_t strip_index)
 {
-    const gr_cpu_geometry *g = &job->geometry;
+    const gr_cpu_geometry *g = job->geometry;
     const int64_t within = strip_index % g->strips_per_period * g->strip_width;
     return gr_cpu_kept(job->plan, strip_index / g->strips_per_period * g->kept_period + within,
                        gr_min(g->strip_width, g->kept_period - within));
@@ -75,12 +76,42 @@ static void fold_narrow(gr_fold fold, const gr_cpu_tile *block, int64_t copies,
     }
 }
 
+static bool reads_twice(int reducer)
+{
+    return reducer == GR_R_moments || reducer == GR_R_log_sum || reducer == GR_R_norm;
+}
+
+static gr_cpu_values moved(gr_cpu_values values, int64_t rows, int64_t bytes)
+{
+    if (values.data) values.data += rows * values.pitch_bytes + bytes;
+    return values;
+}
+
+/* Folds rows in pieces of at most `most` elements, so that the second reading of each overlaps the
+ * wait for the next. For reducers with no index. */
+static void fold_in_pieces(gr_fold fold, const gr_cpu_tile *block, int64_t most,
+                           gr_cpu_states states)
+{
+    const int64_t width = gr_ceil_div(block->n_columns, gr_ceil_div(block->n_columns, most));
+    const int64_t height = most / width;
+    gr_cpu_tile tile = *block;
+    for (int64_t row = 0; row < block->n_rows; row += height) {
+        for (int64_t column = 0; column < block->n_columns; column += width) {
+            tile.values = moved(block->values, row, column * gr_itemsize(fold.dtype));
+            tile.mask = moved(block->mask, row, column);
+            tile.n_rows = gr_min(height, block->n_rows - row);
+            tile.n_columns = gr_min(width, block->n_columns - column);
+            gr_cpu_fold_tile(fold, &tile, gr_cpu_states_from(states, row));
+        }
+    }
+}
+
 static void fold_block(void *context, int fold, gr_cpu_values values, gr_cpu_values mask)
 {
     const strip *s = context;
     if ((s->job->counts_in_sums >> fold) & 1) return;
     const gr_program *program = s->job->plan->program;
-    const gr_cpu_geometry *geometry = &s->job->geometry;
+    const gr_cpu_geometry *geometry = s->job->geometry;
     const bool along_rows = geometry->pattern == GR_CPU_ROWS;
     const gr_cpu_tile tile = {
         .values = values,
@@ -98,6 +129,8 @@ static void fold_block(void *context, int fold, gr_cpu_values values, gr_cpu_val
         gr_cpu_states_of(program, fold, gr_cpu_states_from(s->states, s->first_cell));
     if (geometry->pattern == GR_CPU_NARROW)
         fold_narrow(program->folds[fold], &tile, geometry->copies, states);
+    else if (geometry->reread_elements && reads_twice(program->folds[fold].reducer))
+        fold_in_pieces(program->folds[fold], &tile, geometry->reread_elements, states);
     else
         gr_cpu_fold_tile(program->folds[fold], &tile, states);
 }
@@ -112,7 +145,7 @@ static void correct_indices(const strip *s, int64_t width)
         const gr_cpu_states states = gr_cpu_states_of(program, i, s->states);
         /* The index is the last word of both such states. */
         uint64_t *indices = states.words + (gr_state_words(reducer) - 1) * states.pitch;
-        for (int64_t copy = 1; copy < s->job->geometry.copies; copy++)
+        for (int64_t copy = 1; copy < s->job->geometry->copies; copy++)
             for (int64_t cell = copy * width; cell < (copy + 1) * width; cell++)
                 if (indices[cell] != GR_NO_INDEX) indices[cell] += (uint64_t)copy;
     }
@@ -121,7 +154,7 @@ static void correct_indices(const strip *s, int64_t width)
 static void merge_copies(const strip *s, int64_t width)
 {
     if (!s->job->lists_indices) correct_indices(s, width);
-    for (int64_t half = s->job->geometry.copies / 2; half > 0; half /= 2)
+    for (int64_t half = s->job->geometry->copies / 2; half > 0; half /= 2)
         gr_cpu_states_merge(s->job->plan->program, s->states,
                             gr_cpu_states_from(s->states, half * width), half * width);
 }
@@ -141,7 +174,7 @@ static bool is_decided(const strip *s, gr_cpu_range outputs)
     const gr_program *program = s->job->plan->program;
     const gr_fold fold = program->folds[0];
     if (fold.dtype != GR_BOOL || outputs.count > 1 || program->n_folds > 1) return false;
-    if (s->job->lists_indices || s->job->geometry.copies > 1) return false;
+    if (s->job->lists_indices || s->job->geometry->copies > 1) return false;
     const bool ranks = fold.reducer == GR_R_extreme || fold.reducer == GR_R_arg_extreme;
     const bool searches = ranks || fold.reducer == GR_R_bit_and || fold.reducer == GR_R_bit_or;
     const bool sought = ranks ? !fold.least : fold.reducer == GR_R_bit_or;
@@ -151,7 +184,7 @@ static bool is_decided(const strip *s, gr_cpu_range outputs)
 /* This and fold_strip return false if the worker has been stopped. */
 static bool fold_across(strip *s, gr_cpu_range outputs, gr_cpu_range reduced)
 {
-    const gr_cpu_geometry *g = &s->job->geometry;
+    const gr_cpu_geometry *g = s->job->geometry;
     for (s->first_cell = 0; s->first_cell < outputs.count; s->first_cell += g->width) {
         const gr_cpu_range kept = gr_cpu_kept(s->job->plan, outputs.start + s->first_cell,
                                               gr_min(g->width, outputs.count - s->first_cell));
@@ -166,7 +199,7 @@ static bool fold_across(strip *s, gr_cpu_range outputs, gr_cpu_range reduced)
 static bool fold_strip(strip *s, gr_cpu_range outputs, int64_t split)
 {
     const gr_plan *plan = s->job->plan;
-    const gr_cpu_geometry *g = &s->job->geometry;
+    const gr_cpu_geometry *g = s->job->geometry;
     gr_cpu_states_reset(plan->program, s->states, outputs.count * g->copies);
     int64_t position = split * g->split_length;
     const int64_t end = gr_min(position + g->split_length, plan->n_reduced_elements);
@@ -208,7 +241,7 @@ static bool gains_by_prefetching(const reduction *job)
 {
     const gr_plan *plan = job->plan;
     if (gr_cpu_is_cached(plan)) return false;
-    if (job->geometry.strip_width > job->geometry.width) return true;
+    if (job->geometry->strip_width > job->geometry->width) return true;
     return gr_cpu_count_streams(plan) > 1 && !gr_cpu_only_streams(plan);
 }
 
@@ -235,7 +268,7 @@ static void *direct_results(const reduction *job, gr_cpu_range outputs)
     const gr_program *program = plan->program;
     const gr_result *result = program->results;
     const int64_t length = plan->n_reduced_elements;
-    if (job->geometry.pattern != GR_CPU_COLUMNS || length == 0 || length > job->geometry.depth)
+    if (job->geometry->pattern != GR_CPU_COLUMNS || length == 0 || length > job->geometry->depth)
         return NULL;
     if (program->n_folds > 1 || program->n_results > 1 || program->has_mask ||
         result->kind != GR_AS_VALUE || result->has_initial ||
@@ -249,7 +282,7 @@ static void *direct_results(const reduction *job, gr_cpu_range outputs)
 static void fold_task(void *context, int64_t task, gr_cpu_worker *worker)
 {
     const reduction *job = context;
-    const gr_cpu_geometry *g = &job->geometry;
+    const gr_cpu_geometry *g = job->geometry;
     strip s;
     s.job = job;
     s.states =
@@ -285,7 +318,7 @@ static void merge_task(void *context, int64_t task, gr_cpu_worker *worker)
     const int64_t first = task * GR_CPU_MAX_CELLS;
     const int64_t n = gr_min(GR_CPU_MAX_CELLS, job->plan->n_kept_elements - first);
     const gr_cpu_states total = partials_of(job, 0, first);
-    for (int64_t split = 1; split < job->geometry.n_splits; split++)
+    for (int64_t split = 1; split < job->geometry->n_splits; split++)
         gr_cpu_states_merge(job->plan->program, total, partials_of(job, split, first), n);
     gr_cpu_states_write(job->plan, total, first, n);
 }
@@ -300,11 +333,11 @@ static bool index_follows_walk(const gr_plan *plan)
     return true;
 }
 
-int gr_cpu_reduce(const gr_queue *queue, const gr_plan *plan, gr_error *err)
+static int run_pass(const gr_queue *queue, const gr_plan *plan, const gr_cpu_geometry *g,
+                    const void *unused, gr_error *err)
 {
     const gr_program *program = plan->program;
-    reduction job = {.plan = plan, .geometry = gr_cpu_choose_geometry(plan)};
-    const gr_cpu_geometry *g = &job.geometry;
+    reduction job = {.plan = plan, .geometry = g};
     _Atomic int64_t last_useful_split = INT64_MAX;
     job.last_useful_split = &last_useful_split;
     job.lists_indices = program->needs_index && !index_follows_walk(plan);
@@ -319,8 +352,7 @@ int gr_cpu_reduce(const gr_queue *queue, const gr_plan *plan, gr_error *err)
     if (g->n_splits == 1)
         return gr_cpu_parallel_for(queue, n_tasks, scratch_bytes, fold_task, &job, err);
 
-    const size_t bytes =
-        (size_t)(g->n_splits * plan->n_kept_elements * program->state_words) * sizeof(uint64_t);
+    const size_t bytes = (size_t)(g->n_partials * program->state_words) * sizeof(uint64_t);
     job.partials = malloc(bytes);
     if (!job.partials)
         return gr_fail(err, GR_MEMORY_ERROR, "could not allocate %zu bytes for partial results",
@@ -331,4 +363,15 @@ int gr_cpu_reduce(const gr_queue *queue, const gr_plan *plan, gr_error *err)
                                      merge_task, &job, err);
     free(job.partials);
     return status;
+}
+
+static gr_cpu_geometry choose(const gr_plan *plan, const void *unused)
+{
+    return gr_cpu_choose_geometry(plan);
+}
+
+int gr_cpu_reduce(const gr_queue *queue, const gr_plan *plan, gr_error *err)
+{
+    static const gr_cpu_method method = {.choose = choose, .run = run_pass};
+    return gr_cpu_run_passes(queue, plan, &method, NULL, err);
 }

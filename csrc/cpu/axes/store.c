@@ -1,5 +1,5 @@
 /* Elementwise jobs. A block's columns lie along the innermost axis, and its rows along the rest. */
-#include "cpu/axes/pattern.h"
+#include "cpu/geometry.h"
 #include "cpu/map/machine.h"
 #include "cpu/pool.h"
 #include "cpu/run.h"

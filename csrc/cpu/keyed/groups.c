@@ -3,9 +3,10 @@
 #include <stdatomic.h>
 #include <stdlib.h>
 
-#include "cpu/axes/pattern.h"
+#include "cpu/geometry.h"
 #include "cpu/keyed/keyed.h"
 #include "cpu/map/machine.h"
+#include "cpu/passes.h"
 #include "cpu/pool.h"
 #include "cpu/tuning.h"
 #include "cpu/vector/isa.h"
@@ -13,8 +14,7 @@
 typedef struct {
     const gr_plan *plan;
     const gr_labels *labels;
-    gr_cpu_strips strips;
-    int64_t n_splits, split_rows;
+    const gr_cpu_geometry *geometry;
     /* A thread's scratch is a machine for the values, one for the labels, a block's labels, and a
      * table if there is one split. */
     int64_t machine_bytes, labels_at_bytes, table_at_bytes, pitch;
@@ -78,7 +78,7 @@ static void report_bad(groups_job *job, int64_t row)
 /* A table may take seconds to clear, merge or write, so each is done this many sets at a time. */
 static int64_t sets_at_a_time(const groups_job *job)
 {
-    return GR_CPU_TASK_CELLS / job->strips.width;
+    return GR_CPU_TASK_CELLS / job->geometry->width;
 }
 
 /* Returns false if the worker has been stopped. */
@@ -105,8 +105,8 @@ static void fold_task(void *context, int64_t task, gr_cpu_worker *worker)
 {
     groups_job *job = context;
     const gr_plan *plan = job->plan, *label_plan = job->labels->plan;
-    const gr_cpu_range columns = gr_cpu_strip(plan, job->strips, task % job->strips.count);
-    const int64_t size = job->labels->size, depth = job->strips.depth;
+    const gr_cpu_range columns = gr_cpu_strip(plan, job->geometry, task % job->geometry->n_strips);
+    const int64_t size = job->labels->size, depth = job->geometry->depth;
     labelled l = {.job = job, .columns = columns};
     l.labels.source_itemsize = gr_itemsize(label_plan->program->output_dtypes[0]);
     int64_t *widened_labels = (int64_t *)(worker->scratch + job->labels_at_bytes);
@@ -114,13 +114,13 @@ static void fold_task(void *context, int64_t task, gr_cpu_worker *worker)
     l.table = gr_cpu_start_sets(plan->program, job->tables ? table_memory(job, task) : own, 0);
     if (!clear_table(&l, worker)) return;
     gr_cpu_machine machine, label_machine;
-    gr_cpu_machine_init(&machine, plan, job->strips.width * depth, worker, worker->scratch);
+    gr_cpu_machine_init(&machine, plan, job->geometry->width * depth, worker, worker->scratch);
     gr_cpu_machine_init(&label_machine, label_plan, depth, worker,
                         worker->scratch + job->machine_bytes);
     machine.is_flat = !gr_cpu_is_wide(columns.count);
 
-    const int64_t first = task / job->strips.count * job->split_rows;
-    const int64_t end = gr_min(first + job->split_rows, plan->n_reduced_elements);
+    const int64_t first = task / job->geometry->n_strips * job->geometry->split_length;
+    const int64_t end = gr_min(first + job->geometry->split_length, plan->n_reduced_elements);
     for (int64_t row = first; row < end; row += depth) {
         if (row > job->bad) return;
         const int64_t count = gr_min(depth, end - row);
@@ -141,13 +141,13 @@ static void fold_task(void *context, int64_t task, gr_cpu_worker *worker)
 static void merge_task(void *context, int64_t task, gr_cpu_worker *worker)
 {
     const groups_job *job = context;
-    const int64_t strip = task % job->strips.count;
-    const gr_cpu_range columns = gr_cpu_strip(job->plan, job->strips, strip);
-    const int64_t first = task / job->strips.count * sets_at_a_time(job);
+    const int64_t strip = task % job->geometry->n_strips;
+    const gr_cpu_range columns = gr_cpu_strip(job->plan, job->geometry, strip);
+    const int64_t first = task / job->geometry->n_strips * sets_at_a_time(job);
     const int64_t count = gr_min(sets_at_a_time(job), job->labels->size - first);
     const gr_cpu_states total = gr_cpu_states_from(table_of(job, strip), first * columns.count);
-    for (int64_t split = 1; split < job->n_splits; split++) {
-        const gr_cpu_states table = table_of(job, split * job->strips.count + strip);
+    for (int64_t split = 1; split < job->geometry->n_splits; split++) {
+        const gr_cpu_states table = table_of(job, split * job->geometry->n_strips + strip);
         gr_cpu_states_merge(job->plan->program, total,
                             gr_cpu_states_from(table, first * columns.count),
                             count * columns.count);
@@ -155,58 +155,76 @@ static void merge_task(void *context, int64_t task, gr_cpu_worker *worker)
     gr_cpu_write_sets(job->plan, total, columns, first, count);
 }
 
-static void share_out(groups_job *job)
+/* What every pass shares. */
+typedef struct {
+    const gr_labels *labels;
+    gr_findings *findings;
+} request;
+
+static gr_cpu_geometry choose(const gr_plan *plan, const void *context)
 {
-    const gr_plan *plan = job->plan;
-    const int64_t n_rows = gr_max(plan->n_reduced_elements, 1), size = gr_max(job->labels->size, 1);
+    const gr_labels *labels = ((const request *)context)->labels;
+    const int64_t n_rows = gr_max(plan->n_reduced_elements, 1), size = gr_max(labels->size, 1);
     const int64_t column_bytes = size * plan->program->state_words * (int64_t)sizeof(uint64_t);
     /* A table should fit L2, but it is better to outgrow that than to gather narrow strips. */
     const int64_t least =
-        gr_max(gr_min(GR_CPU_PARTIAL_BYTES / column_bytes, GR_CPU_SPARE_CELLS), GR_CPU_MIN_ROW);
-    job->strips = gr_cpu_choose_strips(plan, gr_max(GR_CPU_MACHINE_BYTES / column_bytes, least));
-    const int64_t width = job->strips.width;
-    job->strips.depth =
-        gr_min(job->strips.depth, gr_cpu_block_elements(job->labels->plan->program));
+        gr_max(gr_min(GR_CPU_WIDE_TABLE_BYTES / column_bytes, GR_CPU_SPARE_CELLS), GR_CPU_MIN_ROW);
+    gr_cpu_geometry g =
+        gr_cpu_choose_strips(plan, gr_max(GR_CPU_MACHINE_BYTES / column_bytes, least));
+    g.depth = gr_min(g.depth, gr_cpu_block_elements(labels->plan->program));
 
     /* A split has enough rows to repay clearing and merging its table. */
     const int64_t repaid =
         gr_max(n_rows / size / GR_CPU_ROWS_PER_GROUP,
                gr_min(n_rows / size / GR_CPU_MIN_ROWS_PER_GROUP, GR_CPU_FEW_TABLES));
-    int64_t wanted = n_rows / gr_max(gr_cpu_task_elements(plan) / width, 1);
+    int64_t wanted = n_rows / gr_max(gr_cpu_task_elements(plan) / g.width, 1);
     if (!gr_cpu_forced_small) wanted = gr_min(wanted, repaid);
-    const int64_t most = GR_CPU_TABLE_BYTES / column_bytes / (job->strips.count * width);
-    job->split_rows =
-        gr_round_up(gr_ceil_div(n_rows, gr_max(gr_min(wanted, most), 1)), job->strips.depth);
-    job->n_splits = gr_ceil_div(n_rows, job->split_rows);
-
-    job->pitch = gr_cpu_sets_pitch(size * width);
-    job->machine_bytes = gr_cpu_machine_bytes(plan->program, width * job->strips.depth);
-    job->labels_at_bytes =
-        job->machine_bytes + gr_cpu_machine_bytes(job->labels->plan->program, job->strips.depth);
-    job->table_at_bytes =
-        job->labels_at_bytes +
-        gr_round_up(job->strips.depth * (int64_t)sizeof(int64_t), GR_CPU_ALIGNMENT);
+    const int64_t most = GR_CPU_TABLE_BYTES / column_bytes / (g.n_strips * g.width);
+    g.split_length = gr_round_up(gr_ceil_div(n_rows, gr_max(gr_min(wanted, most), 1)), g.depth);
+    g.n_splits = gr_ceil_div(n_rows, g.split_length);
+    g.n_partials = g.n_splits > 1 ? g.n_splits * g.n_strips * g.width * size : 0;
+    return g;
 }
 
-int gr_cpu_reduce_groups(const gr_queue *queue, const gr_plan *plan, const gr_labels *labels,
-                         gr_findings *findings, gr_error *err)
+static void place_scratch(groups_job *job)
 {
-    groups_job job = {.plan = plan, .labels = labels, .bad = GR_NOWHERE};
-    share_out(&job);
-    const int64_t n_tasks = job.n_splits * job.strips.count;
+    const gr_cpu_geometry *g = job->geometry;
+    job->pitch = gr_cpu_sets_pitch(gr_max(job->labels->size, 1) * g->width);
+    job->machine_bytes = gr_cpu_machine_bytes(job->plan->program, g->width * g->depth);
+    job->labels_at_bytes =
+        job->machine_bytes + gr_cpu_machine_bytes(job->labels->plan->program, g->depth);
+    job->table_at_bytes =
+        job->labels_at_bytes + gr_round_up(g->depth * (int64_t)sizeof(int64_t), GR_CPU_ALIGNMENT);
+}
+
+static int run_pass(const gr_queue *queue, const gr_plan *plan, const gr_cpu_geometry *g,
+                    const void *context, gr_error *err)
+{
+    const request *r = context;
+    groups_job job = {.plan = plan, .labels = r->labels, .geometry = g, .bad = GR_NOWHERE};
+    place_scratch(&job);
+    const int64_t n_tasks = g->n_splits * g->n_strips;
     const int64_t table_words = plan->program->state_words * job.pitch;
-    if (job.n_splits > 1) {
+    if (g->n_splits > 1) {
         job.tables = gr_cpu_allocate_words(n_tasks, table_words, err);
         if (!job.tables) return -1;
     }
     const int64_t bytes =
         job.table_at_bytes + (job.tables ? 0 : table_words * (int64_t)sizeof(uint64_t));
     int status = gr_cpu_parallel_for(queue, n_tasks, bytes, fold_task, &job, err);
-    *findings = (gr_findings){job.bad, GR_NOWHERE};
-    if (status == 0 && job.tables && job.bad == GR_NOWHERE)
-        status = gr_cpu_parallel_for(
-            queue, gr_ceil_div(labels->size, sets_at_a_time(&job)) * job.strips.count, 0,
-            merge_task, &job, err);
+    r->findings->bad = gr_min(r->findings->bad, job.bad);
+    if (status == 0 && job.tables && job.bad == GR_NOWHERE) {
+        const int64_t n_merges = gr_ceil_div(r->labels->size, sets_at_a_time(&job)) * g->n_strips;
+        status = gr_cpu_parallel_for(queue, n_merges, 0, merge_task, &job, err);
+    }
     free(job.tables);
     return status;
+}
+
+int gr_cpu_reduce_groups(const gr_queue *queue, const gr_plan *plan, const gr_labels *labels,
+                         gr_findings *findings, gr_error *err)
+{
+    static const gr_cpu_method method = {.choose = choose, .run = run_pass, .is_keyed = true};
+    *findings = (gr_findings){GR_NOWHERE, GR_NOWHERE};
+    return gr_cpu_run_passes(queue, plan, &method, &(request){labels, findings}, err);
 }

@@ -2,7 +2,7 @@
 
 #include <stdlib.h>
 
-#include "cpu/axes/pattern.h"
+#include "cpu/geometry.h"
 #include "cpu/pool.h"
 #include "cpu/vector/isa.h"
 
@@ -15,24 +15,23 @@ const gr_keyed_backend gr_cpu_keyed = {
     .reduce_groups = gr_cpu_reduce_groups,
 };
 
-gr_cpu_strips gr_cpu_choose_strips(const gr_plan *plan, int64_t widest)
+gr_cpu_geometry gr_cpu_choose_strips(const gr_plan *plan, int64_t widest)
 {
     const int64_t capacity = gr_cpu_block_elements(plan->program);
     widest = gr_min(gr_min(widest, GR_CPU_MAX_CELLS), capacity);
-    /* If rows are the neighbours in memory, a block takes more columns only where they are short.
-     */
+    /* Columns that lie along memory are taken singly, unless they are short. */
     if (gr_plan_reduces_inner(plan))
         widest = plan->n_reduced_elements < GR_CPU_LONG_RUN ? gr_min(widest, GR_CPU_LONG_RUN) : 1;
     const int64_t count = gr_ceil_div(plan->n_kept_elements, widest);
     const int64_t width = count > 1 ? widest : plan->n_kept_elements;
-    return (gr_cpu_strips){width, count,
-                           gr_min(capacity / width, gr_max(plan->n_reduced_elements, 1))};
+    const int64_t depth = gr_min(capacity / width, gr_max(plan->n_reduced_elements, 1));
+    return (gr_cpu_geometry){.width = width, .depth = depth, .n_strips = count};
 }
 
-gr_cpu_range gr_cpu_strip(const gr_plan *plan, gr_cpu_strips strips, int64_t index)
+gr_cpu_range gr_cpu_strip(const gr_plan *plan, const gr_cpu_geometry *g, int64_t index)
 {
-    const int64_t first = index * strips.width;
-    return gr_cpu_kept(plan, first, gr_min(strips.width, plan->n_kept_elements - first));
+    const int64_t first = index * g->width;
+    return gr_cpu_kept(plan, first, gr_min(g->width, plan->n_kept_elements - first));
 }
 
 gr_cpu_rows gr_cpu_rows_of(const gr_program *program, int fold, gr_cpu_values values,

@@ -4,17 +4,15 @@
 #define GR_CPU_KEYED_H
 
 #include "core/keyed.h"
+#include "cpu/geometry.h"
 #include "cpu/vector/isa.h"
 
 /* --- keyed.c --- */
 
-/* How the columns are cut into strips, and the rows of a strip into blocks. */
-typedef struct {
-    int64_t width, count, depth;
-} gr_cpu_strips;
-
-gr_cpu_strips gr_cpu_choose_strips(const gr_plan *plan, int64_t widest);
-gr_cpu_range gr_cpu_strip(const gr_plan *plan, gr_cpu_strips strips, int64_t index);
+/* Cuts the columns into strips of at most `widest`, and the rows of a strip into blocks. The splits
+ * are left to the caller. */
+gr_cpu_geometry gr_cpu_choose_strips(const gr_plan *plan, int64_t widest);
+gr_cpu_range gr_cpu_strip(const gr_plan *plan, const gr_cpu_geometry *g, int64_t index);
 
 /* A single column lies along the block's one row, where it can be moved in one piece. */
 GR_INLINE gr_cpu_block gr_cpu_keyed_block(gr_cpu_range rows, gr_cpu_range columns)

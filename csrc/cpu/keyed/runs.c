@@ -1,5 +1,5 @@
 /* Finding runs of equal keys, and taking the first key of each. */
-#include "cpu/axes/pattern.h"
+#include "cpu/geometry.h"
 #include "cpu/keyed/keyed.h"
 #include "cpu/map/machine.h"
 #include "cpu/pool.h"

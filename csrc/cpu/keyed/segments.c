@@ -3,17 +3,19 @@
  * other ranges share, and are joined afterwards, in order. */
 #include <stdlib.h>
 
-#include "cpu/axes/pattern.h"
+#include "cpu/geometry.h"
 #include "cpu/keyed/keyed.h"
 #include "cpu/map/machine.h"
+#include "cpu/passes.h"
 #include "cpu/pool.h"
 #include "cpu/tuning.h"
+
+enum { LABELS_AT_A_TIME = 4 };
 
 typedef struct {
     const gr_plan *plan;
     const gr_offsets *offsets;
-    gr_cpu_strips strips;
-    int64_t n_steps, range_steps, n_ranges;
+    const gr_cpu_geometry *geometry; /* Its splits are the ranges, in steps of the path. */
     /* A thread's scratch is its machine, then its sets, their ends, and a label for each row. */
     int64_t machine_bytes, n_sets, pitch;
     uint64_t *loose_ends; /* For each range, the states of its first piece and then of its last. */
@@ -31,9 +33,14 @@ typedef struct {
     int64_t row, passed;
 } path_point;
 
+static int64_t count_steps(const gr_offsets *offsets)
+{
+    return gr_offset_at(offsets, offsets->count - 1) - gr_offset_at(offsets, 0) + offsets->count;
+}
+
 static path_point start_of(const segments_job *job, int64_t range)
 {
-    const int64_t steps = gr_min(range * job->range_steps, job->n_steps);
+    const int64_t steps = gr_min(range * job->geometry->split_length, count_steps(job->offsets));
     const int64_t first = gr_offset_at(job->offsets, 0);
     int64_t passed = 0;
     for (int64_t high = job->offsets->count; passed < high;) {
@@ -67,10 +74,15 @@ static void fold_short(const pieces *p, const gr_cpu_rows *rows, int64_t first, 
     if (first == last) return;
     const int64_t begin = first > 0 ? p->ends[first - 1] : 0, end = p->ends[last - 1];
     int64_t *labels = p->labels;
-    /* Four at a time, of which the next piece overwrites the excess. */
-    for (int64_t piece = first, row = begin; piece < last; row = p->ends[piece++])
-        for (const int64_t stop = p->ends[piece]; row < stop; row += 4)
-            for (int i = 0; i < 4; i++) labels[row + i] = piece;
+    /* A fixed number at a time spares short pieces a branch. The next piece overwrites any excess.
+     */
+    int64_t row = begin;
+    for (int64_t piece = first; piece < last; piece++) {
+        const int64_t stop = p->ends[piece];
+        for (; row < stop; row += LABELS_AT_A_TIME)
+            for (int i = 0; i < LABELS_AT_A_TIME; i++) labels[row + i] = piece;
+        row = stop;
+    }
     gr_cpu_fold_singly(rows, begin, end, (gr_cpu_labels){labels, (const char *)labels, 0});
 }
 
@@ -101,7 +113,7 @@ static void fold_pieces(void *context, int fold, gr_cpu_values values, gr_cpu_va
 /* Takes the next block, of as many rows and boundaries as fit. Its last piece is still open. */
 static void list_pieces(const segments_job *job, path_point at, path_point end, pieces *p)
 {
-    int64_t n_rows = gr_min(job->strips.depth, end.row - at.row);
+    int64_t n_rows = gr_min(job->geometry->depth, end.row - at.row);
     int64_t n = 0;
     for (; at.passed + n < end.passed; n++) {
         const int64_t boundary = gr_offset_at(job->offsets, at.passed + n) - at.row;
@@ -121,8 +133,9 @@ static void walk_task(void *context, int64_t task, gr_cpu_worker *worker)
 {
     const segments_job *job = context;
     const gr_program *program = job->plan->program;
-    const int64_t range = task / job->strips.count;
-    const gr_cpu_range columns = gr_cpu_strip(job->plan, job->strips, task % job->strips.count);
+    const int64_t range = task / job->geometry->n_strips;
+    const gr_cpu_range columns =
+        gr_cpu_strip(job->plan, job->geometry, task % job->geometry->n_strips);
     const int64_t width = columns.count;
     pieces p = {.program = program, .columns = columns};
     const gr_cpu_states memory = {(uint64_t *)(worker->scratch + job->machine_bytes), job->pitch};
@@ -130,7 +143,7 @@ static void walk_task(void *context, int64_t task, gr_cpu_worker *worker)
     p.ends = (int64_t *)(memory.words + program->state_words * job->pitch);
     p.labels = p.ends + job->n_sets;
     gr_cpu_machine machine;
-    gr_cpu_machine_init(&machine, job->plan, job->strips.width * job->strips.depth, worker,
+    gr_cpu_machine_init(&machine, job->plan, job->geometry->width * job->geometry->depth, worker,
                         worker->scratch);
     machine.is_flat = !gr_cpu_is_wide(width);
 
@@ -160,10 +173,10 @@ static void join_task(void *context, int64_t strip, gr_cpu_worker *worker)
 {
     const segments_job *job = context;
     const gr_program *program = job->plan->program;
-    const gr_cpu_range columns = gr_cpu_strip(job->plan, job->strips, strip);
+    const gr_cpu_range columns = gr_cpu_strip(job->plan, job->geometry, strip);
     gr_cpu_states open = loose_end(job, 0, true, columns);
     int64_t passed = start_of(job, 1).passed;
-    for (int64_t range = 1; range < job->n_ranges; range++) {
+    for (int64_t range = 1; range < job->geometry->n_splits; range++) {
         const int64_t passed_after = start_of(job, range + 1).passed;
         const bool closes = passed_after > passed;
         gr_cpu_states_merge(program, open, loose_end(job, range, !closes, columns), columns.count);
@@ -174,44 +187,46 @@ static void join_task(void *context, int64_t strip, gr_cpu_worker *worker)
     }
 }
 
-static void share_out(segments_job *job)
+static gr_cpu_geometry choose(const gr_plan *plan, const void *offsets)
 {
-    const gr_plan *plan = job->plan;
-    const gr_offsets *offsets = job->offsets;
-    job->strips = gr_cpu_choose_strips(plan, GR_CPU_MAX_CELLS);
-    const int64_t width = job->strips.width;
-    job->n_steps =
-        gr_offset_at(offsets, offsets->count - 1) - gr_offset_at(offsets, 0) + offsets->count;
-    const int64_t range_bytes = plan->n_kept_elements * plan->program->state_words * 16;
-    const int64_t wanted =
-        job->n_steps / gr_max(gr_cpu_task_elements(plan) / width, job->strips.depth);
-    job->range_steps =
-        gr_ceil_div(job->n_steps, gr_max(gr_min(wanted, GR_CPU_PARTIAL_BYTES / range_bytes), 1));
-    job->n_ranges = gr_ceil_div(job->n_steps, job->range_steps);
-    job->machine_bytes = gr_cpu_machine_bytes(plan->program, width * job->strips.depth);
-    job->n_sets = gr_min(gr_max(GR_CPU_MAX_CELLS / width, GR_CPU_MIN_DEPTH), offsets->count + 1);
-    job->pitch = gr_cpu_sets_pitch(job->n_sets * width);
+    gr_cpu_geometry g = gr_cpu_choose_strips(plan, GR_CPU_MAX_CELLS);
+    const int64_t n_steps = count_steps(offsets), n_loose_ends = 2 * plan->n_kept_elements;
+    const int64_t wanted = n_steps / gr_max(gr_cpu_task_elements(plan) / g.width, g.depth);
+    const int64_t most = GR_CPU_MAX_PARTIALS / n_loose_ends;
+    g.split_length = gr_ceil_div(n_steps, gr_max(gr_min(wanted, most), 1));
+    g.n_splits = gr_ceil_div(n_steps, g.split_length);
+    g.n_partials = g.n_splits > 1 ? g.n_splits * n_loose_ends : 0;
+    return g;
+}
+
+static int run_pass(const gr_queue *queue, const gr_plan *plan, const gr_cpu_geometry *g,
+                    const void *offsets, gr_error *err)
+{
+    segments_job job = {.plan = plan, .offsets = offsets, .geometry = g};
+    job.machine_bytes = gr_cpu_machine_bytes(plan->program, g->width * g->depth);
+    job.n_sets =
+        gr_min(gr_max(GR_CPU_MAX_CELLS / g->width, GR_CPU_MIN_DEPTH), job.offsets->count + 1);
+    job.pitch = gr_cpu_sets_pitch(job.n_sets * g->width);
+    const int64_t state_words = plan->program->state_words;
+    const int64_t words = state_words * job.pitch + job.n_sets + g->depth + LABELS_AT_A_TIME;
+    if (g->n_splits > 1) {
+        job.loose_ends = gr_cpu_allocate_words(g->n_partials, state_words, err);
+        if (!job.loose_ends) return -1;
+    }
+    int status = gr_cpu_parallel_for(queue, g->n_splits * g->n_strips,
+                                     job.machine_bytes + words * (int64_t)sizeof(uint64_t),
+                                     walk_task, &job, err);
+    if (status == 0 && job.loose_ends)
+        status = gr_cpu_parallel_for(queue, g->n_strips, 0, join_task, &job, err);
+    free(job.loose_ends);
+    return status;
 }
 
 static int reduce_checked(const gr_queue *queue, const gr_plan *plan, const gr_offsets *offsets,
                           gr_error *err)
 {
-    segments_job job = {.plan = plan, .offsets = offsets};
-    share_out(&job);
-    const int64_t state_words = plan->program->state_words;
-    const int64_t words = state_words * job.pitch + job.n_sets + job.strips.depth + 4;
-    if (job.n_ranges > 1) {
-        job.loose_ends =
-            gr_cpu_allocate_words(2 * job.n_ranges, state_words * plan->n_kept_elements, err);
-        if (!job.loose_ends) return -1;
-    }
-    int status = gr_cpu_parallel_for(queue, job.n_ranges * job.strips.count,
-                                     job.machine_bytes + words * (int64_t)sizeof(uint64_t),
-                                     walk_task, &job, err);
-    if (status == 0 && job.loose_ends)
-        status = gr_cpu_parallel_for(queue, job.strips.count, 0, join_task, &job, err);
-    free(job.loose_ends);
-    return status;
+    static const gr_cpu_method method = {.choose = choose, .run = run_pass, .is_keyed = true};
+    return gr_cpu_run_passes(queue, plan, &method, offsets, err);
 }
 
 typedef struct {

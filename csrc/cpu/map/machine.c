@@ -13,14 +13,7 @@ int gr_cpu_widest_itemsize(const gr_program *program)
 
 static int count_buffers(const gr_program *program)
 {
-    return program->n_operands + program->n_slots + GR_CPU_MAX_BUFFERS - GR_MAX_SLOTS;
-}
-
-int64_t gr_cpu_block_capacity(const gr_program *program)
-{
-    int bytes = GR_CPU_BLOCK_BYTES;
-    while (bytes * count_buffers(program) > GR_CPU_MACHINE_BYTES) bytes /= 2;
-    return bytes / gr_cpu_widest_itemsize(program);
+    return program->n_operands + program->n_slots + GR_CPU_OWN_BUFFERS;
 }
 
 /* The gap keeps NumPy from taking neighbouring buffers to overlap, which disables its vector
@@ -33,26 +26,6 @@ static int64_t buffer_bytes(const gr_program *program, int64_t capacity)
 int64_t gr_cpu_machine_bytes(const gr_program *program, int64_t capacity)
 {
     return count_buffers(program) * buffer_bytes(program, capacity);
-}
-
-enum { LIGHT = 1, MEDIUM = GR_CPU_HEAVY_COST, HEAVY = GR_CPU_HEAVY_COST };
-#define FUNCTION_COST(name, arity, dtypes, gives, cost) cost,
-static const uint8_t function_costs[] = {GR_FUNCTIONS(FUNCTION_COST)};
-
-int64_t gr_cpu_element_cost(const gr_program *program)
-{
-    int64_t cost = 0;
-    for (int i = 0; i < program->n_instructions; i++) {
-        const gr_instruction in = program->code[i];
-        const int64_t bytes = gr_cpu_fold_itemsize(in.dtype);
-        if (in.opcode == GR_APPLY)
-            cost += bytes * function_costs[in.a];
-        else if (in.opcode == GR_FOLD && program->folds[in.a].reducer == GR_R_log_sum)
-            cost += bytes * HEAVY;
-        else if (in.opcode != GR_GET && in.opcode != GR_PUT)
-            cost += bytes;
-    }
-    return cost;
 }
 
 static bool is_aligned(const gr_plan *plan, int k)

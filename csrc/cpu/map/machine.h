@@ -9,8 +9,9 @@
  * is NULL until a MASK) last until the machine's next instruction. Bools are 0 or 1. */
 typedef void gr_cpu_sink(void *context, int target, gr_cpu_values values, gr_cpu_values mask);
 
-/* A buffer for each slot, for the running value, for the mask, and for the value being made. */
-enum { GR_CPU_MAX_BUFFERS = GR_MAX_SLOTS + 3 };
+/* Beside a buffer for each operand and each slot, a machine has its own: for the running value,
+ * for the mask, and for the value being made. */
+enum { GR_CPU_OWN_BUFFERS = 3, GR_CPU_MAX_BUFFERS = GR_MAX_SLOTS + GR_CPU_OWN_BUFFERS };
 
 /* One thread's interpreter for one plan. */
 typedef struct {
@@ -38,14 +39,8 @@ typedef struct {
 /* The size of the widest value that the program holds or folds. */
 int gr_cpu_widest_itemsize(const gr_program *program);
 
-/* The most elements that a block of this program may have: a multiple of 64. */
-int64_t gr_cpu_block_capacity(const gr_program *program);
-
 /* The memory that a machine needs for blocks of up to `capacity` elements: a multiple of 64. */
 int64_t gr_cpu_machine_bytes(const gr_program *program, int64_t capacity);
-
-/* A rough cost of one element, in bytes streamed, for cutting work into tasks. */
-int64_t gr_cpu_element_cost(const gr_program *program);
 
 /* `memory` is aligned to 64 bytes. All the blocks of one machine use the same axes for their rows,
  * and for their columns; an operand with a zero stride must not change between them. */

@@ -31,12 +31,17 @@ GR_INLINE WORD NAMED(word_term)(word_op op, const char *values, int64_t i, int i
     return op == ADD ? x ^ (WORD)k.flip : (WORD)((x ^ (WORD)k.flip) - (WORD)k.flip);
 }
 
-/* The reverse of word_term, for the two ops that make keys. */
+/* The reverse of word_term, for the two ops that make keys. Every NaN becomes the one that a state
+ * finishes as, so that a result has the same bits with states and without. */
 GR_INLINE WORD NAMED(word_of_key)(word_op op, WORD key, keying k)
 {
     if (op == HIGHEST) return key ^ (WORD)k.flip;
-    const WORD x = (WORD)(key - (WORD)k.rotation) ^ (WORD)k.flip;
-    return x ^ ((WORD)((SIGNED_WORD)x >> (8 * sizeof(WORD) - 1)) & (WORD)k.magnitude);
+    const WORD turned = (WORD)(key - (WORD)k.rotation) ^ (WORD)k.flip;
+    const WORD negative = (WORD)((SIGNED_WORD)turned >> (8 * sizeof(WORD) - 1));
+    const WORD x = turned ^ (negative & (WORD)k.magnitude);
+    const WORD nans = (WORD)count_nans(sizeof(WORD) == 4 ? GR_F32 : GR_F64);
+    const WORD infinity = (WORD)((WORD)k.magnitude - nans), quiet_bit = (WORD)(nans / 2 + 1);
+    return (x & (WORD)k.magnitude) > infinity ? infinity | quiet_bit : x;
 }
 
 GR_INLINE void NAMED(word_rows)(word_op op, int itemsize, keying k, const gr_cpu_tile *tile,

@@ -29,6 +29,12 @@ typedef struct {
     uint64_t magnitude, flip, rotation;
 } keying;
 
+/* How many NaNs a float dtype has of each sign. */
+GR_INLINE uint64_t count_nans(int dtype)
+{
+    return (UINT64_C(1) << (dtype == GR_F32 ? 23 : 52)) - 1;
+}
+
 #define WORD uint8_t
 #define SIGNED_WORD int8_t
 #define NAMED(name) name##_8
@@ -200,12 +206,6 @@ static void fold_integers(gr_fold fold, const gr_cpu_tile *tile, const uint64_t 
         break;
     default: break;
     }
-}
-
-/* How many NaNs a float dtype has of each sign. */
-GR_INLINE uint64_t count_nans(int dtype)
-{
-    return (UINT64_C(1) << (dtype == GR_F32 ? 23 : 52)) - 1;
 }
 
 GR_INLINE keying keying_of(gr_fold fold)
