@@ -153,6 +153,7 @@ def empty_like(x: _Data, dtype: np.dtype[Any], device: str, /) -> Array:
 def from_numpy(array: np.ndarray[Any, Any], is_new: bool = False, /) -> Array:
     """`is_new` says that gpured made the ndarray, so that `memory_usage` counts it."""
 
+def is_same_view(a: _Data, b: _Data, /) -> bool: ...
 def may_overlap(a: _Data, b: _Data, /) -> bool: ...
 def transfer(destination: _Data, source: _Data, /) -> None:
     """Copies between arrays of one shape and dtype that do not overlap, on any devices."""
@@ -194,6 +195,44 @@ def synchronize(device: str, /) -> None: ...
 def memory_usage(device: str, /) -> tuple[int, int, int]: ...
 def trim_memory(device: str, /) -> None: ...
 
+NODE_OPS: Final[Mapping[str, int]]  # In the order of their ids.
+
+@final
+class Node:
+    """One value of a graph. `op` is a name in FUNCTIONS, or a row of csrc/core/assemble.h.
+
+    A leaf's payload is its input: an array, a Counter or 16 bytes. In a recipe it is instead the
+    position of that input, and a constant whose bytes are yet to come is a "parameter".
+    """
+
+    def __new__(
+        cls, op: str, dtype: np.dtype[Any], args: tuple[Node, ...], payload: Any = None, /
+    ) -> Self: ...
+    @property
+    def op(self) -> str: ...
+    @property
+    def dtype(self) -> np.dtype[Any]: ...
+    @property
+    def args(self) -> tuple[Node, ...]: ...
+    @property
+    def payload(self) -> Any: ...
+
+_Form: TypeAlias = tuple[bytes, int]  # As in csrc/python/graph.h, and the number of nodes.
+
+def number(roots: Sequence[Node], /) -> tuple[_Form, list[Any]]:
+    """The form of some graphs, in which equal nodes are one, and their inputs."""
+
+def constant_bytes(number: Any, dtype: np.dtype[Any], /) -> bytes | None:
+    """An int or a float as a constant's payload; None if that needs NumPy."""
+
+def assemble(
+    roots: tuple[Node, ...],
+    sinks: tuple[tuple[int, int], ...],  # For each of the last roots: opcode, and fold or output.
+    folds: tuple[Any, ...],
+    results: tuple[Any, ...],
+    /,
+) -> Program: ...
+
 @final
 class Program:
     def __new__(
@@ -207,6 +246,8 @@ class Program:
         results: Sequence[tuple[int, int, int, int | None, float, tuple[int, bytes] | None]],
         /,
     ) -> Self: ...
+    @property
+    def code(self) -> bytes: ...
 
 def set_num_threads(n: int) -> None: ...
 def get_num_threads() -> int: ...
@@ -219,90 +260,52 @@ def cpu_patterns() -> tuple[str, ...]: ...
 # and tasks of 64 elements, so that small inputs are split and run on threads.
 def force_cpu_isa(name: str | None, /) -> None: ...
 def force_cpu_pattern(name: str | None, small: bool = False, /) -> None: ...
-
-# A counter: the value of its first element, and the step along each axis of the job.
-_Counter = tuple[int, Sequence[int]]
-
 def run(
     program: Program,
-    operands: Sequence[Strided | np.ndarray[Any, Any] | _Counter],  # They broadcast to `shape`.
+    inputs: Sequence[Any],  # Arrays and Counters, which broadcast to `shape`, and constants.
     # Of shape `shape` less the reduced axes, or with those as 1. A STATE result has one more
     # axis, last and contiguous, for its words.
-    outputs: Sequence[Strided | np.ndarray[Any, Any]],
+    outputs: Sequence[_Data],
     shape: Sequence[int],
     axes: Sequence[int],
     device: str,
+    kind: str = "axes",
     /,
-) -> None:
-    """On a GPU it works on the first output's stream, and orders the other arrays' with that."""
+    *parts: Any,
+) -> tuple[Any, Any]:
+    """Runs a job of csrc/core/job.h. On a GPU it works on the first output's stream.
 
-def run_ordered(
-    fields: Program,  # Its folds are all fields.
-    operands: Sequence[Strided | np.ndarray[Any, Any] | _Counter],
-    op: Program,  # It stores each field.
-    op_inputs: bytes,  # What each of its operands is, among the fields of `a` and then of `b`.
-    results: tuple[_Data, ...],  # Contiguous, one for each field.
-    filled: _Data | None,  # Bools, all false at first if there are offsets.
-    offsets: Strided | np.ndarray[Any, Any] | None,  # Of segments along the one axis.
-    shape: Sequence[int],
-    axes: Sequence[int],
-    device: str,
-    /,
-) -> None: ...
+    It returns the positions of the first bad offset or label and the first empty segment, or None.
 
-# Keyed reductions: see csrc/core/keyed.h. The values are the first four arguments of `run` and an
-# axis, along which the outputs have an element for each run, segment or group. The findings are the
-# position of the first bad offset or label, and the first empty segment.
-_Operands = Sequence[Strided | np.ndarray[Any, Any] | _Counter]
-_Values = tuple[Program, _Operands, Sequence[Strided | np.ndarray[Any, Any]], Sequence[int], int]
-_Findings = tuple[int | None, int | None]
-
-def find_runs(
-    changes: Program, operands: _Operands, n_rows: int, wants_keys: bool, device: str, /
-) -> tuple[object, int]:
-    """The runs and their count. `changes` stores whether each row after the first starts one."""
-
-def take_heads(
-    runs: object,
-    operand: Strided | np.ndarray[Any, Any] | _Counter,
-    output: Strided | np.ndarray[Any, Any],
-    device: str,
-    /,
-) -> None: ...
-def check_offsets(
-    offsets: Strided | np.ndarray[Any, Any], n_rows: int, device: str, /
-) -> _Findings: ...
-def reduce_runs(values: _Values, runs: object, device: str, /) -> _Findings: ...
-def reduce_segments(
-    values: _Values, offsets: Strided | np.ndarray[Any, Any], device: str, /
-) -> _Findings: ...
-def reduce_groups(
-    values: _Values, labels: Program, operands: _Operands, size: int, device: str, /
-) -> _Findings: ...
-def shortcut(programs: dict[Any, Program], args: tuple[Any, ...], kwargs: dict[str, Any], /) -> Any:
-    """Runs a plain call without Python, or returns None.
-
-    A plain call is `(x[, axis])` or `(f, x)`, with no keywords but `axis` or `dims`, `keepdims`,
-    `dtype=None`, `where` and `out`; `x` is exactly an Array or an ndarray and is not empty or 0-d;
-    with a `where` or an `out`, all are ndarrays that suit each other; the axes are valid; and
-    `programs[f, x's dtype id, has a where, out's dtype id]` exists, with None for no `f` and -1
-    for no `out`. That program has one result, and its operands are any `where` and then `x`. One
-    that needs an index takes no tuple of axes.
+    "ordered", op[, offsets]      The outputs are the fields, then perhaps bools for those filled.
+    "find_runs", n_rows, stashes  Returns the runs and their count.
+    "heads" or "runs", runs
+    "segments", offsets
+    "groups", size, program, inputs
+    "merge"                       The inputs are the states of each fold, twice over.
+    "finish", length
     """
+
+def stored_words(reducer: int, dtype: int, /) -> int: ...
+
+@final
+class Shortcut:
+    """Calls `general(args, kwargs, taught)`, unless it has a lesson for a call like this one.
+
+    `taught` is a list to put a lesson in, or None. See gpured/_eval/shortcuts.py.
+    """
+
+    def __new__(
+        cls, general: Callable[..., Any], setting_types: tuple[type, ...], number_varies: bool, /
+    ) -> Self: ...
+    def __call__(self, *args: Any, **kwargs: Any) -> Any: ...
+    def __get__(self, instance: Any, owner: type | None = None, /) -> Any: ...
 
 def tune_gpu(name: str, value: int, /) -> int:
     """Sets a number of csrc/gpu/tuning.h, and returns what it was."""
 
 def named_variants() -> tuple[tuple[str, str | None, str, bool, int], ...]:
     """The rows of csrc/gpu/abi/named.h: dtype, map, reducer, counted, and how many patterns."""
-
-# Partial states: contiguous arrays of STATE results, with `stored_words` words to an element.
-def stored_words(reducer: int, dtype: int, /) -> int: ...
-def merge_states(program: Program, result: int, to: _Data, a: _Data, b: _Data, /) -> None: ...
-def finish_states(
-    program: Program, result: int, to: _Data, first: _Data, second: _Data, length: int, /
-) -> None:
-    """Writes a result from the states of its folds, each over `length` elements."""
 
 @final
 class StagingBuffer:

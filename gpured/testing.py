@@ -41,7 +41,7 @@ def assert_allclose(
     heading = f"Not equal to tolerance rtol={rtol:g}, atol={atol:g}"
     x, y = _comparable(actual, desired, heading)
     close = combine(lambda p, q: _composites.isclose(p, q, rtol, atol, equal_nan), (x, y))
-    _assert_none(~Expr(close), x, y, heading)
+    _assert_none(~Expr(*close), x, y, heading)
 
 
 def assert_array_equal(actual: Any, desired: Any) -> None:
@@ -54,7 +54,7 @@ def assert_array_equal(actual: Any, desired: Any) -> None:
     __tracebackhide__ = True
     heading = "Arrays are not equal"
     x, y = _comparable(actual, desired, heading)
-    _assert_none((x != y) & ~Expr(combine(_composites.both_nan, (x, y))), x, y, heading)
+    _assert_none((x != y) & ~Expr(*combine(_composites.both_nan, (x, y))), x, y, heading)
 
 
 def _comparable(actual: Any, desired: Any, heading: str) -> tuple[Expr, Expr]:
@@ -87,7 +87,7 @@ def _assert_none(mismatched: Expr, x: Expr, y: Expr, heading: str) -> None:
         return absolute, absolute, relative, relative
 
     worst = mapreduce(
-        errors, ("max", "argmax") * 2, mismatched, Expr(combine(_distance, (x, y))), y
+        errors, ("max", "argmax") * 2, mismatched, Expr(*combine(_distance, (x, y))), y
     )
     share = 100 * count / mismatched.size
     lines = [heading, f"Mismatched elements: {count} / {mismatched.size} ({share:.3g}%)"]

@@ -1,24 +1,72 @@
-/* What the binding asks of a back end. None of it needs the GIL. */
+/* What the core asks of a back end. None of it needs the GIL.
+ *
+ * Every plan here has at least one kept element. An entry may return before its outputs are
+ * written, as long as later work on the same queue sees them; findings and counts are ready. */
 #ifndef GR_BACKEND_H
 #define GR_BACKEND_H
 
 #include "core/plan.h"
 
-enum { GR_CPU = -1 }; /* The other devices are CUDA ordinals. */
-
 /* Where work runs. */
 typedef struct {
-    int device;
-    void *stream; /* A CUstream of that device. */
-    /* Called now and then during long CPU work, on the calling thread. If it returns true the
-     * work stops with GR_INTERRUPTED. May be NULL. */
+    const struct gr_backend *backend;
+    int device; /* Which of the back end's devices, and which of that one's streams. */
+    void *stream;
+    /* Called now and then while the calling thread is kept waiting. If it returns true the work
+     * stops with GR_INTERRUPTED. May be NULL. */
     bool (*interrupted)(void *context);
     void *context;
 } gr_queue;
 
-/* Reduces along the plan's axes, or stores. The plan has at least one kept element, and its
- * program has no fields. The CPU returns when it is done, and a GPU when the work is queued. */
-int gr_cpu_run(const gr_queue *queue, const gr_plan *plan, gr_error *err);
-int gr_gpu_run(const gr_queue *queue, const gr_plan *plan, gr_error *err);
+/* In core/ordered.h, core/partial.h and core/keyed.h. */
+struct gr_ordered_job;
+struct gr_partial_job;
+struct gr_runs;
+struct gr_heads;
+struct gr_offsets;
+struct gr_labels;
+struct gr_findings;
+
+/* Reduces along the plan's axes, or stores. */
+typedef int gr_run_plan(const gr_queue *queue, const gr_plan *plan, gr_error *err);
+
+/* Replaces the marks that running the plan left in its result `r`: see core/exact.h. */
+typedef int gr_run_exact_pass(const gr_queue *queue, const gr_plan *plan, int r, gr_error *err);
+
+typedef int gr_run_ordered(const gr_queue *queue, const struct gr_ordered_job *job, gr_error *err);
+typedef int gr_run_partial(const gr_queue *queue, const struct gr_partial_job *job, gr_error *err);
+
+/* `changes` is a plan of n_rows - 1 rows, which stores whether the next row starts a run. */
+typedef int gr_find_runs(const gr_queue *queue, const gr_plan *changes, struct gr_runs *runs,
+                         gr_error *err);
+typedef int gr_take_heads(const gr_queue *queue, const struct gr_runs *runs,
+                          const struct gr_heads *heads, gr_error *err);
+typedef int gr_check_offsets(const gr_queue *queue, const struct gr_offsets *offsets,
+                             int64_t n_rows, struct gr_findings *findings, gr_error *err);
+
+/* These take a keyed plan. */
+typedef int gr_reduce_runs(const gr_queue *queue, const gr_plan *plan, const struct gr_runs *runs,
+                           gr_error *err);
+typedef int gr_reduce_segments(const gr_queue *queue, const gr_plan *plan,
+                               const struct gr_offsets *offsets, struct gr_findings *findings,
+                               gr_error *err);
+typedef int gr_reduce_groups(const gr_queue *queue, const gr_plan *plan,
+                             const struct gr_labels *labels, struct gr_findings *findings,
+                             gr_error *err);
+
+typedef struct gr_backend {
+    gr_run_plan *run;
+    gr_run_exact_pass *exact_pass;
+    gr_run_ordered *run_ordered;
+    gr_run_partial *run_partial;
+    gr_find_runs *find_runs;
+    gr_take_heads *take_heads;
+    gr_check_offsets *check_offsets;
+    gr_reduce_runs *reduce_runs;
+    gr_reduce_segments *reduce_segments;
+    gr_reduce_groups *reduce_groups;
+    /* The size of the keys that find_runs could stash while it ran this plan, or 0. */
+    int64_t (*stashed_key_bytes)(const gr_plan *changes);
+} gr_backend;
 
 #endif

@@ -1,26 +1,26 @@
 #include "core/keyed.h"
 
-int gr_plan_keyed(const gr_job *job, gr_plan *plan, gr_error *err)
+int gr_plan_keyed(const gr_pass *pass, gr_plan *plan, gr_error *err)
 {
-    const gr_program *program = job->program;
+    const gr_program *program = pass->program;
     for (int i = 0; i < program->n_folds; i++)
         if (program->has_fields || gr_reducer_has(program->folds[i].reducer, GR_IS_EXACT))
             return gr_fail(err, GR_VALUE_ERROR, "invalid program: fold %d cannot be keyed", i);
-    if (gr_plan_job(job, true, plan, err) < 0) return -1;
-    const int axis = __builtin_ctzll(job->reduced_axes);
+    if (gr_plan_pass(pass, true, plan, err) < 0) return -1;
+    const int axis = __builtin_ctzll(pass->reduced_axes);
     for (int k = program->n_operands; k < gr_plan_index(plan); k++)
-        plan->reduced[0].stride_bytes[k] = job->arrays[k].stride_bytes[axis];
+        plan->reduced[0].stride_bytes[k] = pass->arrays[k].stride_bytes[axis];
     return 0;
 }
 
-int gr_plan_rows(const gr_job *job, gr_plan *plan, gr_error *err)
+int gr_plan_rows(const gr_pass *pass, gr_plan *plan, gr_error *err)
 {
-    const gr_program *program = job->program;
-    if (gr_plan_job(job, true, plan, err) < 0) return -1;
+    const gr_program *program = pass->program;
+    if (gr_plan_pass(pass, true, plan, err) < 0) return -1;
     /* The planner may have reversed the axis. */
     for (int k = 0; k < program->n_operands; k++) {
-        plan->address[k] = job->arrays[k].address;
-        plan->kept[0].stride_bytes[k] = job->arrays[k].stride_bytes[0];
+        plan->address[k] = pass->arrays[k].address;
+        plan->kept[0].stride_bytes[k] = pass->arrays[k].stride_bytes[0];
     }
     plan->kept[0].stride_bytes[program->n_operands] = gr_itemsize(program->output_dtypes[0]);
     return 0;

@@ -9,22 +9,22 @@
 
 #include "core/backend.h"
 
-/* Plans a job whose one reduced axis is the keyed one. */
-int gr_plan_keyed(const gr_job *job, gr_plan *plan, gr_error *err);
+/* Plans a pass whose one reduced axis is the keyed one. */
+int gr_plan_keyed(const gr_pass *pass, gr_plan *plan, gr_error *err);
 
-/* Plans a job of one axis that stores a value for each row, in order. The back end says where. */
-int gr_plan_rows(const gr_job *job, gr_plan *plan, gr_error *err);
+/* Plans a pass of one axis that stores a value for each row, in order. The back end says where. */
+int gr_plan_rows(const gr_pass *pass, gr_plan *plan, gr_error *err);
 
 #define GR_NOWHERE INT64_MAX
 
 /* The first of each thing that the caller may have to refuse, or GR_NOWHERE. */
-typedef struct {
+typedef struct gr_findings {
     int64_t bad;   /* The position of a label or an offset. The results are then undefined. */
     int64_t empty; /* A segment with no rows. */
 } gr_findings;
 
 /* The boundaries of segments: at least one int32 or int64, aligned and native. */
-typedef struct {
+typedef struct gr_offsets {
     int64_t address, stride_bytes, count;
     int dtype;
 } gr_offsets;
@@ -50,7 +50,7 @@ GR_INLINE int64_t gr_step_of(int64_t offset, int64_t first_offset, int64_t i)
 
 /* The boundaries of runs, as marks: bit i is set if a run starts at row i, and so is bit `n_rows`.
  * They take a 64th of the memory that offsets would for runs of one. */
-typedef struct {
+typedef struct gr_runs {
     int64_t n_rows, count;
     int64_t chunk_rows, n_chunks;
     int64_t *before; /* How many marks precede each chunk, and then how many there are. */
@@ -80,7 +80,7 @@ GR_INLINE int64_t gr_stash_of(const gr_runs *runs, int64_t chunk)
 }
 
 /* Where the first key of each run goes. */
-typedef struct {
+typedef struct gr_heads {
     int64_t from, stride_bytes; /* An array with an element for each row, or a counter. */
     gr_operand operand;
     bool is_swapped;
@@ -88,33 +88,9 @@ typedef struct {
 } gr_heads;
 
 /* Labels from 0 to size - 1, or -1 for a row to drop. */
-typedef struct {
+typedef struct gr_labels {
     const gr_plan *plan; /* Of rows. It stores int64, or int32 if `size` fits in one. */
     int64_t size;
 } gr_labels;
-
-/* What a back end does for keyed reductions. A GPU waits for the findings and for a count of runs,
- * and may return before the results are written. */
-typedef struct {
-    /* `changes` is a plan of n_rows - 1 rows, which stores whether the next row starts a run. */
-    int (*find_runs)(const gr_queue *queue, const gr_plan *changes, gr_runs *runs, gr_error *err);
-    int (*take_heads)(const gr_queue *queue, const gr_runs *runs, const gr_heads *heads,
-                      gr_error *err);
-    int (*check_offsets)(const gr_queue *queue, const gr_offsets *offsets, int64_t n_rows,
-                         gr_findings *findings, gr_error *err);
-
-    /* These take a keyed plan with at least one column. */
-    int (*reduce_runs)(const gr_queue *queue, const gr_plan *plan, const gr_runs *runs,
-                       gr_error *err);
-    int (*reduce_segments)(const gr_queue *queue, const gr_plan *plan, const gr_offsets *offsets,
-                           gr_findings *findings, gr_error *err);
-    int (*reduce_groups)(const gr_queue *queue, const gr_plan *plan, const gr_labels *labels,
-                         gr_findings *findings, gr_error *err);
-} gr_keyed_backend;
-
-extern const gr_keyed_backend gr_cpu_keyed, gr_gpu_keyed;
-
-/* The size of the keys that a GPU could stash while it ran this plan of changes, or 0. */
-int64_t gr_gpu_stashed_key_bytes(const gr_plan *changes);
 
 #endif

@@ -99,12 +99,7 @@ int gr_pieces_join(const gr_queue *queue, const gr_ordered_job *first, const gr_
     gr_ordered_job second = *first;
     second.plan = &reader->plan;
     second.segments.closes = pieces->closes;
-    if (status == 0) status = gr_run_ordered(queue, &second, err);
+    if (status == 0) status = queue->backend->run_ordered(queue, &second, err);
     free(reader);
     return status;
-}
-
-int gr_run_ordered(const gr_queue *queue, const gr_ordered_job *job, gr_error *err)
-{
-    return (queue->device == GR_CPU ? gr_cpu_run_ordered : gr_gpu_run_ordered)(queue, job, err);
 }

@@ -35,7 +35,7 @@ typedef struct {
     const int64_t *closes; /* In a second job, what each element closes. Else NULL. */
 } gr_segments;
 
-typedef struct {
+typedef struct gr_ordered_job {
     /* Ordered. Its program folds fields, and its one output counts where each result goes. */
     const gr_plan *plan;
     const gr_program *op; /* Stores each field. */
@@ -51,11 +51,6 @@ typedef struct {
     gr_items items;
     int64_t *closes;
 } gr_pieces;
-
-/* The plan has at least one kept element. */
-int gr_run_ordered(const gr_queue *queue, const gr_ordered_job *job, gr_error *err);
-int gr_cpu_run_ordered(const gr_queue *queue, const gr_ordered_job *job, gr_error *err);
-int gr_gpu_run_ordered(const gr_queue *queue, const gr_ordered_job *job, gr_error *err);
 
 /* Checks that the job's op takes and gives the fields that `map` folds. */
 int gr_ordered_check(const gr_ordered_job *job, const gr_program *map, gr_error *err);

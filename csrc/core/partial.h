@@ -3,9 +3,9 @@
 #ifndef GR_PARTIAL_H
 #define GR_PARTIAL_H
 
-#include "core/recount.h"
+#include "core/exact_pass.h"
 
-typedef struct {
+typedef struct gr_partial_job {
     gr_result result;
     gr_fold first, second;
     /* If it merges, `a` and `b` are states of the first fold, and so is `to`. Otherwise they are
@@ -16,9 +16,6 @@ typedef struct {
     int64_t count, length;
 } gr_partial_job;
 
-int gr_cpu_run_partial(const gr_queue *queue, const gr_partial_job *job, gr_error *err);
-int gr_gpu_run_partial(const gr_queue *queue, const gr_partial_job *job, gr_error *err);
-
 GR_INLINE gr_folded gr_stored_state(gr_fold fold, const uint64_t *states, int64_t i)
 {
     const int words = gr_state_words(fold.reducer);
@@ -28,14 +25,14 @@ GR_INLINE gr_folded gr_stored_state(gr_fold fold, const uint64_t *states, int64_
     return folded;
 }
 
-/* Tallies add word by word, and are then written as any recount's are. */
+/* Tallies add word by word, and are then written as the exact pass's are. */
 GR_INLINE void gr_partial_tally(const gr_partial_job *job, int64_t i, void *at)
 {
     const int words = gr_stored_words(job->first);
     int64_t tally[GR_MAX_TALLY_WORDS];
     for (int w = 0; w < words; w++)
         tally[w] = (int64_t)(job->a[i * words + w] + (job->merges ? job->b[i * words + w] : 0));
-    gr_recount_write(&job->result, job->first.dtype, tally, at);
+    gr_exact_write(&job->result, job->first.dtype, tally, at);
 }
 
 GR_INLINE void gr_partial_element(const gr_partial_job *job, int64_t i)

@@ -101,20 +101,20 @@ static int find_lead(const gr_plan *plan)
     return lead;
 }
 
-static int count_elements(const gr_job *job, gr_plan *plan, gr_error *err)
+static int count_elements(const gr_pass *pass, gr_plan *plan, gr_error *err)
 {
     int64_t nonempty = 1;
     plan->n_kept_elements = plan->n_reduced_elements = 1;
-    for (int d = 0; d < job->ndim; d++) {
-        if (job->shape[d] < 0) return gr_fail(err, GR_VALUE_ERROR, "axis %d has negative size", d);
+    for (int d = 0; d < pass->ndim; d++) {
+        if (pass->shape[d] < 0) return gr_fail(err, GR_VALUE_ERROR, "axis %d has negative size", d);
         /* The margin lets a back end round a count up to whole tiles. */
-        if (__builtin_mul_overflow(nonempty, gr_max(job->shape[d], 1), &nonempty) ||
+        if (__builtin_mul_overflow(nonempty, gr_max(pass->shape[d], 1), &nonempty) ||
             nonempty > INT64_MAX / 2)
             return gr_fail(err, GR_VALUE_ERROR, "the shape has 2**62 elements or more");
-        if ((job->reduced_axes >> d) & 1)
-            plan->n_reduced_elements *= job->shape[d];
+        if ((pass->reduced_axes >> d) & 1)
+            plan->n_reduced_elements *= pass->shape[d];
         else
-            plan->n_kept_elements *= job->shape[d];
+            plan->n_kept_elements *= pass->shape[d];
     }
     return 0;
 }
@@ -130,19 +130,19 @@ static void flip(gr_plan *plan, gr_axis *axis)
     }
 }
 
-static void gather_axes(const gr_job *job, gr_plan *plan)
+static void gather_axes(const gr_pass *pass, gr_plan *plan)
 {
     const int index = gr_plan_index(plan);
     int64_t position_step = 1;
     plan->n_kept = plan->n_reduced = 0;
-    for (int d = job->ndim - 1; d >= 0; d--) {
-        if (job->shape[d] == 1) continue;
-        const bool reduced = (job->reduced_axes >> d) & 1;
+    for (int d = pass->ndim - 1; d >= 0; d--) {
+        if (pass->shape[d] == 1) continue;
+        const bool reduced = (pass->reduced_axes >> d) & 1;
         gr_axis *axis = reduced ? &plan->reduced[plan->n_reduced++] : &plan->kept[plan->n_kept++];
-        axis->extent = job->shape[d];
+        axis->extent = pass->shape[d];
         for (int k = 0; k < index; k++)
             axis->stride_bytes[k] =
-                reduced && k >= job->program->n_operands ? 0 : job->arrays[k].stride_bytes[d];
+                reduced && k >= pass->program->n_operands ? 0 : pass->arrays[k].stride_bytes[d];
         axis->stride_bytes[index] = reduced ? position_step : 0;
         if (reduced) position_step *= axis->extent;
     }
@@ -169,26 +169,26 @@ void gr_plan_arrange(gr_plan *plan, bool ordered)
     }
 }
 
-int gr_plan_job(const gr_job *job, bool ordered, gr_plan *plan, gr_error *err)
+int gr_plan_pass(const gr_pass *pass, bool ordered, gr_plan *plan, gr_error *err)
 {
-    const gr_program *program = job->program;
-    if (job->ndim < 0 || job->ndim > GR_MAX_DIMS)
+    const gr_program *program = pass->program;
+    if (pass->ndim < 0 || pass->ndim > GR_MAX_DIMS)
         return gr_fail(err, GR_VALUE_ERROR, "at most %d dimensions are supported", GR_MAX_DIMS);
-    if (program->n_folds == 0 && job->reduced_axes != 0)
+    if (program->n_folds == 0 && pass->reduced_axes != 0)
         return gr_fail(err, GR_VALUE_ERROR, "a program that stores cannot reduce");
-    if (count_elements(job, plan, err) < 0) return -1;
+    if (count_elements(pass, plan, err) < 0) return -1;
 
     const int n_arrays = program->n_operands + program->n_outputs + 1;
     plan->program = program;
     plan->n_arrays = n_arrays;
     plan->swapped = 0;
     for (int k = 0; k < n_arrays - 1; k++) {
-        plan->address[k] = job->arrays[k].address;
-        plan->swapped |= (uint64_t)job->arrays[k].is_swapped << k;
+        plan->address[k] = pass->arrays[k].address;
+        plan->swapped |= (uint64_t)pass->arrays[k].is_swapped << k;
     }
     plan->address[n_arrays - 1] = 0;
 
-    gather_axes(job, plan);
+    gather_axes(pass, plan);
     gr_plan_arrange(plan, ordered);
     return 0;
 }

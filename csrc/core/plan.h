@@ -1,4 +1,4 @@
-/* A job is a program over arrays. Its plan is the same work with the axes sorted and merged for
+/* A pass is a program over arrays. Its plan is the same work with the axes sorted and merged for
  * all the arrays together; each back end then chooses a layout and a split for it. */
 #ifndef GR_PLAN_H
 #define GR_PLAN_H
@@ -26,7 +26,7 @@ typedef struct {
     /* The operands, then the outputs, all broadcast to `shape`. An output does not overlap itself,
      * nor an operand unless the program stores and the two are the same view. */
     gr_view arrays[GR_MAX_ARRAYS];
-} gr_job;
+} gr_pass;
 
 typedef struct {
     int64_t extent;
@@ -35,7 +35,7 @@ typedef struct {
 
 typedef struct {
     const gr_program *program;
-    /* The job's arrays, then one more: a counter of each element's position along the reduced
+    /* The pass's arrays, then one more: a counter of each element's position along the reduced
      * axes in C order. Its strides are zero unless the program needs it or the plan is ordered. */
     int n_arrays;
     int64_t address[GR_MAX_ARRAYS];
@@ -49,7 +49,7 @@ typedef struct {
 
 /* An `ordered` plan keeps the reduced axes in C order and direction. Fails if the shape has more
  * elements than int64 can count. */
-int gr_plan_job(const gr_job *job, bool ordered, gr_plan *plan, gr_error *err);
+int gr_plan_pass(const gr_pass *pass, bool ordered, gr_plan *plan, gr_error *err);
 
 /* The last step of planning: finds the lead operand, then turns, sorts and merges the axes to suit
  * it. It may be taken again once arrays have been dropped. */

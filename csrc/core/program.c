@@ -158,6 +158,21 @@ int gr_program_check(gr_program *p, gr_error *err)
     return check_folds(p, &m, err);
 }
 
+void gr_program_copy(gr_program *to, const gr_program *from)
+{
+    const void *const used[][2] = {
+        {from, from->code + from->n_instructions},
+        {from->code + GR_MAX_INSTRUCTIONS, from->constants + from->n_constants},
+        {from->constants + GR_MAX_CONSTANTS, from->results + from->n_results},
+        {from->results + GR_MAX_OUTPUTS, from + 1},
+    };
+    for (size_t i = 0; i < sizeof used / sizeof *used; i++) {
+        const char *start = used[i][0];
+        const char *end = used[i][1];
+        memcpy((char *)to + (start - (const char *)from), start, (size_t)(end - start));
+    }
+}
+
 static gr_folded folded_at(const gr_program *p, int fold, const uint64_t *states)
 {
     gr_folded folded = {.fold = p->folds[fold]};

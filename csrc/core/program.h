@@ -77,6 +77,9 @@ extern const char *const gr_reducer_names[GR_REDUCER_COUNT + 1];
 /* Checks every index and dtype, so that a back end can trust them, and fills in the rest. */
 int gr_program_check(gr_program *program, gr_error *err);
 
+/* Skips the unused parts of the long arrays, whose copying would show in a small call's time. */
+void gr_program_copy(gr_program *to, const gr_program *from);
+
 /* Writes one element of result `r`, from the `state_words` words of all the folds. */
 void gr_program_finish(const gr_program *program, int r, const uint64_t *states, int64_t length,
                        void *at);

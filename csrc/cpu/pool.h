@@ -2,7 +2,7 @@
 #ifndef GR_CPU_POOL_H
 #define GR_CPU_POOL_H
 
-#include "core/backend.h"
+#include "cpu/backend.h"
 
 enum { GR_CPU_MAX_THREADS = 1024, GR_CPU_ALIGNMENT = 64 };
 

@@ -15,6 +15,8 @@
 
 #include "core/backend.h"
 
+enum { GR_CPU = -1 }; /* The other devices are CUDA ordinals. */
+
 /* For a method table, whose type is that of the plainest calling convention. */
 #define GR_METHOD(function) ((PyCFunction)(void (*)(void))(function))
 
@@ -26,16 +28,15 @@ int gr_add_strided_binding(PyObject *module);
 int gr_add_counter_binding(PyObject *module);
 int gr_add_program_binding(PyObject *module);
 int gr_add_run_binding(PyObject *module);
-int gr_add_keyed_binding(PyObject *module);
+int gr_add_graph_binding(PyObject *module);
+int gr_add_shortcut_binding(PyObject *module);
 int gr_add_gpu_tuning_binding(PyObject *module);
 int gr_add_transfer_binding(PyObject *module);
 int gr_add_scalars_binding(PyObject *module);
 int gr_add_dlpack_binding(PyObject *module);
 int gr_add_sharing_binding(PyObject *module);
-int gr_add_partial_binding(PyObject *module);
 int gr_add_staging_binding(PyObject *module);
 int gr_add_cpu_binding(PyObject *module);
-int gr_add_ordered_binding(PyObject *module);
 
 /* --- module.c --- */
 
@@ -70,10 +71,5 @@ int gr_device_converter(PyObject *name, void *device);
 
 /* A borrowed reference. */
 PyObject *gr_device_name(int device);
-
-/* --- program.c --- */
-
-/* The program inside a Program, which must outlive it; or NULL with a TypeError. */
-const gr_program *gr_program_of(PyObject *object);
 
 #endif

@@ -3,13 +3,17 @@
 #include <sys/syscall.h>
 #include <time.h>
 
+#include "cpu/backend.h"
+#include "gpu/backend.h"
+
 /* Getting the GIL back can take a whole switch interval, 5 ms, if another thread wants it. */
 static const double least_cost_to_release_gil = 1 << 15;
 static const double seconds_between_signal_checks = 0.05;
 
 void gr_call_begin(gr_call *call, int device)
 {
-    call->queue = (gr_queue){.device = device};
+    const gr_backend *backend = device == GR_CPU ? &gr_cpu_backend : &gr_gpu_backend;
+    call->queue = (gr_queue){.backend = backend, .device = device};
     call->has_output = false;
     call->n_streams = 0;
 }
@@ -50,130 +54,89 @@ int gr_call_array(gr_call *call, PyObject *object, int dtype, bool written, gr_d
     return data->device == GR_CPU ? 0 : add_stream(call, data->memory->stream, written);
 }
 
-/* --- Jobs --- */
+/* --- Passes --- */
 
-int gr_job_begin(gr_job *job, PyObject *program, PyObject *shape, PyObject *axes)
-{
-    job->program = gr_program_of(program);
-    if (!job->program) return -1;
-    job->ndim = gr_read_dims(shape, job->shape);
-    if (job->ndim < 0) return -1;
-    int64_t listed[GR_MAX_DIMS];
-    const int n_axes = axes ? gr_read_dims(axes, listed) : 0;
-    job->reduced_axes = 0;
-    for (int i = 0; i < n_axes; i++) {
-        if (listed[i] < 0 || listed[i] >= job->ndim || (job->reduced_axes >> listed[i]) & 1)
-            return gr_refuse(PyExc_ValueError, "axes %R do not suit shape %R", axes, shape);
-        job->reduced_axes |= UINT64_C(1) << listed[i];
-    }
-    return n_axes < 0 ? -1 : 0;
-}
-
-static int refuse_shape(const char *role, const gr_job *job, const gr_data *data)
+static int refuse_shape(const char *role, const gr_pass *pass, const gr_data *data)
 {
     PyObject *found = gr_dims_tuple(data->shape, data->ndim);
-    PyObject *wanted = found ? gr_dims_tuple(job->shape, job->ndim) : NULL;
+    PyObject *wanted = found ? gr_dims_tuple(pass->shape, pass->ndim) : NULL;
     if (wanted) gr_refuse(PyExc_ValueError, "%s of shape %R does not suit %R", role, found, wanted);
     Py_XDECREF(found);
     Py_XDECREF(wanted);
     return -1;
 }
 
-int gr_job_broadcast(const gr_job *job, const gr_data *data, gr_view *view)
+static int broadcast(const gr_pass *pass, const gr_data *data, gr_view *view)
 {
-    const int n_missing = job->ndim - data->ndim;
-    if (n_missing < 0) return refuse_shape("an operand", job, data);
+    const int n_missing = pass->ndim - data->ndim;
+    if (n_missing < 0) return refuse_shape("an operand", pass, data);
     view->address = data->address;
     view->is_swapped = data->is_swapped;
-    for (int d = 0; d < job->ndim; d++) {
+    for (int d = 0; d < pass->ndim; d++) {
         const int64_t extent = d < n_missing ? 1 : data->shape[d - n_missing];
-        if (extent != 1 && extent != job->shape[d]) return refuse_shape("an operand", job, data);
+        if (extent != 1 && extent != pass->shape[d]) return refuse_shape("an operand", pass, data);
         view->stride_bytes[d] = extent == 1 ? 0 : data->stride_bytes[d - n_missing];
     }
     return 0;
 }
 
-int gr_job_output(const gr_job *job, const gr_data *data, int words, gr_view *view)
+int gr_pass_output(const gr_pass *pass, const gr_data *data, int words, gr_view *view)
 {
     const int ndim = data->ndim - (words > 0);
-    const bool keeps_dims = ndim == job->ndim;
-    if (!keeps_dims && ndim != job->ndim - __builtin_popcountll(job->reduced_axes))
-        return refuse_shape("an output", job, data);
+    const bool keeps_dims = ndim == pass->ndim;
+    if (!keeps_dims && ndim != pass->ndim - __builtin_popcountll(pass->reduced_axes))
+        return refuse_shape("an output", pass, data);
     if (words > 0 && (data->shape[ndim] != words || (words > 1 && gr_data_size(data) > 0 &&
                                                      data->stride_bytes[ndim] != sizeof(uint64_t))))
         return gr_refuse(PyExc_ValueError, "a state needs a last axis of %d adjacent words", words);
     view->address = data->address;
     view->is_swapped = false;
-    for (int d = 0, own = 0; d < job->ndim; d++) {
-        const bool reduced = (job->reduced_axes >> d) & 1;
+    for (int d = 0, own = 0; d < pass->ndim; d++) {
+        const bool reduced = (pass->reduced_axes >> d) & 1;
         view->stride_bytes[d] = 0;
         if (reduced && !keeps_dims) continue;
-        if (data->shape[own] != (reduced ? 1 : job->shape[d]))
-            return refuse_shape("an output", job, data);
+        if (data->shape[own] != (reduced ? 1 : pass->shape[d]))
+            return refuse_shape("an output", pass, data);
         if (data->shape[own] != 1) view->stride_bytes[d] = data->stride_bytes[own];
         own++;
     }
     return 0;
 }
 
-static PyObject **items_of(PyObject *sequence, int count, const char *what)
+static int admit_operand(gr_call *call, PyObject *input, gr_operand operand, gr_data *data)
 {
-    static PyObject *none[1];
-    if ((!PyList_Check(sequence) && !PyTuple_Check(sequence)) ||
-        PySequence_Fast_GET_SIZE(sequence) != count) {
-        gr_refuse(PyExc_ValueError, "expected a list of %d %s", count, what);
-        return NULL;
-    }
-    return count > 0 ? PySequence_Fast_ITEMS(sequence) : none;
+    if (!input) return -1;
+    if (!operand.is_counter) return gr_call_array(call, input, operand.dtype, false, data);
+    return gr_counter_of(input, data) ? 0 : gr_refuse(PyExc_TypeError, "expected a Counter");
 }
 
-/* A counter's values wrap, so any integer is taken modulo 2**64. */
-static int read_wrapped(PyObject *number, int64_t *value)
+int gr_call_inputs(gr_call *call, gr_pass *pass, PyObject *program, gr_inputs inputs,
+                   gr_program *room)
 {
-    if (!PyLong_Check(number)) return gr_refuse(PyExc_TypeError, "a counter is made of ints");
-    *value = (int64_t)PyLong_AsUnsignedLongLongMask(number);
-    return 0;
-}
-
-static int read_counter(const gr_job *job, PyObject *counter, gr_view *view)
-{
-    PyObject **parts = items_of(counter, 2, "parts for a counter");
-    PyObject **steps = parts ? items_of(parts[1], job->ndim, "steps for a counter") : NULL;
-    if (!steps || read_wrapped(parts[0], &view->address) < 0) return -1;
-    view->is_swapped = false;
-    for (int d = 0; d < job->ndim; d++)
-        if (read_wrapped(steps[d], &view->stride_bytes[d]) < 0) return -1;
-    return 0;
-}
-
-int gr_call_operands(gr_call *call, gr_job *job, PyObject *operands)
-{
-    PyObject **items = items_of(operands, job->program->n_operands, "operands");
-    if (!items) return -1;
-    for (int k = 0; k < job->program->n_operands; k++) {
-        const gr_operand operand = job->program->operands[k];
+    const gr_program_object *object = gr_program_of(program);
+    pass->program = object ? gr_program_bind(object, inputs, room) : NULL;
+    if (!pass->program) return -1;
+    for (int k = 0; k < pass->program->n_operands; k++) {
+        PyObject *input = gr_input_at(inputs, object->sources.operands[k]);
         gr_data data;
-        if (operand.is_counter) {
-            if (read_counter(job, items[k], &job->arrays[k]) < 0) return -1;
-        } else if (gr_call_array(call, items[k], operand.dtype, false, &data) < 0 ||
-                   gr_job_broadcast(job, &data, &job->arrays[k]) < 0) {
+        if (admit_operand(call, input, pass->program->operands[k], &data) < 0 ||
+            broadcast(pass, &data, &pass->arrays[k]) < 0)
             return -1;
-        }
     }
     return 0;
 }
 
-int gr_call_outputs(gr_call *call, gr_job *job, PyObject *outputs)
+int gr_call_outputs(gr_call *call, gr_pass *pass, gr_inputs outputs)
 {
-    const gr_program *p = job->program;
-    PyObject **items = items_of(outputs, p->n_outputs, "outputs");
-    if (!items) return -1;
+    const gr_program *p = pass->program;
+    if (outputs.count != p->n_outputs)
+        return gr_refuse(PyExc_ValueError, "expected a list of %d outputs", p->n_outputs);
     for (int k = 0; k < p->n_outputs; k++) {
         const bool is_state = k < p->n_results && p->results[k].kind == GR_AS_STATE;
         const int words = is_state ? gr_stored_words(p->folds[p->results[k].first]) : 0;
         gr_data data;
-        if (gr_call_array(call, items[k], p->output_dtypes[k], true, &data) < 0 ||
-            gr_job_output(job, &data, words, &job->arrays[p->n_operands + k]) < 0)
+        if (gr_call_array(call, outputs.items[k], p->output_dtypes[k], true, &data) < 0 ||
+            gr_pass_output(pass, &data, words, &pass->arrays[p->n_operands + k]) < 0)
             return -1;
     }
     return 0;
@@ -247,6 +210,16 @@ int gr_call_execute(gr_call *call, gr_work *work, void *argument, double cost)
     PyEval_RestoreThread(away.thread);
     if (away.has_raised) return -1;
     return status < 0 ? gr_raise(&err) : 0;
+}
+
+static int run_job(const gr_queue *queue, void *job, gr_error *err)
+{
+    return gr_job_run(queue, job, err);
+}
+
+int gr_call_job(gr_call *call, gr_job *job)
+{
+    return gr_call_execute(call, run_job, job, gr_job_cost(job));
 }
 
 int gr_run_on(int device, gr_work *work, void *argument)

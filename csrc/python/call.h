@@ -7,6 +7,9 @@
 
 #include "python/array.h"
 
+#include "core/job.h"
+#include "python/program.h"
+
 enum { GR_MAX_CALL_ARRAYS = 2 * GR_MAX_ARRAYS };
 
 typedef struct {
@@ -22,19 +25,17 @@ void gr_call_begin(gr_call *call, int device);
  * unless that is -1. One that is `written` must also be writable, aligned and native. */
 int gr_call_array(gr_call *call, PyObject *object, int dtype, bool written, gr_data *data);
 
-/* Starts a job from a Program, a shape, and the axes to reduce (NULL for none). */
-int gr_job_begin(gr_job *job, PyObject *program, PyObject *shape, PyObject *axes);
+/* These fill in a pass that has its shape and axes. The first takes a Program, and may copy it to
+ * `room`, which must then outlive the pass. */
+int gr_call_inputs(gr_call *call, gr_pass *pass, PyObject *program, gr_inputs inputs,
+                   gr_program *room);
+int gr_call_outputs(gr_call *call, gr_pass *pass, gr_inputs outputs);
 
-/* Each takes a list or a tuple, as `run` in _core.pyi does, and fills in the job's views. */
-int gr_call_operands(gr_call *call, gr_job *job, PyObject *operands);
-int gr_call_outputs(gr_call *call, gr_job *job, PyObject *outputs);
-
-/* The view of `data` broadcast to the job's shape. */
-int gr_job_broadcast(const gr_job *job, const gr_data *data, gr_view *view);
-
-/* The view of an output with the job's shape, less the reduced axes or with those as 1. If `words`
+/* The view of an output with the pass's shape, less the reduced axes or with those as 1. If `words`
  * is not 0 it has one more axis, last and contiguous, of that length. */
-int gr_job_output(const gr_job *job, const gr_data *data, int words, gr_view *view);
+int gr_pass_output(const gr_pass *pass, const gr_data *data, int words, gr_view *view);
+
+int gr_call_job(gr_call *call, gr_job *job);
 
 typedef int gr_work(const gr_queue *queue, void *argument, gr_error *err);
 

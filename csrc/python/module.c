@@ -63,15 +63,14 @@ static int execute(PyObject *module)
         gr_add_program_binding,    //
         gr_add_run_binding,        //
         gr_add_gpu_tuning_binding, //
-        gr_add_keyed_binding,      //
+        gr_add_graph_binding,      //
+        gr_add_shortcut_binding,   //
         gr_add_transfer_binding,   //
         gr_add_scalars_binding,    //
         gr_add_dlpack_binding,     //
         gr_add_sharing_binding,    //
-        gr_add_partial_binding,    //
         gr_add_staging_binding,    //
         gr_add_cpu_binding,        //
-        gr_add_ordered_binding,    //
     };
     /* The types are kept in statics, as NumPy's own are. */
     if (device_error) return gr_refuse(PyExc_ImportError, "gpured can be loaded once per process");

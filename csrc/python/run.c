@@ -1,239 +1,389 @@
-/* `run`, which takes any job along axes, and `shortcut`, which takes a plain call whole. */
+/* `run`, which reads a job of any kind from Python's arguments: see _core.pyi. */
 #include "python/call.h"
 
-#include "core/recount.h"
-
-static int run_plan(const gr_queue *queue, void *plan, gr_error *err)
-{
-    const bool on_cpu = queue->device == GR_CPU;
-    const gr_program *program = ((const gr_plan *)plan)->program;
-    int status = (on_cpu ? gr_cpu_run : gr_gpu_run)(queue, plan, err);
-    for (int r = 0; r < program->n_results && status == 0; r++)
-        if (gr_reducer_has(program->folds[program->results[r].first].reducer, GR_IS_EXACT))
-            status = (on_cpu ? gr_cpu_recount : gr_gpu_recount)(queue, plan, r, err);
-    return status;
-}
-
-static int run_job(gr_call *call, const gr_job *job)
-{
-    gr_plan plan;
-    gr_error err;
-    if (job->program->has_fields) return gr_refuse(PyExc_ValueError, "the program has no output");
-    if (gr_plan_job(job, false, &plan, &err) < 0) return gr_raise(&err);
-    if (plan.n_kept_elements == 0) return 0;
-    const double size = (double)plan.n_kept_elements * (double)gr_max(plan.n_reduced_elements, 1);
-    return gr_call_execute(call, run_plan, &plan, size * job->program->n_instructions);
-}
-
-static PyObject *run(PyObject *module, PyObject *const *args, Py_ssize_t n_args)
-{
-    enum { PROGRAM, OPERANDS, OUTPUTS, SHAPE, AXES, DEVICE, N_ARGS };
-    int device = GR_CPU;
+typedef struct {
     gr_call call;
     gr_job job;
-    if (n_args != N_ARGS) return PyErr_Format(PyExc_TypeError, "run takes %d arguments", N_ARGS);
-    if (!gr_device_converter(args[DEVICE], &device)) return NULL;
-    gr_call_begin(&call, device);
-    if (gr_job_begin(&job, args[PROGRAM], args[SHAPE], args[AXES]) < 0 ||
-        gr_call_operands(&call, &job, args[OPERANDS]) < 0 ||
-        gr_call_outputs(&call, &job, args[OUTPUTS]) < 0 || run_job(&call, &job) < 0)
-        return NULL;
-    Py_RETURN_NONE;
+    gr_inputs inputs, outputs;
+    PyObject *result; /* What `run` returns, if that is not the findings. */
+    /* Room for the programs with their parameters, and for a pass over labels. */
+    gr_program program, second_program;
+    gr_pass labels;
+} request;
+
+/* Each reads what its kind takes after its name, and admits the job's arrays. */
+typedef int reader(request *r, PyObject *parts);
+
+static int read_list(PyObject *sequence, gr_inputs *list)
+{
+    if (!PyList_Check(sequence) && !PyTuple_Check(sequence))
+        return gr_refuse(PyExc_TypeError, "expected a list of arrays");
+    *list = (gr_inputs){PySequence_Fast_ITEMS(sequence), PySequence_Fast_GET_SIZE(sequence)};
+    return 0;
 }
 
-/* --- The shortcut. Whatever is unusual or wrong is declined, and Python then deals with it. --- */
+static int expect_outputs(const request *r, int count)
+{
+    if (r->outputs.count == count) return 0;
+    return gr_refuse(PyExc_ValueError, "expected a list of %d outputs", count);
+}
+
+/* Admits an array of `size` elements that is used by its address alone. */
+static int read_dense(request *r, PyObject *array, int dtype, bool written, int64_t size,
+                      int64_t *address)
+{
+    gr_data data;
+    if (!array || gr_call_array(&r->call, array, dtype, written, &data) < 0) return -1;
+    *address = data.address;
+    if (gr_data_is_aligned(&data) && gr_data_contiguous_bytes(&data) >= 0 &&
+        gr_data_size(&data) == size)
+        return 0;
+    return gr_refuse(PyExc_ValueError, "expected a contiguous, native array of %lld elements",
+                     (long long)size);
+}
+
+/* The number of results, if the reduced axes leave `n_parts` for each position along the others. */
+static int count_results(const gr_pass *pass, int64_t n_parts, int64_t *count)
+{
+    *count = n_parts;
+    for (int d = 0; d < pass->ndim; d++)
+        if (!((pass->reduced_axes >> d) & 1) &&
+            __builtin_mul_overflow(*count, pass->shape[d], count))
+            return gr_refuse(PyExc_ValueError, "there are too many results");
+    return 0;
+}
+
+static int read_axes(request *r, PyObject *parts)
+{
+    return gr_call_outputs(&r->call, &r->job.pass, r->outputs);
+}
+
+/* --- Keyed kinds --- */
+
+/* The position of the one reduced axis, or -1. */
+static int keyed_axis(const gr_pass *pass)
+{
+    if (__builtin_popcountll(pass->reduced_axes) == 1) return __builtin_ctzll(pass->reduced_axes);
+    return gr_refuse(PyExc_ValueError, "a keyed job reduces one axis");
+}
+
+/* Admits outputs with `n_parts` along the keyed axis. Returns the number of rows, or -1. */
+static int64_t read_parts(request *r, int64_t n_parts)
+{
+    gr_pass *pass = &r->job.pass;
+    const int axis = keyed_axis(pass);
+    if (axis < 0) return -1;
+    const int64_t n_rows = pass->shape[axis];
+    r->job.n_parts = pass->shape[axis] = n_parts;
+    pass->reduced_axes = 0;
+    const int status = gr_call_outputs(&r->call, pass, r->outputs);
+    pass->shape[axis] = n_rows;
+    pass->reduced_axes = UINT64_C(1) << axis;
+    return status < 0 ? -1 : n_rows;
+}
+
+/* Checks a pass that stores one of `dtypes` for each row. The back end says where. */
+static int expect_rows(gr_pass *pass, unsigned dtypes)
+{
+    const gr_program *p = pass->program;
+    pass->arrays[p->n_operands] = (gr_view){0};
+    if (pass->ndim == 1 && !pass->reduced_axes && p->n_folds == 0 && p->n_outputs == 1 &&
+        gr_dtype_in(p->output_dtypes[0], dtypes))
+        return 0;
+    return gr_refuse(PyExc_ValueError, "the program does not store the keys that are needed");
+}
+
+static int read_offsets(request *r, PyObject *offsets)
+{
+    gr_data data;
+    if (gr_call_array(&r->call, offsets, -1, false, &data) < 0) return -1;
+    if (data.ndim != 1 || data.shape[0] < 1 || (data.dtype != GR_I32 && data.dtype != GR_I64) ||
+        data.is_swapped || !gr_data_is_aligned(&data))
+        return gr_refuse(PyExc_ValueError, "offsets must be one or more native int32 or int64");
+    r->job.offsets = (gr_offsets){data.address, data.stride_bytes[0], data.shape[0], data.dtype};
+    return 0;
+}
+
+static int read_segments(request *r, PyObject *parts)
+{
+    PyObject *offsets = NULL;
+    if (!PyArg_ParseTuple(parts, "O", &offsets) || read_offsets(r, offsets) < 0) return -1;
+    return read_parts(r, r->job.offsets.count - 1) < 0 ? -1 : 0;
+}
+
+static int read_groups(request *r, PyObject *parts)
+{
+    PyObject *program = NULL, *sequence = NULL;
+    Py_ssize_t size = 0;
+    gr_inputs inputs;
+    if (!PyArg_ParseTuple(parts, "nOO", &size, &program, &sequence) ||
+        read_list(sequence, &inputs) < 0)
+        return -1;
+    gr_pass *labels = &r->labels;
+    labels->ndim = 1;
+    labels->reduced_axes = 0;
+    labels->shape[0] = read_parts(r, size);
+    r->job.labels = labels;
+    if (labels->shape[0] < 0 ||
+        gr_call_inputs(&r->call, labels, program, inputs, &r->second_program) < 0)
+        return -1;
+    return expect_rows(labels, GR_ONLY(GR_I64) | (size <= INT32_MAX ? GR_ONLY(GR_I32) : 0));
+}
+
+/* A capsule holds runs, so that no marks but those of `find_runs` can reach a back end. */
+static const char runs_name[] = "gpured runs";
 
 typedef struct {
-    PyObject *f, *x, *axis;
-    PyObject *where, *out; /* NULL, or ndarrays as `x` then is. */
-    bool keeps_dims;
-} plain_call;
+    gr_runs runs;
+    PyObject *array; /* Its memory. */
+} held_runs;
 
-static bool is_array(PyObject *object)
+static void release_runs(PyObject *capsule)
 {
-    return PyArray_CheckExact(object) || PyObject_TypeCheck(object, gr_strided_type);
+    held_runs *held = PyCapsule_GetPointer(capsule, runs_name);
+    Py_XDECREF(held->array);
+    PyMem_Free(held);
 }
 
-static bool read_keyword(PyObject *name, PyObject *value, plain_call *plain)
+static int read_find_runs(request *r, PyObject *parts)
 {
-    if (!PyUnicode_Check(name)) return false;
-    if (PyUnicode_CompareWithASCIIString(name, "keepdims") == 0) {
-        plain->keeps_dims = value == Py_True;
-        return PyBool_Check(value);
+    gr_job *job = &r->job;
+    Py_ssize_t n_rows = 0;
+    int wants_keys = 0;
+    gr_error err;
+    if (!PyArg_ParseTuple(parts, "np", &n_rows, &wants_keys) ||
+        expect_rows(&job->pass, GR_BOOLS) < 0)
+        return -1;
+    if (job->pass.shape[0] != n_rows - (n_rows > 0))
+        return gr_refuse(PyExc_ValueError, "expected a change for each row but the first");
+    const int64_t bytes = gr_job_size_runs(&r->call.queue, job, n_rows, wants_keys, &err);
+    if (bytes < 0) return gr_raise(&err);
+
+    held_runs *held = PyMem_Calloc(1, sizeof *held);
+    r->result = held ? PyCapsule_New(held, runs_name, release_runs) : PyErr_NoMemory();
+    if (!r->result) {
+        PyMem_Free(held);
+        return -1;
     }
-    if (PyUnicode_CompareWithASCIIString(name, "dtype") == 0) return value == Py_None;
-    const bool is_host = PyArray_CheckExact(value) && PyArray_CheckExact(plain->x);
-    if (PyUnicode_CompareWithASCIIString(name, "out") == 0) {
-        plain->out = is_host ? value : NULL;
-        return is_host || value == Py_None;
-    }
-    if (PyUnicode_CompareWithASCIIString(name, "where") == 0) {
-        plain->where = value;
-        return is_host;
-    }
-    if (plain->axis || (PyUnicode_CompareWithASCIIString(name, "axis") != 0 &&
-                        PyUnicode_CompareWithASCIIString(name, "dims") != 0))
-        return false;
-    plain->axis = value;
-    return true;
-}
-
-static bool read_plain_call(PyObject *args, PyObject *keywords, plain_call *plain)
-{
-    const Py_ssize_t n_args = PyTuple_GET_SIZE(args);
-    if (n_args < 1 || n_args > 2) return false;
-    PyObject *first = PyTuple_GET_ITEM(args, 0);
-    PyObject *second = n_args == 2 ? PyTuple_GET_ITEM(args, 1) : NULL;
-    if (is_array(first))
-        *plain = (plain_call){.f = Py_None, .x = first, .axis = second};
-    else if (second && first != Py_None && is_array(second))
-        *plain = (plain_call){.f = first, .x = second};
-    else
-        return false;
-    PyObject *name = NULL;
-    PyObject *value = NULL;
-    for (Py_ssize_t at = 0; PyDict_Next(keywords, &at, &name, &value);)
-        if (!read_keyword(name, value, plain)) return false;
-    return true;
-}
-
-static bool add_axis(gr_job *job, PyObject *axis)
-{
-    if (!PyLong_CheckExact(axis)) return false;
-    int overflows = 0;
-    const long given = PyLong_AsLongAndOverflow(axis, &overflows);
-    if (overflows || given < -job->ndim || given >= job->ndim) return false;
-    const uint64_t bit = UINT64_C(1) << (given < 0 ? given + job->ndim : given);
-    const bool is_new = !(job->reduced_axes & bit);
-    job->reduced_axes |= bit;
-    return is_new;
-}
-
-static bool read_axes(gr_job *job, PyObject *axis)
-{
-    const bool whole = !axis || axis == Py_None;
-    job->reduced_axes = whole ? UINT64_MAX >> (GR_MAX_DIMS - job->ndim) : 0;
-    if (whole) return true;
-    if (!PyTuple_CheckExact(axis)) return add_axis(job, axis);
-    for (Py_ssize_t i = 0; i < PyTuple_GET_SIZE(axis); i++)
-        if (!add_axis(job, PyTuple_GET_ITEM(axis, i))) return false;
-    return !job->program->needs_index;
-}
-
-/* A new reference, or NULL with no exception set. */
-static PyObject *find_program(PyObject *programs, const plain_call *plain, int dtype)
-{
-    gr_data out = {.dtype = -1};
-    PyObject *key = NULL;
-    if (!plain->out || gr_data_of(plain->out, &out) == 0) {
-        PyObject *id = PyLong_FromLong(dtype), *out_id = PyLong_FromLong(out.dtype);
-        if (id && out_id)
-            key = PyTuple_Pack(4, plain->f, id, plain->where ? Py_True : Py_False, out_id);
-        Py_XDECREF(id);
-        Py_XDECREF(out_id);
-    }
-    PyObject *program = key ? Py_XNewRef(PyDict_GetItemWithError(programs, key)) : NULL;
-    Py_XDECREF(key);
-    if (!program) PyErr_Clear(); /* `f` need not be hashable. */
-    return program;
-}
-
-static gr_view *output_view(gr_job *job) { return &job->arrays[job->program->n_operands]; }
-
-/* A scalar needs no array on the way. */
-static PyObject *reduce_to_scalar(gr_call *call, gr_job *job, PyArray_Descr *descr)
-{
-    gr_constant element;
-    const gr_data data = {.address = (int64_t)&element};
-    if (gr_job_output(job, &data, 0, output_view(job)) < 0 || run_job(call, job) < 0) return NULL;
-    return PyArray_Scalar(&element, descr, NULL);
-}
-
-/* Gives the job its operands and any `out`, which must overlap none. Returns false, with no
- * exception set, if one does not suit. */
-static bool admit_arrays(const plain_call *plain, gr_call *call, gr_job *job)
-{
-    const gr_program *program = job->program;
-    gr_data out, data;
-    bool suits =
-        !plain->out ||
-        (gr_call_array(call, plain->out, program->output_dtypes[0], true, &out) == 0 &&
-         gr_job_output(job, &out, 0, output_view(job)) == 0 &&
-         (out.ndim == job->ndim ? plain->keeps_dims || !job->reduced_axes : !plain->keeps_dims));
-    for (int k = 0; k < program->n_operands && suits; k++) {
-        PyObject *operand = k == program->n_operands - 1 ? plain->x : plain->where;
-        suits = gr_call_array(call, operand, program->operands[k].dtype, false, &data) == 0 &&
-                gr_job_broadcast(job, &data, &job->arrays[k]) == 0 &&
-                !(plain->out && gr_data_overlap(&out, &data));
-    }
-    if (!suits) PyErr_Clear();
-    return suits;
-}
-
-static PyObject *reduce_plainly(const plain_call *plain, gr_data data, gr_job *job)
-{
-    const int dtype = job->program->output_dtypes[0];
-    gr_call call;
-    gr_call_begin(&call, data.device);
-    if (!admit_arrays(plain, &call, job)) Py_RETURN_NONE;
-    if (plain->out) return run_job(&call, job) < 0 ? NULL : Py_NewRef(plain->out);
-
-    int64_t shape[GR_MAX_DIMS];
-    int ndim = 0;
-    for (int d = 0; d < job->ndim; d++) {
-        const bool reduced = (job->reduced_axes >> d) & 1;
-        if (!reduced || plain->keeps_dims) shape[ndim++] = reduced ? 1 : job->shape[d];
-    }
-    PyArray_Descr *descr = gr_descr_of(dtype);
-    if (!descr) return NULL;
-    if (!data.memory && ndim == 0) return reduce_to_scalar(&call, job, descr);
-    PyObject *result = data.memory
-                           ? gr_array_empty(data.device, dtype, ndim, shape, data.memory)
-                           : PyArray_Empty(ndim, shape, (PyArray_Descr *)Py_NewRef(descr), 0);
-    if (result && (gr_call_array(&call, result, dtype, true, &data) < 0 ||
-                   gr_job_output(job, &data, 0, output_view(job)) < 0 || run_job(&call, job) < 0))
-        Py_CLEAR(result);
-    return result;
-}
-
-static bool is_plain(const gr_program *p, const plain_call *plain)
-{
-    return p->n_operands == (plain->where ? 2 : 1) && !p->operands[0].is_counter &&
-           !p->operands[p->n_operands - 1].is_counter && p->n_results == 1 &&
-           p->results[0].kind != GR_AS_STATE;
-}
-
-static PyObject *shortcut(PyObject *module, PyObject *const *args, Py_ssize_t n_args)
-{
-    if (n_args != 3 || !PyDict_Check(args[0]) || !PyTuple_Check(args[1]) || !PyDict_Check(args[2]))
-        return PyErr_Format(PyExc_TypeError, "shortcut takes a dict, a tuple and a dict");
-    plain_call plain;
-    if (!read_plain_call(args[1], args[2], &plain)) Py_RETURN_NONE;
+    const int64_t words = gr_ceil_div(bytes, sizeof(uint64_t));
     gr_data data;
-    if (gr_data_of(plain.x, &data) < 0) {
-        PyErr_Clear();
-        Py_RETURN_NONE;
-    }
-    if (data.ndim == 0 || gr_data_size(&data) == 0) Py_RETURN_NONE;
-    gr_job job;
-    job.ndim = data.ndim;
-    memcpy(job.shape, data.shape, (size_t)data.ndim * sizeof *data.shape);
+    held->array = gr_array_empty(r->call.queue.device, GR_U64, 1, &words, NULL);
+    if (!held->array || gr_call_array(&r->call, held->array, -1, false, &data) < 0) return -1;
+    gr_runs_place(&job->runs, n_rows, job->runs.key_bytes, data.address);
+    return 0;
+}
 
-    PyObject *program = find_program(args[0], &plain, data.dtype);
-    if (!program) Py_RETURN_NONE;
-    PyObject *result = NULL;
-    job.program = gr_program_of(program);
-    if (job.program)
-        result = is_plain(job.program, &plain) && read_axes(&job, plain.axis)
-                     ? reduce_plainly(&plain, data, &job)
-                     : Py_NewRef(Py_None);
-    Py_DECREF(program);
-    return result;
+static int read_found_runs(request *r, PyObject *parts)
+{
+    PyObject *capsule = NULL;
+    if (!PyArg_ParseTuple(parts, "O", &capsule)) return -1;
+    const held_runs *held = PyCapsule_GetPointer(capsule, runs_name);
+    if (!held) return -1;
+    gr_data data;
+    r->job.runs = held->runs;
+    return gr_call_array(&r->call, held->array, -1, false, &data);
+}
+
+static int read_runs(request *r, PyObject *parts)
+{
+    if (read_found_runs(r, parts) < 0) return -1;
+    const int64_t n_rows = read_parts(r, r->job.runs.count);
+    if (n_rows < 0) return -1;
+    return n_rows == r->job.runs.n_rows ? 0
+                                        : gr_refuse(PyExc_ValueError, "the runs are of other rows");
+}
+
+static int read_heads(request *r, PyObject *parts)
+{
+    gr_job *job = &r->job;
+    const gr_program *p = job->pass.program;
+    if (read_found_runs(r, parts) < 0 || expect_outputs(r, 1) < 0 ||
+        expect_rows(&job->pass, GR_ANY_DTYPE) < 0)
+        return -1;
+    /* A counter may have one more row, whose value is then taken at the mark that ends the runs. */
+    const bool is_copy = p->n_instructions == 2 && p->n_operands == 1;
+    const int64_t extra = job->pass.shape[0] - job->runs.n_rows;
+    if (!is_copy || extra < 0 || extra > p->operands[0].is_counter)
+        return gr_refuse(PyExc_ValueError, "expected a copy of an element for each row");
+    job->n_parts = job->runs.count + extra;
+    return read_dense(r, r->outputs.items[0], p->operands[0].dtype, true, job->n_parts,
+                      &job->pass.arrays[1].address);
+}
+
+/* --- Custom ops --- */
+
+static int read_ordered(request *r, PyObject *parts)
+{
+    gr_job *job = &r->job;
+    const gr_program *p = job->pass.program;
+    PyObject *object = NULL, *offsets = NULL;
+    if (!PyArg_ParseTuple(parts, "O|O", &object, &offsets)) return -1;
+    const gr_program_object *op = gr_program_of(object);
+    job->ordered = (gr_ordered_job){0};
+    job->ordered.op = op ? gr_program_bind(op, r->inputs, &r->second_program) : NULL;
+    if (!job->ordered.op) return -1;
+    for (int k = 0; k < op->program.n_operands; k++)
+        job->ordered.op_inputs[k] = (uint8_t)gr_min(op->sources.operands[k], UINT8_MAX);
+
+    job->n_parts = 1;
+    if (offsets) {
+        if (keyed_axis(&job->pass) < 0 || read_offsets(r, offsets) < 0) return -1;
+        if (job->offsets.dtype != GR_I64 ||
+            (job->offsets.count > 1 && job->offsets.stride_bytes != sizeof(int64_t)))
+            return gr_refuse(PyExc_ValueError, "a custom op needs contiguous int64 offsets");
+        job->n_parts = job->offsets.count - 1;
+    }
+    const bool has_flags = offsets || r->outputs.count > p->n_folds;
+    int64_t size = 0;
+    if (p->n_folds > GR_MAX_FIELDS) return gr_refuse(PyExc_ValueError, "too many fields");
+    if (expect_outputs(r, p->n_folds + has_flags) < 0 ||
+        count_results(&job->pass, job->n_parts, &size) < 0)
+        return -1;
+    gr_items *items = &job->ordered.results;
+    for (int f = 0; f < p->n_folds; f++)
+        if (read_dense(r, r->outputs.items[f], p->folds[f].dtype, true, size, &items->fields[f]) <
+            0)
+            return -1;
+    if (!has_flags) return 0;
+    return read_dense(r, r->outputs.items[p->n_folds], GR_BOOL, true, size, &items->filled);
+}
+
+/* --- Stored states. The inputs are the states of each fold, and the program's code is not run. */
+
+static int read_states(request *r, bool merges)
+{
+    gr_job *job = &r->job;
+    const gr_program *p = job->pass.program;
+    if (p->n_results == 0) return gr_refuse(PyExc_ValueError, "the program has no results");
+    if (expect_outputs(r, p->n_results) < 0 || count_results(&job->pass, 1, &job->n_parts) < 0)
+        return -1;
+    for (int i = 0; i < (1 + merges) * p->n_folds; i++) {
+        const int fold = i % p->n_folds;
+        const int64_t size = job->n_parts * gr_stored_words(p->folds[fold]);
+        int64_t address = 0;
+        if (read_dense(r, gr_input_at(r->inputs, i), GR_U64, false, size, &address) < 0) return -1;
+        job->states[i / p->n_folds][fold] = (const uint64_t *)address;
+    }
+    for (int k = 0; k < p->n_results; k++) {
+        const gr_result *result = &p->results[k];
+        if ((result->kind == GR_AS_STATE) != merges)
+            return gr_refuse(PyExc_ValueError, "result %d is of the wrong kind", k);
+        const int64_t size = job->n_parts * (merges ? gr_stored_words(p->folds[result->first]) : 1);
+        if (read_dense(r, r->outputs.items[k], result->dtype, true, size,
+                       &job->pass.arrays[p->n_operands + k].address) < 0)
+            return -1;
+    }
+    return 0;
+}
+
+static int read_merge(request *r, PyObject *parts) { return read_states(r, true); }
+
+static int read_finish(request *r, PyObject *parts)
+{
+    long long length = 0;
+    if (!PyArg_ParseTuple(parts, "L", &length)) return -1;
+    r->job.length = length;
+    return read_states(r, false);
+}
+
+/* --- run --- */
+
+#define KIND_ROW(name) {#name, read_##name},
+static const struct {
+    const char *name;
+    reader *read;
+} kinds[] = {GR_JOB_KINDS(KIND_ROW)};
+
+static int read_kind(PyObject *name, gr_job_kind *kind)
+{
+    for (*kind = 0; *kind < GR_JOB_KIND_COUNT; ++*kind)
+        if (PyUnicode_Check(name) && PyUnicode_CompareWithASCIIString(name, kinds[*kind].name) == 0)
+            return 0;
+    return gr_refuse(PyExc_ValueError, "there is no kind of job %R", name);
+}
+
+static int read_shape(gr_pass *pass, PyObject *shape, PyObject *axes)
+{
+    int64_t listed[GR_MAX_DIMS];
+    pass->ndim = gr_read_dims(shape, pass->shape);
+    const int n_axes = pass->ndim < 0 ? -1 : gr_read_dims(axes, listed);
+    for (int d = 0; d < pass->ndim; d++)
+        if (pass->shape[d] < 0) return gr_refuse(PyExc_ValueError, "axis %d has negative size", d);
+    pass->reduced_axes = 0;
+    for (int i = 0; i < n_axes; i++) {
+        if (listed[i] < 0 || listed[i] >= pass->ndim || (pass->reduced_axes >> listed[i]) & 1)
+            return gr_refuse(PyExc_ValueError, "axes %R do not suit shape %R", axes, shape);
+        pass->reduced_axes |= UINT64_C(1) << listed[i];
+    }
+    return n_axes < 0 ? -1 : 0;
+}
+
+enum { PROGRAM, INPUTS, OUTPUTS, SHAPE, AXES, DEVICE, KIND, PARTS };
+
+static int read_request(request *r, PyObject *args, PyObject *parts)
+{
+    PyObject *const *arg = PySequence_Fast_ITEMS(args);
+    gr_job *job = &r->job;
+    gr_job_kind kind = GR_JOB_axes;
+    int device = GR_CPU;
+    if (!gr_device_converter(arg[DEVICE], &device) ||
+        (PyTuple_GET_SIZE(args) > KIND && read_kind(arg[KIND], &kind) < 0) ||
+        read_shape(&job->pass, arg[SHAPE], arg[AXES]) < 0 ||
+        read_list(arg[INPUTS], &r->inputs) < 0 || read_list(arg[OUTPUTS], &r->outputs) < 0)
+        return -1;
+    gr_call_begin(&r->call, device);
+    gr_job_begin(job, kind);
+    if (kind == GR_JOB_merge || kind == GR_JOB_finish) {
+        const gr_program_object *program = gr_program_of(arg[PROGRAM]);
+        if (!program) return -1;
+        job->pass.program = &program->program;
+    } else if (gr_call_inputs(&r->call, &job->pass, arg[PROGRAM], r->inputs, &r->program) < 0) {
+        return -1;
+    }
+    return kinds[kind].read(r, parts);
+}
+
+static PyObject *position_or_none(int64_t position)
+{
+    return position == GR_NOWHERE ? Py_NewRef(Py_None) : PyLong_FromLongLong(position);
+}
+
+static PyObject *report(const request *r)
+{
+    const gr_job *job = &r->job;
+    if (job->kind == GR_JOB_find_runs) {
+        ((held_runs *)PyCapsule_GetPointer(r->result, runs_name))->runs = job->runs;
+        return Py_BuildValue("OL", r->result, (long long)job->runs.count);
+    }
+    return Py_BuildValue("NN", position_or_none(job->findings.bad),
+                         position_or_none(job->findings.empty));
+}
+
+static PyObject *run(PyObject *module, PyObject *args)
+{
+    if (PyTuple_GET_SIZE(args) < KIND)
+        return PyErr_Format(PyExc_TypeError, "run takes at least %d arguments", KIND);
+    PyObject *parts = PyTuple_GetSlice(args, PARTS, PY_SSIZE_T_MAX);
+    if (!parts) return NULL;
+    request r; /* Too large to clear. */
+    r.result = NULL;
+    const bool ran = read_request(&r, args, parts) == 0 && gr_call_job(&r.call, &r.job) == 0;
+    PyObject *answer = ran ? report(&r) : NULL;
+    Py_XDECREF(r.result);
+    Py_DECREF(parts);
+    return answer;
+}
+
+static PyObject *stored_words(PyObject *module, PyObject *args)
+{
+    gr_fold fold = {0};
+    if (!PyArg_ParseTuple(args, "bb:stored_words", &fold.reducer, &fold.dtype)) return NULL;
+    return PyLong_FromLong(gr_stored_words(fold));
 }
 
 static PyMethodDef methods[] = {
-    {"run", GR_METHOD(run), METH_FASTCALL, NULL},
-    {"shortcut", GR_METHOD(shortcut), METH_FASTCALL, NULL},
+    {"run", run, METH_VARARGS, NULL},
+    {"stored_words", stored_words, METH_VARARGS, NULL},
     {0},
 };
 

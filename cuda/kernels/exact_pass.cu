@@ -1,6 +1,6 @@
 // The second pass of a correctly rounded sum: see core/exact.h. Threads share a tally through
 // integer atomics, whose order cannot matter.
-#include "core/recount.h"
+#include "core/exact_pass.h"
 #include "gpu/abi/exact_pass.h"
 #include "map/interpreter.cuh"
 #include "patterns/lines.cuh"
@@ -182,8 +182,8 @@ extern "C" __global__ void __launch_bounds__(GR_BLOCK_THREADS, gr::blocks_per_sm
     job.each_group([&](int64_t first) { gr::tally_values(job, first); },
                    [&](int64_t output, int64_t *tally) {
                        if (job.launch.splits == 1)
-                           return gr_recount_write(&job.result, job.dtype, tally,
-                                                   job.address(output));
+                           return gr_exact_write(&job.result, job.dtype, tally,
+                                                 job.address(output));
                        gr_tally_carry(tally, job.dtype);
                        int64_t *partial = job.partial(output, job.share.split);
                        for (int w = 0; w < job.launch.state_pitch; w++) partial[w] = tally[w];
@@ -196,6 +196,6 @@ extern "C" __global__ void __launch_bounds__(GR_BLOCK_THREADS)
     const gr::ExactPass job(p);
     job.each_group([&](int64_t first) { gr::gather_partials(job, first); },
                    [&](int64_t output, int64_t *tally) {
-                       gr_recount_write(&job.result, job.dtype, tally, job.address(output));
+                       gr_exact_write(&job.result, job.dtype, tally, job.address(output));
                    });
 }

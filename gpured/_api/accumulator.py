@@ -4,72 +4,53 @@ from __future__ import annotations
 
 import copy
 import math
-from typing import TYPE_CHECKING, Any, NamedTuple
+from collections.abc import Sequence
+from typing import Any, NamedTuple
 
 import numpy as np
 
+from gpured._api.public import takes_dim
 from gpured._base.dtypes import DType
 from gpured._eval.terms import SCALAR, Shape
-from gpured._ir.graph import Graft, Node, cast
+from gpured._ir.graph import Node, cast
 from gpured._ir.statistics import Options
+from gpured._memory.interop import Data
 from gpured._memory.place import Place
-from gpured._reduce import saved_states as _saved_states
-from gpured._reduce.along import (
-    Along,
-    axis_index,
-    check_arg_ops,
-    check_identity,
-    concluded,
-    needed_results,
-    pending_alarms,
-)
-from gpured._reduce.custom import CustomReduction
-from gpured._reduce.ops import describe_one, op_names, values_for
-from gpured._reduce.partials import Blank, Folds, Ordered, Partial, Span, kept
+from gpured._reduce import saved_states
+from gpured._reduce.axes import axes_of, axis_index, check_arg_ops
+from gpured._reduce.custom import CustomOp
+from gpured._reduce.ops import op_names, prepare_ops
+from gpured._reduce.pieces import Partial, Span, in_pieces, kept
 from gpured._trace.functions import device_name
-from gpured._trace.tracing import Source, Traced, trace
-
-if TYPE_CHECKING:
-    from gpured._memory.interop import Data
+from gpured._trace.tracing import Mapped, Traced, trace
 
 VERSION = 1
 
 
-class _Recipe:
-    """How an op reduces values of some dtypes, with the values themselves left blank."""
+class _TypedOp:
+    """An op, for values of some dtypes."""
 
     def __init__(self, op: Any, dtypes: tuple[DType, ...], is_tuple: bool) -> None:
-        self.dtypes, self.is_tuple = dtypes, is_tuple
+        self._op, self.dtypes, self.is_tuple = op, dtypes, is_tuple
         self.gives_tuple = is_tuple if callable(op) else isinstance(op, tuple)
-        self.reducer: Folds | Ordered
-        blanks = tuple([Node("load", dtype, (), Blank(i)) for i, dtype in enumerate(dtypes)])
+        blanks = tuple([Node("load", dtype, (), i) for i, dtype in enumerate(dtypes)])
         if callable(op):
-            self.reducer = Ordered(
-                CustomReduction(op, Traced(blanks, SCALAR, is_tuple), None, None)
-            )
-            return
-        names = op if isinstance(op, tuple) else (op,)
-        # A node for each op keeps their states apart, so that what is saved does not depend on
-        # which of them could be shared.
-        values = map(copy.copy, values_for(len(names), blanks, is_tuple))
-        self._statistics = list(map(describe_one, names, values, [Options()] * len(names)))
-        alarms = [alarm for statistic in self._statistics for alarm in statistic.alarms]
-        self.reducer = Folds(needed_results(self._statistics, alarms))
+            self._custom = CustomOp(op, Traced(blanks, SCALAR, is_tuple), Options())
+        self.pieces = in_pieces(*self.prepare(blanks))
 
-    def values(self, partial: Partial, shape: Shape, place: Place) -> list[Data]:
-        outputs = self.reducer.finish(partial, shape, place)
-        if isinstance(self.reducer, Ordered):
-            return outputs
-        for statistic in self._statistics:
-            check_identity(statistic, partial.length)
-        alarms = pending_alarms(self._statistics, partial.length, math.prod(shape), place.device)
-        return concluded(self._statistics, alarms, self.reducer.results, outputs, place)
+    def prepare(self, values: Sequence[Node]) -> Any:
+        if callable(self._op):
+            return self._custom.prepare(values, None, False)
+        names = self._op if self.gives_tuple else (self._op,)
+        # What is saved must not depend on which states the ops could share.
+        traced = Traced(tuple(values), SCALAR, self.is_tuple)
+        return prepare_ops(names, self.gives_tuple, traced, Options(), shares=False)
 
 
 class _Progress(NamedTuple):
     """All that the batches so far have left. An update replaces it whole, or not at all."""
 
-    recipe: _Recipe
+    op: _TypedOp
     shape: Shape  # Of the batches joined; flattened, if all axes are reduced.
     partial: Partial
     model: Data  # An empty array like the first batch.
@@ -106,6 +87,7 @@ class Accumulator:
 
     __module__ = "gpured"
 
+    @takes_dim
     def __init__(self, op: Any, axis: Any = None, *, f: Any = None) -> None:
         names = op_names(op)
         self._op = op if names is None else names if isinstance(op, tuple) else names[0]
@@ -118,15 +100,15 @@ class Accumulator:
 
     def update(self, *xs: Any) -> None:
         """Adds a batch: one array, or one for each argument of `f`."""
-        traced = trace(Source(self._f, xs))
+        traced = trace(Mapped(self._f, xs))
         shape, work = traced.frame.shape, traced.frame.place()
         axes = self._axes(shape)
-        recipe = self._recipe_for(traced)
-        values = list(map(cast, traced.values, recipe.dtypes))
+        op = self._typed_for(traced)
         joined = (math.prod(shape),) if self._axis is None else shape
         self._check_fit(joined)
-        reducer = recipe.reducer.grafted(Graft(lambda blank: values[blank.payload.number]))
-        self._append(_Progress(recipe, joined, reducer.fold(shape, axes, work), work.model()))
+        recipe, inputs = op.prepare(list(map(cast, traced.values, op.dtypes)))
+        partial = in_pieces(recipe, inputs).fold(inputs, shape, axes, work)
+        self._append(_Progress(op, joined, partial, work.empty_model()))
 
     def merge(self, other: Accumulator) -> None:
         """Adds all of `other`'s batches after this one's, and leaves `other` as it is."""
@@ -135,7 +117,7 @@ class Accumulator:
         if _differ(self._op, other._op) or _differ(self._f, other._f) or self._axis != other._axis:
             raise ValueError(f"{other!r} cannot be merged into {self!r}")
         if more := other._progress:
-            self._check_dtypes(more.recipe.dtypes, more.recipe.is_tuple)
+            self._check_dtypes(more.op.dtypes, more.op.is_tuple)
             self._check_fit(more.shape)
             self._append(more)
 
@@ -145,28 +127,28 @@ class Accumulator:
             raise ValueError(
                 "the Accumulator has had no batch, so its result has no dtype or shape"
             )
-        recipe, shape, partial, model = self._progress
+        op, shape, partial, model = self._progress
         place = Place([model])
-        values = map(place.wrap, recipe.values(partial, kept(shape, self._axes(shape)), place))
-        return tuple(values) if recipe.gives_tuple else next(values)
+        results = op.pieces.finish(partial, kept(shape, self._axes(shape)), place, sounds=True)
+        return tuple(map(place.wrap, results)) if op.gives_tuple else place.wrap(results[0])
 
     def _axes(self, shape: Shape) -> Shape:
-        return tuple(sorted(Along(self._axis).axes(len(shape))))
+        return tuple(sorted(axes_of(self._axis, len(shape))))
 
-    def _recipe_for(self, traced: Traced) -> _Recipe:
+    def _typed_for(self, traced: Traced) -> _TypedOp:
         dtypes = tuple([value.dtype for value in traced.values])
         if not self._progress:
-            return _Recipe(self._op, dtypes, traced.is_tuple)
-        recipe = self._progress.recipe
+            return _TypedOp(self._op, dtypes, traced.is_tuple)
+        op = self._progress.op
         # Joining the batches would widen this one. After a map, it would be too late to.
-        if self._f is not None or not np.can_cast(dtypes[0], recipe.dtypes[0]):
+        if self._f is not None or not np.can_cast(dtypes[0], op.dtypes[0]):
             self._check_dtypes(dtypes, traced.is_tuple)
-        return recipe
+        return op
 
     def _check_dtypes(self, dtypes: tuple[DType, ...], is_tuple: bool) -> None:
-        recipe = self._progress and self._progress.recipe
-        if recipe and (dtypes, is_tuple) != (recipe.dtypes, recipe.is_tuple):
-            new, old = (", ".join(map(str, each)) for each in (dtypes, recipe.dtypes))
+        op = self._progress and self._progress.op
+        if op and (dtypes, is_tuple) != (op.dtypes, op.is_tuple):
+            new, old = (", ".join(map(str, each)) for each in (dtypes, op.dtypes))
             raise TypeError(f"values of {new} cannot follow those of {old}; cast with astype")
 
     def _check_fit(self, shape: Shape) -> None:
@@ -180,14 +162,14 @@ class Accumulator:
         if not self._progress:
             self._progress = more
             return
-        recipe, shape, partial, model = self._progress
+        op, shape, partial, model = self._progress
         place, length = Place([model]), more.partial.length
         later = more.partial.fetched(place)
         span = Span(partial.length, length, partial.length + length)
-        merged = recipe.reducer.merge(partial, recipe.reducer.located(later, [span], place), place)
+        merged = op.pieces.merge(partial, op.pieces.located(later, [span], place), place)
         axis = self._axes(shape)[0]
         joined = (*shape[:axis], shape[axis] + more.shape[axis], *shape[axis + 1 :])
-        self._progress = _Progress(recipe, joined, merged, model)
+        self._progress = _Progress(op, joined, merged, model)
 
     def __repr__(self) -> str:
         mapped = "" if self._f is None else f", f={self._f!r}"
@@ -205,11 +187,11 @@ class Accumulator:
     def __getstate__(self) -> dict[str, Any]:
         state = {"version": VERSION, "op": self._op, "axis": self._axis, "f": self._f}
         if self._progress:
-            recipe, shape, partial, _ = self._progress
-            state["dtypes"] = tuple([dtype.name for dtype in recipe.dtypes])
-            state["is_tuple"] = recipe.is_tuple
+            op, shape, partial, _ = self._progress
+            state["dtypes"] = tuple([dtype.name for dtype in op.dtypes])
+            state["is_tuple"] = op.is_tuple
             state["shape"] = shape
-            state["arrays"] = _saved_states.save(recipe.reducer, partial)
+            state["arrays"] = saved_states.save(op.pieces, partial)
         return state
 
     def __setstate__(self, state: Any) -> None:
@@ -228,7 +210,7 @@ class Accumulator:
 
 def _restored(state: Any) -> Accumulator:
     settings = {"version", "op", "axis", "f"}
-    expect = _saved_states.expect
+    expect = saved_states.expect
     expect(type(state) is dict, "it is not a dict")
     expect(
         state.keys() in (settings, settings | {"dtypes", "is_tuple", "shape", "arrays"}), "its keys"
@@ -237,13 +219,13 @@ def _restored(state: Any) -> Accumulator:
     restored = Accumulator(state["op"], state["axis"], f=state["f"])
     if state.keys() == settings:
         return restored
-    shape, is_tuple = _saved_states.read_shape(state["shape"]), state["is_tuple"]
-    dtypes = _saved_states.read_dtypes(state["dtypes"])
+    shape, is_tuple = saved_states.read_shape(state["shape"]), state["is_tuple"]
+    dtypes = saved_states.read_dtypes(state["dtypes"])
     expect(type(is_tuple) is bool and (is_tuple or len(dtypes) == 1), "is_tuple")
     expect(restored._f is not None or not is_tuple, "is_tuple")
     expect(restored._axis is not None or len(shape) == 1, "its shape")
-    recipe, axes = _Recipe(restored._op, dtypes, is_tuple), restored._axes(shape)
+    op, axes = _TypedOp(restored._op, dtypes, is_tuple), restored._axes(shape)
     length = math.prod([shape[axis] for axis in axes])
-    partial = _saved_states.read(recipe.reducer, state["arrays"], kept(shape, axes), length)
-    restored._progress = _Progress(recipe, shape, partial, np.empty(0))
+    partial = saved_states.read(op.pieces, state["arrays"], kept(shape, axes), length)
+    restored._progress = _Progress(op, shape, partial, np.empty(0))
     return restored

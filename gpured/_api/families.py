@@ -1,4 +1,4 @@
-"""NumPy's signatures, one for each family of reductions. `op` says which member is called."""
+"""NumPy's signatures, one for each family of reductions. The call says which member it is."""
 
 from __future__ import annotations
 
@@ -8,22 +8,26 @@ from typing import Any
 import numpy as np
 from numpy.lib.array_utils import normalize_axis_tuple
 
-from gpured._api.public import as_expr, source_of
-from gpured._base import layout as _layout
-from gpured._base.dtypes import is_integral, requested
-from gpured._eval.terms import Term, as_argument
-from gpured._ir import statistics as _statistics
+from gpured._base.dtypes import FLOAT64, inexact, is_integral, requested
+from gpured._eval.terms import as_argument
 from gpured._ir.composites import common_dtype
-from gpured._ir.graph import cast
-from gpured._ir.statistics import NO_VALUE, Options
-from gpured._reduce.along import Along, run
-from gpured._reduce.dispatch import reduce_source
+from gpured._ir.lowering import as_dtype
+from gpured._ir.statistics import NO_VALUE, Options, truncates
+from gpured._reduce.axes import Call, axes_of
 from gpured._trace.expr import Expr, lazy
-from gpured._trace.tracing import Source
+from gpured._trace.tracing import Traced, trace
+
+
+def _as_expr(a: Any) -> Expr:
+    """A reduction's first argument, for one that needs to know its shape or dtype."""
+    values, frame, is_tuple = trace(a)
+    if is_tuple:
+        raise ValueError("f returns a tuple; use gr.mapreduce, with an op for each value")
+    return Expr(values[0], frame)
 
 
 def total(
-    op: str,
+    call: Call,
     a: Any,
     axis: Any = None,
     dtype: Any = None,
@@ -31,103 +35,51 @@ def total(
     keepdims: bool = False,
     initial: Any = NO_VALUE,
     where: Any = True,
-    *,
-    dims: Any = None,
-    device: str | None = None,
-    progress: bool = False,
 ) -> Any:
-    along = Along(axis, dims, keepdims, device, out, progress)
-    return reduce_source(op, source_of(a), along, where, dtype, initial=initial)
+    options = Options(requested(dtype), initial=initial)
+    return call.reduce(call.name, trace(a), axis, keepdims, out, where, options)
 
 
 def extreme(
-    op: str,
+    call: Call,
     a: Any,
     axis: Any = None,
     out: Any = None,
     keepdims: bool = False,
     initial: Any = NO_VALUE,
     where: Any = True,
-    *,
-    dims: Any = None,
-    device: str | None = None,
-    progress: bool = False,
 ) -> Any:
-    return total(
-        op,
-        a,
-        axis,
-        None,
-        out,
-        keepdims,
-        initial,
-        where,
-        dims=dims,
-        device=device,
-        progress=progress,
-    )
+    return total(call, a, axis, None, out, keepdims, initial, where)
 
 
 def truth(
-    op: str,
+    call: Call,
     a: Any,
     axis: Any = None,
     out: Any = None,
     keepdims: bool = False,
     *,
     where: Any = True,
-    dims: Any = None,
-    device: str | None = None,
-    progress: bool = False,
 ) -> Any:
-    return reduce_source(
-        op, source_of(a), Along(axis, dims, keepdims, device, out, progress), where
-    )
+    return call.reduce(call.name, trace(a), axis, keepdims, out, where)
 
 
-def ptp(
-    op: str,
-    a: Any,
-    axis: Any = None,
-    out: Any = None,
-    keepdims: bool = False,
-    *,
-    dims: Any = None,
-    device: str | None = None,
-    progress: bool = False,
-) -> Any:
-    return reduce_source(op, source_of(a), Along(axis, dims, keepdims, device, out, progress))
+def ptp(call: Call, a: Any, axis: Any = None, out: Any = None, keepdims: bool = False) -> Any:
+    return call.reduce(call.name, trace(a), axis, keepdims, out)
 
 
 def position(
-    op: str,
-    a: Any,
-    axis: Any = None,
-    out: Any = None,
-    *,
-    keepdims: bool = False,
-    dims: Any = None,
-    device: str | None = None,
-    progress: bool = False,
+    call: Call, a: Any, axis: Any = None, out: Any = None, *, keepdims: bool = False
 ) -> Any:
-    return reduce_source(op, source_of(a), Along(axis, dims, keepdims, device, out, progress))
+    return call.reduce(call.name, trace(a), axis, keepdims, out)
 
 
-def count_nonzero(
-    op: str,
-    a: Any,
-    axis: Any = None,
-    *,
-    keepdims: bool = False,
-    dims: Any = None,
-    device: str | None = None,
-    progress: bool = False,
-) -> Any:
-    return reduce_source(op, source_of(a), Along(axis, dims, keepdims, device, progress=progress))
+def count_nonzero(call: Call, a: Any, axis: Any = None, *, keepdims: bool = False) -> Any:
+    return call.reduce(call.name, trace(a), axis, keepdims)
 
 
 def mean(
-    op: str,
+    call: Call,
     a: Any,
     axis: Any = None,
     dtype: Any = None,
@@ -135,17 +87,12 @@ def mean(
     keepdims: bool = False,
     *,
     where: Any = True,
-    dims: Any = None,
-    device: str | None = None,
-    progress: bool = False,
 ) -> Any:
-    return reduce_source(
-        op, source_of(a), Along(axis, dims, keepdims, device, out, progress), where, dtype
-    )
+    return total(call, a, axis, dtype, out, keepdims, NO_VALUE, where)
 
 
 def spread(
-    op: str,
+    call: Call,
     a: Any,
     axis: Any = None,
     dtype: Any = None,
@@ -156,32 +103,35 @@ def spread(
     where: Any = True,
     mean: Any = NO_VALUE,
     correction: Any = NO_VALUE,
-    dims: Any = None,
-    device: str | None = None,
-    progress: bool = False,
 ) -> Any:
     if correction is not NO_VALUE:
         if ddof != 0:
             raise ValueError("ddof and correction can't be provided simultaneously.")
         ddof = correction
-    along = Along(axis, dims, keepdims, device, out, progress)
-    center = None if mean is NO_VALUE else mean
-    dtype = requested(dtype)
-    if dtype is not None:
-        a = as_expr(a)
-        rooted_in_place = out is None and along.result_shape(a.shape, along.axes(a.ndim, True))
-        if op.endswith("std") and is_integral(dtype) and rooted_in_place:
-            raise TypeError(f"an array of standard deviations cannot have dtype {dtype}")
-        if center is None and _statistics.truncates(a.dtype, dtype):
-            first_pass = along._replace(keepdims=True, out=None)
-            center = reduce_source(op[:-3] + "mean", source_of(a), first_pass, where, dtype)
-    return reduce_source(op, source_of(a), along, where, dtype, ddof=float(ddof), center=center)
+    op, options = call.name, Options(requested(dtype), ddof=float(ddof))
+    traced, center = trace(a), None if mean is NO_VALUE else mean
+    x, frame = traced.values[0], traced.frame
+    if options.dtype is not None:
+        axes = axes_of(call.chosen(axis), len(frame.shape), lenient=True)
+        gives_array = len(axes) < len(frame.shape) or (
+            frame.shape and keepdims not in (NO_VALUE, 0)
+        )
+        if op.endswith("std") and is_integral(options.dtype) and out is None and gives_array:
+            raise TypeError(f"an array of standard deviations cannot have dtype {options.dtype}")
+        if center is None and truncates(x.dtype, options.dtype):
+            call, axis, first = call.in_steps(), call.chosen(axis), Options(options.dtype)
+            center = call.reduce(op[:-3] + "mean", traced, axis, True, None, where, first)
+    if center is not None:
+        center, other = as_argument(center)
+        traced = traced._replace(frame=frame.enclose(other, "mean"))
+        options = options._replace(other=as_dtype(center, inexact(common_dtype(x, center))))
+    return call.reduce(op, traced, axis, keepdims, out, where, options)
 
 
-def _aligned_weights(weights: Expr, a: Expr, axes: tuple[int, ...] | None) -> Term:
+def _aligned_weights(weights: Expr, a: Expr, axes: tuple[int, ...] | None) -> Expr:
     """Weights have the shape of `a`, or of its reduced axes in the order that they were named."""
     if weights.shape == a.shape:
-        return weights._term
+        return weights
     if axes is None:
         raise TypeError("Axis must be specified when shapes of a and weights differ.")
     if weights.shape != tuple(a.shape[axis] for axis in axes):
@@ -189,89 +139,92 @@ def _aligned_weights(weights: Expr, a: Expr, axes: tuple[int, ...] | None) -> Te
             "Shape of weights must be consistent with shape of a along specified axis."
         )
     ordered = weights.transpose(sorted(range(len(axes)), key=axes.__getitem__))
-    key = tuple(slice(None) if axis in axes else None for axis in range(a.ndim))
-    return ordered._term.viewed(lambda layout: _layout.index(layout, key))
+    return ordered[tuple(slice(None) if axis in axes else None for axis in range(a.ndim))]
 
 
 def average(
-    op: str,
+    call: Call,
     a: Any,
     axis: Any = None,
     weights: Any = None,
     returned: bool = False,
     *,
     keepdims: bool = False,
-    dims: Any = None,
-    device: str | None = None,
-    progress: bool = False,
 ) -> Any:
-    axis = Along(axis, dims).chosen_axis()
-    along = Along(
-        tuple(axis) if np.iterable(axis) else axis, None, keepdims, device, progress=progress
-    )
+    axis, call.dims = call.chosen(axis), None
+    axis = tuple(axis) if np.iterable(axis) and not isinstance(axis, str) else axis
     if weights is None and not returned:
-        return reduce_source(op, source_of(a), along)
-    x = as_expr(a)
-    node, frame = x._term
-    axes = None if axis is None else normalize_axis_tuple(axis, x.ndim, "axis")
-    if weights is None:
-        mean = _statistics.mean(node, Options())
-        scale = _statistics.count(node, Options())._replace(
-            dtype=mean.dtype, finish=lambda count: cast(count, mean.dtype)
-        )
-    else:
-        weight, weight_frame = _aligned_weights(lazy(weights), x, axes)
-        frame = frame.join(weight_frame)
-        mean, scale = _statistics.weighted_mean(node, Options(weights=weight))
-    wanted = [mean, scale] if returned else [mean]
-    results = run(wanted, frame, along.axes(x.ndim), along, [None] * len(wanted))
-    return tuple(results) if returned else results[0]
+        return call.reduce("average", trace(a), axis, keepdims)
+    x = _as_expr(a)
+    names, options, frame = ("mean", "count as mean"), Options(), x._frame
+    if weights is not None:
+        axes = None if axis is None else normalize_axis_tuple(axis, x.ndim, "axis")
+        weights = _aligned_weights(lazy(weights), x, axes)
+        names, options = ("weighted mean", "sum of weights"), Options(other=weights._node)
+        frame = frame.join(weights._frame)
+    op, traced = names if returned else names[0], Traced((x._node,), frame)
+    return call.in_steps().reduce(
+        op, traced, axis, keepdims, None, True, options, names[: 1 + returned]
+    )
 
 
 def vector_norm(
-    op: str,
-    x: Any,
-    /,
-    *,
-    axis: Any = None,
-    keepdims: bool = False,
-    ord: float = 2,
-    dims: Any = None,
-    device: str | None = None,
-    progress: bool = False,
+    call: Call, x: Any, /, *, axis: Any = None, keepdims: bool = False, ord: float = 2
 ) -> Any:
-    return reduce_source(
-        op, source_of(x), Along(axis, dims, keepdims, device, progress=progress), ord=ord
-    )
+    if isinstance(ord, str):
+        raise ValueError(f"Invalid norm order {ord!r} for vectors")
+    options = Options(ord=2.0 if ord is None else float(ord))
+    return call.reduce(call.name, trace(x), axis, keepdims, options=options)
 
 
-def logsumexp(
-    op: str,
-    a: Any,
-    axis: Any = None,
-    b: Any = None,
-    keepdims: bool = False,
-    *,
-    dims: Any = None,
-    device: str | None = None,
-    progress: bool = False,
-) -> Any:
-    along = Along(axis, dims, keepdims, device, progress=progress)
-    node, frame = as_expr(a)._term
-    weights, weights_frame = as_argument(1 if b is None else b)
-    frame = frame.join(weights_frame)
-    x = Expr(Term(node, frame._replace(shape=frame.shape or (1,))))  # SciPy has no 0-d input.
-    if common_dtype(node, weights).kind == "c":
-        return _complex_logsumexp(x, 1 if b is None else b, along)
-    return reduce_source(op, source_of(x), along, weights=b)
-
-
-def _complex_logsumexp(x: Expr, b: Any, along: Along) -> Any:
-    """No reducer keeps a complex sum in range, so a first pass finds a shift that does."""
-    x = np.where(lazy(b) == 0, -math.inf, x.astype(np.result_type(x.dtype, 1.0)))  # type: ignore[assignment]
-    kept = along._replace(keepdims=True)
-    top = lazy(reduce_source("max", source_of(x.real), kept, initial=-math.inf))
-    shift = np.where(np.isfinite(top), top, 0)
-    scaled = reduce_source("add", source_of(np.exp(x - shift) * b), kept)
+def logsumexp(call: Call, a: Any, axis: Any = None, b: Any = None, keepdims: bool = False) -> Any:
+    x = _as_expr(a)
+    weights, other = as_argument(1 if b is None else b)
+    dtype = inexact(common_dtype(x._node, weights))
+    frame = x._frame.join(other)
+    frame = frame.reshaped(frame.shape or (1,))  # SciPy has no 0-d input.
+    if b is None and x.dtype.kind != "c":
+        return call.reduce(call.name, Traced((x._node,), frame), axis, keepdims)
+    wide = np.promote_types(dtype, FLOAT64)
+    x, weights = Expr(as_dtype(x._node, wide), frame), Expr(as_dtype(weights, wide), frame)
+    steps, axis = call.in_steps(), call.chosen(axis)
+    logs = _signed_logsumexp(x, weights, steps, axis).astype(dtype)
     # Each reduced axis now has one element, so this sum only gives the result its shape.
-    return reduce_source("add", Source(lambda s, t: np.log(s) + t, (scaled, shift)), along)
+    return steps.reduce("add", trace(logs), axis, keepdims)
+
+
+def _signed_logsumexp(x: Any, b: Any, call: Call, axis: Any) -> Any:
+    """`log(sum(b * exp(x)))`, with the reduced axes kept, for terms that may cancel.
+
+    A first pass finds the largest x. In the second its terms are their weights exactly, and are
+    summed apart from the rest, so that what cancels among them leaves nothing.
+    """
+    x = np.where(b == 0, -math.inf, x)  # A zero weight removes its term, even an infinite one.
+
+    def reduce(op: str, options: Options, *values: Any) -> list[Any]:
+        traced = Traced(
+            tuple([v._node for v in values]), values[0]._frame.join(values[1]._frame), True
+        )
+        return list(map(lazy, call.reduce((op, op), traced, axis, True, options=options)))
+
+    lowest = Options(initial=(-math.inf,) * 2)
+    top, largest = reduce("max", lowest, x.real, x.real + np.log(abs(b)))
+    top = np.where(np.isfinite(top), top, 0)
+    # Extreme weights, and terms far below the top, are brought into range by powers of two.
+    scale = _twos(largest - top)
+    gap = x - top
+    shift = np.minimum(_twos(gap.real), 0)
+    half = np.clip(np.floor((shift - scale) / 2), -1000, 1000)
+    terms = b * np.exp2(half) * np.exp2(np.clip(shift - scale - half, -1000, 1000))
+    terms = terms * np.exp(gap - shift * math.log(2))
+    lead, rest = reduce(
+        "fsum", Options(), np.where(gap == 0, terms, 0), np.where(gap == 0, 0, terms)
+    )
+    has_lead = (abs(rest) < abs(lead)) & (lead.real > 0)
+    logs = np.where(has_lead, np.log(lead) + np.log1p(rest / lead), np.log(lead + rest))
+    return logs + scale * math.log(2) + top
+
+
+def _twos(log: Any) -> Any:
+    """The power of two nearest to `exp(log)`; or 0, if that is well within range."""
+    return np.where((abs(log) > 600) & np.isfinite(log), np.rint(log / math.log(2)), 0)

@@ -4,128 +4,104 @@ from __future__ import annotations
 
 import functools
 import operator
-from typing import TYPE_CHECKING, Any, SupportsIndex
+from typing import Any, SupportsIndex
 
 import numpy as np
 
 from gpured import _core
-from gpured._base import layout as _layout
-from gpured._base.dtypes import INT32, INT64, DType
-from gpured._base.layout import Layout
-from gpured._eval.elementwise import evaluate, is_direct
-from gpured._eval.execution import bind_operands, check_exponents
-from gpured._eval.terms import Term, as_term
-from gpured._ir.compiler import Fold, Result, compile_store
-from gpured._ir.graph import Node, cast, load, with_payloads
+from gpured._api.public import takes_dim
+from gpured._base.dtypes import INT32, INT64, UnsupportedInputError, requested
+from gpured._eval.elementwise import as_program, evaluate, is_usable
+from gpured._eval.recipe import Job, run
+from gpured._eval.terms import Frame, Term, as_term, indexed
+from gpured._ir.graph import Node, cast, load, substituted
 from gpured._ir.lowering import call
-from gpured._ir.statistics import NO_VALUE
-from gpured._memory.transfer import asnumpy
-from gpured._reduce.keyed_recipe import reduced
-from gpured._reduce.keyed_values import KeyedValues, as_terms, stored
-
-if TYPE_CHECKING:
-    from gpured._memory.interop import Data
-    from gpured._memory.place import Place
+from gpured._ir.statistics import NO_VALUE, Options
+from gpured._memory.interop import Data, as_data
+from gpured._memory.place import Place
+from gpured._reduce.keyed import KeyedJob, is_several
+from gpured._reduce.ops import prepare_ops
+from gpured._trace.tracing import Traced
 
 _LARGEST_INT32, _LARGEST_INT64 = 2**31 - 1, 2**63 - 1
 
 
-def _check_vector(term: Term, name: str, n_rows: int | None = None) -> None:
-    shape = term.frame.shape
-    if len(shape) != 1:
-        raise ValueError(f"{name} must be one-dimensional, not of shape {shape}")
-    if n_rows not in (None, shape[0]):
-        raise ValueError(f"there are {shape[0]} {name} for {n_rows} values along the axis")
+def _check_vector(frame: Frame, name: str, n_rows: int | None = None) -> None:
+    if len(frame.shape) != 1:
+        raise ValueError(f"{name} must be one-dimensional, not of shape {frame.shape}")
+    if n_rows not in (None, frame.shape[0]):
+        raise ValueError(f"there are {frame.shape[0]} {name} for {n_rows} values along the axis")
 
 
-def _as_positions(term: Term, name: str, is_small: bool = True) -> Node:
+def _as_positions(node: Node, frame: Frame, name: str, is_small: bool = True) -> Node:
     """Offsets or labels as int32 or int64. One that is too large for that stays out of range."""
-    node, dtype = term.node, term.node.dtype
-    if dtype.kind not in "iu" and term.frame.shape[0] > 0:  # An empty list is float64.
+    dtype = node.dtype
+    if dtype.kind not in "iu" and frame.shape[0] > 0:  # An empty list is float64.
         raise TypeError(f"{name} must be integers, not {dtype}; convert them with astype")
     if dtype.kind == "u" and dtype.itemsize == 8:
         node = call("minimum", node, _LARGEST_INT64)
     return cast(node, INT32 if is_small and (dtype == INT32 or dtype.itemsize < 4) else INT64)
 
 
-def _indexed(term: Term, key: Any) -> Term:
-    return term.viewed(lambda layout: _layout.index(layout, key))
-
-
 def _element(term: Term, position: int, place: Place) -> int:
-    return int(asnumpy(evaluate(_indexed(term, position).node, (), place)))
+    return int(evaluate(indexed(term, position)[0], (), place).item())
 
 
-@functools.cache
-def _copying_program(dtype: DType) -> _core.Program:
-    return compile_store(Node("load", dtype, ())).program
+def _fetched(node: Node, place: Place) -> Node:
+    """The graph with its arrays at `place`, so that they are uploaded once."""
+    if not place.is_mixed:
+        return node
+    return substituted([node], lambda leaf: load(place.fetch(leaf.payload)))[0]
 
 
-def _row_program(node: Node, n_rows: int, place: Place) -> tuple[_core.Program, list[Any]]:
-    if node.op == "load" and not isinstance(node.payload, Layout):
-        return _copying_program(node.dtype), [node.payload]
-    compiled = compile_store(node)
-    check_exponents(compiled, (n_rows,), place)
-    return compiled.program, bind_operands(compiled, (n_rows,), place)
-
-
-def _fetched(term: Term, place: Place) -> Term:
-    """The term with its arrays at `place`, so that its views are not each uploaded."""
-    if all(anchor.device == place.device for anchor in term.frame.anchors):
-        return term
-    node = with_payloads(term.node, lambda x: x if isinstance(x, Layout) else place.fetch(x))
-    return term._replace(node=node)
-
-
-@functools.cache
-def _comparing_program(dtype: DType) -> _core.Program:
-    return compile_store(call("not_equal", *(load(np.empty(n, dtype)) for n in (1, 2)))).program
-
-
-def _changes_program(keys: list[Term], place: Place) -> tuple[_core.Program, list[Any]]:
-    """Stores, for each row but the first, whether it starts a run."""
-    n_rows = keys[0].frame.shape[0]
-    array = stored(keys[0])
-    if len(keys) == 1 and array is not None:
-        return _comparing_program(keys[0].node.dtype), [array[1:], array[:-1]]
-    changes = [
-        call("not_equal", _indexed(key, np.s_[1:]).node, _indexed(key, np.s_[:-1]).node)
-        for key in keys
-    ]
-    change = functools.reduce(functools.partial(call, "logical_or"), changes)
-    return _row_program(change, max(n_rows - 1, 0), place)
+def _as_key(given: Any) -> tuple[Term, Any]:
+    """A key's term. For dates, strings and other dtypes that only NumPy has, that is a bool which
+    flips wherever the key changes, and the keys themselves come with it."""
+    try:
+        return as_term(given), None
+    except UnsupportedInputError:
+        keys: Any = as_data(given)
+    _check_vector(Frame(keys.shape), "keys")
+    changes = np.zeros(keys.shape, bool)
+    changes[1:] = keys[1:] != keys[:-1]
+    return as_term(np.logical_xor.accumulate(changes)), keys
 
 
 class _Runs:
     """Where the runs of some keys begin. Finding them waits for the device."""
 
-    def __init__(self, keys: list[Term], wants_keys: bool, place: Place) -> None:
-        self._n_rows, self._place = keys[0].frame.shape[0], place
-        program, operands = _changes_program(keys, place)
-        self.marks, self.count = _core.find_runs(
-            program, operands, self._n_rows, wants_keys, place.device
+    def __init__(self, keys: list[Node], n_rows: int, wants_keys: bool, place: Place) -> None:
+        self._n_rows, self._place = n_rows, place
+        frame, shape = Frame((n_rows,)), (max(n_rows - 1, 0),)
+        changes = (
+            call("not_equal", *(indexed((key, frame), rows)[0] for rows in np.s_[1:, :-1]))
+            for key in keys
+        )
+        change = functools.reduce(functools.partial(call, "logical_or"), changes)
+        program, inputs = as_program(change, shape, place)
+        self.marks, self.count = _core.run(
+            program, inputs, (), shape, (), place.device, "find_runs", n_rows, wants_keys
         )
 
-    def _take(self, operand: Any, extra: int = 0) -> Data:
-        if isinstance(operand, Layout):
-            dtype = INT64
-            operand = (operand.offset, _layout.broadcast(operand, (self._n_rows,)).strides)
-        else:
-            dtype = operand.dtype if operand.dtype.isnative else operand.dtype.newbyteorder("=")
-        heads = self._place.empty((self.count + extra,), dtype)
-        _core.take_heads(self.marks, operand, heads, self._place.device)
+    def _take(self, leaf: Node, extra: int = 0) -> Data:
+        place, shape = self._place, (self._n_rows + extra,)
+        heads = place.empty((self.count + extra,), leaf.dtype)
+        program, inputs = as_program(leaf, shape, place)
+        _core.run(program, inputs, [heads], shape, (), place.device, "heads", self.marks)
         return heads
 
     def heads(self, key: Node) -> Data:
         """The first key of each run. A lazy key is computed from its operands' elements there."""
         if key.op == "load":
-            return self._take(key.payload)
-        return evaluate(with_payloads(key, self._take), (self.count,), self._place)
+            return self._take(key)
+        (at_heads,) = substituted([key], lambda leaf: load(self._take(leaf)))
+        return evaluate(at_heads, (self.count,), self._place)
 
     def offsets(self) -> Data:
-        return self._take(Layout(0, (self._n_rows,), (1,)), extra=1)
+        return self._take(load(_core.Counter(0, self._n_rows + 1, (1,))), extra=1)
 
 
+@takes_dim
 def reduce_by_key(
     keys: Any,
     values: Any,
@@ -148,36 +124,28 @@ def reduce_by_key(
     >>> gr.reduce_by_key([7, 7, 2, 7], [1.0, 2.0, 3.0, 4.0])
     (array([7, 2, 7]), array([3., 3., 4.]))
     """
-    terms, is_tuple = as_terms(keys)
-    job = KeyedValues("run", terms, values, op, axis, where, initial, fill_value, dtype, device)
-    for term in terms:
-        _check_vector(term, "keys", job.n_rows)
+    terms, originals = zip(*map(_as_key, keys if is_several(keys) else [keys]), strict=True)
+    options, frames = Options(requested(dtype), None, initial, fill_value), [f for _, f in terms]
+    job = KeyedJob("run", frames, values, op, axis, where, options, device)
+    for frame in frames:
+        _check_vector(frame, "keys", job.n_rows)
     place = job.place
-    terms = [_fetched(term, place) for term in terms]
-    runs = _Runs(terms, return_keys, place)
-    heads = [runs.heads(term.node) for term in terms] if return_keys else []
-    if job.is_custom:
-        results = job.reduce_in_order(runs.offsets())
-    else:
-        outputs = job.allocate(runs.count)
-        _core.reduce_runs(job.arguments(outputs), runs.marks, place.device)
-        results = job.deliver(outputs)
+    nodes = [_fetched(node, place) for node, _ in terms]
+    runs = _Runs(nodes, job.n_rows, return_keys, place)
+    heads = [
+        runs.heads(node) if original is None else original[_core.asnumpy(runs.offsets())[:-1]]
+        for node, original in zip(nodes, originals, strict=True)
+        if return_keys
+    ]
+    kind = ("segments", runs.offsets()) if job.is_custom else ("runs", runs.marks)
+    results = job.reduce(runs.count, kind, None)
     if not return_keys:
         return results
-    run_keys = tuple(map(place.wrap, heads))
-    return run_keys if is_tuple else run_keys[0], results
+    run_keys = [place.wrap(x) if o is None else x for x, o in zip(heads, originals, strict=True)]
+    return tuple(run_keys) if is_several(keys) else run_keys[0], results
 
 
-def _refuse_offset(offsets: Term, bad: int | None, job: KeyedValues) -> None:
-    if bad is None:
-        return
-    offset = _element(offsets, bad, job.place)
-    if not 0 <= offset <= job.n_rows:
-        raise ValueError(f"offsets[{bad}] is {offset}, outside the values: 0 to {job.n_rows}")
-    previous = _element(offsets, bad - 1, job.place)
-    raise ValueError(f"offsets[{bad}] is {offset}, after {previous}; offsets must not fall")
-
-
+@takes_dim
 def reduce_by_segment(
     offsets: Any,
     values: Any,
@@ -197,39 +165,39 @@ def reduce_by_segment(
     >>> gr.reduce_by_segment([0, 2, 2, 5], [1, 2, 3, 4, 5], "max", fill_value=-1)
     array([ 2, -1,  5])
     """
-    term = as_term(offsets)
-    job = KeyedValues(
-        "segment", [term], values, op, axis, where, initial, fill_value, dtype, device
-    )
-    _check_vector(term, "offsets")
-    (count,), place = term.frame.shape, job.place
+    term = node, frame = as_term(offsets)
+    options = Options(requested(dtype), None, initial, fill_value)
+    job = KeyedJob("segment", [frame], values, op, axis, where, options, device)
+    _check_vector(frame, "offsets")
+    (count,), place = frame.shape, job.place
     if count == 0:
         raise ValueError("offsets cannot be empty: there is one more than there are segments")
-    node = _as_positions(term, "offsets")
-    array = stored(Term(node, term.frame))
-    if job.is_custom or array is None or not is_direct(array, place):
+    node = _as_positions(node, frame, "offsets")
+    array = node.payload
+    if job.is_custom or node.op != "load" or array.shape != (count,) or not is_usable(array, place):
         array = evaluate(cast(node, INT64), (count,), place)
-    if job.is_custom:
-        _refuse_offset(term, _core.check_offsets(array, job.n_rows, place.device)[0], job)
-        return job.reduce_in_order(array)
-    outputs = job.allocate(count - 1)
-    bad, empty = _core.reduce_segments(job.arguments(outputs), array, place.device)
-    _refuse_offset(term, bad, job)
-    return job.deliver(outputs, None if empty is None else array)
+
+    def refuse(bad: int) -> None:
+        offset = _element(term, bad, place)
+        if not 0 <= offset <= job.n_rows:
+            raise ValueError(f"offsets[{bad}] is {offset}, outside the values: 0 to {job.n_rows}")
+        previous = _element(term, bad - 1, place)
+        raise ValueError(f"offsets[{bad}] is {offset}, after {previous}; offsets must not fall")
+
+    return job.reduce(count - 1, ("segments", array), refuse)
 
 
-def _size_for(labels: Term, size: SupportsIndex | None, place: Place) -> int:
+def _size_for(labels: Node, frame: Frame, size: SupportsIndex | None, place: Place) -> int:
     if size is None:
-        if labels.frame.shape == (0,):
-            return 0
-        node = _as_positions(labels, "labels")
-        largest = Result("VALUE", INT64, Fold("extreme", node))
-        size = max(int(reduced(largest, labels.frame.shape, place)), -1) + 1
+        traced = Traced((_as_positions(labels, frame, "labels"),), frame)
+        recipe, inputs = prepare_ops(("max",), False, traced, Options(initial=-1))
+        size = run(recipe, inputs, Job(frame.shape, (0,), (), place, None))[0].item() + 1
     if not 0 <= (count := operator.index(size)) <= _LARGEST_INT64:
         raise ValueError(f"size must be from 0 to 2**63 - 1, not {count}")
     return count
 
 
+@takes_dim
 def reduce_by_group(
     labels: Any,
     values: Any,
@@ -252,24 +220,24 @@ def reduce_by_group(
     >>> gr.reduce_by_group([1, 0, 1, -1], [1.0, 2.0, 4.0, 8.0], "mean")
     array([2. , 2.5])
     """
-    term = as_term(labels)
-    job = KeyedValues("group", [term], values, op, axis, where, initial, fill_value, dtype, device)
+    node, frame = as_term(labels)
+    options = Options(requested(dtype), None, initial, fill_value)
+    job = KeyedJob("group", [frame], values, op, axis, where, options, device)
     if job.is_custom:
         raise TypeError(
             "reduce_by_group takes no custom op, as it combines values in no fixed order; "
             "sort by label and use reduce_by_key"
         )
-    _check_vector(term, "labels", job.n_rows)
+    _check_vector(frame, "labels", job.n_rows)
     place = job.place
-    term = _fetched(term, place)
-    count = _size_for(term, size, place)
-    node = _as_positions(term, "labels", is_small=count <= _LARGEST_INT32)
-    program, operands = _row_program(node, job.n_rows, place)
-    outputs = job.allocate(count)
-    bad, _ = _core.reduce_groups(job.arguments(outputs), program, operands, count, place.device)
-    if bad is not None:
+    node = _fetched(node, place)
+    count = _size_for(node, frame, size, place)
+    positions = _as_positions(node, frame, "labels", is_small=count <= _LARGEST_INT32)
+
+    def refuse(bad: int) -> None:
         raise ValueError(
-            f"labels[{bad}] is {_element(term, bad, place)}; with size={count} a label must be "
-            "at least 0 and less than size, or -1 to drop its value"
+            f"labels[{bad}] is {_element((node, frame), bad, place)}; with size={count} a label "
+            "must be at least 0 and less than size, or -1 to drop its value"
         )
-    return job.deliver(outputs)
+
+    return job.reduce(count, ("groups", count, *as_program(positions, frame.shape, place)), refuse)

@@ -3,50 +3,56 @@
 from __future__ import annotations
 
 from collections.abc import Callable
-from typing import TYPE_CHECKING, Any, cast
+from typing import Any, cast
 
 import numpy as np
 
-from gpured._api import reductions as _reductions
+from gpured._api import reductions
 from gpured._eval.elementwise import evaluate
-from gpured._eval.terms import Term
+from gpured._eval.shortcuts import remembered
+from gpured._eval.terms import Frame
+from gpured._ir.graph import Node
 from gpured._ir.lowering import unary_power
 from gpured._memory.place import Place
-from gpured._trace.operators import Method, Operators
+from gpured._trace.operators import Operators
 
-if TYPE_CHECKING:
-    from gpured._api.array import Array
-
-
-def _in_place(ufunc: np.ufunc) -> Method:
-    return lambda self, other: ufunc(self, other, out=self)
+Method = Callable[..., Any]
 
 
-def _power_in_place(x: Any, exponent: Any) -> Any:
-    name = unary_power(x.dtype, exponent)
-    return getattr(np, name)(x, out=x) if name else np.power(x, exponent, out=x)
+def _with_shortcut(method: Any) -> Method:
+    step = -1 if method.is_reflected else 1
+    return remembered(method, method.build, method.ufunc, lambda *xs: (xs[::step], None))
 
 
-def _method(name: str) -> Callable[..., Any]:
-    """A reduction is a plain function, so it binds as a method with no call in between."""
-    return cast("Callable[..., Any]", getattr(_reductions, name))
+def _in_place(method: Any) -> Method:
+    def update(self: Any, other: Any) -> Any:
+        if method.ufunc == "power" and (name := unary_power(self.dtype, other)):
+            return getattr(np, name)(self, out=self)
+        return getattr(np, method.ufunc)(self, other, out=self)
+
+    return remembered(update, method.build, method.ufunc, lambda *xs: (xs, xs[0]))
+
+
+def _method(name: str) -> Method:
+    """A reduction is a function, so it binds as a method with no call in between."""
+    return cast("Method", getattr(reductions, name))
 
 
 class ArrayMethods(Operators):
     __slots__ = ()
     _laziness = 0
 
-    def _from_term(self, term: Term) -> Any:
+    def _from_term(self, node: Node, frame: Frame) -> Any:
         # This array leads, so that `ndarray + Array` is an Array on the CPU as it is on a GPU.
-        place = Place((cast("Array", self), *term.frame.anchors))
-        return place.wrap(evaluate(term.node, term.frame.shape, place))
+        place = Place((cast("Any", self), *frame.anchors))
+        return place.wrap(evaluate(node, frame.shape, place))
 
-    __iadd__, __isub__ = _in_place(np.add), _in_place(np.subtract)
-    __imul__, __itruediv__ = _in_place(np.multiply), _in_place(np.divide)
-    __ifloordiv__, __imod__ = _in_place(np.floor_divide), _in_place(np.remainder)
-    __ilshift__, __irshift__ = _in_place(np.left_shift), _in_place(np.right_shift)
-    __iand__, __ior__ = _in_place(np.bitwise_and), _in_place(np.bitwise_or)
-    __ixor__, __ipow__ = _in_place(np.bitwise_xor), _power_in_place
+    __iadd__, __isub__ = _in_place(Operators.__add__), _in_place(Operators.__sub__)
+    __imul__, __itruediv__ = _in_place(Operators.__mul__), _in_place(Operators.__truediv__)
+    __ifloordiv__, __imod__ = _in_place(Operators.__floordiv__), _in_place(Operators.__mod__)
+    __ilshift__, __irshift__ = _in_place(Operators.__lshift__), _in_place(Operators.__rshift__)
+    __iand__, __ior__ = _in_place(Operators.__and__), _in_place(Operators.__or__)
+    __ixor__, __ipow__ = _in_place(Operators.__xor__), _in_place(Operators.__pow__)
 
     sum, prod = _method("sum"), _method("prod")
     min, max = _method("min"), _method("max")
@@ -54,3 +60,8 @@ class ArrayMethods(Operators):
     argmin, argmax = _method("argmin"), _method("argmax")
     mean = _method("mean")
     var, std = _method("var"), _method("std")
+
+
+for _name, _operator in vars(Operators).items():
+    if hasattr(_operator, "ufunc"):
+        setattr(ArrayMethods, _name, _with_shortcut(_operator))

@@ -11,21 +11,18 @@ from typing import Any
 
 import numpy as np
 
-from gpured._api import numpy_arrays as _numpy_arrays
-from gpured._api import pairs as _pairs
-from gpured._api import reductions as _reductions
+from gpured import _core
+from gpured._api import numpy_arrays, pairs, reductions
 from gpured._api.public import numpy_namesake
 from gpured._base.dtypes import UnsupportedInputError, requested, supported
 from gpured._eval.elementwise import as_destination, store
-from gpured._eval.forms import apply_plainly
-from gpured._eval.terms import Frame, Term, combine
-from gpured._ir import composites as _composites
+from gpured._eval.shortcuts import remembered
+from gpured._eval.terms import Frame, Term, combine, with_mask
+from gpured._ir import composites
 from gpured._ir.graph import Node, astype, load, select
 from gpured._ir.lowering import call
-from gpured._ir.statistics import BINARY_OPS, NO_VALUE
+from gpured._ir.statistics import BINARY_OPS, NO_VALUE, OPS
 from gpured._memory.interop import wraps_results
-from gpured._reduce.along import with_mask
-from gpured._reduce.ops import OPS
 from gpured._trace.expr import Expr
 from gpured._trace.functions import device_name
 from gpured._trace.operators import BUILDS, Operators, operate, result_of
@@ -43,19 +40,18 @@ def _deliver(term: Term, operands: Sequence[Any], out: Any, where: Any = True) -
         return result_of(term, operands)
     if any(isinstance(x, Placeholder) for x in operands):
         raise TypeError("a traced function cannot write to an array; write a = a + b for a += b")
-    destination = as_destination(out)
-    frame, mask = with_mask(Frame(destination.shape).enclose(term.frame, "an input"), where)
-    node = term.node
+    destination, (node, frame) = as_destination(out), term
+    frame, mask = with_mask(Frame(destination.shape).enclose(frame, "an input"), where)
     if mask:
         old = load(destination)
         node = select(mask, astype(node, old.dtype), old)
-    store(destination, Term(node, frame))
+    store(destination, node, frame)
     return out
 
 
 def _call_ufunc(
     name: str,
-    inputs: Sequence[Any],
+    *inputs: Any,
     out: Any = None,
     where: Any = True,
     dtype: Any = None,
@@ -63,27 +59,29 @@ def _call_ufunc(
     order: Any = None,  # A new Array is always in C order.
     subok: Any = None,
 ) -> Any:
-    is_plain = where is True and dtype is None and casting == "same_kind"
-    if is_plain and (result := apply_plainly(BUILDS[name], inputs, out)) is not None:
-        return result
+    if any(wraps_results(x, inputs) for x in inputs):
+        return NotImplemented
     out_dtype = None if out is None else supported(as_destination(out).dtype)
     build = functools.partial(call, name, dtype=requested(dtype), out=out_dtype, casting=casting)
     return _deliver(combine(build, inputs), inputs, out, where)
 
 
-def array_ufunc(ufunc: np.ufunc, method: str, inputs: Sequence[Any], kwargs: dict[str, Any]) -> Any:
-    if any(wraps_results(x, inputs) for x in inputs):
-        return NotImplemented
+@functools.cache
+def _ufunc(name: str) -> _core.Shortcut:
+    return remembered(functools.partial(_call_ufunc, name), BUILDS[name], name)
+
+
+def _array_ufunc(self: Any, ufunc: np.ufunc, method: str, *inputs: Any, **kwargs: Any) -> Any:
     name = device_name(ufunc)
-    if name is not None or ufunc is np.vecdot:
-        kwargs["out"] = kwargs.get("out", (None,))[0]
+    if "out" in kwargs:
+        kwargs["out"] = kwargs["out"][0]
     try:
         if method == "__call__" and name is not None:
-            return _call_ufunc(name, inputs, **kwargs)
+            return _ufunc(name)(*inputs, **kwargs)
         if method == "__call__" and ufunc is np.vecdot:
-            return _pairs.vecdot(*inputs, **kwargs)
+            return pairs.vecdot(*inputs, **kwargs)
         if method == "reduce" and name in BINARY_OPS:
-            return _reductions.reduce(name, *inputs, **{"axis": 0, **kwargs})
+            return reductions.reduce(name, *inputs, **{"axis": 0, **kwargs})
     except UnsupportedInputError:
         if all(isinstance(x, (Operators, np.ndarray)) for x in inputs):
             raise
@@ -94,7 +92,10 @@ def array_ufunc(ufunc: np.ufunc, method: str, inputs: Sequence[Any], kwargs: dic
 def _where(condition: Any, *choices: Any) -> Any:
     if len(choices) != 2:
         raise _lacking("np.where(condition) without two choices", (condition,))
-    return operate(_composites.where, condition, *choices)
+    return _select(condition, *choices)
+
+
+_select = remembered(functools.partial(operate, composites.where), composites.where)
 
 
 def _clip(
@@ -113,28 +114,28 @@ def _clip(
     bounds = {name: bound for name, bound in given.items() if bound is not None}
 
     def build(x: Node, *limits: Node) -> Node:
-        return _composites.clip(x, **dict(zip(bounds, limits, strict=True)))
+        return composites.clip(x, **dict(zip(bounds, limits, strict=True)))
 
     operands = (a, *bounds.values())
     return _deliver(combine(build, operands), operands, out)
 
 
 def _round(a: Any, decimals: int = 0, out: Any = None) -> Any:
-    build = functools.partial(_composites.round_to, decimals=decimals)
+    build = functools.partial(composites.round_to, decimals=decimals)
     return _deliver(combine(build, (a,)), (a,), out)
 
 
 def _isclose(a: Any, b: Any, rtol: Any = 1e-5, atol: Any = 1e-8, equal_nan: bool = False) -> Any:
     operands = (a, b, rtol, atol)
-    build = functools.partial(_composites.isclose, equal_nan=equal_nan)
+    build = functools.partial(composites.isclose, equal_nan=equal_nan)
     return result_of(combine(build, operands), operands)
 
 
 _FUNCTIONS: dict[Any, Callable[..., Any]] = {
-    **{numpy_namesake(n): getattr(_reductions, n) for n in OPS if hasattr(_reductions, n)},
-    np.linalg.vecdot: _pairs.vecdot,
-    np.allclose: _pairs.allclose,
-    np.array_equal: _pairs.array_equal,
+    **{numpy_namesake(n): getattr(reductions, n) for n in OPS if hasattr(reductions, n)},
+    np.linalg.vecdot: pairs.vecdot,
+    np.allclose: pairs.allclose,
+    np.array_equal: pairs.array_equal,
     np.where: _where,
     np.clip: _clip,
     np.round: _round,
@@ -145,16 +146,19 @@ _FUNCTIONS: dict[Any, Callable[..., Any]] = {
 }
 
 
-def array_function(
-    function: Any, types: Sequence[type], args: Sequence[Any], kwargs: dict[str, Any]
+def _array_function(
+    self: Any, function: Any, types: Sequence[type], args: Sequence[Any], kwargs: dict[str, Any]
 ) -> Any:
     if not all(issubclass(t, (Operators, np.ndarray)) for t in types):
         return NotImplemented
     ours = _FUNCTIONS.get(function)
     if ours is None and Placeholder not in types:
-        ours = _numpy_arrays.FOR_ANY.get(function)
+        ours = numpy_arrays.FOR_ANY.get(function)
         if Expr not in types:
-            ours = _numpy_arrays.FOR_STORED.get(function, ours)
+            ours = numpy_arrays.FOR_STORED.get(function, ours)
     if ours is None:
         raise _lacking(f"{function.__module__}.{function.__name__}".replace("numpy", "np"), args)
     return ours(*args, **kwargs)
+
+
+Operators.__array_ufunc__, Operators.__array_function__ = _array_ufunc, _array_function

@@ -1,123 +1,170 @@
-"""What every public reduction has around it: the shortcut, the map form, and NumPy's fallback."""
+"""What every public reduction has around it: the shortcut, its common keywords, the map form, and
+NumPy's own function for input that is NumPy's to decide."""
 
 from __future__ import annotations
 
 import contextlib
 import functools
+import inspect
 import types
 from collections.abc import Callable
-from typing import Any, Concatenate, ParamSpec, Protocol, overload
+from typing import Any, Concatenate, ParamSpec, Protocol, TypeVar, overload
 
 import numpy as np
 
 from gpured import _core
 from gpured._base.dtypes import UnsupportedInputError
-from gpured._eval.terms import Symbolic, Term
+from gpured._base.packages import package_of
+from gpured._eval.shortcuts import SETTING_TYPES
+from gpured._eval.terms import Symbolic
 from gpured._memory.interop import redefines_numpy
-from gpured._reduce import shortcuts as _shortcuts
-from gpured._reduce.along import Along
-from gpured._trace.expr import Expr
-from gpured._trace.tracing import Source, trace
+from gpured._reduce.axes import Call
+from gpured._trace.functions import DeviceFunction
+from gpured._trace.tracing import Mapped
 
 P = ParamSpec("P")
+R = TypeVar("R")
 
+_COMMON_KEYWORDS = [
+    inspect.Parameter(name, inspect.Parameter.KEYWORD_ONLY, default=default)
+    for name, default in (("dims", None), ("device", None), ("progress", False))
+]
 # NumPy's own versions of these read the data under a mask as if it were not there.
 _BLIND_TO_MASKS = frozenset(("ptp", "count_nonzero", "vector_norm", "vecdot", "array_equal"))
+# NumPy's versions of these never give back an ndarray's subclass, and of those not for a scalar.
+_DROP_SUBCLASSES = frozenset(("vector_norm", "logsumexp", "allclose", "array_equal"))
+_DROP_FROM_SCALARS = frozenset(("argmin", "argmax", "nanargmin", "nanargmax", "count_nonzero"))
 
 
 class Reduction(Protocol[P]):
-    """A reduction of one array, which also takes a map and its arrays in that one's place."""
+    """A function with these parameters, which also takes `dims`, `device` and `progress`."""
 
     __name__: str
 
     @overload
     def __call__(self, *args: P.args, **kwargs: P.kwargs) -> Any: ...
     @overload
-    def __call__(self, f: str | Callable[..., Any], /, *arrays: Any, **keywords: Any) -> Any: ...
+    def __call__(self, *args: Any, **keywords: Any) -> Any: ...
 
 
-def source_of(a: Any) -> Source:
-    return a if isinstance(a, Source) else Source(None, (a,))
+def _respell(kwargs: dict[str, Any], axis: str) -> None:
+    """Replaces torch's names for keywords."""
+    for theirs, ours in (("dim", axis), ("keepdim", "keepdims")):
+        if theirs in kwargs:
+            if ours in kwargs:
+                raise TypeError(f"{theirs} is another name for {ours}; give only one of them")
+            value = kwargs.pop(theirs)
+            kwargs[ours] = tuple(value) if isinstance(value, list) else value
 
 
-def as_expr(a: Any) -> Expr:
-    """A reduction's first argument, for one that needs to know its shape or dtype."""
-    traced = trace(source_of(a))
-    if traced.is_tuple:
-        raise ValueError("f returns a tuple; use gr.mapreduce, with an op for each value")
-    return Expr(Term(traced.values[0], traced.frame))
+def takes_dim(function: Callable[P, R]) -> Callable[P, R]:
+    """Lets a function whose keyword is `axis` take torch's `dim`."""
+
+    @functools.wraps(function)
+    def respelled(*args: P.args, **kwargs: P.kwargs) -> R:
+        _respell(kwargs, "axis")
+        return function(*args, **kwargs)
+
+    return respelled
 
 
 def numpy_namesake(name: str) -> Any:
     return getattr(np.linalg if name == "vector_norm" else np, name, None)
 
 
-def _by_numpy(name: str, args: Any, kwargs: dict[str, Any], error: UnsupportedInputError) -> Any:
-    """Hands input that gpured has no kernels for to NumPy, where that is the same request."""
-    function = numpy_namesake(name)
-    given = [*args, *kwargs.values()]
-    keywords = {k: v for k, v in kwargs.items() if k not in ("axis", "dims", "device")}
-    axis = Along(kwargs.get("axis"), kwargs.get("dims")).chosen_axis()
-    if axis is not None:
-        keywords["axis"] = axis
-    ours = any(isinstance(x, (_core.Strided, Symbolic)) for x in given)
-    if function is None or ours or kwargs.get("device") is not None:
+def _hides_elements(x: Any) -> bool:
+    """Whether `x` has masked elements, or is a Dask array whose chunks may."""
+    return np.ma.isMaskedArray(x._meta) if package_of(x) == "dask" else np.ma.is_masked(x)
+
+
+def _by_numpy(call: Call, args: Any, kwargs: dict[str, Any], error: Exception) -> Any:
+    """Hands a call to NumPy's function, or raises `error` if that is not the same request."""
+    name, function = call.name, numpy_namesake(call.name)
+    given: dict[Any, Any] = dict(enumerate(args)) | kwargs
+    is_ours = any(isinstance(x, (_core.Strided, Symbolic)) for x in given.values())
+    if function is None or is_ours or call.device is not None:
         raise error
-    weights = args[2] if len(args) > 2 else kwargs.get("weights")
-    weighted = name == "average" and weights is not None
-    if (weighted or name in _BLIND_TO_MASKS) and any(map(np.ma.is_masked, given)):
-        raise error
+    # NumPy minds a mask on what it reduces, at best, and none on weights or `where`.
+    is_weighted = name == "average" and given.get(2, given.get("weights")) is not None
+    minded = (0, "a", 1, "b") if name == "allclose" else (0, "a", "out")
+    for key, x in given.items():
+        if _hides_elements(x) and (key not in minded or is_weighted or name in _BLIND_TO_MASKS):
+            raise error
+    axis = call.chosen(kwargs.get("axis"))
+    keywords = kwargs if axis is None else kwargs | {"axis": axis}
     return _core.without_downloads(function, *args, **keywords)
 
 
-def or_by_numpy(function: Callable[P, Any]) -> Callable[P, Any]:
-    @functools.wraps(function)
-    def reduction(*args: P.args, **kwargs: P.kwargs) -> Any:
-        if any(map(redefines_numpy, args or kwargs.values())):
-            with contextlib.suppress(UnsupportedInputError):
-                return _by_numpy(function.__name__, args, kwargs, UnsupportedInputError())
-        try:
-            return function(*args, **kwargs)
-        except UnsupportedInputError as error:
-            return _by_numpy(function.__name__, args, kwargs, error)
-
-    return reduction
+def _is_numpys(name: str, x: Any) -> bool:
+    """Whether NumPy's function would leave the work to `x`."""
+    if not isinstance(x, np.ndarray):
+        return redefines_numpy(x)
+    own = (getattr(type(x), method, None) for method in (name, "__array_function__"))
+    inherited = (getattr(np.ndarray, method, None) for method in (name, "__array_function__"))
+    return redefines_numpy(x) or any(a is not b for a, b in zip(own, inherited, strict=True) if b)
 
 
-def publish(name: str, family: Callable[Concatenate[str, P], Any], doc: str) -> Reduction[P]:
-    """The reduction `family(name, ...)`, as a function of that name."""
+def _as_subclass(name: str, x: np.ndarray[Any, Any], result: Any) -> Any:
+    if isinstance(result, tuple):
+        return tuple([_as_subclass(name, x, each) for each in result])
+    is_scalar = isinstance(result, np.generic)
+    if is_scalar and name in _DROP_FROM_SCALARS:
+        return result
+    is_host = is_scalar or type(result) is np.ndarray
+    return x.__array_wrap__(np.asarray(result), None, is_scalar) if is_host else result
+
+
+def publish(
+    name: str, family: Callable[Concatenate[Call, P], Any], doc: str | None, takes_map: bool = False
+) -> Reduction[P]:
+    """The reduction `family(call, ...)`, as a function of that name."""
     # A renamed copy, so that Python's errors about arguments name what the user called.
-    named = types.FunctionType(family.__code__, family.__globals__, name, family.__defaults__)
-    named.__kwdefaults__, named.__qualname__ = family.__kwdefaults__, name
-    direct = types.MethodType(named, name)
-    unmapped = or_by_numpy(direct)
-    programs: dict[Any, _core.Program] = {}
-    shortcut = _core.shortcut
-    code = family.__code__
-    parameters = set(code.co_varnames[: code.co_argcount + code.co_kwonlyargcount])
-    settings, refused = _shortcuts.SETTINGS & parameters, _shortcuts.ARRAYS - parameters
-    takes_positional_axis = code.co_argcount > 2  # As `_core.shortcut` assumes.
+    body = types.FunctionType(family.__code__, family.__globals__, name, family.__defaults__)
+    body.__kwdefaults__, body.__qualname__ = family.__kwdefaults__, name
 
-    def general(args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
-        mapped = bool(args) and (isinstance(args[0], str) or callable(args[0]))
-        if len(args) == 1 + mapped or (args and not mapped and takes_positional_axis):
-            f, x = args[:2] if mapped else (None, args[0])
-            rest = kwargs.copy()
-            chosen = {key: rest.pop(key) for key in kwargs if key in settings} if kwargs else {}
-            where, out = rest.get("where", True), rest.get("out")
-            if refused.isdisjoint(rest) and (
-                found := _shortcuts.find(name, f, x, chosen, where, out)
-            ):
-                if takes_positional_axis and not chosen and found.warning is None:
-                    programs.update(found.programs)
-                if (result := found.run(x, args, rest)) is not None:
-                    return result
-        return direct(Source(args[0], args[1:]), **kwargs) if mapped else unmapped(*args, **kwargs)
+    def general(args: tuple[Any, ...], kwargs: dict[str, Any], taught: list[Any] | None) -> Any:
+        call = Call(name, None, None, False, taught)
+        if kwargs:
+            _respell(kwargs, "dims")
+            call.dims, call.device = kwargs.pop("dims", None), kwargs.pop("device", None)
+            call.progress = kwargs.pop("progress", False)
+        first = args[0] if args else kwargs.get("a")
+        if takes_map and (isinstance(first, str) or callable(first)) and args:
+            result = body(call, Mapped(first, args[1:]), **kwargs)
+        else:
+            if type(first) is not np.ndarray and _is_numpys(name, first):
+                with contextlib.suppress(UnsupportedInputError):
+                    return _by_numpy(call, args, kwargs, UnsupportedInputError())
+            try:
+                result = body(call, *args, **kwargs)
+            except UnsupportedInputError as error:
+                return _by_numpy(call, args, kwargs, error)
+        for x in args:
+            if type(x) is not np.ndarray and isinstance(x, np.ndarray):
+                is_out = kwargs.get("out") is not None or any(result is y for y in args)
+                return (
+                    result if is_out or name in _DROP_SUBCLASSES else _as_subclass(name, x, result)
+                )
+        return result
+
+    shortcut = _core.Shortcut(general, (*SETTING_TYPES, DeviceFunction), False)
 
     def reduction(*args: Any, **kwargs: Any) -> Any:
-        result = shortcut(programs, args, kwargs)
-        return general(args, kwargs) if result is None else result
+        return shortcut(*args, **kwargs)
 
-    functools.update_wrapper(reduction, direct)
+    reduction.__name__ = reduction.__qualname__ = name
     reduction.__module__, reduction.__doc__ = "gpured", doc
+    reduction.__signature__ = _signature_of(family)  # type: ignore[attr-defined]
     return reduction
+
+
+@functools.cache
+def _signature_of(family: Callable[..., Any]) -> inspect.Signature:
+    return inspect.Signature(
+        [*inspect.signature(family).parameters.values(), *_COMMON_KEYWORDS][1:]
+    )
+
+
+def public(family: Callable[Concatenate[Call, P], Any]) -> Reduction[P]:
+    """`publish`, for a function that is a family of one and takes no map before its arrays."""
+    return publish(family.__name__, family, family.__doc__)

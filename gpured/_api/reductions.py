@@ -2,31 +2,33 @@
 
 from __future__ import annotations
 
-from typing import Any
+from collections.abc import Callable
+from typing import Any, Concatenate
 
-from gpured._api import families as families
-from gpured._api.public import publish
-from gpured._ir.statistics import NO_VALUE
-from gpured._reduce import shortcuts as _shortcuts
-from gpured._reduce.along import Along
-from gpured._reduce.dispatch import reduce_source
-from gpured._reduce.ops import op_name
-from gpured._trace.tracing import Source
+from gpured._api import families
+from gpured._api.public import P, Reduction, public, publish
+from gpured._base.dtypes import requested
+from gpured._base.messages import warn
+from gpured._core import Strided
+from gpured._ir.statistics import NO_VALUE, Options
+from gpured._reduce.axes import Call
+from gpured._reduce.ops import op_names
+from gpured._trace.expr import Expr
+from gpured._trace.tracing import Mapped, trace
 
 
+@public
 def mapreduce(
+    call: Call,
     f: Any,
     op: Any,
     *xs: Any,
     axis: Any = None,
-    dims: Any = None,
     dtype: Any = None,
     out: Any = None,
     keepdims: bool = False,
     initial: Any = NO_VALUE,
     where: Any = True,
-    device: str | None = None,
-    progress: bool = False,
 ) -> Any:
     """Reduces `f(*xs)` with `op`, in one pass and without storing it.
 
@@ -43,265 +45,216 @@ def mapreduce(
     >>> gr.mapreduce(lambda v: (v, v % 2 == 0), ("max", "sum"), x)
     (np.int64(4), np.int64(2))
     """
-    along = Along(axis, dims, keepdims, device, out, progress)
-    return _mapreduce(f, op, xs, along, dtype, initial, where)
+    options, names = Options(requested(dtype), initial=initial), op_names(op)
+    return call.reduce(op, trace(Mapped(f, xs)), axis, keepdims, out, where, options, names)
 
 
+@public
 def reduce(
+    call: Call,
     op: Any,
     x: Any,
     *,
     axis: Any = None,
-    dims: Any = None,
     dtype: Any = None,
     out: Any = None,
     keepdims: bool = False,
     initial: Any = NO_VALUE,
     where: Any = True,
-    device: str | None = None,
-    progress: bool = False,
 ) -> Any:
     """`mapreduce` with no map. A tuple of ops gives a tuple of results, from one pass.
 
     >>> gr.reduce(("min", "max", "mean"), [3.0, 1.0, 8.0])
     (np.float64(1.0), np.float64(8.0), np.float64(4.0))
     """
-    along = Along(axis, dims, keepdims, device, out, progress)
-    return _mapreduce(None, op, (x,), along, dtype, initial, where)
+    options, names = Options(requested(dtype), initial=initial), op_names(op)
+    takes_parts = names is None or isinstance(op, tuple)
+    if takes_parts and isinstance(x, tuple) and [v for v in x if isinstance(v, (Strided, Expr))]:
+        message = (
+            "gr.reduce stacks a tuple of arrays into one; to give each op or field its own, "
+            "write gr.mapreduce(lambda a, b: (a, b), op, a, b)"
+        )
+        warn(UserWarning(message))
+    return call.reduce(op, trace(x), axis, keepdims, out, where, options, names)
 
 
-def _mapreduce(
-    f: Any, op: Any, xs: tuple[Any, ...], along: Along, dtype: Any, initial: Any, where: Any
-) -> Any:
-    is_plain = len(xs) == 1 and initial is NO_VALUE and where is True and along.device is None
-    name = op_name(op) if is_plain and not isinstance(op, tuple) else None
-    if name and (found := _shortcuts.find(name, f, xs[0], {"dtype": dtype})):
-        keywords = {"axis": along.chosen_axis(), "keepdims": along.keepdims, "out": along.out}
-        result = found.run(xs[0], xs if f is None else (f, *xs), keywords)
-        if result is not None:
-            return result
-    return reduce_source(op, Source(f, xs), along, where, dtype, initial=initial)
-
-
-def _doc(summary: str, *examples: str) -> str:
-    return (
+def _of_one_array(
+    name: str, family: Callable[Concatenate[Call, P], Any], summary: str, *examples: str
+) -> Reduction[P]:
+    doc = (
         f"{summary}\n\n`dims` is another name for `axis`, and `device` chooses where the work "
         "runs.\nA map and its arrays may stand in place of the array; all that follows them is "
         "then a keyword.\n\n" + "\n".join(examples) + "\n"
     )
+    return publish(name, family, doc, takes_map=True)
 
 
-sum = publish(
+sum = _of_one_array(
     "sum",
     families.total,
-    _doc(
-        "The sum along axes, as `np.sum`, and accurate at any length.",
-        ">>> gr.sum([[1, 2], [3, 4]], axis=0)\narray([4, 6])",
-        ">>> gr.sum(np.square, [[1, 2], [3, 4]], dims=1)\narray([ 5, 25])",
-    ),
+    "The sum along axes, as `np.sum`, and accurate at any length.",
+    ">>> gr.sum([[1, 2], [3, 4]], axis=0)\narray([4, 6])",
+    ">>> gr.sum(np.square, [[1, 2], [3, 4]], dims=1)\narray([ 5, 25])",
 )
-prod = publish(
+prod = _of_one_array(
     "prod",
     families.total,
-    _doc(
-        "The product along axes, as `np.prod`.",
-        ">>> gr.prod([[1, 2], [3, 4]], axis=1)\narray([ 2, 12])",
-    ),
+    "The product along axes, as `np.prod`.",
+    ">>> gr.prod([[1, 2], [3, 4]], axis=1)\narray([ 2, 12])",
 )
-fsum = publish(
+fsum = _of_one_array(
     "fsum",
     families.total,
-    _doc(
-        "The exact sum, rounded once: the same bits on any device and in any order.",
-        ">>> gr.fsum([1e100, 0.1, 0.2, 0.3, -1e100])\nnp.float64(0.6)",
-    ),
+    "The exact sum, rounded once: the same bits on any device and in any order.",
+    ">>> gr.fsum([1e100, 0.1, 0.2, 0.3, -1e100])\nnp.float64(0.6)",
 )
-nansum = publish(
+nansum = _of_one_array(
     "nansum",
     families.total,
-    _doc(
-        "The sum of the values that are not NaN, as `np.nansum`.",
-        ">>> gr.nansum([1.0, np.nan, 2.0])\nnp.float64(3.0)",
-    ),
+    "The sum of the values that are not NaN, as `np.nansum`.",
+    ">>> gr.nansum([1.0, np.nan, 2.0])\nnp.float64(3.0)",
 )
-nanprod = publish(
+nanprod = _of_one_array(
     "nanprod",
     families.total,
-    _doc(
-        "The product of the values that are not NaN, as `np.nanprod`.",
-        ">>> gr.nanprod([3.0, np.nan, 2.0])\nnp.float64(6.0)",
-    ),
+    "The product of the values that are not NaN, as `np.nanprod`.",
+    ">>> gr.nanprod([3.0, np.nan, 2.0])\nnp.float64(6.0)",
 )
-min = publish(
+min = _of_one_array(
     "min",
     families.extreme,
-    _doc(
-        "The least value along axes, as `np.min`. A NaN wins.",
-        ">>> gr.min([[4, 2], [3, 9]], axis=0)\narray([3, 2])",
-    ),
+    "The least value along axes, as `np.min`. A NaN wins.",
+    ">>> gr.min([[4, 2], [3, 9]], axis=0)\narray([3, 2])",
 )
-max = publish(
+max = _of_one_array(
     "max",
     families.extreme,
-    _doc(
-        "The greatest value along axes, as `np.max`. A NaN wins.",
-        ">>> gr.max('abs', [3, -7, 5])\nnp.int64(7)",
-    ),
+    "The greatest value along axes, as `np.max`. A NaN wins.",
+    ">>> gr.max('abs', [3, -7, 5])\nnp.int64(7)",
 )
-amin = publish(
-    "amin", families.extreme, _doc("Another name for `min`.", ">>> gr.amin([4, 2, 3])\nnp.int64(2)")
+amin = _of_one_array(
+    "amin",
+    families.extreme,
+    "Another name for `min`.",
+    ">>> gr.amin([4, 2, 3])\nnp.int64(2)",
 )
-amax = publish(
-    "amax", families.extreme, _doc("Another name for `max`.", ">>> gr.amax([4, 2, 3])\nnp.int64(4)")
+amax = _of_one_array(
+    "amax",
+    families.extreme,
+    "Another name for `max`.",
+    ">>> gr.amax([4, 2, 3])\nnp.int64(4)",
 )
-nanmin = publish(
+nanmin = _of_one_array(
     "nanmin",
     families.extreme,
-    _doc(
-        "The least value that is not NaN, as `np.nanmin`.",
-        ">>> gr.nanmin([3.0, np.nan, 2.0])\nnp.float64(2.0)",
-    ),
+    "The least value that is not NaN, as `np.nanmin`.",
+    ">>> gr.nanmin([3.0, np.nan, 2.0])\nnp.float64(2.0)",
 )
-nanmax = publish(
+nanmax = _of_one_array(
     "nanmax",
     families.extreme,
-    _doc(
-        "The greatest value that is not NaN, as `np.nanmax`.",
-        ">>> gr.nanmax([3.0, np.nan, 2.0])\nnp.float64(3.0)",
-    ),
+    "The greatest value that is not NaN, as `np.nanmax`.",
+    ">>> gr.nanmax([3.0, np.nan, 2.0])\nnp.float64(3.0)",
 )
-ptp = publish(
+ptp = _of_one_array(
     "ptp",
     families.ptp,
-    _doc(
-        "The greatest value less the least, as `np.ptp`, in one pass.",
-        ">>> gr.ptp([[4, 2], [3, 9]], axis=1)\narray([2, 6])",
-    ),
+    "The greatest value less the least, as `np.ptp`, in one pass.",
+    ">>> gr.ptp([[4, 2], [3, 9]], axis=1)\narray([2, 6])",
 )
-any = publish(
+any = _of_one_array(
     "any",
     families.truth,
-    _doc(
-        "Whether any value is true, as `np.any`.", ">>> gr.any(np.isnan, [1.0, np.nan])\nnp.True_"
-    ),
+    "Whether any value is true, as `np.any`.",
+    ">>> gr.any(np.isnan, [1.0, np.nan])\nnp.True_",
 )
-all = publish(
+all = _of_one_array(
     "all",
     families.truth,
-    _doc(
-        "Whether every value is true, as `np.all`.",
-        ">>> gr.all(lambda v: v > 0, [[1, 2], [3, -4]], dims=1)\narray([ True, False])",
-    ),
+    "Whether every value is true, as `np.all`.",
+    ">>> gr.all(lambda v: v > 0, [[1, 2], [3, -4]], dims=1)\narray([ True, False])",
 )
-count_nonzero = publish(
+count_nonzero = _of_one_array(
     "count_nonzero",
     families.count_nonzero,
-    _doc(
-        "How many values are not zero, as `np.count_nonzero`.",
-        ">>> gr.count_nonzero([[0, 2], [3, 4]], axis=0)\narray([1, 2])",
-    ),
+    "How many values are not zero, as `np.count_nonzero`.",
+    ">>> gr.count_nonzero([[0, 2], [3, 4]], axis=0)\narray([1, 2])",
 )
-argmin = publish(
+argmin = _of_one_array(
     "argmin",
     families.position,
-    _doc(
-        "The position of the first NaN, or else of the first least value, as `np.argmin`.",
-        ">>> gr.argmin([4, 2, 2])\nnp.int64(1)",
-    ),
+    "The position of the first NaN, or else of the first least value, as `np.argmin`.",
+    ">>> gr.argmin([4, 2, 2])\nnp.int64(1)",
 )
-argmax = publish(
+argmax = _of_one_array(
     "argmax",
     families.position,
-    _doc(
-        "The position of the first NaN, or else of the first greatest value, as `np.argmax`.",
-        ">>> gr.argmax([[4, 2], [3, 9]], axis=1)\narray([0, 1])",
-    ),
+    "The position of the first NaN, or else of the first greatest value, as `np.argmax`.",
+    ">>> gr.argmax([[4, 2], [3, 9]], axis=1)\narray([0, 1])",
 )
-nanargmin = publish(
+nanargmin = _of_one_array(
     "nanargmin",
     families.position,
-    _doc(
-        "`argmin` without the NaNs, as `np.nanargmin`. It waits for the GPU.",
-        ">>> gr.nanargmin([np.nan, 3.0, 2.0])\nnp.int64(2)",
-    ),
+    "`argmin` without the NaNs, as `np.nanargmin`. It waits for the GPU.",
+    ">>> gr.nanargmin([np.nan, 3.0, 2.0])\nnp.int64(2)",
 )
-nanargmax = publish(
+nanargmax = _of_one_array(
     "nanargmax",
     families.position,
-    _doc(
-        "`argmax` without the NaNs, as `np.nanargmax`. It waits for the GPU.",
-        ">>> gr.nanargmax([np.nan, 3.0, 2.0])\nnp.int64(1)",
-    ),
+    "`argmax` without the NaNs, as `np.nanargmax`. It waits for the GPU.",
+    ">>> gr.nanargmax([np.nan, 3.0, 2.0])\nnp.int64(1)",
 )
-mean = publish(
+mean = _of_one_array(
     "mean",
     families.mean,
-    _doc(
-        "The mean along axes, as `np.mean`, and accurate at any length.",
-        ">>> gr.mean([[1, 2], [3, 4]], axis=0)\narray([2., 3.])",
-    ),
+    "The mean along axes, as `np.mean`, and accurate at any length.",
+    ">>> gr.mean([[1, 2], [3, 4]], axis=0)\narray([2., 3.])",
 )
-nanmean = publish(
+nanmean = _of_one_array(
     "nanmean",
     families.mean,
-    _doc(
-        "The mean of the values that are not NaN, as `np.nanmean`.",
-        ">>> gr.nanmean([1.0, np.nan, 2.0])\nnp.float64(1.5)",
-    ),
+    "The mean of the values that are not NaN, as `np.nanmean`.",
+    ">>> gr.nanmean([1.0, np.nan, 2.0])\nnp.float64(1.5)",
 )
-var = publish(
+var = _of_one_array(
     "var",
     families.spread,
-    _doc(
-        "The variance along axes, as `np.var`, in one pass that does not cancel.",
-        ">>> gr.var([1e9 + 1, 1e9 + 3, 1e9 + 5], ddof=1)\nnp.float64(4.0)",
-    ),
+    "The variance along axes, as `np.var`, in one pass that does not cancel.",
+    ">>> gr.var([1e9 + 1, 1e9 + 3, 1e9 + 5], ddof=1)\nnp.float64(4.0)",
 )
-std = publish(
+std = _of_one_array(
     "std",
     families.spread,
-    _doc(
-        "The standard deviation along axes, as `np.std`, in one pass that does not cancel.",
-        ">>> gr.std([[1, 2], [5, 4]], axis=0)\narray([2., 1.])",
-    ),
+    "The standard deviation along axes, as `np.std`, in one pass that does not cancel.",
+    ">>> gr.std([[1, 2], [5, 4]], axis=0)\narray([2., 1.])",
 )
-nanvar = publish(
+nanvar = _of_one_array(
     "nanvar",
     families.spread,
-    _doc(
-        "The variance of the values that are not NaN, as `np.nanvar`.",
-        ">>> gr.nanvar([1.0, np.nan, 5.0])\nnp.float64(4.0)",
-    ),
+    "The variance of the values that are not NaN, as `np.nanvar`.",
+    ">>> gr.nanvar([1.0, np.nan, 5.0])\nnp.float64(4.0)",
 )
-nanstd = publish(
+nanstd = _of_one_array(
     "nanstd",
     families.spread,
-    _doc(
-        "The standard deviation of the values that are not NaN, as `np.nanstd`.",
-        ">>> gr.nanstd([1.0, np.nan, 5.0])\nnp.float64(2.0)",
-    ),
+    "The standard deviation of the values that are not NaN, as `np.nanstd`.",
+    ">>> gr.nanstd([1.0, np.nan, 5.0])\nnp.float64(2.0)",
 )
-average = publish(
+average = _of_one_array(
     "average",
     families.average,
-    _doc(
-        "The weighted mean, as `np.average`. With weights it waits for the GPU.",
-        ">>> gr.average([1, 5], weights=[3, 1], returned=True)\n(np.float64(2.0), np.float64(4.0))",
-    ),
+    "The weighted mean, as `np.average`. With weights it waits for the GPU.",
+    ">>> gr.average([1, 5], weights=[3, 1], returned=True)\n(np.float64(2.0), np.float64(4.0))",
 )
-vector_norm = publish(
+vector_norm = _of_one_array(
     "vector_norm",
     families.vector_norm,
-    _doc(
-        "A norm along axes, as `np.linalg.vector_norm`, with no overflow on the way.",
-        ">>> gr.vector_norm(np.float32([3e30, 4e30]))\nnp.float32(5e+30)",
-    ),
+    "A norm along axes, as `np.linalg.vector_norm`, with no overflow on the way.",
+    ">>> gr.vector_norm(np.float32([3e30, 4e30]))\nnp.float32(5e+30)",
 )
-logsumexp = publish(
+logsumexp = _of_one_array(
     "logsumexp",
     families.logsumexp,
-    _doc(
-        "`log(sum(b * exp(a)))` with no overflow on the way, as in `scipy.special`.",
-        ">>> gr.logsumexp([1000.0, 1000.0]).round(3)\nnp.float64(1000.693)",
-    ),
+    "`log(sum(b * exp(a)))` with no overflow on the way, as in `scipy.special`.",
+    ">>> gr.logsumexp([1000.0, 1000.0]).round(3)\nnp.float64(1000.693)",
 )

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 import importlib
 from typing import Any, TypeAlias
 
@@ -25,6 +26,12 @@ class UnsupportedInputError(TypeError):
     """A container or dtype that gpured has no kernels for, though NumPy may."""
 
 
+@functools.cache
+def named(name: str) -> DType:
+    """The dtype with a name from `_core.DTYPES`."""
+    return np.dtype(importlib.import_module("ml_dtypes").bfloat16 if name == "bfloat16" else name)
+
+
 def as_dtype(given: Any) -> DType:
     """`np.dtype`, which already takes CuPy's and JAX's dtypes, extended to torch's."""
     if type(given).__module__ != "torch":
@@ -32,7 +39,7 @@ def as_dtype(given: Any) -> DType:
     name = str(given).removeprefix("torch.")
     if name not in _core.DTYPES:
         raise TypeError(f"gpured does not support {given}; use one of {', '.join(_core.DTYPES)}")
-    return np.dtype(importlib.import_module("ml_dtypes").bfloat16 if name == "bfloat16" else name)
+    return named(name)
 
 
 def supported(dtype: Any) -> DType:

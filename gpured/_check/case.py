@@ -12,7 +12,7 @@ import numpy as np
 import gpured as gr
 from gpured import _core
 from gpured._base.dtypes import DType
-from gpured._ir.compiler import Compiled
+from gpured._ir.graph import Node, rebuild
 
 NDArray: TypeAlias = "np.ndarray[Any, Any]"
 
@@ -51,14 +51,21 @@ def upload(a: NDArray, device: str) -> gr.Array:
 
 
 def runner(
-    compiled: Compiled, shape: Sequence[int], axes: Iterable[int], like: NDArray, device: str
+    compile_graphs: Callable[..., _core.Program],
+    roots: Sequence[Node],
+    shape: Sequence[int],
+    axes: Iterable[int],
+    like: NDArray,
+    device: str,
 ) -> Callable[[], NDArray]:
-    """Runs a program into a poisoned output of `like`'s shape and dtype."""
+    """Runs the program of some graphs into a poisoned output of `like`'s shape and dtype."""
+    form, inputs = _core.number(roots)
+    program = compile_graphs(*rebuild(form, lambda op, dtype, i: Node(op, dtype, (), i))[1])
     poison = np.full(like.nbytes, POISON, np.uint8).view(like.dtype).reshape(like.shape)
 
     def run() -> NDArray:
         out = upload(poison, device)
-        _core.run(compiled.program, compiled.operands, [out], shape, tuple(axes), device)
+        _core.run(program, inputs, [out], shape, tuple(axes), device)
         return gr.asnumpy(out)
 
     return run

@@ -17,7 +17,7 @@ from gpured import _core
 from gpured._base.dtypes import FLOAT64, DType, is_integral
 from gpured._check.case import Case, NDArray, Trial, dtypes_in, runner, upload, within
 from gpured._check.shapes import AWKWARD, EDGES, PATTERNS, Shape, rows
-from gpured._ir.compiler import Fold, Result, compile_results
+from gpured._ir.compiler import Fold, Result, compile_folds, folds_of
 from gpured._ir.graph import Node, load
 
 # Each fold takes one in this many of the edge shapes, and the next fold the next ones.
@@ -192,12 +192,16 @@ def _trial(variant: Variant, shape: Shape, device: str) -> Trial:
         node = Node("cast", FLOAT64, (node,))
     elif variant.map:
         node = Node(variant.map, node.dtype, (node,))
-    where = load(upload(mask, device)[shape.view]) if variant.masked else None
-    fold = Fold(variant.reducer, node, where, variant.least, variant.skips_nan)
-    result = Result(RULES[variant.reducer].kind, want.dtype, fold)
-    if variant.counted:
-        result = result._replace(kind="MEAN", second=fold._replace(reducer="count"))
-    run = runner(compile_results([result]), values[shape.view].shape, shape.axes, want, device)
+    roots = [node, *[load(upload(mask, device)[shape.view])] * variant.masked]
+
+    def compiled(value: Node, where: Node | None = None) -> _core.Program:
+        fold = Fold(variant.reducer, value, where, variant.least, variant.skips_nan)
+        result = Result(RULES[variant.reducer].kind, want.dtype, fold)
+        if variant.counted:
+            result = result._replace(kind="MEAN", second=fold._replace(reducer="count"))
+        return compile_folds(folds_of([result]), [result])
+
+    run = runner(compiled, roots, values[shape.view].shape, shape.axes, want, device)
     return Trial(run, want, within(want, tolerance))
 
 

@@ -1,38 +1,49 @@
-"""Storing a graph's elements: into a new array, or into one of the user's."""
+"""Storing a graph's elements, and delivering any recipe's results to the user's own arrays."""
 
 from __future__ import annotations
 
-from collections.abc import Iterable
-from typing import TYPE_CHECKING, Any
+from collections.abc import Sequence
+from typing import Any
 
 import numpy as np
 
 from gpured import _core
-from gpured._base import layout as _layout
 from gpured._base.dtypes import supported
-from gpured._base.layout import Layout
-from gpured._eval.execution import execute
-from gpured._eval.terms import SCALAR, Frame, Shape, Symbolic, Term, as_term
-from gpured._ir.compiler import compile_store
-from gpured._ir.graph import Node, astype, constant
-from gpured._memory.interop import as_data, is_array
-from gpured._memory.transfer import asnumpy, transfer
+from gpured._eval.recipe import Job, Recipe, prepare, recipe_for, run
+from gpured._eval.terms import SCALAR, Frame, Shape, Term, as_term, has_dtype, indexed
+from gpured._ir.compiler import compile_stores
+from gpured._ir.graph import Node, astype, constant, load
+from gpured._memory.interop import Data, as_data, is_array
+from gpured._memory.place import Place
 
-if TYPE_CHECKING:
-    from gpured._memory.interop import Data
-    from gpured._memory.place import Place
+
+def _write_store(recipe: Recipe, settings: None, roots: list[Node]) -> list[Node]:
+    recipe.check_exponents(roots)
+    if recipe.unfinished:
+        return []
+    return recipe.add_main(compile_stores(roots), [(roots[0].dtype, ())])
+
+
+def storing(node: Node) -> tuple[Recipe, list[Any]]:
+    return prepare(_write_store, None, (node,))
 
 
 def evaluate(node: Node, shape: Shape, place: Place) -> Data:
-    result = place.empty(shape, node.dtype)
-    execute(compile_store(node), [result], shape, (), place)
-    return result
+    return run(*storing(node), Job(shape, (), shape, place, None))[0]
 
 
-def compute(term: Term) -> Any:
-    """The term's elements, as the kind of array that its operands are."""
-    place = term.frame.place()
-    return place.wrap(evaluate(term.node, term.frame.shape, place))
+def compute(node: Node, frame: Frame) -> Any:
+    """A term's elements, as the kind of array that its operands are."""
+    place = frame.place()
+    return place.wrap(evaluate(node, frame.shape, place))
+
+
+def as_program(node: Node, shape: Shape, place: Place) -> tuple[_core.Program, list[Any]]:
+    """A program that stores `node`, and its inputs, for a job that runs it as it goes."""
+    recipe, inputs = storing(node)
+    if len(recipe.passes) > 1:
+        run(recipe_for(*recipe.key, True), inputs, Job(shape, (), shape, place, None))
+    return recipe.passes[-1].program, list(map(place.fetch, inputs))
 
 
 def as_destination(out: Any) -> Data:
@@ -43,73 +54,91 @@ def as_destination(out: Any) -> Data:
     supported(data.dtype)
     if not (data.flags.writeable if isinstance(data, np.ndarray) else data._writable):
         raise ValueError("output array is read-only")
+    for axis, stride in enumerate(data.strides):
+        if stride == 0 and data.shape[axis] > 1 and data.size:
+            raise ValueError(f"output array overlaps itself along axis {axis}")
     return data
 
 
-def is_direct(destination: Data, place: Place) -> bool:
-    """Whether a program that runs at `place` can write to `destination`."""
-    if destination.device != place.device:
+def is_usable(x: Data, place: Place) -> bool:
+    """Whether a program that runs at `place` can use `x` by its address."""
+    if x.device != place.device:
         return False
-    return not isinstance(destination, np.ndarray) or (
-        destination.flags.aligned and destination.dtype.isnative
-    )
-
-
-def overlapping(destination: Data, operands: Iterable[Any]) -> list[Data]:
-    return [x for x in operands if not isinstance(x, Layout) and _core.may_overlap(destination, x)]
-
-
-def _is_same_view(a: Data, b: Data) -> bool:
-    first, second = (x.ctypes.data if isinstance(x, np.ndarray) else x._address for x in (a, b))
-    return (first, a.shape, a.strides, a.dtype) == (second, b.shape, b.strides, b.dtype)
+    return not isinstance(x, np.ndarray) or (x.flags.aligned and x.dtype.isnative)
 
 
 def _copy(destination: Data, source: Data) -> None:
-    if isinstance(destination, np.ndarray) and not (
-        destination.flags.aligned and destination.dtype.isnative
-    ):
-        np.copyto(destination, asnumpy(source))
+    if isinstance(destination, np.ndarray) and not is_usable(destination, Place([destination])):
+        np.copyto(destination, _core.asnumpy(source))
     else:
-        transfer(destination, source)
+        _core.transfer(destination, source)
 
 
-def store(destination: Data, term: Term) -> None:
-    """Casts and broadcasts `term` into `destination`, as if it had been computed first."""
+def writes_directly(recipe: Recipe, inputs: Sequence[Any], outs: Sequence[Any], at: Place) -> bool:
+    """Whether running straight into `outs` is as good as copying the results there afterwards."""
+    if recipe.may_fail_late:
+        return False
+    arrays = [x for x in inputs if hasattr(x, "device")]
+    for position, out in zip(recipe.results, outs, strict=True):
+        if out is None:
+            continue
+        if out.dtype != recipe.dtypes[position] or not is_usable(out, at):
+            return False
+        for x in arrays:
+            # A store may write the very elements that it reads.
+            if _core.may_overlap(out, x) and (recipe.folds or not _core.is_same_view(out, x)):
+                return False
+        arrays.append(out)
+    return True
+
+
+def deliver(results: Sequence[Data], outs: Sequence[Data | None]) -> None:
+    """Casts each result into its out, if it has one."""
+    pairs = [(out, x) for out, x in zip(outs, results, strict=True) if out is not None]
+    # A cast can warn, and a warning can be an error, so all of them come before any write.
+    nodes = [astype(load(x), supported(out.dtype)) for out, x in pairs]
+    for (out, x), node in zip(pairs, nodes, strict=True):
+        if node.op != "load":
+            store(out, node, Frame(x.shape, (x,)))
+        elif x is not out:
+            _copy(out, x)
+
+
+def store(destination: Data, node: Node, frame: Frame) -> None:
+    """Casts and broadcasts a term into `destination`, as if it had been computed first."""
     shape = destination.shape
-    place = Frame(shape, (destination,)).enclose(term.frame, "an input").place()
-    node = astype(term.node, supported(destination.dtype))
-    compiled = compile_store(node)
-    shared = overlapping(destination, compiled.operands)
-    if is_direct(destination, place) and all(_is_same_view(destination, x) for x in shared):
-        execute(compiled, [destination], shape, (), place)
+    place = Frame(shape, (destination,)).enclose(frame, "an input").place()
+    recipe, inputs = storing(astype(node, supported(destination.dtype)))
+    job = Job(shape, (), shape, place, None)
+    if writes_directly(recipe, inputs, [destination], place):
+        run(recipe, inputs, job, [destination])
     else:
-        _copy(destination, evaluate(node, shape, place))
+        _copy(destination, run(recipe, inputs, job)[0])
 
 
 def _assigned_term(source: Any, destination: Data) -> Term:
-    if isinstance(source, Symbolic) or is_array(source) or hasattr(source, "__array_ufunc__"):
+    if has_dtype(source):
         return as_term(source)
     # Python values convert straight to the dtype, so that 300 is an error for an int8.
     with np.errstate(all="ignore"):
         values = as_data(source, supported(destination.dtype))
-    return as_term(values) if values.ndim else Term(constant(values, values.dtype), SCALAR)
+    return as_term(values) if values.ndim else (constant(values, values.dtype), SCALAR)
 
 
 def assign(destination: Data, source: Any) -> None:
     """`destination[...] = source`, for a scalar, a sequence, an Expr or an array on any device."""
     as_destination(destination)
-    term = _assigned_term(source, destination)
-    surplus = len(term.frame.shape) - destination.ndim
-    if surplus > 0 and term.frame.shape[:surplus] == (1,) * surplus:
-        term = term.viewed(lambda layout: _layout.index(layout, (0,) * surplus))
-    data = term.node.payload
+    node, frame = _assigned_term(source, destination)
+    surplus = len(frame.shape) - destination.ndim
+    if surplus > 0 and frame.shape[:surplus] == (1,) * surplus:
+        node, frame = indexed((node, frame), (0,) * surplus)
+    data = node.payload
     if (
-        term.node.op == "load"
-        and not isinstance(data, Layout)
-        and data.device != destination.device
-        and data.shape == term.frame.shape == destination.shape
+        node.op == "load"
+        and data.device not in (destination.device, "dask")
+        and data.shape == frame.shape == destination.shape
         and data.dtype == destination.dtype
     ):
         _copy(destination, data)  # A program would need a second copy on the GPU.
     else:
-        store(destination, term)
+        store(destination, node, frame)

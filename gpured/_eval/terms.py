@@ -2,24 +2,22 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterable
-from typing import TYPE_CHECKING, Any, NamedTuple
+import operator
+from collections.abc import Callable, Iterable, Sequence
+from typing import Any, TypeAlias
 
 import numpy as np
 
 from gpured import _core
-from gpured._base import layout as _layout
-from gpured._base.dtypes import supported
-from gpured._base.layout import Layout
-from gpured._ir.graph import Node, constant, load, postorder, with_payloads
-from gpured._memory.chunked import Chunked, is_dask_array
-from gpured._memory.interop import as_data
+from gpured._base.dtypes import BOOL, supported
+from gpured._base.packages import package_of
+from gpured._ir.graph import Node, constant, load, substituted
+from gpured._ir.statistics import NO_VALUE
+from gpured._memory.chunked import UNKNOWN, UNKNOWN_SIZES, Chunked
+from gpured._memory.interop import as_data, is_array
 from gpured._memory.place import Place
 
-if TYPE_CHECKING:
-    from gpured._memory.interop import Data
-
-Shape = tuple[int, ...]
+Shape: TypeAlias = tuple[int, ...]
 WEAK_SCALARS = (int, float, complex)
 
 
@@ -29,20 +27,35 @@ def broadcast_shapes(a: Shape, b: Shape) -> Shape:
         return a
     ndim = max(len(a), len(b))
     pairs = list(zip((1,) * (ndim - len(a)) + a, (1,) * (ndim - len(b)) + b, strict=True))
-    if any(m != n and m != 1 and n != 1 for m, n in pairs):
-        raise ValueError(f"operands could not be broadcast together with shapes {a} {b}")
+    for m, n in pairs:
+        if m is not n and m != n and m != 1 and n != 1:
+            if UNKNOWN in (m, n):
+                raise ValueError(UNKNOWN_SIZES)
+            raise ValueError(f"operands could not be broadcast together with shapes {a} {b}")
     return tuple([n if m == 1 else m for m, n in pairs])
 
 
-class Frame(NamedTuple):
+def unbroadcast(x: Any) -> Any:
+    """An array with one element along each axis that only repeats it."""
+    axes = zip(x.shape, x.strides, strict=True)
+    return x[*(slice(None) if stride or n == 0 else slice(1) for n, stride in axes), ...]
+
+
+class Frame:
     """The shape that a graph's operands broadcast to, and what decides where it is evaluated.
 
     The graph itself cannot say: an operand that a map ignores still counts.
     """
 
-    shape: Shape
-    anchors: tuple[Data, ...] = ()  # The first array on each device.
-    device: str | None = None  # The device= of a counting or a constant.
+    __slots__ = ("anchors", "device", "shape")
+
+    def __init__(self, shape: Shape, anchors: tuple[Any, ...] = (), device: str | None = None):
+        self.shape = shape
+        self.anchors = anchors  # The first array on each device.
+        self.device = device  # The device= of a counting or a constant.
+
+    def reshaped(self, shape: Shape) -> Frame:
+        return Frame(shape, self.anchors, self.device)
 
     def join(self, other: Frame) -> Frame:
         if other is self or other is SCALAR:
@@ -78,90 +91,57 @@ class Frame(NamedTuple):
 
 SCALAR = Frame(())
 
-
-class Term(NamedTuple):
-    node: Node
-    frame: Frame
-
-    def __reduce__(self) -> tuple[Any, ...]:
-        # Pickle recurses, unless it meets each node after its arguments.
-        nodes: dict[Node, None] = {}
-        for node in postorder(self.node, nodes):
-            nodes[node] = None
-        return _term_of_last, (list(nodes), self.frame)
-
-    def viewed(self, change: Callable[[Layout], Layout]) -> Term:
-        """The term indexed, transposed or reshaped, which is to do so to each of its operands."""
-        shape = self.frame.shape
-
-        def view(payload: Any) -> Any:
-            if isinstance(payload, Layout):
-                return change(_layout.broadcast(payload, shape))
-            if isinstance(payload, Chunked):
-                return payload.viewed(shape, change)
-            layout = change(_layout.broadcast(Layout(0, payload.shape, payload.strides), shape))
-            if isinstance(payload, _core.Strided):
-                return payload._view(*layout, payload.dtype)
-            return np.asarray(_HostView(payload, layout)).view(payload.dtype)
-
-        changed = change(Layout(0, shape, (0,) * len(shape))).shape
-        return Term(with_payloads(self.node, view), self.frame._replace(shape=tuple(changed)))
-
-
-def _term_of_last(nodes: list[Node], frame: Frame) -> Term:
-    return Term(nodes[-1], frame)
-
-
-class _HostView:
-    """Another layout over an ndarray's memory, which it keeps alive."""
-
-    def __init__(self, base: np.ndarray[Any, Any], layout: Layout) -> None:
-        self.base = base
-        self.__array_interface__ = {
-            "version": 3,
-            "typestr": f"|V{base.itemsize}",  # bfloat16 has no type string.
-            "data": (base.ctypes.data + layout.offset, True),
-            "shape": tuple(layout.shape),
-            "strides": tuple(layout.strides),
-        }
+Term: TypeAlias = tuple[Node, Frame]
 
 
 class Symbolic:
     """What an Expr and a placeholder share: they stand for a term."""
 
-    __slots__ = ("_term",)
+    __slots__ = ("_frame", "_node")
 
-    def __init__(self, term: Term) -> None:
-        if not isinstance(term, Term):
-            raise TypeError("an Expr is made by gr.lazy, gr.counting or gr.constant")
-        self._term = term
+    def __init__(self, node: Node, frame: Frame) -> None:
+        self._node, self._frame = node, frame
 
     def _as_input(self) -> Term:
-        return self._term
-
-
-def data_term(data: Data) -> Term:
-    return Term(load(data), Frame(data.shape, (data,)))
+        return self._node, self._frame
 
 
 def as_term(x: Any) -> Term:
-    if isinstance(x, Symbolic):
-        return x._as_input()
-    if type(x) is not np.ndarray and is_dask_array(x):
-        as_data(x._meta)  # Refuses chunks that are masked, say.
-        return data_term(Chunked(x))  # type: ignore[arg-type]
-    return data_term(as_data(x))
+    if type(x) is not np.ndarray:
+        if isinstance(x, Symbolic):
+            return x._as_input()
+        if package_of(x) == "dask" and hasattr(x, "chunks"):
+            as_data(x._meta)  # Refuses chunks that are masked, say.
+            x = Chunked.of(x)
+        else:
+            x = as_data(x)
+    return load(x), Frame(x.shape, (x,))
 
 
 def as_argument(x: Any) -> tuple[Any, Frame]:
     """An argument of an elementwise function: scalars are constants, and Python's stay weak."""
     if isinstance(x, Symbolic):
-        return x._term
+        return x._node, x._frame
     if type(x) in WEAK_SCALARS:
         return x, SCALAR
     if isinstance(x, (np.generic, bool)):
         return constant(x, supported(np.asarray(x).dtype)), SCALAR
     return as_term(x)
+
+
+def has_dtype(x: Any) -> bool:
+    """Whether `x` is some kind of array, and not Python values that take any dtype given them."""
+    return isinstance(x, Symbolic) or is_array(x) or hasattr(x, "__array_ufunc__")
+
+
+def with_mask(frame: Frame, where: Any) -> tuple[Frame, Node | None]:
+    """Reads `where=`."""
+    if where is True or where is NO_VALUE:
+        return frame, None
+    mask, other = as_term(where if has_dtype(where) else as_data(where, BOOL))
+    if mask.dtype != BOOL:
+        raise TypeError(f"where must have dtype bool, not {mask.dtype}; compare it with 0")
+    return frame.enclose(other, "where"), mask
 
 
 def combine(build: Callable[..., Node], operands: Iterable[Any]) -> Term:
@@ -171,4 +151,60 @@ def combine(build: Callable[..., Node], operands: Iterable[Any]) -> Term:
         arg, other = as_argument(operand)
         args.append(arg)
         frame = frame.join(other)
-    return Term(build(*args), frame)
+    return build(*args), frame
+
+
+# A view of a term is that view of each of its operands, which stay as small as they were.
+
+
+def _blank(frame: Frame) -> _core.Counter:
+    """Something with the frame's shape, to check a view and give its shape."""
+    if UNKNOWN in frame.shape:
+        raise ValueError(UNKNOWN_SIZES)
+    return _core.Counter(0, frame.shape, (0,) * len(frame.shape))
+
+
+def _viewed(term: Term, shape: Shape, view: Callable[[Any], Any]) -> Term:
+    """`view` is given each operand with all of the term's axes."""
+    node, frame = term
+
+    def change(leaf: Node) -> Node:
+        missing = len(frame.shape) - leaf.payload.ndim
+        return load(view(leaf.payload[(None,) * missing] if missing else leaf.payload))
+
+    return substituted([node], change)[0], frame.reshaped(shape)
+
+
+def indexed(term: Term, key: Any) -> Term:
+    shape = _blank(term[1])[key].shape
+    keys = list(key) if isinstance(key, tuple) else [key]
+    at = next((i for i, k in enumerate(keys) if k is Ellipsis), len(keys))
+    used = sum(k is not None and k is not Ellipsis for k in keys)
+    keys[at : at + 1] = [slice(None)] * (len(term[1].shape) - used)
+
+    def view(x: Any) -> Any:
+        extents = iter(x.shape)
+        own: list[Any] = []
+        for k in keys:
+            repeats = k is not None and next(extents) == 1
+            if isinstance(k, slice):
+                own.append(slice(None) if repeats else k)
+            else:
+                own.append(k if k is None else 0 if repeats else operator.index(k))
+        return x[*own, ...]
+
+    return _viewed(term, shape, view)
+
+
+def transposed(term: Term, axes: Sequence[Any]) -> Term:
+    """`axes` are the arguments of `ndarray.transpose`."""
+    shape, ndim = _blank(term[1]).transpose(*axes).shape, len(term[1].shape)
+    order = _core.Counter(0, (2,) * ndim, range(ndim)).transpose(*axes).strides
+    return _viewed(term, shape, lambda x: x.transpose(order))
+
+
+def reshaped(term: Term, shape: Sequence[Any]) -> Term:
+    """For a term of counters alone. `shape` is the arguments of `ndarray.reshape`."""
+    whole = _blank(term[1])
+    new = whole.reshape(*shape).shape
+    return _viewed(term, new, lambda counter: counter._broadcast(whole.shape).reshape(new))

@@ -1,61 +1,55 @@
 """Expression graphs, whose nodes are exactly what a program can do to one element.
 
-A graph knows dtypes but not shapes. Nothing here recurses, so a graph may be of any depth.
+A graph knows dtypes but not shapes, and may be of any depth. Its form is the graph without its
+arrays and constants, which are its inputs: all that is worked out from a graph is cached by that.
 """
 
 from __future__ import annotations
 
 import functools
-from collections.abc import Callable, Container, Iterator
-from operator import attrgetter
+import struct
+from collections.abc import Callable, Sequence
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from gpured._base.dtypes import INT64, DType, is_integral, supported
-from gpured._base.layout import Layout
+from gpured import _core
+from gpured._base.dtypes import INT64, DType, is_integral, named, supported
 from gpured._base.messages import warn
+from gpured._core import Node as Node
 
 if TYPE_CHECKING:
-    from gpured._memory.interop import Data
+    from gpured._core import _Form as Form
+
+# Makes a leaf from its op, its dtype and the position of its input.
+Leaf = Callable[[str, DType, int], Node]
+
+_OPS = list(_core.NODE_OPS)
+_NODE = struct.Struct("=BBH3i")  # A gr_node of csrc/core/assemble.h.
+_CONSTANT_BYTES = 16
+
+_supported = functools.lru_cache(maxsize=64)(supported)
 
 
-class Node:
-    """One value. `op` is "load", "constant", "cast", "select" or a primitive function's name.
-
-    The payload of a load is an array or a counter's Layout; that of a constant is a 0-d array.
-    """
-
-    __slots__ = ("args", "depth", "dtype", "op", "payload")
-
-    def __init__(self, op: str, dtype: DType, args: tuple[Node, ...], payload: Any = None) -> None:
-        self.op = op
-        self.dtype = dtype
-        self.args = args
-        self.payload = payload
-        self.depth: int = 0
-        for arg in args:
-            if arg.depth >= self.depth:
-                self.depth = arg.depth + 1
-
-    def loading(self, payload: Any) -> Node:
-        """This load, from somewhere else."""
-        return Node("load", self.dtype, (), payload)
+def load(data: Any) -> Node:
+    """The elements of an array, or of a Counter."""
+    if type(data) is _core.Counter:
+        return Node("counter", INT64, (), data)
+    return Node("load", _supported(data.dtype), (), data)
 
 
-def load(data: Data) -> Node:
-    return Node("load", supported(data.dtype), (), data)
-
-
-def counter(layout: Layout) -> Node:
-    """The int64 whose value at each element is that element's offset in `layout`."""
-    return Node("load", INT64, (), layout)
-
-
-@np.errstate(all="ignore")
 def constant(value: Any, dtype: DType) -> Node:
     """A Python int that does not fit is an OverflowError; a NumPy value is cast."""
-    return Node("constant", dtype, (), np.array(value, dtype))
+    data = _core.constant_bytes(value, dtype)
+    if data is None:
+        with np.errstate(all="ignore"):
+            data = np.array(value, dtype).tobytes().ljust(_CONSTANT_BYTES, b"\0")
+    return Node("constant", dtype, (), data)
+
+
+def value_of(x: Node) -> Any:
+    """A constant's value, as a NumPy scalar."""
+    return np.frombuffer(x.payload, x.dtype, 1)[0]
 
 
 @functools.cache
@@ -67,11 +61,18 @@ def drops_imaginary(source: DType, target: DType) -> bool:
     return source.kind == "c" and target.kind not in "bc"
 
 
+def warn_of_cast(source: DType, target: DType) -> None:
+    if drops_imaginary(source, target):
+        message = "Casting complex values to real discards the imaginary part"
+        warn(np.exceptions.ComplexWarning(message))
+
+
 def cast(x: Node, dtype: DType) -> Node:
     if x.dtype == dtype:
         return x
     if x.op == "constant":
-        return constant(x.payload.real if drops_imaginary(x.dtype, dtype) else x.payload, dtype)
+        value = np.array(value_of(x))
+        return constant(value.real if drops_imaginary(x.dtype, dtype) else value, dtype)
     if x.op == "cast" and _is_widening(x.args[0].dtype, x.dtype):
         return cast(x.args[0], dtype)
     return Node("cast", dtype, (x,))
@@ -79,64 +80,51 @@ def cast(x: Node, dtype: DType) -> Node:
 
 def astype(x: Node, dtype: DType) -> Node:
     """A cast that the user asked for, with NumPy's warning."""
-    if drops_imaginary(x.dtype, dtype):
-        message = "Casting complex values to real discards the imaginary part"
-        warn(np.exceptions.ComplexWarning(message))
+    warn_of_cast(x.dtype, dtype)
     return cast(x, dtype)
 
 
 def select(condition: Node, if_true: Node, if_false: Node) -> Node:
     """`condition` is a bool, and the others share a dtype."""
     if condition.op == "constant":
-        return if_true if condition.payload else if_false
+        return if_true if value_of(condition) else if_false
+    if condition.op == "parameter":  # A program takes a condition from a slot, never a constant.
+        condition = Node("cast", condition.dtype, (condition,))
     return Node("select", if_true.dtype, (condition, if_true, if_false))
 
 
-_DEPTH = attrgetter("depth")
-
-
-def postorder(root: Node, done: Container[Node]) -> Iterator[Node]:
-    """Yields each node under `root` after its arguments. The caller adds it to `done`.
-
-    The deeper argument comes first, so that few values wait in slots. So does a condition, which
-    has to wait in one anyway.
-    """
-    stack = [root]
-    while stack:
-        node = stack[-1]
-        waiting = [arg for arg in node.args if arg not in done]
-        if not waiting:
-            stack.pop()
-            if node not in done:
-                yield node
-        elif node.op == "select" and waiting[0] is node.args[0]:
-            stack.append(waiting[0])
+def rebuild(form: Form, leaf: Leaf) -> tuple[list[Node], list[Node]]:
+    """The graphs of a form: all their nodes, each after its arguments, and their roots."""
+    data, count = form
+    nodes: list[Node] = []
+    for op_id, dtype_id, arity, *args in _NODE.iter_unpack(data[: count * _NODE.size]):
+        op, dtype = _OPS[op_id], named(_core.DTYPES[dtype_id])
+        given = tuple([nodes[arg] for arg in args[:arity]])
+        if not given:
+            nodes.append(leaf(op, dtype, args[0]))
         else:
-            waiting.sort(key=_DEPTH)
-            stack += waiting
+            nodes.append(select(*given) if op == "select" else Node(op, dtype, given))
+    return nodes, [nodes[root] for root in memoryview(data)[count * _NODE.size :].cast("i")]
 
 
-class Graft:
-    """Copies graphs, with `replace(load)` in the place of each load. No two nodes become one."""
-
-    def __init__(self, replace: Callable[[Node], Node]) -> None:
-        self._replace = replace
-        self._loads: dict[int, Node] = {}  # An array that is loaded twice must stay one operand.
-        self.copies: dict[Node, Node] = {}  # Each comes after its arguments.
-
-    def __call__(self, root: Node) -> Node:
-        copies = self.copies
-        for node in postorder(root, copies):
-            like, args = node, tuple([copies[arg] for arg in node.args])
-            if node.op == "load":
-                if id(node.payload) not in self._loads:
-                    self._loads[id(node.payload)] = self._replace(node)
-                like = self._loads[id(node.payload)]
-                args = like.args
-            copies[node] = Node(like.op, like.dtype, args, like.payload)
-        return copies[root]
+def with_inputs(form: Form, inputs: Sequence[Any]) -> tuple[list[Node], list[Node]]:
+    """The reverse of `_core.number`."""
+    return rebuild(form, lambda op, dtype, i: Node(op, dtype, (), inputs[i]))
 
 
-def with_payloads(root: Node, change: Callable[[Any], Any]) -> Node:
-    """The same graph, loading `change(payload)` wherever it loaded `payload`."""
-    return Graft(lambda old: old.loading(change(old.payload)))(root)
+def nodes_of(roots: Sequence[Node]) -> list[Node]:
+    """Every different node under `roots`, each after its arguments."""
+    return with_inputs(*_core.number(roots))[0]
+
+
+def substituted(roots: Sequence[Node], replace: Callable[[Node], Node]) -> list[Node]:
+    """The same graphs, with `replace(leaf)` for each different array or counter that they read."""
+    if len(roots) == 1 and roots[0].op == "load":
+        return [replace(roots[0])]
+    form, inputs = _core.number(roots)
+
+    def leaf(op: str, dtype: DType, i: int) -> Node:
+        old = Node(op, dtype, (), inputs[i])
+        return replace(old) if op in ("load", "counter") else old
+
+    return rebuild(form, leaf)[1]

@@ -5,7 +5,7 @@ from __future__ import annotations
 import functools
 import math
 import operator
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
@@ -23,7 +23,7 @@ from gpured._base.dtypes import (
     supported,
     widened,
 )
-from gpured._ir.graph import Node, astype, cast, constant, select
+from gpured._ir.graph import Node, astype, cast, constant, select, value_of
 
 # A Python scalar is weak: it takes its dtype from the other arguments.
 Argument: TypeAlias = Node | int | float | complex
@@ -94,7 +94,7 @@ def _multiply(x: Node, y: Node) -> Node:
     # Signs move exactly, and -x * x / 2 is then a square and one product.
     if x.op == "negative" and x.dtype.kind == "f":
         if y.op == "constant":
-            return primitive("multiply", x.args[0], constant(-y.payload, y.dtype))
+            return primitive("multiply", x.args[0], constant(-value_of(y), y.dtype))
         if y is x.args[0]:
             return primitive("negative", primitive("square", y))
     return primitive("square", x) if x is y and x.dtype.kind != "c" else primitive("multiply", x, y)
@@ -103,9 +103,9 @@ def _multiply(x: Node, y: Node) -> Node:
 def _divide(x: Node, y: Node) -> Node:
     # Dividing by a power of two is a multiplication with the same bits, and far cheaper.
     if y.op == "constant" and y.dtype.kind == "f":
-        mantissa, exponent = math.frexp(y.payload)
+        mantissa, exponent = math.frexp(value_of(y))
         if abs(mantissa) == 0.5 and abs(exponent) < 14:
-            return _multiply(x, constant(1 / float(y.payload), y.dtype))
+            return _multiply(x, constant(1 / float(value_of(y)), y.dtype))
     return primitive("divide", x, y)
 
 
@@ -114,7 +114,7 @@ _SIMPLE_POWERS: dict[Any, str] = {2: "square", 0.5: "sqrt", -1: "reciprocal"}
 
 def _general_power(x: Node, y: Node) -> Node:
     """C's pow. For a constant 0.5, NumPy's loop takes a root, which differs at -inf and -0."""
-    if y.op == "constant" and x.dtype.kind != "c" and y.payload.item() == 0.5:
+    if y.op == "constant" and x.dtype.kind != "c" and value_of(y).item() == 0.5:
         root = primitive("absolute", primitive("sqrt", x))
         is_lowest = primitive("equal", x, constant(-math.inf, x.dtype))
         return select(is_lowest, constant(math.inf, x.dtype), root)
@@ -123,7 +123,7 @@ def _general_power(x: Node, y: Node) -> Node:
 
 def _power(x: Node, y: Node) -> Node:
     if y.op == "constant":
-        exponent = y.payload.item()
+        exponent = value_of(y).item()
         if is_integral(x.dtype) and exponent < 0:
             raise ValueError(NEGATIVE_POWER)
         if exponent in _SIMPLE_POWERS and x.dtype.kind != "c" and not is_short_float(x.dtype):
@@ -279,7 +279,7 @@ class Rule(NamedTuple):
     lower: Lowering
 
 
-RULES = {
+RULES: dict[str, Rule] = {
     name: Rule(getattr(np, _TYPED_AS.get(name, name)), lowering)
     for name, lowering in sorted(_LOWERINGS.items())
 }
@@ -289,7 +289,6 @@ RULES = {
 def _loop(
     name: str, given: tuple[Any, ...], dtype: DType | None, out: DType | None, casting: Any
 ) -> tuple[DType, ...]:
-    """The dtypes that NumPy casts the arguments to."""
     ufunc = RULES[name].ufunc
     if len(given) != ufunc.nin:
         raise TypeError(f"{name} takes {ufunc.nin} array(s), not {len(given)}")
@@ -309,6 +308,15 @@ def _compare_out_of_range(name: str, x: Argument, y: Argument) -> Node | None:
     return None
 
 
+def loop_dtypes(name: str, args: Sequence[Argument]) -> tuple[DType, ...]:
+    """The dtypes that NumPy casts these arguments to."""
+    return _loop(name, _kinds(args), None, None, "same_kind")
+
+
+def _kinds(args: Sequence[Argument]) -> tuple[Any, ...]:
+    return tuple([a.dtype if type(a) is Node else type(a) for a in args])
+
+
 def call(
     name: str,
     *args: Argument,
@@ -317,12 +325,13 @@ def call(
     casting: str = "same_kind",
 ) -> Node:
     """A device function, with NumPy's promotion. `out` is only checked against `casting`."""
-    given: tuple[Any, ...] = tuple([a.dtype if isinstance(a, Node) else type(a) for a in args])
-    loop = _loop(name, given, dtype, out, casting)
+    loop = _loop(name, _kinds(args), dtype, out, casting)
     if name in _COMPARISONS and (known := _compare_out_of_range(name, *args)):
         return known
     return RULES[name].lower(*map(as_dtype, args, loop))
 
 
 def as_dtype(x: Argument, dtype: DType) -> Node:
-    return astype(x, dtype) if isinstance(x, Node) else constant(x, dtype)
+    if not isinstance(x, Node):
+        return constant(x, dtype)
+    return x if x.dtype is dtype else astype(x, dtype)

@@ -1,4 +1,4 @@
-"""The second stage of a reduction: an op and its keywords become folds and results.
+"""The built-in ops. Each, with its keywords, becomes folds and results.
 
 Nothing here knows a shape, an axis or a device, so one description serves a reduction along axes,
 by key, or in batches.
@@ -6,9 +6,9 @@ by key, or in batches.
 
 from __future__ import annotations
 
-import functools
 import math
 from collections.abc import Callable
+from functools import cache, partial
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -30,9 +30,9 @@ from gpured._base.dtypes import (
 )
 from gpured._base.messages import warn
 from gpured._ir.compiler import Fold, Result
-from gpured._ir.composites import common_dtype, imag, real, where
-from gpured._ir.graph import Node, astype, cast, drops_imaginary
-from gpured._ir.lowering import Argument, as_dtype, call, primitive
+from gpured._ir.composites import imag, real, where
+from gpured._ir.graph import Node, cast, drops_imaginary
+from gpured._ir.lowering import call, primitive
 
 # A keyword that was left out. It is NumPy's own marker, which wrappers of NumPy pass on.
 NO_VALUE: Any = np._NoValue
@@ -42,37 +42,36 @@ class Options(NamedTuple):
     """The keywords that change what is computed."""
 
     dtype: DType | None = None
-    out: DType | None = None  # The dtype of out=.
+    out: Any = None  # The dtype of out=.
     initial: Any = NO_VALUE
-    mask: Node | None = None
+    fill_value: Any = NO_VALUE
     ddof: float = 0.0
-    ord: Any = 2
-    center: Argument | None = None  # A variance's mean=.
-    weights: Argument | None = None
+    ord: float = 2.0
+    mask: Node | None = None
+    other: Node | None = None  # A variance's mean=, or an average's weights.
 
 
 class Alarm(NamedTuple):
-    """A warning or an error that is due if `test` holds for any element of `witness`.
+    """A warning or an error, which is due if `test` holds for any element of `witness`.
 
-    With no witness, `test` takes the number of elements reduced.
+    With no test it is due for `most` elements or fewer, and any witness counts those of a result.
     """
 
-    witness: Result | None
-    test: Callable[[Any], Any]
     category: type[Exception]
-    message: str
-
-    @property
-    def counts(self) -> bool:
-        """Whether the alarm is for too few elements."""
-        return self.witness is None or self.witness.first.reducer == "count"
+    message: str  # Any {} is for the name of the first result that it is due for.
+    witness: Result | None = None
+    test: Callable[[Node], Node] | None = None
+    most: float = -1.0
 
     @property
     def is_error(self) -> bool:
         return not issubclass(self.category, Warning)
 
-    def sound(self) -> None:
-        problem = self.category(self.message)
+    def is_due(self, witness: Node) -> Node:
+        return self.test(witness) if self.test else call("less_equal", witness, self.most)
+
+    def sound(self, name: str = "") -> None:
+        problem = self.category(self.message.format(name))
         if not isinstance(problem, Warning):
             raise problem
         warn(problem)
@@ -107,7 +106,7 @@ def _fold(reducer: str, x: Node, dtype: DType, mask: Node | None, skips_nan: boo
     skips_nan = skips_nan and not is_integral(x.dtype) and not is_integral(dtype)
     wraps = reducer in ("int_sum", "int_prod") and is_integral(x.dtype)
     if not wraps and not (dtype == FLOAT32 and is_short_float(x.dtype) and reducer != "extreme"):
-        x = astype(x, dtype)
+        x = cast(x, dtype)
     return Fold(reducer, x, mask, False, skips_nan)
 
 
@@ -144,26 +143,26 @@ def _takes_all(fold: Fold) -> bool:
 def _too_few(fold: Fold, most: float, category: type[Exception], message: str) -> Alarm:
     # Where it is enough, a flag takes an eighth of a count's memory.
     witness = None if _takes_all(fold) else _count(fold, BOOL if most < 1 else INT64)
-    return Alarm(witness, lambda count: count <= most, category, message)
+    return Alarm(category, message, witness, most=float(most))
 
 
 _UFUNC_FOLDS: dict[str, Callable[[Node, DType, Node | None, bool], Fold]] = {
     "add": _sum,
     "multiply": _product,
-    **dict.fromkeys(("minimum", "fmin"), functools.partial(_extreme, True)),
-    **dict.fromkeys(("maximum", "fmax"), functools.partial(_extreme, False)),
+    **dict.fromkeys(("minimum", "fmin"), partial(_extreme, True)),
+    **dict.fromkeys(("maximum", "fmax"), partial(_extreme, False)),
     **{
-        f"{family}_{logic}": functools.partial(_fold, f"bit_{logic}")
+        f"{family}_{logic}": partial(_fold, f"bit_{logic}")
         for family in ("logical", "bitwise")
         for logic in ("and", "or", "xor")
     },
-    "logaddexp": functools.partial(_fold, "log_sum"),
+    "logaddexp": partial(_fold, "log_sum"),
 }
 BINARY_OPS = tuple(_UFUNC_FOLDS)
 
 
-@functools.cache
-def _reduce_dtype(name: str, given: DType, dtype: DType | None, out: DType | None) -> DType:
+@cache
+def reduce_dtype(name: str, given: DType, dtype: DType | None, out: DType | None) -> DType:
     loop = getattr(np, name).resolve_dtypes(
         (out, given, None), signature=(dtype, None, None), casting="unsafe", reduction=True
     )
@@ -180,7 +179,7 @@ def as_element(value: Any, dtype: DType) -> np.ndarray[Any, Any]:
 
 def by_ufunc(name: str, x: Node, o: Options, skips_nan: bool = False) -> Statistic:
     """`np.<name>.reduce`."""
-    dtype = _reduce_dtype(name, x.dtype, o.dtype, o.out)
+    dtype = reduce_dtype(name, x.dtype, o.dtype, o.out)
     identity = getattr(np, name).identity
     initial, lacks_identity = None, None
     # A fold would not see a NaN that the cast hides, and would skip an initial that is one.
@@ -218,7 +217,7 @@ def fsum(x: Node, o: Options) -> Statistic:
     if dtype.kind != "c":
         return plain._replace(dtype=dtype, results=(first,))
     results = (first, summed(np.imag, imag(total.first.value)))
-    finish = functools.partial(primitive, "make_complex")
+    finish = partial(primitive, "make_complex")
     return plain._replace(dtype=dtype, results=results, finish=finish)
 
 
@@ -227,7 +226,7 @@ def nan_extreme(name: str, x: Node, o: Options) -> Statistic:
     if is_integral(statistic.dtype):
         return statistic
     message = "All-NaN slice encountered"
-    alarm = Alarm(statistic.results[0], lambda value: value != value, RuntimeWarning, message)
+    alarm = Alarm(RuntimeWarning, message, statistic.results[0], partial(call, "isnan"))
     return statistic._replace(alarms=(alarm,))
 
 
@@ -290,22 +289,37 @@ def mean(x: Node, o: Options, skips_nan: bool = False) -> Statistic:
     return _direct(Result("MEAN", dtype, total, divisor), empty)
 
 
-def weighted_mean(x: Node, o: Options) -> tuple[Statistic, Statistic]:
-    """The average, and the sum of the weights."""
-    assert isinstance(o.weights, Node)
-    dtype = np.promote_types(inexact(x.dtype), o.weights.dtype)
-    wide = widened(dtype)
-    weights = cast(o.weights, wide)
-    total = _sum(call("multiply", cast(x, wide), weights), wide, o.mask)
-    scale = Result("VALUE", wide, _sum(weights, wide, o.mask))
+def count_as_mean(x: Node, o: Options) -> Statistic:
+    """What an average without weights has for their sum."""
+    dtype = inexact(x.dtype)
+    return count(x, o)._replace(dtype=dtype, finish=lambda n: cast(n, dtype))
+
+
+def sum_of_weights(x: Node, o: Options) -> Statistic:
+    assert o.other
+    dtype = np.promote_types(inexact(x.dtype), o.other.dtype)
+    return _direct(Result("VALUE", dtype, _sum(o.other, widened(dtype), o.mask)))
+
+
+def weighted_mean(x: Node, o: Options) -> Statistic:
+    assert o.other
+    (scale,) = sum_of_weights(x, o).results
+    dtype, wide = scale.dtype, widened(scale.dtype)
+    total = _sum(call("multiply", cast(x, wide), cast(o.other, wide)), wide, o.mask)
+    scale = scale._replace(dtype=wide)
     message = "Weights sum to zero, can't be normalized"
-    alarm = Alarm(scale, lambda weight: weight == 0, ZeroDivisionError, message)
+    alarm = Alarm(ZeroDivisionError, message, scale, lambda weight: call("equal", weight, 0))
     if dtype.kind == "c":
         results = (Result("VALUE", dtype, total), scale)
-        average = Statistic(dtype, results, functools.partial(call, "divide"), (alarm,))
-    else:
-        average = _direct(Result("MEAN", dtype, total, scale.first), alarm)
-    return average, _direct(scale._replace(dtype=dtype))
+        return Statistic(dtype, results, partial(call, "divide"), (alarm,))
+    return _direct(Result("MEAN", dtype, total, scale.first), alarm)
+
+
+def dot(products: Node, o: Options) -> Statistic:
+    """The sum of products that are wider than `o.dtype`, rounded to it once."""
+    assert o.dtype
+    (total,) = by_ufunc("add", products, Options(products.dtype)).results
+    return _direct(total._replace(dtype=o.dtype))
 
 
 def variance(root: bool, x: Node, o: Options, skips_nan: bool = False) -> Statistic:
@@ -313,7 +327,7 @@ def variance(root: bool, x: Node, o: Options, skips_nan: bool = False) -> Statis
     dtype = _mean_dtype(x, o, skips_nan)
     if root and o.out is not None and is_integral(o.out):
         raise TypeError(f"a standard deviation cannot be written to an out of dtype {o.out}")
-    if o.center is not None:
+    if o.other:
         statistic = _variance_about(root, x, o, skips_nan)
     elif truncates(x.dtype, o.dtype):
         raise TypeError(f"a variance with dtype={dtype} needs two passes; call gr.var or gr.std")
@@ -333,12 +347,12 @@ def variance(root: bool, x: Node, o: Options, skips_nan: bool = False) -> Statis
 
 
 def _variance_about(root: bool, x: Node, o: Options, skips_nan: bool) -> Statistic:
-    assert o.center is not None
-    common = inexact(common_dtype(x, o.center))
+    assert o.other
+    common = o.other.dtype
     natural = x.dtype if skips_nan else FLOAT64 if is_integral(x.dtype) else common
     dtype = real_part(natural) if o.dtype is None else o.dtype
     wide = widened(common)
-    squares = call("abs2", call("subtract", cast(x, wide), as_dtype(o.center, wide)))
+    squares = call("abs2", call("subtract", cast(x, wide), cast(o.other, wide)))
     mask = _without_nan(x, o.mask) if skips_nan else o.mask
     total = _sum(squares, dtype if is_integral(dtype) else squares.dtype, mask)
 
@@ -354,9 +368,7 @@ def _variance_about(root: bool, x: Node, o: Options, skips_nan: bool) -> Statist
 
 
 def vector_norm(x: Node, o: Options) -> Statistic:
-    if isinstance(o.ord, str):
-        raise ValueError(f"Invalid norm order {o.ord!r} for vectors")
-    order = 2.0 if o.ord is None else float(o.ord)
+    order = o.ord
     if is_integral(x.dtype) or is_bfloat16(x.dtype):
         x = cast(x, FLOAT64)
     dtype = real_part(x.dtype)
@@ -377,21 +389,67 @@ def vector_norm(x: Node, o: Options) -> Statistic:
 
 
 def logsumexp(x: Node, o: Options) -> Statistic:
-    dtype = inexact(x.dtype if o.weights is None else common_dtype(x, o.weights))
+    dtype = inexact(x.dtype)
     if dtype.kind == "c":
         raise TypeError("a complex logsumexp needs two passes; call gr.logsumexp")
-    if o.weights is None:
-        return _direct(Result("VALUE", dtype, Fold("log_sum", cast(x, dtype), o.mask)))
-    weights = as_dtype(o.weights, FLOAT64)
-    logs = call("add", x, call("log", call("absolute", weights)))
-    # A zero weight removes its term, even an infinite or NaN one. A NaN weight spoils the sum.
-    positive = where(call("less_equal", weights, 0), -math.inf, logs)
-    negative = where(call("less", weights, 0), logs, -math.inf)
+    return _direct(Result("VALUE", dtype, Fold("log_sum", cast(x, dtype), o.mask)))
 
-    def finish(gains: Node, losses: Node) -> Node:
-        share = call("negative", call("expm1", call("subtract", losses, gains)))
-        difference = call("add", gains, call("log", share))
-        return cast(where(call("equal", losses, -math.inf), gains, difference), dtype)
 
-    sums = (Result("VALUE", FLOAT64, Fold("log_sum", v, o.mask)) for v in (positive, negative))
-    return Statistic(dtype, tuple(sums), finish)
+class Op(NamedTuple):
+    describe: Callable[[Node, Options], Statistic]
+    keywords: tuple[str, ...] = ()  # Which of dtype= and initial= it takes.
+
+
+def _ufunc(name: str, skips_nan: bool = False) -> Op:
+    return Op(partial(by_ufunc, name, skips_nan=skips_nan), ("dtype", "initial"))
+
+
+OPS: dict[str, Op] = {
+    **{name: _ufunc(name) for name in BINARY_OPS},
+    **dict.fromkeys(("+", "sum"), _ufunc("add")),
+    **dict.fromkeys(("*", "prod"), _ufunc("multiply")),
+    **dict.fromkeys(("min", "amin"), _ufunc("minimum")),
+    **dict.fromkeys(("max", "amax"), _ufunc("maximum")),
+    "&": _ufunc("bitwise_and"),
+    "|": _ufunc("bitwise_or"),
+    "^": _ufunc("bitwise_xor"),
+    "any": _ufunc("logical_or"),
+    "all": _ufunc("logical_and"),
+    "fsum": Op(fsum, ("dtype", "initial")),
+    "nansum": _ufunc("add", skips_nan=True),
+    "nanprod": _ufunc("multiply", skips_nan=True),
+    "nanmin": Op(partial(nan_extreme, "fmin"), ("dtype", "initial")),
+    "nanmax": Op(partial(nan_extreme, "fmax"), ("dtype", "initial")),
+    "ptp": Op(ptp),
+    "count": Op(count),
+    "count_nonzero": Op(count_nonzero),
+    "argmin": Op(partial(arg_extreme, True)),
+    "argmax": Op(partial(arg_extreme, False)),
+    "nanargmin": Op(partial(arg_extreme, True, skips_nan=True)),
+    "nanargmax": Op(partial(arg_extreme, False, skips_nan=True)),
+    **dict.fromkeys(("mean", "average"), Op(mean, ("dtype",))),
+    "nanmean": Op(partial(mean, skips_nan=True), ("dtype",)),
+    "var": Op(partial(variance, False), ("dtype",)),
+    "std": Op(partial(variance, True), ("dtype",)),
+    "nanvar": Op(partial(variance, False, skips_nan=True), ("dtype",)),
+    "nanstd": Op(partial(variance, True, skips_nan=True), ("dtype",)),
+    "vector_norm": Op(vector_norm),
+    "logsumexp": Op(logsumexp),
+}
+
+# Parts of public functions, which a user cannot name as ops.
+_PRIVATE_OPS = {
+    "count as mean": Op(count_as_mean),
+    "sum of weights": Op(sum_of_weights),
+    "weighted mean": Op(weighted_mean),
+    "dot": Op(dot, ("dtype",)),
+}
+
+
+def describe(name: str, x: Node, options: Options) -> Statistic:
+    op = OPS.get(name) or _PRIVATE_OPS[name]
+    if options.dtype is not None and "dtype" not in op.keywords:
+        raise TypeError(f"{name} takes no dtype; cast in the map instead, with astype")
+    if options.initial is not NO_VALUE and "initial" not in op.keywords:
+        raise TypeError(f"{name} takes no initial")
+    return op.describe(x, options)

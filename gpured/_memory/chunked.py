@@ -2,48 +2,69 @@
 
 from __future__ import annotations
 
-import sys
+import math
+import weakref
 from collections.abc import Callable
 from typing import Any
 
-import numpy as np
+from gpured._core import Counter
 
-from gpured._base.layout import Layout
+# The length of an axis whose chunks have unknown sizes. Being one object, it equals itself as part
+# of a shape.
+UNKNOWN: Any = math.nan
 
+UNKNOWN_SIZES = "the Dask array's chunk sizes are unknown; call its compute_chunk_sizes() first"
 
-def is_dask_array(x: Any) -> bool:
-    module = sys.modules.get("dask.array")
-    return module is not None and isinstance(x, module.Array)
+_views: weakref.WeakValueDictionary[Any, Chunked] = weakref.WeakValueDictionary()
 
 
 class Chunked:
+    """A view of a Dask array. Equal views are one object, and so one operand of a program."""
+
     device = "dask"
 
-    def __init__(self, array: Any) -> None:
-        if np.isnan(array.size):
-            raise ValueError(
-                "the Dask array's chunk sizes are unknown; call its compute_chunk_sizes() first"
-            )
-        self.array = array
-        self.shape: tuple[int, ...] = array.shape
-        self.dtype: np.dtype[Any] = array.dtype
+    def __init__(self, base: Any, shape: tuple[int, ...], positions: tuple[Counter, ...]) -> None:
+        """`positions` says, for each axis of `base`, where along it each element of the view is."""
+        self._base, self._positions = base, positions
+        self.shape, self.ndim, self.dtype = shape, len(shape), base.dtype
 
-    def viewed(self, shape: tuple[int, ...], change: Callable[[Layout], Layout]) -> Chunked:
-        """Broadcast to `shape`, and then indexed or transposed as `change` does to a layout."""
-        changed = change(Layout(0, shape, (0,) * len(shape))).shape
+    @classmethod
+    def of(cls, array: Any) -> Chunked:
+        shape = tuple([UNKNOWN if math.isnan(n) else n for n in array.shape])
+        sizes = [1 if n is UNKNOWN else n for n in shape]
+        axes = range(len(shape))
+        positions = [Counter(0, sizes, [int(a == axis) for a in axes]) for axis in axes]
+        return cls._one(array, shape, tuple(positions))
+
+    @classmethod
+    def _one(cls, base: Any, shape: tuple[int, ...], positions: tuple[Counter, ...]) -> Chunked:
+        return _views.setdefault((id(base), shape, positions), cls(base, shape, positions))
+
+    def _viewed(self, view: Callable[[Counter], Counter]) -> Chunked:
+        shape = view(Counter(0, self.shape, (0,) * self.ndim)).shape
+        return self._one(self._base, shape, tuple(map(view, self._positions)))
+
+    def __getitem__(self, key: Any) -> Chunked:
+        return self._viewed(lambda counter: counter[key])
+
+    def transpose(self, order: Any) -> Chunked:
+        return self._viewed(lambda counter: counter.transpose(order))
+
+    @property
+    def array(self) -> Any:
+        """The view as a Dask array."""
+        if UNKNOWN in self.shape or self is Chunked.of(self._base):
+            return self._base
         key: list[int | slice] = []
-        targets = []
-        for axis in range(len(shape)):
-            # A layout that counts along one axis shows where that axis goes.
-            unit = tuple([int(a == axis) for a in range(len(shape))])
-            start, _, steps = change(Layout(0, shape, unit))
-            target = next((a for a, step in enumerate(steps) if step), None)
+        targets = []  # The axis of the view that each sliced axis becomes.
+        for position in self._positions:
+            target = next((a for a, step in enumerate(position.strides) if step), None)
             if target is None:
-                key.append(start)
+                key.append(position.start)
                 continue
-            stop = start + steps[target] * changed[target]
-            key.append(slice(start, stop if stop >= 0 else None, steps[target]))
+            step = position.strides[target]
+            stop = position.start + step * self.shape[target]
+            key.append(slice(position.start, stop if stop >= 0 else None, step))
             targets.append(target)
-        array = np.broadcast_to(self.array, shape)[tuple(key)]
-        array = array.transpose(np.argsort(targets).tolist())
-        return Chunked(array[*(slice(None) if a in targets else None for a in range(len(changed)))])
+        array = self._base[tuple(key)].transpose([targets.index(a) for a in sorted(targets)])
+        return array[*(slice(None) if a in targets else None for a in range(self.ndim))]

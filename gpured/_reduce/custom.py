@@ -2,212 +2,161 @@
 
 from __future__ import annotations
 
-import copy
 import functools
 from collections.abc import Callable, Sequence
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import Any, NamedTuple
+
+import numpy as np
 
 from gpured import _core
-from gpured._base import layout as _layout
 from gpured._base.dtypes import BOOL, DType
-from gpured._eval.execution import bind_operands, check_exponents, execute, is_ever_true
-from gpured._eval.terms import SCALAR, Shape, Term
-from gpured._ir.compiler import Compiled, Fold, Numbering, compile_folds
-from gpured._ir.graph import Node, astype, constant, load, postorder, select
+from gpured._eval.recipe import Recipe, negative_exponents, prepare
+from gpured._eval.terms import SCALAR
+from gpured._ir.compiler import Fold, compile_folds, compile_stores, graphs_of
+from gpured._ir.graph import Node, astype, constant, load, select, substituted, with_inputs
 from gpured._ir.lowering import NEGATIVE_POWER, call
-from gpured._ir.statistics import NO_VALUE, as_element
-from gpured._memory.transfer import asnumpy
+from gpured._ir.statistics import NO_VALUE, Alarm, Options, as_element, reduce_dtype
+from gpured._memory.interop import Data
+from gpured._reduce.ops import as_fill
+from gpured._trace.functions import device_name
 from gpured._trace.tracing import Placeholder, Traced, trace_call
-
-if TYPE_CHECKING:
-    from gpured._memory.interop import Data
-    from gpured._memory.place import Place
 
 MAX_FIELDS = 16
 
 
-class _Input(NamedTuple):
+class _Argument(NamedTuple):
     """The payload of an op's load: a field of `a` (side 0) or of `b`."""
 
     side: int
     field: int
 
 
-def _substituted(roots: Sequence[Node], replace: Callable[[Node], Node]) -> list[Node]:
-    """The same graphs, with `replace(node)` for each node that loads."""
-    copies: dict[Node, Node] = {}
-    for root in roots:
-        for node in postorder(root, copies):
-            args = tuple(copies[arg] for arg in node.args)
-            if node.op == "load":
-                copies[node] = replace(node)
-            elif node.op == "select":
-                copies[node] = select(*args)
-            else:
-                copies[node] = Node(node.op, node.dtype, args, node.payload)
-    return [copies[root] for root in roots]
+class _Settings(NamedTuple):
+    """The graphs are the fields, any mask, the op's arguments and results, initial and the fill."""
+
+    n_fields: int
+    has_mask: bool
+    has_initial: bool
+    has_fill: bool
+    may_be_empty: bool = False
 
 
-def _captured_as_constant(node: Node) -> Node:
-    if isinstance(node.payload, _Input):
-        return node
-    is_counter = isinstance(node.payload, _layout.Layout)
-    return constant(node.payload.offset if is_counter else asnumpy(node.payload), node.dtype)
+def _captured_as_constant(leaf: Node) -> Node:
+    x = leaf.payload
+    if isinstance(x, _Argument):
+        return leaf
+    if getattr(x, "device", None) == "dask":
+        raise TypeError("a custom op cannot capture a Dask array; compute it first")
+    return constant(x.start if leaf.op == "counter" else _core.asnumpy(x), leaf.dtype)
 
 
-def _stores(values: Sequence[Node], numbering: Numbering) -> Compiled:
-    return numbering.compile([("STORE", numbering.number(v), i) for i, v in enumerate(values)])
+def _state(given: Any, keyword: str, is_tuple: bool, dtypes: Sequence[DType]) -> list[Node]:
+    if given is NO_VALUE or given is None:
+        return []
+    if is_tuple and not (isinstance(given, tuple) and len(given) == len(dtypes)):
+        raise TypeError(f"{keyword} must be a tuple of {len(dtypes)}, as op's arguments are")
+    fields = zip(given if is_tuple else (given,), dtypes, strict=True)
+    if keyword == "fill_value":
+        return [as_fill(value, dtype) for value, dtype in fields]
+    return [constant(as_element(value, dtype), dtype) for value, dtype in fields]
 
 
-def _is_filled(filled: Data | None) -> Node:
-    return constant(True, BOOL) if filled is None else load(filled)
+class CustomOp:
+    """An op traced for values of some dtypes, with the keywords that change its results."""
 
-
-class CustomReduction:
-    """An op traced for the values that it will fold, with the keywords that change the result."""
-
-    def __init__(
-        self,
-        op: Callable[..., Any],
-        traced: Traced,
-        mask: Node | None,
-        dtype: DType | None,
-        initial: Any = NO_VALUE,
-        fill_value: Any = NO_VALUE,
-    ) -> None:
-        if not 0 < len(traced.values) <= MAX_FIELDS:
-            raise ValueError(
-                f"a custom op takes 1 to {MAX_FIELDS} fields, not {len(traced.values)}"
-            )
-        self._values = [v if dtype is None else astype(v, dtype) for v in traced.values]
-        self._shape, self._is_tuple, self._mask = traced.frame.shape, traced.is_tuple, mask
-        self._joined = self._trace(op)
-        self._initial = self._state(initial, "initial")
-        self._fill = self._state(fill_value, "fill_value") or self._initial
-
-    def _input(self, side: int, field: int, dtype: DType) -> Node:
-        return Node("load", dtype, (), _Input(side, field))
-
-    def _trace(self, op: Callable[..., Any]) -> list[Node]:
-        def argument(side: int) -> Any:
-            nodes = [self._input(side, i, v.dtype) for i, v in enumerate(self._values)]
-            fields = tuple(Placeholder(Term(node, SCALAR)) for node in nodes)
-            return fields if self._is_tuple else fields[0]
-
-        joined = trace_call(op, [argument(0), argument(1)], SCALAR)
-        count = len(self._values)
-        if joined.is_tuple != self._is_tuple or len(joined.values) != count:
-            wanted = f"a tuple of {count}" if self._is_tuple else "one value"
+    def __init__(self, op: Callable[..., Any], traced: Traced, options: Options) -> None:
+        count, is_tuple, initial = len(traced.values), traced.is_tuple, options.initial
+        if not 0 < count <= MAX_FIELDS:
+            raise ValueError(f"a custom op takes 1 to {MAX_FIELDS} fields, not {count}")
+        self.dtypes = [options.dtype or value.dtype for value in traced.values]
+        if (name := device_name(op)) and not is_tuple:  # As ufunc.reduce would have it.
+            op = getattr(np, name)
+            self.dtypes = [reduce_dtype(name, traced.values[0].dtype, options.dtype, None)]
+            initial = op.identity if initial is NO_VALUE else initial
+        sides = [
+            [Node("load", dtype, (), _Argument(side, i)) for i, dtype in enumerate(self.dtypes)]
+            for side in (0, 1)
+        ]
+        arguments = [tuple([Placeholder(node, SCALAR) for node in side]) for side in sides]
+        joined = trace_call(op, arguments if is_tuple else [a[0] for a in arguments], SCALAR)
+        if joined.is_tuple != is_tuple or len(joined.values) != count:
+            wanted = f"a tuple of {count}" if is_tuple else "one value"
             raise TypeError(f"op must return what each of its arguments is: {wanted}")
-        for i, (given, taken) in enumerate(zip(joined.values, self._values, strict=True)):
-            if given.dtype != taken.dtype:
+        for i, (given, dtype) in enumerate(zip(joined.values, self.dtypes, strict=True)):
+            if given.dtype != dtype:
                 raise TypeError(
-                    f"op takes {taken.dtype}{f' in field {i}' * self._is_tuple} but returns "
+                    f"op takes {dtype}{f' in field {i}' * is_tuple} but returns "
                     f"{given.dtype}; cast with .astype, in the map or in op"
                 )
-        return _substituted(joined.values, _captured_as_constant)
+        results = joined.values
+        if joined.frame is not SCALAR:
+            results = tuple(substituted(results, _captured_as_constant))
+        start = _state(initial, "initial", is_tuple, self.dtypes)
+        fill = _state(options.fill_value, "fill_value", is_tuple, self.dtypes) or start
+        self._has_initial, self._has_fill = bool(start), bool(fill)
+        self._graphs = [*sides[0], *sides[1], *results, *start, *fill]
 
-    def _state(self, given: Any, keyword: str) -> list[Node] | None:
-        if given is NO_VALUE or given is None:
-            return None
-        count = len(self._values)
-        if self._is_tuple and not (isinstance(given, tuple) and len(given) == count):
-            raise TypeError(f"{keyword} must be a tuple of {count}, as op's arguments are")
-        fields = zip(given if self._is_tuple else (given,), self._values, strict=True)
-        return [constant(as_element(value, v.dtype), v.dtype) for value, v in fields]
+    def prepare(
+        self, values: Sequence[Node], mask: Node | None, may_be_empty: bool
+    ) -> tuple[Recipe, list[Any]]:
+        fields = [*map(astype, values, self.dtypes), *[mask] * bool(mask)]
+        flags = bool(mask), self._has_initial, self._has_fill, may_be_empty or bool(mask)
+        return prepare(_write_custom, _Settings(len(values), *flags), fields + self._graphs)  # type: ignore[arg-type]
 
-    @property
-    def inputs(self) -> tuple[list[Node], Node | None]:
-        """The fields, and the mask."""
-        return self._values, self._mask
 
-    def over(self, values: list[Node], mask: Node | None, shape: Shape) -> CustomReduction:
-        """The same op and keywords, for other values of the same dtypes."""
-        other = copy.copy(self)
-        other._values, other._mask, other._shape = values, mask, shape
-        return other
+def over_states(recipe: Recipe, inputs: Sequence[Any], states: Sequence[Data]) -> Any:
+    """A custom op's recipe and inputs, for folding what its unfinished recipe gave."""
+    write, settings, form = recipe.key
+    roots = [*map(load, states), *with_inputs(form, inputs)[1][len(states) :]]
+    assert isinstance(settings, _Settings)
+    may_be_empty = settings.has_mask or states[0].shape[0] == 0
+    return prepare(write, settings._replace(may_be_empty=may_be_empty), roots)
 
-    def unfinished(self, axes: Shape, shape: Shape, place: Place) -> list[Data]:
-        """`along`, with no `initial`. Under a mask, one more array says which results are set."""
-        filled = place.empty(shape, BOOL) if self._mask else None
-        results = self._fold(axes, shape, filled, None, place)
-        return results if filled is None else [*results, filled]
 
-    def along(self, axes: Shape, shape: Shape, place: Place) -> list[Data]:
-        """An array of `shape` for each field: the values' shape less `axes`, or with those as 1."""
-        may_be_empty = self._mask is not None or any(self._shape[axis] == 0 for axis in axes)
-        filled = place.empty(shape, BOOL) if may_be_empty else None
-        return self._run(axes, shape, filled, None, place)
+def _write_custom(recipe: Recipe, settings: _Settings, roots: list[Node]) -> Sequence[Node]:
+    def take(count: int) -> list[Node]:
+        return [roots.pop(0) for _ in range(count)]
 
-    def over_segments(self, axis: int, offsets: Data, place: Place) -> list[Data]:
-        """An array for each field, with one result for each segment along `axis`.
+    n = settings.n_fields
+    fields, mask = take(n), next(iter(take(settings.has_mask)), None)
+    arguments, joined = take(2 * n), take(n)
+    initial, fill = take(n * settings.has_initial), take(n * settings.has_fill)
 
-        `offsets` are contiguous int64, at `place`, and have been checked.
-        """
-        shape = (*self._shape[:axis], offsets.shape[0] - 1, *self._shape[axis + 1 :])
-        filled = place.empty(shape, BOOL)
-        execute(_stores([constant(False, BOOL)], Numbering()), [filled], shape, (), place)
-        return self._run((axis,), shape, filled, offsets, place)
+    def applied(a: Sequence[Node], b: Sequence[Node]) -> list[Node]:
+        given = dict(zip([x.payload for x in arguments], [*a[:n], *b[:n]], strict=True))
+        return substituted(joined, lambda leaf: given[leaf.payload])
 
-    def _programs(self) -> tuple[list[Node], Compiled]:
-        """The fields to fold, and the op. A kernel cannot raise, so where the op has an integer
-        power, one more field says whether any exponent was negative."""
-        op = _stores(self._joined, Numbering())
-        if not op.exponents:
-            return self._values, op
-        failures = [self._input(side, len(self._values), BOOL) for side in (0, 1)]
-        failures += [call("less", exponent, 0) for exponent in op.exponents]
-        failed = functools.reduce(functools.partial(call, "logical_or"), failures)
-        return [*self._values, constant(False, BOOL)], _stores([*self._joined, failed], Numbering())
+    # A kernel cannot raise, so where the op has an integer power, one more field says whether any
+    # exponent was negative.
+    may_fail = bool(negative_exponents(joined))
+    fields += [constant(False, BOOL)] * may_fail
+    width = len(fields)
+    a, b = ([Node("load", x.dtype, (), i) for i, x in enumerate(fields, at)] for at in (0, width))
+    op = applied(a, b)
+    if may_fail:
+        failures = [a[n], b[n], *negative_exponents(op)]
+        op.append(functools.reduce(functools.partial(call, "logical_or"), failures))
 
-    def _run(
-        self, axes: Shape, shape: Shape, filled: Data | None, offsets: Data | None, place: Place
-    ) -> list[Data]:
-        results = self._fold(axes, shape, filled, offsets, place)
-        self._complete(results, _is_filled(filled), place)
+    recipe.folds = [Fold("field", value, mask) for value in fields]
+    recipe.kind = ("ordered", compile_stores(op))
+    recipe.check_exponents(graphs_of(recipe.folds))
+    has_flags = settings.has_mask if recipe.unfinished else settings.may_be_empty
+    dtypes = [x.dtype for x in fields] + [BOOL] * has_flags
+    outputs = recipe.add_main(compile_folds(recipe.folds), [(dtype, ()) for dtype in dtypes])
+    results, filled = outputs[:n], outputs[-1] if has_flags else constant(True, BOOL)
+    if may_fail:
+        recipe.check(call("logical_and", outputs[n], filled), Alarm(ValueError, NEGATIVE_POWER))
+    if recipe.unfinished:
+        return results + [filled] * has_flags
+    if not fill:
+        if has_flags:
+            message = "a custom op has no identity, so an empty result needs initial="
+            recipe.check(call("logical_not", filled), Alarm(ValueError, message))
         return results
-
-    def _fold(
-        self, axes: Shape, shape: Shape, filled: Data | None, offsets: Data | None, place: Place
-    ) -> list[Data]:
-        values, op = self._programs()
-        fold = compile_folds([Fold("field", value, self._mask) for value in values])
-        results = [place.empty(shape, value.dtype) for value in values]
-        check_exponents(fold, self._shape, place)
-        _core.run_ordered(
-            fold.program,
-            bind_operands(fold, self._shape, place),
-            op.program,
-            bytes(side * len(values) + field for side, field in op.operands),
-            tuple(results),
-            filled,
-            offsets,
-            self._shape,
-            axes,
-            place.device,
-        )
-        is_filled = _is_filled(filled)
-        if op.exponents and is_ever_true(
-            call("logical_and", load(results.pop()), is_filled), shape, place
-        ):
-            raise ValueError(NEGATIVE_POWER)
+    if not initial and not has_flags:
         return results
-
-    def _complete(self, results: list[Data], is_filled: Node, place: Place) -> None:
-        """Puts `initial` on the left of each result, and fills those that had no elements."""
-        shape = results[0].shape
-        may_be_empty = is_filled.op == "load"
-        if self._fill is None:
-            if may_be_empty and is_ever_true(call("logical_not", is_filled), shape, place):
-                raise ValueError("a custom op has no identity, so an empty result needs initial=")
-            return
-        # Every field is loaded before any is stored over.
-        numbering, values = Numbering(), [load(result) for result in results]
-        for value in values:
-            numbering.number(value)
-        if initial := self._initial:
-            pairs = zip(values, initial, strict=True)
-            sides = initial, [select(is_filled, value, spare) for value, spare in pairs]
-            values = _substituted(self._joined, lambda n: sides[n.payload.side][n.payload.field])
-        values = [select(is_filled, *pair) for pair in zip(values, self._fill, strict=True)]
-        execute(_stores(values, numbering), results, shape, (), place)
+    values = results
+    if initial:  # It goes on the left. An empty result is garbage, which the op must not see.
+        values = applied(initial, list(map(select, [filled] * n, results, initial)))
+        recipe.check_exponents(values)
+    return recipe.store(list(map(select, [filled] * n, values, fill)), over=results)

@@ -1,6 +1,6 @@
 """Reductions of Dask arrays: each chunk is folded to states, which `dask.array.reduction` merges.
 
-What the workers receive is the traced graph with its operands left blank, never the user's `f`.
+What the workers receive is the key of a recipe and its constants, never the user's `f`.
 """
 
 from __future__ import annotations
@@ -10,42 +10,19 @@ import functools
 import itertools
 import math
 import operator
-from collections.abc import Callable, Iterator, Sequence
-from typing import TYPE_CHECKING, Any, NamedTuple
+from collections.abc import Iterator, Sequence
+from typing import Any, NamedTuple
 
 import dask.array as da
 import numpy as np
 
 from gpured import _core
-from gpured._base.layout import Layout
-from gpured._eval.terms import Frame, Shape
-from gpured._ir.graph import Graft, Node
-from gpured._memory.chunked import Chunked
-from gpured._memory.interop import as_data
+from gpured._eval.recipe import Recipe, sound_by_length
+from gpured._eval.terms import Frame, Shape, unbroadcast
+from gpured._memory.chunked import UNKNOWN, UNKNOWN_SIZES, Chunked
+from gpured._memory.interop import Data, as_data
 from gpured._memory.place import Place
-from gpured._reduce.along import Along, concluded, needed_results, pending_alarms
-from gpured._reduce.ops import rewritten
-from gpured._reduce.partials import (
-    Blanking,
-    Folds,
-    Ordered,
-    Partial,
-    Reducer,
-    cut,
-    extents,
-    grafted_result,
-    kept,
-    spans,
-)
-
-if TYPE_CHECKING:
-    from gpured._base.dtypes import DType
-    from gpured._ir.statistics import Statistic
-    from gpured._memory.interop import Data
-    from gpured._reduce.custom import CustomReduction
-
-# Turns the reducer's outputs, for one block, into the values that the user asked for.
-Conclude = Callable[[Sequence["Data"], Place], Sequence["Data"]]
+from gpured._reduce.pieces import Partial, Pieces, Span, cut, in_pieces, kept
 
 
 @contextlib.contextmanager
@@ -60,148 +37,141 @@ def _one_thread() -> Iterator[None]:
 
 class _Folded(NamedTuple):
     partial: Partial
-    shape: Shape  # Of its outputs.
+    shape: Shape  # Of the chunks that it covers. Positions in it count from their first element.
     model: Data  # An empty array, of the chunks' kind and on their device.
 
 
-def _flattened(nested: Any) -> list[_Folded]:
-    return [x for part in nested for x in _flattened(part)] if type(nested) is list else [nested]
-
-
-class _Job(NamedTuple):
+class _Tasks(NamedTuple):
     """All that a task needs besides its blocks."""
 
-    nodes: list[Node]  # First and in order, so that pickling a deep graph does not recurse.
-    reducer: Reducer
-    conclude: Conclude
-    counters: dict[int, Layout]  # The operands that have no blocks, by number.
+    pieces: Pieces
+    inputs: list[Any]  # Constants and counters, and None for each that comes as a block.
     model: Data
-    edges: list[list[int]]  # Of the chunks, along each axis.
+    edges: list[list[int] | None]  # Of the chunks along each axis, where those are known.
     axes: Shape
-    along: Along
+    keeps_dims: bool
+    device: str | None
 
     @_one_thread()
-    def fold(self, template: Any, *blocks: Any, block_id: Sequence[int]) -> _Folded:
-        shape = tuple([edges[-1] for edges in self.edges])
-        box = tuple([slice(e[i], e[i + 1]) for e, i in zip(self.edges, block_id, strict=True)])
-        operands = list(map(as_data, blocks))
+    def fold(self, *blocks: Any) -> _Folded:
+        """`blocks` are the chunk's number along each axis, and then the operands' parts."""
+        ndim = len(self.edges)
+        operands = list(map(as_data, blocks[ndim:]))
+        piece = []
+        for axis, (edges, (i,)) in enumerate(zip(self.edges, blocks, strict=False)):
+            if edges:
+                piece.append(slice(edges[i], edges[i + 1]))
+            else:
+                extents = {x.shape[axis] for x in operands} - {1}
+                piece.append(slice(0, min(extents, default=1)))
+        shape = tuple([s.stop - s.start for s in piece])
         anchors = [self.model, *operands]
-        home, work = Place(anchors), Place(anchors, self.along.device)
-        for number, counter in self.counters.items():
-            operands.insert(number, cut(counter, shape, box))
-        reducer = self.reducer.grafted(Graft(lambda old: old.loading(operands[old.payload.number])))
-        partial = reducer.fold(extents(box), self.axes, work)
-        partial = reducer.located(partial, spans(box, shape, self.axes), work)
-        outputs = self.along.result_shape(extents(box), self.axes)
-        return _Folded(partial.fetched(home), outputs, home.model())
+        home, work = Place(anchors), Place(anchors, self.device)
+        inputs = [operands.pop(0) if x is None else cut(x, piece) for x in self.inputs]
+        partial = self.pieces.fold(inputs, shape, self.axes, work)
+        return _Folded(partial.fetched(home), shape, home.empty_model())
+
+    def _joined(self, nested: Any, axes: Shape) -> _Folded:
+        """`nested` has a level of lists for each of `axes`."""
+        if type(nested) is not list:
+            return nested  # type: ignore[no-any-return]
+        parts, along = [self._joined(part, axes[1:]) for part in nested], axes[0]
+        shape, place = list(parts[0].shape), Place([parts[0].model])
+        shape[along] = sum(part.shape[along] for part in parts)
+        start, partials = 0, []
+        for part in parts:
+            spans = [Span(start * (a == along), part.shape[a], shape[a]) for a in self.axes]
+            partials.append(self.pieces.located(part.partial.fetched(place), spans, place))
+            start += part.shape[along]
+        total = functools.reduce(lambda a, b: self.pieces.merge(a, b, place), partials)
+        return _Folded(total, tuple(shape), parts[0].model)
 
     @_one_thread()
     def merge(self, nested: Any, axis: Any, keepdims: bool) -> _Folded:
-        parts = _flattened(nested)
-        place = Place([parts[0].model])
-        partials = [part.partial.fetched(place) for part in parts]
-        merged = functools.reduce(lambda a, b: self.reducer.merge(a, b, place), partials)
-        return parts[0]._replace(partial=merged)
+        return self._joined(nested, self.axes)
 
     @_one_thread()
     def finish(self, nested: Any) -> list[Any]:
-        ((partial, shape, model),) = _flattened(nested)
-        place = Place([model])
-        outputs = self.reducer.finish(partial.fetched(place), shape, place)
-        return [place.wrap(value) for value in self.conclude(outputs, place)]
+        while type(nested) is list:
+            (nested,) = nested
+        partial, shape, model = nested
+        shape = tuple([1 if axis in self.axes else n for axis, n in enumerate(shape)])
+        shape, place = shape if self.keeps_dims else kept(shape, self.axes), Place([model])
+        was_unknown = not all(self.edges[axis] for axis in self.axes)
+        results = self.pieces.finish(partial.fetched(place), shape, place, was_unknown)
+        return list(map(place.wrap, results))
 
 
 def _unchanged(folded: _Folded, axis: Any, keepdims: bool) -> _Folded:
     return folded
 
 
-def _as_they_are(outputs: Sequence[Data], place: Place) -> Sequence[Data]:
-    return outputs
-
-
 def _as_dask(operand: Any, ndim: int) -> da.Array:
-    x = operand.array if isinstance(operand, Chunked) else da.from_array(operand, chunks=-1)
+    x = operand.array if isinstance(operand, Chunked) else da.from_array(unbroadcast(operand), -1)
     return x[(None,) * (ndim - x.ndim)]
 
 
-def _aligned(operands: Sequence[Any], shape: Shape, whole_axes: Sequence[int]) -> list[da.Array]:
-    """A template with all of `shape` and no data, then the operands, in the same chunks."""
-    indices = tuple(range(len(shape)))
-    arrays = [da.empty(shape, chunks=-1), *(_as_dask(x, len(shape)) for x in operands)]
-    chunks, _ = da.core.unify_chunks(*(part for x in arrays for part in (x, indices)), warn=False)
-    template = da.empty(shape, chunks=tuple([chunks[axis] for axis in indices]))
-    if any(template.numblocks[axis] > 1 for axis in whole_axes):
-        template = da.empty(shape, chunks=[-1 if a in whole_axes else "auto" for a in indices])
-    return [template] + [
-        x.rechunk({a: template.chunks[a] for a in indices if x.shape[a] == shape[a]})
-        for x in arrays[1:]
+def _common_chunks(arrays: Sequence[da.Array], axis: int, extent: int) -> tuple[Any, ...]:
+    """Chunks along one axis, which each array that is not broadcast there can be cut into."""
+    if extent is UNKNOWN:
+        counts = {x.numblocks[axis] for x in arrays if math.isnan(x.shape[axis])}
+        if len(counts) != 1:
+            raise ValueError(UNKNOWN_SIZES)
+        return (UNKNOWN,) * int(counts.pop())
+    spanning = (x.chunks[axis] for x in arrays if x.shape[axis] == extent)
+    edges = {0, extent}.union(*map(itertools.accumulate, spanning))
+    return tuple(np.diff(sorted(edges)).tolist()) or (0,)
+
+
+def _aligned(operands: Sequence[Any], shape: Shape, whole_axes: Shape) -> tuple[Any, list[Any]]:
+    """The chunks of the whole, and the operands as Dask arrays that are cut into those."""
+    arrays = [_as_dask(x, len(shape)) for x in operands]
+    chunks = [_common_chunks(arrays, axis, extent) for axis, extent in enumerate(shape)]
+    known = [axis for axis, extent in enumerate(shape) if extent is not UNKNOWN]
+    if any(len(chunks[axis]) > 1 for axis in whole_axes):
+        if len(known) < len(shape):
+            raise ValueError(UNKNOWN_SIZES)
+        wanted = [-1 if axis in whole_axes else "auto" for axis in known]
+        chunks = list(da.empty(shape, chunks=wanted).chunks)
+    return chunks, [
+        x.rechunk({a: chunks[a] for a in known if x.shape[a] == shape[a]}) for x in arrays
     ]
 
 
-def _model(frame: Frame) -> Data:
-    """An empty array like the chunks of the first Dask operand, as the result's will be."""
-    return as_data(next(x for x in frame.anchors if isinstance(x, Chunked)).array._meta)
-
-
-def _reduce(
-    reducer: Reducer,
-    blanking: Blanking,
-    conclude: Conclude,
-    dtypes: Sequence[DType],
-    frame: Frame,
-    axes: Shape,
-    along: Along,
+def reduce_chunks(
+    recipe: Recipe, inputs: list[Any], frame: Frame, axes: Shape, keeps_dims: bool, device: Any
 ) -> list[da.Array]:
-    """A Dask array for each value that `conclude` gives. `blanking` has made the reducer."""
-    if along.out is not None:
-        raise TypeError("the reduction of a Dask array is lazy and takes no out; use da.store")
-    counters = {i: x for i, x in enumerate(blanking.operands) if isinstance(x, Layout)}
-    operands = [x for x in blanking.operands if not isinstance(x, Layout)]
-    arrays = _aligned(operands, frame.shape, sorted(axes)[1:] if reducer.is_ordered else ())
-    chunks = arrays[0].chunks
-    edges = [[0, *itertools.accumulate(sizes)] for sizes in chunks]
-    nodes, model = list(blanking.copies.values()), _model(frame)
-    job = _Job(nodes, reducer, conclude, counters, model, edges, axes, along)
+    """A lazy array for each of the recipe's results."""
+    shape, axes, pieces = frame.shape, tuple(sorted(axes)), in_pieces(recipe, inputs)
+    sound_by_length(recipe, math.prod([shape[axis] for axis in axes]), kept(shape, axes))
+    first = next(x for x in frame.anchors if isinstance(x, Chunked))
+    operands = [x for x in inputs if hasattr(x, "device")]
+    if UNKNOWN in first.shape and first not in operands:  # Only its chunks can tell their sizes.
+        operands.append(first)
+    chunks, arrays = _aligned(operands, shape, axes[1:] if pieces.is_ordered else ())
+    edges = [None if math.isnan(c[0]) else [0, *itertools.accumulate(c)] for c in chunks]
+    model = as_data(first.array._meta)
+    blanked = [None if hasattr(x, "device") else x for x in inputs]
+    tasks = _Tasks(pieces, blanked, model, edges, axes, keeps_dims, device)
 
-    opaque = np.empty((0,) * len(chunks), object)
-    merged = da.reduction(
-        da.map_blocks(job.fold, *arrays, chunks=chunks, meta=opaque, token="gpured-fold"),
-        _unchanged,
-        job.merge,
-        axis=axes,
-        keepdims=True,
-        dtype=object,
-        concatenate=False,
-        name="gpured-merge",
+    indices, opaque = tuple(range(len(shape))), np.empty((0,) * len(shape), object)
+    numbers = [(da.arange(len(c), chunks=1), (axis,)) for axis, c in enumerate(chunks)]
+    folded = da.blockwise(
+        tasks.fold,
+        indices,
+        *itertools.chain(*numbers, *((x, indices) for x in arrays)),
+        adjust_chunks=dict(enumerate(chunks)),
+        align_arrays=False,
         meta=opaque,
+        token="gpured-fold",
     )
-    indices = tuple(range(len(chunks)))
-    left = indices if along.keeps_dims else kept(indices, axes)
-    values = da.blockwise(job.finish, left, merged, indices, meta=opaque, token="gpured-finish")
+    settings = {"dtype": object, "concatenate": False, "name": "gpured-merge", "meta": opaque}
+    merged = da.reduction(folded, _unchanged, tasks.merge, axes, keepdims=True, **settings)
+    left = indices if keeps_dims else kept(indices, axes)
+    values = da.blockwise(tasks.finish, left, merged, indices, meta=opaque, token="gpured-finish")
     place = Place([model])
-    metas = [place.wrap(place.empty((0,) * len(left), dtype)) for dtype in dtypes]
+    metas = [place.wrap(place.empty((0,) * len(left), recipe.dtypes[r])) for r in recipe.results]
     return [
-        values.map_blocks(operator.itemgetter(i), meta=meta, token="gpured")
+        da.blockwise(operator.itemgetter(i), left, values, left, meta=meta, token="gpured")
         for i, meta in enumerate(metas)
     ]
-
-
-def reduce_statistics(
-    statistics: Sequence[Statistic], frame: Frame, axes: Shape, along: Along
-) -> list[da.Array]:
-    blanking = Blanking()
-    statistics = rewritten(list(statistics), functools.partial(grafted_result, graft=blanking))
-    length, size = math.prod([frame.shape[a] for a in axes]), math.prod(kept(frame.shape, axes))
-    alarms = pending_alarms(statistics, length, size, _model(frame).device)
-    reducer = Folds(needed_results(statistics, alarms))
-    conclude = functools.partial(concluded, statistics, alarms, reducer.results)
-    dtypes = [statistic.dtype for statistic in statistics]
-    return _reduce(reducer, blanking, conclude, dtypes, frame, axes, along)
-
-
-def reduce_custom(
-    custom: CustomReduction, frame: Frame, axes: Shape, along: Along
-) -> list[da.Array]:
-    blanking = Blanking()
-    reducer = Ordered(custom).grafted(blanking)
-    return _reduce(reducer, blanking, _as_they_are, reducer.dtypes, frame, axes, along)

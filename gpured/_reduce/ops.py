@@ -1,95 +1,63 @@
-"""The ops by name, and tuples of them that share their folds."""
+"""The built-in ops: reading `op`, and writing the recipe that gives each of a tuple its result."""
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
-from functools import partial
-from typing import Any, NamedTuple, TypeVar
+import pickle
+from collections.abc import Sequence
+from typing import Any, NamedTuple
 
+import numpy as np
+
+from gpured._base.dtypes import BOOL, INT64, UINT64, DType, is_integral
 from gpured._base.messages import unknown_name
-from gpured._ir import statistics as stats
-from gpured._ir.compiler import Fold, Numbering, Result, folds_of
-from gpured._ir.graph import Node
-from gpured._ir.statistics import NO_VALUE, Options, Statistic
+from gpured._eval.recipe import Recipe, prepare
+from gpured._ir.compiler import Fold, Result, compile_folds, folds_of, graphs_of, merged
+from gpured._ir.graph import Node, constant, select, warn_of_cast
+from gpured._ir.lowering import RULES, call
+from gpured._ir.statistics import NO_VALUE, OPS, Alarm, Options, Statistic, as_element, describe
 from gpured._trace.functions import device_name
 from gpured._trace.tracing import Traced
 
-T = TypeVar("T")
-
-
-class Op(NamedTuple):
-    describe: Callable[[Node, Options], Statistic]
-    keywords: tuple[str, ...] = ()  # Which of dtype= and initial= it takes.
-
-
-def _ufunc(name: str, skips_nan: bool = False) -> Op:
-    return Op(partial(stats.by_ufunc, name, skips_nan=skips_nan), ("dtype", "initial"))
-
-
-OPS: dict[str, Op] = {
-    **{name: _ufunc(name) for name in stats.BINARY_OPS},
-    **dict.fromkeys(("+", "sum"), _ufunc("add")),
-    **dict.fromkeys(("*", "prod"), _ufunc("multiply")),
-    **dict.fromkeys(("min", "amin"), _ufunc("minimum")),
-    **dict.fromkeys(("max", "amax"), _ufunc("maximum")),
-    "&": _ufunc("bitwise_and"),
-    "|": _ufunc("bitwise_or"),
-    "^": _ufunc("bitwise_xor"),
-    "any": _ufunc("logical_or"),
-    "all": _ufunc("logical_and"),
-    "fsum": Op(stats.fsum, ("dtype", "initial")),
-    "nansum": _ufunc("add", skips_nan=True),
-    "nanprod": _ufunc("multiply", skips_nan=True),
-    "nanmin": Op(partial(stats.nan_extreme, "fmin"), ("dtype", "initial")),
-    "nanmax": Op(partial(stats.nan_extreme, "fmax"), ("dtype", "initial")),
-    "ptp": Op(stats.ptp),
-    "count": Op(stats.count),
-    "count_nonzero": Op(stats.count_nonzero),
-    "argmin": Op(partial(stats.arg_extreme, True)),
-    "argmax": Op(partial(stats.arg_extreme, False)),
-    "nanargmin": Op(partial(stats.arg_extreme, True, skips_nan=True)),
-    "nanargmax": Op(partial(stats.arg_extreme, False, skips_nan=True)),
-    **dict.fromkeys(("mean", "average"), Op(stats.mean, ("dtype",))),
-    "nanmean": Op(partial(stats.mean, skips_nan=True), ("dtype",)),
-    "var": Op(partial(stats.variance, False), ("dtype",)),
-    "std": Op(partial(stats.variance, True), ("dtype",)),
-    "nanvar": Op(partial(stats.variance, False, skips_nan=True), ("dtype",)),
-    "nanstd": Op(partial(stats.variance, True, skips_nan=True), ("dtype",)),
-    "vector_norm": Op(stats.vector_norm),
-    "logsumexp": Op(stats.logsumexp),
-}
-
-
 # These have no reducer, and are traced like an op of the user's own.
-_ALSO_ASSOCIATIVE = frozenset(("copysign", "gcd", "hypot", "lcm", "logaddexp2"))
-_HOMES_OF_REDUCTIONS = ("builtins", "math", "numpy", "numpy.linalg", "gpured")
+ALSO_ASSOCIATIVE = frozenset(("copysign", "gcd", "hypot", "lcm", "logaddexp2"))
+# Packages whose function with the name of an op means that op.
+_HOMES_OF_REDUCTIONS = ("builtins", "gpured", "math", "numpy", "scipy")
 
 
-def op_name(op: Any) -> str | None:
+def _op_name(op: Any) -> str | None:
     """The key in OPS that `op` names or means, or None for a callable of the user's own."""
-    if isinstance(op, str):
-        if op in _ALSO_ASSOCIATIVE:
+    if not isinstance(op, str) and not callable(op):
+        raise TypeError(
+            f"op must be a name, a callable or a tuple, not {type(op).__name__}; "
+            "it comes before the arrays in reduce and mapreduce, and after them in the keyed calls"
+        )
+    name = op if isinstance(op, str) else device_name(op)
+    if name is None:
+        home = str(getattr(op, "__module__", "")).partition(".")[0]
+        own = getattr(op, "__name__", None)
+        return own if own in OPS and home in _HOMES_OF_REDUCTIONS else None
+    if name in OPS:
+        return name
+    if name in ALSO_ASSOCIATIVE:
+        if name is op:
             raise ValueError(f"{op!r} is not an op name; pass np.{op} itself, as a custom op")
-        if op not in OPS:
-            raise unknown_name("op", op, OPS)
-        return op
-    if not callable(op):
-        raise TypeError(f"op must be a name, a callable or a tuple, not {type(op).__name__}")
-    name = device_name(op)
-    own = getattr(op, "__name__", None)
-    if name is None and own in OPS and getattr(op, "__module__", None) in _HOMES_OF_REDUCTIONS:
-        raise TypeError(f"a callable op joins two values; for {own}, pass the name {own!r}")
-    if name is not None and name not in OPS and name not in _ALSO_ASSOCIATIVE:
-        raise ValueError(f"{name} is not an associative binary function, so it cannot be an op")
-    return name if name in OPS else None
+        return None
+    if name in RULES:
+        raise ValueError(
+            f"{name} is not an associative binary function, so it cannot be an op; "
+            f"as a map it comes first, as in gr.mapreduce({name!r}, 'add', x)"
+        )
+    raise unknown_name("op", name, OPS)
 
 
 def op_names(op: Any) -> tuple[str, ...] | None:
-    """`op_name` for an op or for each of a tuple, in which a custom callable has no place."""
+    """The key in OPS of an op, or of each of a tuple; None for a custom op."""
+    if type(op) is str and op in OPS:
+        return (op,)
     if not isinstance(op, tuple):
-        name = op_name(op)
+        name = _op_name(op)
         return None if name is None else (name,)
-    names = tuple(name for name in map(op_name, op) if name is not None)
+    names = tuple(name for name in map(_op_name, op) if name is not None)
     if len(names) < len(op):
         raise TypeError("a tuple of ops takes no custom callable; write one op on tuples instead")
     if not names:
@@ -106,79 +74,184 @@ def for_each_op(count: int, given: Any, name: str) -> Sequence[Any]:
     return given
 
 
-def describe_one(name: str, x: Node, options: Options) -> Statistic:
-    op = OPS[name]
-    if options.dtype is not None and "dtype" not in op.keywords:
-        raise TypeError(f"{name} takes no dtype; cast in the map instead, with astype")
-    if options.initial is not NO_VALUE and "initial" not in op.keywords:
-        raise TypeError(f"{name} takes no initial")
-    return op.describe(x, options)
-
-
-def options_for_each(count: int, options: Options) -> list[Options]:
-    if options.initial is NO_VALUE:
-        return [options] * count
-    initials = for_each_op(count, options.initial, "initial")
-    return [options._replace(initial=NO_VALUE if i is None else i) for i in initials]
-
-
-def values_for(count: int, values: tuple[T, ...], is_tuple: bool) -> tuple[T, ...]:
-    """What each of `count` ops reduces: the map's one value, or its own from a tuple."""
-    values = values if is_tuple else values * count
-    if len(values) != count:
-        raise ValueError(f"f returns {len(values)} values for {count} op(s); give each an op")
-    return values
-
-
-def describe(names: Sequence[str], traced: Traced, options: Sequence[Options]) -> list[Statistic]:
-    """A statistic for each op, of the one traced value or of its own."""
-    values = values_for(len(names), traced.values, traced.is_tuple)
-    statistics = list(map(describe_one, names, values, options))
-    return _shared(statistics) if len(statistics) > 1 else statistics
-
-
-def results_of(statistic: Statistic) -> list[Result]:
-    return [*statistic.results, *(alarm.witness for alarm in statistic.alarms if alarm.witness)]
-
-
-def rewritten(statistics: list[Statistic], change: Callable[[Result], Result]) -> list[Statistic]:
-    return [
-        s._replace(
-            results=tuple(map(change, s.results)),
-            alarms=tuple(a._replace(witness=a.witness and change(a.witness)) for a in s.alarms),
+def as_fill(value: Any, dtype: DType) -> Node:
+    """A `fill_value`, which may be rounded to a float but must not become another number."""
+    given = np.asarray(value)
+    is_lost = given.dtype.kind == "c" and dtype.kind != "c" and given.imag != 0
+    element = as_element(given.real if given.dtype.kind == "c" != dtype.kind else value, dtype)[0]
+    if dtype == BOOL:
+        is_lost |= given.dtype.kind == "f" and not float(given).is_integer()
+    elif given.dtype.kind in "iufc":
+        overflows = np.isfinite(given) and not np.isfinite(element)
+        is_lost |= element.item() != given.item() if is_integral(dtype) else overflows
+    if is_lost:
+        raise ValueError(
+            f"fill_value={value!r} does not fit the result's dtype, {dtype}; "
+            "pass one that does, or cast the values"
         )
-        for s in statistics
+    return constant(element, dtype)
+
+
+class Request(NamedTuple):
+    """What the recipe of some ops depends on, besides the form of their graphs."""
+
+    names: tuple[str, ...]
+    options: Options  # With no graphs. Its `out`, and pickles of its scalars, are for each op.
+    has_mask: bool
+    has_other: bool
+    part: str | None  # "run", "segment" or "group", for a keyed call.
+    warns: bool  # A warning that depends on the data is not worth a wait for the GPU.
+    shares: bool  # Whether two ops may use one state.
+
+
+def _frozen(values: Sequence[Any]) -> bytes:
+    """Scalars as a key that tells 1 from 1.0, and 0.0 from -0.0, and finds a NaN."""
+    is_scalar = [x is None or x is NO_VALUE or np.isscalar(x) for x in values]
+    return pickle.dumps([x if s else np.asarray(x) for x, s in zip(values, is_scalar, strict=True)])
+
+
+def prepare_ops(
+    names: tuple[str, ...],
+    is_tuple: bool,
+    traced: Traced,
+    options: Options,
+    part: str | None = None,
+    warns: bool = True,
+    shares: bool = True,
+) -> tuple[Recipe, list[Any]]:
+    """`is_tuple` says whether the ops came as one, and with it their keywords."""
+    count, roots, mask, other = len(names), traced.values, options.mask, options.other
+    if not traced.is_tuple:
+        roots *= count
+    elif len(roots) != count:
+        raise ValueError(f"f returns {len(roots)} values for {count} op(s); give each an op")
+    if options.dtype is not None and other is None:
+        for value in traced.values:
+            warn_of_cast(value.dtype, options.dtype)
+    if mask or other:
+        roots += tuple(filter(None, (mask, other)))
+        options = options._replace(mask=None, other=None)
+    if options.initial is not NO_VALUE:
+        each = for_each_op(count, options.initial, "initial") if is_tuple else [options.initial]
+        each = [NO_VALUE if x is None and is_tuple else x for x in each]
+        options = options._replace(initial=_frozen(each))
+    if (fill := options.fill_value) is not NO_VALUE:
+        is_spread = is_tuple and isinstance(fill, tuple)
+        each = for_each_op(count, fill, "fill_value") if is_spread else [fill] * count
+        options = options._replace(fill_value=_frozen(each))
+    request = (names, options, mask is not None, other is not None, part, warns, shares)
+    return prepare(_write_ops, request, roots)
+
+
+def _options_of(request: Request, roots: list[Node]) -> list[Options]:
+    """Each op's own, with the graphs that follow the ops' values in `roots`."""
+    options, extra = request.options, roots[len(request.names) :]
+    options = options._replace(
+        mask=extra[0] if request.has_mask else None, other=extra[-1] if request.has_other else None
+    )
+    each = [options] * len(request.names)
+    for field in ("initial", "fill_value", "out"):
+        if (given := getattr(options, field)) not in (None, NO_VALUE):
+            values = given if field == "out" else pickle.loads(given)
+            each = [o._replace(**{field: x}) for o, x in zip(each, values, strict=True)]
+    return each
+
+
+def _adapted(statistic: Statistic, owner: int, request: Request, count: Result) -> Statistic:
+    """The statistic with only the alarms that will be checked, and the counts that it needs."""
+
+    def adapt(result: Result) -> Result:
+        first, second = result.first, result.second
+        if request.part and result.kind == "MEAN" and not second:  # Parts differ in length.
+            second = Fold("count", first.value, first.mask)
+        first, second = first._replace(owner=owner), second and second._replace(owner=owner)
+        return result._replace(first=first, second=second)
+
+    alarms = []
+    for alarm in statistic.alarms:
+        witness = alarm.witness or (count if request.part else None)
+        if witness and (request.warns or alarm.is_error):
+            alarms.append(alarm._replace(witness=adapt(witness)))
+    return statistic._replace(results=tuple(map(adapt, statistic.results)), alarms=tuple(alarms))
+
+
+def _alarm_for_no_elements(name: str, has_mask: bool) -> Alarm:
+    if has_mask:
+        raise ValueError(
+            f"reduction operation '{name}' does not have an identity, so to use a where mask "
+            "one has to specify 'initial'"
+        )
+    message = f"zero-size array to reduction operation {name} which has no identity"
+    if name.startswith("arg"):
+        message = f"attempt to get {name} of an empty sequence"
+    return Alarm(ValueError, message, most=0)
+
+
+def _write_ops(recipe: Recipe, settings: Any, roots: list[Node]) -> Sequence[Node]:
+    request = Request(*settings)
+    names, part, options = request.names, request.part, _options_of(request, roots)
+    statistics = list(map(describe, names, roots, options))
+    if part and "fsum" in names:
+        raise TypeError('keyed reductions do not take "fsum"; use "add", with dtype=np.float64')
+    if not part:
+        lacking = [s.lacks_identity for s in statistics if s.lacks_identity]
+        recipe.by_length = [_alarm_for_no_elements(name, request.has_mask) for name in lacking]
+        recipe.by_length += [alarm for s in statistics for alarm in s.alarms if not alarm.test]
+    # The count is of a value that is folded anyway, and only those who need it pay for it.
+    count = Result(
+        "VALUE", INT64, Fold("count", statistics[0].results[0].first.value, options[0].mask)
+    )
+    statistics = [
+        _adapted(s, 0 if request.shares else i, request, count) for i, s in enumerate(statistics)
     ]
+    fills = [
+        None if o.fill_value is None or o.fill_value is NO_VALUE else as_fill(o.fill_value, s.dtype)
+        for o, s in zip(options, statistics, strict=True)
+    ]
+    witnesses = [alarm.witness for s in statistics for alarm in s.alarms if alarm.witness]
+    results = [result for s in statistics for result in s.results] + witnesses
+
+    # Offsets show which segments are empty. A run never is, unless a mask empties it.
+    minds_empty = bool(part) and (any(fills) or any(s.lacks_identity for s in statistics))
+    is_filled = count._replace(dtype=BOOL)
+    if minds_empty and (request.has_mask or part == "group" or (part == "segment" and witnesses)):
+        results.append(is_filled)
+    outputs = _fold(recipe, results)
+    if recipe.unfinished:
+        return list(outputs.values())
+    filled = outputs.get(is_filled) if minds_empty else None
+    if minds_empty and not filled and part == "segment":
+        filled = recipe.new_value(BOOL)
+        recipe.filled = filled.payload
+
+    for name, statistic, fill in zip(names, statistics, fills, strict=True):
+        if filled and statistic.lacks_identity and not fill:
+            message = f"{{}} is empty, and {name} has no identity; pass fill_value="
+            recipe.check(call("logical_not", filled), Alarm(ValueError, message), needs=filled)
+        for alarm in statistic.alarms:
+            due = alarm.is_due(outputs[alarm.witness])  # type: ignore[index]
+            recipe.check(call("logical_and", due, filled) if filled and fill else due, alarm)
+    finished: list[Node] = []
+    for statistic in statistics:
+        parts = [outputs[result] for result in statistic.results]
+        value = statistic.finish(*parts) if statistic.finish else parts[0]
+        is_own_array = value is parts[0] and value not in finished
+        finished += [value] if is_own_array else recipe.store([value])
+    for value, fill in zip(finished, fills, strict=True):
+        if filled and fill:
+            recipe.store([select(filled, value, fill)], over=[value], needs=filled)
+    return finished
 
 
-def _shared(statistics: list[Statistic]) -> list[Statistic]:
-    """Makes equal folds one, and drops a fold whose answer another's state already holds."""
-    numbering = Numbering()
-    nodes: dict[int, Node] = {}
-
-    def first_equal(node: Node) -> Node:
-        return nodes.setdefault(numbering.number(node), node)
-
-    merged = {
-        fold: Fold(
-            fold.reducer, first_equal(fold.value), fold.mask and first_equal(fold.mask), *fold[3:]
-        )
-        for fold in folds_of(r for s in statistics for r in results_of(s))
-    }
-    present = set(merged.values())
-
-    def richer(fold: Fold, poor: tuple[str, ...], rich: str) -> Fold:
-        better = Fold(rich, *fold[1:])
-        return better if fold.reducer in poor and better in present else fold
-
-    def share(result: Result) -> Result:
-        first, second = merged[result.first], result.second and merged[result.second]
-        if result.kind == "MEAN":
-            first = richer(first, ("sum", "long_sum"), "moments")
-            second = None if first.reducer == "moments" else second
-        elif result.initial is None:
-            first = richer(first, ("extreme",), "arg_extreme")
-            second = second and richer(second, ("extreme",), "arg_extreme")
-        return Result(result.kind, result.dtype, first, second, result.parameter, result.initial)
-
-    return rewritten(statistics, share)
+def _fold(recipe: Recipe, results: list[Result]) -> dict[Result, Node]:
+    """Adds the main pass. Returns the load of each result, or if unfinished, of each state."""
+    equals = merged(results)
+    wanted = list(dict.fromkeys(equals))
+    recipe.folds = folds = folds_of(wanted)
+    recipe.check_exponents(graphs_of(folds))
+    if recipe.unfinished:
+        states = [Result("STATE", UINT64, fold) for fold in folds]
+        shapes = [(UINT64, (fold.stored_words,)) for fold in folds]
+        return dict(zip(states, recipe.add_main(compile_folds(folds, states), shapes), strict=True))
+    loads = recipe.add_main(compile_folds(folds, wanted), [(r.dtype, ()) for r in wanted])
+    return {r: loads[wanted.index(equal)] for r, equal in zip(results, equals, strict=True)}

@@ -5,7 +5,6 @@ This is a stored format. The table in csrc/core/reducers.h names the fields of e
 
 from __future__ import annotations
 
-import importlib
 import math
 from collections.abc import Callable, Iterator
 from typing import Any, NamedTuple
@@ -13,11 +12,10 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from gpured import _core
-from gpured._base.dtypes import DType
+from gpured._base.dtypes import UINT64, DType, named
 from gpured._eval.terms import Shape
 from gpured._ir.compiler import Fold
-from gpured._memory.transfer import asnumpy
-from gpured._reduce.partials import NO_INDEX, WORD, Folds, Ordered, Partial, stored_words
+from gpured._reduce.pieces import NO_INDEX, Partial, Pieces
 
 Array = np.ndarray[Any, Any]
 
@@ -51,25 +49,24 @@ _KINDS = {
     "REAL_COUNT": _Kind("<f8", lambda n, length: _is_count(n, length) & (n == np.floor(n))),
     "DIGITS": _Kind("<i8", _are_digits, takes_rest=True),
 }
-_FIELDS = {reducer.name: reducer.fields for reducer in _core.REDUCERS}
 
 
 def _fields(number: int, fold: Fold, state: Array) -> Iterator[tuple[str, _Kind, Array]]:
     """The name and kind of each field of a fold, and a view of it in the fold's state."""
-    for position, (name, kind_name) in enumerate(_FIELDS[fold.reducer]):
+    for position, (name, kind_name) in enumerate(fold.traits.fields):
         kind = _KINDS[kind_name]
         words = state.view(np.dtype(kind.dtype).newbyteorder("="))
         view = words[..., position:] if kind.takes_rest else words[..., position]
         yield f"{number}.{fold.reducer}.{name}", kind, view
 
 
-def save(reducer: Folds | Ordered, partial: Partial) -> dict[str, Array]:
-    if isinstance(reducer, Ordered):
-        return {f"{i}.field": asnumpy(state).copy() for i, state in enumerate(partial.states)}
+def save(pieces: Pieces, partial: Partial) -> dict[str, Array]:
+    if pieces.is_ordered:
+        return {f"{i}.field": _core.asnumpy(state).copy() for i, state in enumerate(partial.states)}
     return {
         name: view.astype(kind.dtype, order="C")
-        for number, (fold, state) in enumerate(zip(reducer.folds, partial.states, strict=True))
-        for name, kind, view in _fields(number, fold, asnumpy(state))
+        for number, (fold, state) in enumerate(zip(pieces.head.folds, partial.states, strict=True))
+        for name, kind, view in _fields(number, fold, _core.asnumpy(state))
     }
 
 
@@ -87,9 +84,7 @@ def read_shape(shape: Any) -> Shape:
 def read_dtypes(names: Any) -> tuple[DType, ...]:
     expect(type(names) is tuple and names, "its list of dtypes")
     expect(all(type(name) is str and name in _core.DTYPES for name in names), "one of its dtypes")
-    if "bfloat16" in names:
-        importlib.import_module("ml_dtypes")  # It teaches NumPy the name.
-    return tuple(map(np.dtype, names))
+    return tuple(map(named, names))
 
 
 def _take(arrays: dict[str, Any], name: str, dtype: Any, shape: Shape) -> Array:
@@ -103,25 +98,29 @@ def _take(arrays: dict[str, Any], name: str, dtype: Any, shape: Shape) -> Array:
 
 def _read_fold(arrays: dict[str, Any], number: int, fold: Fold, shape: Shape, length: int) -> Array:
     # No memory is spent on the word of `shape` until the arrays have borne it out.
-    blank = np.broadcast_to(WORD.type(0), (*shape, stored_words(fold)))
+    blank = np.broadcast_to(UINT64.type(0), (*shape, fold.stored_words))
     found = []
     for name, kind, view in _fields(number, fold, blank):
         found.append(_take(arrays, name, kind.dtype, view.shape))
         expect(np.all(kind.is_valid(found[-1], length)), f"a value in {name!r}")
-    state = np.empty(blank.shape, WORD)
+    state = np.empty(blank.shape, UINT64)
     for (_, _, view), array in zip(_fields(number, fold, state), found, strict=True):
         view[...] = array
     return state
 
 
-def read(reducer: Folds | Ordered, arrays: Any, shape: Shape, length: int) -> Partial:
+def read(pieces: Pieces, arrays: Any, shape: Shape, length: int) -> Partial:
     """The reverse of `save`, for outputs of `shape` that have had `length` elements each."""
     expect(type(arrays) is dict, "its table of arrays")
     left = dict(arrays)
-    if isinstance(reducer, Ordered):
-        dtypes = enumerate(reducer.dtypes if length else ())
+    if pieces.is_ordered:
+        dtypes = enumerate(
+            map(pieces.head.dtypes.__getitem__, pieces.head.results if length else ())
+        )
         states = [_take(left, f"{i}.field", dtype, shape).astype(dtype) for i, dtype in dtypes]
     else:
-        states = [_read_fold(left, i, fold, shape, length) for i, fold in enumerate(reducer.folds)]
+        states = [
+            _read_fold(left, i, fold, shape, length) for i, fold in enumerate(pieces.head.folds)
+        ]
     expect(not left, "its list of arrays")
     return Partial(tuple(states), length)

@@ -12,21 +12,21 @@ import itertools
 import math
 import os
 from collections.abc import Callable, Iterator, Sequence
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 
 from gpured import _core
 from gpured._base.devices import idle_staging_buffers
 from gpured._eval.elementwise import store
-from gpured._eval.terms import Shape, data_term
-from gpured._ir.graph import Graft
-from gpured._memory.transfer import transfer
-from gpured._reduce.partials import Box, Reducer, cut, extents, kept, spans
+from gpured._eval.recipe import Job, Recipe, run, sound_by_length
+from gpured._eval.terms import Shape, as_term
+from gpured._memory.interop import Data
+from gpured._memory.place import Place
+from gpured._reduce.pieces import Span, cut, in_pieces, kept
 
-if TYPE_CHECKING:
-    from gpured._memory.interop import Data
-    from gpured._memory.place import Place
+# A piece of a shape. Every slice has a start and a stop within it, and no step.
+Piece = tuple[slice, ...]
 
 _LEAST_BUDGET = 1 << 14
 # A piece this long hides Python's work for it. Longer ones would only pin more memory.
@@ -48,7 +48,7 @@ def _piece_bytes() -> int:
 
 
 def _is_on_host(operand: Any) -> bool:
-    return getattr(operand, "device", None) == "cpu"  # A counter is nowhere.
+    return getattr(operand, "device", None) == "cpu"  # A counter or a constant is nowhere.
 
 
 def _strides(x: Data, ndim: int) -> list[int]:
@@ -62,16 +62,16 @@ def _bytes_in(piece: Sequence[int], x: Data) -> int:
     return -(-math.prod(moving) * x.dtype.itemsize // _ALIGNMENT) * _ALIGNMENT
 
 
-def streams(operands: Sequence[Any], shape: Shape, place: Place, progress: bool) -> bool:
+def streams(inputs: Sequence[Any], job: Job, progress: bool) -> bool:
     """Whether the work should go through `stream`, or its operands be uploaded whole."""
-    if place.device == "cpu" or 0 in shape:
+    if job.place.device == "cpu" or 0 in job.shape:
         return False
-    size = sum(_bytes_in(shape, x) for x in operands if _is_on_host(x))
+    size = sum(_bytes_in(job.shape, x) for x in inputs if _is_on_host(x))
     return size > 0 and (size > _piece_bytes() or bool(progress))
 
 
 def _piece_shape(
-    reducer: Reducer, host: Sequence[Data], shape: Shape, axes: Shape, output_bytes: int
+    is_ordered: bool, host: Sequence[Data], shape: Shape, axes: Shape, output_bytes: int
 ) -> Shape:
     """Halves outer axes until a piece's outputs fit, and then until its operands do."""
     limit, piece = _piece_bytes(), list(shape)
@@ -79,7 +79,7 @@ def _piece_shape(
     def halve(among: Sequence[int]) -> None:
         strides = _strides(max(host, key=functools.partial(_bytes_in, piece)), len(shape))
         axis = max([a for a in among if piece[a] > 1], key=strides.__getitem__)
-        if reducer.is_ordered and axis in axes:
+        if is_ordered and axis in axes:
             axis = min(a for a in axes if piece[a] > 1)
         piece[axis] = -(-piece[axis] // 2)
 
@@ -90,7 +90,11 @@ def _piece_shape(
     return tuple(piece)
 
 
-def _boxes(outer: Box, piece: Shape, axes: Sequence[int]) -> Iterator[Box]:
+def _extents(piece: Piece) -> Shape:
+    return tuple([s.stop - s.start for s in piece])
+
+
+def _split(outer: Piece, piece: Shape, axes: Sequence[int]) -> Iterator[Piece]:
     """`outer` cut along `axes` into pieces, in C order."""
     cuts = [
         [slice(i, min(i + n, s.stop)) for i in range(s.start, s.stop, n)] if axis in axes else [s]
@@ -112,7 +116,7 @@ def _upload(buffer: _core.StagingBuffer, parts: Sequence[Data]) -> list[Data]:
     views, offset = [], 0
     for x in parts:
         strides, dtype = _dense_strides(x), x.dtype.newbyteorder("=")
-        store(np.ndarray(x.shape, dtype, buffer.memory(), offset, strides), data_term(x))
+        store(np.ndarray(x.shape, dtype, buffer.memory(), offset, strides), *as_term(x))
         views.append((offset, x.shape, strides, dtype))
         offset += _bytes_in(x.shape, x)
     sent = buffer.send(offset)
@@ -142,47 +146,56 @@ def _progress_bar(total: int, shown: bool) -> Iterator[Callable[[int], Any]]:
 
 
 def stream(
-    reducer: Reducer,
-    operands: Sequence[Any],
-    outputs: Sequence[Data],
-    shape: Shape,
-    axes: Shape,
-    place: Place,
+    recipe: Recipe,
+    inputs: Sequence[Any],
+    job: Job,
+    given: Sequence[Any],
+    home: Place,
     progress: bool,
-) -> None:
-    """Fills `outputs`, wherever they are, by work at `place`."""
-    host = list(filter(_is_on_host, operands))
-    output_bytes = sum(dtype.itemsize for dtype in reducer.dtypes)
-    piece = _piece_shape(reducer, host, shape, axes, output_bytes)
-    has_states = any(piece[axis] < shape[axis] for axis in axes)
+) -> list[Data]:
+    """As `run`, with the results at `home`."""
+    shape, axes, place, pieces = job.shape, job.axes, job.place, in_pieces(recipe, inputs)
+    sound_by_length(recipe, math.prod([shape[axis] for axis in axes]), job.result_shape)
+    outputs = [
+        home.empty(job.result_shape, recipe.dtypes[position]) if out is None else out
+        for position, out in itertools.zip_longest(recipe.results, given)
+    ]
+    host = list(filter(_is_on_host, inputs))
+    output_bytes = sum(dtype.itemsize for dtype in recipe.dtypes.values())
+    size = _piece_shape(pieces.is_ordered, host, shape, axes, output_bytes)
+    has_states = any(size[axis] < shape[axis] for axis in axes)
     if has_states:  # Those so far, the piece's, a copy, and their merge.
-        piece = _piece_shape(reducer, host, shape, axes, output_bytes + 4 * reducer.state_bytes)
-    kept_axes = kept(range(len(shape)), axes)
+        output_bytes += 4 * pieces.state_bytes
+        size = _piece_shape(pieces.is_ordered, host, shape, axes, output_bytes)
 
-    def reducer_of(box: Box) -> Reducer:
-        sent = _upload(next(buffers), [cut(x, shape, box) for x in host])
-        parts = {id(x): cut(x, shape, box) for x in operands if not _is_on_host(x)}
-        parts.update(zip(map(id, host), sent, strict=True))
-        advance(math.prod(extents(box)))
-        return reducer.grafted(Graft(lambda old: old.loading(parts[id(old.payload)])))
+    def inputs_in(piece: Piece) -> list[Any]:
+        sent = _upload(next(buffers), [cut(x, piece) for x in host])
+        advance(math.prod(_extents(piece)))
+        return [sent.pop(0) if _is_on_host(x) else cut(x, piece) for x in inputs]
 
-    def reduce_strip(strip: Box, result_shape: Shape) -> list[Data]:
+    def reduce_strip(strip: Piece, result_shape: Shape) -> list[Data]:
         if not has_states:
-            return reducer_of(strip).run(extents(strip), axes, result_shape, place)
+            return run(
+                recipe, inputs_in(strip), Job(_extents(strip), axes, result_shape, place, None)
+            )
         total = None
-        for box in _boxes(strip, piece, axes):
-            partial = reducer_of(box).fold(extents(box), axes, place)
-            partial = reducer.located(partial, spans(box, shape, axes), place)
-            total = reducer.merge(total, partial, place) if total else partial
+        for piece in _split(strip, size, axes):
+            extents = _extents(piece)
+            partial = pieces.fold(inputs_in(piece), extents, axes, place)
+            spans = [Span(piece[a].start, extents[a], shape[a]) for a in sorted(axes)]
+            partial = pieces.located(partial, spans, place)
+            total = pieces.merge(total, partial, place) if total else partial
         assert total
-        return reducer.finish(total, result_shape, place)
+        return pieces.finish(total, result_shape, place, sounds=False)
 
     with (
-        _staging_buffers(place.device, sum(_bytes_in(piece, x) for x in host)) as buffers,
+        _staging_buffers(place.device, sum(_bytes_in(size, x) for x in host)) as buffers,
         _progress_bar(math.prod(shape), progress) as advance,
     ):
-        for strip in _boxes(tuple([slice(0, n) for n in shape]), piece, kept_axes):
-            key = strip if outputs[0].ndim == len(shape) else kept(strip, axes)
+        whole = tuple([slice(0, n) for n in shape])
+        for strip in _split(whole, size, kept(range(len(shape)), axes)):
+            key = strip if len(job.result_shape) == len(shape) else kept(strip, axes)
             parts = [output[*key, ...] for output in outputs]
             for part, result in zip(parts, reduce_strip(strip, parts[0].shape), strict=True):
-                transfer(part, result)
+                _core.transfer(part, result)
+    return outputs

@@ -9,16 +9,16 @@ from typing import Any, Self
 
 import numpy as np
 
-from gpured._base import layout as _layout
+from gpured import _core
 from gpured._base.devices import resolve_device
 from gpured._base.dtypes import FLOAT64, INT64, DType, is_integral, supported
-from gpured._base.layout import Layout
+from gpured._eval import terms
 from gpured._eval.elementwise import compute, evaluate
-from gpured._eval.terms import Frame, Shape, Symbolic, Term, as_term
-from gpured._ir import composites as _composites
-from gpured._ir import graph as _graph
+from gpured._eval.terms import Frame, Shape, Symbolic, as_term
+from gpured._ir import composites, graph
+from gpured._ir.graph import Node
 from gpured._ir.lowering import call
-from gpured._memory.transfer import asnumpy
+from gpured._trace import saved_exprs
 from gpured._trace.operators import Operators
 
 _INT64_RANGE = range(-(2**63), 2**63)
@@ -29,34 +29,34 @@ class Deferred(Symbolic, Operators):
 
     __slots__ = ()
 
-    def _from_term(self, term: Term) -> Self:
-        return type(self)(term)
+    def _from_term(self, node: Node, frame: Frame) -> Self:
+        return type(self)(node, frame)
 
     def __array_namespace__(self, *, api_version: str | None = None) -> Any:
         """NumPy's functions record on us. Without this, SciPy's array API mode asks for data."""
         return np
 
-    def _with_node(self, node: _graph.Node) -> Self:
-        return self._from_term(Term(node, self._term.frame))
+    def _with_node(self, node: Node) -> Self:
+        return type(self)(node, self._frame)
 
     @property
     def dtype(self) -> DType:
         """The elements' NumPy dtype."""
-        return self._term.node.dtype
+        return self._node.dtype
 
     @property
     def real(self) -> Self:
         """The real parts."""
-        return self._with_node(_composites.real(self._term.node))
+        return self._with_node(composites.real(self._node))
 
     @property
     def imag(self) -> Self:
         """The imaginary parts, or zeros for a real dtype."""
-        return self._with_node(_composites.imag(self._term.node))
+        return self._with_node(composites.imag(self._node))
 
     def astype(self, dtype: Any, *, copy: bool = True) -> Self:
         """The same values, cast as `ndarray.astype` would. There is never anything to copy."""
-        return self._with_node(_graph.astype(self._term.node, supported(dtype)))
+        return self._with_node(graph.astype(self._node, supported(dtype)))
 
 
 class Expr(Deferred):
@@ -76,10 +76,24 @@ class Expr(Deferred):
     __module__ = "gpured"
     _laziness = 1
 
+    def __init__(self, node: Node, frame: Frame = terms.SCALAR) -> None:
+        if not isinstance(node, Node):
+            raise TypeError("an Expr is made by gr.lazy, gr.counting or gr.constant")
+        super().__init__(node, frame)
+
+    def __getstate__(self) -> dict[str, Any]:
+        return saved_exprs.save(self._node, self._frame)
+
+    def __setstate__(self, state: Any) -> None:
+        is_unversioned = isinstance(state, tuple)  # See gpured/_api/old_names.py.
+        self._node, self._frame = saved_exprs.restore(
+            state[1]["_term"] if is_unversioned else state
+        )
+
     @property
     def shape(self) -> Shape:
         """The length of each axis."""
-        return self._term.frame.shape
+        return self._frame.shape
 
     @property
     def ndim(self) -> int:
@@ -98,28 +112,18 @@ class Expr(Deferred):
 
     def transpose(self, *axes: Any) -> Expr:
         """The axes permuted, as by `ndarray.transpose`."""
-        order = axes[0] if len(axes) == 1 and not hasattr(axes[0], "__index__") else axes or None
-        return Expr(self._term.viewed(lambda layout: _layout.transpose(layout, order)))
+        return Expr(*terms.transposed(self._as_input(), axes))
 
     def reshape(self, *shape: Any) -> Expr:
         """Another shape for a `counting` or a `constant`, as by `ndarray.reshape`."""
-        if self._term.frame.anchors:
+        if self._frame.anchors:
             raise TypeError(
                 "an Expr of arrays cannot be reshaped; reshape the arrays, then gr.lazy"
             )
-
-        def reshaped(layout: Layout) -> Layout:
-            result = _layout.reshape(layout, shape[0] if len(shape) == 1 else shape)
-            if result is None:
-                raise ValueError(
-                    "these elements are not evenly spaced; reshape first, or compute()"
-                )
-            return result
-
-        return Expr(self._term.viewed(reshaped))
+        return Expr(*terms.reshaped(self._as_input(), shape))
 
     def __getitem__(self, key: Any) -> Expr:
-        return Expr(self._term.viewed(lambda layout: _layout.index(layout, key)))
+        return Expr(*terms.indexed(self._as_input(), key))
 
     def __len__(self) -> int:
         if not self.shape:
@@ -132,13 +136,13 @@ class Expr(Deferred):
         >>> (gr.lazy([1, 2, 3]) * 2).compute()
         array([2, 4, 6])
         """
-        return compute(self._term)
+        return compute(self._node, self._frame)
 
     def __array__(self, dtype: Any = None, copy: bool | None = None) -> np.ndarray[Any, Any]:
         if copy is False:
             raise ValueError("an Expr holds no data, so it cannot be an array without a copy")
-        term = self._term
-        return np.asarray(asnumpy(evaluate(term.node, self.shape, term.frame.place())), dtype)
+        values = evaluate(self._node, self.shape, self._frame.place())
+        return np.asarray(_core.asnumpy(values), dtype)
 
     def __bool__(self) -> bool:
         raise TypeError("an Expr has no truth value; use gr.any, gr.all, np.where or compute()")
@@ -156,14 +160,12 @@ def lazy(x: Any) -> Expr:
     >>> gr.sum((gr.lazy(x) - y) ** 2)
     np.float64(13.0)
     """
-    return Expr(as_term(x))
+    return Expr(*as_term(x))
 
 
 def _generated(shape: int | Sequence[int], device: str | None) -> Frame:
-    extents = _layout.as_shape(shape)
-    if any(n < 0 for n in extents):
-        raise ValueError("negative dimensions are not allowed")
-    if len(extents) > 64 or math.prod(n or 1 for n in extents) not in _INT64_RANGE:
+    extents = _core.as_shape(shape)
+    if math.prod(n or 1 for n in extents) not in _INT64_RANGE:
         raise ValueError(f"shape {extents} is too large: the limits are 64 axes and 2**63 elements")
     return Frame(extents, (), None if device is None else resolve_device(device))
 
@@ -177,23 +179,23 @@ def counting(
     5050
     """
     frame, dtype = _generated((n,), device), supported(dtype)
-    index = _graph.counter(Layout(0, frame.shape, (1,)))
+    index = graph.load(_core.Counter(0, frame.shape, (1,)))
     if isinstance(start, numbers.Integral) and isinstance(step, numbers.Integral):
         start, step = int(start), int(step)
-        _graph.constant(start, dtype)  # It must fit.
+        graph.constant(start, dtype)  # It must fit.
         if all(
             v in _INT64_RANGE for v in (start, step * frame.shape[0], start + step * frame.shape[0])
         ):
-            index = _graph.counter(Layout(start, frame.shape, (step,)))
-            return Expr(Term(_graph.cast(index, dtype), frame))
+            index = graph.load(_core.Counter(start, frame.shape, (step,)))
+            return Expr(graph.cast(index, dtype), frame)
         if is_integral(dtype):
             start, step = ((v + 2**63) % 2**64 - 2**63 for v in (start, step))
     elif is_integral(dtype):
         raise TypeError(f"start and step must be integers for dtype {dtype}; pass a float dtype")
     exact = INT64 if is_integral(dtype) else np.result_type(FLOAT64, dtype.type(0))
-    start, step = _graph.constant(start, exact), _graph.constant(step, exact)
-    value = call("add", call("multiply", _graph.cast(index, exact), step), start)
-    return Expr(Term(_graph.cast(value, dtype), frame))
+    start, step = graph.constant(start, exact), graph.constant(step, exact)
+    value = call("add", call("multiply", graph.cast(index, exact), step), start)
+    return Expr(graph.cast(value, dtype), frame)
 
 
 def constant(
@@ -207,4 +209,4 @@ def constant(
     if np.ndim(value) != 0:
         raise ValueError("value must be a scalar; to repeat an array, use gr.broadcast_to")
     dtype = supported(np.asarray(value).dtype if dtype is None else dtype)
-    return Expr(Term(_graph.constant(value, dtype), _generated(shape, device)))
+    return Expr(graph.constant(value, dtype), _generated(shape, device))

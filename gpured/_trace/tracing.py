@@ -5,10 +5,10 @@ from __future__ import annotations
 from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple, NoReturn
 
-from gpured._eval.terms import SCALAR, WEAK_SCALARS, Frame, Term, as_argument, as_term
+from gpured._eval.terms import SCALAR, WEAK_SCALARS, Frame, as_argument, as_term
 from gpured._ir.composites import strong
 from gpured._ir.graph import Node
-from gpured._ir.lowering import RULES, Argument, call
+from gpured._ir.lowering import RULES, call
 from gpured._trace.expr import Deferred
 from gpured._trace.functions import device_name
 
@@ -58,8 +58,8 @@ class Placeholder(Deferred):
         return f"<placeholder for one {self.dtype}>"
 
 
-class Source(NamedTuple):
-    """What is reduced, as the user gave it: arrays, and a map unless `f` is None."""
+class Mapped(NamedTuple):
+    """A map and its arrays, as the user gave them. `f` may be None, for one array as it is."""
 
     f: Any
     arrays: Sequence[Any]
@@ -69,18 +69,6 @@ class Traced(NamedTuple):
     values: tuple[Node, ...]
     frame: Frame
     is_tuple: bool = False  # Whether the map returned a tuple, even of one value.
-
-
-def _arguments(arrays: Sequence[Any]) -> tuple[list[Argument], Frame]:
-    """Python scalars beside an array stay weak, as they would in a call of the map itself."""
-    has_array = any(type(x) not in WEAK_SCALARS for x in arrays)
-    args: list[Argument] = []
-    frame = SCALAR
-    for x in arrays:
-        arg, other = (x, SCALAR) if has_array and type(x) in WEAK_SCALARS else as_term(x)
-        args.append(arg)
-        frame = frame.join(other)
-    return args, frame
 
 
 def trace_call(f: Callable[..., Any], args: Sequence[Any], frame: Frame) -> Traced:
@@ -100,8 +88,10 @@ def trace_call(f: Callable[..., Any], args: Sequence[Any], frame: Frame) -> Trac
     return Traced(tuple(values), frame, is_tuple)
 
 
-def trace(source: Source) -> Traced:
-    f, arrays = source
+def trace(a: Any) -> Traced:
+    """An array, or a Mapped."""
+    f: Any
+    f, arrays = a if type(a) is Mapped else (None, (a,))
     if not arrays:
         raise TypeError("there is no array to reduce; pass at least one after the map")
     if f is None and len(arrays) == 1:
@@ -109,11 +99,19 @@ def trace(source: Source) -> Traced:
         return Traced((node,), frame)
     name = device_name(f)
     if name is None and not callable(f):
-        raise TypeError(f"f must be a name in gr.functions or a callable, not {type(f).__name__}")
+        raise TypeError(
+            f"f must be a name in gr.functions or a callable, not {type(f).__name__}; "
+            "the order is gr.mapreduce(f, op, x)"
+        )
     if name is not None and len(arrays) == RULES[name].ufunc.nin + 1 and type(arrays[-1]) is int:
         raise TypeError(f"{name} got one array too many; after a map, write axis={arrays[-1]}")
-    args, frame = _arguments(arrays)
+    # Python scalars beside an array stay weak, as they would in a call of the map itself.
+    has_array = len(arrays) > 1 and any(type(x) not in WEAK_SCALARS for x in arrays)
+    args, frame = [], SCALAR
+    for x in arrays:
+        arg, other = (x, SCALAR) if has_array and type(x) in WEAK_SCALARS else as_term(x)
+        args.append(arg)
+        frame = frame.join(other)
     if name is not None:
         return Traced((call(name, *args),), frame)
-    placeholders = [Placeholder(Term(a, frame)) if isinstance(a, Node) else a for a in args]
-    return trace_call(f, placeholders, frame)
+    return trace_call(f, [Placeholder(x, frame) if type(x) is Node else x for x in args], frame)

@@ -175,7 +175,8 @@ def random_view(rng, dtype, shape, inner=()):
 
 def random_operand(rng, dtype, is_counter, shape):
     if is_counter:
-        return rng.getrandbits(64), [rng.choice([0, 1, -3, 2**62]) for _ in shape]
+        steps = [rng.choice([0, 1, -3, 2**62]) for _ in shape]
+        return _core.Counter(rng.getrandbits(64), shape, steps)
     return random_view(rng, DTYPE[dtype], [1 if rng.random() < 0.15 else n for n in shape])[0]
 
 

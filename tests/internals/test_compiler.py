@@ -5,8 +5,7 @@ import pytest
 
 import gpured as gr
 from gpured import _core
-from gpured._ir import compiler as _compiler
-from gpured._reduce import dispatch as _dispatch
+from gpured._eval.recipe import recipe_for
 
 X, Y = (gr.lazy(np.ones(4, np.float32)) for _ in range(2))
 
@@ -24,15 +23,16 @@ def mnemonic(instruction, folds):
 @pytest.fixture
 def listings(monkeypatch):
     """The text of each program that is assembled during the test."""
-    texts, program = [], _core.Program
+    texts, assemble = [], _core.assemble
 
-    def record(code, constants, operands, folds, results):
+    def record(roots, sinks, folds, results):
+        program = assemble(roots, sinks, folds, results)
+        code = program.code
         texts.append(" ".join(mnemonic(code[i : i + 5], folds) for i in range(0, len(code), 5)))
-        return program(code, constants, operands, folds, results)
+        return program
 
-    _compiler._assemble.cache_clear()
-    _dispatch._recipe.cache_clear()
-    monkeypatch.setattr(_core, "Program", record)
+    recipe_for.cache_clear()
+    monkeypatch.setattr(_core, "assemble", record)
     return texts
 
 
@@ -53,8 +53,8 @@ PROGRAMS = [
     (lambda: gr.sum(1 - X / 2), "LOAD multiply subtract FOLD:sum"),
     (lambda: gr.sum(np.cos(X) + np.cos(X)), "LOAD cos PUT add FOLD:sum"),
     (lambda: gr.mean(X, where=Y > 0), "LOAD less MASK LOAD FOLD:sum FOLD:count"),
-    (lambda: gr.reduce(("mean", "var", "std"), ones("i4")), "LOAD float64 FOLD:moments"),
-    (lambda: gr.reduce(("min", "argmin"), X), "LOAD FOLD:arg_extreme"),
+    (lambda: gr.reduce(("var", "std"), ones("i4")), "LOAD float64 FOLD:moments"),
+    (lambda: gr.reduce(("min", "argmin"), X), "LOAD FOLD:extreme FOLD:arg_extreme"),
     (lambda: gr.reduce(("ptp", "min", "max"), X), "LOAD FOLD:extreme FOLD:extreme"),
     (
         lambda: gr.reduce(("min", "any", "sum"), X),
@@ -66,13 +66,23 @@ PROGRAMS = [
 @pytest.mark.parametrize(("reduction", "expected"), PROGRAMS, ids=[text for _, text in PROGRAMS])
 def test_programs_have_no_needless_instruction(listings, reduction, expected):
     reduction()
-    assert listings == [expected]
+    assert listings[0] == expected  # Any others look for what to warn of.
 
 
 def test_a_program_is_reused_for_other_arrays_and_shapes(listings):
     for shape in (3, (4, 5)):
         assert gr.sum(lambda v: v * 3 + 1, np.ones(shape)) == 4 * np.prod(shape)
     assert len(listings) == 1
+
+
+def test_a_program_is_reused_for_other_constants(listings):
+    for c in (0.25, 5.0, 7.5):
+        assert gr.sum(lambda v, c=c: (v - c) ** 2, np.ones(3)) == 3 * (1 - c) ** 2
+        assert gr.reduce(lambda a, b, c=c: np.minimum(a + b, c), np.ones(6)) == min(6, c)
+        assert gr.reduce_by_segment([0, 3], gr.lazy(np.ones(3)) * c)[0] == 3 * c
+        if c == 0.25:
+            listings.clear()
+    assert not listings
 
 
 def test_slots_are_reused_once_a_value_is_dead():

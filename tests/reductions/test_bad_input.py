@@ -31,7 +31,6 @@ REFUSED = [
     (lambda x, out: gr.sum("cos", x, 0, out=out), TypeError, "cos.*axis=0"),
     (lambda x, out: gr.sum(lambda v: v @ v, x, dims=0, out=out), TypeError, "multiply with"),
     (lambda x, out: gr.sum(lambda v: divmod(v, 2)[0], x, dims=0, out=out), TypeError, "a // b"),
-    (lambda x, out: gr.reduce(np.mean, x, dims=0, out=out), TypeError, "the name 'mean'"),
     (lambda x, out: gr.reduce(gr.max, x, dims=0, out=out), TypeError, "the name 'max'"),
     (lambda x, out: gr.reduce(sum, x, dims=0, out=out), TypeError, "the name 'sum'"),
     (lambda x, out: gr.reduce("hypot", x, dims=0, out=out), ValueError, "np.hypot"),

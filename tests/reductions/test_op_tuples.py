@@ -8,7 +8,7 @@ from reference import BINARY_OPS, REDUCTIONS, Expected, data_for
 from support import case, check, paths, put, sample
 
 import gpured as gr
-from gpured._ir import compiler as _compiler
+from gpured import _core
 
 
 def check_each(results, names, a, **keywords):
@@ -43,16 +43,16 @@ def test_many_statistics_down_every_path(device, dtype):
                         each.check_result(result)
 
 
-def test_one_pass_in_which_statistics_share_their_states(monkeypatch):
-    programs = []
+def test_one_pass_in_which_equal_states_are_shared(monkeypatch):
+    programs, run = [], _core.run
 
-    def compile_folds(folds, rows, original=_compiler.compile_folds):
-        programs.append(sorted(fold.reducer for fold in folds))
-        return original(folds, rows)
+    def record(program, *job):
+        programs.append(program.code[::5].count(_core.OPCODES.index("FOLD")))
+        return run(program, *job)
 
-    monkeypatch.setattr(_compiler, "compile_folds", compile_folds)
-    gr.reduce(("mean", "var", "std", "min", "argmin"), sample("f4", 100))
-    assert programs == [["arg_extreme", "moments"]]
+    monkeypatch.setattr(_core, "run", record)
+    gr.reduce(("sum", "mean", "var", "std", "min", "max", "ptp"), sample("f4", 100))
+    assert programs == [4]
 
 
 def test_binary_ops_and_a_tuple_of_one(device):

@@ -132,7 +132,7 @@ def test_refusals():
         (np.exceptions.AxisError, "out of bounds", lambda: gr.sum(x, 2)),
         (ValueError, "no identity", lambda: gr.min(x[:0])),
         (TypeError, "takes no out", lambda: gr.sum(x, 0, out=np.zeros(3))),
-        (ValueError, "compute_chunk_sizes", lambda: gr.sum(x[x > 0])),
+        (ValueError, "compute_chunk_sizes", lambda: gr.lazy(x[x > 0])[1:]),
         (TypeError, "only reductions", lambda: gr.lazy(x).compute()),
         (TypeError, "only reductions", lambda: gr.asarray(np.ones(3)) + x),
         (ValueError, "All-NaN", gr.nanargmax(x * np.nan).compute),

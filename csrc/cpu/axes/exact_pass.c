@@ -1,6 +1,6 @@
 /* The second pass of a correctly rounded sum: see core/exact.h. A task tallies a strip of outputs
  * at a time. Tallies are integers, so tasks that share a strip may add theirs in any order. */
-#include "core/recount.h"
+#include "core/exact_pass.h"
 
 #include <stdatomic.h>
 #include <stdlib.h>
@@ -91,7 +91,7 @@ static void tally_strip(strip *s, int64_t split, gr_cpu_worker *worker)
         for (int w = 0; w < GR_MAX_TALLY_WORDS && job->shared; w++)
             job->shared[output * GR_MAX_TALLY_WORDS + w] += s->tallies[i][w];
         if (!job->shared)
-            gr_recount_write(job->result, job->fold.dtype, s->tallies[i], output_at(job, output));
+            gr_exact_write(job->result, job->fold.dtype, s->tallies[i], output_at(job, output));
     }
 }
 
@@ -122,7 +122,7 @@ static void write_shared(const exact_pass *job)
         int64_t tally[GR_MAX_TALLY_WORDS];
         for (int w = 0; w < GR_MAX_TALLY_WORDS; w++)
             tally[w] = job->shared[output * GR_MAX_TALLY_WORDS + w];
-        gr_recount_write(job->result, job->fold.dtype, tally, at);
+        gr_exact_write(job->result, job->fold.dtype, tally, at);
     }
 }
 
@@ -151,7 +151,7 @@ static bool has_marks(const exact_pass *job)
     return false;
 }
 
-int gr_cpu_recount(const gr_queue *queue, const gr_plan *plan, int r, gr_error *err)
+int gr_cpu_exact_pass(const gr_queue *queue, const gr_plan *plan, int r, gr_error *err)
 {
     const gr_result *result = &plan->program->results[r];
     const int k = gr_plan_output(plan, r);

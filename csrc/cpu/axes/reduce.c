@@ -3,11 +3,11 @@
 #include <stdlib.h>
 
 #include "cpu/axes/pattern.h"
+#include "cpu/backend.h"
 #include "cpu/fold.h"
 #include "cpu/map/machine.h"
 #include "cpu/passes.h"
 #include "cpu/pool.h"
-#include "cpu/run.h"
 #include "cpu/tuning.h"
 
 typedef struct {

@@ -1,8 +1,8 @@
 /* Elementwise jobs. A block's columns lie along the innermost axis, and its rows along the rest. */
+#include "cpu/backend.h"
 #include "cpu/geometry.h"
 #include "cpu/map/machine.h"
 #include "cpu/pool.h"
-#include "cpu/run.h"
 #include "cpu/tuning.h"
 
 typedef struct {

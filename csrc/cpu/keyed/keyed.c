@@ -6,15 +6,6 @@
 #include "cpu/pool.h"
 #include "cpu/vector/isa.h"
 
-const gr_keyed_backend gr_cpu_keyed = {
-    .find_runs = gr_cpu_find_runs,
-    .take_heads = gr_cpu_take_heads,
-    .check_offsets = gr_cpu_check_offsets,
-    .reduce_runs = gr_cpu_reduce_runs,
-    .reduce_segments = gr_cpu_reduce_segments,
-    .reduce_groups = gr_cpu_reduce_groups,
-};
-
 gr_cpu_geometry gr_cpu_choose_strips(const gr_plan *plan, int64_t widest)
 {
     const int64_t capacity = gr_cpu_block_elements(plan->program);

@@ -67,18 +67,4 @@ void gr_cpu_write_sets(const gr_plan *plan, gr_cpu_states sets, gr_cpu_range col
 /* Returns NULL, and fails, if there is no room for a * b words. */
 void *gr_cpu_allocate_words(int64_t a, int64_t b, gr_error *err);
 
-/* --- The entries of gr_cpu_keyed, in runs.c, segments.c and groups.c --- */
-
-int gr_cpu_find_runs(const gr_queue *queue, const gr_plan *changes, gr_runs *runs, gr_error *err);
-int gr_cpu_take_heads(const gr_queue *queue, const gr_runs *runs, const gr_heads *heads,
-                      gr_error *err);
-int gr_cpu_check_offsets(const gr_queue *queue, const gr_offsets *offsets, int64_t n_rows,
-                         gr_findings *findings, gr_error *err);
-int gr_cpu_reduce_runs(const gr_queue *queue, const gr_plan *plan, const gr_runs *runs,
-                       gr_error *err);
-int gr_cpu_reduce_segments(const gr_queue *queue, const gr_plan *plan, const gr_offsets *offsets,
-                           gr_findings *findings, gr_error *err);
-int gr_cpu_reduce_groups(const gr_queue *queue, const gr_plan *plan, const gr_labels *labels,
-                         gr_findings *findings, gr_error *err);
-
 #endif

@@ -2,7 +2,7 @@
  * without waiting, so these kernels are always queued, and nearly always find nothing to do. */
 #include "gpu/abi/exact_pass.h"
 
-#include "core/recount.h"
+#include "core/exact_pass.h"
 #include "gpu/abi/widths.h"
 #include "gpu/patterns/patterns.h"
 #include "gpu/tuning.h"
@@ -40,7 +40,7 @@ static int launch_split(const gr_queue *queue, gr_grid grid, gr_exact_parameter 
     return status;
 }
 
-int gr_gpu_recount(const gr_queue *queue, const gr_plan *plan, int r, gr_error *err)
+int gr_gpu_exact_pass(const gr_queue *queue, const gr_plan *plan, int r, gr_error *err)
 {
     const gr_program *program = plan->program;
     const gr_variant variant = gr_interpreter_variant(program, gr_width_part(GR_ANY_DTYPE));

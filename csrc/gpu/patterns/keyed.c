@@ -4,15 +4,6 @@
 #include "gpu/runtime/device.h"
 #include "gpu/tuning.h"
 
-const gr_keyed_backend gr_gpu_keyed = {
-    .find_runs = gr_gpu_find_runs,
-    .take_heads = gr_gpu_take_heads,
-    .check_offsets = gr_gpu_check_offsets,
-    .reduce_runs = gr_gpu_reduce_runs,
-    .reduce_segments = gr_gpu_reduce_segments,
-    .reduce_groups = gr_gpu_reduce_groups,
-};
-
 gr_keyed_variant gr_choose_keyed_variant(const gr_plan *plan, const gr_keyed_kernels *kernels)
 {
     gr_named wanted;

@@ -72,18 +72,4 @@ GR_INLINE void *gr_device_pointer(int64_t address)
     return (void *)(intptr_t)address; /* NOLINT(performance-no-int-to-ptr) */
 }
 
-/* --- The entries of gr_gpu_keyed, in runs.c, segments.c and groups.c --- */
-
-int gr_gpu_find_runs(const gr_queue *queue, const gr_plan *changes, gr_runs *runs, gr_error *err);
-int gr_gpu_take_heads(const gr_queue *queue, const gr_runs *runs, const gr_heads *heads,
-                      gr_error *err);
-int gr_gpu_check_offsets(const gr_queue *queue, const gr_offsets *offsets, int64_t n_rows,
-                         gr_findings *findings, gr_error *err);
-int gr_gpu_reduce_runs(const gr_queue *queue, const gr_plan *plan, const gr_runs *runs,
-                       gr_error *err);
-int gr_gpu_reduce_segments(const gr_queue *queue, const gr_plan *plan, const gr_offsets *offsets,
-                           gr_findings *findings, gr_error *err);
-int gr_gpu_reduce_groups(const gr_queue *queue, const gr_plan *plan, const gr_labels *labels,
-                         gr_findings *findings, gr_error *err);
-
 #endif

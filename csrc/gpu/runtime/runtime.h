@@ -3,7 +3,7 @@
 #ifndef GR_GPU_RUNTIME_H
 #define GR_GPU_RUNTIME_H
 
-#include "core/backend.h"
+#include "gpu/backend.h"
 
 typedef struct {
     int multiprocessors;

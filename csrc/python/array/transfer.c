@@ -134,20 +134,20 @@ static int run_copy_program(const gr_queue *queue, void *argument, gr_error *err
         .n_operands = 1,
         .operands = {{.dtype = dtype}}};
     gr_job job;
-    job.program = &program;
-    job.ndim = pair->to.ndim;
-    job.reduced_axes = 0;
-    job.arrays[0] = (gr_view){.address = pair->from.address};
-    job.arrays[1] = (gr_view){.address = pair->to.address};
-    for (int d = 0; d < job.ndim; d++) {
-        job.shape[d] = pair->to.shape[d];
-        if (job.shape[d] == 1) continue;
-        job.arrays[0].stride_bytes[d] = pair->from.stride_bytes[d];
-        job.arrays[1].stride_bytes[d] = pair->to.stride_bytes[d];
+    gr_job_begin(&job, GR_JOB_axes);
+    gr_pass *pass = &job.pass;
+    pass->program = &program;
+    pass->ndim = pair->to.ndim;
+    pass->reduced_axes = 0;
+    pass->arrays[0] = (gr_view){.address = pair->from.address};
+    pass->arrays[1] = (gr_view){.address = pair->to.address};
+    for (int d = 0; d < pass->ndim; d++) {
+        pass->shape[d] = pair->to.shape[d];
+        if (pass->shape[d] == 1) continue;
+        pass->arrays[0].stride_bytes[d] = pair->from.stride_bytes[d];
+        pass->arrays[1].stride_bytes[d] = pair->to.stride_bytes[d];
     }
-    gr_plan plan;
-    if (gr_program_check(&program, err) < 0 || gr_plan_job(&job, false, &plan, err) < 0) return -1;
-    return gr_gpu_run(queue, &plan, err);
+    return gr_program_check(&program, err) < 0 ? -1 : gr_job_run(queue, &job, err);
 }
 
 /* Of two contiguous arrays, one on the host and one on the queue's GPU. */

@@ -1,15 +1,11 @@
 /* The second pass of a correctly rounded sum: see core/exact.h. */
-#ifndef GR_RECOUNT_H
-#define GR_RECOUNT_H
+#ifndef GR_EXACT_PASS_H
+#define GR_EXACT_PASS_H
 
 #include "core/backend.h"
 
-/* Each replaces the marks that running the plan left in its result `r`, made from a checked_sum. */
-int gr_cpu_recount(const gr_queue *queue, const gr_plan *plan, int r, gr_error *err);
-int gr_gpu_recount(const gr_queue *queue, const gr_plan *plan, int r, gr_error *err);
-
 /* Writes one element of the result from the tally of its values, which is spoiled. */
-GR_INLINE void gr_recount_write(const gr_result *result, int dtype, int64_t *tally, void *at)
+GR_INLINE void gr_exact_write(const gr_result *result, int dtype, int64_t *tally, void *at)
 {
     if (result->has_initial) gr_tally_add(tally, dtype, result->initial.re);
     if (result->kind == GR_AS_STATE) {

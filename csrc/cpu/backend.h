@@ -1,0 +1,20 @@
+/* The CPU back end. Each entry returns when its work is done. */
+#ifndef GR_CPU_BACKEND_H
+#define GR_CPU_BACKEND_H
+
+#include "core/backend.h"
+
+extern const gr_backend gr_cpu_backend;
+
+gr_run_plan gr_cpu_reduce, gr_cpu_store;
+gr_run_exact_pass gr_cpu_exact_pass;
+gr_run_ordered gr_cpu_run_ordered;
+gr_run_partial gr_cpu_run_partial;
+gr_find_runs gr_cpu_find_runs;
+gr_take_heads gr_cpu_take_heads;
+gr_check_offsets gr_cpu_check_offsets;
+gr_reduce_runs gr_cpu_reduce_runs;
+gr_reduce_segments gr_cpu_reduce_segments;
+gr_reduce_groups gr_cpu_reduce_groups;
+
+#endif

@@ -1,0 +1,396 @@
+/* Node, and `number`. They are in C because a traced function builds and numbers its graph on
+ * every call. */
+#include "python/graph.h"
+
+#include <structmember.h>
+
+typedef struct {
+    PyObject ob_base;
+    PyObject *op, *dtype, *args, *payload;
+    uint8_t op_id, dtype_id;
+    int depth; /* Of the longest path to a leaf. */
+} node;
+
+static PyTypeObject *node_type;
+static PyObject *op_ids; /* A dict, from the names of functions and of GR_NODE_OPS. */
+
+#define NODE_OP_ROW(name, arity) {#name, arity},
+static const struct {
+    const char *name;
+    int arity;
+} node_ops[] = {GR_NODE_OPS(NODE_OP_ROW)};
+
+static const char *op_name(int op)
+{
+    return op < GR_FUNCTION_COUNT ? gr_functions[op].name : node_ops[op - GR_FUNCTION_COUNT].name;
+}
+
+static int op_arity(int op)
+{
+    return op < GR_FUNCTION_COUNT ? gr_functions[op].arity : node_ops[op - GR_FUNCTION_COUNT].arity;
+}
+
+/* --- Node --- */
+
+static node *arg_of(const node *n, Py_ssize_t i) { return (node *)PyTuple_GET_ITEM(n->args, i); }
+
+/* The depth of a node with these arguments, or -1 if they are not a tuple of `arity` Nodes. */
+static int depth_over(PyObject *args, int arity)
+{
+    if (!PyTuple_CheckExact(args) || PyTuple_GET_SIZE(args) != arity) return -1;
+    int depth = 0;
+    for (int i = 0; i < arity; i++) {
+        PyObject *arg = PyTuple_GET_ITEM(args, i);
+        if (!Py_IS_TYPE(arg, node_type)) return -1;
+        depth = (int)gr_max(depth, ((node *)arg)->depth + 1);
+    }
+    return depth;
+}
+
+static PyObject *node_new(PyTypeObject *type, PyObject *args, PyObject *keywords)
+{
+    PyObject *op = NULL, *dtype = NULL, *arguments = NULL, *payload = Py_None;
+    int dtype_id = 0;
+    if (!PyArg_UnpackTuple(args, "Node", 3, 4, &op, &dtype, &arguments, &payload) ||
+        !gr_dtype_converter(dtype, &dtype_id))
+        return NULL;
+    PyObject *id = PyUnicode_CheckExact(op) ? PyDict_GetItem(op_ids, op) : NULL;
+    const int op_id = id ? (int)PyLong_AsLong(id) : 0;
+    const int depth = id ? depth_over(arguments, op_arity(op_id)) : -1;
+    if (depth < 0) return PyErr_Format(PyExc_ValueError, "invalid program: a node of %R", op);
+    node *self = (node *)type->tp_alloc(type, 0);
+    if (!self) return NULL;
+    self->op = Py_NewRef(op);
+    self->dtype = Py_NewRef(dtype);
+    self->args = Py_NewRef(arguments);
+    self->payload = Py_NewRef(payload);
+    self->op_id = (uint8_t)op_id;
+    self->dtype_id = (uint8_t)dtype_id;
+    self->depth = depth;
+    return (PyObject *)self;
+}
+
+static int node_traverse(node *self, visitproc visit, void *arg)
+{
+    Py_VISIT(Py_TYPE(self));
+    Py_VISIT(self->args);
+    Py_VISIT(self->payload);
+    return 0;
+}
+
+/* The tuple of arguments takes itself apart without deep recursion, so a graph of any depth does.
+ */
+static void node_dealloc(node *self)
+{
+    PyTypeObject *type = Py_TYPE(self);
+    PyObject_GC_UnTrack(self);
+    Py_XDECREF(self->op);
+    Py_XDECREF(self->dtype);
+    Py_XDECREF(self->args);
+    Py_XDECREF(self->payload);
+    type->tp_free(self);
+    Py_DECREF(type);
+}
+
+static PyMemberDef node_members[] = {
+    {"op", T_OBJECT_EX, offsetof(node, op), READONLY, NULL},
+    {"dtype", T_OBJECT_EX, offsetof(node, dtype), READONLY, NULL},
+    {"args", T_OBJECT_EX, offsetof(node, args), READONLY, NULL},
+    {"payload", T_OBJECT_EX, offsetof(node, payload), READONLY, NULL},
+    {0},
+};
+
+static PyType_Spec node_spec = {
+    .name = "gpured._core.Node",
+    .basicsize = sizeof(node),
+    .flags = Py_TPFLAGS_DEFAULT | Py_TPFLAGS_IMMUTABLETYPE | Py_TPFLAGS_HAVE_GC,
+    .slots = (PyType_Slot[]){{Py_tp_new, node_new},
+                             {Py_tp_dealloc, node_dealloc},
+                             {Py_tp_traverse, node_traverse},
+                             {Py_tp_members, node_members},
+                             {0}},
+};
+
+/* --- A hash table from 16 bytes, of several kinds, to a number --- */
+
+typedef enum { VACANT, NODE_OBJECT, NODE_VALUE, CONSTANT_INPUT, VIEW_INPUT, OTHER_INPUT } key_kind;
+
+typedef struct {
+    uint64_t words[2];
+    key_kind kind;
+    int number;
+} entry;
+
+typedef struct {
+    entry *entries;
+    size_t capacity, count; /* The capacity is a power of two, and at least twice the count. */
+} table;
+
+static uint64_t mix(uint64_t hash, uint64_t word)
+{
+    hash = (hash ^ word) * UINT64_C(0x9E3779B97F4A7C15);
+    return hash ^ (hash >> 32);
+}
+
+/* The entry with this key, or else the vacant one where it belongs. */
+static entry *find(const table *t, entry key)
+{
+    for (size_t i = mix(mix(key.kind, key.words[0]), key.words[1]);; i++) {
+        entry *e = &t->entries[i & (t->capacity - 1)];
+        if (e->kind == VACANT ||
+            (e->kind == key.kind && e->words[0] == key.words[0] && e->words[1] == key.words[1]))
+            return e;
+    }
+}
+
+/* --- Numbering --- */
+
+typedef struct {
+    table seen;
+    gr_node *nodes; /* As many as the table can hold. */
+    int n_nodes;
+    PyObject *inputs;
+} numbering;
+
+/* Makes room for a node, its value and its input. */
+static int reserve(numbering *n)
+{
+    if (2 * (n->seen.count + 3) <= n->seen.capacity) return 0;
+    table larger = {.capacity = n->seen.capacity ? 4 * n->seen.capacity : 32};
+    gr_node *nodes = PyMem_Realloc(n->nodes, larger.capacity / 2 * sizeof *nodes);
+    if (nodes) n->nodes = nodes;
+    larger.entries = nodes ? PyMem_Calloc(larger.capacity, sizeof(entry)) : NULL;
+    if (!larger.entries) return gr_refuse(PyExc_MemoryError, "the expression is too large");
+    for (size_t i = 0; i < n->seen.capacity; i++)
+        if (n->seen.entries[i].kind != VACANT)
+            *find(&larger, n->seen.entries[i]) = n->seen.entries[i];
+    larger.count = n->seen.count;
+    PyMem_Free(n->seen.entries);
+    n->seen = larger;
+    return 0;
+}
+
+/* The number that the key already has, or else `key.number`, which it then keeps. */
+static int intern(table *t, entry key)
+{
+    entry *e = find(t, key);
+    if (e->kind == VACANT) {
+        *e = key;
+        t->count++;
+    }
+    return e->number;
+}
+
+static entry key_of_node(const node *n) { return (entry){{(uintptr_t)n, 0}, NODE_OBJECT, 0}; }
+
+/* The number of a Node that has been visited, or else -1. */
+static int number_of(const numbering *n, const node *visited)
+{
+    const entry *e = find(&n->seen, key_of_node(visited));
+    return e->kind == VACANT ? -1 : e->number;
+}
+
+bool gr_same_view(const gr_data *a, const gr_data *b)
+{
+    if (a->address != b->address || a->device != b->device || a->dtype != b->dtype ||
+        a->ndim != b->ndim || a->is_swapped != b->is_swapped)
+        return false;
+    /* Memory that was borrowed twice may have work pending on either stream. */
+    if (a->memory && b->memory && a->memory->stream != b->memory->stream) return false;
+    for (int d = 0; d < a->ndim; d++)
+        if (a->shape[d] != b->shape[d] ||
+            (a->shape[d] > 1 && a->stride_bytes[d] != b->stride_bytes[d]))
+            return false;
+    return true;
+}
+
+static bool view_of(PyObject *input, gr_data *data)
+{
+    if (gr_counter_of(input, data)) return true;
+    if (!PyArray_Check(input) && !PyObject_TypeCheck(input, gr_strided_type)) return false;
+    if (gr_data_of(input, data) == 0) return true;
+    PyErr_Clear();
+    return false;
+}
+
+/* Arrays and counters are told apart by memory and layout, constants and ints by value, and the
+ * rest by identity. Returns the input's position, or -1. */
+static int number_input(numbering *n, const node *leaf)
+{
+    PyObject *input = leaf->payload;
+    const int next = (int)PyList_GET_SIZE(n->inputs);
+    entry key = {{(uintptr_t)input, 0}, OTHER_INPUT, next};
+    gr_data data, known;
+    if (PyBytes_CheckExact(input) && PyBytes_GET_SIZE(input) == sizeof key.words) {
+        key.kind = CONSTANT_INPUT;
+        memcpy(key.words, PyBytes_AS_STRING(input), sizeof key.words);
+    } else if (PyLong_CheckExact(input)) {
+        key = (entry){{PyLong_AsUnsignedLongLongMask(input), 1 + leaf->op_id}, OTHER_INPUT, next};
+    } else if (view_of(input, &data)) {
+        key = (entry){{(uint64_t)data.address, mix(leaf->op_id, leaf->dtype_id)}, VIEW_INPUT, next};
+        for (int d = 0; d < data.ndim; d++)
+            key.words[1] = mix(mix(key.words[1], (uint64_t)data.shape[d] + 1),
+                               data.shape[d] > 1 ? (uint64_t)data.stride_bytes[d] : 0);
+    }
+    const int position = intern(&n->seen, key);
+    /* The key of a view holds only a hash of its layout. */
+    if (position < next &&
+        (key.kind != VIEW_INPUT ||
+         (view_of(PyList_GET_ITEM(n->inputs, position), &known) && gr_same_view(&data, &known))))
+        return position;
+    return PyList_Append(n->inputs, input) < 0 ? -1 : next;
+}
+
+/* Numbers a Node whose arguments have their numbers. */
+static int visit(numbering *n, const node *ready)
+{
+    if (reserve(n) < 0) return -1;
+    gr_node value = {ready->op_id, ready->dtype_id, (uint16_t)PyTuple_GET_SIZE(ready->args), {0}};
+    for (int i = 0; i < value.n_args; i++) value.args[i] = number_of(n, arg_of(ready, i));
+    if (value.n_args == 0) value.args[0] = number_input(n, ready);
+    if (value.args[0] < 0) return -1;
+
+    _Static_assert(sizeof value == sizeof(uint64_t[2]), "a node is its own key");
+    entry key = {.kind = NODE_VALUE, .number = n->n_nodes};
+    memcpy(key.words, &value, sizeof value);
+    entry object = key_of_node(ready);
+    object.number = intern(&n->seen, key);
+    if (object.number == n->n_nodes) n->nodes[n->n_nodes++] = value;
+    intern(&n->seen, object);
+    return 0;
+}
+
+/* The argument to number next, or NULL. The deepest comes first, so that few values wait in slots.
+ * So does a condition, which has to wait in one anyway. */
+static const node *next_argument(const numbering *n, const node *parent)
+{
+    const node *next = NULL;
+    for (Py_ssize_t i = 0; i < PyTuple_GET_SIZE(parent->args); i++) {
+        const node *arg = arg_of(parent, i);
+        if (number_of(n, arg) >= 0) continue;
+        if (i == 0 && parent->op_id == GR_NODE_select) return arg;
+        if (!next || arg->depth >= next->depth) next = arg;
+    }
+    return next;
+}
+
+/* It keeps its own stack, as a graph may be of any depth. */
+static int number_graph(numbering *n, PyObject *root)
+{
+    if (!Py_IS_TYPE(root, node_type)) return gr_refuse(PyExc_TypeError, "expected a Node");
+    if (number_of(n, (node *)root) >= 0) return 0;
+    const node **path = PyMem_New(const node *, (size_t)((node *)root)->depth + 1);
+    if (!path) return gr_refuse(PyExc_MemoryError, "the expression is too large");
+    path[0] = (node *)root;
+    int status = 0;
+    for (int top = 0; top >= 0 && status == 0;) {
+        const node *next = next_argument(n, path[top]);
+        if (next)
+            path[++top] = next;
+        else
+            status = visit(n, path[top--]);
+    }
+    PyMem_Free((void *)path);
+    return status;
+}
+
+static int write_form(const numbering *n, PyObject *const *roots, Py_ssize_t n_roots,
+                      gr_graph *graph)
+{
+    const size_t node_bytes = (size_t)n->n_nodes * sizeof(gr_node);
+    graph->form = PyBytes_FromStringAndSize(NULL, (Py_ssize_t)node_bytes + 4 * n_roots);
+    if (!graph->form) return -1;
+    char *bytes = PyBytes_AS_STRING(graph->form);
+    int32_t *numbers = (int32_t *)(bytes + node_bytes);
+    memcpy(bytes, n->nodes, node_bytes);
+    for (Py_ssize_t i = 0; i < n_roots; i++) numbers[i] = number_of(n, (node *)roots[i]);
+    graph->nodes = (gr_node *)bytes;
+    graph->roots = numbers;
+    graph->n_nodes = n->n_nodes;
+    graph->inputs = Py_NewRef(n->inputs);
+    return 0;
+}
+
+int gr_graph_number(PyObject *const *roots, Py_ssize_t n_roots, gr_graph *graph)
+{
+    numbering n = {.inputs = PyList_New(0)};
+    int status = n.inputs ? reserve(&n) : -1;
+    for (Py_ssize_t i = 0; i < n_roots && status == 0; i++) status = number_graph(&n, roots[i]);
+    if (status == 0) status = write_form(&n, roots, n_roots, graph);
+    Py_XDECREF(n.inputs);
+    PyMem_Free(n.nodes);
+    PyMem_Free(n.seen.entries);
+    return status;
+}
+
+static PyObject *number(PyObject *module, PyObject *sequence)
+{
+    PyObject *roots = PySequence_Tuple(sequence);
+    if (!roots) return NULL;
+    gr_graph graph;
+    PyObject *result = NULL;
+    if (gr_graph_number(PySequence_Fast_ITEMS(roots), PyTuple_GET_SIZE(roots), &graph) == 0)
+        result = Py_BuildValue("(Ni)N", graph.form, graph.n_nodes, graph.inputs);
+    Py_DECREF(roots);
+    return result;
+}
+
+static PyObject *is_same_view(PyObject *module, PyObject *args)
+{
+    PyObject *objects[2];
+    gr_data data[2];
+    if (!PyArg_UnpackTuple(args, "is_same_view", 2, 2, &objects[0], &objects[1])) return NULL;
+    if (gr_data_of(objects[0], &data[0]) < 0 || gr_data_of(objects[1], &data[1]) < 0) return NULL;
+    return PyBool_FromLong(gr_same_view(&data[0], &data[1]));
+}
+
+/* --- Constants --- */
+
+bool gr_constant_of(PyObject *number, int dtype, gr_constant *constant)
+{
+    const bool is_integral = gr_dtype_in(dtype, GR_INTEGRAL);
+    *constant = (gr_constant){{0}};
+    if (dtype == GR_BF16) return false; /* ml_dtypes rounds twice, and we must match it. */
+    if (PyFloat_Check(number) && !is_integral) {
+        gr_element_write(constant, dtype, gr_real(PyFloat_AS_DOUBLE(number)));
+        return true;
+    }
+    if (!PyLong_CheckExact(number)) return false;
+    int overflows = 0;
+    const long long value = PyLong_AsLongLongAndOverflow(number, &overflows);
+    if (overflows || (value < 0 && gr_dtype_in(dtype, GR_UNSIGNED))) return false;
+    gr_element_write(constant, dtype,
+                     is_integral ? gr_integer((uint64_t)value) : gr_real((double)value));
+    return !is_integral || gr_element_read(constant, dtype).bits == (uint64_t)value;
+}
+
+static PyObject *constant_bytes(PyObject *module, PyObject *const *args, Py_ssize_t n_args)
+{
+    int dtype = 0;
+    gr_constant constant;
+    if (n_args != 2) return PyErr_Format(PyExc_TypeError, "expected a number and a dtype");
+    if (!gr_dtype_converter(args[1], &dtype)) return NULL;
+    if (!gr_constant_of(args[0], dtype, &constant)) Py_RETURN_NONE;
+    return PyBytes_FromStringAndSize((char *)&constant, sizeof constant);
+}
+
+static PyMethodDef methods[] = {
+    {"number", number, METH_O, NULL},
+    {"is_same_view", is_same_view, METH_VARARGS, NULL},
+    {"constant_bytes", GR_METHOD(constant_bytes), METH_FASTCALL, NULL},
+    {0},
+};
+
+int gr_add_graph_binding(PyObject *module)
+{
+    op_ids = PyDict_New();
+    if (PyModule_AddObjectRef(module, "NODE_OPS", op_ids) < 0) return -1;
+    for (int op = 0; op < GR_NODE_OP_COUNT; op++) {
+        PyObject *id = PyLong_FromLong(op);
+        const int status = id ? PyDict_SetItemString(op_ids, op_name(op), id) : -1;
+        Py_XDECREF(id);
+        if (status < 0) return -1;
+    }
+    node_type = gr_add_type(module, &node_spec);
+    return node_type ? PyModule_AddFunctions(module, methods) : -1;
+}
