@@ -11,7 +11,7 @@ from numpy.lib.array_utils import byte_bounds
 
 import gpured as gr
 from gpured import _core
-from gpured._check.gpu_paths import PATHS, tuned
+from gpured._check.gpu_paths import KEYED_PATHS, PATHS, tuned
 
 EMULATED = os.environ.get("GPURED_EMULATED") == "1"
 
@@ -182,4 +182,19 @@ def paths(device):
                     yield f"{isa}, {pattern}{', small blocks' * small}"
     finally:
         _core.force_cpu_isa(None)
+        _core.force_cpu_pattern(None)
+
+
+def keyed_paths(device):
+    """Forces, in turn, each way that the device has to run a keyed call."""
+    if device != "cpu":
+        for name, settings in KEYED_PATHS.items():
+            with tuned(**settings):
+                yield name
+        return
+    try:
+        for small in (False, True):
+            _core.force_cpu_pattern(None, small)
+            yield "small blocks" if small else "default"
+    finally:
         _core.force_cpu_pattern(None)

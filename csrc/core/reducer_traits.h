@@ -26,15 +26,16 @@ typedef enum {
 /* The type and the valid range of a field of a stored state, which is checked when a pickle is
  * read: see gpured/_reduce/saved_states.py. */
 #define GR_FIELD_KINDS(X)                                                                          \
-    X(BITS)        /* Any uint64. */                                                               \
-    X(COUNT)       /* An int64, from 0 to the number of elements. */                               \
-    X(INDEX)       /* An int64: the position of an element, or GR_NO_INDEX. */                     \
-    X(FLAG)        /* An int64: 0 or 1. */                                                         \
-    X(SIGN)        /* An int64: -1, 0 or 1. */                                                     \
-    X(REAL)        /* Any double. */                                                               \
-    X(NONNEGATIVE) /* A double that is not below zero. It may be NaN. */                           \
-    X(REAL_COUNT)  /* A COUNT, as a double. */                                                     \
-    X(DIGITS)      /* All the remaining words: the digits of a tally. */
+    X(BITS)         /* Any uint64. */                                                              \
+    X(COUNT)        /* An int64, from 0 to the number of elements. */                              \
+    X(INDEX)        /* An int64: the position of an element, or GR_NO_INDEX. */                    \
+    X(FLAG)         /* An int64: 0 or 1. */                                                        \
+    X(SIGN)         /* An int64: -1, 0 or 1. */                                                    \
+    X(REAL)         /* Any double. */                                                              \
+    X(NONNEGATIVE)  /* A double that is not below zero. It may be NaN. */                          \
+    X(REAL_COUNT)   /* A COUNT, as a double. */                                                    \
+    X(SIGNED_COUNT) /* The same, with a sign that is a flag. */                                    \
+    X(DIGITS)       /* All the remaining words: the digits of a tally. */
 
 /* One use of a reducer. */
 typedef struct {

@@ -27,7 +27,7 @@
     X(extreme, GR_INTEGRAL | GR_FLOATS, GR_IS_EXTREME, GR_FIELD(rank, BITS))                       \
     X(arg_extreme, GR_INTEGRAL | GR_FLOATS, GR_IS_EXTREME | GR_HAS_INDEX, GR_FIELD(rank, BITS),    \
       GR_FIELD(index, INDEX))                                                                      \
-    X(moments, GR_FLOATS, GR_MERGES_SLOWLY, GR_FIELD(count, REAL_COUNT), GR_FIELD(total, REAL),    \
+    X(moments, GR_FLOATS, GR_MERGES_SLOWLY, GR_FIELD(count, SIGNED_COUNT), GR_FIELD(total, REAL),  \
       GR_FIELD(error, REAL), GR_FIELD(squares, NONNEGATIVE))                                       \
     X(log_sum, GR_FLOATS, GR_MERGES_SLOWLY, GR_FIELD(top, REAL), GR_FIELD(rest, NONNEGATIVE))      \
     X(norm, GR_FLOATS, 0, GR_FIELD(band, SIGN), GR_FIELD(squares, NONNEGATIVE))                    \
@@ -244,13 +244,27 @@ GR_INLINE gr_value gr_arg_extreme_finish(gr_fold f, gr_arg_extreme s)
 
 /* --- moments: the count, the sum, and the sum of squared deviations from the mean. It keeps a
  * long sum where Welford keeps a mean, whose rounding would swamp a spread far below it. The same
- * state therefore gives an accurate mean too. --- */
+ * state therefore gives an accurate mean too.
+ *
+ * Where either sum could overflow, the state is "scaled": it describes the values divided by
+ * 2^600, and its count is negated to say so. What that lets underflow is far too small to
+ * matter beside the values that called for it. --- */
 
 typedef struct {
     double count;
     gr_long_sum sum;
     double squares;
 } gr_moments;
+
+/* The squares of 2^62 values up to this size have a finite sum. */
+#define GR_LARGEST_UNSCALED 0x1p450
+
+/* 2^(600 * power), for a power of -1, 0 or 1. It is built from bits because, given a choice between
+ * constants, a compiler multiplies by each and then picks: and a CPU underflows very slowly. */
+GR_INLINE double gr_huge_unit(int64_t power)
+{
+    return gr_integer((uint64_t)(1023 + 600 * power) << 52).re;
+}
 
 GR_INLINE gr_moments gr_moments_identity(void) { return (gr_moments){0, {0, 0}, 0}; }
 
@@ -276,13 +290,18 @@ GR_INLINE gr_moments gr_moments_about(double center, double count, double sum, d
     return (gr_moments){count, total, spread < 0 ? 0 : spread};
 }
 
-GR_INLINE gr_moments gr_moments_merge(gr_moments a, gr_moments b)
+/* a.count * b.count * (the difference of the means), with the products kept exact. */
+GR_INLINE double gr_moments_gap(gr_moments a, gr_moments b)
 {
-    /* gap = a.count * b.count * (the difference of the means), with the products kept exact. */
     double p = fma(b.sum.total, a.count, 0.0);
     double q = fma(a.sum.total, b.count, 0.0);
-    double gap = (p - q) + (fma(b.sum.total, a.count, -p) - fma(a.sum.total, b.count, -q)) +
-                 (b.sum.error * a.count - a.sum.error * b.count);
+    return (p - q) + (fma(b.sum.total, a.count, -p) - fma(a.sum.total, b.count, -q)) +
+           (b.sum.error * a.count - a.sum.error * b.count);
+}
+
+/* The merge of two states in one unit, whose counts are not negated. */
+GR_INLINE gr_moments gr_moments_join(gr_moments a, gr_moments b, double gap)
+{
     double count = a.count + b.count;
     double weight = a.count * b.count * count;
     /* Dividing `gap` itself would be as good, but a GPU divides zero slowly. */
@@ -290,27 +309,89 @@ GR_INLINE gr_moments gr_moments_merge(gr_moments a, gr_moments b)
     return (gr_moments){count, gr_long_sum_merge(a.sum, b.sum), a.squares + b.squares + between};
 }
 
+/* The tests below take signs where they might compare, which lets loops of merges vectorise. */
+GR_INLINE int64_t gr_sign_bit(double x) { return (int64_t)(gr_real(x).bits >> 63); }
+
+/* 1 if the state is scaled, else 0. */
+GR_INLINE int64_t gr_moments_power(gr_moments s) { return gr_sign_bit(s.count); }
+
+/* The power that it needs in order to be merged. Infinities and NaN have no use for scaling, so the
+ * states of floats of up to 32 bits never have any. */
+GR_INLINE int64_t gr_moments_needed_power(gr_moments s)
+{
+    double size = fabs(s.sum.total) + s.squares * 0x1p-550;
+    return gr_moments_power(s) | gr_sign_bit(size < INFINITY ? GR_LARGEST_UNSCALED - size : 0);
+}
+
+/* The state of the values divided by gr_huge_unit(power), with its true count. */
+GR_INLINE gr_moments gr_moments_in_unit(gr_moments s, int64_t power)
+{
+    double factor = gr_huge_unit(gr_moments_power(s) - power);
+    return (gr_moments){
+        fabs(s.count), {s.sum.total * factor, s.sum.error * factor}, s.squares * factor * factor};
+}
+
+GR_INLINE gr_moments gr_moments_merge(gr_moments a, gr_moments b)
+{
+    int64_t power = gr_moments_needed_power(a) | gr_moments_needed_power(b);
+    a = gr_moments_in_unit(a, power);
+    b = gr_moments_in_unit(b, power);
+    double gap = gr_moments_gap(a, b);
+    /* Past 2^26 values the gap is rounded. If neither side has a spread, their means are two of the
+     * values, and a gap of far less than their last bit is no gap. */
+    double noise = a.squares + b.squares == 0 ? 0x1p-60 * fabs(a.sum.total * b.count) : 0;
+    gr_moments s = gr_moments_join(a, b, fabs(gap) < noise ? 0 : gap);
+    s.count = gr_integer(gr_real(s.count).bits | (uint64_t)power << 63).re;
+    return s;
+}
+
+/* The same in fewer steps, for the states of floats of up to 32 bits, or of fewer than 2^26 doubles
+ * that need no scaling. */
+GR_INLINE gr_moments gr_moments_merge_modest(gr_moments a, gr_moments b)
+{
+    return gr_moments_join(a, b, gr_moments_gap(a, b));
+}
+
 GR_INLINE gr_value gr_moments_finish(gr_fold f, gr_moments s)
 {
-    return gr_long_sum_finish(f, s.sum);
+    return gr_real(gr_long_sum_finish(f, s.sum).re * gr_huge_unit(gr_moments_power(s)));
 }
 
 GR_INLINE double gr_moments_mean(gr_fold f, gr_moments s, gr_moments unused, double parameter)
 {
-    return gr_moments_finish(f, s).re / s.count;
+    return gr_long_sum_finish(f, s.sum).re / fabs(s.count) * gr_huge_unit(gr_moments_power(s));
+}
+
+/* The squares of both parts of complex values, in one unit. */
+GR_INLINE double gr_moments_squares(gr_moments re, gr_moments im, int64_t power)
+{
+    return gr_moments_in_unit(re, power).squares + gr_moments_in_unit(im, power).squares;
+}
+
+/* The variance, or its root, which may be finite where the variance is not. */
+GR_INLINE double gr_moments_spread(gr_fold f, gr_moments re, gr_moments im, double ddof, bool root)
+{
+    double squares = re.squares + im.squares;
+    double unit = 1;
+    if (f.dtype == GR_F64) {
+        bool is_huge = gr_moments_squares(re, im, 0) > 0x1p900;
+        squares = gr_moments_squares(re, im, is_huge);
+        unit = gr_huge_unit(is_huge);
+    }
+    double freedom = fabs(re.count) - ddof;
+    double too_few = f.skips_nan ? NAN : squares * INFINITY; /* NumPy's nanvar and var differ. */
+    double variance = freedom > 0 ? squares / freedom : too_few;
+    return root ? sqrt(variance) * unit : variance * unit * unit;
 }
 
 GR_INLINE double gr_moments_variance(gr_fold f, gr_moments re, gr_moments im, double ddof)
 {
-    double squares = re.squares + im.squares;
-    double freedom = re.count - ddof;
-    if (freedom > 0) return squares / freedom;
-    return f.skips_nan ? NAN : squares * INFINITY; /* NumPy's nanvar and var differ here. */
+    return gr_moments_spread(f, re, im, ddof, false);
 }
 
 GR_INLINE double gr_moments_deviation(gr_fold f, gr_moments re, gr_moments im, double ddof)
 {
-    return sqrt(gr_moments_variance(f, re, im, ddof));
+    return gr_moments_spread(f, re, im, ddof, true);
 }
 
 /* --- log_sum: log(sum(exp(x))) = top + log1p(rest). Leaving the top term out of `rest` keeps

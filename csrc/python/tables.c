@@ -71,17 +71,18 @@ static PyObject *function_row(int i)
                          gr_functions[i].dtypes);
 }
 
-typedef struct {
-    const char *name, *kind;
-} stored_field;
+#define FIELD_KIND_ID(kind) FIELD_##kind,
+typedef enum { GR_FIELD_KINDS(FIELD_KIND_ID) } field_kind;
+static const char *const field_kinds[] = {GR_FIELD_KINDS(NAME_OF)};
 
-/* A kind that is not in GR_FIELD_KINDS does not compile. */
-#define FIELD_KIND_NAME(kind) static const char kind##_name[] = #kind;
-GR_FIELD_KINDS(FIELD_KIND_NAME)
+typedef struct {
+    const char *name;
+    field_kind kind;
+} stored_field;
 
 #define GR_FIELD(name, kind)                                                                       \
     {                                                                                              \
-#name, kind##_name                                                                         \
+#name, FIELD_##kind                                                                        \
     }
 #define FIELDS_OF(name, dtypes, traits, ...) {__VA_ARGS__},
 static const stored_field stored_fields[GR_R_field + 1][GR_MAX_STATE_WORDS] = {
@@ -94,7 +95,7 @@ static PyObject *fields_of(int reducer)
     while (count < GR_MAX_STATE_WORDS && fields[count].name) count++;
     PyObject *pairs = PyTuple_New(count);
     for (int i = 0; pairs && i < count; i++) {
-        PyObject *pair = Py_BuildValue("ss", fields[i].name, fields[i].kind);
+        PyObject *pair = Py_BuildValue("ss", fields[i].name, field_kinds[fields[i].kind]);
         if (pair)
             PyTuple_SET_ITEM(pairs, i, pair);
         else

@@ -140,8 +140,17 @@ template <bool LEAST, class V, int N> GR_DEVICE V best_of(const Values<V, N> &v)
                   [](V a, V b) { return better<LEAST>(a, b); });
 }
 
-// Element by element, in a loop that stays short: for complex values, and for the rare tiles on
-// which a faster way would overflow.
+// Merges two states of values of type V.
+template <int R, class V> GR_DEVICE State<R> merge_for(State<R> a, State<R> b)
+{
+    if constexpr (R == GR_R_moments && sizeof(V) < sizeof(double))
+        return gr_moments_merge_modest(a, b);
+    else
+        return Reducer<R>::merge(a, b);
+}
+
+// The general way: element by element, in a loop that stays short. It serves the reducers that have
+// no faster way, and the rare tiles on which the faster way would overflow.
 template <int R, class V, int N, class Positions>
 GR_DEVICE State<R> fold_each(gr_fold f, const Values<V, N> &v, const Positions &positions)
 {
@@ -153,7 +162,7 @@ GR_DEVICE State<R> fold_each(gr_fold f, const Values<V, N> &v, const Positions &
 #pragma unroll
         for (int i = 1; i < N; i++) x = bit >> i & 1 ? v.x[i] : x;
         const int64_t index = gr_reducer_has(R, GR_HAS_INDEX) ? positions.least_index(bit) : 0;
-        s = Reducer<R>::merge(s, Reducer<R>::lift(f, to_value(x), index));
+        s = merge_for<R, V>(s, Reducer<R>::lift(f, to_value(x), index));
     }
     return s;
 }
@@ -251,7 +260,9 @@ GR_DEVICE State<R> tile_state(gr_fold f, const Values<V, N> &v, const Positions 
             const V center = v.template total<V>(Unchanged{}) * rough_reciprocal<V>(count);
             const V sum = v.template total<V>([=](V x) { return x - center; });
             const V squares = v.template total<V>([=](V x) { return (x - center) * (x - center); });
-            if (is_finite(squares)) return gr_moments_about(center, count, sum, squares);
+            // The state's sum, about center * count, has to be finite too.
+            if (is_finite(squares) && (sizeof(V) == 4 || fabs(center) < 0x1p1000))
+                return gr_moments_about(center, count, sum, squares);
         } else if constexpr (R == GR_R_norm) {
             const double squares = v.template total<double>([](double x) { return x * x; });
             if (sizeof(V) == 4 || (squares > 0x1p-800 && squares < 0x1p800)) return {0, squares};
@@ -286,9 +297,12 @@ GR_DEVICE void fold(State<R> &s, bool least, const Values<Value<DTYPE>, N> &v,
         const State<R> tile = tile_state<R, (GR_NARROW >> DTYPE & 1)>(f, v, positions);
         if constexpr (R == GR_R_moments && sizeof v.x < GR_TILE_BYTES) {
             // Short runs are one tile, and this merge would be a third of their work.
-            if (s.count == 0) return void(s = tile);
+            if (s.count == 0) {
+                s = tile;
+                return;
+            }
         }
-        s = Reducer<R>::merge(s, tile);
+        s = merge_for<R, V>(s, tile);
     }
 }
 

@@ -30,7 +30,7 @@ class _Kind(NamedTuple):
 
 
 def _is_count(count: Array, length: int) -> Any:
-    return (count >= 0) & (count <= length)
+    return (count >= 0) & (count <= length) & (count == np.floor(count))
 
 
 def _are_digits(digits: Array, length: int) -> Any:
@@ -46,7 +46,8 @@ _KINDS = {
     "SIGN": _Kind("<i8", lambda sign, length: (sign >= -1) & (sign <= 1)),
     "REAL": _Kind("<f8"),
     "NONNEGATIVE": _Kind("<f8", lambda x, length: ~(x < 0)),
-    "REAL_COUNT": _Kind("<f8", lambda n, length: _is_count(n, length) & (n == np.floor(n))),
+    "REAL_COUNT": _Kind("<f8", _is_count),
+    "SIGNED_COUNT": _Kind("<f8", lambda count, length: _is_count(abs(count), length)),
     "DIGITS": _Kind("<i8", _are_digits, takes_rest=True),
 }
 

@@ -5,30 +5,13 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 from reference import BINARY_OPS, REDUCTIONS, Expected, data_for
-from support import DTYPES, EMULATED, bits, case, check, put, quietly, sample
+from support import DTYPES, EMULATED, bits, case, check, keyed_paths, put, quietly, sample
 
 import gpured as gr
-from gpured import _core
-from gpured._check.gpu_paths import KEYED_PATHS, tuned
 
 OPS = sorted({*REDUCTIONS, *BINARY_OPS} - {"amin", "amax"})
 KINDS = ["key", "segment", "group"]
 FILL = 3
-
-
-def keyed_paths(device):
-    """Forces, in turn, each way that the device has to run a keyed call."""
-    if device != "cpu":
-        for name, settings in KEYED_PATHS.items():
-            with tuned(**settings):
-                yield name
-        return
-    try:
-        for small in (False, True):
-            _core.force_cpu_pattern(None, small)
-            yield "small blocks" if small else "default"
-    finally:
-        _core.force_cpu_pattern(None)
 
 
 class Split:

@@ -347,6 +347,67 @@ static void fold_totals(gr_fold fold, const gr_cpu_tile *tile, const uint64_t *s
         add_counts(b, states.words + gr_state_words(fold.reducer) * states.pitch, n);
 }
 
+/* The moments of a cell's doubles, NaN aside, by merges, which scale what would overflow. */
+COMPILED_ONCE gr_moments huge_moments(gr_fold fold, const gr_cpu_tile *tile, int64_t cell)
+{
+    gr_cpu_values values = elements_of_cell(tile, tile->values, sizeof(double), cell);
+    int64_t length = tile->n_rows;
+    if (tile->along_rows) {
+        const tile_row row = row_of(tile, cell, sizeof(double));
+        values.data = row.data;
+        length = row.length;
+    }
+    gr_moments s = gr_moments_identity();
+    for (int64_t i = 0; i < length; i++) {
+        const gr_value x = gr_element_read(row_at(values, i), GR_F64);
+        if (x.re == x.re) s = gr_moments_merge(s, gr_moments_lift(fold, x, 0));
+    }
+    return s;
+}
+
+/* What the passes found for each cell: see gr_moments_about. */
+typedef struct {
+    double *centers, *counts, *sums, *squares;
+} deviations;
+
+/* Whether gr_moments_merge_modest will do for every cell, as it nearly always will. */
+static bool all_are_modest(deviations d, gr_cpu_states states, int64_t n)
+{
+    int64_t n_others = 0;
+    for (int64_t j = 0; j < n; j++) {
+        const gr_moments old = gr_cpu_state_get(GR_R_moments, states, j).moments;
+        /* A merge has left the old state, so that is scaled if it is huge. */
+        n_others += (old.count < 0) | (old.count > 0x1p25) | (fabs(d.centers[j]) > 0x1p400) |
+                    (d.squares[j] > 0x1p900);
+    }
+    return n_others == 0;
+}
+
+/* Folds again each cell whose passes overflowed, or whose sum would, and leaves it with nothing
+ * more to merge. */
+static void refold_huge(gr_fold fold, const gr_cpu_tile *tile, deviations d, gr_cpu_states states)
+{
+    for (int64_t j = 0; j < gr_cpu_tile_cells(tile); j++) {
+        if (d.squares[j] != INFINITY && !(fabs(d.centers[j]) > 0x1p1000)) continue;
+        merge_cell(GR_R_moments, states, j, (gr_state){.moments = huge_moments(fold, tile, j)});
+        d.centers[j] = d.counts[j] = d.sums[j] = d.squares[j] = 0;
+    }
+}
+
+GR_INLINE void merge_deviations(bool are_modest, deviations d, gr_cpu_states states, int64_t n)
+{
+    INDEPENDENT
+    for (int64_t j = 0; j < n; j++) {
+        gr_moments more = gr_moments_about(d.centers[j], d.counts[j], d.sums[j], d.squares[j]);
+        /* An infinity has no variance, and an empty cell has divided by zero. */
+        more.squares = d.counts[j] > 0 ? more.squares + d.sums[j] * 0 : 0;
+        gr_state s = gr_cpu_state_get(GR_R_moments, states, j);
+        s.moments = are_modest ? gr_moments_merge_modest(s.moments, more)
+                               : gr_moments_merge(s.moments, more);
+        gr_cpu_state_set(GR_R_moments, states, j, s);
+    }
+}
+
 /* Under a mask, the elements left out have been made NaN and `selected` counts the others. Any
  * further NaN is then a real one. */
 static void fold_moments(gr_fold fold, const gr_cpu_tile *tile, const uint64_t *selected,
@@ -369,15 +430,15 @@ static void fold_moments(gr_fold fold, const gr_cpu_tile *tile, const uint64_t *
     }
     run_pass(DEVIATIONS, fold, tile, centers, (pairs){sums, squares});
     for (int64_t j = 0; j < n && finds_nan; j++) {
-        if (counts[j] != (double)selected[j]) sums[j] = NAN;
+        if (counts[j] != (double)selected[j]) centers[j] = sums[j] = squares[j] = NAN;
         counts[j] = (double)selected[j];
     }
-    INDEPENDENT
-    for (int64_t j = 0; j < n; j++) {
-        gr_state more = {.moments = gr_moments_about(centers[j], counts[j], sums[j], squares[j])};
-        /* An infinity has no variance, and an empty cell has divided by zero. */
-        more.moments.squares = counts[j] > 0 ? more.moments.squares + sums[j] * 0 : 0;
-        merge_cell(GR_R_moments, states, j, more);
+    const deviations found = {centers, counts, sums, squares};
+    if (fold.dtype != GR_F64 || all_are_modest(found, states, n)) {
+        merge_deviations(true, found, states, n);
+    } else {
+        refold_huge(fold, tile, found, states);
+        merge_deviations(false, found, states, n);
     }
 }
 

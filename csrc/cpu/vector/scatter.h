@@ -123,9 +123,16 @@ GR_INLINE gr_long_sum long_sum_with(gr_long_sum s, double x)
     return (gr_long_sum){total, s.error + (x - (total - s.total))};
 }
 
+COMPILED_ONCE gr_moments huge_moments_with(gr_moments s, double x)
+{
+    return gr_moments_merge(s, gr_moments_lift((gr_fold){0}, gr_real(x), 0));
+}
+
 /* As gr_moments_merge with one value. The sum stays exact, since `gap` cancels against it. */
 GR_INLINE gr_moments moments_with(gr_moments s, double x)
 {
+    if (__builtin_expect(s.count < 0 || fabs(x) > GR_LARGEST_UNSCALED, 0))
+        return huge_moments_with(s, x);
     const double gap = fma(x, s.count, -s.sum.total) - s.sum.error;
     const double count = s.count + 1, weight = s.count * count;
     const gr_long_sum sum = gr_two_sum(s.sum.total, x);
