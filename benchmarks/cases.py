@@ -197,6 +197,10 @@ def _by_segment(name: str, offsets: Operand, values: Operand) -> Case:
     )
 
 
+def _unless_usual(dtype: str) -> str:
+    return "" if dtype == "float32" else f"{dtype}, "
+
+
 def _by_group(values: Operand, groups: int, fill: str = "labels") -> Case:
     def bincount(module: Any, labels: Any, x: Any) -> Any:
         return module.bincount(labels, weights=x, minlength=groups)
@@ -207,8 +211,9 @@ def _by_group(values: Operand, groups: int, fill: str = "labels") -> Case:
     def group_sum(numbagg: Any, labels: Any, x: Any) -> Any:
         return numbagg.group_nansum(x, labels, num_labels=groups)
 
+    order = "" if fill == "labels" else f", {fill.replace('_', ' ')}"
     return Case(
-        f"by group, {groups} groups" + f", {fill.replace('_', ' ')}" * (fill != "labels"),
+        f"by group, {_unless_usual(values.dtype)}{groups} groups{order}",
         (Operand(values.shape, "int32", fill, groups), values),
         lambda labels, x: gr.reduce_by_group(labels, x, size=groups),
         peers={
@@ -238,8 +243,9 @@ def _statistic_by_group(op: str, values: Operand, groups: int) -> Case:
             result[group] = getattr(xp, op)(rows, axis=0)
         return result
 
+    shape = "x".join(map(str, values.shape))
     return Case(
-        f"by group, {op}, {'x'.join(map(str, values.shape))}, {groups} groups",
+        f"by group, {op}, {_unless_usual(values.dtype)}{shape}, {groups} groups",
         (Operand(values.shape[:1], "int32", "labels", groups), values),
         lambda labels, x: gr.reduce_by_group(labels, x, op, size=groups),
         reference=reference,
@@ -258,14 +264,16 @@ def keyed(divisor: int) -> Iterator[Case]:
     yield _by_segment(
         "skewed lengths", Operand((n // 100 + 2,), "int64", "skewed_offsets", n), values
     )
-    for groups in (12, 1000, 2**20):
-        yield _by_group(values, groups)
-    for groups, fill in itertools.product((1000, 2**20), ("sorted_labels", "one_hot_label")):
-        yield _by_group(values, groups, fill)
+    for summed in (values, Operand((n,), "float64")):
+        for groups in (12, 1000, 2**20):
+            yield _by_group(summed, groups)
+        for groups, fill in itertools.product((1000, 2**20), ("sorted_labels", "one_hot_label")):
+            yield _by_group(summed, groups, fill)
     for op in ("max", "mean", "var"):
         yield _statistic_by_segment(op, n // 100, 100)
     yield _statistic_by_segment("sum", n // 64 // 20, 20, 64)
     yield _statistic_by_group("var", values, 12)
+    yield _statistic_by_group("var", Operand((n,), "float64"), 12)
     yield _statistic_by_group("mean", Operand((n // 32, 32)), 64)
     yield _statistic_by_group("nanmean", Operand((365, n // 365), fill="with_nans"), 12)
 

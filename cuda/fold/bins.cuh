@@ -1,9 +1,9 @@
-// A reducer's state as the words of a bin (see gr_bin_form): what each value adds to each word, and
-// the state that the words stand for in the end.
+// A reducer's state as the terms of a bin (see gr_bin_form): what each value gives to each term,
+// and the state that the terms stand for in the end.
 #pragma once
 
 #include "fold/fold.cuh"
-#include "gpu/abi/keyed_launch.h"
+#include "gpu/abi/groups_launch.h"
 
 namespace gr
 {
@@ -17,7 +17,8 @@ constexpr uint64_t REAL_ONE = 0x3FF0000000000000;
 template <int OP> GR_DEVICE uint64_t combine(uint64_t a, uint64_t b)
 {
     if constexpr (OP == GR_BIN_ADD) return a + b;
-    if constexpr (OP == GR_BIN_ADD_REAL) return word_of(real_of(a) + real_of(b));
+    if constexpr (OP == GR_BIN_ADD_REAL || OP == GR_BIN_ADD_LONG)
+        return word_of(real_of(a) + real_of(b));
     if constexpr (OP == GR_BIN_MULTIPLY) return (a ^ 1) * (b ^ 1) ^ 1;
     if constexpr (OP == GR_BIN_MULTIPLY_REAL)
         return word_of(real_of(a ^ REAL_ONE) * real_of(b ^ REAL_ONE)) ^ REAL_ONE;
@@ -26,25 +27,50 @@ template <int OP> GR_DEVICE uint64_t combine(uint64_t a, uint64_t b)
     if constexpr (OP == GR_BIN_XOR) return a ^ b;
 }
 
-template <int OP> GR_DEVICE void combine_atomically(uint64_t *word, uint64_t term)
+// Combines a value with a term that no other thread has. `to_error` leads from the first word of an
+// ADD_LONG term to its second.
+template <int OP, class Offset>
+GR_DEVICE void combine_into(uint64_t *word, Offset to_error, uint64_t value)
+{
+    if constexpr (OP == GR_BIN_ADD_LONG) {
+        const gr_long_sum sum = gr_two_sum(real_of(*word), real_of(value));
+        *word = word_of(sum.total);
+        word[to_error] = word_of(real_of(word[to_error]) + sum.error);
+    } else {
+        *word = combine<OP>(*word, value);
+    }
+}
+
+GR_DEVICE double add_atomically(uint64_t *word, double x)
+{
+    return atomicAdd(reinterpret_cast<double *>(word), x);
+}
+
+template <int OP, class Offset>
+GR_DEVICE void combine_atomically(uint64_t *word, Offset to_error, uint64_t value)
 {
     auto *at = reinterpret_cast<unsigned long long *>(word);
     if constexpr (OP == GR_BIN_ADD) {
-        atomicAdd(at, term);
+        atomicAdd(at, value);
     } else if constexpr (OP == GR_BIN_ADD_REAL) {
-        atomicAdd(reinterpret_cast<double *>(word), real_of(term));
+        add_atomically(word, real_of(value));
+    } else if constexpr (OP == GR_BIN_ADD_LONG) {
+        // The atomic returns what it added to, from which its rounding error follows exactly.
+        const double before = add_atomically(word, real_of(value));
+        const double error = gr_two_sum(before, real_of(value)).error;
+        if (error != 0) add_atomically(word + to_error, error);
     } else if constexpr (OP == GR_BIN_MAX) {
-        atomicMax(at, term);
+        atomicMax(at, value);
     } else if constexpr (OP == GR_BIN_OR) {
-        atomicOr(at, term);
+        atomicOr(at, value);
     } else if constexpr (OP == GR_BIN_XOR) {
-        atomicXor(at, term);
+        atomicXor(at, value);
     } else {
         // Taking the word out never fails, as a compare-and-swap would under contention: whoever
         // finds that another has put something back meanwhile takes that along too.
         do {
-            term = atomicExch(at, combine<OP>(atomicExch(at, 0), term));
-        } while (term != 0);
+            value = atomicExch(at, combine<OP>(atomicExch(at, 0), value));
+        } while (value != 0);
     }
 }
 
@@ -67,11 +93,25 @@ struct Bin {
     GR_DEVICE uint64_t operator[](int w) const { return __ldg(first + w * stride); }
     GR_DEVICE double real(int w) const { return real_of((*this)[w]); }
 
-    // For moments, once the first pass has left a count and a sum.
+    // Term w of a form, which is ADD_REAL or ADD_LONG.
+    GR_DEVICE gr_long_sum sum(gr_bin_form form, int w) const
+    {
+        const int to_error = gr_long_terms(form);
+        return {real(w), to_error ? real(w + to_error) : 0};
+    }
+
+    GR_DEVICE double rounded_sum(gr_bin_form form, int w) const
+    {
+        return gr_long_sum_finish({}, sum(form, w)).re;
+    }
+
+    // For moments, once the first pass has left a count and a sum. The mean is rounded to a float's
+    // 24 bits, so that equal values are exactly at the center however many they are.
     GR_DEVICE double center() const
     {
+        constexpr uint64_t last_bit = uint64_t{1} << (53 - 24);
         const double mean = real(1) * (1 / real(0));
-        return is_finite(mean) ? mean : 0;
+        return is_finite(mean) ? real_of((word_of(mean) + last_bit / 2) & ~(last_bit - 1)) : 0;
     }
 
     // For log_sum, once the first pass has left the rank of the greatest value.
@@ -81,7 +121,17 @@ struct Bin {
     }
 };
 
-// What a value gives to word w. A word of the second pass may read those of the first in `bin`.
+// The most terms that the reducer has, for any of its dtypes.
+template <int R> GR_CONSTEXPR int most_terms()
+{
+    int most = 0;
+    for (int dtype = 0; dtype < GR_DTYPE_COUNT; dtype++)
+        if (Reducer<R>::dtypes >> dtype & 1 && gr_bin_form_of(R, dtype).n_terms > most)
+            most = gr_bin_form_of(R, dtype).n_terms;
+    return most;
+}
+
+// What a value gives to term w. A term of the second pass may read those of the first in `bin`.
 template <int R> GR_DEVICE uint64_t term_of(gr_fold f, gr_value x, int64_t index, int w, Bin bin)
 {
     gr_state lifted = {};
@@ -96,20 +146,21 @@ template <int R> GR_DEVICE uint64_t term_of(gr_fold f, gr_value x, int64_t index
     } else if constexpr (R == GR_R_log_sum) {
         if (w == 0) return gr_extreme_lift(f, x, index).rank;
         const double top = bin.top();
-        if ((x.re == top) != (w == 1)) return 0; // Word 1 counts the ties, and word 2 has the rest.
+        if ((x.re == top) != (w == 1)) return 0; // Term 1 counts the ties, and term 2 has the rest.
         return word_of(w == 1 ? 1 : exp(x.re - top));
     } else if constexpr (R == GR_R_norm) {
         return lifted.norm.band == w - 1 ? word_of(lifted.norm.squares) : 0;
     } else if constexpr (R == GR_R_complex_sum) {
         return word_of(w == 0 ? x.re : x.im);
     } else {
+        static_assert(most_terms<R>() == 1, "a form with several terms needs a case here");
         gr_state neutral = {};
         Reducer<R>::in(neutral) = Reducer<R>::identity();
         return first ^ neutral.words[0];
     }
 }
 
-template <int R> GR_DEVICE State<R> state_of(Bin bin)
+template <int R> GR_DEVICE State<R> state_of(gr_bin_form form, Bin bin)
 {
     gr_state s = {};
     Reducer<R>::in(s) = Reducer<R>::identity();
@@ -120,56 +171,20 @@ template <int R> GR_DEVICE State<R> state_of(Bin bin)
             s.moments = gr_moments_about(bin.center(), bin.real(0), bin.real(2), bin.real(3));
     } else if constexpr (R == GR_R_log_sum) {
         const double top = bin.top();
-        if (bin[0]) s.log_sum = {top, is_finite(top) ? (bin.real(1) - 1) + bin.real(2) : 0};
+        const double rest = (bin.real(1) - 1) + bin.rounded_sum(form, 2);
+        if (bin[0]) s.log_sum = {top, is_finite(top) ? rest : 0};
     } else if constexpr (R == GR_R_norm) {
         for (int w = 0; w < 3; w++)
-            if (bin[w]) s.norm = gr_norm_merge(s.norm, {w - 1, bin.real(w)});
+            if (bin[w]) s.norm = gr_norm_merge(s.norm, {w - 1, bin.rounded_sum(form, w)});
     } else if constexpr (R == GR_R_complex_sum) {
-        s.complex_sum = {{bin.real(0), 0}, {bin.real(1), 0}};
+        s.complex_sum = {bin.sum(form, 0), bin.sum(form, 1)};
+    } else if constexpr (R == GR_R_long_sum) {
+        s.long_sum = bin.sum(form, 0);
     } else {
+        static_assert(Reducer<R>::words == 1, "a state of several words needs a case here");
         s.words[0] ^= bin[0];
     }
     return Reducer<R>::in(s);
-}
-
-template <int R> constexpr bool is_locked = R == GR_R_complex_prod || R == GR_R_complex_extreme;
-
-// The state of a locked reducer, behind a flag.
-struct Cell {
-    enum : unsigned long long { UNUSED, LOCKED, FILLED };
-    volatile uint64_t *words;
-
-    template <int R> GR_DEVICE State<R> state(uint64_t flag) const
-    {
-        gr_state s = {};
-#pragma unroll
-        for (int w = 0; w < Reducer<R>::words; w++) s.words[w] = words[1 + w];
-        return flag == FILLED ? Reducer<R>::in(s) : Reducer<R>::identity();
-    }
-
-    template <int R> GR_DEVICE void merge(State<R> other) const
-    {
-        auto *flag = reinterpret_cast<unsigned long long *>(const_cast<uint64_t *>(words));
-        for (bool done = false; !done;) {
-            const uint64_t before = atomicExch(flag, LOCKED);
-            done = before != LOCKED;
-            if (!done) continue;
-            __threadfence();
-            gr_state s = {};
-            Reducer<R>::in(s) = Reducer<R>::merge(state<R>(before), other);
-#pragma unroll
-            for (int w = 0; w < Reducer<R>::words; w++) words[1 + w] = s.words[w];
-            __threadfence();
-            atomicExch(flag, FILLED);
-        }
-    }
-};
-
-GR_DEVICE Cell cell_of(const gr_grouping &g, const gr_launch &launch, int j, int replica,
-                       int64_t bin)
-{
-    const int64_t table = g.places[j] * g.n_replicas + replica;
-    return {g.cells + (table * g.n_labels * launch.n_kept + bin) * GR_CELL_WORDS};
 }
 
 } // namespace gr

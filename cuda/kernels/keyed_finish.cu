@@ -1,5 +1,6 @@
 // The last steps of the segments and groups patterns, which need no program's code.
 #include "fold/bins.cuh"
+#include "fold/locked_bins.cuh"
 #include "patterns/segments/segment_join.cuh"
 
 // A thread turns one bin into results.
@@ -13,14 +14,17 @@ static GR_DEVICE void finish_groups(const gr_grouping &g, const gr::Params &para
     gr::AnyFolds::each(launch, [&](auto r, int j, int offset) {
         constexpr int R = r.value;
         gr::State<R> state = gr::Reducer<R>::identity();
-        if constexpr (gr::is_locked<R>) {
+        const gr_bin_form form = gr_bin_form_of(R, launch.folds[j].dtype);
+        if constexpr (gr::most_terms<R>() > 0) {
+            if (form.n_terms > 0)
+                state = gr::state_of<R>(form, {g.table + g.places[j] * n_bins + bin, n_bins});
+        }
+        if constexpr (gr::may_be_locked<R>()) {
 #pragma unroll 1
-            for (int replica = 0; replica < g.n_replicas; replica++) {
-                const gr::Cell cell = gr::cell_of(g, launch, j, replica, bin);
-                state = gr::Reducer<R>::merge(state, cell.state<R>(cell.words[0]));
+            for (int replica = 0; replica < g.n_replicas && form.n_terms == 0; replica++) {
+                const gr::LockedBin<R> locked(g, launch, j, replica, bin);
+                if (!locked.is_empty()) state = gr::Reducer<R>::merge(state, locked.state());
             }
-        } else {
-            state = gr::state_of<R>({g.table + g.places[j] * n_bins + bin, n_bins});
         }
         states.set<R>(offset, state);
     });

@@ -1,9 +1,11 @@
 // The groups pattern. A block walks some rows of one strip, and adds each value to its label's bin:
 // in a table of the thread's own if groups are few, else atomically in one of the block's own if
 // that fits, else atomically in the global table, where the others end up too.
+// Reducers that atomics cannot serve go through fold/locked_bins.cuh.
 #pragma once
 
 #include "fold/bins.cuh"
+#include "fold/locked_bins.cuh"
 #include "sources/rows.cuh"
 
 namespace gr
@@ -27,9 +29,9 @@ template <class Program> class Grouper
 
     GR_DEVICE void run()
     {
+        const unsigned own_words = g.n_words * g.n_labels * g.spread + g.n_locked_words * g.n_slots;
 #pragma unroll 1
-        for (unsigned i = threadIdx.x; i < g.n_words * g.n_labels * g.spread; i += blockDim.x)
-            own_table()[i] = 0;
+        for (unsigned i = threadIdx.x; i < own_words; i += blockDim.x) own_table()[i] = 0;
         __syncthreads();
 
         // A warp's tile is unbroken, so that sorted labels are the same throughout it.
@@ -46,11 +48,15 @@ template <class Program> class Grouper
                 g.label_dtype == GR_I32 ? read_labels<int32_t>(tile) : read_labels<int64_t>(tile);
             program.run(tile, [&](int j, const AnyTile<WIDTH> &mapped, uint32_t mask) {
                 mask = Interpreted<WIDTH>::seen_by(launch.folds[j], mapped, mask & labelled);
-                add(j, mapped, mask, tile);
+                add_terms(j, mapped, mask, tile);
+                add_states(j, mapped, mask, tile);
             });
         }
         __syncthreads();
-        if (g.spread) program.each_fold([&](int j) { flush(j); });
+        program.each_fold([&](int j) {
+            if (g.spread) flush_terms(j);
+            with_cache(j, [](auto, auto, const auto &cache) { cache.flush(); });
+        });
     }
 
   private:
@@ -83,98 +89,128 @@ template <class Program> class Grouper
         return inside;
     }
 
-    // Calls f(word, op) for the words of fold j that belong to this pass.
-    template <class F> GR_DEVICE void each_word(int j, F f) const
+    GR_DEVICE gr_bin_form form_of(int j) const
     {
-        const gr_bin_form form = gr_bin_form_of(program.reducer(j));
-        const int end = g.pass == 0 ? form.n_first_pass : form.n_words;
+        return gr_bin_form_of(program.reducer(j), launch.folds[j].dtype);
+    }
+
+    // Calls f(term, op, gr_long_terms) for the terms of fold j that belong to this pass.
+    template <class F> GR_DEVICE void each_term(int j, F f) const
+    {
+        const gr_bin_form form = form_of(j);
+        const int end = g.pass == 0 ? form.n_first_pass : form.n_terms;
         if constexpr (Program::is_fixed) {
-            f(0, form.first_op);
+            f(0, form.first_op, gr_long_terms(form));
         } else {
 #pragma unroll 1
             for (int w = g.pass == 0 ? 0 : form.n_first_pass; w < end; w++)
-                f(w, gr_bin_op_of(form, w));
+                f(w, gr_bin_op_of(form, w), gr_long_terms(form));
         }
     }
 
-    GR_DEVICE void add(int j, const AnyTile<WIDTH> &mapped, uint32_t mask, const Tile &tile)
+    // Calls f(Constant<reducer>, Constant<dtype>, cache) if fold j takes locked bins in this pass.
+    template <class F> GR_DEVICE void with_cache(int j, F f) const
     {
-        if constexpr (WIDTH == 16) add_under_locks(j, mapped, mask, tile);
-        each_word(j, [&](int w, int op) {
+        if (Program::is_fixed || g.n_locked_words == 0 || g.pass > 0 || form_of(j).n_terms > 0)
+            return;
+        program.with_fold(j, [&](auto r, auto d) {
+            if constexpr (may_be_locked<r.value>())
+                f(r, d, BinCache<r.value>(g, launch, j, split, first_column));
+        });
+    }
+
+    GR_DEVICE void add_states(int j, const AnyTile<WIDTH> &mapped, uint32_t mask,
+                              const Tile &tile) const
+    {
+        with_cache(j, [&](auto r, auto d, const auto &cache) {
+            constexpr int R = r.value, DTYPE = d.value;
+            using V = Value<DTYPE>;
+            const gr_fold f = {R, DTYPE, launch.folds[j].least, false};
+            // One copy of the cache's code serves every row, so selects pick the row's registers.
+#pragma unroll 1
+            for (int row = 0; row < N; row++) {
+                V x = mapped.template get<V>(0);
+                uint32_t label = labels[0];
+#pragma unroll
+                for (int i = 1; i < N; i++) {
+                    x = i == row ? mapped.template get<V>(i) : x;
+                    label = i == row ? labels[i] : label;
+                }
+                cache.add(mask >> row & 1, label,
+                          Reducer<R>::lift(f, to_value(x), tile.first + row * tile.step));
+            }
+        });
+    }
+
+    GR_DEVICE void add_terms(int j, const AnyTile<WIDTH> &mapped, uint32_t mask, const Tile &tile)
+    {
+        each_term(j, [&](int w, int op, int to_error) {
             uint64_t terms[N] = {};
             uint32_t live = mask;
             program.with_fold(j, [&](auto r, auto d) {
                 constexpr int R = r.value;
-                constexpr bool is_wide = R == GR_R_arg_extreme || R == GR_R_moments ||
-                                         R == GR_R_log_sum || R == GR_R_norm;
-                const gr_fold f = {R, decltype(d)::value, launch.folds[j].least, false};
-                const uint64_t *bins = g.table + g.places[j] * word_stride() + column;
+                if constexpr (most_terms<R>() > 0) {
+                    // Such terms may read the bin, which a masked row lacks, and are often zero.
+                    constexpr bool is_sparse = most_terms<R>() > 1;
+                    const gr_fold f = {R, decltype(d)::value, launch.folds[j].least, false};
+                    const uint64_t *bins = g.table + g.places[j] * word_stride() + column;
 #pragma unroll
-                for (int i = 0; i < N && !is_locked<R>; i++) {
-                    if (is_wide && !(mask >> i & 1)) continue;
-                    terms[i] = term_of<R>(f, to_value(mapped.template get<Value<d.value>>(i)),
-                                          tile.first + i * tile.step, w,
-                                          Bin{bins + labels[i] * launch.n_kept, word_stride()});
-                    if (is_wide && terms[i] == 0) live &= ~(1U << i);
+                    for (int i = 0; i < N; i++) {
+                        if (is_sparse && !(mask >> i & 1)) continue;
+                        terms[i] = term_of<R>(f, to_value(mapped.template get<Value<d.value>>(i)),
+                                              tile.first + i * tile.step, w,
+                                              Bin{bins + labels[i] * launch.n_kept, word_stride()});
+                        if (is_sparse && terms[i] == 0) live &= ~(1U << i);
+                    }
                 }
             });
-            with_bin_op(op, [&](auto o) { deposit<o.value>(g.places[j] + w, terms, live); });
+            with_bin_op(op,
+                        [&](auto o) { deposit<o.value>(g.places[j] + w, to_error, terms, live); });
         });
     }
 
-    GR_DEVICE void add_under_locks(int j, const AnyTile<WIDTH> &mapped, uint32_t mask,
-                                   const Tile &tile) const
+    // `to_error` counts words of a bin.
+    template <int OP>
+    GR_DEVICE void deposit(int word, int to_error, const uint64_t (&terms)[N], uint32_t live)
     {
-        const int replica = (blockIdx.x * blockDim.x + threadIdx.x >> log2_columns) % g.n_replicas;
-        program.with_fold(j, [&](auto r, auto d) {
-            constexpr int R = r.value;
-            if constexpr (is_locked<R>) {
-#pragma unroll
-                for (int i = 0; i < N; i++) {
-                    if (g.pass > 0 || !(mask >> i & 1)) continue;
-                    const gr_value x = to_value(mapped.template get<Value<d.value>>(i));
-                    cell_of(g, launch, j, replica, labels[i] * launch.n_kept + column)
-                        .template merge<R>(
-                            Reducer<R>::lift(launch.folds[j], x, tile.first + i * tile.step));
-                }
-            }
-        });
-    }
-
-    template <int OP> GR_DEVICE void deposit(int word, const uint64_t (&terms)[N], uint32_t live)
-    {
-        uint64_t *own = own_table() + word * g.n_labels * g.spread + (threadIdx.x & (g.spread - 1));
+        const uint32_t own_stride = g.n_labels * g.spread;
+        uint64_t *own = own_table() + word * own_stride + (threadIdx.x & (g.spread - 1));
         uint64_t *global = g.table + word * word_stride() + column;
+        const auto to_own = [&](uint32_t label, uint64_t term) {
+            combine_atomically<OP>(own + label * g.spread, to_error * own_stride, term);
+        };
+        const auto to_global = [&](uint32_t label, uint64_t term) {
+            combine_atomically<OP>(global + label * launch.n_kept, to_error * word_stride(), term);
+        };
         if (g.spread == blockDim.x) {
 #pragma unroll
-            for (int i = 0; i < N; i++) {
-                uint64_t &bin = own[labels[i] * g.spread];
-                if (live >> i & 1) bin = combine<OP>(bin, terms[i]);
-            }
+            for (int i = 0; i < N; i++)
+                if (live >> i & 1)
+                    combine_into<OP>(own + labels[i] * g.spread, to_error * own_stride, terms[i]);
             return;
         }
         if (g.spread < GR_WARP) // Else no two lanes of a warp share a word.
             live = deposit_hot<OP>(terms, live, [&](uint32_t label, uint64_t term) {
                 if (g.spread)
-                    combine_atomically<OP>(own + label * g.spread, term);
+                    to_own(label, term);
                 else
-                    combine_atomically<OP>(global + label * launch.n_kept, term);
+                    to_global(label, term);
             });
         if (g.spread) {
 #pragma unroll
             for (int i = 0; i < N; i++)
-                if (live >> i & 1) combine_atomically<OP>(own + labels[i] * g.spread, terms[i]);
+                if (live >> i & 1) to_own(labels[i], terms[i]);
         } else {
 #pragma unroll
             for (int i = 0; i < N; i++)
-                if (live >> i & 1)
-                    combine_atomically<OP>(global + labels[i] * launch.n_kept, terms[i]);
+                if (live >> i & 1) to_global(labels[i], terms[i]);
         }
     }
 
     // Atomics on one word take turns. So a label that many of a warp's rows share, because labels
     // are sorted or one is common, is combined in registers first. The warp tries the label that
     // was hot in its last tile, then others until one fails. Returns the rows that are left.
+    // Each value is rounded at most N + 4 times here, which for doubles is 6 of the 8 eps allowed.
     template <int OP, class Deposit>
     GR_DEVICE uint32_t deposit_hot(const uint64_t (&terms)[N], uint32_t live, Deposit deposit)
     {
@@ -210,29 +246,35 @@ template <class Program> class Grouper
     }
 
     // Adds the block's table to the global one.
-    GR_DEVICE void flush(int j) const
+    GR_DEVICE void flush_terms(int j) const
     {
-        const unsigned copies = g.spread >> log2_columns;
-        each_word(j, [&](int w, int op) {
-            const int word = g.places[j] + w;
+        each_term(j, [&](int w, int op, int to_error) {
             with_bin_op(op, [&](auto o) {
 #pragma unroll 1
                 for (unsigned label = threadIdx.x >> log2_columns; label < g.n_labels;
-                     label += blockDim.x >> log2_columns) {
-                    const uint64_t *bins = own_table() + (word * g.n_labels + label) * g.spread +
-                                           static_cast<int>(column - first_column);
-                    uint64_t total = 0;
-                    // Each label starts at another copy, and so in another bank.
-#pragma unroll 1
-                    for (unsigned copy = label; copy < label + copies; copy++)
-                        total =
-                            combine<o.value>(total, bins[(copy & (copies - 1)) << log2_columns]);
-                    if (total == 0) continue;
-                    combine_atomically<o.value>(
-                        g.table + word * word_stride() + label * launch.n_kept + column, total);
-                }
+                     label += blockDim.x >> log2_columns)
+                    flush_term<o.value>(g.places[j] + w, to_error, label);
             });
         });
+    }
+
+    template <int OP> GR_DEVICE void flush_term(int word, int to_error, unsigned label) const
+    {
+        const unsigned copies = g.spread >> log2_columns;
+        const uint64_t *bins = own_table() + (word * g.n_labels + label) * g.spread +
+                               static_cast<int>(column - first_column);
+        uint64_t total[2] = {}; // A term, with its error beside it.
+                                // Each label starts at another copy, and so in another bank.
+#pragma unroll 1
+        for (unsigned copy = label; copy < label + copies; copy++) {
+            const uint64_t *own = bins + ((copy & (copies - 1)) << log2_columns);
+            combine_into<OP>(total, 1, *own);
+            if constexpr (OP == GR_BIN_ADD_LONG)
+                total[1] = combine<OP>(total[1], own[to_error * g.n_labels * g.spread]);
+        }
+        uint64_t *global = g.table + word * word_stride() + label * launch.n_kept + column;
+        if (total[0] != 0) combine_atomically<OP>(global, to_error * word_stride(), total[0]);
+        if (total[1] != 0) add_atomically(global + to_error * word_stride(), real_of(total[1]));
     }
 
     const gr_grouping &g;

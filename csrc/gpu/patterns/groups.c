@@ -1,14 +1,18 @@
 /* The groups pattern. */
+#include "gpu/abi/groups_launch.h"
 #include "gpu/patterns/keyed.h"
 #include "gpu/patterns/patterns.h"
 #include "gpu/tuning.h"
 
 enum {
     SECTOR_LOG2_COLUMNS = 3,
-    /* Locked cells are repeated until there are about as many as threads, which then seldom meet.
+    /* Locked bins are replicated until there are about as many as threads, which then seldom meet.
      */
-    WANTED_CELLS = 1 << 18,
-    MOST_REPLICAS = 1 << 10,
+    WANTED_REPLICATED_BINS = 1 << 18,
+    /* One thread merges a bin's replicas in the end, so there are no more than this, and each has
+     * at least this many rows. */
+    MOST_REPLICAS = 64,
+    ROWS_PER_REPLICA = 1 << 14,
     /* A block clears and flushes its table, so it should have this many rows for each label. */
     ROWS_PER_LABEL = 4,
 };
@@ -18,7 +22,7 @@ typedef struct {
     gr_builder builder;
     gr_keyed_variant variant;
     gr_grid grid;
-    int resident_blocks, n_passes, n_locked;
+    int resident_blocks, n_passes;
 } groups_job;
 
 #define ROW(dtype, reducer, counted)                                                               \
@@ -35,12 +39,17 @@ static void place_folds(const gr_program *program, groups_job *job)
 {
     gr_grouping *g = &job->grouping;
     job->n_passes = 1;
-    job->n_locked = 0;
     for (int j = 0; j < program->n_folds; j++) {
-        const gr_bin_form form = gr_bin_form_of(program->folds[j].reducer);
-        g->places[j] = (uint8_t)(form.n_words > 0 ? g->n_words : job->n_locked++);
-        g->n_words += form.n_words;
-        if (form.n_first_pass < form.n_words) job->n_passes = 2;
+        const gr_fold fold = program->folds[j];
+        const gr_bin_form form = gr_bin_form_of(fold.reducer, fold.dtype);
+        if (form.n_terms > 0) {
+            g->places[j] = (uint16_t)g->n_words;
+            g->n_words += form.n_terms + gr_long_terms(form);
+        } else {
+            g->places[j] = (uint16_t)g->n_locked_words;
+            g->n_locked_words += gr_locked_words(fold.reducer);
+        }
+        if (form.n_first_pass < form.n_terms) job->n_passes = 2;
     }
 }
 
@@ -48,7 +57,7 @@ static void place_folds(const gr_program *program, groups_job *job)
 static void choose_spread(const gr_plan *plan, int64_t free_bytes, groups_job *job)
 {
     gr_grouping *g = &job->grouping;
-    const int64_t column_bytes = (int64_t)g->n_labels * g->n_words * 8;
+    const int64_t column_bytes = (int64_t)g->n_labels * (g->n_words + g->n_locked_words) * 8;
     int log2 = g->strips.log2_columns;
     while (log2 > SECTOR_LOG2_COLUMNS && column_bytes << log2 > gr_tuning.bin_bytes) log2--;
     if (column_bytes << log2 > gr_min(gr_tuning.lone_bin_bytes, free_bytes) ||
@@ -60,7 +69,22 @@ static void choose_spread(const gr_plan *plan, int64_t free_bytes, groups_job *j
     while (g->spread < job->grid.threads &&
            column_bytes * g->spread * 2 <= gr_min(gr_tuning.bin_bytes, free_bytes))
         g->spread *= 2;
+    g->n_slots = g->n_labels * (uint32_t)g->spread;
     job->grid.shared_bytes += (int)(column_bytes * g->spread);
+}
+
+/* For a block with no table of its own: it caches as many locked bins as fit. */
+static void choose_slots(int64_t free_bytes, groups_job *job)
+{
+    gr_grouping *g = &job->grouping;
+    const int64_t slot_bytes = (int64_t)g->n_locked_words * 8;
+    const int64_t bytes = gr_min(gr_min(gr_tuning.bin_bytes, gr_tuning.lone_bin_bytes), free_bytes);
+    const int64_t n_keys = (int64_t)g->n_labels << g->strips.log2_columns;
+    const int64_t fitting = bytes / slot_bytes;
+    if (fitting == 0) return;
+    /* An odd number, so that labels a power of two apart do not all want the same few slots. */
+    g->n_slots = (uint32_t)gr_min(fitting - 1, n_keys) | 1;
+    job->grid.shared_bytes += (int)(slot_bytes * g->n_slots);
 }
 
 static int lay_out(const gr_queue *queue, const gr_plan *plan, groups_job *job, gr_error *err)
@@ -74,8 +98,10 @@ static int lay_out(const gr_queue *queue, const gr_plan *plan, groups_job *job, 
     place_folds(plan->program, job);
     g->bins_at_bytes = job->grid.shared_bytes;
     g->strips = gr_choose_strips(plan, &job->variant, job->grid.threads);
-    choose_spread(plan, gr_gpu_limits_of(queue->device)->shared_bytes_per_block - g->bins_at_bytes,
-                  job);
+    const int64_t free_bytes =
+        gr_gpu_limits_of(queue->device)->shared_bytes_per_block - g->bins_at_bytes;
+    choose_spread(plan, free_bytes, job);
+    if (g->spread == 0 && g->n_locked_words > 0) choose_slots(free_bytes, job);
     if (g->strips.count > INT32_MAX)
         return gr_fail(err, GR_VALUE_ERROR, "too many outputs for a GPU");
     return gr_kernel_resident_blocks(queue, job->variant.kernel, job->grid, &job->resident_blocks,
@@ -146,17 +172,18 @@ static int fill_table(const gr_queue *queue, const gr_plan *plan, const gr_plan 
     gr_grouping *g = &job->grouping;
     if (lay_out(queue, plan, job, err) < 0) return -1;
     const int64_t n_bins = g->n_labels * plan->n_kept_elements;
-    const int64_t wanted_cells = gr_min(WANTED_CELLS, plan->n_reduced_elements);
-    g->n_replicas = (int32_t)gr_min(gr_max(wanted_cells / gr_max(n_bins, 1), 1), MOST_REPLICAS);
-    const int64_t cell_words = (int64_t)job->n_locked * g->n_replicas * GR_CELL_WORDS;
-    const int64_t bytes = (int64_t)sizeof(gr_report) + n_bins * (g->n_words + cell_words) * 8;
+    const int64_t replicas = gr_min(WANTED_REPLICATED_BINS / gr_max(n_bins, 1),
+                                    plan->n_reduced_elements / ROWS_PER_REPLICA);
+    g->n_replicas = (int32_t)gr_min(gr_max(replicas, 1), MOST_REPLICAS);
+    const int64_t locked_words = (int64_t)g->n_locked_words * g->n_replicas;
+    const int64_t bytes = (int64_t)sizeof(gr_report) + n_bins * (g->n_words + locked_words) * 8;
 
     gr_buffer scratch = {0};
     gr_report report;
     if (gr_buffer_acquire(queue, bytes, &scratch, err) < 0) return -1;
     g->report = gr_device_pointer(scratch.address);
     g->table = (uint64_t *)(g->report + 1);
-    g->cells = g->table + n_bins * g->n_words;
+    g->locked_bins = g->table + n_bins * g->n_words;
     int status = gr_zero(queue, scratch.address, bytes, err);
     if (status == 0) status = launch_passes(queue, labels, job, err);
     if (status == 0) status = gr_read_report(queue, scratch.address, &report, findings, err);
