@@ -44,7 +44,7 @@ class _TypedOp:
         names = self._op if self.gives_tuple else (self._op,)
         # What is saved must not depend on which states the ops could share.
         traced = Traced(tuple(values), SCALAR, self.is_tuple)
-        return prepare_ops(names, self.gives_tuple, traced, Options(), shares=False)
+        return prepare_ops(names, self.gives_tuple, traced, None, Options(), shares=False)
 
 
 class _Progress(NamedTuple):

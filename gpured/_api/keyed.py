@@ -190,7 +190,7 @@ def reduce_by_segment(
 def _size_for(labels: Node, frame: Frame, size: SupportsIndex | None, place: Place) -> int:
     if size is None:
         traced = Traced((_as_positions(labels, frame, "labels"),), frame)
-        recipe, inputs = prepare_ops(("max",), False, traced, Options(initial=-1))
+        recipe, inputs = prepare_ops(("max",), False, traced, None, Options(initial=-1))
         size = run(recipe, inputs, Job(frame.shape, (0,), (), place, None))[0].item() + 1
     if not 0 <= (count := operator.index(size)) <= _LARGEST_INT64:
         raise ValueError(f"size must be from 0 to 2**63 - 1, not {count}")

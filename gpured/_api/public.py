@@ -110,8 +110,10 @@ def _as_subclass(name: str, x: np.ndarray[Any, Any], result: Any) -> Any:
     is_scalar = isinstance(result, np.generic)
     if is_scalar and name in _DROP_FROM_SCALARS:
         return result
-    is_host = is_scalar or type(result) is np.ndarray
-    return x.__array_wrap__(np.asarray(result), None, is_scalar) if is_host else result
+    if not is_scalar and type(result) is not np.ndarray:
+        return result
+    kind = np.ndarray if "arg" in name else type(x)  # Only ufuncs ask the subclass.
+    return kind.__array_wrap__(x, np.asarray(result), None, is_scalar)
 
 
 def publish(

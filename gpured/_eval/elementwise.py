@@ -60,15 +60,17 @@ def as_destination(out: Any) -> Data:
     return data
 
 
-def is_usable(x: Data, place: Place) -> bool:
-    """Whether a program that runs at `place` can use `x` by its address."""
-    if x.device != place.device:
-        return False
+def _is_clean(x: Data) -> bool:
     return not isinstance(x, np.ndarray) or (x.flags.aligned and x.dtype.isnative)
 
 
+def is_usable(x: Data, place: Place) -> bool:
+    """Whether a program that runs at `place` can use `x` by its address."""
+    return x.device == place.device and _is_clean(x)
+
+
 def _copy(destination: Data, source: Data) -> None:
-    if isinstance(destination, np.ndarray) and not is_usable(destination, Place([destination])):
+    if isinstance(destination, np.ndarray) and not _is_clean(destination):
         np.copyto(destination, _core.asnumpy(source))
     else:
         _core.transfer(destination, source)
@@ -79,7 +81,7 @@ def writes_directly(recipe: Recipe, inputs: Sequence[Any], outs: Sequence[Any], 
     if recipe.may_fail_late:
         return False
     arrays = [x for x in inputs if hasattr(x, "device")]
-    for position, out in zip(recipe.results, outs, strict=True):
+    for position, out in zip(recipe.results, outs, strict=False):
         if out is None:
             continue
         if out.dtype != recipe.dtypes[position] or not is_usable(out, at):

@@ -14,10 +14,11 @@ import numpy as np
 from gpured import _core
 from gpured._base.dtypes import is_integral
 from gpured._eval.elementwise import storing
-from gpured._eval.recipe import Recipe
+from gpured._eval.recipe import Job, Recipe
 from gpured._eval.terms import as_argument, combine
 from gpured._ir.graph import Node, nodes_of, value_of
 from gpured._ir.lowering import loop_dtypes
+from gpured._memory.place import Place
 
 # Arguments that mean the same whenever they are equal. A Python function need not.
 SETTING_TYPES = (NoneType, int, str, type, np.dtype, np.ufunc, np.integer, BuiltinFunctionType)
@@ -33,42 +34,47 @@ class Lesson(NamedTuple):
     inputs: tuple[Any, ...]
     model: Any  # The argument whose type the result has.
     out: Any
-    axes: int = 0  # One bit each.
-    keeps_dims: bool = False
-    too_few: float = -1  # No more elements than this would sound an alarm.
-    checks: tuple[tuple[_core.Program, Callable[[], None]], ...] = ()
+    axes: int  # One bit each.
+    keeps_dims: bool
+    too_few: float  # No more elements than this would sound an alarm.
+    checks: tuple[tuple[_core.Program, Callable[[], None]], ...]
 
 
-def lesson_of(recipe: Recipe, inputs: Sequence[Any], model: Any, out: Any) -> Lesson | None:
-    """For a recipe whose result is its main pass's first output, with at most checks after that."""
+def lessons_of(recipe: Recipe, inputs: Sequence[Any], job: Job, out: Any) -> list[Lesson]:
+    """One, if the result is the main pass's first output and only checks on the CPU follow it."""
     main, *rest = recipe.passes
-    checks = [(step.program, step.alarm.sound) for step in rest if step.alarm]
+    checks = tuple([(step.program, step.alarm.sound) for step in rest if step.alarm])
     if main is not recipe.main or recipe.kind or recipe.results != [main.outputs[0].position]:
-        return None
-    if len(checks) < len(rest) or (checks and model.device != "cpu"):
-        return None
+        return []
+    if len(checks) < len(rest) or (checks and job.place.device != "cpu"):
+        return []
+    if len(job.shape) > max([getattr(x, "ndim", 0) for x in inputs]):
+        return []  # The shortcut takes the shape from the inputs.
+    axes, keeps_dims = sum(1 << axis for axis in job.axes), len(job.result_shape) == len(job.shape)
     too_few = max([alarm.most for alarm in recipe.by_length], default=-1)
-    return Lesson(main.program, tuple(inputs), model, out, 0, False, too_few, tuple(checks))
+    model = job.place.model
+    return [Lesson(main.program, tuple(inputs), model, out, axes, keeps_dims, too_few, checks)]
 
 
-def _elementwise_lesson(
+def _elementwise_lessons(
     build: Callable[..., Node], ufunc: str | None, operands: Sequence[Any], out: Any
-) -> Lesson | None:
-    is_number = [bool(ufunc) and type(x) in (int, float, np.float64) for x in operands]
-    probes = [type(x)(_ORDINARY) if n else x for x, n in zip(operands, is_number, strict=True)]
+) -> list[Lesson]:
+    varies = [bool(ufunc) and type(x) in (int, float, np.float64) for x in operands]
+    probes = [type(x)(_ORDINARY) if v else x for x, v in zip(operands, varies, strict=True)]
     node, _ = combine(build, probes)
     recipe, inputs = storing(node)
-    if ufunc and any(is_number):
-        given = loop_dtypes(ufunc, [as_argument(x)[0] for x in probes])[is_number.index(True)]
+    if ufunc and any(varies):
+        given = loop_dtypes(ufunc, [as_argument(x)[0] for x in probes])[varies.index(True)]
         constants = [leaf for leaf in nodes_of([node]) if leaf.op == "constant"]
-        if [(value_of(c), is_integral(c.dtype)) for c in constants] != [
-            (_ORDINARY, is_integral(given))
-        ]:
-            return None
+        if sum(varies) > 1 or len(constants) != 1 or value_of(constants[0]) != _ORDINARY:
+            return []
+        if is_integral(constants[0].dtype) != is_integral(given):
+            return []  # The shortcut widens a number, but only within its kind.
         inputs = [(given, constants[0].dtype) if type(x) is bytes else x for x in inputs]
-    model = next((x for x in operands if isinstance(x, _core.Strided)), out)
-    fits = model is not None and (out is None or out.dtype == node.dtype)
-    return lesson_of(recipe, inputs, model, out) if fits else None
+    arrays = [x for x in (*operands, out) if isinstance(x, _core.Strided)]
+    if not arrays or (out is not None and out.dtype != node.dtype):
+        return []
+    return lessons_of(recipe, inputs, Job((), (), (), Place(arrays[:1]), None), out)
 
 
 def remembered(
@@ -87,8 +93,7 @@ def remembered(
     def general(args: tuple[Any, ...], kwargs: dict[str, Any], taught: list[Any] | None) -> Any:
         result = function(*args, **kwargs)
         if taught is not None and result is not NotImplemented and kwargs.keys() <= {"out"}:
-            lesson = _elementwise_lesson(build, ufunc, *arrange(*args, **kwargs))
-            taught += [lesson] if lesson else []
+            taught += _elementwise_lessons(build, ufunc, *arrange(*args, **kwargs))
         return result
 
     return _core.Shortcut(general, SETTING_TYPES, bool(ufunc))

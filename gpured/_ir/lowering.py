@@ -287,7 +287,7 @@ RULES: dict[str, Rule] = {
 
 @functools.cache
 def _loop(
-    name: str, given: tuple[Any, ...], dtype: DType | None, out: DType | None, casting: Any
+    name: str, dtype: DType | None, out: DType | None, casting: Any, *given: Any
 ) -> tuple[DType, ...]:
     ufunc = RULES[name].ufunc
     if len(given) != ufunc.nin:
@@ -310,11 +310,11 @@ def _compare_out_of_range(name: str, x: Argument, y: Argument) -> Node | None:
 
 def loop_dtypes(name: str, args: Sequence[Argument]) -> tuple[DType, ...]:
     """The dtypes that NumPy casts these arguments to."""
-    return _loop(name, _kinds(args), None, None, "same_kind")
+    return _loop(name, None, None, "same_kind", *map(_kind, args))
 
 
-def _kinds(args: Sequence[Argument]) -> tuple[Any, ...]:
-    return tuple([a.dtype if type(a) is Node else type(a) for a in args])
+def _kind(x: Argument) -> Any:
+    return x.dtype if type(x) is Node else type(x)
 
 
 def call(
@@ -325,7 +325,7 @@ def call(
     casting: str = "same_kind",
 ) -> Node:
     """A device function, with NumPy's promotion. `out` is only checked against `casting`."""
-    loop = _loop(name, _kinds(args), dtype, out, casting)
+    loop = _loop(name, dtype, out, casting, *map(_kind, args))
     if name in _COMPARISONS and (known := _compare_out_of_range(name, *args)):
         return known
     return RULES[name].lower(*map(as_dtype, args, loop))

@@ -16,7 +16,7 @@ from gpured._memory.interop import Data
 def _device_of(operands: Sequence[Data]) -> str:
     device = "cpu"
     for x in operands:
-        if x.device != "cpu":
+        if x.device not in ("cpu", "dask"):
             if device not in ("cpu", x.device):
                 gpus = " and ".join(sorted((device, x.device)))
                 raise ValueError(f"the operands are on {gpus}: choose one with device=")
@@ -34,7 +34,7 @@ class Place:
     ) -> None:
         """`device` is the user's choice. `fallback` serves if there is none, and no operand."""
         if device is None and operands:
-            self.device = _device_of([x for x in operands if x.device != "dask"])
+            self.device = _device_of(operands)
         else:
             self.device = resolve_device(fallback if device is None else device)
         self.is_mixed = False  # Whether some operand is on another device.

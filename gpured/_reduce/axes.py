@@ -2,18 +2,18 @@
 
 from __future__ import annotations
 
-import math
 import operator
 from collections.abc import Sequence
+from itertools import zip_longest
 from typing import Any
 
 import numpy as np
 
-from gpured._base.dtypes import is_integral, supported
+from gpured._base.dtypes import DType, is_integral, supported
 from gpured._eval.elementwise import as_destination, deliver, writes_directly
-from gpured._eval.recipe import Job, run
-from gpured._eval.shortcuts import lesson_of
-from gpured._eval.terms import Shape, with_mask
+from gpured._eval.recipe import Job, Recipe, run
+from gpured._eval.shortcuts import lessons_of
+from gpured._eval.terms import Frame, Shape, with_mask
 from gpured._ir.statistics import NO_VALUE, Options
 from gpured._reduce.custom import CustomOp
 from gpured._reduce.ops import for_each_op, op_names, prepare_ops
@@ -102,77 +102,83 @@ class Call:
         options: Options = _DEFAULTS,
         names: tuple[str, ...] | None = None,
     ) -> Any:
-        """`names` are those of `op`, where it is private."""
-        names, axis = names or op_names(op), self.chosen(axis)
+        """`names` are those of `op`, if they are known already or private."""
+        names, axis = names or op_names(op), axis if self.dims is None else self.chosen(axis)
         frame, mask = with_mask(traced.frame, where)
-        shape, lenient = frame.shape, True
         if names:
             check_arg_ops(names, axis, mask is not None)
-            if not shape and mask is None:
-                strict = (
-                    _STRICT_FOR_INTEGERS if is_integral(traced.values[0].dtype) else _STRICT_OPS
-                )
-                lenient = strict.isdisjoint(names)
-        axes = axes_of(axis, len(shape), lenient)
+        is_lenient = not frame.shape and (mask or _is_lenient(names, traced.values[0].dtype))
+        axes = axes_of(axis, len(frame.shape), bool(is_lenient))
         keeps_dims = keepdims is not NO_VALUE and bool(keepdims)
-        result_shape = tuple(
-            [1 if i in axes else n for i, n in enumerate(shape) if keeps_dims or i not in axes]
-        )
-        length = math.prod([shape[axis] for axis in axes])
+        shape, length = _result_shape(frame.shape, axes, keeps_dims)
         is_tuple = isinstance(op, tuple) if names else traced.is_tuple
-        count = len(names or traced.values)
-        if frame.is_chunked:
-            if out is not None:
+        place = None if frame.is_chunked else frame.place(self.device)
+
+        outs: Sequence[Any] = ()
+        destinations: Sequence[Any] = ()
+        if out is not None:
+            if place is None:
                 raise TypeError(
                     "the reduction of a Dask array is lazy and takes no out; use da.store"
                 )
-            work = None
-        else:
-            work = frame.place(self.device)
-
-        outs: Sequence[Any] = ()
-        destinations: list[Any] = []
-        if out is not None:
-            outs = for_each_op(count, out, "out") if is_tuple else [out]
-            destinations = [x if x is None else _destination(x, result_shape) for x in outs]
-            dtypes = tuple([x if x is None else supported(x.dtype) for x in destinations])
-            options = options._replace(out=dtypes)
+            outs = for_each_op(len(names or traced.values), out, "out") if is_tuple else [out]
+            destinations = [x if x is None else _destination(x, shape) for x in outs]
+            dtypes = [x if x is None else supported(x.dtype) for x in destinations]
+            options = options._replace(out=tuple(dtypes))
         if names:
-            options = options._replace(mask=mask) if mask else options
-            warns = work is None or work.device == "cpu"
-            recipe, inputs = prepare_ops(names, is_tuple, traced, options, None, warns)
+            warns = place is None or place.device == "cpu"
+            recipe, inputs = prepare_ops(names, is_tuple, traced, mask, options, warns=warns)
         else:
             recipe, inputs = CustomOp(op, traced, options).prepare(traced.values, mask, length == 0)
+        # A cast from complex has to warn on every call.
+        if is_tuple or (options.dtype is not None and traced.values[0].dtype.kind == "c"):
+            self.taught = None
 
-        if work is None:
+        if place is None:
             from gpured._reduce.dask import reduce_chunks  # Dask is slow to import.
 
-            lazy = reduce_chunks(recipe, inputs, frame, axes, keeps_dims, self.device)
-            return tuple(lazy) if is_tuple else lazy[0]
-        job = Job(shape, axes, result_shape, work, length)
-        is_streamed = work.is_mixed and streams(inputs, job, self.progress)
-        home = frame.place() if is_streamed else work  # Results may not fit the GPU either.
-        # A later piece's checks would come after an earlier one's results.
-        is_direct = bool(outs) and not (is_streamed and len(recipe.passes) > 1)
-        is_direct = is_direct and writes_directly(recipe, inputs, destinations, home)
-        given = destinations if is_direct else ()
-        if is_streamed:
-            results = stream(recipe, inputs, job, given, home, self.progress)
+            results = reduce_chunks(recipe, inputs, frame, axes, keeps_dims, self.device)
         else:
-            results = run(recipe, inputs, job, given)
+            job = Job(frame.shape, axes, shape, place, length)
+            results = self._run(recipe, inputs, job, frame, destinations)
+            results = [place.wrap(r) if x is None else x for r, x in zip_longest(results, outs)]
+        return tuple(results) if is_tuple else results[0]
 
-        # A cast from complex has to warn each time.
-        may_warn = options.dtype is not None and traced.values[0].dtype.kind == "c"
-        if self.taught is not None and not (work.is_mixed or may_warn) and is_direct == bool(outs):
-            lesson = None if is_tuple else lesson_of(recipe, inputs, work.model, out)
-            if lesson:
-                bits = sum(1 << axis for axis in axes)
-                self.taught.append(lesson._replace(axes=bits, keeps_dims=keeps_dims))
-        if not outs:
-            return tuple(map(work.wrap, results)) if is_tuple else work.wrap(results[0])
-        deliver(results, destinations)
-        returned = [work.wrap(r) if x is None else x for r, x in zip(results, outs, strict=True)]
-        return tuple(returned) if is_tuple else returned[0]
+    def _run(
+        self, recipe: Recipe, inputs: list[Any], job: Job, frame: Frame, outs: Sequence[Any]
+    ) -> list[Any]:
+        """The results, which have been delivered to any `outs`."""
+        place = job.place
+        if place.is_mixed and streams(inputs, job, self.progress):
+            home = frame.place()  # The results may not fit the GPU either.
+            # A later piece's checks would come after an earlier one's results.
+            is_direct = len(recipe.passes) == 1 and writes_directly(recipe, inputs, outs, home)
+            results = stream(recipe, inputs, job, outs if is_direct else (), home, self.progress)
+        else:
+            is_direct = not outs or writes_directly(recipe, inputs, outs, place)
+            results = run(recipe, inputs, job, outs if is_direct else ())
+        if outs:
+            deliver(results, outs)
+        if self.taught is not None and is_direct and not place.is_mixed:
+            self.taught += lessons_of(recipe, inputs, job, outs[0] if outs else None)
+        return results
+
+
+def _is_lenient(names: Sequence[str] | None, dtype: DType) -> bool:
+    strict = _STRICT_FOR_INTEGERS if is_integral(dtype) else _STRICT_OPS
+    return strict.isdisjoint(names or ())
+
+
+def _result_shape(shape: Shape, axes: Shape, keeps_dims: bool) -> tuple[Shape, int]:
+    """The shape of the results, and the number of elements that each is made from."""
+    extents, length = [], 1
+    for axis, extent in enumerate(shape):
+        if axis not in axes:
+            extents.append(extent)
+        else:
+            length *= extent
+            extents += [1] * keeps_dims
+    return tuple(extents), length
 
 
 def _destination(out: Any, shape: Shape) -> Any:

@@ -47,7 +47,9 @@ def _captured_as_constant(leaf: Node) -> Node:
         return leaf
     if getattr(x, "device", None) == "dask":
         raise TypeError("a custom op cannot capture a Dask array; compute it first")
-    return constant(x.start if leaf.op == "counter" else _core.asnumpy(x), leaf.dtype)
+    value = constant(x.start if leaf.op == "counter" else _core.asnumpy(x), leaf.dtype)
+    # A constant exponent is taken to have been checked, and this one has not.
+    return Node("cast", leaf.dtype, (value,)) if leaf.dtype.kind == "i" else value
 
 
 def _state(given: Any, keyword: str, is_tuple: bool, dtypes: Sequence[DType]) -> list[Node]:
@@ -113,6 +115,10 @@ def over_states(recipe: Recipe, inputs: Sequence[Any], states: Sequence[Data]) -
     return prepare(write, settings._replace(may_be_empty=may_be_empty), roots)
 
 
+def _any(conditions: Sequence[Node]) -> Node:
+    return functools.reduce(functools.partial(call, "logical_or"), conditions)
+
+
 def _write_custom(recipe: Recipe, settings: _Settings, roots: list[Node]) -> Sequence[Node]:
     def take(count: int) -> list[Node]:
         return [roots.pop(0) for _ in range(count)]
@@ -122,20 +128,20 @@ def _write_custom(recipe: Recipe, settings: _Settings, roots: list[Node]) -> Seq
     arguments, joined = take(2 * n), take(n)
     initial, fill = take(n * settings.has_initial), take(n * settings.has_fill)
 
-    def applied(a: Sequence[Node], b: Sequence[Node]) -> list[Node]:
+    def applied(graphs: Sequence[Node], a: Sequence[Node], b: Sequence[Node]) -> list[Node]:
         given = dict(zip([x.payload for x in arguments], [*a[:n], *b[:n]], strict=True))
-        return substituted(joined, lambda leaf: given[leaf.payload])
+        return substituted(graphs, lambda leaf: given[leaf.payload])
 
     # A kernel cannot raise, so where the op has an integer power, one more field says whether any
     # exponent was negative.
-    may_fail = bool(negative_exponents(joined))
+    failures = negative_exponents(joined)
+    may_fail = bool(failures)
     fields += [constant(False, BOOL)] * may_fail
     width = len(fields)
     a, b = ([Node("load", x.dtype, (), i) for i, x in enumerate(fields, at)] for at in (0, width))
-    op = applied(a, b)
+    op = applied(joined, a, b)
     if may_fail:
-        failures = [a[n], b[n], *negative_exponents(op)]
-        op.append(functools.reduce(functools.partial(call, "logical_or"), failures))
+        op.append(_any([a[n], b[n], *applied(failures, a, b)]))
 
     recipe.folds = [Fold("field", value, mask) for value in fields]
     recipe.kind = ("ordered", compile_stores(op))
@@ -145,7 +151,9 @@ def _write_custom(recipe: Recipe, settings: _Settings, roots: list[Node]) -> Seq
     outputs = recipe.add_main(compile_folds(recipe.folds), [(dtype, ()) for dtype in dtypes])
     results, filled = outputs[:n], outputs[-1] if has_flags else constant(True, BOOL)
     if may_fail:
-        recipe.check(call("logical_and", outputs[n], filled), Alarm(ValueError, NEGATIVE_POWER))
+        failures = applied(failures, initial, results) if initial and not recipe.unfinished else []
+        has_failed = call("logical_and", _any([outputs[n], *failures]), filled)
+        recipe.check(has_failed, Alarm(ValueError, NEGATIVE_POWER))
     if recipe.unfinished:
         return results + [filled] * has_flags
     if not fill:
@@ -157,6 +165,5 @@ def _write_custom(recipe: Recipe, settings: _Settings, roots: list[Node]) -> Seq
         return results
     values = results
     if initial:  # It goes on the left. An empty result is garbage, which the op must not see.
-        values = applied(initial, list(map(select, [filled] * n, results, initial)))
-        recipe.check_exponents(values)
+        values = applied(joined, initial, list(map(select, [filled] * n, results, initial)))
     return recipe.store(list(map(select, [filled] * n, values, fill)), over=results)

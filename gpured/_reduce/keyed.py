@@ -58,11 +58,8 @@ class KeyedJob(Job):
         super().__init__(shape, axes, (), frame.place(device), None)
         self._is_tuple = isinstance(op, tuple) if names else has_parts
         if names:
-            options, warns = (
-                options._replace(mask=mask) if mask else options,
-                self.place.device == "cpu",
-            )
-            self._prepared = prepare_ops(names, self._is_tuple, traced, options, part, warns)
+            warns = self.place.device == "cpu"
+            self._prepared = prepare_ops(names, self._is_tuple, traced, mask, options, part, warns)
         else:
             self._prepared = CustomOp(op, traced, options).prepare(traced.values, mask, True)
 

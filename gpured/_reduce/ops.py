@@ -2,12 +2,14 @@
 
 from __future__ import annotations
 
+import numbers
 import pickle
 from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
 
+from gpured import _core
 from gpured._base.dtypes import BOOL, INT64, UINT64, DType, is_integral
 from gpured._base.messages import unknown_name
 from gpured._eval.recipe import Recipe, prepare
@@ -15,6 +17,7 @@ from gpured._ir.compiler import Fold, Result, compile_folds, folds_of, graphs_of
 from gpured._ir.graph import Node, constant, select, warn_of_cast
 from gpured._ir.lowering import RULES, call
 from gpured._ir.statistics import NO_VALUE, OPS, Alarm, Options, Statistic, as_element, describe
+from gpured._memory.interop import as_data
 from gpured._trace.functions import device_name
 from gpured._trace.tracing import Traced
 
@@ -74,22 +77,26 @@ def for_each_op(count: int, given: Any, name: str) -> Sequence[Any]:
     return given
 
 
+def _scalar(value: Any) -> Any:
+    is_array = hasattr(value, "shape") and not isinstance(value, np.generic)
+    return _core.asnumpy(as_data(value)) if is_array else value
+
+
 def as_fill(value: Any, dtype: DType) -> Node:
     """A `fill_value`, which may be rounded to a float but must not become another number."""
-    given = np.asarray(value)
-    is_lost = given.dtype.kind == "c" and dtype.kind != "c" and given.imag != 0
-    element = as_element(given.real if given.dtype.kind == "c" != dtype.kind else value, dtype)[0]
-    if dtype == BOOL:
-        is_lost |= given.dtype.kind == "f" and not float(given).is_integer()
-    elif given.dtype.kind in "iufc":
-        overflows = np.isfinite(given) and not np.isfinite(element)
-        is_lost |= element.item() != given.item() if is_integral(dtype) else overflows
-    if is_lost:
-        raise ValueError(
-            f"fill_value={value!r} does not fit the result's dtype, {dtype}; "
-            "pass one that does, or cast the values"
-        )
-    return constant(element, dtype)
+    number = np.asarray(_scalar(value)).item()
+    is_kept = not (isinstance(number, complex) and dtype.kind != "c" and number.imag)
+    if isinstance(number, complex) and dtype.kind != "c":
+        number = number.real
+    if is_integral(dtype) and isinstance(number, numbers.Number):
+        is_kept = is_kept and number % 1 == 0  # type: ignore[operator]
+    message = f"fill_value={value!r} does not fit the result's dtype, {dtype}; cast the values"
+    if not is_kept:
+        raise ValueError(message)
+    try:
+        return constant(as_element(number, dtype), dtype)
+    except OverflowError:
+        raise OverflowError(message) from None
 
 
 class Request(NamedTuple):
@@ -106,21 +113,21 @@ class Request(NamedTuple):
 
 def _frozen(values: Sequence[Any]) -> bytes:
     """Scalars as a key that tells 1 from 1.0, and 0.0 from -0.0, and finds a NaN."""
-    is_scalar = [x is None or x is NO_VALUE or np.isscalar(x) for x in values]
-    return pickle.dumps([x if s else np.asarray(x) for x, s in zip(values, is_scalar, strict=True)])
+    return pickle.dumps(list(map(_scalar, values)))
 
 
 def prepare_ops(
     names: tuple[str, ...],
     is_tuple: bool,
     traced: Traced,
+    mask: Node | None,
     options: Options,
     part: str | None = None,
     warns: bool = True,
     shares: bool = True,
 ) -> tuple[Recipe, list[Any]]:
     """`is_tuple` says whether the ops came as one, and with it their keywords."""
-    count, roots, mask, other = len(names), traced.values, options.mask, options.other
+    count, roots, other = len(names), traced.values, options.other
     if not traced.is_tuple:
         roots *= count
     elif len(roots) != count:
@@ -128,9 +135,10 @@ def prepare_ops(
     if options.dtype is not None and other is None:
         for value in traced.values:
             warn_of_cast(value.dtype, options.dtype)
-    if mask or other:
-        roots += tuple(filter(None, (mask, other)))
-        options = options._replace(mask=None, other=None)
+    if mask:
+        roots += (mask,)
+    if other:
+        roots, options = (*roots, other), options._replace(other=None)
     if options.initial is not NO_VALUE:
         each = for_each_op(count, options.initial, "initial") if is_tuple else [options.initial]
         each = [NO_VALUE if x is None and is_tuple else x for x in each]

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import math
-import numbers
 from collections.abc import Sequence
 from typing import Any, Self
 
@@ -180,7 +179,7 @@ def counting(
     """
     frame, dtype = _generated((n,), device), supported(dtype)
     index = graph.load(_core.Counter(0, frame.shape, (1,)))
-    if isinstance(start, numbers.Integral) and isinstance(step, numbers.Integral):
+    if all(isinstance(v, (int, np.integer, np.bool)) for v in (start, step)):
         start, step = int(start), int(step)
         graph.constant(start, dtype)  # It must fit.
         if all(

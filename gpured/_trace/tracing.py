@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
+from numbers import Integral
 from typing import Any, NamedTuple, NoReturn
 
 from gpured._eval.terms import SCALAR, WEAK_SCALARS, Frame, as_argument, as_term
@@ -103,7 +104,11 @@ def trace(a: Any) -> Traced:
             f"f must be a name in gr.functions or a callable, not {type(f).__name__}; "
             "the order is gr.mapreduce(f, op, x)"
         )
-    if name is not None and len(arrays) == RULES[name].ufunc.nin + 1 and type(arrays[-1]) is int:
+    if (
+        name is not None
+        and len(arrays) == RULES[name].ufunc.nin + 1
+        and isinstance(arrays[-1], Integral)
+    ):
         raise TypeError(f"{name} got one array too many; after a map, write axis={arrays[-1]}")
     # Python scalars beside an array stay weak, as they would in a call of the map itself.
     has_array = len(arrays) > 1 and any(type(x) not in WEAK_SCALARS for x in arrays)

@@ -1,13 +1,16 @@
 """A call that takes a shortcut does exactly what the general path does."""
 
+import operator
+import sys
 import warnings
 import weakref
 
 import numpy as np
 import pytest
-from support import bits, case, check, put
+from support import DTYPES, bits, case, check, put
 
 import gpured as gr
+from gpured._eval.recipe import run
 
 CLEAN = np.array([[1.0, 4.0, -2.0], [3.0, 0.5, 8.0]], np.float32)
 GAPS = np.array([[np.nan, 4.0, np.nan], [np.nan, 0.5, 8.0]], np.float32)
@@ -27,6 +30,22 @@ CALLS = [
 ]
 
 
+def takes_shortcut(function, *args, **kwargs):
+    """Whether a call stays out of the function that runs recipes."""
+    entered = []
+    sys.setprofile(lambda frame, event, _: entered.append(frame.f_code))
+    try:
+        function(*args, **kwargs)
+    finally:
+        sys.setprofile(None)
+    return run.__code__ not in entered
+
+
+def generally(function, x, *args, **kwargs):
+    """The outcome by the general path, which an Expr always takes."""
+    return outcome(function, gr.lazy(x), *args, **kwargs)
+
+
 def outcome(function, *args, **kwargs):
     with warnings.catch_warnings(record=True, action="always") as caught:
         try:
@@ -42,11 +61,10 @@ def test_results_warnings_and_errors_are_those_of_the_general_path(device, name,
     for a in (CLEAN, GAPS, CLEAN.astype(np.complex64)):
         x = put(a, device)
         for axis in (None, 0, 1, (), 2):
-            expected = outcome(function, x, axis=axis, device=device, **settings)
+            expected = generally(function, x, axis=axis, **settings)
             for attempt in range(2):
                 with case(a, axis, attempt):
                     assert outcome(function, x, axis=axis, **settings) == expected
-                    assert outcome(function, gr.lazy(x), axis=axis, **settings) == expected
                     if settings.keys() <= {"dtype"} and name != "var":
                         assert outcome(gr.reduce, name, x, axis=axis, **settings) == expected
 
@@ -63,7 +81,7 @@ def test_where_initial_and_out_do_what_the_general_path_does(name):
     for a in (CLEAN, GAPS, CLEAN.astype("i1"), CLEAN > 1, CLEAN.astype("f2"), CLEAN.astype("c8")):
         for chosen in keywords:
             for axis in (None, 0):
-                expected = outcome(function, a, axis=axis, device="cpu", **chosen)
+                expected = generally(function, a, axis=axis, **chosen)
                 for attempt in range(2):
                     with case(a, chosen, axis, attempt):
                         assert outcome(function, a, axis=axis, **chosen) == expected
@@ -71,7 +89,7 @@ def test_where_initial_and_out_do_what_the_general_path_does(name):
             for shape, keepdims in (((3,), False), ((1, 3), True), ((1, 3), False), ((3,), True)):
                 chosen = {"axis": 0, "keepdims": keepdims}
                 outs = [np.zeros(shape, dtype)[::-1] for _ in range(3)]
-                expected = outcome(function, a, out=outs[0], device="cpu", **chosen)
+                expected = generally(function, a, out=outs[0], **chosen)
                 for out in outs[1:]:
                     with case(a, dtype, shape, keepdims):
                         assert outcome(function, a, out=out, **chosen) == expected
@@ -94,7 +112,8 @@ def test_a_plain_vecdot_does_what_the_general_path_does():
     for a in arrays:
         for b in arrays:
             with case(a, b):
-                assert outcome(gr.vecdot, a, b) == outcome(gr.vecdot, a, b, device="cpu")
+                for _ in range(2):
+                    assert outcome(gr.vecdot, a, b) == generally(gr.vecdot, a, b)
 
 
 def test_settings_do_not_leak_into_plain_calls():
@@ -144,3 +163,80 @@ def test_cached_programs_keep_no_array_alive():
     gr.asarray(a) + a
     del a, mask
     assert [reference() for reference in references] == [None, None]
+
+
+def test_when_the_shortcut_fires(device):
+    def calls(rows, c):
+        x, y = put(np.ones((rows, 3), "f4"), device), put(np.ones(3, "f4"), device)
+        mask, out = x > 0, gr.empty(3, "f4", device=device)
+        taken = [
+            lambda: gr.sum(x),
+            lambda: x.var(0, ddof=1, keepdims=True),
+            lambda: np.nanmean(x, axis=(0, 1)),
+            lambda: gr.max("abs", x, dims=0, where=mask, initial=0, out=out),
+            lambda: gr.mapreduce(np.multiply, "add", x, y, axis=-1),
+            lambda: gr.vecdot(x, y),
+            lambda: x * y,
+            lambda: c - x,
+            lambda: x / c,
+            lambda: x**2,
+            lambda: operator.iadd(x, c),
+            lambda: np.maximum(y, c, out=out),
+            lambda: np.where(mask, x, 0),
+        ]
+        declined = [
+            lambda: gr.sum(lambda v: v, x),
+            lambda: gr.sum(gr.lazy(x)),
+            lambda: gr.sum(x[:0]),
+            lambda: gr.reduce(("min", "max"), x),
+            lambda: gr.sum(x, 0, out=x[0]),
+            lambda: gr.reduce_by_segment([0, 1], x),
+            lambda: np.add(x[1:], 1, out=x[:-1]),
+            lambda: x ** (c + 0.123),
+        ]
+        return taken, declined
+
+    for call in operator.add(*calls(4, 2.0)):
+        call()
+    taken, declined = calls(9, 7.0)
+    for call in taken + declined:
+        with case(f"line {call.__code__.co_firstlineno}"):
+            assert takes_shortcut(call) == (call in taken)
+
+
+NUMBERS = [3, 2, 0, -1, 127, 128, 300, 2**53 + 1, 2**63, -(2**70), 0.5, 4.0, -0.0, 1e300, np.nan]
+OPERATORS = "add sub mul truediv floordiv mod pow lshift and_ lt ge eq iadd imul ifloordiv".split()
+
+
+@pytest.mark.parametrize("name", OPERATORS)
+def test_one_lesson_serves_an_operator_for_every_number(name):
+    function = getattr(operator, name)
+
+    def by_expr(a, number):
+        if name[0] != "i":
+            return gr.asarray(function(gr.lazy(a), number))
+        ufunc = {"iadd": np.add, "imul": np.multiply, "ifloordiv": np.floor_divide}[name]
+        return ufunc(gr.lazy(a), number, out=a)
+
+    for dtype in DTYPES:
+        a = np.array([0, 1, 5, 100]).astype(dtype)
+        for number in [*NUMBERS, np.float64(2), True, *NUMBERS[:3]]:
+            with case(dtype, number):
+                got = outcome(function, put(a, "cpu"), number)
+                expected = outcome(by_expr, put(a, "cpu"), number)
+                assert got == expected
+
+
+def test_an_unknown_keyword_is_refused_whatever_ran_before(device):
+    x = gr.ones(3, device=device)
+    for name, keyword in [("max", "dtype"), ("count_nonzero", "out"), ("argmax", "where")]:
+        for _ in range(2):
+            getattr(gr, name)(x)
+            with pytest.raises(TypeError, match=keyword):
+                getattr(gr, name)(x, **{keyword: None})
+
+
+def test_calls_whose_lesson_would_mislead():
+    for _ in range(2):
+        check(np.subtract(5.0, 2.0, out=gr.asarray(0.0)), 3.0)
+        check(gr.logsumexp(np.array(1.0), keepdims=True), [1.0])

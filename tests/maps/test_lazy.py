@@ -5,6 +5,7 @@ import tracemalloc
 
 import numpy as np
 import pytest
+import scipy.special
 from reference import REDUCTIONS, Expected
 from support import BFLOAT16, BOOL, DTYPES, case, check, put, sample
 
@@ -179,3 +180,31 @@ def test_an_expr_of_any_depth_pickles():
     assert pickle.loads(pickle.dumps(x)).shape == (3,)
     shallow = (gr.lazy(np.arange(3)) + 1) ** 2
     check(pickle.loads(pickle.dumps(shallow)).compute(), [1, 4, 9])
+
+
+def test_equal_views_are_one_operand(device):
+    a = np.arange(60.0) ** 3
+    for x in (a, put(a, device), gr.counting(60, device=device) ** 3.0):
+        e = gr.lazy(x)
+        for _ in range(25):
+            e = e[1:] + e[:-1]
+        check(e.compute(), np.convolve(a, scipy.special.comb(25, range(26)), "valid"), eps=32)
+    x = put(a, device)
+    check(gr.sum(lambda *vs: sum(vs), *[x[::2] for _ in range(100)]), 100 * a[::2].sum())
+
+
+def test_a_view_leaves_its_operands_as_small_as_they_were(device):
+    column, row = np.arange(100_000.0)[:, None], np.arange(200_000.0)
+    e = (gr.lazy(put(column, device)) - row).T[5::2, None, ::-1]
+    data = pickle.dumps(e)
+    assert len(data) < 2 * (column.nbytes + row.nbytes)
+    for view in (e, pickle.loads(data)):
+        check(view[7, 0, :3].compute(), column[:-4:-1, 0] - row[19])
+
+
+def test_a_pickle_has_a_version_and_names_nothing_private():
+    e = np.where(gr.counting(4) > 1, gr.lazy(np.ones(4, "f4")), 0.5)
+    assert b"gpured._" not in pickle.dumps(e)
+    assert e.__getstate__()["version"] == 1
+    with pytest.raises(ValueError, match=r"format 2.*upgrade gpured"):
+        gr.lazy(0).__setstate__({"version": 2})

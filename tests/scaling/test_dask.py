@@ -3,16 +3,17 @@
 import os
 import subprocess
 import sys
+import tracemalloc
 
 import numpy as np
 import pytest
 from exact import cancelling, exact_sum
 from monoids import AFFINE
-from reference import data_for
+from reference import REDUCTIONS, data_for
 from support import axis_subsets, bits, case, check, put, quietly, sample
 
 import gpured as gr
-from gpured._reduce.ops import OPS
+from gpured._ir.statistics import OPS
 
 dask = pytest.importorskip("dask")
 da = pytest.importorskip("dask.array")
@@ -190,3 +191,90 @@ def test_a_cluster_of_two_processes(client, device):
     assert bits(total) == exact_sum(a, 0).tobytes()
     check(at, a.argmax(axis=0))
     check(least, -abs(a).max())
+
+
+def chosen_rows(a, chunks, keep):
+    """Some rows of `a`, in chunks whose sizes are known only once they are computed."""
+    x, unknown = da.from_array(np.column_stack([keep, a]), chunks=(chunks[0], -1)), (np.nan,)
+    sizes = unknown * x.numblocks[0], a.shape[1:]
+    rows = x.map_blocks(lambda b: b[b[:, 0] > 0, 1:], chunks=sizes, dtype=a.dtype)
+    return rows.rechunk({1: chunks[1]})
+
+
+@pytest.mark.parametrize("op", ["sum", "var", "max", "argmax", "nanargmin", "fsum", "count"])
+def test_chunks_of_unknown_size(op):
+    a, keep = sample("f8", (40, 5)), np.arange(40) % 7 > 3
+    x, w = chosen_rows(a, (3, 2), keep), np.arange(5.0)
+    for axis in (None, 0, 1):
+        with case(axis):
+            check(gr.reduce(op, x, axis=axis).compute(), gr.reduce(op, a[keep], axis=axis), eps=8)
+            lazy = gr.mapreduce(lambda p, q: p * q + w, op, x, x + 1, axis=axis, keepdims=True)
+            mapped = a[keep] * (a[keep] + 1) + w
+            check(lazy.compute(), gr.reduce(op, mapped, axis=axis, keepdims=True), eps=8)
+
+
+def test_unknown_sizes_with_custom_ops_ignored_operands_and_no_rows():
+    a = sample("i4", (23, 4))
+    x, none = chosen_rows(a, (2, 3), a[:, 0] > 0), chosen_rows(a, (5, 4), np.zeros(23, "i4"))
+    AFFINE.check(
+        dask.compute(*gr.mapreduce(AFFINE.lift, AFFINE.op, x, axis=0)), AFFINE.fold(a[a[:, 0] > 0])
+    )
+    assert gr.sum(np.isfinite, x).compute() == a[a[:, 0] > 0].size
+    assert gr.sum(none).compute() == gr.reduce(np.gcd, none).compute() == 0
+    with pytest.raises(ValueError, match="no identity"):
+        gr.max(none).compute()
+    with pytest.warns(RuntimeWarning, match="empty"):
+        assert np.isnan(gr.mean(none).compute())
+    with pytest.raises(ValueError, match="compute_chunk_sizes"):
+        gr.sum(np.add, x, a)
+
+
+def test_views_do_not_expand_or_multiply_operands():
+    x, row = da.ones((50_000, 2000), chunks=(5000, 2000)), np.arange(2000.0)
+    tracemalloc.start()
+    try:
+        gr.sum((gr.lazy(x) - row).T[::2], axis=0)
+        gr.sum(np.add, x, np.broadcast_to(row, x.shape))
+        assert tracemalloc.get_traced_memory()[1] < 8 << 20
+    finally:
+        tracemalloc.stop()
+    a = np.arange(30.0) ** 9
+    e = gr.lazy(da.from_array(a, chunks=7))
+    for _ in range(8):
+        e = e[1:] - e[:-1]
+    check_lazy(gr.max(e), np.diff(a, 8).max())
+
+
+@pytest.mark.parametrize("name", [*REDUCTIONS, "weighted average"])
+def test_a_mask_in_the_chunks_is_honoured_or_refused(name):
+    a = np.ma.array([[4.0, 700.0, 8.0], [-900.0, 6.0, 0.0]], mask=[[0, 1, 0], [1, 0, 0]])
+    keywords = {"weights": np.ones(a.shape)} if name == "weighted average" else {}
+    function, x = getattr(gr, name.split()[-1]), da.from_array(a, chunks=(1, 2))
+    try:
+        result = function(x, **keywords).compute()
+    except TypeError:
+        return
+    if "arg" in name:
+        assert a.flat[result] == (a.max() if "max" in name else a.min())
+    else:
+        assert result == pytest.approx(function(a.compressed()))
+
+
+def test_a_custom_op_cannot_capture_a_dask_array():
+    x = da.ones(4, chunks=2)
+    cap = x.max()
+    with pytest.raises(TypeError, match="cannot capture a Dask array"):
+        gr.reduce(lambda a, b: np.minimum(a + b, cap), np.ones(3))
+
+
+def test_query_planning():
+    script = """
+import numpy as np, dask.array as da, gpured as gr
+a = np.arange(600.0).reshape(40, 15) % 17
+x = da.from_array(a, chunks=(2, 4))
+assert gr.sum(x).compute() == a.sum() == gr.reduce(lambda p, q: p + q, x).compute()
+assert (gr.argmax(gr.lazy(x).T[1:], axis=1).compute() == a.T[1:].argmax(1)).all()
+assert np.allclose(gr.average(x, 1, np.ones(15), keepdims=True).compute(), a.mean(1)[:, None])
+"""
+    environment = os.environ | {"DASK_ARRAY__QUERY_PLANNING": "True"}
+    subprocess.run([sys.executable, "-c", script], check=True, env=environment)
