@@ -1,9 +1,11 @@
 """Fixtures, markers and Hypothesis profiles for the whole suite."""
 
 import os
+import platform
 
 import hypothesis
 import pytest
+from emulator import run as emulator
 
 import gpured as gr
 from gpured import _core
@@ -63,3 +65,12 @@ def isa(request):
     _core.force_cpu_isa(request.param)
     yield request.param
     _core.force_cpu_isa(None)
+
+
+@pytest.fixture(scope="session")
+def fake_driver():
+    """The variables for an emulated GPU that can hold and return data, with the pool on."""
+    if platform.machine() != "x86_64":
+        pytest.skip("the emulator needs x86-64")
+    readback = [module for module in emulator.modules() if module.name == "readback"]
+    return emulator.environment("readback", readback) | {"GPURED_MEMORY": ""}

@@ -55,8 +55,11 @@ void gr_memory_count_as_ours(gr_memory *memory);
 /* Tells the lender, if it has asked. It must precede every write. `memory` may be NULL. */
 int gr_memory_will_write(const gr_memory *memory);
 
-/* Lets go of the owners whose work has finished. */
-void gr_memory_collect(void);
+/* --- sharing.c --- */
+
+/* Raises if torch or CuPy is capturing a graph on this thread. Our work would run once, on its own
+ * stream, and be missing from every replay. */
+int gr_refuse_foreign_capture(int device);
 
 /* --- strided.c --- */
 

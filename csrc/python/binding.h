@@ -24,6 +24,7 @@ enum { GR_CPU = -1 }; /* The other devices are CUDA ordinals. */
 int gr_add_tables_binding(PyObject *module);
 int gr_add_devices_binding(PyObject *module);
 int gr_add_memory_binding(PyObject *module);
+int gr_add_release_binding(PyObject *module);
 int gr_add_strided_binding(PyObject *module);
 int gr_add_counter_binding(PyObject *module);
 int gr_add_program_binding(PyObject *module);

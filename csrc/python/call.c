@@ -200,6 +200,7 @@ int gr_call_execute(gr_call *call, gr_work *work, void *argument, double cost)
     if (queue->device == GR_CPU && cost < least_cost_to_release_gil)
         return work(queue, argument, &err) < 0 ? gr_raise(&err) : 0;
 
+    if (queue->device != GR_CPU && gr_refuse_foreign_capture(queue->device) < 0) return -1;
     absence away = {.thread = PyEval_SaveThread()};
     queue->interrupted = check_signals;
     queue->context = &away;

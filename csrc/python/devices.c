@@ -1,7 +1,7 @@
 /* Device names, and what can be asked of a whole device. */
 #include "python/call.h"
 
-#include "gpu/runtime/driver.h"
+#include "python/array/release.h"
 
 static PyObject *names[1 + GR_MAX_GPUS];
 
@@ -49,17 +49,11 @@ static PyObject *kernel_folder(PyObject *module, PyObject *unused)
     return PyUnicode_DecodeFSDefault(gr_kernel_folder());
 }
 
-static int wait_for_device(const gr_queue *queue, void *unused, gr_error *err)
-{
-    return gr_driver_check(gr_cu.context_wait(), "waiting for the GPU", err);
-}
-
 static PyObject *synchronize(PyObject *module, PyObject *name)
 {
     int device = GR_CPU;
     if (!gr_device_converter(name, &device)) return NULL;
-    if (device != GR_CPU && gr_run_on(device, wait_for_device, NULL) < 0) return NULL;
-    gr_memory_collect();
+    if (device != GR_CPU && gr_synchronize(device) < 0) return NULL;
     Py_RETURN_NONE;
 }
 

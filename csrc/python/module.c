@@ -58,6 +58,7 @@ static int execute(PyObject *module)
         gr_add_tables_binding,     //
         gr_add_devices_binding,    //
         gr_add_memory_binding,     //
+        gr_add_release_binding,    //
         gr_add_strided_binding,    //
         gr_add_counter_binding,    //
         gr_add_program_binding,    //

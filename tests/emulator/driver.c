@@ -1,5 +1,5 @@
-/* The entry points of libcuda.so.1 that gpured uses. Work is done by the time a call returns, so
- * streams and events only have to exist. */
+/* The entry points of libcuda.so.1 that gpured uses, and two for tests to capture a graph with.
+ * All work but an upload is done by the time a call returns, so streams order nothing. */
 #include "emulator.h"
 
 #include <dlfcn.h>
@@ -71,6 +71,73 @@ static int unlock(int status)
 /* The same where the work is to store an answer, and cannot fail. */
 #define ANSWER(need, assignment) ENTRY(need, ((assignment), CU_SUCCESS))
 
+/* An upload reads its source only when something depends on it, as the real driver is free to. */
+
+static struct {
+    uint64_t to;
+    const void *from;
+    size_t bytes;
+} late_upload;
+
+static int finish_upload(void)
+{
+    const size_t bytes = late_upload.bytes;
+    late_upload.bytes = 0;
+    if (bytes == 0) return CU_SUCCESS;
+    return emu_open(emu_device_of(late_upload.to), late_upload.to, bytes)
+               ?: (memcpy((void *)late_upload.to, late_upload.from, bytes), emu_close_all());
+}
+
+/* One stream at a time can be captured, in the global mode. A capture records nothing: it is broken
+ * by the calls that CUDA forbids during one, and by any work, which would have entered the graph.
+ */
+
+enum { CAPTURE_UNSUPPORTED = 900, CAPTURE_INVALIDATED = 901 };
+
+static const unsigned *captured; /* A stream is the address of its flags. */
+static bool capture_is_broken;
+static _Thread_local int capture_mode;
+
+static int break_capture_if(bool condition)
+{
+    if (!captured || !condition) return CU_SUCCESS;
+    capture_is_broken = true;
+    return CAPTURE_UNSUPPORTED;
+}
+
+static bool joins_capture(const void *stream)
+{
+    const bool is_legacy = (uintptr_t)stream <= CU_STREAM_LEGACY;
+    return captured && (stream == captured || (is_legacy && !(*captured & CU_STREAM_NON_BLOCKING)));
+}
+
+static int queue_on(const void *stream) { return break_capture_if(joins_capture(stream)); }
+static int in_order_on(const void *stream) { return queue_on(stream) ?: finish_upload(); }
+static int unsafe_call(void) { return break_capture_if(capture_mode != CU_CAPTURE_RELAXED); }
+
+int cuStreamBeginCapture_v2(void *stream, int mode)
+{
+    return ANSWER(INIT, (captured = stream, capture_is_broken = false));
+}
+
+int cuStreamEndCapture(void *stream, void **graph)
+{
+    return ENTRY(INIT, (captured = NULL, capture_is_broken ? CAPTURE_INVALIDATED : CU_SUCCESS));
+}
+
+int cuStreamIsCapturing(void *stream, int *capturing)
+{
+    return ENTRY(CONTEXT, (*capturing = captured && stream == captured) || !joins_capture(stream)
+                              ? CU_SUCCESS
+                              : CU_ERROR_STREAM_CAPTURE_IMPLICIT);
+}
+
+int cuThreadExchangeStreamCaptureMode(int *mode)
+{
+    const int previous = capture_mode;
+    return ANSWER(INIT, (capture_mode = *mode, *mode = previous));
+}
+
 /* Devices and contexts. */
 
 int cuInit(unsigned flags)
@@ -141,7 +208,7 @@ int cuDevicePrimaryCtxRetain(void **context, int device)
 
 int cuCtxGetCurrent(void **context) { return ANSWER(INIT, *context = current); }
 int cuCtxSetCurrent(void *context) { return ANSWER(INIT, current = context); }
-int cuCtxSynchronize(void) { return ENTRY(CONTEXT, CU_SUCCESS); }
+int cuCtxSynchronize(void) { return ENTRY(CONTEXT, break_capture_if(true) ?: finish_upload()); }
 
 /* Kernels. A module's "fatbin" is a shared object. */
 
@@ -231,9 +298,11 @@ int cuLaunchKernel(void *function, unsigned grid_x, unsigned grid_y, unsigned gr
         shared_bytes > (unsigned)kernel->max_shared_bytes)
         return emu_fail(EMU_INVALID_VALUE, "%s<<<%u, %u, %u>>> is past the launch limits",
                         kernel->name, grid_x, block_x, shared_bytes);
-    return ENTRY(CONTEXT, kernel->device == current_device()
-                              ? emu_launch(kernel, grid_x, block_x, shared_bytes, parameters[0])
-                              : EMU_INVALID_HANDLE);
+    return ENTRY(CONTEXT,
+                 kernel->device == current_device()
+                     ? in_order_on(stream)
+                           ?: emu_launch(kernel, grid_x, block_x, shared_bytes, parameters[0])
+                     : EMU_INVALID_HANDLE);
 }
 
 /* Memory. A pool caches nothing. */
@@ -258,10 +327,13 @@ int cuMemGetInfo_v2(size_t *free_bytes, size_t *total_bytes)
 
 int cuMemAlloc_v2(uint64_t *address, size_t bytes)
 {
-    return ENTRY(CONTEXT, allocate(address, bytes, current_device()));
+    return ENTRY(CONTEXT, unsafe_call() ?: allocate(address, bytes, current_device()));
 }
 
-int cuMemFree_v2(uint64_t address) { return ENTRY(CONTEXT, emu_release(address)); }
+int cuMemFree_v2(uint64_t address)
+{
+    return ENTRY(CONTEXT, unsafe_call() ?: finish_upload() ?: emu_release(address));
+}
 
 int cuMemPoolCreate(void **pool, const gr_pool_properties *properties)
 {
@@ -282,10 +354,14 @@ int cuMemPoolGetAttribute(void *pool, int attribute, void *value)
 
 int cuMemAllocFromPoolAsync(uint64_t *address, size_t bytes, void *pool, void *stream)
 {
-    return ENTRY(CONTEXT, allocate(address, bytes, (int)((char *)pool - contexts)));
+    return ENTRY(CONTEXT,
+                 queue_on(stream) ?: allocate(address, bytes, (int)((char *)pool - contexts)));
 }
 
-int cuMemFreeAsync(uint64_t address, void *stream) { return ENTRY(CONTEXT, emu_release(address)); }
+int cuMemFreeAsync(uint64_t address, void *stream)
+{
+    return ENTRY(CONTEXT, in_order_on(stream) ?: emu_release(address));
+}
 
 int cuMemHostAlloc(void **memory, size_t bytes, unsigned flags)
 {
@@ -314,15 +390,14 @@ int cuPointerGetAttributes(unsigned count, const int *attributes, void **values,
     return ENTRY(INIT, describe_pointer(count, attributes, values, address));
 }
 
-/* The status of `work` on the bytes at a device address. */
+/* The status of `work` on the bytes at a device address, in its turn on `stream`. */
 #define ON_DEVICE(address, bytes, work)                                                            \
-    ENTRY(CONTEXT, (bytes) == 0 ? CU_SUCCESS                                                       \
-                                : emu_open(current_device(), address, bytes)                       \
-                                      ?: ((work), emu_close_all()))
+    ENTRY(CONTEXT, in_order_on(stream) ?: (bytes) == 0 ? CU_SUCCESS : emu_open(current_device(), address, bytes) ?: ((work), emu_close_all()))
 
 int cuMemcpyHtoDAsync_v2(uint64_t to, const void *from, size_t bytes, void *stream)
 {
-    return ON_DEVICE(to, bytes, memcpy((void *)to, from, bytes));
+    return ON_DEVICE(to, bytes,
+                     (late_upload.to = to, late_upload.from = from, late_upload.bytes = bytes));
 }
 
 int cuMemcpyDtoHAsync_v2(void *to, uint64_t from, size_t bytes, void *stream)
@@ -335,19 +410,43 @@ int cuMemsetD8Async(uint64_t address, unsigned char byte, size_t bytes, void *st
     return ON_DEVICE(address, bytes, memset((void *)address, byte, bytes));
 }
 
-/* Streams and events. */
+/* Streams and events. An event holds the stream that it was last recorded on. */
 
-int cuStreamCreate(void **stream, unsigned flags) { return ANSWER(CONTEXT, *stream = malloc(1)); }
+static void *new_stream(unsigned flags)
+{
+    unsigned *stream = malloc(sizeof *stream);
+    if (!stream) abort();
+    *stream = flags;
+    return stream;
+}
+
+int cuStreamCreate(void **stream, unsigned flags)
+{
+    return ANSWER(CONTEXT, *stream = new_stream(flags));
+}
 int cuStreamDestroy_v2(void *stream) { return ANSWER(CONTEXT, free(stream)); }
-int cuStreamSynchronize(void *stream) { return ENTRY(CONTEXT, CU_SUCCESS); }
+int cuStreamSynchronize(void *stream)
+{
+    return ENTRY(CONTEXT, unsafe_call() ?: in_order_on(stream));
+}
 int cuStreamWaitEvent(void *stream, void *event, unsigned flags)
 {
-    return ENTRY(CONTEXT, CU_SUCCESS);
+    return ENTRY(CONTEXT, queue_on(stream));
 }
-int cuStreamIsCapturing(void *stream, int *capturing) { return ANSWER(CONTEXT, *capturing = 0); }
-int cuThreadExchangeStreamCaptureMode(int *mode) { return ENTRY(INIT, CU_SUCCESS); }
-int cuEventCreate(void **event, unsigned flags) { return ANSWER(CONTEXT, *event = malloc(1)); }
+int cuEventCreate(void **event, unsigned flags)
+{
+    return ANSWER(CONTEXT, *event = calloc(1, sizeof(long)));
+}
 int cuEventDestroy_v2(void *event) { return ANSWER(INIT, free(event)); }
-int cuEventRecord(void *event, void *stream) { return ENTRY(CONTEXT, CU_SUCCESS); }
-int cuEventQuery(void *event) { return ENTRY(INIT, CU_SUCCESS); }
-int cuEventSynchronize(void *event) { return ENTRY(INIT, CU_SUCCESS); }
+int cuEventRecord(void *event, void *stream)
+{
+    return ENTRY(CONTEXT, (*(long *)event = (long)stream, queue_on(stream)));
+}
+
+static int progress_of(const long *event)
+{
+    return *event == setting("GPURED_EMULATOR_BUSY", -1) ? CU_ERROR_NOT_READY : finish_upload();
+}
+
+int cuEventQuery(void *event) { return ENTRY(INIT, unsafe_call() ?: progress_of(event)); }
+int cuEventSynchronize(void *event) { return ENTRY(INIT, unsafe_call() ?: finish_upload()); }

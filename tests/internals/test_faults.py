@@ -2,55 +2,18 @@
 
 import gc
 import os
-import platform
 import subprocess
 import sys
-import textwrap
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import pytest
-from emulator import run as emulator
+from fresh import python, script
 from support import EMULATED, check, sample
 
 import gpured as gr
 
 SANITIZED = os.environ.get("GPURED_SANITIZED") == "1"
-PRELUDE = """
-import os, signal, sys, threading, time
-import numpy as np
-import gpured as gr
-
-def failure(kind, call, *args, **keywords):
-    try:
-        call(*args, **keywords)
-    except kind as error:
-        return str(error)
-    raise AssertionError(f"no {kind}")
-"""
-
-
-def python(*arguments, **variables):
-    """Runs a fresh interpreter, which must end well and write no errors. Returns its output."""
-    environment = os.environ | {"PYTHONPATH": str(Path(gr.__file__).parents[1])} | variables
-    environment.pop("GPURED_DEVICE", None)
-    command = [sys.executable, *arguments]
-    done = subprocess.run(command, env=environment, capture_output=True, text=True, timeout=600)
-    assert (done.returncode, done.stderr) == (0, "")
-    return done.stdout
-
-
-def script(code, **variables):
-    return python("-c", PRELUDE + textwrap.dedent(code), **variables)
-
-
-@pytest.fixture(scope="module")
-def fake_driver():
-    """The variables for an emulated GPU that can hold and return data, with the pool on."""
-    if platform.machine() != "x86_64":
-        pytest.skip("the emulator needs x86-64")
-    readback = [module for module in emulator.modules() if module.name == "readback"]
-    return emulator.environment("readback", readback) | {"GPURED_MEMORY": ""}
 
 
 def test_importing_does_not_start_cuda(fake_driver):

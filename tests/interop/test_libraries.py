@@ -1,14 +1,15 @@
 """Arrays of torch, CuPy, JAX and Numba, in and out. Each test skips without its library."""
 
+import contextlib
 import gc
 import os
-import subprocess
-import sys
 import threading
 import time
+from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 import pytest
+from fresh import python
 from support import BFLOAT16, DTYPES, EMULATED, case, check, sample
 
 import gpured as gr
@@ -26,6 +27,11 @@ def load(name, device):
     if name == "torch" and device != "cpu" and not library.cuda.is_available():
         pytest.skip("this torch has no CUDA")
     return library
+
+
+def on_a_thread(function):
+    with ThreadPoolExecutor(1) as pool:
+        return pool.submit(function).result()
 
 
 @pytest.fixture
@@ -292,17 +298,24 @@ def test_torch_memory_is_not_reused_while_we_read_it(torch_cuda, gpu):
     assert total.item() == n and len(usurpers) == 8
 
 
-def test_torch_gets_its_memory_back_with_no_further_call(torch_cuda, gpu):
+def test_torch_gets_its_memory_back_while_the_main_thread_is_blocked(torch_cuda, gpu):
     torch = torch_cuda
+    gr.sum(torch.ones(1 << 20, device=gpu))
     gc.collect()
     gr.synchronize(gpu)
-    before = torch.cuda.memory_allocated()
-    torch.cuda._sleep(SLOW_CYCLES // 10)
-    gr.sum(torch.ones(1 << 20, device=gpu))
-    deadline = time.monotonic() + 30
-    while torch.cuda.memory_allocated() > before and time.monotonic() < deadline:
-        time.sleep(0.01)
-    assert torch.cuda.memory_allocated() <= before
+    before, seen = torch.cuda.memory_allocated(), []
+
+    def work():
+        torch.cuda._sleep(SLOW_CYCLES)
+        gr.sum(torch.ones(1 << 20, device=gpu))
+        seen.append(torch.cuda.memory_allocated() > before)
+        deadline = time.monotonic() + 10
+        while torch.cuda.memory_allocated() > before and time.monotonic() < deadline:
+            time.sleep(0.01)
+        seen.append(torch.cuda.memory_allocated() > before)
+
+    on_a_thread(work)
+    assert seen == [True, False]
 
 
 def test_our_memory_is_not_reused_while_torch_reads_it(torch_cuda, gpu):
@@ -345,15 +358,63 @@ def test_sixteen_threads_on_their_own_streams(torch_cuda, gpu):
     assert totals == {i: {i * n} for i in range(16)}
 
 
-def test_graph_capture_is_refused_and_survives(torch_cuda, gpu):
+@contextlib.contextmanager
+def disturbed(capture, theirs, gpu):
+    """Within `capture`, calls are refused and arrays of every origin die, on two threads."""
+
+    def doomed():
+        arrays = [gr.ones(n, device=gpu) for n in [1, 1 << 20] * 20]
+        arrays += [gr.asarray(theirs + 0), gr.asarray(theirs + 0), gr.sum(theirs)]
+        assert all(x.__cuda_array_interface__ for x in (*arrays[:2], arrays[-3]))
+        return arrays
+
+    gc.collect()
+    ours, before = gr.ones(8, "f4", device=gpu), gr.memory_info(gpu).in_use
+    here, there = doomed(), doomed()
+    with capture:
+        for call in (gr.sum, gr.asnumpy, lambda x: gr.synchronize(gpu)):
+            for x in (theirs, ours):
+                with pytest.raises(gr.DeviceError, match="CUDA graph"):
+                    call(x)
+        here.clear()
+        on_a_thread(there.clear)
+        time.sleep(0.05)  # The background thread has its turn.
+        yield ours
+    assert gr.memory_info(gpu).in_use == before
+
+
+def test_a_torch_capture_survives(torch_cuda, gpu):
     torch = torch_cuda
     t, graph = torch.ones(8, device=gpu), torch.cuda.CUDAGraph()
-    with torch.cuda.graph(graph):
-        with pytest.raises(gr.DeviceError, match="CUDA graph"):
-            gr.sum(t)
+    with disturbed(torch.cuda.graph(graph), t, gpu) as ours:
+        assert on_a_thread(lambda: gr.asnumpy(ours + np.ones(8)).sum()) == 16
         t += 1
     graph.replay()
     assert gr.sum(t).item() == 16
+
+
+@pytest.mark.parametrize("non_blocking", [False, True])
+def test_a_cupy_capture_survives(cupy, gpu, non_blocking):
+    stream, graphs = cupy.cuda.Stream(non_blocking=non_blocking), []
+
+    @contextlib.contextmanager
+    def capture():
+        stream.begin_capture(cupy.cuda.runtime.streamCaptureModeGlobal)
+        try:
+            yield
+        finally:
+            graphs.append(stream.end_capture())
+
+    with stream:
+        c = cupy.zeros(8, "f4")
+        c += 1
+        with disturbed(capture(), c, gpu) as ours:
+            if not non_blocking:
+                with pytest.raises(gr.DeviceError, match="CUDA graph"):
+                    on_a_thread(ours.sum)
+            c += 1
+        graphs[0].launch(stream)
+        assert float(gr.sum(c)) == 16
 
 
 def test_cupy_both_ways(cupy, gpu):
@@ -458,6 +519,4 @@ def test_scipy_in_its_array_api_mode():
         assert np.isclose(gr.sum(lambda v: expit(v) + 1, a), (expit(a) + 1).sum())
         assert (type(erf(gr.lazy(a))), type(erf(gr.asarray(a)))) == (gr.Expr, gr.Array)
     """
-    subprocess.run(
-        [sys.executable, "-c", code], env=os.environ | {"SCIPY_ARRAY_API": "1"}, check=True
-    )
+    python("-c", code, SCIPY_ARRAY_API="1")

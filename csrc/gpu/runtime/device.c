@@ -100,16 +100,19 @@ int gr_gpu_enter(int device, gr_gpu_scope *scope, gr_error *err)
         /* A thread with no context means device 0 to other libraries, so that one can stay. */
         scope->restores = scope->previous || device != 0;
     }
+    scope->capture_mode = CU_CAPTURE_RELAXED;
+    if (status == CU_SUCCESS) status = gr_cu.swap_capture_mode(&scope->capture_mode);
     return gr_driver_check(status, "selecting the GPU", err);
 }
 
 void gr_gpu_leave(const gr_gpu_scope *scope)
 {
+    int mode = scope->capture_mode;
+    gr_cu.swap_capture_mode(&mode);
     if (scope->restores) gr_cu.context_set(scope->previous);
 }
 
-/* The call for one attribute fails on ordinary memory, and compute-sanitizer reports each failure.
- */
+/* cuPointerGetAttribute would fail on host memory, and compute-sanitizer reports each failure. */
 int gr_gpu_of_address(int64_t address)
 {
     static const int attributes[] = {CU_POINTER_MEMORY_TYPE, CU_POINTER_DEVICE_ORDINAL};
@@ -120,13 +123,17 @@ int gr_gpu_of_address(int64_t address)
     return status == CU_SUCCESS && type != 0 && device >= 0 && device < GR_MAX_GPUS ? device : -1;
 }
 
-int gr_stream_check(void *stream, gr_error *err)
+bool gr_stream_is_captured(void *stream)
 {
     int capturing = 0;
-    const int status = stream ? gr_cu.stream_is_capturing(stream, &capturing) : CU_SUCCESS;
-    if (capturing)
-        return gr_fail(err, GR_DEVICE_ERROR, "gpured cannot be captured in a CUDA graph");
-    return gr_driver_check(status, "using a stream", err);
+    const int status = gr_cu.stream_is_capturing(stream, &capturing);
+    return status == CU_SUCCESS ? capturing != 0 : status == CU_ERROR_STREAM_CAPTURE_IMPLICIT;
+}
+
+int gr_stream_check(void *stream, gr_error *err)
+{
+    if (!gr_stream_is_captured(stream)) return 0;
+    return gr_fail(err, GR_DEVICE_ERROR, "gpured cannot run while a CUDA graph is being captured");
 }
 
 int gr_stream_order(void *earlier, void *later, gr_error *err)

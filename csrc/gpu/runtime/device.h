@@ -20,10 +20,13 @@ int gr_gpu_count(gr_error *err);
 const gr_gpu_info *gr_gpu_info_of(int device);
 int gr_gpu_driver_version(void);
 
-/* The current context is also other libraries' current device, so it is put back on leaving. */
+/* Entering selects a GPU, and relaxes this thread's capture mode: in the default one, a wait or an
+ * allocation of ours would end a graph capture on any thread. Other libraries rely on both
+ * settings, so they are put back on leaving. */
 typedef struct {
     void *previous;
     bool restores;
+    int capture_mode;
 } gr_gpu_scope;
 
 int gr_gpu_enter(int device, gr_gpu_scope *scope, gr_error *err);
@@ -36,7 +39,11 @@ bool gr_gpu_is_open(void);
 /* The GPU that allocated or pinned the memory at an address, or -1. */
 int gr_gpu_of_address(int64_t address);
 
-/* Refuses a stream that is being captured into a graph: a replay would use memory long freed. */
+/* Whether work on the stream would enter a graph that is being captured. The null stream is tied to
+ * every blocking stream, so work on it would break the capture of any of those. */
+bool gr_stream_is_captured(void *stream);
+
+/* Refuses such a stream: a replay would use memory long freed. */
 int gr_stream_check(void *stream, gr_error *err);
 
 /* Makes work that is queued on `later` from now on wait for what is already on `earlier`. */

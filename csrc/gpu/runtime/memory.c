@@ -90,7 +90,7 @@ static uint64_t take_spare(pool *p, const gr_queue *queue, int64_t bytes)
         p->large[i] = p->large[--p->n_large];
         return (uint64_t)spare.address;
     }
-    release_large(p);
+    if (p->n_large > 0 && !gr_stream_is_captured(NULL)) release_large(p);
     return 0;
 }
 
@@ -141,6 +141,7 @@ static int allocate_or_trim(pool *p, const gr_queue *queue, int64_t bytes, uint6
 {
     int status = allocate(p, queue, bytes, address);
     if (status == CU_ERROR_OUT_OF_MEMORY) {
+        if (gr_stream_check(NULL, err) < 0) return -1; /* Trimming waits for the device. */
         status = trim(p);
         if (status == CU_SUCCESS) status = allocate(p, queue, bytes, address);
     }

@@ -1,5 +1,6 @@
 /* Copies between the host and a GPU, and clearing its memory. */
 #include <stdatomic.h>
+#include <stdlib.h>
 
 #include "gpu/abi/readback.h"
 #include "gpu/runtime/device.h"
@@ -23,15 +24,49 @@ static int wait_for(const gr_queue *queue, gr_error *err)
     return gr_driver_check(gr_cu.stream_wait(queue->stream), "waiting for the GPU", err);
 }
 
+/* CUDA may read the source of an asynchronous copy at any time until the stream gets there. So that
+ * a small upload need not wait for that, it is made from a copy of ours, in one of these slots. */
+enum { SLOT_BYTES = 1 << 16, SLOTS_PER_GPU = 64 };
+
+typedef struct {
+    atomic_bool is_taken; /* By a thread. */
+    void *bytes;
+    void *event; /* It follows the last upload from this slot. */
+} upload_slot;
+
+/* The next slot in turn, or NULL if it is still in use. */
+static upload_slot *take_slot(int device)
+{
+    static upload_slot slots[GR_MAX_GPUS][SLOTS_PER_GPU];
+    static atomic_uint turns[GR_MAX_GPUS];
+    upload_slot *slot = &slots[device][turns[device]++ % SLOTS_PER_GPU];
+    if (atomic_exchange(&slot->is_taken, true)) return NULL;
+    if (!slot->bytes) slot->bytes = malloc(SLOT_BYTES);
+    const int status = slot->event ? gr_cu.event_query(slot->event)
+                                   : gr_cu.event_create(&slot->event, CU_EVENT_DISABLE_TIMING);
+    if (slot->bytes && status == CU_SUCCESS) return slot;
+    slot->is_taken = false;
+    return NULL;
+}
+
 int gr_gpu_upload(const gr_queue *queue, int64_t to, const void *from, int64_t bytes, gr_error *err)
 {
+    /* Pinned memory may be the target of a download that is still queued, so it is read in turn. */
+    const bool is_small = bytes <= SLOT_BYTES && gr_gpu_of_address((int64_t)from) < 0;
+    upload_slot *slot = is_small ? take_slot(queue->device) : NULL;
+    if (slot) {
+        memcpy(slot->bytes, from, (size_t)bytes);
+        int status = gr_cu.upload((uint64_t)to, slot->bytes, (size_t)bytes, queue->stream);
+        if (status == CU_SUCCESS) status = gr_cu.event_record(slot->event, queue->stream);
+        slot->is_taken = false;
+        return gr_driver_check(status, "copying between host and GPU", err);
+    }
     for (int64_t done = 0; done < bytes; done += PIECE_BYTES) {
         const int status = gr_cu.upload((uint64_t)(to + done), (const char *)from + done,
                                         (size_t)gr_min(bytes - done, PIECE_BYTES), queue->stream);
         if (check_piece(queue, status, err) < 0) return -1;
     }
-    /* The driver has staged pageable memory by now, but reads memory that it knows in place. */
-    return gr_gpu_of_address((int64_t)from) >= 0 ? wait_for(queue, err) : 0;
+    return wait_for(queue, err);
 }
 
 int gr_zero(const gr_queue *queue, int64_t address, int64_t bytes, gr_error *err)

@@ -1,122 +1,13 @@
-/* Memory: who owns an array's bytes, and when they may be let go. */
-#include "python/array.h"
+/* Memory: allocating or borrowing an array's bytes, and counting them. */
+#include "python/array/release.h"
 
-#include <time.h>
-
-#include "gpu/runtime/driver.h"
 #include "python/call.h"
 
 static PyTypeObject *memory_type;
 static gr_memory_usage host_usage;
 
-/* --- Owners of borrowed GPU memory that queued work may still be using. Under the GIL. --- */
-
-typedef struct debt {
-    struct debt *next;
-    int device;
-    void *event;
-    PyObject *owner;
-} debt;
-
-static debt *debts, **debts_end = &debts;
-static bool reminder_is_set;
-
-static bool is_settled(const debt *d)
-{
-    gr_gpu_scope scope;
-    gr_error err;
-    if (gr_gpu_enter(d->device, &scope, &err) < 0) return false;
-    /* This runs at any moment, and in the default mode would spoil a user's graph capture. */
-    int mode = CU_CAPTURE_RELAXED;
-    gr_cu.swap_capture_mode(&mode);
-    const bool finished = gr_cu.event_query(d->event) != CU_ERROR_NOT_READY;
-    if (finished) gr_cu.event_destroy(d->event);
-    gr_cu.swap_capture_mode(&mode);
-    gr_gpu_leave(&scope);
-    return finished;
-}
-
-/* Oldest first, and no further than the first that is pending, so that the cost of a call does not
- * grow with the depth of the queue. */
-void gr_memory_collect(void)
-{
-    while (debts && is_settled(debts)) {
-        debt *d = debts;
-        debts = d->next;
-        if (!debts) debts_end = &debts;
-        PyObject *owner = d->owner;
-        PyMem_Free(d);
-        Py_DECREF(owner); /* This can run any code, so the list must be whole by now. */
-    }
-}
-
-static void set_reminder(void);
-
-static int collect_when_reminded(void *unused)
-{
-    reminder_is_set = false;
-    gr_memory_collect();
-    set_reminder();
-    return 0;
-}
-
-static void remind_soon(void *unused)
-{
-    const struct timespec delay = {.tv_nsec = 10000000};
-    do {
-        nanosleep(&delay, NULL);
-    } while (Py_IsInitialized() && Py_AddPendingCall(collect_when_reminded, NULL) < 0);
-}
-
-/* Without it, a tensor that its user has deleted would hold its memory until our next call. */
-static void set_reminder(void)
-{
-    if (!debts || reminder_is_set || !gr_gpu_is_open()) return;
-    reminder_is_set = PyThread_start_new_thread(remind_soon, NULL) != PYTHREAD_INVALID_THREAD_ID;
-}
-
-/* Takes the owner away from the memory, unless the stream has been waited for instead. */
-static void defer_owner(gr_memory *self)
-{
-    debt *d = PyMem_Calloc(1, sizeof *d);
-    if (d && gr_cu.event_create(&d->event, CU_EVENT_DISABLE_TIMING) == CU_SUCCESS) {
-        gr_cu.event_record(d->event, self->stream);
-        d->device = self->device;
-        d->owner = self->owner;
-        self->owner = NULL;
-        *debts_end = d;
-        debts_end = &d->next;
-    } else {
-        PyMem_Free(d);
-        gr_cu.stream_wait(self->stream);
-    }
-}
-
-/* --- Memory --- */
-
-static void release_on_gpu(gr_memory *self)
-{
-    gr_gpu_scope scope;
-    gr_error err;
-    if (gr_gpu_enter(self->device, &scope, &err) < 0) {
-        self->owner = self->stream_owner =
-            NULL; /* CUDA is gone, and their deleters would call it. */
-        return;
-    }
-    if (self->is_shared) {
-        /* The consumer's stream may have been destroyed by now, so wait for all of them. */
-        PyThreadState *thread = PyEval_SaveThread();
-        gr_cu.context_wait();
-        PyEval_RestoreThread(thread);
-    }
-    /* Nothing of ours may enter a graph. A capture follows a wait, so any stream will do. */
-    if (gr_stream_check(self->stream, &err) < 0) self->stream = NULL;
-    if (self->owner) defer_owner(self);
-    gr_buffer_release(&(gr_queue){.device = self->device, .stream = self->stream}, &self->buffer);
-    gr_gpu_leave(&scope);
-    gr_memory_collect();
-    set_reminder();
-}
+/* Giving shared memory back takes a wait for the whole GPU, so this much is left to gather. */
+static const int64_t most_shared_bytes_held = 64 << 20;
 
 static void memory_dealloc(gr_memory *self)
 {
@@ -124,7 +15,7 @@ static void memory_dealloc(gr_memory *self)
     if (self->device == GR_CPU)
         host_usage.in_use -= self->buffer.bytes;
     else
-        release_on_gpu(self);
+        gr_release_on_gpu(self);
     Py_XDECREF(self->owner);
     Py_XDECREF(self->stream_owner);
     Py_XDECREF(self->on_write);
@@ -192,20 +83,27 @@ static int acquire(const gr_queue *queue, int64_t bytes, gr_buffer *buffer, gr_e
     return status;
 }
 
-static int allocate_on_gpu(gr_memory *self, int64_t bytes)
+static int try_on_gpu(gr_memory *self, int64_t bytes, gr_error *err)
 {
     const gr_queue queue = {.device = self->device, .stream = self->stream};
     gr_gpu_scope scope;
-    gr_error err;
-    if (gr_gpu_enter(self->device, &scope, &err) < 0) return gr_raise(&err);
-    int status = gr_stream_check(queue.stream, &err);
-    if (status == 0) status = acquire(&queue, bytes, &self->buffer, &err);
-    if (status < 0 && err.kind == GR_MEMORY_ERROR && debts) {
-        gr_memory_collect(); /* The failed attempt waited for the device. */
-        status = acquire(&queue, bytes, &self->buffer, &err);
-    }
+    if (gr_gpu_enter(self->device, &scope, err) < 0) return -1;
+    int status = gr_stream_check(queue.stream, err);
+    if (status == 0) status = acquire(&queue, bytes, &self->buffer, err);
     gr_gpu_leave(&scope);
-    return status < 0 ? gr_raise(&err) : 0;
+    return status;
+}
+
+static int allocate_on_gpu(gr_memory *self, int64_t bytes)
+{
+    const int device = self->device;
+    if (gr_shared_bytes_held(device) > most_shared_bytes_held && gr_synchronize(device) < 0)
+        return -1;
+    gr_error err;
+    if (try_on_gpu(self, bytes, &err) == 0) return 0;
+    if (err.kind != GR_MEMORY_ERROR) return gr_raise(&err);
+    if (gr_synchronize(device) < 0) return -1;
+    return try_on_gpu(self, bytes, &err) < 0 ? gr_raise(&err) : 0;
 }
 
 gr_memory *gr_memory_allocate(int device, int64_t bytes, const gr_memory *like)
@@ -245,7 +143,9 @@ static PyObject *memory_usage(PyObject *module, PyObject *name)
 {
     int device = GR_CPU;
     if (!gr_device_converter(name, &device)) return NULL;
-    gr_memory_collect();
+    if (device != GR_CPU && gr_shared_bytes_held(device) > 0 && gr_synchronize(device) < 0)
+        return NULL;
+    gr_release_finished();
     gr_memory_usage usage = host_usage;
     if (device != GR_CPU && gr_run_on(device, measure, &usage) < 0) return NULL;
     return gr_dims_tuple((int64_t[]){usage.in_use, usage.cached, usage.peak}, 3);

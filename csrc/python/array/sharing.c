@@ -81,6 +81,53 @@ PyObject *gr_strided_cuda_interface(PyObject *self, void *unused)
                          PyBool_FromLong(!data.is_writable), "stream", Py_None);
 }
 
+/* --- Other libraries' captures. The driver tells only of a stream that it is asked about. --- */
+
+typedef struct {
+    const char *module, *function; /* The function takes an ordinal. */
+    const char *attribute;         /* Of what it returns, if that is not the handle itself. */
+    PyObject *module_name, *function_name, *attribute_name;
+} stream_getter;
+
+static stream_getter getters[] = {
+    {.module = "torch._C", .function = "_cuda_getCurrentRawStream"},
+    {.module = "cupy.cuda", .function = "get_current_stream", .attribute = "ptr"},
+};
+
+/* NULL for the default stream, and if the library is not loaded or cannot use that GPU. */
+static void *current_stream(const stream_getter *getter, int device)
+{
+    PyObject *module = PyDict_GetItem(PyImport_GetModuleDict(), getter->module_name);
+    if (!module || !PyModule_Check(module)) return NULL;
+    PyObject *function = PyDict_GetItem(PyModule_GetDict(module), getter->function_name);
+    if (!function) return NULL;
+    PyObject *stream = PyLong_FromLong(device);
+    if (stream) Py_SETREF(stream, PyObject_CallOneArg(function, stream));
+    if (stream && getter->attribute)
+        Py_SETREF(stream, PyObject_GetAttr(stream, getter->attribute_name));
+    void *handle = stream ? PyLong_AsVoidPtr(stream) : NULL;
+    Py_XDECREF(stream);
+    PyErr_Clear();
+    return handle;
+}
+
+int gr_refuse_foreign_capture(int device)
+{
+    for (size_t i = 0; i < sizeof getters / sizeof *getters; i++) {
+        void *stream = gr_gpu_is_open() ? current_stream(&getters[i], device) : NULL;
+        if (!stream) continue;
+        gr_gpu_scope scope;
+        gr_error err;
+        if (gr_gpu_enter(device, &scope, &err) < 0) return gr_raise(&err);
+        const int status = gr_stream_check(stream, &err);
+        gr_gpu_leave(&scope);
+        if (status < 0) return gr_raise(&err);
+    }
+    return 0;
+}
+
+/* --- Taking in the CUDA array interface --- */
+
 static int locate(gr_data *data, gr_error *err)
 {
     data->device = gr_gpu_of_address(data->address);
@@ -117,4 +164,13 @@ static PyMethodDef methods[] = {
     {0},
 };
 
-int gr_add_sharing_binding(PyObject *module) { return PyModule_AddFunctions(module, methods); }
+int gr_add_sharing_binding(PyObject *module)
+{
+    for (size_t i = 0; i < sizeof getters / sizeof *getters; i++) {
+        stream_getter *g = &getters[i];
+        g->module_name = PyUnicode_InternFromString(g->module);
+        g->function_name = PyUnicode_InternFromString(g->function);
+        if (g->attribute) g->attribute_name = PyUnicode_InternFromString(g->attribute);
+    }
+    return PyErr_Occurred() ? -1 : PyModule_AddFunctions(module, methods);
+}
