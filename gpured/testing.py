@@ -2,17 +2,14 @@
 
 from __future__ import annotations
 
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
-from gpured._api.reductions import count_nonzero, mapreduce
-from gpured._base import dtypes as _dtypes
-from gpured._eval.terms import combine
-from gpured._ir import composites as _composites
-from gpured._ir.graph import Node, cast, select
-from gpured._ir.lowering import call
-from gpured._trace.expr import Expr, lazy
+from gpured._api import reductions
+from gpured._api.creation import asarray, asnumpy
+from gpured._base.packages import package_of
+from gpured._trace.expr import lazy
 
 __all__ = ["assert_allclose", "assert_array_equal"]
 
@@ -23,12 +20,20 @@ def __dir__() -> list[str]:
 
 
 def assert_allclose(
-    actual: Any, desired: Any, rtol: float = 1e-7, atol: float = 0, equal_nan: bool = True
+    actual: Any,
+    desired: Any,
+    rtol: Any = 1e-7,
+    atol: Any = 0,
+    equal_nan: bool = True,
+    err_msg: object = "",
+    *,
+    strict: bool = False,
 ) -> None:
     """Raises AssertionError unless `|actual - desired| <= atol + rtol * |desired|` everywhere.
 
-    The shapes must match, unless one is a scalar. An infinity matches only itself, and a NaN
-    matches only a NaN, and that only with `equal_nan`.
+    The difference is the true one, whatever the dtypes. An infinity matches only itself, and a NaN
+    matches only a NaN, and that only with `equal_nan`. The shapes must match, unless one is a
+    scalar; with `strict` they always must, and so must the dtypes. `err_msg` joins the report.
 
     >>> gr.testing.assert_allclose([1.0, 2.0, 4.0], [1.0, 2.5, 4.0], rtol=0.1)
     Traceback (most recent call last):
@@ -38,64 +43,111 @@ def assert_allclose(
     Worst relative error: 0.2 at index (1,): actual 2.0, desired 2.5
     """
     __tracebackhide__ = True
+    rtol, atol = float(rtol), float(atol)
     heading = f"Not equal to tolerance rtol={rtol:g}, atol={atol:g}"
-    x, y = _comparable(actual, desired, heading)
-    close = combine(lambda p, q: _composites.isclose(p, q, rtol, atol, equal_nan), (x, y))
-    _assert_none(~Expr(*close), x, y, heading)
+    _compare(actual, desired, (rtol, atol), equal_nan, f"{heading}\n{err_msg}".rstrip(), strict)
 
 
-def assert_array_equal(actual: Any, desired: Any) -> None:
-    """Raises AssertionError unless all elements are equal, a NaN being equal to a NaN.
+def assert_array_equal(
+    actual: Any, desired: Any, err_msg: object = "", *, strict: bool = False
+) -> None:
+    """Raises AssertionError unless all elements are exactly equal, a NaN being equal to a NaN.
 
-    The shapes must match, unless one is a scalar.
+    The other arguments are those of `assert_allclose`.
 
     >>> gr.testing.assert_array_equal([1.0, np.nan], [1, np.nan])
     """
     __tracebackhide__ = True
-    heading = "Arrays are not equal"
-    x, y = _comparable(actual, desired, heading)
-    _assert_none((x != y) & ~Expr(*combine(_composites.both_nan, (x, y))), x, y, heading)
+    _compare(actual, desired, None, True, f"Arrays are not equal\n{err_msg}".rstrip(), strict)
 
 
-def _comparable(actual: Any, desired: Any, heading: str) -> tuple[Expr, Expr]:
+def _values_and_mask(x: Any) -> tuple[Any, Any]:
+    """The elements as an Expr, and where they are masked, or None."""
+    if package_of(x) == "xarray":
+        x = x.data
+    if package_of(x) == "dask" and (np.isnan(x.size) or np.ma.isMaskedArray(x._meta)):
+        x = x.compute()
+    if package_of(x) == "torch":
+        x = x.detach()
+    if package_of(x) == "jax":
+        x = asarray(x)  # JAX would narrow our counts and errors to 32 bits.
+    if np.ma.isMaskedArray(x):
+        return lazy(np.asarray(x.data)), lazy(np.ma.getmaskarray(x))
+    return lazy(np.asarray(x) if isinstance(x, np.matrix) else x), None
+
+
+class _Exact(NamedTuple):
+    """A value of any dtype as `real + rest + 1j * imag`, in float64 Exprs or else zeros."""
+
+    real: Any
+    rest: Any  # What float64 rounds off a 64-bit integer.
+    imag: Any
+
+    @classmethod
+    def of(cls, x: Any) -> _Exact:
+        real = x.real.astype(np.float64)
+        if x.dtype.kind == "c":
+            return cls(real, 0.0, x.imag.astype(np.float64))
+        if x.dtype not in (np.int64, np.uint64):
+            return cls(real, 0.0, 0.0)
+        low = x & 2047  # The other 53 bits fit a float64.
+        return cls(real, ((x - low).astype(np.float64) - real) + low, 0.0)
+
+    def times(self, factor: Any) -> _Exact:
+        return _Exact(*[part if type(part) is float else part * factor for part in self])
+
+    def distance(self, other: _Exact) -> Any:
+        real, imag = (self.real - other.real) + (self.rest - other.rest), self.imag - other.imag
+        return abs(real) if type(imag) is float else np.hypot(real, imag)
+
+
+def _compare(
+    actual: Any,
+    desired: Any,
+    tolerances: tuple[float, float] | None,
+    equal_nan: bool,
+    heading: str,
+    strict: bool,
+) -> None:
     __tracebackhide__ = True
-    x, y = lazy(actual), lazy(desired)
-    if x.ndim and y.ndim and x.shape != y.shape:
+    (x, x_mask), (y, y_mask) = _values_and_mask(actual), _values_and_mask(desired)
+    if x.shape != y.shape and (strict or (x.ndim and y.ndim)):
         raise AssertionError(f"{heading}\nShapes differ: actual {x.shape}, desired {y.shape}")
-    return x, y
+    if strict and x.dtype != y.dtype:
+        raise AssertionError(f"{heading}\nDtypes differ: actual {x.dtype}, desired {y.dtype}")
+
+    p, q, zero = _Exact.of(x), _Exact.of(y), _Exact(0.0, 0.0, 0.0)
+    scale: Any = 1.0
+    if {x.dtype.name, y.dtype.name} & {"float64", "complex128"}:
+        # Between finite values, a quarter of any distance is finite.
+        scale = np.where(np.isinf(p.distance(q)) | np.isinf(q.distance(zero)), 0.25, 1.0)
+    distance, size = p.times(scale).distance(q.times(scale)), q.times(scale).distance(zero)
+
+    matches = (p.real == q.real) & (p.rest == q.rest) & (p.imag == q.imag)
+    if tolerances:
+        rtol, atol = tolerances
+        matches |= (distance <= atol * scale + rtol * size) & np.isfinite(x) & np.isfinite(y)
+    if equal_nan:
+        matches |= np.isnan(x) & np.isnan(y)
+    for mask in (x_mask, y_mask):
+        matches = matches if mask is None else matches | mask
+    if count := int(reductions.count_nonzero(~matches)):
+        errors = {"absolute": distance / scale, "relative": distance / size}
+        raise AssertionError(f"{heading}\n{_report(count, ~matches, errors, x, y)}")
 
 
-def _distance(x: Node, y: Node) -> Node:
-    if not (_dtypes.is_integral(x.dtype) and _dtypes.is_integral(y.dtype)):
-        wide = np.result_type(x.dtype, y.dtype, _dtypes.FLOAT64)
-        return call("absolute", call("subtract", cast(x, wide), cast(y, wide)))
-    # Large integers that differ can be one float, so they are subtracted first.
-    p, q = cast(x, _dtypes.UINT64), cast(y, _dtypes.UINT64)
-    gap = select(call("less", x, y), call("subtract", q, p), call("subtract", p, q))
-    return cast(gap, _dtypes.FLOAT64)
+def _report(count: int, mismatched: Any, errors: dict[str, Any], x: Any, y: Any) -> str:
+    def element(values: Any, index: tuple[int, ...]) -> Any:
+        # Only a reduction can evaluate an Expr of Dask arrays.
+        return asnumpy(reductions.max(values[index] if values.ndim else values))[()]
 
-
-def _assert_none(mismatched: Expr, x: Expr, y: Expr, heading: str) -> None:
-    __tracebackhide__ = True
-    count = int(count_nonzero(mismatched))
-    if count == 0:
-        return
-
-    def errors(bad: Any, distance: Any, desired: Any) -> tuple[Any, ...]:
-        size = abs(desired.astype(np.result_type(desired.dtype, _dtypes.FLOAT64)))
-        absolute, relative = np.where(bad, distance, -1), np.where(bad, distance / size, -1)
-        return absolute, absolute, relative, relative
-
-    worst = mapreduce(
-        errors, ("max", "argmax") * 2, mismatched, Expr(*combine(_distance, (x, y))), y
-    )
     share = 100 * count / mismatched.size
-    lines = [heading, f"Mismatched elements: {count} / {mismatched.size} ({share:.3g}%)"]
-    for kind, (error, position) in (("absolute", worst[:2]), ("relative", worst[2:])):
-        index = tuple(map(int, np.unravel_index(int(position), mismatched.shape)))
-        actual, desired = (np.asarray(v[index] if v.ndim else v)[()] for v in (x, y))
+    lines = [f"Mismatched elements: {count} / {mismatched.size} ({share:.3g}%)"]
+    for kind, error in errors.items():
+        position = int(reductions.argmax(np.where(mismatched, error, -1)))
+        index = tuple(map(int, np.unravel_index(position, mismatched.shape)))
         lines.append(
-            f"Worst {kind} error: {float(error):g} at index {index}: "
-            f"actual {actual!s}, desired {desired!s}"
+            f"Worst {kind} error: {element(error, index):g} at index {index}: "
+            f"actual {element(x, index)!s}, desired {element(y, index)!s}"
         )
-    raise AssertionError("\n".join(lines))
+    return "\n".join(lines)

@@ -1,8 +1,11 @@
 """gr.testing and the pytest plugin."""
 
 import importlib.metadata
+import itertools
+import os
 import subprocess
 import sys
+from fractions import Fraction
 from pathlib import Path
 
 import numpy as np
@@ -10,6 +13,8 @@ import pytest
 from support import DTYPES, case, put, sample
 
 import gpured as gr
+
+os.environ.setdefault("XLA_PYTHON_CLIENT_PREALLOCATE", "false")  # Or JAX takes most of the GPU.
 
 ASSERTIONS = [gr.testing.assert_allclose, gr.testing.assert_array_equal]
 
@@ -79,6 +84,84 @@ def test_only_a_scalar_broadcasts(device, assertion):
     assertion(gr.counting(3, device=device), [0, 1, 2])
     assert "Shapes differ" in failure(assertion, ones, np.ones(3))
     assert "6 / 6" in failure(assertion, 2, ones)
+
+
+def extremes(dtype):
+    """Some of the largest, the smallest and the least exactly convertible values of a dtype."""
+    if dtype.kind == "b":
+        return np.array([False, True])
+    if dtype.kind in "iu":
+        least, most = np.iinfo(dtype).min, np.iinfo(dtype).max
+        return np.array([least, max(least, -1), 1, min(most, 2**53 + 1), most], dtype)
+    limits = (
+        np.finfo(dtype) if dtype.kind in "fc" else pytest.importorskip("ml_dtypes").finfo(dtype)
+    )
+    most = float(limits.max)
+    values = [-most, -1 + float(limits.epsneg), 1, min(most, 2.0**53), min(most, 2.0**64), most]
+    return np.array(
+        values + [complex(most, most), complex(-most, most)] * (dtype.kind == "c"), dtype
+    )
+
+
+def is_within(p, q, rtol):
+    parts = [[Fraction(v.real), Fraction(v.imag)] for v in (p.item(), q.item())]
+    squared_distance = sum((a - b) ** 2 for a, b in zip(*parts, strict=True))
+    return squared_distance <= Fraction(rtol) ** 2 * sum(b**2 for b in parts[1])
+
+
+@pytest.mark.parametrize("rtol", [0, 1.25])  # No pair is within rounding of this bound.
+def test_the_true_difference_is_judged_for_every_pair_of_dtypes(device, rtol):
+    dtypes = DTYPES if device == "cpu" else [d for d in DTYPES if d.name[-2:] in ("16", "64")]
+    for first, second in itertools.product(dtypes, repeat=2):
+        with case(first, second):
+            a, b = (v.ravel() for v in np.meshgrid(extremes(first), extremes(second)))
+            close = np.array([is_within(p, q, rtol) for p, q in zip(a, b, strict=True)])
+            assertion = ASSERTIONS[rtol == 0]
+            options = {"rtol": np.float16(rtol)} if rtol else {}
+            assertion(put(a[close], device), b[close], **options)
+            n = np.count_nonzero(~close)
+            assert f"{n} / {n} " in failure(assertion, put(a[~close], device), b[~close], **options)
+
+
+@pytest.mark.parametrize("assertion", ASSERTIONS)
+def test_err_msg_and_strict(device, assertion):
+    ones = gr.ones(2, "f4", device=device)
+    assertion(ones, np.ones(2, ">f4"), strict=True)
+    assert "Shapes differ" in failure(assertion, ones, np.float32(1), strict=True)
+    assert "Dtypes differ" in failure(assertion, ones, np.ones(2), strict=True)
+    for desired in ([1, 2], [1]):
+        assert failure(assertion, ones, desired, err_msg="step 7").splitlines()[1] == "step 7"
+
+
+KINDS = {
+    "dask": ("dask.array", lambda da, a: da.from_array(a, chunks=1)),
+    "dask of unknown size": ("dask.array", lambda da, a: (d := da.from_array(a, chunks=2))[d > 0]),
+    "dask Expr": ("dask.array", lambda da, a: gr.lazy(da.from_array(a, chunks=2)) + 0),
+    "torch": ("torch", lambda torch, a: torch.tensor(a, requires_grad=True)),
+    "jax": ("jax.numpy", lambda jnp, a: jnp.asarray(a)),
+    "cupy": ("cupy", lambda cupy, a: cupy.asarray(a)),
+    "pandas": ("pandas", lambda pd, a: pd.Series(a, index=[2, 1, 0])),
+    "arrow": ("pyarrow", lambda pa, a: pa.chunked_array([a])),
+    "xarray": ("xarray", lambda xr, a: xr.DataArray(a)),
+    "masked": ("numpy", lambda np, a: np.ma.array(a, mask=[1, 0, 0])),
+}
+
+
+@pytest.mark.parametrize("assertion", ASSERTIONS)
+@pytest.mark.parametrize("kind", KINDS)
+def test_every_kind_of_array_fails_with_the_same_report(assertion, kind):
+    module, make = KINDS[kind]
+    a, b = np.float32([1, 2, 3]), np.float32([1, 2.5, 3])
+    x = make(pytest.importorskip(module), a)
+    assertion(x, a)
+    assert failure(assertion, x, b) == failure(assertion, a, b)
+    assert failure(assertion, b, x) == failure(assertion, b, a)
+
+
+def test_masked_elements_are_left_out_as_in_numpy(device):
+    masked = np.ma.array([1, 700, 3], mask=[0, 1, 0])
+    gr.testing.assert_array_equal(put([1, 2, 3], device), masked)
+    assert "1 / 3" in failure(gr.testing.assert_array_equal, masked, put([1, 2, 4], device))
 
 
 @pytest.mark.huge
