@@ -164,6 +164,8 @@ def as_data(x: Any, dtype: DType | None = None) -> Data:
     """`adopt` for an operand, which may not mean more than its elements, nor be a Dask array."""
     if type(x) is np.ndarray or isinstance(x, _core.Strided):
         return x
+    if package_of(x) in ("torch", "cupy", "jax") and (library := library_of(x)):
+        return library.adopt(x)  # The checks below would show in a small call's time.
     if _is_labelled(x):
         x = x.data
         if _is_masked(x) or package_of(x) == "dask":

@@ -254,7 +254,7 @@ static const char *reason_to_copy(const gr_data *data, const export_request *req
         if (data->stride_bytes[d] < 0) return "it has negative strides";
         bits |= data->stride_bytes[d];
     }
-    if (bits % gr_itemsize(data->dtype) != 0) return "its elements are not aligned to their size";
+    if (bits & (gr_itemsize(data->dtype) - 1)) return "its elements are not aligned to their size";
     if (!data->is_writable && !request->is_versioned)
         return "it is read-only, and the consumer cannot be told so";
     return NULL;
