@@ -167,9 +167,9 @@ def as_data(x: Any, dtype: DType | None = None) -> Data:
     if package_of(x) in ("torch", "cupy", "jax") and (library := library_of(x)):
         return library.adopt(x)  # The checks below would show in a small call's time.
     if _is_labelled(x):
-        x = x.data
-        if _is_masked(x) or package_of(x) == "dask":
+        if _is_masked(x.data) or package_of(x.data) == "dask":
             raise TypeError("this xarray object holds a masked or a Dask array; pass x.data")
+        return as_data(x.data)
     if package_of(x) in ("gpured", "dask") or (redefines_numpy(x) and not _is_tabular(x)):
         raise UnsupportedInputError(
             f"gpured would lose what a {type(x).__name__} holds besides its elements; "

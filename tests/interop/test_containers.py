@@ -146,15 +146,16 @@ def test_a_wrapped_gpu_array_is_downloaded_only_on_request(gpu):
         check(gr.to_device(holder, "cpu").reshape(3), [1.0, 2.0, 3.0])
 
 
-def test_xarray_data_is_used_where_it_lies(gpu):
-    labelled = xr.DataArray(put([1.0, np.nan, -3.0], gpu))
+def test_xarray_data_is_used_where_it_lies(device):
+    labelled = xr.DataArray(put([1.0, np.nan, -3.0], device))
     assert gr.asarray(labelled) is labelled.data
-    assert gr.nansum("abs", labelled).device == gpu
+    assert gr.nansum("abs", labelled).device == device
     total = gr.sum(labelled)  # It is xarray's sum, which skips NaN.
-    assert (total.data.device, total.data.item()) == (gpu, -2)
-    assert (labelled.data + labelled).data.device == gpu
-    with pytest.raises(TypeError, match=r"x\.data"):
-        gr.nansum(labelled)
+    assert (total.data.device, total.data.item()) == (device, -2)
+    assert (labelled.data + labelled).data.device == device
+    if device != "cpu":
+        with pytest.raises(TypeError, match=r"x\.data"):
+            gr.nansum(labelled)
 
 
 def test_an_operator_with_a_series_stays_on_the_gpu(device):
