@@ -36,7 +36,12 @@ def test_every_array_that_we_make_on_the_cpu_is_counted(n):
         "copy=True": lambda: gr.asarray(a, copy=True),
         "Expr": lambda: gr.asarray(gr.lazy(a) + 1),
         "pickle": lambda: pickle.loads(pickle.dumps(x)),
-        "reshape": lambda: gr.broadcast_to(x, (1, n)).T.copy().reshape(-1),
+        "operator": lambda: x * 2,
+        "ufunc": lambda: np.add(a, x),
+        "where": lambda: np.where(a > 0, x, 0),
+        "reduction": lambda: gr.sum(x[None], axis=0),
+        "mapped reduction": lambda: gr.max(lambda v: v + 1, x[None], axis=0),
+        "groups": lambda: gr.reduce_by_group(gr.asarray([0]), x[:1], size=n),
     }.items():
         with case(name):
             before = gr.memory_info("cpu").in_use
