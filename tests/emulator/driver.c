@@ -186,8 +186,12 @@ static int device_attribute(int *value, int attribute)
 {
     switch (attribute) {
     case CU_DEVICE_MULTIPROCESSOR_COUNT: *value = MULTIPROCESSORS; break;
+    case CU_DEVICE_MAX_THREADS_PER_MULTIPROCESSOR: *value = 1024; break;
+    case CU_DEVICE_MAX_BLOCKS_PER_MULTIPROCESSOR: *value = 2; break;
+    case CU_DEVICE_RESERVED_SHARED_MEMORY_PER_BLOCK: *value = 0; break;
     case CU_DEVICE_COMPUTE_CAPABILITY_MAJOR: *value = 9; break;
     case CU_DEVICE_COMPUTE_CAPABILITY_MINOR: *value = 0; break;
+    case CU_DEVICE_MAX_SHARED_MEMORY_PER_MULTIPROCESSOR:
     case CU_DEVICE_MAX_SHARED_MEMORY_PER_BLOCK_OPTIN: *value = EMU_MAX_SHARED_BYTES; break;
     case CU_DEVICE_MEMORY_POOLS_SUPPORTED: *value = 1; break;
     default: return emu_fail(EMU_INVALID_VALUE, "device attribute %d is not emulated", attribute);
@@ -279,13 +283,6 @@ int cuFuncSetAttribute(void *function, int attribute, int value)
     if (attribute != CU_FUNCTION_MAX_DYNAMIC_SHARED_SIZE_BYTES || value > EMU_MAX_SHARED_BYTES)
         return EMU_INVALID_VALUE;
     return ANSWER(CONTEXT, ((emu_kernel *)function)->max_shared_bytes = value);
-}
-
-int cuOccupancyMaxActiveBlocksPerMultiprocessor(int *blocks, void *function, int threads,
-                                                size_t shared_bytes)
-{
-    return ANSWER(CONTEXT,
-                  *blocks = (int)gr_min(2, EMU_MAX_SHARED_BYTES / gr_max(shared_bytes, 1)));
 }
 
 int cuLaunchKernel(void *function, unsigned grid_x, unsigned grid_y, unsigned grid_z,

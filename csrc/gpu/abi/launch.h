@@ -147,6 +147,9 @@ typedef struct {
      * [word][split][output], to be merged 2^log2_fan at a time. */
     int32_t block_outputs, ranks;
     int32_t ranks_are_inner; /* Else neighbouring threads have neighbouring outputs. */
+    /* Ranks are merged by halving, unless this is set, the folds are a fixed list, and none of them
+     * has a wide state or a slow merge. A warp then merges all the ranks of an output. */
+    int32_t merges_by_warps;
     uint32_t output_blocks, splits;
     int64_t partials;
     int32_t log2_fan;

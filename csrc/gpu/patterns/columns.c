@@ -1,7 +1,9 @@
-#include "gpu/patterns/patterns.h"
+/* The columns pattern: when it pays, and its geometry. */
+#include "gpu/patterns/blocks.h"
+#include "gpu/patterns/geometry.h"
 #include "gpu/tuning.h"
 
-static int64_t block_slots(void) { return GR_THREAD_COLUMNS << gr_tuning.log2_threads; }
+static int64_t block_states(void) { return GR_THREAD_COLUMNS << gr_tuning.log2_threads; }
 
 static int tile_rows(const gr_variant *variant)
 {
@@ -13,9 +15,9 @@ static bool spans_rows(const gr_plan *plan)
 {
     const int64_t width = plan->kept[0].extent;
     /* With few rows, a block would have one set of these columns, and little to do. */
-    return width % GR_THREAD_COLUMNS != 0 && width * GR_THREAD_COLUMNS <= block_slots() &&
+    return width % GR_THREAD_COLUMNS != 0 && width * GR_THREAD_COLUMNS <= block_states() &&
            plan->reduced[0].stride_bytes[0] == width * plan->kept[0].stride_bytes[0] &&
-           width * plan->n_reduced_elements >= block_slots() * 4;
+           width * plan->n_reduced_elements >= block_states() * 4;
 }
 
 static bool is_in_vectors(const gr_plan *plan, const gr_variant *variant)
@@ -40,7 +42,7 @@ static bool can_straddle(const gr_plan *plan, const gr_variant *variant)
 bool gr_suits_columns(const gr_plan *plan, const gr_variant *variant)
 {
     const int64_t length = plan->n_reduced_elements;
-    if (!gr_tuning.columns || !variant->columns || plan->n_reduced != 1 ||
+    if (!gr_tuning.columns || variant->n_patterns <= GR_PATTERN_COLUMNS || plan->n_reduced != 1 ||
         length < tile_rows(variant) || plan->kept[0].stride_bytes[0] != variant->element_bytes)
         return false;
     /* Short columns are better staged, unless they fill their tiles. */
@@ -49,33 +51,39 @@ bool gr_suits_columns(const gr_plan *plan, const gr_variant *variant)
     return is_long && can_straddle(plan, variant);
 }
 
-int gr_run_columns(const gr_queue *queue, const gr_plan *plan, const gr_variant *variant,
-                   gr_error *err)
+static gr_block_shape choose_shape(const gr_gpu_limits *limits, const gr_plan *plan, int64_t tiles)
 {
-    gr_builder b;
-    gr_launch *launch = &b.parameter.launch;
-    gr_builder_start(&b, plan, plan->address, plan->kept, plan->n_kept);
-    gr_builder_add_rows(&b, plan->reduced, 1);
-
     const int64_t width = plan->kept[0].extent;
-    const int64_t length = plan->n_reduced_elements;
-    const int64_t tiles = gr_ceil_div(length, tile_rows(variant));
-    const int64_t n_vectors = gr_ceil_div(plan->n_kept_elements, GR_THREAD_COLUMNS);
-    /* Ranks come in fours so that the rows make whole vectors, or better, whole cache lines. */
-    const int64_t fitting = block_slots() / width;
-    gr_block_shape shape = {width, fitting - fitting % (fitting >= 192 ? 64 : GR_THREAD_COLUMNS)};
-    if (!spans_rows(plan)) {
-        shape = gr_shape_for_columns(gr_round_up(width, GR_THREAD_COLUMNS),
-                                     gr_useful_ranks(queue, tiles, n_vectors), block_slots());
-        shape.outputs = gr_min(shape.outputs, n_vectors * GR_THREAD_COLUMNS);
+    if (spans_rows(plan)) {
+        /* Ranks come in fours, so that their rows make whole vectors. If there are many, they come
+         * in 64s, which make whole cache lines and leave no more than a quarter of them out. */
+        const int64_t fitting = block_states() / width;
+        const int64_t grain = fitting >= 192 ? 64 : GR_THREAD_COLUMNS;
+        return (gr_block_shape){width, fitting - fitting % grain};
     }
-    const gr_grid grid = {
-        .threads = (int)(shape.outputs * shape.ranks / GR_THREAD_COLUMNS),
-        .shared_bytes = gr_seat_block(launch, shape, false, 0),
-    };
-    launch->walk.straddles = !is_in_vectors(plan, variant);
-    launch->walk.n_rows = length / shape.ranks;
+    const int64_t n_vectors = gr_ceil_div(plan->n_kept_elements, GR_THREAD_COLUMNS);
+    gr_block_shape shape =
+        gr_shape_for_columns(gr_round_up(width, GR_THREAD_COLUMNS),
+                             gr_useful_ranks(limits, tiles, n_vectors), block_states());
+    shape.outputs = gr_min(shape.outputs, n_vectors * GR_THREAD_COLUMNS);
+    return shape;
+}
+
+void gr_lay_out_columns(const gr_gpu_limits *limits, const gr_plan *plan, gr_geometry *g)
+{
+    gr_launch *launch = &g->builder.parameter.launch;
+    gr_builder_start(&g->builder, plan, plan->address, plan->kept, plan->n_kept);
+    gr_builder_add_rows(&g->builder, plan->reduced, 1);
+
+    const int64_t tiles = gr_ceil_div(plan->n_reduced_elements, tile_rows(&g->variant));
+    const gr_block_shape shape = choose_shape(limits, plan, tiles);
+    g->grid.threads = (int)(shape.outputs * shape.ranks / GR_THREAD_COLUMNS);
+    g->grid.shared_bytes = gr_seat_block(launch, shape, false, 0);
+    launch->merges_by_warps = gr_can_merge_by_warps(shape, g->grid.threads);
+    launch->walk.straddles = !is_in_vectors(plan, &g->variant);
+    launch->walk.n_rows = plan->n_reduced_elements / shape.ranks;
     launch->walk.n_tiles = gr_ceil_div(tiles, shape.ranks);
-    return gr_launch_split(queue, variant->columns, grid, gr_columns_share_lines(plan, shape), &b,
-                           err);
+    g->grid.blocks =
+        gr_split_outputs(launch, gr_resident_blocks(limits, g->grid, g->variant.sm_threads),
+                         gr_columns_share_lines(plan, shape));
 }

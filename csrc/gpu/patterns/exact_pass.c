@@ -4,13 +4,14 @@
 
 #include "core/exact_pass.h"
 #include "gpu/abi/widths.h"
-#include "gpu/patterns/patterns.h"
+#include "gpu/patterns/blocks.h"
+#include "gpu/patterns/parameter.h"
 #include "gpu/tuning.h"
 
 enum {
     LEAST_RANKS = 4, /* Threads to a tally, or the tallies would crowd out the threads. */
     LEAST_SPLIT_TILES = 16,
-    MOST_BLOCK_ELEMENTS = 1 << 28, /* A block does not carry until its end. */
+    MOST_BLOCK_ELEMENTS = 1 << 28, /* A block's tallies must last with no carries. */
 };
 
 static gr_kernel exact_pass = {.module = "exact_pass", .name = "exact_pass"};
@@ -42,8 +43,9 @@ static int launch_split(const gr_queue *queue, gr_grid grid, gr_exact_parameter 
 
 int gr_gpu_exact_pass(const gr_queue *queue, const gr_plan *plan, int r, gr_error *err)
 {
+    const gr_gpu_limits *limits = gr_gpu_limits_of(queue->device);
     const gr_program *program = plan->program;
-    const gr_variant variant = gr_interpreter_variant(program, gr_width_part(GR_ANY_DTYPE));
+    const gr_variant variant = gr_variant_of_part(program, gr_width_part(GR_ANY_DTYPE));
     gr_builder b;
     gr_launch *launch = &b.parameter.launch;
     gr_builder_start(&b, plan, plan->address, plan->kept, plan->n_kept);
@@ -55,7 +57,7 @@ int gr_gpu_exact_pass(const gr_queue *queue, const gr_plan *plan, int r, gr_erro
     launch->state_pitch = gr_stored_words(program->folds[program->results[r].first]) | 1;
     const int tally_bytes = launch->state_pitch * 8;
     gr_grid grid = {0};
-    grid.threads = gr_fit_threads(queue, gr_tuning.log2_threads,
+    grid.threads = gr_fit_threads(limits, gr_tuning.log2_threads,
                                   variant.slot_bytes + tally_bytes / LEAST_RANKS, tally_bytes);
     const gr_block_shape shape = choose_shape(plan, tiles, grid.threads);
     launch->block_outputs = (int32_t)shape.outputs;
@@ -64,8 +66,7 @@ int gr_gpu_exact_pass(const gr_queue *queue, const gr_plan *plan, int r, gr_erro
     grid.shared_bytes = launch->states_at_bytes + launch->block_outputs * tally_bytes;
     gr_share_walk(launch, tiles, shape.ranks, launch->ranks_are_inner);
 
-    int resident;
-    if (gr_kernel_resident_blocks(queue, &exact_pass, grid, &resident, err) < 0) return -1;
+    const int64_t resident = gr_resident_blocks(limits, grid, variant.sm_threads);
     const int64_t output_blocks = gr_min(gr_ceil_div(launch->n_kept, shape.outputs), resident);
     const int64_t splits =
         gr_max(gr_min(resident / output_blocks, launch->walk.n_tiles / LEAST_SPLIT_TILES),

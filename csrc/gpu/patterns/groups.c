@@ -1,7 +1,6 @@
 /* The groups pattern. */
 #include "gpu/abi/groups_launch.h"
 #include "gpu/patterns/keyed.h"
-#include "gpu/patterns/patterns.h"
 #include "gpu/tuning.h"
 
 enum {
@@ -22,7 +21,8 @@ typedef struct {
     gr_builder builder;
     gr_keyed_variant variant;
     gr_grid grid;
-    int resident_blocks, n_passes;
+    int64_t resident_blocks;
+    int n_passes;
 } groups_job;
 
 #define ROW(dtype, reducer, counted)                                                               \
@@ -31,8 +31,7 @@ typedef struct {
      counted,                                                                                      \
      {GR_KEYED_KERNEL("groups", "groups", dtype, reducer, counted)}},
 static gr_keyed_named named[] = {GR_NAMED_GROUPS(ROW)};
-static gr_kernel interpreters[] = {GR_KEYED_INTERPRETER("groups", 0),
-                                   GR_KEYED_INTERPRETER("groups", 1)};
+static gr_kernel interpreters[] = {GR_INTERPRETER("groups", 0), GR_INTERPRETER("groups", 1)};
 static const gr_keyed_kernels kernels = {named, sizeof named / sizeof *named, interpreters, 1};
 
 static void place_folds(const gr_program *program, groups_job *job)
@@ -87,25 +86,26 @@ static void choose_slots(int64_t free_bytes, groups_job *job)
     job->grid.shared_bytes += (int)(slot_bytes * g->n_slots);
 }
 
-static int lay_out(const gr_queue *queue, const gr_plan *plan, groups_job *job, gr_error *err)
+static int lay_out(const gr_gpu_limits *limits, const gr_plan *plan, groups_job *job, gr_error *err)
 {
     gr_grouping *g = &job->grouping;
     job->variant = gr_choose_keyed_variant(plan, &kernels);
     if (gr_builder_start_keyed(&job->builder, plan, &job->variant, err) < 0 ||
-        gr_fit_warps(queue, gr_tuning.log2_group_threads, job->variant.slot_bytes, &job->grid,
+        gr_fit_warps(limits, gr_tuning.log2_group_threads, job->variant.slot_bytes, &job->grid,
                      err) < 0)
         return -1;
     place_folds(plan->program, job);
     g->bins_at_bytes = job->grid.shared_bytes;
     g->strips = gr_choose_strips(plan, &job->variant, job->grid.threads);
-    const int64_t free_bytes =
-        gr_gpu_limits_of(queue->device)->shared_bytes_per_block - g->bins_at_bytes;
+    const int64_t free_bytes = limits->shared_bytes_per_block - g->bins_at_bytes;
     choose_spread(plan, free_bytes, job);
     if (g->spread == 0 && g->n_locked_words > 0) choose_slots(free_bytes, job);
     if (g->strips.count > INT32_MAX)
         return gr_fail(err, GR_VALUE_ERROR, "too many outputs for a GPU");
-    return gr_kernel_resident_blocks(queue, job->variant.kernel, job->grid, &job->resident_blocks,
-                                     err);
+    const int sm_threads =
+        job->variant.is_named ? GR_NAMED_GROUPS_SM_THREADS : GR_PROGRAM_GROUPS_SM_THREADS;
+    job->resident_blocks = gr_resident_blocks(limits, job->grid, sm_threads);
+    return 0;
 }
 
 static int launch_rows(const gr_queue *queue, groups_job *job, int64_t first, int64_t count,
@@ -157,7 +157,8 @@ static int launch_finish(const gr_queue *queue, groups_job *job, int64_t n_bins,
     static gr_kernel forms[] = {{.module = "keyed_finish", .name = "finish_groups_short"},
                                 {.module = "keyed_finish", .name = "finish_groups_long"}};
     gr_launch *launch = &job->builder.parameter.launch;
-    gr_grid grid = {.threads = gr_fit_threads(queue, 8, launch->state_words * 8, 0)};
+    gr_grid grid = {
+        .threads = gr_fit_threads(gr_gpu_limits_of(queue->device), 8, launch->state_words * 8, 0)};
     grid.blocks = gr_ceil_div(n_bins, grid.threads);
     grid.shared_bytes = gr_seat_block(launch, (gr_block_shape){1, grid.threads}, false, 0);
     /* Finishing needs none of the words after the strides. */
@@ -170,7 +171,7 @@ static int fill_table(const gr_queue *queue, const gr_plan *plan, const gr_plan 
                       groups_job *job, gr_findings *findings, gr_error *err)
 {
     gr_grouping *g = &job->grouping;
-    if (lay_out(queue, plan, job, err) < 0) return -1;
+    if (lay_out(gr_gpu_limits_of(queue->device), plan, job, err) < 0) return -1;
     const int64_t n_bins = g->n_labels * plan->n_kept_elements;
     const int64_t replicas = gr_min(WANTED_REPLICATED_BINS / gr_max(n_bins, 1),
                                     plan->n_reduced_elements / ROWS_PER_REPLICA);

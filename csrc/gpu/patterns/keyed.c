@@ -41,9 +41,10 @@ gr_strips gr_choose_strips(const gr_plan *plan, const gr_keyed_variant *variant,
     return (gr_strips){gr_ceil_div(plan->n_kept_elements, 1 << log2), log2};
 }
 
-int gr_fit_warps(const gr_queue *queue, int64_t log2_most, int bytes, gr_grid *grid, gr_error *err)
+int gr_fit_warps(const gr_gpu_limits *limits, int64_t log2_most, int bytes, gr_grid *grid,
+                 gr_error *err)
 {
-    grid->threads = gr_fit_threads(queue, log2_most, bytes, 0);
+    grid->threads = gr_fit_threads(limits, log2_most, bytes, 0);
     grid->shared_bytes = grid->threads * bytes;
     if (grid->threads >= GR_WARP) return 0;
     return gr_fail(

@@ -4,6 +4,7 @@
 #define GR_GPU_KEYED_H
 
 #include "gpu/abi/keyed_launch.h"
+#include "gpu/patterns/blocks.h"
 #include "gpu/patterns/parameter.h"
 
 /* --- keyed.c --- */
@@ -25,12 +26,8 @@ typedef struct {
     {                                                                                              \
         .module = "named_" module_name, .name = stem "_" #dtype "_" #reducer "_" #counted          \
     }
-#define GR_KEYED_INTERPRETER(pattern, part)                                                        \
-    {                                                                                              \
-        .module = "program_" pattern "_" #part, .name = "program_" pattern                         \
-    }
 
-/* One pattern's kernels. Its interpreters run from lanes of `4 << first_part` bytes up to 16. */
+/* One pattern's kernels. Its interpreters run from values of `4 << first_part` bytes up to 16. */
 typedef struct {
     gr_keyed_named *named;
     size_t n_named;
@@ -50,11 +47,12 @@ GR_INLINE int gr_tile_rows(const gr_keyed_variant *variant)
 int gr_builder_start_keyed(gr_builder *b, const gr_plan *plan, const gr_keyed_variant *variant,
                            gr_error *err);
 
-/* Strips that suit the plan's layout, for `threads` threads that work on a tile together. */
+/* Strips that suit the plan's strides, for `threads` threads that work on a tile together. */
 gr_strips gr_choose_strips(const gr_plan *plan, const gr_keyed_variant *variant, int threads);
 
 /* Sets `grid->threads`, at least a warp, and `grid->shared_bytes` for threads of `bytes` each. */
-int gr_fit_warps(const gr_queue *queue, int64_t log2_most, int bytes, gr_grid *grid, gr_error *err);
+int gr_fit_warps(const gr_gpu_limits *limits, int64_t log2_most, int bytes, gr_grid *grid,
+                 gr_error *err);
 
 /* Where operand `k` of a plan of rows lies, or 0 unless it is a dense array. */
 int64_t gr_dense_operand(const gr_plan *rows, int k);

@@ -1,24 +1,23 @@
 /* Shapes and launches the kernel for custom ops. */
 #include "gpu/abi/ordered.h"
 
+#include "gpu/patterns/blocks.h"
 #include "gpu/patterns/parameter.h"
 #include "gpu/tuning.h"
-
-static int floor_log2(int64_t n) { return 63 - __builtin_clzll((uint64_t)gr_max(n, 1)); }
 
 /* Deeper queues read longer runs of a row and make more tiles, but they end with more halvings that
  * take in nothing new. */
 static void shape_queues(const gr_ordered_job *job, int items, gr_ordered_launch *ordered)
 {
     const gr_plan *plan = job->plan;
-    const int log2_items = floor_log2(items);
+    const int log2_items = gr_floor_log2(items);
     const bool rows = gr_plan_reduces_inner(plan);
-    const int log2_length = floor_log2(plan->n_reduced_elements);
+    const int log2_length = gr_floor_log2(plan->n_reduced_elements);
     const int64_t usual =
         rows ? gr_max(gr_tuning.log2_row_depth, log2_length - 8) : gr_tuning.log2_column_depth;
     /* A second job is not cut, so only its tiles keep the device busy. */
     const int64_t wanted = job->segments.closes ? log2_length : gr_min(usual, log2_length - 2);
-    const int all_outputs = floor_log2(2 * plan->n_kept_elements - 1);
+    const int all_outputs = gr_floor_log2(2 * plan->n_kept_elements - 1);
     ordered->log2_outputs = (int32_t)gr_min(gr_max(log2_items - gr_max(wanted, 0), 0), all_outputs);
     ordered->log2_depth = log2_items - ordered->log2_outputs;
     ordered->output_shift = rows ? ordered->log2_depth : 0;
@@ -27,8 +26,8 @@ static void shape_queues(const gr_ordered_job *job, int items, gr_ordered_launch
 }
 
 /* Returns the shared memory that a block of `threads` needs. */
-static int lay_out(const gr_ordered_job *job, int threads, int value_bytes, int n_slots,
-                   gr_ordered_launch *ordered)
+static int place_queues(const gr_ordered_job *job, int threads, int value_bytes, int n_slots,
+                        gr_ordered_launch *ordered)
 {
     const int items = threads * GR_TILE_BYTES / value_bytes;
     shape_queues(job, items, ordered);
@@ -50,8 +49,8 @@ static uint8_t plane_slot(const gr_ordered_job *job, int input)
                      input / map->n_folds);
 }
 
-/* Rewrites the op to work on the sheets where they lie, with no loads or stores. Its own values
- * take the map's slots, and then those after the sheets. */
+/* Rewrites the op to work on the planes where they lie, with no loads or stores. Its own values
+ * take the map's slots, and then those after the planes. */
 static void bind_op(const gr_ordered_job *job, gr_program *op)
 {
     const gr_program *map = job->plan->program;
@@ -106,27 +105,35 @@ static int fill_parameter(const gr_ordered_job *job, const gr_program *op, int v
     return gr_builder_check(&b, err);
 }
 
+/* Sets the shape of the queues and the pieces of each output, and returns the grid. */
+static gr_grid lay_out(const gr_gpu_limits *limits, const gr_ordered_job *job, int value_bytes,
+                       int n_slots, gr_ordered_launch *ordered)
+{
+    gr_grid grid = {.threads = (int)gr_min(GR_ORDERED_THREADS, 1 << gr_tuning.log2_threads)};
+    grid.shared_bytes = place_queues(job, grid.threads, value_bytes, n_slots, ordered);
+    while (grid.shared_bytes > limits->shared_bytes_per_block) {
+        grid.threads /= 2;
+        grid.shared_bytes = place_queues(job, grid.threads, value_bytes, n_slots, ordered);
+    }
+    const int64_t resident = gr_resident_blocks(limits, grid, GR_ORDERED_SM_THREADS);
+    ordered->pieces = gr_pieces_cut(job, resident * gr_tuning.ordered_waves / ordered->n_tiles,
+                                    gr_tuning.piece_depths << ordered->log2_depth);
+    grid.blocks = gr_min(ordered->n_tiles * ordered->pieces.count, INT32_MAX);
+    return grid;
+}
+
 int gr_gpu_run_ordered(const gr_queue *queue, const gr_ordered_job *job, gr_error *err)
 {
-    static gr_kernel kernels[] = {{.module = "program_ordered_0", .name = "program_ordered"},
-                                  {.module = "program_ordered_1", .name = "program_ordered"},
-                                  {.module = "program_ordered_2", .name = "program_ordered"}};
+    static gr_kernel kernels[] = {GR_INTERPRETER("ordered", 0), GR_INTERPRETER("ordered", 1),
+                                  GR_INTERPRETER("ordered", 2)};
     const int part = (int)gr_max(gr_program_part(job->plan->program), gr_program_part(job->op));
     gr_ordered_parameter p;
     gr_ordered_launch *ordered = &p.ordered;
     gr_program op;
     bind_op(job, &op);
     if (fill_parameter(job, &op, 4 << part, &p, err) < 0) return -1;
-
-    gr_grid grid = {.threads = (int)gr_min(GR_ORDERED_THREADS, 1 << gr_tuning.log2_threads)};
-    const int limit = gr_gpu_limits_of(queue->device)->shared_bytes_per_block;
-    while ((grid.shared_bytes = lay_out(job, grid.threads, 4 << part, op.n_slots, ordered)) > limit)
-        grid.threads /= 2;
-    int resident;
-    if (gr_kernel_resident_blocks(queue, &kernels[part], grid, &resident, err) < 0) return -1;
-    ordered->pieces = gr_pieces_cut(job, resident * gr_tuning.ordered_waves / ordered->n_tiles,
-                                    gr_tuning.piece_depths << ordered->log2_depth);
-    grid.blocks = gr_min(ordered->n_tiles * ordered->pieces.count, INT32_MAX);
+    const gr_grid grid =
+        lay_out(gr_gpu_limits_of(queue->device), job, 4 << part, op.n_slots, ordered);
     if (ordered->pieces.count == 1) return gr_kernel_launch(queue, &kernels[part], grid, &p, err);
 
     gr_buffer scratch = {0};

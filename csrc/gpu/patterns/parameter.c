@@ -118,7 +118,7 @@ int64_t gr_builder_add_walk(gr_builder *b, const gr_plan *plan, const gr_variant
     walk->lead = plan->lead;
     int64_t lead_wrap = 0;
     /* Positions have to rise along a row, and in a joined one they might not. */
-    if (!variant->is_named && count > 1 && axes[0].extent <= gr_tuning.joined_row &&
+    if (!variant->named && count > 1 && axes[0].extent <= gr_tuning.joined_row &&
         axes[0].extent > 0 && axes[0].stride_bytes[gr_plan_index(plan)] == 0)
         lead_wrap = add_joined_rows(b, plan, axes, count);
     else
@@ -148,13 +148,13 @@ void gr_share_walk(gr_launch *launch, int64_t tiles, int64_t ranks, bool ranks_a
     walk->team_mask = ranks_are_inner ? walk->spacing - 1 : -1;
 }
 
-/* Adds a constant as a lane holds it, and returns its word among the program's constants. */
+/* Adds a constant as registers hold it, and returns its word among the program's constants. */
 static uint32_t add_constant(gr_builder *b, const gr_code *code, const gr_constant *constant,
                              int dtype, int value_bytes)
 {
-    gr_constant lane = {{0, 0}};
-    gr_element_write(&lane, gr_held_dtype(dtype), gr_element_read(constant, dtype));
-    return (uint32_t)(gr_builder_add_bytes(b, &lane, (size_t)gr_max(value_bytes, 8)) -
+    gr_constant held = {{0, 0}};
+    gr_element_write(&held, gr_held_dtype(dtype), gr_element_read(constant, dtype));
+    return (uint32_t)(gr_builder_add_bytes(b, &held, (size_t)gr_max(value_bytes, 8)) -
                       code->constants_at);
 }
 
@@ -218,14 +218,4 @@ int gr_builder_check(const gr_builder *b, gr_error *err)
     return gr_fail(err, GR_VALUE_ERROR,
                    "this call has too many operands, axes that cannot be merged and operations for "
                    "one GPU kernel; compute a part of it first, or make the operands contiguous");
-}
-
-int gr_fit_threads(const gr_queue *queue, int64_t log2_most, int bytes, int fixed_bytes)
-{
-    /* Past a warp, leave room for other blocks: they hide this one's barriers. */
-    const int limit = gr_gpu_limits_of(queue->device)->shared_bytes_per_block;
-    int threads = 1 << log2_most;
-    while (threads > 1 && threads * bytes + fixed_bytes > (threads > 32 ? limit / 4 : limit))
-        threads /= 2;
-    return threads;
 }

@@ -7,8 +7,8 @@
 
 typedef struct {
     gr_parameter parameter;
-    int used; /* Words. Once it passes GR_LONG_WORDS nothing more is written, and launching fails.
-               */
+    /* In words. Once it passes GR_LONG_WORDS nothing more is written, and launching fails. */
+    int used;
 } gr_builder;
 
 gr_divisor gr_divisor_of(int64_t value);
@@ -38,7 +38,7 @@ int64_t gr_builder_add_walk(gr_builder *b, const gr_plan *plan, const gr_variant
 /* Shares a walk of `tiles` tiles among `ranks` threads, a power of two if they are neighbours. */
 void gr_share_walk(gr_launch *launch, int64_t tiles, int64_t ranks, bool ranks_are_inner);
 
-/* Adds instructions and constants for the interpreter with lanes of `value_bytes`. */
+/* Adds instructions and constants for the interpreter of values of `value_bytes`. */
 gr_code gr_builder_add_code(gr_builder *b, const gr_program *program, int value_bytes);
 
 /* The slots that a program needs in an interpreter that acts on GR_PUT_FOR_ONE_LOAD. */
@@ -46,9 +46,5 @@ int gr_slots_when_fused(const gr_program *program, int value_bytes);
 
 /* Fails if the words did not fit. */
 int gr_builder_check(const gr_builder *b, gr_error *err);
-
-/* The largest block, of up to 2^log2_most threads, in which each has `bytes` of shared memory
- * beside `fixed_bytes` for all. */
-int gr_fit_threads(const gr_queue *queue, int64_t log2_most, int bytes, int fixed_bytes);
 
 #endif

@@ -1,6 +1,6 @@
 /* The segments pattern, over offsets or over the marks of runs. */
 #include "gpu/patterns/keyed.h"
-#include "gpu/patterns/patterns.h"
+#include "gpu/patterns/stage.h"
 #include "gpu/tuning.h"
 
 enum { JOIN_SHARED_BYTES = 40 << 10, JOIN_RANKS = 64, MAX_RANGE_TILES = 1 << 24, LINE_BYTES = 128 };
@@ -10,7 +10,7 @@ typedef struct {
     gr_builder builder;
     gr_keyed_variant variant;
     gr_grid grid;
-    int resident_blocks;
+    int64_t resident_blocks;
 } segments_job;
 
 /* A named variant's kernels. */
@@ -25,9 +25,8 @@ enum { SCAN, JOIN, LANES };
       [JOIN] = KERNEL("join", dtype, reducer, counted),                                            \
       [LANES] = KERNEL("lanes", dtype, reducer, counted)}},
 static gr_keyed_named named[] = {GR_NAMED_SEGMENTS(ROW)};
-static gr_kernel interpreters[] = {GR_KEYED_INTERPRETER("segments", 0),
-                                   GR_KEYED_INTERPRETER("segments", 1),
-                                   GR_KEYED_INTERPRETER("segments", 2)};
+static gr_kernel interpreters[] = {GR_INTERPRETER("segments", 0), GR_INTERPRETER("segments", 1),
+                                   GR_INTERPRETER("segments", 2)};
 static const gr_keyed_kernels kernels = {named, sizeof named / sizeof *named, interpreters, 0};
 
 /* Sets what each warp has to itself in shared memory, and returns the sets of states that each
@@ -49,7 +48,8 @@ static int lay_out_warp(const gr_program *program, segments_job *job)
 }
 
 /* Shared memory is the interpreter's slots, the threads' states, and then the warps' own parts. */
-static int lay_out(const gr_queue *queue, const gr_plan *plan, segments_job *job, gr_error *err)
+static int lay_out(const gr_gpu_limits *limits, const gr_plan *plan, segments_job *job,
+                   gr_error *err)
 {
     gr_segment_walk *walk = &job->walk;
     gr_launch *launch = &job->builder.parameter.launch;
@@ -61,13 +61,15 @@ static int lay_out(const gr_queue *queue, const gr_plan *plan, segments_job *job
     const int sets = lay_out_warp(plan->program, job);
     const int thread_bytes = job->variant.slot_bytes + sets * launch->state_words * 8 +
                              (int)gr_ceil_div(walk->warp_bytes, GR_WARP);
-    if (gr_fit_warps(queue, gr_tuning.log2_segment_threads, thread_bytes, &job->grid, err) < 0)
+    if (gr_fit_warps(limits, gr_tuning.log2_segment_threads, thread_bytes, &job->grid, err) < 0)
         return -1;
     const int threads = job->grid.threads;
     walk->warps_at_bytes = gr_seat_block(launch, (gr_block_shape){1, (int64_t)sets * threads},
                                          false, threads * job->variant.slot_bytes);
-    return gr_kernel_resident_blocks(queue, job->variant.kernel, job->grid, &job->resident_blocks,
-                                     err);
+    const int sm_threads = job->variant.is_named ? GR_SCAN_SM_THREADS(launch->n_folds > 1)
+                                                 : GR_TEAMS_SM_THREADS(job->variant.value_bytes);
+    job->resident_blocks = gr_resident_blocks(limits, job->grid, sm_threads);
+    return 0;
 }
 
 static int launch_join(const gr_queue *queue, segments_job *job, gr_error *err)
@@ -76,20 +78,22 @@ static int launch_join(const gr_queue *queue, segments_job *job, gr_error *err)
     gr_launch *launch = &job->builder.parameter.launch;
     const int64_t columns = INT64_C(1) << job->walk.strips.log2_columns;
     const int64_t most = gr_min(GR_BLOCK_THREADS, JOIN_SHARED_BYTES / 8 / launch->state_words);
-    const int64_t ranks = gr_min(gr_min(most / columns, JOIN_RANKS), job->walk.n_ranges - 1);
+    const int64_t fitting = gr_max(most / columns, 1);
+    const int64_t ranks = gr_min(gr_min(fitting, JOIN_RANKS), job->walk.n_ranges - 1);
+    const gr_block_shape shape = {columns, ranks};
     const gr_grid grid = {
         .blocks = gr_ceil_div(job->walk.n_ranges - 1, ranks) * job->walk.strips.count,
         .threads = (int)(columns * ranks),
-        .shared_bytes = gr_seat_block(launch, (gr_block_shape){columns, ranks}, false,
-                                      JOIN_RANKS * sizeof(int)),
+        .shared_bytes = gr_seat_block(launch, shape, false, JOIN_RANKS * sizeof(int)),
     };
+    launch->merges_by_warps = job->variant.is_named && gr_can_merge_by_warps(shape, grid.threads);
     gr_kernel *kernel = job->variant.is_named ? &job->variant.kernel[JOIN] : &any;
     return gr_kernel_launch(queue, kernel, grid, job, err);
 }
 
 static int64_t wanted_ranges(const segments_job *job, int64_t waves)
 {
-    const int64_t warps = (int64_t)job->resident_blocks * (job->grid.threads / GR_WARP);
+    const int64_t warps = job->resident_blocks * (job->grid.threads / GR_WARP);
     return gr_max(warps * waves / job->walk.strips.count, 1);
 }
 
@@ -121,7 +125,7 @@ int gr_gpu_reduce_runs(const gr_queue *queue, const gr_plan *plan, const gr_runs
                        gr_error *err)
 {
     segments_job job;
-    if (lay_out(queue, plan, &job, err) < 0) return -1;
+    if (lay_out(gr_gpu_limits_of(queue->device), plan, &job, err) < 0) return -1;
     job.walk.marks = (const uint16_t *)runs->marks;
     job.walk.before = runs->before;
     job.walk.n_entries = runs->n_chunks;
@@ -187,11 +191,10 @@ static int try_lanes(const gr_queue *queue, gr_kernel *kernel, const gr_plan *pl
                      gr_error *err)
 {
     gr_grid grid = {.threads = 1 << gr_tuning.log2_segment_threads};
-    int resident_blocks;
+    const int64_t resident_blocks = gr_resident_blocks(
+        gr_gpu_limits_of(queue->device), grid, GR_BATCHES_SM_THREADS(plan->program->n_folds > 1));
     gr_buffer scratch = {0};
-    if (gr_kernel_resident_blocks(queue, kernel, grid, &resident_blocks, err) < 0 ||
-        gr_buffer_acquire(queue, sizeof *report, &scratch, err) < 0)
-        return -1;
+    if (gr_buffer_acquire(queue, sizeof *report, &scratch, err) < 0) return -1;
     const int64_t batches = gr_ceil_div(offsets->count - 1, GR_BATCH_SEGMENTS);
     grid.blocks = gr_min(gr_ceil_div(batches, grid.threads / GR_WARP), resident_blocks);
     const gr_batching parameter = {
@@ -215,7 +218,7 @@ int gr_gpu_reduce_segments(const gr_queue *queue, const gr_plan *plan, const gr_
 {
     segments_job job;
     gr_segment_walk *walk = &job.walk;
-    if (lay_out(queue, plan, &job, err) < 0) return -1;
+    if (lay_out(gr_gpu_limits_of(queue->device), plan, &job, err) < 0) return -1;
     gr_report report = {0};
     if (job.variant.is_named && suits_lanes(plan, offsets)) {
         if (try_lanes(queue, &job.variant.kernel[LANES], plan, offsets, &report, findings, err) < 0)

@@ -1,4 +1,5 @@
 /* The short pattern: when it pays, and which outputs each block takes. */
+#include "gpu/patterns/geometry.h"
 #include "gpu/patterns/stage.h"
 #include "gpu/tuning.h"
 
@@ -13,7 +14,7 @@ static int64_t stage_outputs(const gr_plan *plan, const gr_variant *variant)
     const int64_t wanted = gr_round_up(gr_tuning.small_stage_bytes, round_bytes);
     /* NOLINTNEXTLINE(clang-analyzer-core.DivideZero): a program that folds has a plane. */
     int64_t bytes = gr_min(wanted, gr_tuning.stage_bytes) / n_planes;
-    if (!variant->is_named) bytes -= bytes % GR_WARP_TILE_BYTES;
+    if (!variant->named) bytes -= bytes % GR_WARP_TILE_BYTES;
     return bytes / variant->element_bytes / plan->n_reduced_elements;
 }
 
@@ -33,7 +34,7 @@ static share largest_share(const gr_plan *plan, const gr_variant *variant)
     if (s.chunk >= 4 * variant->pack_elements) s.chunk -= s.chunk % variant->pack_elements;
     /* Down columns, whole tiles: a warp that stays in one row has the least to work out. */
     const int64_t warp_tile = GR_WARP_TILE_BYTES / variant->element_bytes;
-    if (!variant->is_named && s.cut == 0 && s.chunk >= warp_tile && !gr_plan_reduces_inner(plan))
+    if (!variant->named && s.cut == 0 && s.chunk >= warp_tile && !gr_plan_reduces_inner(plan))
         s.chunk -= s.chunk % warp_tile;
     s.chunk = gr_min(s.chunk, plan->kept[s.cut].extent);
     s.n_chunks = plan->kept[s.cut].extent / s.chunk;
@@ -46,7 +47,8 @@ static void describe_block(const gr_plan *plan, share s, gr_block_axes *x)
     x->n_outputs = s.cut + 1;
     for (int d = 0; d <= s.cut; d++) gr_axis_copy(&x->outputs[d], &plan->kept[d], plan->n_arrays);
     x->outputs[s.cut].extent = s.chunk;
-    int place = 0; /* Of the reduced axis. */
+    /* The reduced axis goes among the kept ones, where it lies in the lead array. */
+    int place = 0;
     while (place <= s.cut && !gr_axis_lies_inside(plan, &plan->reduced[0], &x->outputs[place]))
         place++;
     int64_t elements = 1;
@@ -54,7 +56,10 @@ static void describe_block(const gr_plan *plan, share s, gr_block_axes *x)
         gr_axis *output = &x->outputs[d - (d > place)];
         gr_axis_copy(&x->axes[d], d == place ? &plan->reduced[0] : output, plan->n_arrays);
         for (int k = plan->program->n_operands; k <= index; k++) x->axes[d].stride_bytes[k] = 0;
-        *(d == place ? &x->step : &output->stride_bytes[index]) = elements;
+        if (d == place)
+            x->step = elements;
+        else
+            output->stride_bytes[index] = elements;
         elements *= x->axes[d].extent;
     }
     x->n_axes = gr_axes_merge(x->axes, x->n_outputs + 1, plan->n_arrays);
@@ -80,11 +85,11 @@ int64_t gr_longest_short(const gr_plan *plan, const gr_variant *variant)
 {
     const int bytes = variant->element_bytes;
     const bool is_narrow = bytes < 4;
-    const bool is_quick = !variant->is_named && gr_folds_apart(plan->program, bytes);
+    const bool is_quick = !variant->named && gr_folds_apart(plan->program, bytes);
     if (!gr_plan_reduces_inner(plan)) {
         const int64_t length = plan->n_reduced_elements;
         const int64_t tile = (int64_t)variant->pack_elements * variant->tile_packs;
-        const bool wastes_tiles = variant->is_named && length * 4 < gr_round_up(length, tile) * 3;
+        const bool wastes_tiles = variant->named && length * 4 < gr_round_up(length, tile) * 3;
         return is_narrow || is_quick || wastes_tiles ? gr_tuning.long_column
                                                      : gr_tuning.short_column;
     }
@@ -96,21 +101,20 @@ int64_t gr_longest_short(const gr_plan *plan, const gr_variant *variant)
     return (is_narrow ? gr_tuning.ragged_narrow_row_bytes : gr_tuning.ragged_row_bytes) / bytes;
 }
 
-bool gr_suits_short(const gr_queue *queue, const gr_plan *plan, const gr_variant *variant)
+bool gr_suits_short(const gr_gpu_limits *limits, const gr_plan *plan, const gr_variant *variant)
 {
     const int64_t length = plan->n_reduced_elements;
-    if (!variant->short_rows || plan->n_reduced != 1 || length == 0 ||
+    if (variant->n_patterns <= GR_PATTERN_SHORT || plan->n_reduced != 1 || length == 0 ||
         length > gr_longest_short(plan, variant) ||
         plan->n_kept_elements < gr_tuning.short_outputs || stage_outputs(plan, variant) == 0)
         return false;
     gr_block_axes x;
     describe_block(plan, largest_share(plan, variant), &x);
-    if (variant->is_named) return can_copy(plan, variant->element_bytes, &x);
-    return x.n_axes <= 1 + GR_STAGE_WRAPS && gr_stage_fits_a_warp(queue, plan, variant);
+    if (variant->named) return can_copy(plan, variant->element_bytes, &x);
+    return x.n_axes <= 1 + GR_STAGE_WRAPS && gr_stage_fits_a_warp(limits, plan, variant);
 }
 
-static int launch_share(const gr_queue *queue, const gr_plan *plan, const gr_variant *variant,
-                        share s, gr_error *err)
+static void lay_out_share(const gr_gpu_limits *limits, const gr_plan *plan, share s, gr_geometry *g)
 {
     gr_axis blocks[GR_MAX_DIMS];
     gr_axis_copy(&blocks[0], &plan->kept[s.cut], plan->n_arrays);
@@ -125,24 +129,28 @@ static int launch_share(const gr_queue *queue, const gr_plan *plan, const gr_var
     const int n_block_axes = gr_axes_merge(blocks, plan->n_kept - s.cut, plan->n_arrays);
     const bool is_aligned = offset_bits(addresses[0], blocks, n_block_axes, 0) % GR_PACK_BYTES == 0;
 
-    gr_builder b;
     gr_block_axes x;
-    gr_builder_start(&b, plan, addresses, blocks, n_block_axes);
     describe_block(plan, s, &x);
-    gr_grid grid = variant->is_named
-                       ? gr_stage_copies(&b, plan, variant->element_bytes, &x, is_aligned)
-                       : gr_stage_program(queue, &b, plan, variant, &x);
-    if (gr_builder_check(&b, err) < 0) return -1;
-    grid.blocks = gr_axes_elements(blocks, n_block_axes);
-    return gr_kernel_launch(queue, variant->short_rows, grid, &b.parameter, err);
+    gr_builder_start(&g->builder, plan, addresses, blocks, n_block_axes);
+    if (g->variant.named)
+        g->grid = gr_stage_by_copy(&g->builder, plan, g->variant.element_bytes, &x, is_aligned);
+    else
+        g->grid = gr_stage_by_map(limits, &g->builder, plan, &g->variant, &x);
+    g->grid.blocks = gr_axes_elements(blocks, n_block_axes);
 }
 
-int gr_run_short(const gr_queue *queue, const gr_plan *plan, const gr_variant *variant,
-                 gr_error *err)
+void gr_lay_out_short(const gr_gpu_limits *limits, const gr_plan *plan, gr_geometry *g)
 {
-    const share s = largest_share(plan, variant);
-    if (launch_share(queue, plan, variant, s, err) < 0) return -1;
+    const share s = largest_share(plan, &g->variant);
+    lay_out_share(limits, plan, s, g);
     /* A launch of its own for the remainder spares every block a bounds check. */
-    const share rest = {s.cut, s.n_chunks * s.chunk, plan->kept[s.cut].extent % s.chunk, 1};
-    return rest.chunk > 0 ? launch_share(queue, plan, variant, rest, err) : 0;
+    g->has_remainder = s.n_chunks * s.chunk < plan->kept[s.cut].extent;
+}
+
+void gr_lay_out_short_remainder(const gr_gpu_limits *limits, const gr_plan *plan, gr_geometry *g)
+{
+    const share s = largest_share(plan, &g->variant);
+    const int64_t done = s.n_chunks * s.chunk;
+    lay_out_share(limits, plan, (share){s.cut, done, plan->kept[s.cut].extent - done, 1}, g);
+    g->has_remainder = false;
 }

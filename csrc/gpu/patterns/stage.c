@@ -1,6 +1,7 @@
 #include "gpu/patterns/stage.h"
 
 #include "gpu/abi/widths.h"
+#include "gpu/patterns/blocks.h"
 #include "gpu/tuning.h"
 
 int gr_assign_planes(const gr_program *program, uint8_t *planes)
@@ -8,7 +9,7 @@ int gr_assign_planes(const gr_program *program, uint8_t *planes)
     int count = 0;
     for (int i = 0; i < program->n_instructions; i++) {
         if (program->code[i].opcode != GR_FOLD) continue;
-        count += program->code[i - 1].opcode != GR_FOLD;
+        if (program->code[i - 1].opcode != GR_FOLD) count++;
         planes[program->code[i].a] = (uint8_t)(count - 1);
     }
     return count;
@@ -35,17 +36,12 @@ static int thread_bytes(const gr_plan *plan, const gr_variant *variant)
     return slot_bytes(plan, variant) + plan->program->state_words * 8;
 }
 
-bool gr_stage_fits_a_warp(const gr_queue *queue, const gr_plan *plan, const gr_variant *variant)
+bool gr_stage_fits_a_warp(const gr_gpu_limits *limits, const gr_plan *plan,
+                          const gr_variant *variant)
 {
     /* Masks add up to a quarter to the planes. */
     return gr_tuning.stage_bytes * 5 / 4 + (int64_t)GR_WARP * thread_bytes(plan, variant) <=
-           gr_gpu_limits_of(queue->device)->shared_bytes_per_block;
-}
-
-/* The size of the teams into which a block's threads split, to work on `count` things at once. */
-static int32_t log2_team_for(int64_t count, int threads)
-{
-    return (int32_t)(63 - __builtin_clzll((uint64_t)gr_max(threads / count, 1)));
+           limits->shared_bytes_per_block;
 }
 
 /* For outputs whose elements are neighbours in the stage. */
@@ -53,12 +49,13 @@ static void choose_tiles(gr_stage *stage, const gr_plan *plan, const gr_block_ax
                          int element_bytes, bool is_aligned)
 {
     const int length = (int)plan->n_reduced_elements;
-    int64_t gaps = 128;
+    int64_t gaps =
+        128; /* Its low zeros will be an alignment that the starts of all outputs keep. */
     for (int d = 0; d < x->n_outputs; d++)
         gaps |= x->outputs[d].stride_bytes[gr_plan_index(plan)] * element_bytes;
     stage->in_packs = is_aligned && gaps % GR_PACK_BYTES == 0;
     const int loose = length % GR_STAGE_TILE(element_bytes);
-    if (gaps % 32 == 0 && loose == 0) {
+    if (gaps % 32 == 0 && loose == 0) { /* Neighbouring outputs would start in the same banks. */
         const int64_t gap = x->outputs[0].stride_bytes[gr_plan_index(plan)] * element_bytes;
         stage->swizzle_shift = (int32_t)gr_max(3, __builtin_ctzll((uint64_t)gap) - 4);
         stage->swizzle_mask = GR_SWIZZLE_BITS;
@@ -79,10 +76,8 @@ static void add_outputs(gr_builder *b, const gr_plan *plan, const gr_block_axes 
     stage->outputs = gr_builder_add_axes(b, x->outputs, x->n_outputs);
     stage->n_outputs = (int32_t)gr_axes_elements(x->outputs, x->n_outputs);
     stage->step = (int32_t)x->step;
-    stage->log2_fold_team =
-        (int32_t)gr_min(log2_team_for(stage->n_outputs, threads),
-                        log2_team_for(gr_tuning.team_elements,
-                                      (int)gr_min(length, GR_WARP * gr_tuning.team_elements)));
+    const int64_t useful_team = gr_min(length / gr_tuning.team_elements, GR_WARP);
+    stage->log2_fold_team = gr_floor_log2(gr_min(threads / stage->n_outputs, useful_team));
     if (x->step == 1) choose_tiles(stage, plan, x, element_bytes, is_aligned);
     stage->is_tiny =
         x->n_outputs == 1 && stage->log2_fold_team == 0 && stage->tiled_length == 0 && length > 1;
@@ -95,12 +90,13 @@ static void find_extent(const gr_plan *plan, int bytes, gr_stage *stage)
     for (int d = 0; d <= plan->n_kept; d++) {
         const gr_axis *axis = d < plan->n_kept ? &plan->kept[d] : &plan->reduced[0];
         const int64_t reach = (axis->extent - 1) * axis->stride_bytes[0];
-        *(reach < 0 ? &stage->data_start : &stage->data_end) += reach;
+        stage->data_start += gr_min(reach, 0);
+        stage->data_end += gr_max(reach, 0);
     }
 }
 
-gr_grid gr_stage_copies(gr_builder *b, const gr_plan *plan, int bytes, gr_block_axes *x,
-                        bool is_aligned)
+gr_grid gr_stage_by_copy(gr_builder *b, const gr_plan *plan, int bytes, gr_block_axes *x,
+                         bool is_aligned)
 {
     if (x->axes[0].stride_bytes[0] != bytes) { /* A remainder of one column: rows of one element. */
         gr_axis_copy(&x->axes[1], &x->axes[0], plan->n_arrays);
@@ -132,12 +128,13 @@ gr_grid gr_stage_copies(gr_builder *b, const gr_plan *plan, int bytes, gr_block_
     stage->row_pitch_bytes = (int32_t)((length + padding) * bytes);
     /* A warp should read one long run if it can, since the ends of each are fetched twice. */
     const int row_packs = (int)gr_ceil_div(length * bytes, GR_PACK_BYTES);
-    stage->log2_copy_team = (int32_t)gr_max(log2_team_for(rows, threads),
-                                            log2_team_for(1, (int)gr_min(row_packs, GR_WARP)));
+    stage->log2_copy_team = gr_floor_log2(gr_max(threads / rows, gr_min(row_packs, GR_WARP)));
     /* There is a pack to spare at each end, and the swizzle moves packs within 128 bytes. */
     const int64_t plane_bytes = rows * stage->row_pitch_bytes + 2 * (int64_t)GR_PACK_BYTES;
     return (gr_grid){.threads = threads, .shared_bytes = (int)gr_round_up(plane_bytes, 128)};
 }
+
+static bool fits_int32(int64_t n) { return n >= INT32_MIN && n <= INT32_MAX; }
 
 static gr_stage_loads add_loads(gr_builder *b, const gr_plan *plan, const gr_block_axes *x)
 {
@@ -151,15 +148,14 @@ static gr_stage_loads add_loads(gr_builder *b, const gr_plan *plan, const gr_blo
         for (int k = 0; k < n_operands; k++) steps[k][1 + d] = gr_wrap_of(&x->axes[d], k);
     }
     for (int k = 0; k < n_operands; k++)
-        added.near |= (uint32_t)(steps[k][2] == 0 && steps[k][0] == (int32_t)steps[k][0] &&
-                                 steps[k][1] == (int32_t)steps[k][1])
-                      << k;
+        if (fits_int32(steps[k][0]) && fits_int32(steps[k][1]) && steps[k][2] == 0)
+            added.near |= 1U << k;
     added.steps_at = gr_builder_add_bytes(b, steps, (size_t)n_operands * sizeof steps[0]);
     return added;
 }
 
-gr_grid gr_stage_program(const gr_queue *queue, gr_builder *b, const gr_plan *plan,
-                         const gr_variant *variant, const gr_block_axes *x)
+gr_grid gr_stage_by_map(const gr_gpu_limits *limits, gr_builder *b, const gr_plan *plan,
+                        const gr_variant *variant, const gr_block_axes *x)
 {
     gr_launch *launch = &b->parameter.launch;
     gr_stage *stage = &launch->stage;
@@ -177,7 +173,7 @@ gr_grid gr_stage_program(const gr_queue *queue, gr_builder *b, const gr_plan *pl
     stage->mask_plane_bytes = plan->program->has_mask ? stage->plane_bytes / value_bytes : 0;
     const int all_planes_bytes = n_planes * (stage->plane_bytes + stage->mask_plane_bytes);
     gr_grid grid = {
-        .threads = gr_fit_threads(queue, gr_tuning.log2_short_threads, thread_bytes(plan, variant),
+        .threads = gr_fit_threads(limits, gr_tuning.log2_short_threads, thread_bytes(plan, variant),
                                   all_planes_bytes),
     };
     add_outputs(b, plan, x, value_bytes, true, grid.threads);

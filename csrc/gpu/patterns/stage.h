@@ -2,7 +2,7 @@
 #ifndef GR_GPU_STAGE_H
 #define GR_GPU_STAGE_H
 
-#include "gpu/patterns/patterns.h"
+#include "gpu/patterns/parameter.h"
 
 /* A program's warp maps this much of a plane at once. */
 enum { GR_WARP_TILE_BYTES = GR_WARP * GR_TILE_BYTES };
@@ -19,11 +19,15 @@ typedef struct {
 
 /* Each fills the stage's part of the parameter, and returns the shape of a block. */
 
-/* For a named variant, with elements of `bytes`. The first `is_aligned` in every block. */
-gr_grid gr_stage_copies(gr_builder *b, const gr_plan *plan, int bytes, gr_block_axes *x,
-                        bool is_aligned);
-gr_grid gr_stage_program(const gr_queue *queue, gr_builder *b, const gr_plan *plan,
-                         const gr_variant *variant, const gr_block_axes *x);
+/* For raw elements of `bytes`. `is_aligned` says that every block's first starts a pack. */
+gr_grid gr_stage_by_copy(gr_builder *b, const gr_plan *plan, int bytes, gr_block_axes *x,
+                         bool is_aligned);
+gr_grid gr_stage_by_map(const gr_gpu_limits *limits, gr_builder *b, const gr_plan *plan,
+                        const gr_variant *variant, const gr_block_axes *x);
+
+/* Gives each fold a plane of the stage, and returns how many there are. Neighbouring FOLDs take the
+ * same values, and so share one. */
+int gr_assign_planes(const gr_program *program, uint8_t *planes);
 
 /* Whether each result comes from one common fold of floats, and so can be made for all the outputs
  * in turn, as a named variant's is. Otherwise the code for every fold and result is chosen again at
@@ -31,6 +35,7 @@ gr_grid gr_stage_program(const gr_queue *queue, gr_builder *b, const gr_plan *pl
 bool gr_folds_apart(const gr_program *program, int value_bytes);
 
 /* Whether a program leaves room in shared memory for its smallest block. */
-bool gr_stage_fits_a_warp(const gr_queue *queue, const gr_plan *plan, const gr_variant *variant);
+bool gr_stage_fits_a_warp(const gr_gpu_limits *limits, const gr_plan *plan,
+                          const gr_variant *variant);
 
 #endif

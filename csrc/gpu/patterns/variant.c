@@ -2,14 +2,13 @@
 
 #include "gpu/abi/launch.h"
 #include "gpu/abi/named.h"
+#include "gpu/abi/residency.h"
 #include "gpu/abi/widths.h"
 #include "gpu/patterns/parameter.h"
 #include "gpu/tuning.h"
 
 #define DEFAULT(name, initial, least, greatest) .name = (initial),
 gr_gpu_tuning gr_tuning = {GR_GPU_TUNING(DEFAULT)};
-
-enum { PATTERNS_LINES = 1, PATTERNS_SHORT, PATTERNS_COLUMNS };
 
 #define KERNEL(part, pattern, suffix)                                                              \
     {                                                                                              \
@@ -21,10 +20,12 @@ enum { PATTERNS_LINES = 1, PATTERNS_SHORT, PATTERNS_COLUMNS };
             KERNEL(part, "columns", suffix)                                                        \
     }
 #define ROW(part, dtype, map, reducer, counted, patterns)                                          \
-    {                                                                                              \
-        GR_##dtype,          GR_FN_##map,                                                          \
-        GR_R_##reducer,      counted,                                                              \
-        PATTERNS_##patterns, KERNELS(part, "_" #dtype "_" #map "_" #reducer "_" #counted)},
+    {GR_##dtype,                                                                                   \
+     GR_FN_##map,                                                                                  \
+     GR_R_##reducer,                                                                               \
+     counted,                                                                                      \
+     GR_PATTERN_##patterns + 1,                                                                    \
+     KERNELS(part, "_" #dtype "_" #map "_" #reducer "_" #counted)},
 #define MODULE(part) GR_NAMED_##part(ROW, part)
 
 gr_named gr_named_variants[] = {GR_NAMED_MODULES(MODULE)};
@@ -32,6 +33,7 @@ const int gr_n_named_variants = sizeof gr_named_variants / sizeof gr_named_varia
 
 /* More would overflow a named kernel's short parameter. */
 enum { NAMED_MAX_AXES = 6 };
+/* Shorter rows are left to an interpreter, which can join them end to end. */
 enum { NAMED_MIN_ROW = 16 };
 
 bool gr_read_as_named(const gr_plan *plan, gr_named *row)
@@ -64,37 +66,35 @@ bool gr_read_as_named(const gr_plan *plan, gr_named *row)
 bool gr_is_usual_result(const gr_program *program, int r, int dtype)
 {
     const gr_result *result = &program->results[r];
-    const gr_result plain =
+    const gr_result usual =
         gr_usual_result(dtype, program->folds[result->first].reducer, result->second != GR_NO_FOLD);
     /* Integers wrap, so the two of 64 bits are written alike. */
-    const int written = plain.dtype == GR_I64 && result->dtype == GR_U64 ? GR_I64 : result->dtype;
-    return result->kind == plain.kind && written == plain.dtype && !result->has_initial;
+    const int written = usual.dtype == GR_I64 && result->dtype == GR_U64 ? GR_I64 : result->dtype;
+    return result->kind == usual.kind && written == usual.dtype && !result->has_initial;
 }
 
-bool gr_named_variant(const gr_plan *plan, gr_variant *variant)
+void gr_prefer_named(const gr_plan *plan, gr_variant *variant)
 {
     gr_named wanted;
-    /* Only an interpreter can join very short rows. */
+
     const bool wants_joining = plan->n_reduced > 1 && plan->reduced[0].extent < NAMED_MIN_ROW;
-    if (wants_joining || !gr_read_as_named(plan, &wanted)) return false;
+    if (wants_joining || !gr_read_as_named(plan, &wanted)) return;
     for (gr_named *row = gr_named_variants; row < gr_named_variants + gr_n_named_variants; row++) {
         if (row->dtype != wanted.dtype || row->reducer != wanted.reducer ||
             row->map != wanted.map || row->counted != wanted.counted)
             continue;
         const int bytes = gr_itemsize(row->dtype);
         *variant = (gr_variant){
-            .lines = &row->kernels[0],
-            .short_rows = row->n_patterns >= PATTERNS_SHORT ? &row->kernels[1] : NULL,
-            .columns = row->n_patterns >= PATTERNS_COLUMNS ? &row->kernels[2] : NULL,
-            .is_named = true,
+            .named = row,
+            .n_patterns = row->n_patterns,
             .element_bytes = bytes,
             /* NOLINTNEXTLINE(clang-analyzer-core.DivideZero): the rows hold real dtypes. */
             .pack_elements = GR_PACK_BYTES / bytes,
             .tile_packs = GR_TILE_PACKS(bytes),
+            .sm_threads = GR_NAMED_SM_THREADS,
         };
-        return true;
+        return;
     }
-    return false;
 }
 
 int gr_program_part(const gr_program *program)
@@ -104,29 +104,25 @@ int gr_program_part(const gr_program *program)
 
 gr_variant gr_program_variant(const gr_program *program)
 {
-    return gr_interpreter_variant(program, gr_program_part(program));
+    return gr_variant_of_part(program, gr_program_part(program));
 }
 
-gr_variant gr_interpreter_variant(const gr_program *program, int part)
+gr_variant gr_variant_of_part(const gr_program *program, int part)
 {
-    static gr_kernel lines[] = {{.module = "program_lines_0", .name = "program_lines"},
-                                {.module = "program_lines_1", .name = "program_lines"},
-                                {.module = "program_lines_2", .name = "program_lines"}};
-    static gr_kernel short_rows[] = {{.module = "program_short_0", .name = "program_short"},
-                                     {.module = "program_short_1", .name = "program_short"}};
     const int value_bytes = 4 << part;
     return (gr_variant){
-        .lines = &lines[part],
-        .short_rows = part < 2 ? &short_rows[part] : NULL,
+        /* Values of 16 bytes have no short pattern. */
+        .n_patterns = 1 + (value_bytes < 16 ? GR_PATTERN_SHORT : GR_PATTERN_LINES),
         .element_bytes = value_bytes,
         .pack_elements = GR_PACK_BYTES / value_bytes,
         .tile_packs = GR_TILE_PACKS(value_bytes),
+        .sm_threads = GR_PROGRAM_SM_THREADS(value_bytes),
         .slot_bytes = program->n_slots * GR_TILE_BYTES,
     };
 }
 
-/* The operands that are loaded once, from dense rows of whole lanes; or none, if their buffers
- * would leave shared memory for too few threads. */
+/* The operands that are loaded once, from dense rows of full-width elements; or none, if their
+ * buffers would leave shared memory for too few threads. */
 static uint32_t operands_to_buffer(const gr_plan *plan, int value_bytes, int n_slots)
 {
     const gr_program *program = plan->program;
@@ -140,7 +136,10 @@ static uint32_t operands_to_buffer(const gr_plan *plan, int value_bytes, int n_s
                               plan->reduced[0].stride_bytes[in.a] == value_bytes;
         /* Copies bypass the L1 cache, which is what serves an operand that the outputs share. */
         const bool is_shared = plan->n_kept_elements > 1 && plan->kept[0].stride_bytes[in.a] == 0;
-        chosen = is_dense && !is_shared && !(loaded & bit) ? chosen | bit : chosen & ~bit;
+        if (is_dense && !is_shared && !(loaded & bit))
+            chosen |= bit;
+        else
+            chosen &= ~bit;
         loaded |= bit;
     }
     return n_slots + __builtin_popcount(chosen) <= gr_tuning.buffer_tiles ? chosen : 0;
@@ -156,8 +155,6 @@ static int parameter_words(const gr_plan *plan)
 
 void gr_prefer_floats(const gr_plan *plan, gr_variant *variant)
 {
-    static gr_kernel lines[] = {{.module = "program_floats_0", .name = "program_floats"},
-                                {.module = "program_floats_1", .name = "program_floats"}};
     const int value_bytes = variant->element_bytes;
     /* Shorter runs would leave its long tiles half empty. */
     if (!gr_tuning.floats || value_bytes > 8 || plan->n_reduced > 1 ||
@@ -165,11 +162,27 @@ void gr_prefer_floats(const gr_plan *plan, gr_variant *variant)
         plan->n_reduced_elements * value_bytes < GR_FLOAT_TILE_BYTES ||
         plan->program->dtypes & ~GR_FLOAT_WIDTH_DTYPES(value_bytes))
         return;
-    variant->lines = &lines[value_bytes == 8];
-    variant->short_rows = NULL;
+    variant->floats = true;
+    variant->n_patterns = 1 + GR_PATTERN_LINES;
+    variant->sm_threads = GR_FLOAT_SM_THREADS;
     variant->tile_packs = GR_FLOAT_TILE_BYTES / GR_PACK_BYTES;
     const int n_slots = gr_slots_when_fused(plan->program, value_bytes);
     variant->first_buffer = n_slots;
     variant->buffered = operands_to_buffer(plan, value_bytes, n_slots);
     variant->slot_bytes = (n_slots + __builtin_popcount(variant->buffered)) * GR_FLOAT_TILE_BYTES;
+}
+
+gr_kernel *gr_built_kernel(const gr_variant *variant, gr_pattern pattern)
+{
+    static gr_kernel floats[] = {GR_INTERPRETER("floats", 0), GR_INTERPRETER("floats", 1)};
+    static gr_kernel lines[] = {GR_INTERPRETER("lines", 0), GR_INTERPRETER("lines", 1),
+                                GR_INTERPRETER("lines", 2)};
+    static gr_kernel staged[] = {GR_INTERPRETER("short", 0), GR_INTERPRETER("short", 1)};
+    static gr_kernel stores[] = {GR_INTERPRETER("store", 0), GR_INTERPRETER("store", 1),
+                                 GR_INTERPRETER("store", 2)};
+    if (variant->named) return &variant->named->kernels[pattern];
+    const int part = __builtin_ctz((unsigned)variant->element_bytes / 4);
+    if (pattern == GR_PATTERN_STORE) return &stores[part];
+    if (pattern == GR_PATTERN_SHORT) return &staged[part];
+    return variant->floats ? &floats[part] : &lines[part];
 }

@@ -1,45 +1,66 @@
-/* The choice of kernels for a program: a named variant if one matches, else an interpreter. */
+/* A variant is a kind of map with its folds, as far as geometry has to know it: a row of
+ * gpu/abi/named.h if one matches the program, or else any program of one width of value. */
 #ifndef GR_GPU_VARIANT_H
 #define GR_GPU_VARIANT_H
 
 #include "gpu/runtime/runtime.h"
 
+/* A named variant has kernels for the first one, two or three. */
+typedef enum {
+    GR_PATTERN_LINES,
+    GR_PATTERN_SHORT,
+    GR_PATTERN_COLUMNS,
+    GR_PATTERN_STORE,
+} gr_pattern;
+
+/* A row of gpu/abi/named.h. */
 typedef struct {
-    gr_kernel *lines, *short_rows, *columns; /* The last two may be NULL. */
-    bool is_named;
-    int element_bytes; /* In a tile: the operand's for a named variant, else a lane's. */
+    int dtype, map, reducer;
+    bool counted;
+    int n_patterns;
+    gr_kernel kernels[GR_PATTERN_STORE];
+} gr_named;
+
+extern gr_named gr_named_variants[];
+extern const int gr_n_named_variants;
+
+typedef struct {
+    gr_named *named; /* Or NULL. */
+    bool floats;     /* The program has only floats of one kind, and takes longer tiles. */
+    int n_patterns;  /* Of those that fold, how many it has, counting from lines. */
+    /* Of an element in a tile: the operand's size in a named variant, else the width of a value. */
+    int element_bytes;
     int pack_elements, tile_packs;
+    int sm_threads;    /* In the lines and columns patterns: see gpu/abi/residency.h. */
     int slot_bytes;    /* Shared memory for each thread. */
     uint32_t buffered; /* These two as in gr_code. */
     int first_buffer;
 } gr_variant;
 
-/* Returns false if no named variant fits. */
-bool gr_named_variant(const gr_plan *plan, gr_variant *variant);
-gr_variant gr_program_variant(const gr_program *program);
+/* 0, 1 or 2, for a program whose values take 4, 8 or 16 bytes. */
+int gr_program_part(const gr_program *program);
 
-/* Makes a program's variant the one for floats alone, which has only `lines`, if that fits. */
+/* The variant that runs any program, in its own part or in a wider one. */
+gr_variant gr_program_variant(const gr_program *program);
+gr_variant gr_variant_of_part(const gr_program *program, int part);
+
+/* Each changes a program's variant to a faster one, if the plan allows. */
+void gr_prefer_named(const gr_plan *plan, gr_variant *variant);
 void gr_prefer_floats(const gr_plan *plan, gr_variant *variant);
 
-/* 0, 1 or 2: which lane width interprets the program. */
-int gr_program_part(const gr_program *program);
-gr_variant gr_interpreter_variant(const gr_program *program, int part);
+/* The gr_kernel of one part of cuda/kernels/program_`pattern`.cu. */
+#define GR_INTERPRETER(pattern, part)                                                              \
+    {                                                                                              \
+        .module = "program_" pattern "_" #part, .name = "program_" pattern                         \
+    }
 
-/* The rows of gpu/abi/named.h. */
-typedef struct {
-    int dtype, map, reducer;
-    bool counted;
-    int n_patterns;
-    gr_kernel kernels[3]; /* Lines, short and columns. */
-} gr_named;
+/* The kernel, compiled ahead of time, that runs a variant in one of its patterns. */
+gr_kernel *gr_built_kernel(const gr_variant *variant, gr_pattern pattern);
 
 /* Reads a plan's program as LOAD, a map or none, FOLD, and a counting FOLD or none. */
 bool gr_read_as_named(const gr_plan *plan, gr_named *row);
 
 /* Whether result `r`, from a fold of `dtype`, is as gr_usual_result describes. */
 bool gr_is_usual_result(const gr_program *program, int r, int dtype);
-
-extern gr_named gr_named_variants[];
-extern const int gr_n_named_variants;
 
 #endif

@@ -39,6 +39,10 @@ static int describe(int device, gr_gpu_info *info, gr_error *err)
         {&minor, CU_DEVICE_COMPUTE_CAPABILITY_MINOR},
         {&pools, CU_DEVICE_MEMORY_POOLS_SUPPORTED},
         {&info->limits.multiprocessors, CU_DEVICE_MULTIPROCESSOR_COUNT},
+        {&info->limits.threads_per_sm, CU_DEVICE_MAX_THREADS_PER_MULTIPROCESSOR},
+        {&info->limits.blocks_per_sm, CU_DEVICE_MAX_BLOCKS_PER_MULTIPROCESSOR},
+        {&info->limits.shared_bytes_per_sm, CU_DEVICE_MAX_SHARED_MEMORY_PER_MULTIPROCESSOR},
+        {&info->limits.reserved_shared_bytes, CU_DEVICE_RESERVED_SHARED_MEMORY_PER_BLOCK},
         {&info->limits.shared_bytes_per_block, CU_DEVICE_MAX_SHARED_MEMORY_PER_BLOCK_OPTIN},
     };
     int status = gr_cu.device_name(info->name, sizeof info->name, device);

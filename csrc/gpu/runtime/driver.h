@@ -20,9 +20,13 @@ enum {
     CU_ERROR_STREAM_CAPTURE_IMPLICIT = 906,
 
     CU_DEVICE_MULTIPROCESSOR_COUNT = 16,
+    CU_DEVICE_MAX_THREADS_PER_MULTIPROCESSOR = 39,
     CU_DEVICE_COMPUTE_CAPABILITY_MAJOR = 75,
     CU_DEVICE_COMPUTE_CAPABILITY_MINOR = 76,
+    CU_DEVICE_MAX_SHARED_MEMORY_PER_MULTIPROCESSOR = 81,
     CU_DEVICE_MAX_SHARED_MEMORY_PER_BLOCK_OPTIN = 97,
+    CU_DEVICE_MAX_BLOCKS_PER_MULTIPROCESSOR = 106,
+    CU_DEVICE_RESERVED_SHARED_MEMORY_PER_BLOCK = 111,
     CU_DEVICE_MEMORY_POOLS_SUPPORTED = 115,
 
     CU_FUNCTION_SHARED_SIZE_BYTES = 1,
@@ -68,8 +72,6 @@ typedef struct {
     X(function_name, cuFuncGetName, (const char **name, void *function))                           \
     X(function_get, cuFuncGetAttribute, (int *value, int attribute, void *function))               \
     X(function_set, cuFuncSetAttribute, (void *function, int attribute, int value))                \
-    X(occupancy, cuOccupancyMaxActiveBlocksPerMultiprocessor,                                      \
-      (int *blocks, void *function, int threads, size_t shared_bytes))                             \
     X(launch, cuLaunchKernel,                                                                      \
       (void *function, unsigned grid_x, unsigned grid_y, unsigned grid_z, unsigned block_x,        \
        unsigned block_y, unsigned block_z, unsigned shared_bytes, void *stream, void **parameters, \

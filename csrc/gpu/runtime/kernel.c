@@ -18,14 +18,10 @@ typedef struct module {
     char name[];
 } module;
 
-enum { N_OCCUPANCIES = 13 };
-
 typedef struct loaded_kernel {
     struct loaded_kernel *next;
     const gr_kernel *kernel;
     void *function;
-    /* The driver's recent answers: a block shape in the high word, its blocks in the low one. */
-    _Atomic uint64_t occupancies[N_OCCUPANCIES];
 } loaded_kernel;
 
 static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
@@ -126,25 +122,6 @@ int gr_kernel_launch(const gr_queue *queue, gr_kernel *kernel, gr_grid grid, con
         gr_cu.launch(loaded->function, (unsigned)grid.blocks, 1, 1, (unsigned)grid.threads, 1, 1,
                      (unsigned)grid.shared_bytes, queue->stream, parameters, NULL);
     return check(status, "launching", kernel, err);
-}
-
-int gr_kernel_resident_blocks(const gr_queue *queue, gr_kernel *kernel, gr_grid grid, int *blocks,
-                              gr_error *err)
-{
-    loaded_kernel *loaded = load(queue->device, kernel, err);
-    if (!loaded) return -1;
-    const uint64_t shape = (uint64_t)grid.shared_bytes << 11 | (uint64_t)grid.threads;
-    _Atomic uint64_t *known = &loaded->occupancies[shape % N_OCCUPANCIES];
-    uint64_t answer = *known;
-    if (answer >> 32 != shape) {
-        int each = 0;
-        const int status =
-            gr_cu.occupancy(&each, loaded->function, grid.threads, (size_t)grid.shared_bytes);
-        if (check(status, "sizing", kernel, err) < 0) return -1;
-        *known = answer = shape << 32 | (uint64_t)each;
-    }
-    *blocks = (int)(uint32_t)answer * gr_gpu_limits_of(queue->device)->multiprocessors;
-    return 0;
 }
 
 static bool is_used(int device, const char *module_name, const char *name)

@@ -7,6 +7,8 @@
 
 typedef struct {
     int multiprocessors;
+    int threads_per_sm, blocks_per_sm, shared_bytes_per_sm;
+    int reserved_shared_bytes;  /* What the driver takes of that for each block. */
     int shared_bytes_per_block; /* The most that a kernel can opt in to. */
 } gr_gpu_limits;
 
@@ -41,9 +43,5 @@ typedef struct {
 
 int gr_kernel_launch(const gr_queue *queue, gr_kernel *kernel, gr_grid grid, const void *parameter,
                      gr_error *err);
-
-/* How many blocks of this shape the whole device runs at once. */
-int gr_kernel_resident_blocks(const gr_queue *queue, gr_kernel *kernel, gr_grid grid, int *blocks,
-                              gr_error *err);
 
 #endif
