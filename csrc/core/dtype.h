@@ -38,7 +38,7 @@ enum {
     GR_ANY_DTYPE = GR_INTEGRAL | GR_FLOATS | GR_COMPLEXES,
 };
 
-GR_INLINE bool gr_dtype_in(int dtype, unsigned set) { return (set >> dtype) & 1U; }
+GR_CONSTEXPR bool gr_dtype_in(int dtype, unsigned set) { return (set >> dtype) & 1U; }
 
 #define GR_DTYPE_BYTES(id, name, bytes) dtype == GR_##id ? (bytes):
 GR_INLINE int gr_itemsize(int dtype) { return GR_DTYPES(GR_DTYPE_BYTES) 0; }

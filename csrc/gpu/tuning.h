@@ -1,5 +1,5 @@
-/* The numbers that choose a GPU layout. They can be set while the program runs, so that tests
- * reach every layout with small inputs and benchmarks can try other values. Each default was
+/* The numbers that choose a GPU launch's geometry. They can be set while the program runs, so that
+ * tests reach every path with small inputs and benchmarks can try other values. Each default was
  * measured on an H100 80GB HBM3 with `python -m benchmarks`. */
 #ifndef GR_GPU_TUNING_H
 #define GR_GPU_TUNING_H
@@ -15,7 +15,7 @@
     X(floats, 1, 0, 1)                                                                             \
     /* They copy operands a tile ahead if that and the slots take no more tiles than this. */      \
     X(buffer_tiles, 3, 0, 8)                                                                       \
-    /* The narrowest interpreter used: 0, 1 or 2 for lanes of 4, 8 or 16 bytes. */                 \
+    /* The narrowest interpreter used: 0, 1 or 2 for values of 4, 8 or 16 bytes. */                \
     X(width_part, 0, 0, 2)                                                                         \
     /* A block has 2 to this power of threads, if shared memory allows. */                         \
     X(log2_threads, 8, 2, 8)                                                                       \
@@ -63,8 +63,8 @@
     /* ...and a block has 2 to this power of threads. */                                           \
     X(log2_segment_threads, 7, 5, 7)                                                               \
     X(log2_group_threads, 8, 5, 8)                                                                 \
-    /* A lane takes each segment if they average under this many rows, and no batch has more. */   \
-    X(lane_segment_rows, 7, 0, 1 << 20)                                                            \
+    /* Segments go in batches if they average under this many rows, and no batch has more. */      \
+    X(batched_segment_rows, 7, 0, 1 << 20)                                                         \
     X(batch_rows, 8192, 0, 1 << 20)                                                                \
     /* Shared memory for a block's bins with their copies, and the most for a single copy. */      \
     X(bin_bytes, 73728, 0, 1 << 20)                                                                \
@@ -80,7 +80,7 @@
     /* A custom op queues 2 to these powers of a row's, or a column's, elements at a time. */      \
     X(log2_row_depth, 5, 0, 9)                                                                     \
     X(log2_column_depth, 4, 0, 9)                                                                  \
-    /* It cuts outputs to fill the device this many times, in multiples of this many sheets. */    \
+    /* It cuts outputs to fill the device this many times, in multiples of this many depths. */    \
     X(ordered_waves, 1, 1, 64)                                                                     \
     X(piece_depths, 8, 1, 1024)
 

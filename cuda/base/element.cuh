@@ -79,6 +79,14 @@ GR_DEVICE void with_dtype(int dtype, F &&f)
     }
 }
 
+template <class V> GR_DEVICE bool is_nan(V x)
+{
+    if constexpr (is_complex<V>)
+        return x.re != x.re || x.im != x.im;
+    else
+        return x != x;
+}
+
 template <class V> GR_DEVICE gr_value to_value(V x)
 {
     if constexpr (is_complex<V>)

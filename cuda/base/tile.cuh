@@ -3,6 +3,7 @@
 
 #include "base/element.cuh"
 #include "gpu/abi/launch.h"
+#include "gpu/abi/residency.h"
 
 extern __shared__ uint4 gr_shared[];
 

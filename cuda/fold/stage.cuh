@@ -36,7 +36,8 @@ template <class T> struct Plane {
     {
         constexpr int N = BYTES / sizeof(T), GAP = GR_WARP * sizeof(T);
         if (stage.swizzle_mask) {
-            // The elements' places differ in bits that are clear in the first's.
+            // A warp's tile starts on a multiple of its size, so the swizzle of element i is that
+            // of the first, xored with a multiple of `unit`.
             const int start = at_bytes + swizzled(first * sizeof(T));
             const int unit = opaque(GAP >> stage.swizzle_shift);
 #pragma unroll
@@ -75,7 +76,7 @@ template <class T> struct Plane {
     }
 };
 
-// A tile of evenly spaced positions.
+// The positions of a tile's elements along the reduced axes, when they are evenly spaced.
 struct Run {
     int64_t first;
     int step;

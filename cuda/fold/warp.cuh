@@ -7,6 +7,7 @@ namespace gr
 {
 
 constexpr unsigned ALL_LANES = ~0U;
+constexpr int LOG2_WARP = 5;
 
 GR_DEVICE int lane_id() { return threadIdx.x % GR_WARP; }
 

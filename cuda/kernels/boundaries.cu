@@ -6,8 +6,9 @@ using namespace gr;
 // The loads that a thread has in flight. A warp then covers GR_CHUNK_GRAIN rows at a time.
 constexpr int WORDS = GR_CHUNK_GRAIN / GR_WARP;
 
-// Looks closely at boundary i of each lane that `has` one: reports it if it is bad, and else enters
-// it in the tables. One boundary past the last, a range further on, closes them.
+// The slow path for boundary i, in each lane that `has` one: reports it if it is bad, and else
+// enters it in the tables of gr_segment_walk. An imaginary boundary, one range after the last, ends
+// the tables. `first` and `last` are the first and the last offsets.
 static GR_DEVICE void examine(const gr_survey &p, int64_t first, int64_t last, int64_t i, bool has)
 {
     const int64_t count = p.offsets.count;
@@ -21,6 +22,7 @@ static GR_DEVICE void examine(const gr_survey &p, int64_t first, int64_t last, i
     const int64_t earlier = gr_step_of(previous, first, i - 1);
     const int64_t step =
         i < count ? gr_step_of(offset, first, i) : earlier + (int64_t{1} << log2_range);
+    // Its high bits say whether this boundary is in another tile, or range, than the one before.
     const uint64_t changed = is_sound ? step ^ earlier : 0;
     if (changed >> p.log2_tile_steps && i > 0)
         p.tile_ends[earlier >> p.log2_tile_steps] = static_cast<uint16_t>(i | GR_HAS_ENDS);
@@ -38,8 +40,8 @@ static GR_DEVICE void examine(const gr_survey &p, int64_t first, int64_t last, i
     }
 }
 
-// A warp takes GR_SURVEY_OFFSETS offsets for each lane. Most need only a glance, which shows that
-// they are in order and in the same tile as the one before.
+// A warp takes GR_SURVEY_OFFSETS offsets for each lane. A quick test shows that most are in order
+// and in the same tile as the one before, and only the others are examined.
 template <class T> static GR_DEVICE void survey(const gr_survey &p, int64_t start)
 {
     constexpr int N = GR_SURVEY_OFFSETS;
@@ -69,6 +71,7 @@ template <class T> static GR_DEVICE void survey(const gr_survey &p, int64_t star
         const T previous = lane_id() > 0 ? rotated : carried;
         carried = rotated;
         const uint64_t offset = static_cast<int64_t>(offsets[n]), length = offset - previous;
+        // The steps that are left in the previous boundary's tile.
         const uint32_t room =
             ~(static_cast<uint32_t>(previous) + step_less_offset + n * GR_WARP) & tile_mask;
         const int place = n * GR_WARP + lane_id();
@@ -78,9 +81,10 @@ template <class T> static GR_DEVICE void survey(const gr_survey &p, int64_t star
         if (p.low_bits && place < count) p.low_bits[start + place] = static_cast<uint16_t>(offset);
     }
     doubtful &= first_bits((count - lane_id() + GR_WARP) / GR_WARP);
-    repeats &=
-        first_bits((count - lane_id() + GR_WARP - 1) / GR_WARP) & ~uint32_t{start + lane_id() == 0};
-    // Empty segments may be everywhere, so a warp reports only its first.
+    repeats &= first_bits((count - lane_id() + GR_WARP - 1) / GR_WARP);
+    if (start + lane_id() == 0) repeats &= ~1U; // The first offset ends no segment.
+
+        // Empty segments may be everywhere, so a warp reports only its first.
 #pragma unroll 1
     for (int n = 0; __any_sync(ALL_LANES, repeats); n++) {
         const uint32_t lanes = __ballot_sync(ALL_LANES, repeats >> n & 1);
@@ -93,8 +97,7 @@ template <class T> static GR_DEVICE void survey(const gr_survey &p, int64_t star
         examine(p, first, last, start + lane_id() + (__ffs(doubtful) - 1) * GR_WARP, doubtful);
 }
 
-// Reads the offsets once: checks them, and leaves what the segments kernel needs in a quarter of
-// the space.
+// Reads the offsets once: checks them, and leaves the 2 bytes of each that segments need.
 extern "C" __global__ void __launch_bounds__(GR_BLOCK_THREADS, 4)
     survey_offsets(const __grid_constant__ gr_survey p)
 {
@@ -106,7 +109,7 @@ extern "C" __global__ void __launch_bounds__(GR_BLOCK_THREADS, 4)
         survey<int64_t>(p, start);
 }
 
-// The marks of up to WORDS * 32 rows. Lane w has word w, and each lane speaks for one row of each.
+// The marks of up to WORDS * 32 rows. Lane w has word w, and lane i has row i of each word.
 class Marks
 {
   public:
@@ -173,7 +176,7 @@ template <class T> static GR_DEVICE void mark_runs(const gr_marking &p)
 {
     const gr_runs &runs = p.runs;
     if (p.first_chunk + warp_in_grid() >= p.end_chunk) return;
-    // The last chunk is slow at its edge, so it starts first.
+    // The last chunk takes the slow path at its end, so the first warp has it.
     const int64_t chunk = (warp_in_grid() == 0 ? p.end_chunk : p.first_chunk + warp_in_grid()) - 1;
     const int64_t stash = gr_stash_of(&runs, chunk);
     bool stashes = runs.key_bytes != 0;
@@ -259,7 +262,8 @@ static GR_DEVICE void take_chunk(const gr_runs &runs, const gr_heads &heads, int
     for (int64_t run = runs.before[chunk]; run < end;) {
         const Marks marks(word);
         uint64_t at = heads.from + static_cast<uint64_t>(row + lane_id()) * heads.stride_bytes;
-        word = word_at(row += N * GR_WARP);
+        row += N * GR_WARP;
+        word = word_at(row);
         if (marks.count() == 0) continue;
         T elements[N] = {};
 #pragma unroll
@@ -270,6 +274,7 @@ static GR_DEVICE void take_chunk(const gr_runs &runs, const gr_heads &heads, int
     }
 }
 
+// Copies the first keys of a chunk's runs from where mark_runs put them by.
 static GR_DEVICE void unstash(const gr_runs &runs, const gr_heads &heads, int64_t chunk)
 {
     const int64_t first = runs.before[chunk];

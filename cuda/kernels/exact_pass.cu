@@ -1,13 +1,13 @@
 // The second pass of a correctly rounded sum: see core/exact.h. Threads share a tally through
 // integer atomics, whose order cannot matter.
 #include "core/exact_pass.h"
+#include "fold/merge.cuh"
 #include "gpu/abi/exact_pass.h"
 #include "map/interpreter.cuh"
-#include "patterns/lines.cuh"
 #include "sources/cursor.cuh"
 
-// The widest lanes run any program, and this pass is too seldom needed to earn other ones.
-constexpr int WIDTH = 16;
+// The widest interpreter runs any program, and this pass is too seldom needed to earn the others.
+using Map = gr::Interpreted<16>;
 
 namespace gr
 {
@@ -39,9 +39,9 @@ class ExactPass
         return output < launch.n_kept && gr_is_in_doubt(address(output), result.dtype);
     }
 
-    GR_DEVICE int64_t *tally(int slot) const
+    GR_DEVICE int64_t *tally(int output) const
     {
-        return shared_at<int64_t>(launch.states_at_bytes) + slot * launch.state_pitch;
+        return shared_at<int64_t>(launch.states_at_bytes) + output * launch.state_pitch;
     }
 
     GR_DEVICE int64_t *partial(int64_t output, int64_t split) const
@@ -106,8 +106,9 @@ GR_DEVICE void add_atomically(int64_t *word, int64_t x)
     if (high) atomicAdd(halves + 1, high);
 }
 
-// A thread's way into a tally. Two doubles take all of most values, and the tally what they lose.
-struct Funnel {
+// A thread's own running sum, which spares most values an atomic addition to the tally. Two doubles
+// hold it, and only what they would round away goes to the tally at once.
+struct ThreadSum {
     int64_t *tally;
     int dtype;
     double total = 0, error = 0;
@@ -135,28 +136,28 @@ struct Funnel {
 
 GR_DEVICE void tally_values(const ExactPass &job, int64_t first)
 {
-    using Tile = AnyTile<WIDTH>;
+    using Tile = Map::Tile;
     const gr_launch &launch = job.launch;
     const Seat seat(launch);
     if (!job.is_marked(first + seat.output)) return;
-    Funnel funnel = {job.tally(seat.output), job.dtype};
+    ThreadSum sum = {job.tally(seat.output), job.dtype};
     const bool skips_nan = launch.folds[job.result.first].skips_nan;
-    const auto add = [&](int fold, int, const Tile &values, uint32_t mask) {
-        if (fold != job.result.first) return;
+    const auto add = [&](Target target, const Tile &values, uint32_t mask) {
+        if (target.first != job.result.first) return;
 #pragma unroll
         for (int i = 0; i < Tile::N; i++) {
             const double x = job.dtype == GR_F64 ? values.get<double>(i) : values.get<float>(i);
-            if (mask >> i & 1 && !(skips_nan && x != x)) funnel.add(x);
+            if (mask >> i & 1 && !(skips_nan && x != x)) sum.add(x);
         }
     };
     Cursor<Tile::W, Tile::Q> cursor(job.params, first + seat.output);
 #pragma unroll 1
     for (int64_t tile = job.share.split; tile < launch.walk.n_tiles; tile += launch.splits) {
         cursor.seek(tile, seat.rank);
-        interpret<WIDTH>(launch.code, job.params.words, cursor, add);
+        Map::run(job.params, launch.code, cursor, add);
     }
-    funnel.spill(funnel.total);
-    funnel.spill(funnel.error);
+    sum.spill(sum.total);
+    sum.spill(sum.error);
 }
 
 GR_DEVICE void gather_partials(const ExactPass &job, int64_t first)
@@ -175,7 +176,7 @@ GR_DEVICE void gather_partials(const ExactPass &job, int64_t first)
 
 } // namespace gr
 
-extern "C" __global__ void __launch_bounds__(GR_BLOCK_THREADS, gr::blocks_per_sm(WIDTH))
+extern "C" __global__ void GR_BOUNDS(GR_BLOCK_THREADS, GR_PROGRAM_SM_THREADS(Map::WIDTH))
     exact_pass(const __grid_constant__ gr_exact_parameter p)
 {
     const gr::ExactPass job(p);

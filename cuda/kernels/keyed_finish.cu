@@ -1,7 +1,7 @@
 // The last steps of the segments and groups patterns, which need no program's code.
 #include "fold/bins.cuh"
 #include "fold/locked_bins.cuh"
-#include "patterns/segments/segment_join.cuh"
+#include "patterns/segments/join.cuh"
 
 // A thread turns one bin into results.
 static GR_DEVICE void finish_groups(const gr_grouping &g, const gr::Params &params)

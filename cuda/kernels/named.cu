@@ -1,17 +1,32 @@
 // The kernels of the named variants.
 // Parts: 7
-#include "map/variants.cuh"
+#include "map/named.cuh"
 #include "patterns/columns.cuh"
 #include "patterns/lines.cuh"
-#include "patterns/short.cuh"
+#include "patterns/short/copied.cuh"
+
+template <class Map> static GR_DEVICE void run_lines(const gr::Params &params)
+{
+    gr::reduce_lines<gr::Cursor<Map::W, Map::Q, gr::MANY_ROWS>, Map, typename Map::Folds>(params);
+}
+
+template <class Map> static GR_DEVICE void run_short(const gr::Params &params)
+{
+    gr::reduce_short_copied<Map, typename Map::Folds>(params);
+}
+
+template <class Map> static GR_DEVICE void run_columns(const gr::Params &params)
+{
+    gr::reduce_columns<Map, typename Map::Folds>(params);
+}
 
 #define GR_KERNEL(pattern, dtype, map, reducer, counted)                                           \
-    extern "C" __global__ void __launch_bounds__(GR_BLOCK_THREADS, 4)                              \
+    extern "C" __global__ void GR_BOUNDS(GR_BLOCK_THREADS, GR_NAMED_SM_THREADS)                    \
         pattern##_##dtype##_##map##_##reducer##_##counted(                                         \
             const __grid_constant__ gr_short_parameter p)                                          \
     {                                                                                              \
-        using Variant = gr::Named<GR_##dtype, GR_FN_##map, GR_R_##reducer, counted>;               \
-        gr::reduce_##pattern<Variant>(gr::Params(p));                                              \
+        using Map = gr::Named<GR_##dtype, GR_FN_##map, GR_R_##reducer, counted>;                   \
+        run_##pattern<Map>(gr::Params(p));                                                         \
     }
 
 #define GR_KERNELS_LINES(...) GR_KERNEL(lines, __VA_ARGS__)

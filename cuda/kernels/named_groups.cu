@@ -1,14 +1,16 @@
 // The named variants of the groups pattern.
+#include "map/named.cuh"
 #include "patterns/groups.cuh"
 
 using Parameter = gr::KeyedParameter<gr_grouping, gr_short_parameter>;
 
 #define GR_ROW(dtype, reducer, counted)                                                            \
-    extern "C" __global__ void __launch_bounds__(GR_BLOCK_THREADS, 3)                              \
+    extern "C" __global__ void GR_BOUNDS(GR_BLOCK_THREADS, GR_NAMED_GROUPS_SM_THREADS)             \
         groups_##dtype##_##reducer##_##counted(const __grid_constant__ Parameter p)                \
     {                                                                                              \
         const gr::Params params(p.common);                                                         \
-        gr::Grouper<gr::FixedProgram<GR_##dtype, GR_R_##reducer, counted>>(p.own, params).run();   \
+        using Map = gr::NamedKeyed<GR_##dtype, GR_R_##reducer, counted>;                           \
+        gr::Grouper<Map, Map::Folds>(p.own, params).run();                                         \
     }
 
 GR_NAMED_GROUPS(GR_ROW)

@@ -1,26 +1,32 @@
 // The named variants of the segments pattern.
-#include "patterns/segments/segment_join.cuh"
-#include "patterns/segments/segment_lanes.cuh"
-#include "patterns/segments/segment_scan.cuh"
+#include "map/named.cuh"
+#include "patterns/segments/batches.cuh"
+#include "patterns/segments/join.cuh"
+#include "patterns/segments/scan.cuh"
 
 using Parameter = gr::KeyedParameter<gr_segment_walk, gr_short_parameter>;
+using BatchParameter = gr::KeyedParameter<gr_batching, gr_short_parameter>;
 
 #define GR_ROW(dtype, reducer, counted)                                                            \
-    extern "C" __global__ void __launch_bounds__(GR_SEGMENT_THREADS, counted ? 5 : 6)              \
+    extern "C" __global__ void GR_BOUNDS(GR_SEGMENT_THREADS, GR_SCAN_SM_THREADS(counted))          \
         segments_##dtype##_##reducer##_##counted(const __grid_constant__ Parameter p)              \
     {                                                                                              \
-        gr::scan_segments<GR_##dtype, GR_R_##reducer, counted>(p.own, gr::Params(p.common));       \
+        using Map = gr::NamedKeyed<GR_##dtype, GR_R_##reducer, counted>;                           \
+        gr::scan_segments<Map, Map::Folds>(p.own, gr::Params(p.common));                           \
     }                                                                                              \
     extern "C" __global__ void __launch_bounds__(GR_BLOCK_THREADS)                                 \
         join_##dtype##_##reducer##_##counted(const __grid_constant__ Parameter p)                  \
     {                                                                                              \
-        using Folds = gr::FixedFolds<GR_R_##reducer, GR_##dtype, counted>;                         \
-        gr::join_segments<Folds>(p.own, gr::Params(p.common));                                     \
+        using Map = gr::NamedKeyed<GR_##dtype, GR_R_##reducer, counted>;                           \
+        gr::join_segments<Map::Folds>(p.own, gr::Params(p.common));                                \
     }                                                                                              \
-    extern "C" __global__ void __launch_bounds__(GR_SEGMENT_THREADS, counted ? 6 : 8)              \
-        lanes_##dtype##_##reducer##_##counted(const __grid_constant__ gr_batching p)               \
+    extern "C" __global__ void GR_BOUNDS(GR_SEGMENT_THREADS, GR_BATCHES_SM_THREADS(counted))       \
+        batches_##dtype##_##reducer##_##counted(const __grid_constant__ BatchParameter p)          \
     {                                                                                              \
-        gr::SegmentLanes<GR_##dtype, GR_R_##reducer, counted>(p).run();                            \
+        using Map = gr::NamedKeyed<GR_##dtype, GR_R_##reducer, counted>;                           \
+        constexpr bool ignores_zeros = gr_reducer_has(GR_R_##reducer, GR_IS_TOTAL) && !counted;    \
+        const gr::Params params(p.common);                                                         \
+        gr::SegmentBatches<Map, Map::Folds, ignores_zeros>(p.own, params).run();                   \
     }
 
 GR_NAMED_SEGMENTS(GR_ROW)

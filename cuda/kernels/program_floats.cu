@@ -1,11 +1,15 @@
 // The lines pattern for programs of floats alone, over one row: the common case, made lean. The
 // parts are for float32 and float64.
 // Parts: 2
-#include "map/variants.cuh"
+#include "fold/bundled_folds.cuh"
+#include "map/interpreter.cuh"
 #include "patterns/lines.cuh"
+#include "sources/buffered.cuh"
 
-extern "C" __global__ void __launch_bounds__(GR_BLOCK_THREADS, 2)
+using Map = gr::Interpreted<4 << GR_PART, true>;
+
+extern "C" __global__ void GR_BOUNDS(GR_BLOCK_THREADS, GR_FLOAT_SM_THREADS)
     program_floats(const __grid_constant__ gr_medium_parameter p)
 {
-    gr::reduce_lines<gr::Interpreted<4 << GR_PART, true>>(gr::Params(p));
+    gr::reduce_lines<gr::BufferedCursor<Map::Tile>, Map, gr::BundledFolds>(gr::Params(p));
 }

@@ -1,10 +1,13 @@
-// The lines pattern for any program. The parts have lanes of 4, 8 and 16 bytes.
+// The lines pattern for any program. The parts have values of 4, 8 and 16 bytes.
 // Parts: 3
-#include "map/variants.cuh"
+#include "map/interpreter.cuh"
 #include "patterns/lines.cuh"
 
-extern "C" __global__ void __launch_bounds__(GR_BLOCK_THREADS, gr::blocks_per_sm(4 << GR_PART))
+constexpr int WIDTH = 4 << GR_PART;
+using Map = gr::Widened<gr::Interpreted<WIDTH>>;
+
+extern "C" __global__ void GR_BOUNDS(GR_BLOCK_THREADS, GR_PROGRAM_SM_THREADS(WIDTH))
     program_lines(const __grid_constant__ gr_parameter p)
 {
-    gr::reduce_lines<gr::Interpreted<4 << GR_PART>>(gr::Params(p));
+    gr::reduce_lines<gr::Cursor<Map::W, Map::Q>, Map, gr::AnyFolds>(gr::Params(p));
 }

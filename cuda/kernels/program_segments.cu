@@ -1,12 +1,15 @@
-// The segments pattern for any program. The parts have lanes of 4, 8 and 16 bytes.
+// The segments pattern for any program. The parts have values of 4, 8 and 16 bytes.
 // Parts: 3
-#include "patterns/segments/segment_teams.cuh"
+#include "map/interpreter.cuh"
+#include "patterns/segments/teams.cuh"
 
+constexpr int WIDTH = 4 << GR_PART;
+using Map = gr::Widened<gr::Interpreted<WIDTH>>;
 using Parameter = gr::KeyedParameter<gr_segment_walk, gr_parameter>;
 
-extern "C" __global__ void __launch_bounds__(GR_SEGMENT_THREADS, GR_PART < 2 ? 5 : 4)
+extern "C" __global__ void GR_BOUNDS(GR_SEGMENT_THREADS, GR_TEAMS_SM_THREADS(WIDTH))
     program_segments(const __grid_constant__ Parameter p)
 {
     const gr::Params params(p.common);
-    gr::SegmentTeams<4 << GR_PART>(p.own, params).run();
+    gr::SegmentTeams<Map, gr::AnyFolds>(p.own, params).run();
 }

@@ -1,4 +1,4 @@
-// An interpreter's running value: a tile with a lane for each element, whatever its dtype.
+// A program's running value: a tile with the same width for each element, whatever its dtype.
 #pragma once
 
 #include "base/tile.cuh"
@@ -8,10 +8,20 @@ namespace gr
 
 template <int WIDTH> constexpr unsigned width_dtypes = GR_WIDTH_DTYPES(WIDTH);
 
-// As many as leave a thread enough registers: streaming loads evict spills from the cache.
-constexpr int blocks_per_sm(int lane) { return lane < 16 ? 3 : 2; }
+// Calls f(T{}) with a type as large, and as aligned, as an element of the dtype.
+template <int WIDTH, class F> GR_DEVICE void with_stored_type(int dtype, F f)
+{
+    constexpr unsigned kinds = GR_UNSIGNED | GR_COMPLEXES;
+    const auto is = [=](unsigned set) { return gr_dtype_in(dtype, set); };
+    const int kind = is(GR_ONLY(GR_I32) | GR_ONLY(GR_F32))                      ? GR_U32
+                     : is(GR_ONLY(GR_I64) | GR_ONLY(GR_F64))                    ? GR_U64
+                     : is(GR_ONLY(GR_I16) | GR_ONLY(GR_F16) | GR_ONLY(GR_BF16)) ? GR_U16
+                     : is(GR_ONLY(GR_I8) | GR_BOOLS)                            ? GR_U8
+                                                                                : dtype;
+    with_dtype<kinds & width_dtypes<WIDTH>>(kind, [&](auto k) { f(Stored<k.value>{}); });
+}
 
-// Values, one to a lane, each widened to its dtype's Value.
+// Values that take WIDTH bytes each, held as their dtype's Value.
 template <int WIDTH, int BYTES> struct AnyValues {
     Registers<BYTES> tile;
 
@@ -37,9 +47,10 @@ template <int WIDTH, int BYTES> struct AnyValues {
 template <int WIDTH, bool FLOATS = false>
 struct AnyTile : AnyValues<WIDTH, FLOATS ? GR_FLOAT_TILE_BYTES : GR_TILE_BYTES> {
     static constexpr unsigned dtypes = FLOATS ? GR_FLOAT_WIDTH_DTYPES(WIDTH) : width_dtypes<WIDTH>;
-    static constexpr unsigned values = (GR_NUMBERS & dtypes) | GR_ONLY(GR_U32); // Bools are that.
+    // The dtypes in which it holds them. Bools are held as uint32.
+    static constexpr unsigned values = (GR_NUMBERS & dtypes) | GR_ONLY(GR_U32);
     static constexpr int BYTES = FLOATS ? GR_FLOAT_TILE_BYTES : GR_TILE_BYTES;
-    static constexpr int FLOAT = WIDTH == 4 ? GR_F32 : GR_F64; // The widest that a lane holds.
+    static constexpr int FLOAT = WIDTH == 4 ? GR_F32 : GR_F64; // The widest that it holds.
     static constexpr int N = BYTES / WIDTH;
     static constexpr int W = GR_PACK_BYTES / WIDTH;
     static constexpr int Q = N / W;
@@ -81,12 +92,12 @@ struct AnyTile : AnyValues<WIDTH, FLOATS ? GR_FLOAT_TILE_BYTES : GR_TILE_BYTES> 
 
     GR_DEVICE void fill(const int64_t *constant)
     {
-        const uint32_t *lane = reinterpret_cast<const uint32_t *>(constant);
+        const uint32_t *held = reinterpret_cast<const uint32_t *>(constant);
 #pragma unroll
-        for (int w = 0; w < BYTES / 4; w++) tile.words[w] = lane[w % (WIDTH / 4)];
+        for (int w = 0; w < BYTES / 4; w++) tile.words[w] = held[w % (WIDTH / 4)];
     }
 
-    // The lanes that hold true.
+    // A bit for each value that is true.
     GR_DEVICE uint32_t truths() const
     {
         uint32_t bits = 0;

@@ -2,23 +2,11 @@
 // memory. All threads run the same instruction, and decoding it is paid once for a whole tile.
 #pragma once
 
+#include "map/map.cuh"
 #include "map/operations.cuh"
 
 namespace gr
 {
-
-// Calls f(T{}) with a type as large, and as aligned, as an element of the dtype.
-template <int WIDTH, class F> GR_DEVICE void with_stored_type(int dtype, F f)
-{
-    constexpr unsigned kinds = GR_UNSIGNED | GR_COMPLEXES;
-    const auto is = [=](unsigned set) { return gr_dtype_in(dtype, set); };
-    const int kind = is(GR_ONLY(GR_I32) | GR_ONLY(GR_F32))                      ? GR_U32
-                     : is(GR_ONLY(GR_I64) | GR_ONLY(GR_F64))                    ? GR_U64
-                     : is(GR_ONLY(GR_I16) | GR_ONLY(GR_F16) | GR_ONLY(GR_BF16)) ? GR_U16
-                     : is(GR_ONLY(GR_I8) | GR_BOOLS)                            ? GR_U8
-                                                                                : dtype;
-    with_dtype<kinds & width_dtypes<WIDTH>>(kind, [&](auto k) { f(Stored<k.value>{}); });
-}
 
 // The narrow dtypes whose values are not just their bits.
 constexpr unsigned RECODED = GR_NARROW & ~GR_UNSIGNED;
@@ -37,7 +25,7 @@ GR_DEVICE void load(const Source &source, int k, int dtype, AnyTile<WIDTH, FLOAT
     if constexpr (!FLOATS) {
         with_stored_type<WIDTH>(dtype, read);
     } else if (dtype == AnyTile<WIDTH, FLOATS>::FLOAT) {
-        return read(Stored < WIDTH == 4 ? GR_U32 : GR_U64 > {});
+        return read(std::conditional_t<WIDTH == 4, uint32_t, uint64_t>{});
     } else if (WIDTH == 8 || dtype == GR_BOOL) {
         read(uint8_t{});
     } else {
@@ -67,24 +55,8 @@ GR_DEVICE void load_operand(const gr_code &code, const Source &source, int k, in
     load(source, k, dtype, value);
 }
 
-template <int WIDTH, bool FLOATS, class Target>
-GR_DEVICE void store(const Target &target, int k, int dtype, AnyTile<WIDTH, FLOATS> value)
-{
-    constexpr int N = AnyTile<WIDTH, FLOATS>::N;
-    with_dtype<GR_NARROW & GR_FLOATS>(
-        dtype, [&](auto d) { value.template map<float>(Element<d.value>::narrow); });
-    with_stored_type<WIDTH>(dtype, [&](auto stored) {
-        using T = decltype(stored);
-        using Held = std::conditional_t<sizeof(T) < 4, uint32_t, T>;
-        Registers<N * sizeof(T)> raw = {};
-#pragma unroll
-        for (int i = 0; i < N; i++) raw.set(i, static_cast<T>(value.template get<Held>(i)));
-        target.template store<T>(k, raw);
-    });
-}
-
-// Runs a LOAD, and the arithmetic that would take the running value from a slot. That is spared,
-// and the operand's loads are in flight along with those of the value.
+// Runs a LOAD and the arithmetic after it, which would otherwise fetch the running value back from
+// a slot. The operand's loads are then in flight along with those of the value.
 template <class V, class Source, class Tile>
 GR_DEVICE void combine_with_load(const Source &source, uint32_t loading, uint32_t applying,
                                  Tile &value)
@@ -95,10 +67,8 @@ GR_DEVICE void combine_with_load(const Source &source, uint32_t loading, uint32_
         .with_packs(value, [&](int q) { return other.template get<uint4>(q); });
 }
 
-// Runs `code` on one tile. `source` has mask(), load() and count(), as a Cursor does.
-// `sink(a, dtype, value, mask)` takes each FOLD, or each STORE: a program has only one kind.
-// FUSES spends code and registers on making one step of a GR_PUT_FOR_ONE_LOAD and the next two.
-template <int WIDTH, bool FLOATS = false, bool FUSES = FLOATS, class Source, class Sink>
+// Runs `code` on one tile. The sink takes each FOLD, or each STORE: a program has only one kind.
+template <int WIDTH, bool FLOATS, bool FUSES, class Source, class Sink>
 GR_DEVICE void interpret(const gr_code &code, const int64_t *words, const Source &source, Sink sink)
 {
     const uint32_t *steps = reinterpret_cast<const uint32_t *>(words + code.steps_at);
@@ -126,7 +96,7 @@ GR_DEVICE void interpret(const gr_code &code, const int64_t *words, const Source
                    a <= GR_FN_multiply) {
             if constexpr (FLOATS) Arithmetic<Float>::run(step, constant, value);
         } else if (opcode == GR_FOLD || opcode == GR_STORE) {
-            sink(a, dtype, value, mask);
+            sink(Target{a, dtype}, value, mask);
         } else if (opcode == GR_APPLY && a < GR_FIRST_BINARY) {
             apply_any<1>(a, dtype, value, value);
         } else if (opcode == GR_APPLY || opcode == GR_SELECT) {
@@ -160,5 +130,18 @@ GR_DEVICE void interpret(const gr_code &code, const int64_t *words, const Source
         }
     }
 }
+
+// The map that runs any program whose values fit in WIDTH bytes, or with FLOATS, any that AnyTile
+// then takes. FUSES spends code and registers on making one step of a GR_PUT_FOR_ONE_LOAD and the
+// next two.
+template <int WIDTH, bool FLOATS = false, bool FUSES = FLOATS>
+struct Interpreted : ProgramMap<WIDTH, FLOATS> {
+    template <class Source, class Sink>
+    static GR_DEVICE void run(const Params &params, const gr_code &code, const Source &source,
+                              Sink sink)
+    {
+        interpret<WIDTH, FLOATS, FUSES>(code, params.words, source, sink);
+    }
+};
 
 } // namespace gr

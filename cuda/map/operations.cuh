@@ -30,7 +30,7 @@ template <int DTYPE> using Operand = std::conditional_t<DTYPE == GR_BOOL, bool, 
 
 // The dtypes for which a function is inlined into an interpreter. The time to compile one grows
 // faster than its length, so those with many dtypes call out for all but the commonest: of the long
-// functions in lanes of 8 bytes, and of all in lanes of 16.
+// functions at a width of 8 bytes, and of all at 16.
 template <int F, int WIDTH, bool FLOATS = false> GR_DEVICE constexpr unsigned inlined_dtypes()
 {
     const bool is_arithmetic = F == GR_FN_add || F == GR_FN_subtract || F == GR_FN_multiply;
@@ -153,7 +153,7 @@ GR_DEVICE void cast(int from, int to, AnyTile<WIDTH, FLOATS> &value)
     });
 }
 
-// Keeps `value` in the lanes where the slot holds true, and takes `other` in the rest.
+// Keeps `value` where the slot holds true, and takes `other` elsewhere.
 template <int WIDTH, bool FLOATS>
 GR_DEVICE void select(int slot, AnyTile<WIDTH, FLOATS> &value, const AnyTile<WIDTH, FLOATS> &other)
 {

@@ -11,16 +11,14 @@
 namespace gr
 {
 
-template <class Program> class Grouper
+template <class Map, class Folds> class Grouper
 {
-    static constexpr int WIDTH = Program::WIDTH;
-    static constexpr int N = AnyTile<WIDTH>::N;
+    static constexpr int N = Map::N;
     using Tile = RowTile<N>;
 
   public:
     GR_DEVICE Grouper(const gr_grouping &g, const Params &params)
-        : g(g), params(params), launch(params.launch), program{params},
-          log2_columns(g.strips.log2_columns),
+        : g(g), params(params), launch(params.launch), log2_columns(g.strips.log2_columns),
           split(blockIdx.x / static_cast<uint32_t>(g.strips.count)),
           first_column((blockIdx.x - split * g.strips.count) << log2_columns),
           column(first_column + (threadIdx.x & ((1 << log2_columns) - 1)))
@@ -46,14 +44,17 @@ template <class Program> class Grouper
             const Tile tile(params, column, row + (rank - in_warp) * N + in_warp, log2_step, end);
             const uint32_t labelled =
                 g.label_dtype == GR_I32 ? read_labels<int32_t>(tile) : read_labels<int64_t>(tile);
-            program.run(tile, [&](int j, const AnyTile<WIDTH> &mapped, uint32_t mask) {
-                mask = Interpreted<WIDTH>::seen_by(launch.folds[j], mapped, mask & labelled);
-                add_terms(j, mapped, mask, tile);
-                add_states(j, mapped, mask, tile);
-            });
+            Map::run(params, launch.code, tile,
+                     [&](auto targets, const auto &mapped, uint32_t mask) {
+                         mask = seen_by<Map>(launch.folds[targets.first], mapped, mask & labelled);
+                         targets.each([&](int j) GR_INLINED {
+                             add_terms(j, mapped, mask, tile);
+                             add_states(j, mapped, mask, tile);
+                         });
+                     });
         }
         __syncthreads();
-        program.each_fold([&](int j) {
+        Folds::each_index(launch, [&](int j) GR_INLINED {
             if (g.spread) flush_terms(j);
             with_cache(j, [](auto, auto, const auto &cache) { cache.flush(); });
         });
@@ -91,7 +92,8 @@ template <class Program> class Grouper
 
     GR_DEVICE gr_bin_form form_of(int j) const
     {
-        return gr_bin_form_of(program.reducer(j), launch.folds[j].dtype);
+        const gr_fold fold = Folds::describe(launch, j);
+        return gr_bin_form_of(fold.reducer, fold.dtype);
     }
 
     // Calls f(term, op, gr_long_terms) for the terms of fold j that belong to this pass.
@@ -99,8 +101,8 @@ template <class Program> class Grouper
     {
         const gr_bin_form form = form_of(j);
         const int end = g.pass == 0 ? form.n_first_pass : form.n_terms;
-        if constexpr (Program::is_fixed) {
-            f(0, form.first_op, gr_long_terms(form));
+        if (Folds::is_fixed && form.n_terms == 1) { // The term is then a constant.
+            if (g.pass == 0) f(0, form.first_op, gr_long_terms(form));
         } else {
 #pragma unroll 1
             for (int w = g.pass == 0 ? 0 : form.n_first_pass; w < end; w++)
@@ -111,16 +113,15 @@ template <class Program> class Grouper
     // Calls f(Constant<reducer>, Constant<dtype>, cache) if fold j takes locked bins in this pass.
     template <class F> GR_DEVICE void with_cache(int j, F f) const
     {
-        if (Program::is_fixed || g.n_locked_words == 0 || g.pass > 0 || form_of(j).n_terms > 0)
-            return;
-        program.with_fold(j, [&](auto r, auto d) {
+        if (g.n_locked_words == 0 || g.pass > 0 || form_of(j).n_terms > 0) return;
+        with_keyed_fold<Map, Folds>(launch, j, [&](auto r, auto d, int) {
             if constexpr (may_be_locked<r.value>())
                 f(r, d, BinCache<r.value>(g, launch, j, split, first_column));
         });
     }
 
-    GR_DEVICE void add_states(int j, const AnyTile<WIDTH> &mapped, uint32_t mask,
-                              const Tile &tile) const
+    template <class Mapped>
+    GR_DEVICE void add_states(int j, const Mapped &mapped, uint32_t mask, const Tile &tile) const
     {
         with_cache(j, [&](auto r, auto d, const auto &cache) {
             constexpr int R = r.value, DTYPE = d.value;
@@ -142,12 +143,13 @@ template <class Program> class Grouper
         });
     }
 
-    GR_DEVICE void add_terms(int j, const AnyTile<WIDTH> &mapped, uint32_t mask, const Tile &tile)
+    template <class Mapped>
+    GR_DEVICE void add_terms(int j, const Mapped &mapped, uint32_t mask, const Tile &tile)
     {
         each_term(j, [&](int w, int op, int to_error) {
             uint64_t terms[N] = {};
             uint32_t live = mask;
-            program.with_fold(j, [&](auto r, auto d) {
+            with_keyed_fold<Map, Folds>(launch, j, [&](auto r, auto d, int) {
                 constexpr int R = r.value;
                 if constexpr (most_terms<R>() > 0) {
                     // Such terms may read the bin, which a masked row lacks, and are often zero.
@@ -280,7 +282,6 @@ template <class Program> class Grouper
     const gr_grouping &g;
     const Params &params;
     const gr_launch &launch;
-    const Program program;
     const int log2_columns;
     const uint32_t split;
     const int64_t first_column, column;

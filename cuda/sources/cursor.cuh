@@ -1,7 +1,8 @@
-// Which elements are in a thread's tile, and the loads and stores that move them.
+// The source of the lines and store patterns: a thread's place in a walk over one output's rows.
 #pragma once
 
 #include "base/params.cuh"
+#include "sources/source.cuh"
 
 namespace gr
 {
@@ -147,6 +148,7 @@ template <int W, int Q, Walks WALKS = JOINED_ROWS> class Cursor
         return WALKS == ONE_ROW ? 0 : params.row_offset(k, part.row);
     }
 
+    // The part that starts with pack q of the tile.
     GR_DEVICE Part part_from(int q) const
     {
         const gr_walk &walk = params.launch.walk;
@@ -167,7 +169,9 @@ template <int W, int Q, Walks WALKS = JOINED_ROWS> class Cursor
         }
         const int peel = lead >> walk.peel_shift & walk.peel_mask;
         part.first = (pack - q * spacing) * W - peel;
-        part.mask = inside_row(part.first) & ~0U << (q * W + (pack == 0 ? peel : 0));
+        // Earlier packs belong to other parts, and a row's first pack starts before the row.
+        const int skipped = q * W + (pack == 0 ? peel : 0);
+        part.mask = inside_row(part.first) & ~0U << skipped;
         return part;
     }
 
@@ -234,7 +238,8 @@ template <int W, int Q, Walks WALKS = JOINED_ROWS> class Cursor
 #pragma unroll
                 for (int i = 0; i < N; i++) {
                     scalar(i, at);
-                    at = opaque(at + (i % W + 1 < W ? stride : gap - (W - 1) * stride));
+                    const bool ends_pack = i % W == W - 1;
+                    at = opaque(at + (ends_pack ? gap - (W - 1) * stride : stride));
                 }
             }
             return first_bits(N);
@@ -260,10 +265,22 @@ template <int W, int Q, Walks WALKS = JOINED_ROWS> class Cursor
         return bits;
     }
 
+  protected:
     const Params &params;
+
+  private:
     const int64_t output, lead_origin;
     int64_t first_pack;
     Part head;
 };
+
+// The only operand is the lead, whose origin the cursor has at hand, and loading it finds the mask.
+template <class T, int W, int Q, Walks WALKS, class F>
+GR_DEVICE void with_only_operand(const Cursor<W, Q, WALKS> &cursor, F f)
+{
+    Registers<W * Q * sizeof(T)> tile = {};
+    const uint32_t mask = cursor.template load<T, true>(0, tile);
+    f([&](int i) { return tile.template get<T>(i); }, mask);
+}
 
 } // namespace gr

@@ -1,8 +1,9 @@
-// What the keyed kernels share: a tile that runs down one column, and the programs run on it.
+// What the keyed kernels share: their source, which runs down one column, and their way out.
 #pragma once
 
+#include "fold/folds.cuh"
+#include "fold/warp.cuh"
 #include "gpu/abi/keyed_launch.h"
-#include "map/variants.cuh"
 
 namespace gr
 {
@@ -24,7 +25,8 @@ GR_DEVICE void report(uint64_t *finding, int64_t position)
 
 // N rows of one column, `step` apart. Neighbouring threads take neighbouring columns, or else
 // neighbouring rows, and so a tile may start at any row and still be read in whole sectors.
-template <int N> struct RowTile {
+template <int LENGTH> struct RowTile {
+    static constexpr int N = LENGTH;
     const Params &params;
     int64_t column, first;
     int step;
@@ -71,69 +73,12 @@ template <int N> struct RowTile {
     }
 };
 
-// The two kinds of program. Each has:
-//
-//   run(tile, sink)  calls sink(fold, mapped, mask) for each fold
-//   each_fold(f)     calls f(fold)
-//   with_fold(j, f)  calls f(Constant<reducer>, Constant<the dtype of its values>)
-
-template <int BYTES> struct AnyProgram {
-    static constexpr int WIDTH = BYTES;
-    static constexpr bool is_fixed = false;
-    const Params &params;
-
-    template <class Tile, class Sink> GR_DEVICE void run(const Tile &tile, Sink sink) const
-    {
-        Interpreted<WIDTH>::run(params, tile, sink);
-    }
-
-    template <class F> GR_DEVICE void with_fold(int j, F f) const
-    {
-        const gr_fold fold = params.launch.folds[j];
-        with_reducer(fold.reducer, [&](auto r) {
-            if constexpr (r.value != GR_R_checked_sum)
-                Interpreted<WIDTH>::template with_values<r.value>(fold, [&](auto d) { f(r, d); });
-        });
-    }
-
-    template <class F> GR_DEVICE void each_fold(F f) const
-    {
-#pragma unroll 1
-        for (int j = 0; j < params.launch.n_folds; j++) f(j);
-    }
-
-    GR_DEVICE int reducer(int j) const { return params.launch.folds[j].reducer; }
-};
-
-// A row of GR_NAMED_GROUPS.
-template <int DTYPE, int R, bool COUNTED> struct FixedProgram {
-    static constexpr int WIDTH = sizeof(Stored<DTYPE>);
-    static constexpr bool is_fixed = true;
-    const Params &params;
-
-    template <class Tile, class Sink> GR_DEVICE void run(const Tile &tile, Sink sink) const
-    {
-        AnyTile<WIDTH> mapped = {};
-        tile.template load<Stored<DTYPE>>(0, mapped.tile);
-        each_fold([&](int j) { sink(j, mapped, tile.mask()); });
-    }
-
-    template <class F> GR_DEVICE void with_fold(int j, F f) const
-    {
-        if (j == 0)
-            f(Constant<R>{}, Constant<DTYPE>{});
-        else
-            f(Constant<GR_R_count>{}, Constant<DTYPE>{});
-    }
-
-    template <class F> GR_DEVICE void each_fold(F f) const
-    {
-        f(0);
-        if constexpr (COUNTED) f(1);
-    }
-
-    GR_DEVICE int reducer(int j) const { return j == 0 ? R : GR_R_count; }
-};
+// Folds::with_fold, less the code for reducers that no keyed reduction takes.
+template <class Map, class Folds, class F>
+GR_DEVICE void with_keyed_fold(const gr_launch &launch, int j, F f)
+{
+    Folds::template with_fold<Map, GR_IS_EXACT>(launch, j, f);
+}
 
 // Writes the results of one segment or group, for one column.
 template <class Folds = AnyFolds>

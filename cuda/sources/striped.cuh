@@ -1,6 +1,7 @@
-// A thread's tile of a block's elements, when the short pattern runs a program. They are counted in
-// the order in which they are staged, and a warp takes a run of them. Neighbouring lanes have
-// neighbouring elements, so loads are coalesced however the operands are aligned or broadcast.
+// The source of the short pattern, when a program fills its stage. A block's elements are counted
+// in the order in which they are staged, and a warp takes a run of them, striped: neighbouring
+// lanes have neighbouring elements. Loads are then coalesced however the operands are aligned or
+// broadcast.
 #pragma once
 
 #include "base/params.cuh"
@@ -9,9 +10,10 @@
 namespace gr
 {
 
-template <int N> class StripedTile
+template <int LENGTH> class StripedTile
 {
   public:
+    static constexpr int N = LENGTH;
     static constexpr int WARP_ELEMENTS = N * GR_WARP;
 
     GR_DEVICE StripedTile(const Params &params, int warp_first)

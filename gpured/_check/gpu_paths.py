@@ -27,9 +27,9 @@ PATHS: dict[str, dict[str, int]] = {
     "interpreted, lines, small blocks": _SMALL | _LINES | {"named": 0, "joined_row": 0},
     "interpreted, general lines": _LINES | {"named": 0, "floats": 0},
     "interpreted, short, small blocks": _SMALL | _SHORT | {"named": 0, "stage_bytes": 4096},
-    "interpreted, 8-byte lanes": _SHORT | _TEAMS | _WIDE,
-    "interpreted, 8-byte lanes, lines": _SMALL | _LINES | _WIDE | {"floats": 0},
-    "interpreted, 16-byte lanes": {"named": 0, "width_part": 2},
+    "interpreted, 8-byte values": _SHORT | _TEAMS | _WIDE,
+    "interpreted, 8-byte values, lines": _SMALL | _LINES | _WIDE | {"floats": 0},
+    "interpreted, 16-byte values": {"named": 0, "width_part": 2},
 }
 
 _PIECES = {"log2_piece_rows": 9, "log2_segment_threads": 5, "log2_group_threads": 5}
@@ -43,12 +43,12 @@ KEYED_PATHS: dict[str, dict[str, int]] = {
         "group_waves": 64,
         "lone_bin_bytes": 0,
         "hot_votes": 2,
-        "lane_segment_rows": 0,
+        "batched_segment_rows": 0,
     },
-    "named, a lane for each segment": {"lane_segment_rows": 2**20, "log2_segment_threads": 5},
+    "named, batches of segments": {"batched_segment_rows": 2**20, "log2_segment_threads": 5},
     "interpreted, shared bins": _ONE_WAVE | {"named": 0, "bin_bytes": 0},
-    "interpreted, 8-byte lanes, small pieces": _PIECES | {"named": 0, "width_part": 1},
-    "interpreted, 16-byte lanes, several tables": {
+    "interpreted, 8-byte values, small pieces": _PIECES | {"named": 0, "width_part": 1},
+    "interpreted, 16-byte values, several tables": {
         "named": 0,
         "width_part": 2,
         "log2_table_bins": 8,

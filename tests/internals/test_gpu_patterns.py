@@ -1,8 +1,11 @@
 """Each of the GPU's access patterns, on both sides of its edges, against NumPy."""
 
+from concurrent.futures import ThreadPoolExecutor
+from types import SimpleNamespace
+
 import numpy as np
 import pytest
-from support import case, check, put, sample, widen
+from support import EMULATED, case, check, put, sample, widen
 
 import gpured as gr
 from gpured import _core
@@ -111,7 +114,7 @@ def test_operands_broadcast_along_any_of_three_axes(path, dtype):
 
 @pytest.mark.parametrize("dtype", ["i4", "u4", "f4", "c8"])
 def test_a_folded_value_is_unchanged_for_later_steps(path, dtype):
-    """Wide lanes widen a value to fold it."""
+    """The wider interpreters widen a value to fold it."""
     for shape in [(64, 7), (3, 700)]:
         a = sample(dtype, shape)
         got = gr.mapreduce(lambda p: (p, p + p), ("max", "min"), put(a, path), dims=1)
@@ -167,6 +170,45 @@ def test_operands_that_are_copied_ahead(path, dtype):
                 with case(skipped, number, axis), tuned(unsplit_tiles=1024):
                     got = gr.mapreduce(f, "add", x, y, dims=axis)
                     check(got, widen(f(a, b)).sum(axis=axis), dtype)
+
+
+@pytest.mark.parametrize("dtype", ["f2", "f4", "f8"])
+def test_folds_that_do_and_do_not_share_a_bundle(gpu, dtype):
+    """Over rows that end in a part of a tile, with and without NaNs."""
+    ops = ("min", "sum", "argmax", "max", "nanmax", "var", "nansum", "nanmin", "nanvar", "max")
+    a = sample(dtype, (3, 2101))
+    a[1, 700] = np.nan
+    got = gr.mapreduce(lambda p: (p,) * 9 + (-p,), ops, put(a, gpu), dims=1)
+    for op, values, result in zip(ops, [a] * 9 + [-a], got, strict=True):
+        with case(op):
+            expected = getattr(np, op)(widen(values), axis=1)
+            check(result, expected, "i8" if op == "argmax" else dtype, eps=8 * ("var" in op))
+
+
+def test_threads_that_share_the_default_stream(gpu):
+    """Their split launches all draw on one set of tickets."""
+    arrays = [np.arange(40_000 + 7001 * i, dtype="i8") for i in range(6)]
+
+    def totals(a):
+        x = put(a, gpu)
+        return {result.item() for result in [gr.sum(x) for _ in range(5 if EMULATED else 300)]}
+
+    with ThreadPoolExecutor(len(arrays)) as pool:
+        assert list(pool.map(totals, arrays)) == [{a.sum()} for a in arrays]
+
+
+@pytest.mark.skipif(not EMULATED, reason="only the emulator can refuse a memset")
+def test_only_other_streams_clear_their_tickets(gpu, monkeypatch):
+    a = np.arange(100_000, dtype="i8")
+    x = put(a, gpu)
+    interface = x.__cuda_array_interface__ | {"stream": 1024}  # The emulator takes any handle.
+    on_another_stream = gr.asarray(SimpleNamespace(__cuda_array_interface__=interface))
+    monkeypatch.setenv("GPURED_EMULATOR_FAIL", "cuMemsetD8Async=1")
+    check(gr.sum(x), a.sum())
+    with pytest.raises(gr.DeviceError, match="clearing GPU memory"):
+        gr.sum(on_another_stream)
+    monkeypatch.delenv("GPURED_EMULATOR_FAIL")
+    check(gr.sum(on_another_stream), a.sum())
 
 
 def test_tuning_refuses_what_it_does_not_know():

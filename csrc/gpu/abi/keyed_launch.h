@@ -22,7 +22,7 @@
 typedef struct {
     uint64_t bad, empty;
     int64_t first_offset, last_offset;
-    uint64_t declined; /* See segment_lanes.cuh. */
+    uint64_t declined; /* See segments/batches.cuh. */
 } gr_report;
 
 /* Neighbouring columns are taken together, a strip of them at a time. */
@@ -33,6 +33,7 @@ typedef struct {
 
 /* --- boundaries.cu --- */
 
+/* One pass over the offsets checks them, and finds where the segments kernel's warps start. */
 typedef struct {
     gr_offsets offsets;
     int64_t n_rows;
@@ -44,12 +45,13 @@ typedef struct {
     int32_t log2_tile_steps;
 } gr_survey;
 
-/* Each range takes 2 to this power of the path's steps. */
+/* Each range takes 2 to this power of steps: the least that makes no more than `most_ranges`. */
 GR_INLINE int gr_log2_range_steps(const gr_survey *survey, int64_t first_offset,
                                   int64_t last_offset)
 {
     const int64_t last_step = gr_step_of(last_offset, first_offset, survey->offsets.count - 1);
     int log2 = survey->log2_tile_steps;
+    /* A binary search. */
     for (int stride = 32; stride > 0; stride /= 2)
         if (log2 + stride < 64 && last_step >> (log2 + stride - 1) >= survey->most_ranges)
             log2 += stride;
@@ -71,7 +73,7 @@ typedef struct {
     bool uses_stash;
 } gr_taking;
 
-/* --- segment_lanes.cuh --- */
+/* --- segments/batches.cuh --- */
 
 enum { GR_BATCH_SEGMENTS = 4 * GR_WARP };
 
@@ -79,14 +81,15 @@ typedef struct {
     gr_offsets offsets;
     int64_t values, results;
     uint64_t n_rows, batch_rows; /* In all, and the most that a batch may have. */
-    bool least;
+    int32_t result_bytes;
     gr_report *report;
 } gr_batching;
 
-/* --- segments.cuh --- */
+/* --- segments/range.cuh --- */
 
-/* A tile is `tile_steps` steps of the path over rows and boundaries, or with marks, that many rows.
- * A warp walks a range of tiles down one strip. */
+/* Rows and boundaries are merged into one sequence, in which each is a step, so that work is shared
+ * out evenly whatever the segments' lengths. A tile is `tile_steps` steps, or for runs, whose
+ * boundaries are marks on rows, that many rows. A warp walks a range of tiles down one strip. */
 typedef struct {
     gr_strips strips;
     const uint16_t *marks;    /* NULL for segments, which have the next two. */

@@ -13,29 +13,25 @@ enum {
     GR_PACK_BYTES = 16,
     GR_TILE_BYTES = 64,
     GR_FLOAT_TILE_BYTES = 128, /* In the interpreters for floats alone. */
-    /* In the columns layout, a thread keeps this many neighbouring outputs. */
+    /* In the columns pattern, a thread keeps this many neighbouring outputs. */
     GR_THREAD_COLUMNS = 4,
-    /* Counters for the blocks of a launch that splits outputs, and how many more than its splits
-     * each set of outputs takes. */
+    /* A ticket is a counter that tells the last of some blocks that it is the last. A launch has up
+     * to this many, of which each set of outputs takes one for each split and a few more. */
     GR_TICKETS = 1 << 15,
     GR_SPARE_TICKETS = 8,
 };
 
-/* A tile of single bytes is half as long, so that its mask fits in a word. */
+/* A tile of single bytes is half as long, so that its mask fits in 32 bits. */
 #define GR_TILE_PACKS(element_bytes)                                                               \
     (GR_TILE_BYTES / GR_PACK_BYTES / ((element_bytes) == 1 ? 2 : 1))
-
-/* Those whose folds of floats earn faster code in an interpreter. */
-enum {
-    GR_COMMON_REDUCERS = 1 << GR_R_sum | 1 << GR_R_long_sum | 1 << GR_R_extreme | 1 << GR_R_moments,
-};
 
 /* The usual result of a fold of `dtype`, for which named variants have code of their own. */
 GR_INLINE gr_result gr_usual_result(int dtype, int reducer, bool counted)
 {
-    const bool is_index = reducer == GR_R_arg_extreme;
+    const bool is_index = gr_reducer_has(reducer, GR_HAS_INDEX);
     gr_result result = {0};
-    result.kind = counted ? GR_AS_MEAN : is_index ? GR_AS_INDEX : GR_AS_VALUE;
+    result.kind = is_index ? GR_AS_INDEX : GR_AS_VALUE;
+    if (counted) result.kind = GR_AS_MEAN;
     result.dtype = (uint8_t)(is_index || reducer == GR_R_int_sum ? GR_I64 : dtype);
     result.second = counted ? 1 : GR_NO_FOLD;
     return result;
@@ -56,7 +52,7 @@ typedef struct {
     int32_t at, count;
 } gr_axes;
 
-/* A flag of PUT: a LOAD follows, then a sum, difference or product of lane-wide floats with this
+/* A flag of PUT: a LOAD follows, then a sum, difference or product of full-width floats with this
  * slot, which nothing else reads. */
 enum { GR_PUT_FOR_ONE_LOAD = 1 };
 
@@ -79,6 +75,7 @@ typedef struct {
     /* The operands that are copied a tile ahead, and the first of the slots that they take. */
     uint32_t buffered;
     int32_t first_buffer;
+    int32_t bundles_at; /* For a float interpreter, each fold's: see gpu/abi/bundles.h. */
 } gr_code;
 
 /* The elements of one output: rows along the inner axis, cut into packs. A row's packs start
@@ -97,38 +94,39 @@ typedef struct {
      * moves on by its wrap as well as its stride. The period's value is 0 if they are not. */
     gr_divisor period;
     int32_t wraps_at;
-    int32_t straddles; /* In the columns layout: a thread's bytes may lie in two words. */
+    int32_t straddles; /* In the columns pattern: a thread's bytes may lie in two words. */
 } gr_walk;
 
 enum { GR_STAGE_WRAPS = 2, GR_SWIZZLE_BITS = 128 - GR_PACK_BYTES };
 
-/* A block's elements in the short layout, as a program loads them. From `steps_at`, each operand
- * has a stride and its wraps: what it moves on by as well, each time that an axis comes round. */
+/* Where a block of the short pattern finds the elements that it maps. They make up to three axes.
+ * From `steps_at`, each operand has its stride along the first, and then a wrap for each other: how
+ * much further it moves whenever the axis before comes to its end. */
 typedef struct {
     int32_t n_elements, steps_at;
-    uint32_t multipliers[GR_STAGE_WRAPS]; /* 2^32 over the elements in a turn of each axis. */
-    uint32_t near; /* One bit for each operand with just two steps, which fit in 32. */
+    uint32_t multipliers[GR_STAGE_WRAPS]; /* 2^32 over the number of elements between wraps. */
+    uint32_t near; /* A bit for each operand with one wrap at most, and 32-bit steps. */
 } gr_stage_loads;
 
 /* How many neighbours in the stage a thread folds at once. */
 #define GR_STAGE_TILE(element_bytes) ((element_bytes) == 1 ? 16 : (element_bytes) == 16 ? 4 : 8)
 
-/* The short layout: a block puts the elements of many outputs in shared memory, in the order in
+/* The short pattern: a block puts the elements of many outputs in shared memory, in the order in
  * which they lie in the lead array, and then 2^log2_fold_team threads fold each output. */
 typedef struct {
     gr_axes outputs; /* Within a block. The index array's strides give positions in the stage. */
     int32_t n_outputs, step; /* `step` is from one element of an output to the next. */
     int32_t log2_fold_team;
     int32_t swizzle_shift, swizzle_mask;
-    /* The elements of each output that are read as tiles of neighbours: all, if it is swizzled. */
+    /* How many of an output's elements are read as tiles of neighbours: all, if it is swizzled. */
     int32_t tiled_length;
     int32_t in_packs;       /* Each such tile starts on a whole pack. */
-    int32_t is_tiny;        /* See fold_tiny_outputs. */
+    int32_t is_tiny;        /* See StagedOutputs::fold_tiny. */
     uint32_t usual_results; /* One bit each: see gr_is_usual_result. */
-    /* A named variant copies rows of raw elements, and may read anything between these addresses.
-     */
+    /* To fill the stage by copying rows. Anything between the two addresses may be read. */
     int32_t log2_copy_team, row_pitch_bytes;
     int64_t data_start, data_end;
+    /* To fill it by mapping. */
     gr_stage_loads loads;
     int32_t folds_apart; /* See gr_folds_apart. */
     int32_t values_at_bytes, plane_bytes;

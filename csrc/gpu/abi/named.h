@@ -1,5 +1,5 @@
 /* The named variants: kernels with the load, map and fold fixed. Every other program is
- * interpreted. A row pays where elements are narrower than the interpreter's 32-bit lanes, where a
+ * interpreted. A row pays where elements are narrower than the interpreter's 32-bit values, where a
  * heavy function leaves no time to interpret, or where the call is common enough for its latency
  * to matter. */
 #ifndef GR_GPU_NAMED_H

@@ -23,10 +23,10 @@ enum {
     (GR_BOOLS | ((bytes) == 4 ? (unsigned)GR_SHORT_FLOATS : GR_ONLY(GR_F64)))
 
 /* The float that fills a width of 4 or 8 bytes. */
-GR_INLINE int gr_widest_float(int bytes) { return bytes == 4 ? GR_F32 : GR_F64; }
+GR_CONSTEXPR int gr_widest_float(int bytes) { return bytes == 4 ? GR_F32 : GR_F64; }
 
 /* The dtype in which registers hold a value of `dtype`. */
-GR_INLINE int gr_held_dtype(int dtype)
+GR_CONSTEXPR int gr_held_dtype(int dtype)
 {
     if (!gr_dtype_in(dtype, GR_NARROW)) return dtype;
     if (gr_dtype_in(dtype, GR_FLOATS)) return GR_F32;

@@ -1,5 +1,5 @@
 /* What the host's halves of the keyed patterns share. The kernels are in
- * cuda/kernels/boundaries.cu, cuda/patterns/segments/segments.cuh and cuda/patterns/groups.cuh. */
+ * cuda/kernels/boundaries.cu, cuda/patterns/segments/ and cuda/patterns/groups.cuh. */
 #ifndef GR_GPU_KEYED_H
 #define GR_GPU_KEYED_H
 

@@ -41,6 +41,7 @@ void gr_lay_out_lines(const gr_gpu_limits *limits, const gr_plan *plan, gr_geome
     const int64_t tiles = gr_builder_add_walk(b, plan, variant, plan->reduced, plan->n_reduced);
     if (!variant->named)
         launch->code = gr_builder_add_code(b, plan->program, variant->element_bytes);
+    if (variant->floats) gr_builder_add_bundles(b, plan->program, variant->element_bytes);
     launch->code.buffered = variant->buffered;
     launch->code.first_buffer = variant->first_buffer;
 

@@ -17,7 +17,7 @@ static void shape_queues(const gr_ordered_job *job, int items, gr_ordered_launch
         rows ? gr_max(gr_tuning.log2_row_depth, log2_length - 8) : gr_tuning.log2_column_depth;
     /* A second job is not cut, so only its tiles keep the device busy. */
     const int64_t wanted = job->segments.closes ? log2_length : gr_min(usual, log2_length - 2);
-    const int all_outputs = gr_floor_log2(2 * plan->n_kept_elements - 1);
+    const int all_outputs = gr_floor_log2(2 * plan->n_kept_elements - 1); /* Rounded up. */
     ordered->log2_outputs = (int32_t)gr_min(gr_max(log2_items - gr_max(wanted, 0), 0), all_outputs);
     ordered->log2_depth = log2_items - ordered->log2_outputs;
     ordered->output_shift = rows ? ordered->log2_depth : 0;
@@ -77,7 +77,8 @@ static void bind_op(const gr_ordered_job *job, gr_program *op)
         input = -1;
         if (in.opcode == GR_PUT) {
             if (!own[in.a]) own[in.a] = ++n_own;
-            where[in.a] = (uint8_t)(own[in.a] - 1 + (own[in.a] > map->n_slots ? n_planes : 0));
+            const int slot = own[in.a] - 1;
+            where[in.a] = (uint8_t)(slot < map->n_slots ? slot : slot + n_planes);
         }
         if (in.opcode == GR_PUT || in.opcode == GR_GET || in.opcode == GR_SELECT)
             in.a = where[in.a];

@@ -1,6 +1,5 @@
 #include "gpu/patterns/parameter.h"
 
-#include "gpu/abi/widths.h"
 #include "gpu/tuning.h"
 
 gr_divisor gr_divisor_of(int64_t value)
@@ -146,70 +145,6 @@ void gr_share_walk(gr_launch *launch, int64_t tiles, int64_t ranks, bool ranks_a
     walk->n_tiles = gr_ceil_div(tiles, ranks);
     walk->spacing = (int32_t)spacing;
     walk->team_mask = ranks_are_inner ? walk->spacing - 1 : -1;
-}
-
-/* Adds a constant as registers hold it, and returns its word among the program's constants. */
-static uint32_t add_constant(gr_builder *b, const gr_code *code, const gr_constant *constant,
-                             int dtype, int value_bytes)
-{
-    gr_constant held = {{0, 0}};
-    gr_element_write(&held, gr_held_dtype(dtype), gr_element_read(constant, dtype));
-    return (uint32_t)(gr_builder_add_bytes(b, &held, (size_t)gr_max(value_bytes, 8)) -
-                      code->constants_at);
-}
-
-static bool reads_slot(gr_instruction in, int slot)
-{
-    const bool has_b =
-        in.opcode == GR_SELECT || (in.opcode == GR_APPLY && gr_functions[in.a].arity == 2);
-    return ((in.opcode == GR_GET || in.opcode == GR_SELECT) && in.a == slot) ||
-           (has_b && !(in.flags & GR_B_IS_CONSTANT) && in.b == slot);
-}
-
-static bool is_put_for_one_load(const gr_program *program, int i, int value_bytes)
-{
-    const gr_instruction *in = program->code;
-    if (i + 2 >= program->n_instructions || in[i + 1].opcode != GR_LOAD) return false;
-    const gr_instruction use = in[i + 2];
-    if (use.opcode != GR_APPLY || use.a < GR_FN_add || use.a > GR_FN_multiply ||
-        use.dtype != gr_widest_float(value_bytes) || !reads_slot(use, in[i].a))
-        return false;
-    for (int later = i + 3; later < program->n_instructions; later++) {
-        if (reads_slot(in[later], in[i].a)) return false;
-        if (in[later].opcode == GR_PUT && in[later].a == in[i].a) break;
-    }
-    return true;
-}
-
-int gr_slots_when_fused(const gr_program *program, int value_bytes)
-{
-    int count = 0;
-    for (int i = 0; i < program->n_instructions; i++)
-        if (program->code[i].opcode == GR_PUT && !is_put_for_one_load(program, i, value_bytes))
-            count = (int)gr_max(count, program->code[i].a + 1);
-    return count;
-}
-
-gr_code gr_builder_add_code(gr_builder *b, const gr_program *program, int value_bytes)
-{
-    gr_code code = {.n_steps = program->n_instructions, .constants_at = b->used};
-    for (int k = 0; k < program->n_operands; k++)
-        code.counters |= (uint32_t)program->operands[k].is_counter << k;
-    uint32_t steps[GR_MAX_INSTRUCTIONS];
-    for (int i = 0; i < program->n_instructions; i++) {
-        gr_instruction in = program->code[i];
-        if (in.opcode == GR_PUT)
-            in.flags = is_put_for_one_load(program, i, value_bytes) ? GR_PUT_FOR_ONE_LOAD : 0;
-        const bool has_b = in.opcode == GR_APPLY || in.opcode == GR_SELECT;
-        uint32_t operand = in.b;
-        if (in.opcode == GR_CONST || (has_b && in.flags & GR_B_IS_CONSTANT))
-            operand = add_constant(b, &code, &program->constants[has_b ? in.b : in.a], in.dtype,
-                                   value_bytes);
-        steps[i] = gr_step_encode(in, operand);
-    }
-    code.steps_at =
-        gr_builder_add_bytes(b, steps, (size_t)program->n_instructions * sizeof steps[0]);
-    return code;
 }
 
 int gr_builder_check(const gr_builder *b, gr_error *err)

@@ -41,6 +41,9 @@ void gr_share_walk(gr_launch *launch, int64_t tiles, int64_t ranks, bool ranks_a
 /* Adds instructions and constants for the interpreter of values of `value_bytes`. */
 gr_code gr_builder_add_code(gr_builder *b, const gr_program *program, int value_bytes);
 
+/* For a float interpreter, rewrites the launch's code so that its common folds come in bundles. */
+void gr_builder_add_bundles(gr_builder *b, const gr_program *program, int value_bytes);
+
 /* The slots that a program needs in an interpreter that acts on GR_PUT_FOR_ONE_LOAD. */
 int gr_slots_when_fused(const gr_program *program, int value_bytes);
 

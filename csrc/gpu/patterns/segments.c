@@ -14,7 +14,7 @@ typedef struct {
 } segments_job;
 
 /* A named variant's kernels. */
-enum { SCAN, JOIN, LANES };
+enum { SCAN, JOIN, BATCHES };
 
 #define KERNEL(...) GR_KEYED_KERNEL("segments", __VA_ARGS__)
 #define ROW(dtype, reducer, counted)                                                               \
@@ -23,7 +23,7 @@ enum { SCAN, JOIN, LANES };
      counted,                                                                                      \
      {[SCAN] = KERNEL("segments", dtype, reducer, counted),                                        \
       [JOIN] = KERNEL("join", dtype, reducer, counted),                                            \
-      [LANES] = KERNEL("lanes", dtype, reducer, counted)}},
+      [BATCHES] = KERNEL("batches", dtype, reducer, counted)}},
 static gr_keyed_named named[] = {GR_NAMED_SEGMENTS(ROW)};
 static gr_kernel interpreters[] = {GR_INTERPRETER("segments", 0), GR_INTERPRETER("segments", 1),
                                    GR_INTERPRETER("segments", 2)};
@@ -97,7 +97,7 @@ static int64_t wanted_ranges(const segments_job *job, int64_t waves)
     return gr_max(warps * waves / job->walk.strips.count, 1);
 }
 
-/* The walk has its tiles, its tables and the length of its ranges. */
+/* For a walk whose tiles, tables and length of range are set. */
 static int launch_walk(const gr_queue *queue, segments_job *job, gr_error *err)
 {
     gr_segment_walk *walk = &job->walk;
@@ -174,21 +174,21 @@ int gr_gpu_check_offsets(const gr_queue *queue, const gr_offsets *offsets, int64
     return status;
 }
 
-static bool suits_lanes(const gr_plan *plan, const gr_offsets *offsets)
+static bool suits_batches(const gr_plan *plan, const gr_offsets *offsets)
 {
     const gr_program *program = plan->program;
     const int64_t *strides = plan->reduced[0].stride_bytes;
     return plan->n_kept_elements == 1 && offsets->count > 1 && !program->folds[0].skips_nan &&
-           plan->n_reduced_elements / (offsets->count - 1) < gr_tuning.lane_segment_rows &&
+           plan->n_reduced_elements / (offsets->count - 1) < gr_tuning.batched_segment_rows &&
            offsets->stride_bytes == gr_itemsize(offsets->dtype) &&
            strides[0] == gr_itemsize(program->operands[0].dtype) &&
            strides[1] == gr_itemsize(program->output_dtypes[0]);
 }
 
 /* Runs the kernel for very short segments, and waits to hear whether it declined. */
-static int try_lanes(const gr_queue *queue, gr_kernel *kernel, const gr_plan *plan,
-                     const gr_offsets *offsets, gr_report *report, gr_findings *findings,
-                     gr_error *err)
+static int try_batches(const gr_queue *queue, const segments_job *job, const gr_plan *plan,
+                       const gr_offsets *offsets, gr_report *report, gr_findings *findings,
+                       gr_error *err)
 {
     gr_grid grid = {.threads = 1 << gr_tuning.log2_segment_threads};
     const int64_t resident_blocks = gr_resident_blocks(
@@ -197,17 +197,23 @@ static int try_lanes(const gr_queue *queue, gr_kernel *kernel, const gr_plan *pl
     if (gr_buffer_acquire(queue, sizeof *report, &scratch, err) < 0) return -1;
     const int64_t batches = gr_ceil_div(offsets->count - 1, GR_BATCH_SEGMENTS);
     grid.blocks = gr_min(gr_ceil_div(batches, grid.threads / GR_WARP), resident_blocks);
-    const gr_batching parameter = {
+    struct {
+        gr_batching own;
+        gr_short_parameter common;
+    } parameter;
+    memcpy(&parameter.common, &job->builder.parameter, sizeof parameter.common);
+    parameter.own = (gr_batching){
         .offsets = *offsets,
         .values = plan->address[0],
         .results = plan->address[1],
         .n_rows = (uint64_t)plan->n_reduced_elements,
         .batch_rows = (uint64_t)gr_tuning.batch_rows,
-        .least = plan->program->folds[0].least,
+        .result_bytes = gr_itemsize(plan->program->output_dtypes[0]),
         .report = gr_device_pointer(scratch.address),
     };
     int status = gr_zero(queue, scratch.address, sizeof *report, err);
-    if (status == 0) status = gr_kernel_launch(queue, kernel, grid, &parameter, err);
+    if (status == 0)
+        status = gr_kernel_launch(queue, &job->variant.kernel[BATCHES], grid, &parameter, err);
     if (status == 0) status = gr_read_report(queue, scratch.address, report, findings, err);
     gr_buffer_release(queue, &scratch);
     return status;
@@ -220,9 +226,8 @@ int gr_gpu_reduce_segments(const gr_queue *queue, const gr_plan *plan, const gr_
     gr_segment_walk *walk = &job.walk;
     if (lay_out(gr_gpu_limits_of(queue->device), plan, &job, err) < 0) return -1;
     gr_report report = {0};
-    if (job.variant.is_named && suits_lanes(plan, offsets)) {
-        if (try_lanes(queue, &job.variant.kernel[LANES], plan, offsets, &report, findings, err) < 0)
-            return -1;
+    if (job.variant.is_named && suits_batches(plan, offsets)) {
+        if (try_batches(queue, &job, plan, offsets, &report, findings, err) < 0) return -1;
         if (!report.declined) return 0;
     }
     const int64_t most_tiles =

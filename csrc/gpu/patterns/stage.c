@@ -1,6 +1,6 @@
 #include "gpu/patterns/stage.h"
 
-#include "gpu/abi/widths.h"
+#include "gpu/abi/bundles.h"
 #include "gpu/patterns/blocks.h"
 #include "gpu/tuning.h"
 
@@ -19,8 +19,8 @@ bool gr_folds_apart(const gr_program *program, int value_bytes)
 {
     for (int r = 0; r < program->n_results; r++) {
         const gr_fold fold = program->folds[program->results[r].first];
-        if (program->results[r].second != GR_NO_FOLD || !(GR_COMMON_REDUCERS >> fold.reducer & 1) ||
-            gr_held_dtype(fold.dtype) != gr_widest_float(value_bytes))
+        if (program->results[r].second != GR_NO_FOLD ||
+            !gr_is_common_fold(fold.reducer, fold.dtype, value_bytes))
             return false;
     }
     return !program->has_mask;
@@ -39,7 +39,7 @@ static int thread_bytes(const gr_plan *plan, const gr_variant *variant)
 bool gr_stage_fits_a_warp(const gr_gpu_limits *limits, const gr_plan *plan,
                           const gr_variant *variant)
 {
-    /* Masks add up to a quarter to the planes. */
+    /* Masks take a byte for each value, and so up to a quarter as much again. */
     return gr_tuning.stage_bytes * 5 / 4 + (int64_t)GR_WARP * thread_bytes(plan, variant) <=
            limits->shared_bytes_per_block;
 }
@@ -114,6 +114,7 @@ gr_grid gr_stage_by_copy(gr_builder *b, const gr_plan *plan, int bytes, gr_block
         padding = ((stride - length * bytes) & (GR_PACK_BYTES - 1)) + shares_packs * GR_PACK_BYTES;
         padding /= bytes;
     }
+    /* Steps that cross rows of the stage now cross their padding too. */
     x->step += x->step / length * padding;
     for (int d = 0; d < x->n_outputs; d++) {
         int64_t *gap = &x->outputs[d].stride_bytes[gr_plan_index(plan)];

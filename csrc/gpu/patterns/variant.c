@@ -145,11 +145,12 @@ static uint32_t operands_to_buffer(const gr_plan *plan, int value_bytes, int n_s
     return n_slots + __builtin_popcount(chosen) <= gr_tuning.buffer_tiles ? chosen : 0;
 }
 
-/* At most: the results, the arrays along each axis, and the steps with a constant each. */
+/* At most: the results, the arrays along each axis, the bundles, and the steps with a constant
+ * each. */
 static int parameter_words(const gr_plan *plan)
 {
     return plan->program->n_results * (int)(sizeof(gr_result) / 8) +
-           (plan->n_kept + 2) * (GR_DIVISOR_WORDS + plan->n_arrays) +
+           (plan->n_kept + 2) * (GR_DIVISOR_WORDS + plan->n_arrays) + plan->program->n_folds +
            plan->program->n_instructions * 3 / 2 + 1;
 }
 

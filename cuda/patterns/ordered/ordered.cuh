@@ -15,13 +15,17 @@ static __device__ __noinline__ int64_t address_of(const gr_ordered_parameter &p,
     return params.origin(k, output) + params.offset(p.ordered.reduced, k, position);
 }
 
-// The sheets, and the source of the elements that the map loads.
-template <int WIDTH> class OrderedFold : public Queues<WIDTH>
+// The queues, and the source of the elements that the map loads. The op is a second ProgramMap,
+// which has no loads and no sink: it reads and writes the planes as slots.
+template <class Map, class Op, class Fields>
+class OrderedFold : public Queues<typename Map::Tile, Fields>
 {
-    using Base = Queues<WIDTH>;
-    using Base::N, Base::FRONT, Base::BACK, Base::params, Base::ordered, Base::first_output;
+    using Base = Queues<typename Map::Tile, Fields>;
+    using Base::FRONT, Base::BACK, Base::params, Base::ordered, Base::first_output;
 
   public:
+    using Base::N;
+
     GR_DEVICE OrderedFold(const gr_ordered_parameter &p, const Params &params, int64_t first_output,
                           gr_stretch stretch)
         : Base(params, p.ordered, first_output), p(p), rest(stretch)
@@ -44,13 +48,7 @@ template <int WIDTH> class OrderedFold : public Queues<WIDTH>
                 if (this->n_places <= this->depth()) this->mark_gapless(BACK);
                 this->start_halving();
             }
-            // The map and the op share this one copy of the interpreter. Only the map folds.
-            uint32_t passed = 0;
-            interpret<WIDTH>(maps ? params.launch.code : ordered.op, params.words, *this,
-                             [&](int k, int, const AnyTile<WIDTH> &value, uint32_t mask) {
-                                 this->deal(k, half, value);
-                                 passed = mask;
-                             });
+            const uint32_t passed = map_or_join(maps);
             if (maps)
                 admit(passed);
             else
@@ -72,6 +70,24 @@ template <int WIDTH> class OrderedFold : public Queues<WIDTH>
     }
 
   private:
+    // Runs the map, and returns the mask of the elements that it passes; or else runs the op.
+    GR_DEVICE uint32_t map_or_join(bool maps)
+    {
+        uint32_t passed = 0;
+        const auto sink = [&](auto targets, const auto &tile, uint32_t mask) {
+            targets.each([&](int k) { this->deal(k, half, tile); });
+            passed = mask;
+        };
+        // An interpreter is long, so one copy of it runs both.
+        if constexpr (std::is_same_v<Map, Op>)
+            Map::run(params, maps ? params.launch.code : ordered.op, *this, sink);
+        else if (maps)
+            Map::run(params, params.launch.code, *this, sink);
+        else
+            Op::run(params, ordered.op, *this, sink);
+        return passed;
+    }
+
     // Whether `count` positions from `first` on stay within the innermost of some axes.
     GR_DEVICE bool is_straight(gr_axes axes, int64_t first, int count) const
     {
@@ -93,7 +109,7 @@ template <int WIDTH> class OrderedFold : public Queues<WIDTH>
                    is_straight(ordered.reduced, rest.begin, n_places);
     }
 
-    // Calls f(lane, address) for each element of array `k` that is present.
+    // Calls f(i, address) for each element of array `k` that is present.
     template <class F> GR_DEVICE void each_address(int k, F f) const
     {
         int64_t at[N];
@@ -106,6 +122,7 @@ template <int WIDTH> class OrderedFold : public Queues<WIDTH>
             at[0] = params.origin(k, first_output) + params.offset(ordered.reduced, k, rest.begin) +
                     offset_of(threadIdx.x);
             // Each bit of an item's number is a bit of its output or of its place, so offsets add.
+// Element i's is that of i without its lowest bit, plus that of the bit.
 #pragma unroll
             for (int i = 1; i < N; i++) at[i] = at[i & (i - 1)] + offset_of((i & -i) * blockDim.x);
         } else {
@@ -119,8 +136,8 @@ template <int WIDTH> class OrderedFold : public Queues<WIDTH>
             if (present >> i & 1) f(i, at[i]);
     }
 
-    // Flags the elements just mapped. AnyTile with no element are never read, so they pass for
-    // filled, which keeps the half plain.
+    // Adds the elements just mapped to the queues. The unused places are marked as filled: nothing
+    // reads them, and a half with no gaps can skip the checks of each item.
     GR_DEVICE void admit(uint32_t passed)
     {
         const int64_t end = gr_min(rest.begin + this->depth(), rest.end);
@@ -165,13 +182,14 @@ template <int WIDTH> class OrderedFold : public Queues<WIDTH>
 
     const gr_ordered_parameter &p;
     gr_stretch rest;      // What is still to be mapped.
-    uint32_t outputs = 0; // The lanes whose outputs exist.
-    uint32_t present = 0; // Those whose elements do.
+    uint32_t outputs = 0; // A bit for each element of the tile whose output exists.
+    uint32_t present = 0; // And for each that exists itself.
     bool straight = false;
     typename Base::Half half = FRONT; // Where the map's values go.
 };
 
-template <int WIDTH> GR_DEVICE void reduce_in_order(const gr_ordered_parameter &p)
+template <class Map, class Op, class Fields>
+GR_DEVICE void reduce_in_order(const gr_ordered_parameter &p)
 {
     const Params params(p.common);
     const gr_ordered_launch &ordered = p.ordered;
@@ -184,7 +202,7 @@ template <int WIDTH> GR_DEVICE void reduce_in_order(const gr_ordered_parameter &
             gr_piece_stretch(&ordered.segments, &pieces, piece, params.launch.length);
         if (pieces.count > 1 && tile == 0 && threadIdx.x == 0)
             pieces.closes[piece] = stretch.closes;
-        OrderedFold<WIDTH> queues(p, params, tile << ordered.log2_outputs, stretch);
+        OrderedFold<Map, Op, Fields> queues(p, params, tile << ordered.log2_outputs, stretch);
         queues.fold();
         if (pieces.count > 1)
             queues.write(pieces.items,

@@ -1,21 +1,23 @@
 // The queues of a custom op, in shared memory. core/ordered.h describes the method.
 #pragma once
 
-#include "base/params.cuh"
+#include "fold/folds.cuh"
 #include "gpu/abi/ordered.h"
-#include "map/interpreter.cuh"
 
 namespace gr
 {
 
-// A queue has a front and a back, each as deep as a sheet. Its items are dealt alternately to the
-// left and right sheets, so that the op finds its pairs side by side in two slots, and puts what it
-// makes of them in the joined sheet. Items are numbered across all three.
-template <int WIDTH> class Queues
+// Each field of the items has three planes of shared memory: left, right and joined. A queue has a
+// front half and a back half, each with as many items as a plane. Its items are dealt alternately
+// to the left and right planes, so that the op finds its pairs side by side in two slots, and puts
+// what it makes of them in the joined plane. Items are numbered across all three.
+//
+// `Tile` is the map's AnyTile, and the folds are the fields.
+template <class Tile, class Fields> class Queues
 {
   public:
-    static constexpr int N = AnyTile<WIDTH>::N;
-    using Held = Bits<WIDTH>;
+    static constexpr int N = Tile::N;
+    using Held = Bits<Tile::BYTES / N>;
     enum Half { FRONT, BACK };
 
     GR_DEVICE Queues(const Params &params, const gr_ordered_launch &ordered, int64_t first_output)
@@ -25,7 +27,8 @@ template <int WIDTH> class Queues
         for (int i = 0; i < N; i++) seats[i] = seat_of(item_of(i));
     }
 
-    static GR_DEVICE int item_of(int lane) { return lane * blockDim.x + threadIdx.x; }
+    // The number in a plane of element i of this thread's tile.
+    static GR_DEVICE int item_of(int i) { return i * blockDim.x + threadIdx.x; }
     GR_DEVICE int depth() const { return 1 << ordered.log2_depth; }
     GR_DEVICE int width() const { return 1 << ordered.log2_outputs; }
     GR_DEVICE int place_of(int item) const { return item >> ordered.place_shift & (depth() - 1); }
@@ -38,17 +41,17 @@ template <int WIDTH> class Queues
     }
 
     // Deals one field of a thread's new items to a half of the queues.
-    GR_DEVICE void deal(int k, Half half, const AnyTile<WIDTH> &items) const
+    GR_DEVICE void deal(int k, Half half, const Tile &items) const
     {
         Held *to = field(k) + start_of(half);
 #pragma unroll
         for (int i = 0; i < N; i++) to[seats[i]] = items.template get<Held>(i);
     }
 
-    // Records which of those items are filled. `mask` has a bit for each lane.
+    // Records which of those items are filled. `mask` has a bit for each.
     GR_DEVICE void flag(Half half, uint32_t mask)
     {
-        plain &= ~(1 << half);
+        gapless &= ~(1 << half);
 #pragma unroll
         for (int i = 0; i < N; i++) filled(start_of(half) + seats[i]) = mask >> i & 1;
         if (!has_segments()) return;
@@ -57,8 +60,8 @@ template <int WIDTH> class Queues
             closes(half, place) = GR_CLOSES_NONE;
     }
 
-    // The items of a plain half are all filled and close nothing, so it keeps no flags.
-    GR_DEVICE void mark_gapless(Half half) { plain |= 1 << half; }
+    // The items of a gapless half are all filled and close no segment, so it keeps no flags.
+    GR_DEVICE void mark_gapless(Half half) { gapless |= 1 << half; }
 
     GR_DEVICE int64_t &closes(Half half, int place) const
     {
@@ -68,7 +71,7 @@ template <int WIDTH> class Queues
     // Moves each new item that is the last of its segment to that segment's result.
     GR_DEVICE void move_closing(Half half)
     {
-        list_closers([&](int lane) { return start_of(half) + seat_of(item_of(lane)); },
+        list_closers([&](int i) { return start_of(half) + seat_of(item_of(i)); },
                      [](int) { return true; });
         trade_listed(0);
     }
@@ -76,11 +79,12 @@ template <int WIDTH> class Queues
     // Before the op, a `b` that closes a segment changes places with the result that waits there.
     GR_DEVICE void start_halving()
     {
-        if (plain == BOTH) return;
-        if (plain) flag(plain >> BACK ? BACK : FRONT, first_bits(N));
+        if (gapless == BOTH) return;
+        // Once either half needs flags, both do.
+        if (gapless) flag(gapless >> BACK ? BACK : FRONT, first_bits(N));
         if (!has_segments()) return;
         __syncthreads();
-        list_closers([&](int lane) { return size + item_of(lane); },
+        list_closers([&](int i) { return size + item_of(i); },
                      [&](int right) { return filled(right - size); });
         trade_listed(0);
         __syncthreads();
@@ -90,29 +94,28 @@ template <int WIDTH> class Queues
     GR_DEVICE void finish_halving()
     {
         __syncthreads();
-        bool is_plain = true;
-        if (plain != BOTH) {
-            each_item([&](int left) { is_plain &= mend(left); });
+        bool is_gapless = true;
+        if (gapless != BOTH) {
+            each_item([&](int left) { is_gapless &= mend(left); });
             if (n_listed) {
                 __syncthreads();
                 trade_listed(size); // The joined item waits there now, and `b` is passed on.
-                is_plain = false;
+                is_gapless = false;
             }
         } else if (n_places % 2) {
             const int last = n_places / 2 << ordered.place_shift;
             each_output([&](int output) { pass_on(last + (output << ordered.output_shift)); });
         }
-        is_plain = __syncthreads_and(is_plain);
+        is_gapless = __syncthreads_and(is_gapless);
         n_places -= n_places / 2;
-#pragma unroll 1
-        for (int k = 0; k < params.launch.n_folds; k++) {
-            AnyTile<WIDTH> joined;
+        Fields::each_index(params.launch, [&](int k) GR_INLINED {
+            Tile joined;
 #pragma unroll
             for (int i = 0; i < N; i++) joined.set(i, field(k)[2 * size + item_of(i)]);
             deal(k, FRONT, joined);
-        }
-        plain = is_plain << FRONT;
-        if (!is_plain) deal_joined_flags();
+        });
+        gapless = is_gapless << FRONT;
+        if (!is_gapless) deal_joined_flags();
     }
 
     // Writes the first item of each queue, as element `index(output)` of `to`.
@@ -124,7 +127,7 @@ template <int WIDTH> class Queues
             each_field(item, to, at, [](auto element, auto ours, auto &theirs) {
                 theirs = element.narrow(ours);
             });
-            const bool is_filled = n_places && (plain >> FRONT & 1 || filled(item));
+            const bool is_filled = n_places && (gapless >> FRONT & 1 || filled(item));
             if (to.filled) write_global<uint8_t>(to.filled + at, is_filled);
         });
     }
@@ -143,7 +146,7 @@ template <int WIDTH> class Queues
   private:
     static constexpr int BOTH = 1 << FRONT | 1 << BACK;
 
-    // Where an item of the front is dealt, given its number in a sheet.
+    // Where an item of the front is dealt, given its number in a plane.
     GR_DEVICE int seat_of(int item) const
     {
         const int place = place_of(item);
@@ -152,7 +155,9 @@ template <int WIDTH> class Queues
 
     GR_DEVICE int start_of(Half half) const
     {
-        return half == FRONT ? 0 : depth() == 1 ? size : depth() / 2 << ordered.place_shift;
+        if (half == FRONT) return 0;
+        // With one place to a half, the back is the right item of the only pair.
+        return depth() == 1 ? size : depth() / 2 << ordered.place_shift;
     }
 
     GR_DEVICE Held *field(int k) const
@@ -167,6 +172,7 @@ template <int WIDTH> class Queues
 
     GR_DEVICE int64_t &closed_by(int item) const
     {
+        // There is one for each place of each plane, which all the outputs share.
         const int before = (item & -size) >> ordered.log2_outputs;
         return shared_at<int64_t>(ordered.closes_at_bytes)[before + place_of(item)];
     }
@@ -187,16 +193,16 @@ template <int WIDTH> class Queues
     template <class F>
     GR_DEVICE void each_field(int item, const gr_items &to, int64_t at, F f) const
     {
-#pragma unroll 1
-        for (int k = 0; k < params.launch.n_folds; k++)
-            with_dtype<width_dtypes<WIDTH>>(params.launch.folds[k].dtype, [&](auto d) {
+        Fields::each_index(params.launch, [&](int k) GR_INLINED {
+            with_dtype<Tile::dtypes>(Fields::describe(params.launch, k).dtype, [&](auto d) {
                 f(Element<d.value>{}, *reinterpret_cast<Value<d.value> *>(field(k) + item),
                   reinterpret_cast<Stored<d.value> *>(to.fields[k])[at]);
             });
+        });
     }
 
-    // Lists the items, one for each lane, that close a segment and are wanted. A trade is slow, and
-    // in a list the few of a sheet run side by side.
+    // Lists the items, one for each element of a tile, that close a segment and are wanted. A trade
+    // is slow, and from a list the few of a plane run side by side.
     template <class ItemOf, class Wanted> GR_DEVICE void list_closers(ItemOf item_at, Wanted wanted)
     {
         n_listed = 0;
@@ -244,12 +250,13 @@ template <int WIDTH> class Queues
     // Puts one of a pair in place of the op's value.
     GR_DEVICE void pass_on(int item) const
     {
-#pragma unroll 1
-        for (int k = 0; k < params.launch.n_folds; k++)
+        Fields::each_index(params.launch, [&](int k) {
             field(k)[2 * size + (item & (size - 1))] = field(k)[item];
+        });
     }
 
-    // Sees to a pair that is not plain, and returns whether its joined item is.
+    // Corrects the op's value for a pair that may have an unfilled item or close a segment. Returns
+    // whether the joined item could be in a gapless half.
     GR_DEVICE bool mend(int left) const
     {
         const int right = size + left;
@@ -275,10 +282,10 @@ template <int WIDTH> class Queues
             closes(FRONT, place) = closed_by(2 * size + (place << ordered.place_shift));
     }
 
-    const int size; // Of a sheet.
-    int seats[N];   // seat_of each lane's item.
+    const int size; // Of a plane.
+    int seats[N];   // seat_of each of this thread's items.
     int n_listed = 0;
-    int plain = 0; // A bit for each half.
+    int gapless = 0; // A bit for each half.
 };
 
 } // namespace gr

@@ -1,21 +1,13 @@
-// Segments for any program. A warp maps a tile into shared memory and deals out its pieces: a short
-// one to a lane, and a long one to a team of lanes. A lane holds the states of just one piece, so
-// there may be any number of folds.
+// Segments for a ProgramMap. A warp maps a tile into shared memory and deals out its pieces: a
+// short one to a lane, and a long one to a team of lanes. A lane holds the states of just one
+// piece, so there may be any number of folds.
 #pragma once
 
 #include "fold/stage.cuh"
-#include "patterns/segments/segments.cuh"
+#include "patterns/segments/range.cuh"
 
 namespace gr
 {
-
-template <class To, class From>
-GR_DEVICE void copy_states(const gr_launch &launch, To to, From from)
-{
-#pragma unroll 1
-    for (int w = 0; w < launch.state_words; w++)
-        to.first[w * to.stride] = from.first[w * from.stride];
-}
 
 // The position of set bit number n, counting from 0.
 GR_DEVICE int nth_bit(uint32_t bits, int n)
@@ -27,9 +19,10 @@ GR_DEVICE int nth_bit(uint32_t bits, int n)
     return position;
 }
 
-template <int WIDTH> class SegmentTeams : SegmentRange<AnyTile<WIDTH>::N, false>
+template <class Map, class Folds> class SegmentTeams : SegmentRange<Map::N, false>
 {
-    static constexpr int N = AnyTile<WIDTH>::N;
+    static constexpr int N = Map::N;
+    using Held = Bits<Map::WIDTH>;
     using Range = SegmentRange<N, false>;
     using Range::launch, Range::log2_columns, Range::column, Range::ends;
 
@@ -38,14 +31,14 @@ template <int WIDTH> class SegmentTeams : SegmentRange<AnyTile<WIDTH>::N, false>
 
   public:
     GR_DEVICE SegmentTeams(const gr_segment_walk &walk, const Params &params)
-        : Range(walk, params, walk.strips.log2_columns), program{params}
+        : Range(walk, params, walk.strips.log2_columns)
     {
     }
 
     GR_DEVICE void run()
     {
         if (this->range >= this->walk.n_ranges) return;
-        clear_states<AnyFolds>(launch, carried(lane_id()));
+        clear_states<Folds>(launch, carried(lane_id()));
         this->each_tile([&](const RowTile<N> &rows) GR_INLINED { stage(rows); },
                         [&](int n_ends) GR_INLINED {
 #pragma unroll 1
@@ -80,21 +73,24 @@ template <int WIDTH> class SegmentTeams : SegmentRange<AnyTile<WIDTH>::N, false>
                                    launch.stage.planes[j] * GR_MASK_PLANE_BYTES);
     }
 
-    GR_DEVICE Bits<WIDTH> *plane(int j) const
+    GR_DEVICE Held *plane(int j) const
     {
-        return shared_at<Bits<WIDTH>>(this->own_bytes + this->walk.planes_at_bytes +
-                                      launch.stage.planes[j] * GR_PLANE_BYTES);
+        return shared_at<Held>(this->own_bytes + this->walk.planes_at_bytes +
+                               launch.stage.planes[j] * GR_PLANE_BYTES);
     }
 
     GR_DEVICE void stage(const RowTile<N> &rows) const
     {
-        program.run(rows, [&](int j, const AnyTile<WIDTH> &lanes, uint32_t mask) {
-            Bits<WIDTH> *own = plane(j) + lane_id();
+        Map::run(this->params, launch.code, rows,
+                 [&](auto targets, const auto &mapped, uint32_t mask) {
+                     const int j = targets.first;
+                     Held *own = plane(j) + lane_id();
 #pragma unroll
-            for (int i = 0; i < N; i++)
-                own[i * GR_PLANE_PITCH] = lanes.tile.template get<Bits<WIDTH>>(i);
-            if (launch.stage.mask_plane_bytes) masks(j)[lane_id()] = static_cast<uint16_t>(mask);
-        });
+                     for (int i = 0; i < N; i++)
+                         own[i * GR_PLANE_PITCH] = mapped.tile.template get<Held>(i);
+                     if (launch.stage.mask_plane_bytes)
+                         masks(j)[lane_id()] = static_cast<uint16_t>(mask);
+                 });
     }
 
     // Each lane owns one column of one piece.
@@ -116,7 +112,12 @@ template <int WIDTH> class SegmentTeams : SegmentRange<AnyTile<WIDTH>::N, false>
         deliver(piece, n_ends, exists);
     }
 
-    static GR_DEVICE int log2_team_for(uint32_t pieces) { return __clz(__popc(pieces) - 1) - 27; }
+    // The largest teams of which a warp has one for each piece in a mask.
+    static GR_DEVICE int log2_team_for(uint32_t pieces)
+    {
+        const int log2_teams = 32 - __clz(__popc(pieces) - 1); // Rounded up.
+        return LOG2_WARP - log2_teams;
+    }
 
     GR_DEVICE Share share_among_teams(int row, int count, uint32_t taken) const
     {
@@ -126,7 +127,7 @@ template <int WIDTH> class SegmentTeams : SegmentRange<AnyTile<WIDTH>::N, false>
         const int team = lane_id() >> log2_team;
         const int rank = lane_id() - (team << log2_team);
         const int owner = nth_bit(taken, team);
-        const int whole = __shfl_sync(ALL_LANES, row << 16 | count, owner);
+        const int whole = __shfl_sync(ALL_LANES, row << 16 | count, owner); // Both in one shuffle.
         const bool works = team < __popc(taken);
         const int mine = share_of(whole & 0xFFFF, rank, log2_team);
         return {(whole >> 16) + rank, works ? mine : 0, log2_team, owner, works && rank == 0};
@@ -137,10 +138,10 @@ template <int WIDTH> class SegmentTeams : SegmentRange<AnyTile<WIDTH>::N, false>
         const unsigned first =
             (share.row << log2_columns) + (share.owner & ((1 << log2_columns) - 1));
         const int log2_step = share.log2_team + log2_columns;
-        program.each_fold([&](int j) GR_INLINED {
-            const Bits<WIDTH> *values = plane(j);
+        Folds::each_index(launch, [&](int j) GR_INLINED {
+            const Held *values = plane(j);
             const uint16_t *kept = launch.stage.mask_plane_bytes ? masks(j) : nullptr;
-            program.with_fold(j, [&](auto r, auto d) GR_INLINED {
+            with_keyed_fold<Map, Folds>(launch, j, [&](auto r, auto d, int offset) GR_INLINED {
                 constexpr int R = r.value;
                 const auto read = [&](int i) {
                     const unsigned at = first + (i << log2_step);
@@ -153,8 +154,7 @@ template <int WIDTH> class SegmentTeams : SegmentRange<AnyTile<WIDTH>::N, false>
                 const State<R> state =
                     fold_run<R, d.value>(launch.folds[j], share.count, this->first_row + share.row,
                                          share.log2_team, read, keeps);
-                if (share.leads)
-                    states_of(share.owner).template set<R>(launch.state_offsets[j], state);
+                if (share.leads) states_of(share.owner).template set<R>(offset, state);
             });
         });
     }
@@ -164,7 +164,7 @@ template <int WIDTH> class SegmentTeams : SegmentRange<AnyTile<WIDTH>::N, false>
         const SharedStates own = states_of(lane_id());
         const SharedStates carry = carried(this->in_strip);
         if (exists && piece == 0) {
-            AnyFolds::each(launch, [&](auto r, int, int offset) {
+            Folds::each(launch, [&](auto r, int, int offset) {
                 constexpr int R = r.value;
                 own.set<R>(offset, Reducer<R>::merge(carry.get<R>(offset), own.get<R>(offset)));
             });
@@ -175,12 +175,10 @@ template <int WIDTH> class SegmentTeams : SegmentRange<AnyTile<WIDTH>::N, false>
         } else if (piece == 0 && !this->has_closed) {
             this->leave_first_piece([&](auto to) { copy_states(launch, to, own); });
         } else if (exists) {
-            finish_keyed(this->params, own, this->passed + (piece - 1), column);
+            finish_keyed<Folds>(this->params, own, this->passed + (piece - 1), column);
         }
         __syncwarp();
     }
-
-    const AnyProgram<WIDTH> program;
 };
 
 } // namespace gr

@@ -1,40 +1,46 @@
-// Segments of a few rows each, for the named variants. Their offsets weigh as much as their values,
-// so one pass both checks and uses them: a warp takes a batch of segments, and a lane folds each.
-// That is balanced only while no batch has many rows. If one has, or an offset is bad, the kernel
-// declines, and the segments pattern starts afresh.
+// Segments of a few rows each, for a map of one operand and a fixed list of folds with one result.
+// Their offsets weigh as much as their values, so one pass both checks and uses them: a warp takes
+// a batch of segments, and a lane folds each. That is balanced only while no batch has many rows.
+// If one has, or an offset is bad, the kernel declines, and the host starts afresh with a scan.
 #pragma once
 
+#include "fold/fixed_folds.cuh"
 #include "fold/stage.cuh"
 #include "sources/rows.cuh"
 
 namespace gr
 {
 
-// The offsets, the values and the results are dense, and NaNs are not skipped.
-template <int DTYPE, int R, bool COUNTED> class SegmentLanes
+// The offsets, the values and the results are dense, and NaNs are not skipped. With IGNORES_ZEROS,
+// an element that is zero leaves every state as it was, so missing rows need no mask.
+template <class Map, class Folds, bool IGNORES_ZEROS> class SegmentBatches
 {
-    using T = Stored<DTYPE>;
-    using Sum = Tally<R, DTYPE, COUNTED>;
+    static_assert(Folds::Results::COUNT == 1);
+    using T = typename Map::Loaded;
+    using States = typename Folds::States;
     static constexpr int S = GR_BATCH_SEGMENTS / GR_WARP; // For each lane.
     static constexpr int N = GR_PACK_BYTES / sizeof(T);   // The rows of each that it loads at once.
     static constexpr int LANE_ROWS = 8 * N;               // A longer segment takes the whole warp.
-    static constexpr int RESULT_BYTES = R == GR_R_int_sum ? 8 : sizeof(T);
 
     // A lane's segments, counted from the batch's first row.
     struct Batch {
         const T *rows;
+        int64_t first_row;
         int starts[S], lengths[S];
     };
 
   public:
-    GR_DEVICE explicit SegmentLanes(const gr_batching &own)
-        : own(own), fold{R, DTYPE, own.least, false}
+    GR_DEVICE SegmentBatches(const gr_batching &own, const Params &params)
+        : own(own), params(params)
     {
+#pragma unroll
+        for (int j = 0; j < Folds::COUNT; j++)
+            folds[j] = {0, 0, params.launch.folds[j].least, false};
     }
 
     GR_DEVICE void run()
     {
-        // Every batch gets a glance first, so that little work is wasted before declining.
+        // The size of every batch is checked first, so that little work is wasted before declining.
         const int64_t threads = int64_t{gridDim.x} * blockDim.x;
 #pragma unroll 1
         for (int64_t first = (warp_in_grid() * GR_WARP + lane_id()) * GR_BATCH_SEGMENTS;
@@ -46,15 +52,18 @@ template <int DTYPE, int R, bool COUNTED> class SegmentLanes
         int64_t first = warp_in_grid() * GR_BATCH_SEGMENTS;
 #pragma unroll 1
         for (uint32_t round = 1; first < n_segments(); first += threads * S, round++) {
-            // Reads of one word take turns, so they become rarer.
+            // All warps read this one word, so each looks only in rounds 2, 4, 8 and so on.
             if (round > 1 && __popc(round) == 1 && __any_sync(ALL_LANES, declined())) return;
             Batch batch;
             const bool is_sound = own.offsets.dtype == GR_I32 ? read_batch<int32_t>(first, batch)
                                                               : read_batch<int64_t>(first, batch);
-            if (!__all_sync(ALL_LANES, is_sound)) return void(declined() = 1);
-            Sum sums[S];
-            fold_batch(batch, sums);
-            finish(first, batch, sums);
+            if (!__all_sync(ALL_LANES, is_sound)) {
+                declined() = 1;
+                return;
+            }
+            States states[S];
+            fold_batch(batch, states);
+            finish(first, batch, states);
         }
     }
 
@@ -89,6 +98,7 @@ template <int DTYPE, int R, bool COUNTED> class SegmentLanes
             carried = rotated;
             is_sound &= (stops[s] - base <= most) & (batch.lengths[s] >= 0);
         }
+        batch.first_row = base;
         batch.rows = reinterpret_cast<const T *>(own.values + base * sizeof(T));
         return is_sound;
     }
@@ -108,24 +118,25 @@ template <int DTYPE, int R, bool COUNTED> class SegmentLanes
     }
 
     GR_DEVICE void fold_round(const Batch &batch, const int (&lengths)[S], int done,
-                              Sum (&sums)[S]) const
+                              States (&states)[S]) const
     {
         Values<T, N> v[S];
 #pragma unroll
         for (int s = 0; s < S; s++)
             v[s] = load<1>(batch.rows + (batch.starts[s] + done), lengths[s] - done);
 #pragma unroll
-        for (int s = 0; s < S; s++) add(sums[s], v[s]);
+        for (int s = 0; s < S; s++)
+            add(states[s], v[s], Run{batch.first_row + batch.starts[s] + done, 1});
     }
 
-    GR_DEVICE void add(Sum &sum, Values<T, N> v) const
+    GR_DEVICE void add(States &states, const Values<T, N> &v, Run positions) const
     {
-        // The zeros of missing rows do a plain sum no harm, and it then needs no mask.
-        if (R != GR_R_extreme && !COUNTED) v.mask = first_bits(N);
-        sum.add_masked(fold, v, Run{});
+        const auto tile =
+            fetched<N>(IGNORES_ZEROS ? first_bits(N) : v.mask, [&](int i) { return v.x[i]; });
+        fold_tile<Map, OFTEN_PARTIAL>(params, folds, states, tile, positions);
     }
 
-    GR_DEVICE void fold_batch(const Batch &batch, Sum (&sums)[S]) const
+    GR_DEVICE void fold_batch(const Batch &batch, States (&states)[S]) const
     {
         int alone[S], most = 0;
         bool has_long = false;
@@ -136,7 +147,7 @@ template <int DTYPE, int R, bool COUNTED> class SegmentLanes
             most = max(most, alone[s]);
         }
 #pragma unroll 1
-        for (int done = 0; done < most; done += N) fold_round(batch, alone, done, sums);
+        for (int done = 0; done < most; done += N) fold_round(batch, alone, done, states);
         if (!__any_sync(ALL_LANES, has_long)) return;
 #pragma unroll
         for (int s = 0; s < S; s++) {
@@ -144,32 +155,37 @@ template <int DTYPE, int R, bool COUNTED> class SegmentLanes
             for (uint32_t lanes = __ballot_sync(ALL_LANES, batch.lengths[s] > LANE_ROWS); lanes;
                  lanes &= lanes - 1) {
                 const int owner = __ffs(lanes) - 1;
-                const Sum sum =
-                    fold_together(batch.rows + __shfl_sync(ALL_LANES, batch.starts[s], owner),
+                const States folded =
+                    fold_together(batch, __shfl_sync(ALL_LANES, batch.starts[s], owner),
                                   __shfl_sync(ALL_LANES, batch.lengths[s], owner));
-                if (lane_id() == owner) sums[s] = sum;
+                if (lane_id() == owner) states[s] = folded;
             }
         }
     }
 
-    GR_DEVICE Sum fold_together(const T *rows, int length) const
+    GR_DEVICE States fold_together(const Batch &batch, int start, int length) const
     {
-        const int count = share_of(length, lane_id(), 5);
-        Sum sum;
+        const int count = share_of(length, lane_id(), LOG2_WARP);
+        States states;
 #pragma unroll 1
-        for (int done = 0; done < count; done += N)
-            add(sum, load<GR_WARP>(rows + (done * GR_WARP + lane_id()), count - done));
-        return sum.of_team(5).of_lane(0);
+        for (int done = 0; done < count; done += N) {
+            const int row = start + done * GR_WARP + lane_id();
+            add(states, load<GR_WARP>(batch.rows + row, count - done),
+                Run{batch.first_row + row, GR_WARP});
+        }
+        return states.of_team(LOG2_WARP).of_lane(0);
     }
 
-    GR_DEVICE void finish(int64_t first, const Batch &batch, const Sum (&sums)[S])
+    GR_DEVICE void finish(int64_t first, const Batch &batch, const States (&states)[S])
     {
         const int count = count_from(first) - lane_id();
-        const int64_t at = own.results + (first + lane_id()) * RESULT_BYTES;
+        const int64_t at = own.results + (first + lane_id()) * own.result_bytes;
         int empty = GR_BATCH_SEGMENTS;
 #pragma unroll
         for (int s = S - 1; s >= 0; s--) {
-            if (s * GR_WARP < count) sums[s].finish_usual(fold, at + s * GR_WARP * RESULT_BYTES);
+            if (s * GR_WARP < count)
+                states[s].finish(folds, &params.result(0), params.launch.length,
+                                 [&](int) { return at + s * GR_WARP * own.result_bytes; });
             if (batch.lengths[s] == 0) empty = s * GR_WARP;
         }
         // A lane's later batches hold only later segments, so it reports once.
@@ -179,7 +195,8 @@ template <int DTYPE, int R, bool COUNTED> class SegmentLanes
     }
 
     const gr_batching &own;
-    const gr_fold fold;
+    const Params &params;
+    gr_fold folds[Folds::COUNT];
     bool has_reported = false;
 };
 

@@ -1,6 +1,6 @@
 // The segments pattern, for runs too. A warp walks a range of tiles down one strip. Each tile's
 // boundaries cut it into pieces, and the piece that is still open at its end is carried into the
-// next. segment_scan.cuh and segment_teams.cuh are the two ways to fold the pieces.
+// next. scan.cuh and teams.cuh are the two ways to fold the pieces.
 //
 // Boundary b closes segment b - 1. The first that a range meets closes a segment that began before
 // the range did, so that piece is left for join_segments, as is the one open at the range's end.
@@ -67,8 +67,8 @@ template <int N, bool NEEDS_HEADS> class SegmentRange
                 if (!walk.marks && word)
                     load_offsets(passed + n_ends, count_ends(word, passed + n_ends));
                 // The whole tile, though some of its steps may be boundaries.
-                stage(
-                    RowTile<N>(params, column, first_row + rank, 5 - log2_columns, launch.length));
+                stage(RowTile<N>(params, column, first_row + rank, LOG2_WARP - log2_columns,
+                                 launch.length));
             }
             if (n_ends > 0) finish(n_ends);
             __syncwarp();
@@ -102,7 +102,7 @@ template <int N, bool NEEDS_HEADS> class SegmentRange
     int64_t first_row;       // Of the tile that was last staged.
     int64_t passed;          // The boundaries before this tile.
     bool has_closed = false; // Whether an earlier tile of the range had one.
-    uint32_t heads;
+    uint32_t heads;          // A bit for each of this rank's rows that follows a boundary.
 
   private:
     static constexpr int IN_FLIGHT = 4;
@@ -133,6 +133,7 @@ template <int N, bool NEEDS_HEADS> class SegmentRange
 
     GR_DEVICE int list_marks(uint32_t word)
     {
+        // A word has the marks of 16 rows, of which N are this rank's.
         heads = N == 16 ? word : word >> ((first_row + rank * N) & 15) & first_bits(N);
         if (!__any_sync(ALL_LANES, heads)) return 0;
         const uint32_t bits = in_strip == 0 ? heads : 0;

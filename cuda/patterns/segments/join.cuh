@@ -1,8 +1,8 @@
 // The last step of the segments pattern: the segments that passed from one range into another.
 #pragma once
 
-#include "patterns/lines.cuh"
-#include "patterns/segments/segments.cuh"
+#include "fold/merge.cuh"
+#include "patterns/segments/range.cuh"
 
 namespace gr
 {
@@ -61,6 +61,8 @@ GR_DEVICE void join_segments(const gr_segment_walk &walk, const Params &params)
     if (seat.output == 0) spans[seat.rank] = own_span;
     const int turns = __syncthreads_or(own_span > MOST_ALONE) ? launch.ranks : 0;
 
+// In turn -1 each rank finishes its own segment, unless that is long. In each later turn, all
+// of them finish that rank's, if it is.
 #pragma unroll 1
     for (int turn = -1; turn < turns; turn++) {
         const bool is_alone = turn < 0;

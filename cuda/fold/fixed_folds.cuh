@@ -1,0 +1,241 @@
+// A list of folds that is fixed at compile time, so that a thread holds their states in registers.
+// Only the flags of each fold, and the form of each result, are read at run time.
+#pragma once
+
+#include "fold/folds.cuh"
+#include "fold/warp.cuh"
+
+namespace gr
+{
+
+template <class... Items> struct List {
+    static constexpr int COUNT = sizeof...(Items);
+
+    // Calls f(Item{}, its index).
+    template <class F> static GR_DEVICE void each(F f)
+    {
+        int index = 0;
+        (f(Items{}, index++), ...);
+    }
+};
+
+template <int REDUCER, int DTYPE> struct Fold {
+    static constexpr int reducer = REDUCER, dtype = DTYPE;
+};
+
+// The folds that a result is made from. If it is known to be as gr_usual_result describes, all of
+// it is constant, and little code is left.
+template <int FIRST, int SECOND = FIRST, bool IS_USUAL = false> struct Result {
+    static constexpr int first = FIRST, second = SECOND;
+    static constexpr bool is_usual = IS_USUAL;
+};
+
+template <class Folds> class RegisterStates;
+template <class FoldList, class ResultList> struct FixedFolds;
+
+template <class... Folds, class ResultList> struct FixedFolds<List<Folds...>, ResultList> {
+    using States = RegisterStates<FixedFolds>;
+    using Results = ResultList;
+    static constexpr int COUNT = sizeof...(Folds);
+    static constexpr int WORDS = (gr_state_words(Folds::reducer) + ...);
+
+    static constexpr bool is_fixed = true;
+    static constexpr bool merges_slowly = (has_slow_merge<Folds::reducer> || ...);
+    static constexpr bool can_merge_by_warps =
+        !merges_slowly && ((gr_state_words(Folds::reducer) <= 2) && ...);
+    static constexpr int words_in_flight = 16;
+
+    // Calls f(Fold{}, j, offset).
+    template <class F> static GR_DEVICE void each_item(F f)
+    {
+        int offset = 0;
+        List<Folds...>::each([&](auto item, int j) GR_INLINED {
+            f(item, j, offset);
+            offset += gr_state_words(item.reducer);
+        });
+    }
+
+    // Calls f(Fold{}, offset) for fold j. Where j is a constant, no test is left.
+    template <class F> static GR_DEVICE void with_item(int j, F f)
+    {
+        each_item([&](auto item, int index, int offset) GR_INLINED {
+            if (index == j) f(item, offset);
+        });
+    }
+
+    template <class F> static GR_DEVICE void each_index(const gr_launch &, F f)
+    {
+        each_item([&](auto, int j, int) GR_INLINED { f(j); });
+    }
+
+    template <class F> static GR_DEVICE void each(const gr_launch &, F f)
+    {
+        each_item([&](auto item, int j, int offset)
+                      GR_INLINED { f(Constant<decltype(item)::reducer>{}, j, offset); });
+    }
+
+    template <class Map, int = 0, class F>
+    static GR_DEVICE void with_fold(const gr_launch &, int j, F f)
+    {
+        with_item(j, [&](auto item, int offset) GR_INLINED {
+            using Item = decltype(item);
+            f(Constant<Item::reducer>{}, Constant<Map::folded(Item::dtype)>{}, offset);
+        });
+    }
+
+    static GR_DEVICE gr_fold describe(const gr_launch &launch, int j)
+    {
+        gr_fold fold = launch.folds[j];
+        with_item(j, [&](auto item, int) {
+            fold.reducer = item.reducer;
+            fold.dtype = item.dtype;
+        });
+        return fold;
+    }
+
+    template <class Address>
+    static GR_DEVICE void finish(const Params &params, SharedStates states, Address at)
+    {
+        const gr_launch &launch = params.launch;
+        States::read(states).finish(launch.folds, &params.result(0), launch.length,
+                                    [&](int r) { return at(launch.first_output + r); });
+    }
+
+    static GR_DEVICE States start(const Params &, SharedStates) { return {}; }
+};
+
+// The states of a fixed list of folds, which start as their identities. Every offset is a constant
+// once the functions here are inlined: any other would send the words to local memory.
+template <class Folds> class RegisterStates
+{
+  public:
+    GR_DEVICE RegisterStates()
+    {
+        set_each([](auto r, int) { return Reducer<r.value>::identity(); });
+    }
+
+    template <int R> GR_DEVICE State<R> get(int offset) const
+    {
+        return StateWords<int, const uint64_t>{words, 1}.template get<R>(offset);
+    }
+
+    template <int R> GR_DEVICE void set(int offset, State<R> state)
+    {
+        StateWords<int>{words, 1}.template set<R>(offset, state);
+    }
+
+    template <class Words> static GR_DEVICE RegisterStates read(const Words &from)
+    {
+        RegisterStates states;
+        states.set_each([&](auto r, int offset) { return from.template get<r.value>(offset); });
+        return states;
+    }
+
+    template <class Words> GR_DEVICE void write(const Words &to) const
+    {
+        Folds::each_item([&](auto item, int, int offset) {
+            constexpr int R = decltype(item)::reducer;
+            to.template set<R>(offset, get<R>(offset));
+        });
+    }
+
+    template <class Map, Fill FILL, class Targets, class Tile, class Positions>
+    GR_DEVICE void add(const gr_fold *folds, Targets targets, const Tile &tile, uint32_t mask,
+                       const Positions &positions)
+    {
+        constexpr int DTYPE = Map::folded(Targets::dtype);
+        auto v = values_of<Value<DTYPE>>(tile, mask);
+        if (folds[Targets::first].skips_nan) v.drop_nans();
+        if (FILL == USUALLY_WHOLE && v.mask == first_bits(Tile::N)) {
+            v.mask = first_bits(Tile::N); // Now the compiler knows it too.
+            add_values<Map, DTYPE>(folds, targets, v, positions);
+        } else {
+            add_values<Map, DTYPE>(folds, targets, v, positions);
+        }
+    }
+
+    GR_DEVICE RegisterStates then(const RegisterStates &next) const
+    {
+        return changed([&](auto r, auto state, int offset) {
+            return Reducer<r.value>::merge(state, next.template get<r.value>(offset));
+        });
+    }
+
+    GR_DEVICE RegisterStates of_lane(int lane) const
+    {
+        return changed(
+            [&](auto r, auto state, int) { return state_of_lane<r.value>(state, lane); });
+    }
+
+    GR_DEVICE RegisterStates of_team(int log2_team) const
+    {
+        return changed(
+            [&](auto r, auto state, int) { return merge_team<r.value>(state, log2_team); });
+    }
+
+    // Writes each result r to at(r). With ARE_USUAL, the caller knows that they all are.
+    template <bool ARE_USUAL = false, class Address>
+    GR_DEVICE void finish(const gr_fold *folds, const gr_result *results, int64_t length,
+                          Address at) const
+    {
+        Folds::Results::each([&](auto item, int r) GR_INLINED {
+            using Item = decltype(item);
+            const gr_folded first = folded(folds, Item::first);
+            const gr_folded second = folded(folds, Item::second);
+            const gr_result usual =
+                gr_usual_result(first.fold.dtype, first.fold.reducer, Item::second != Item::first);
+            gr_result_write(ARE_USUAL || Item::is_usual ? &usual : results + r, first, second,
+                            length, reinterpret_cast<void *>(at(r)));
+        });
+    }
+
+  private:
+    // Sets each state to f(Constant<reducer>, offset).
+    template <class F> GR_DEVICE void set_each(F f)
+    {
+        Folds::each_item([&](auto item, int, int offset) GR_INLINED {
+            constexpr int R = decltype(item)::reducer;
+            set<R>(offset, f(Constant<R>{}, offset));
+        });
+    }
+
+    // A copy with each state replaced by f(Constant<reducer>, state, offset).
+    template <class F> GR_DEVICE RegisterStates changed(F f) const
+    {
+        RegisterStates copy;
+        copy.set_each([&](auto r, int offset)
+                          GR_INLINED { return f(r, get<decltype(r)::value>(offset), offset); });
+        return copy;
+    }
+
+    template <class Map, int DTYPE, class Targets, class TileValues, class Positions>
+    GR_DEVICE void add_values(const gr_fold *folds, Targets targets, const TileValues &v,
+                              const Positions &positions)
+    {
+        targets.each([&](int j) GR_INLINED {
+            Folds::with_item(j, [&](auto item, int offset) GR_INLINED {
+                constexpr int R = decltype(item)::reducer;
+                if constexpr (Map::folded(decltype(item)::dtype) == DTYPE) {
+                    State<R> state = get<R>(offset);
+                    fold<R, DTYPE>(state, folds[j].least, v, positions);
+                    set<R>(offset, state);
+                }
+            });
+        });
+    }
+
+    GR_DEVICE gr_folded folded(const gr_fold *folds, int j) const
+    {
+        gr_folded x = {};
+        Folds::with_item(j, [&](auto item, int offset) {
+            constexpr int R = decltype(item)::reducer;
+            x.fold = {R, decltype(item)::dtype, folds[j].least, folds[j].skips_nan};
+            Reducer<R>::in(x.state) = get<R>(offset);
+        });
+        return x;
+    }
+
+    uint64_t words[Folds::WORDS];
+};
+
+} // namespace gr

@@ -1,0 +1,178 @@
+// How a block's states become results: merged across its ranks, then across the blocks that split
+// an output. The order is set by the launch's geometry alone, so the bits are too. A block may have
+// any size here, and a state any width.
+#pragma once
+
+#include "fold/states.cuh"
+#include "fold/warp.cuh"
+
+namespace gr
+{
+
+// What a block works on.
+struct BlockShare {
+    int64_t first_output;
+    uint32_t split;
+
+    GR_DEVICE explicit BlockShare(const gr_launch &launch)
+    {
+        split = launch.splits > 1 ? blockIdx.x / launch.output_blocks : 0;
+        first_output = int64_t{blockIdx.x - split * launch.output_blocks} * launch.block_outputs;
+    }
+};
+
+// A thread's place in its block.
+struct Seat {
+    int output, rank;
+
+    GR_DEVICE explicit Seat(const gr_launch &launch)
+    {
+        const unsigned inner = launch.ranks_are_inner ? launch.ranks : launch.block_outputs;
+        const int slow = threadIdx.x / inner;
+        const int fast = threadIdx.x - slow * inner;
+        output = launch.ranks_are_inner ? slow : fast;
+        rank = launch.ranks_are_inner ? fast : slow;
+    }
+
+    GR_DEVICE SharedStates states(const gr_launch &launch) const
+    {
+        return shared_states(launch, rank * launch.state_pitch + output);
+    }
+};
+
+// A warp merges all the ranks of an output, which spares a short call a tree of barriers.
+template <int R> GR_DEVICE void merge_by_warps(const gr_launch &launch, int offset)
+{
+    __syncthreads();
+#pragma unroll 1
+    for (int output = warp_in_block(); output < launch.block_outputs;
+         output += blockDim.x / GR_WARP) {
+        const auto states = [&](int rank) {
+            return shared_states(launch, rank * launch.state_pitch + output);
+        };
+        State<R> state = Reducer<R>::identity();
+#pragma unroll 4
+        for (int rank = lane_id(); rank < launch.ranks; rank += GR_WARP)
+            state = Reducer<R>::merge(state, states(rank).template get<R>(offset));
+        state = merge_team<R>(state, LOG2_WARP);
+        if (lane_id() == 0) states(0).template set<R>(offset, state);
+    }
+}
+
+// Leaves the merged states of each output in rank 0.
+template <class Folds> GR_DEVICE void merge_ranks(const gr_launch &launch)
+{
+    Folds::each(launch, [&](auto r, int, int offset) GR_INLINED {
+        constexpr int R = r.value;
+        if constexpr (Folds::can_merge_by_warps) {
+            if (launch.merges_by_warps) return merge_by_warps<R>(launch, offset);
+        }
+#pragma unroll 1
+        for (int ranks = launch.ranks; ranks > 1; ranks = (ranks + 1) / 2) {
+            // The upper half of the ranks is merged into the lower.
+            const int upper = (ranks + 1) / 2 * launch.state_pitch;
+            __syncthreads();
+#pragma unroll 1
+            for (int index = threadIdx.x; index < ranks / 2 * launch.state_pitch;
+                 index += blockDim.x) {
+                const SharedStates a = shared_states(launch, index);
+                const SharedStates b = shared_states(launch, index + upper);
+                a.set<R>(offset, Reducer<R>::merge(a.get<R>(offset), b.get<R>(offset)));
+            }
+        }
+    });
+    __syncthreads();
+}
+
+// For launches on the default stream, which never overlap. Each count ends as it began, at zero.
+static __device__ unsigned module_tickets[GR_TICKETS];
+
+// Leaves this block's states for another to merge, and returns whether this block is the one: the
+// last of the `members` that draw this ticket.
+GR_DEVICE bool hand_in(const gr_launch &launch, BlockShare share, int count, uint32_t ticket,
+                       uint32_t members)
+{
+#pragma unroll 1
+    for (int output = threadIdx.x; output < count; output += blockDim.x)
+        copy_states(launch, partial_states(launch, share.split, share.first_output + output),
+                    shared_states(launch, output));
+    __threadfence();
+    __syncthreads();
+    bool is_last = false;
+    if (threadIdx.x == 0) {
+        unsigned *tickets =
+            launch.tickets ? reinterpret_cast<unsigned *>(launch.tickets) : module_tickets;
+        is_last = atomicInc(tickets + ticket, members - 1) == members - 1;
+        __threadfence();
+    }
+    return __syncthreads_or(is_last);
+}
+
+// Deals the states of splits `share.split + m * span`, for each member m, out to the ranks.
+template <class Folds>
+GR_DEVICE void collect(const gr_launch &launch, BlockShare share, int count, uint32_t span,
+                       uint32_t members)
+{
+#pragma unroll 1
+    for (unsigned index = threadIdx.x; index < count * launch.ranks; index += blockDim.x) {
+        const unsigned rank = index / count;
+        const unsigned output = index - rank * count;
+        Folds::each(launch, [&](auto r, int, int offset) {
+            constexpr int R = r.value;
+            // The device is idle by now, so each wait for a load shows in the call's time.
+            constexpr int FITTING = Folds::words_in_flight / Reducer<R>::words;
+            constexpr int BATCH = FITTING > 0 ? FITTING : 1;
+            State<R> state = Reducer<R>::identity();
+#pragma unroll 1
+            for (uint32_t first = rank; first < members; first += BATCH * launch.ranks) {
+                State<R> batch[BATCH];
+#pragma unroll
+                for (int i = 0; i < BATCH; i++) {
+                    const uint32_t m = first + i * launch.ranks;
+                    const auto at =
+                        partial_states(launch, share.split + m * span, share.first_output + output);
+                    // Volatile, since another SM wrote them and this one's L1 cache may be stale.
+                    const StateWords<int64_t, const volatile uint64_t> partial = {at.first,
+                                                                                  at.stride};
+                    batch[i] =
+                        m < members ? partial.template get<R>(offset) : Reducer<R>::identity();
+                }
+#pragma unroll
+                for (int i = 0; i < BATCH; i++)
+                    if (first + i * launch.ranks < members)
+                        state = Reducer<R>::merge(state, batch[i]);
+            }
+            shared_states(launch, rank * launch.state_pitch + output).set<R>(offset, state);
+        });
+    }
+}
+
+// Every thread of the block calls this once its own states are in shared memory. The blocks of a
+// split output form a fixed tree, and at each node the last to arrive merges its children in index
+// order. No block waits, and the bits do not depend on which was last.
+template <class Folds> GR_DEVICE void merge_and_finish(const Params &params, BlockShare share)
+{
+    const gr_launch &launch = params.launch;
+    const int count = clamp_count(launch.n_kept - share.first_output, launch.block_outputs);
+#pragma unroll 1
+    for (int level = 0;; level++) {
+        merge_ranks<Folds>(launch);
+        const int log2_span = level * launch.log2_fan;
+        if ((launch.splits - 1) >> log2_span == 0) break;
+        // At this level, every 2^log2_span-th split holds states, and a node joins a fan of them.
+        const uint32_t leader = share.split & ~0U << (log2_span + launch.log2_fan);
+        const uint32_t members =
+            min(1U << launch.log2_fan, ((launch.splits - 1 - leader) >> log2_span) + 1);
+        const uint32_t tickets =
+            blockIdx.x % launch.output_blocks * (launch.splits + GR_SPARE_TICKETS);
+        if (!hand_in(launch, share, count, tickets + leader + level, members)) return;
+        share.split = leader;
+        collect<Folds>(launch, share, count, 1U << log2_span, members);
+    }
+#pragma unroll 1
+    for (int output = threadIdx.x; output < count; output += blockDim.x)
+        Folds::finish(params, shared_states(launch, output),
+                      [&](int k) { return params.origin(k, share.first_output + output); });
+}
+
+} // namespace gr

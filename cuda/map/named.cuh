@@ -1,0 +1,101 @@
+// The map and the folds of a row of the table in gpu/abi/named.h.
+#pragma once
+
+#include "fold/fixed_folds.cuh"
+#include "gpu/abi/named.h"
+#include "map/operations.cuh"
+
+namespace gr
+{
+
+// Values of one type, as a map's sink takes them.
+template <class V, int LENGTH> struct TypedTile {
+    static constexpr int N = LENGTH;
+    V x[N];
+
+    template <class> GR_DEVICE V get(int i) const { return x[i]; }
+};
+
+// Loads one operand, applies one function or none, and gives the values to reducer R and perhaps to
+// a count. With IS_USUAL, its result is known to be as gr_usual_result describes.
+template <int LOADED, int FUNCTION, int R, bool COUNTED, bool IS_USUAL = false> class Named
+{
+    // A tile of narrow integers has exact moments, so it need not be converted.
+    static constexpr bool has_exact_moments = R == GR_R_moments && sizeof(Stored<LOADED>) <= 2;
+    static constexpr int FOLDED = FUNCTION == GR_FN_float64 && !has_exact_moments ? GR_F64 : LOADED;
+    using V = Value<FOLDED>;
+    using OwnTargets = std::conditional_t<COUNTED, Targets<FOLDED, 0, 1>, Targets<FOLDED, 0>>;
+
+  public:
+    using Folds =
+        FixedFolds<std::conditional_t<COUNTED, List<Fold<R, FOLDED>, Fold<GR_R_count, FOLDED>>,
+                                      List<Fold<R, FOLDED>>>,
+                   List<Result<0, COUNTED ? 1 : 0, IS_USUAL>>>;
+
+    using Loaded = Stored<LOADED>;
+    static constexpr int WIDTH = sizeof(Loaded);
+    static constexpr int W = GR_PACK_BYTES / WIDTH, Q = GR_TILE_PACKS(WIDTH), N = W * Q;
+
+    static GR_DEVICE constexpr int folded(int) { return FOLDED; }
+
+    template <unsigned DTYPES, class F> static GR_DEVICE void with_folded(gr_fold, F f)
+    {
+        if constexpr (DTYPES >> FOLDED & 1) f(Constant<FOLDED>{});
+    }
+
+    template <class Source, class Sink>
+    static GR_DEVICE void run(const Params &, const gr_code &, const Source &source, Sink sink)
+    {
+        // Floats that grow as they are loaded would not all fit in registers, so the sink is given
+        // half of them at a time. A position can be found only from a whole tile's mask.
+        constexpr bool halves = std::is_floating_point_v<V> && !gr_reducer_has(R, GR_HAS_INDEX) &&
+                                Source::N * sizeof(V) > GR_TILE_BYTES;
+        constexpr int COUNT = halves ? Source::N / 2 : Source::N;
+        with_only_operand<Loaded>(source, [&](auto read, uint32_t mask) GR_INLINED {
+#pragma unroll
+            for (int first = 0; first < Source::N; first += COUNT)
+                sink(OwnTargets{}, apply_to_each<COUNT>([&](int i) { return read(first + i); }),
+                     mask >> first & first_bits(COUNT));
+        });
+    }
+
+  private:
+    static GR_DEVICE V apply(Loaded stored)
+    {
+        const V x = Element<LOADED>::widen(stored);
+        if constexpr (FUNCTION < GR_FUNCTION_COUNT) return Function<FUNCTION>::of(x, x);
+        return x;
+    }
+
+    template <int COUNT, class Read> static GR_DEVICE TypedTile<V, COUNT> apply_to_each(Read read)
+    {
+        TypedTile<V, COUNT> tile;
+#ifdef __CUDA_ARCH__
+        if constexpr (LOADED == GR_F32 && (FUNCTION == GR_FN_cos || FUNCTION == GR_FN_sin)) {
+            // The library branches at this size, and a branch for each element would stop them
+            // from overlapping. One test for the tile lets the compiler drop those.
+            constexpr float large = 105615;
+            float most = 0;
+#pragma unroll
+            for (int i = 0; i < COUNT; i++) most = better<false>(most, fabsf(read(i)));
+            if (most < large) {
+#pragma unroll
+                for (int i = 0; i < COUNT; i++) {
+                    __builtin_assume(!(fabsf(read(i)) >= large));
+                    tile.x[i] = apply(read(i));
+                }
+                return tile;
+            }
+        }
+#endif
+#pragma unroll
+        for (int i = 0; i < COUNT; i++) tile.x[i] = apply(read(i));
+        return tile;
+    }
+};
+
+// A row of GR_NAMED_SEGMENTS or GR_NAMED_GROUPS.
+template <int DTYPE, int R, bool COUNTED>
+using NamedKeyed = Named<DTYPE, GR_FN_none, R, COUNTED, true>;
+
+} // namespace gr
