@@ -34,6 +34,12 @@ def pytest_configure(config):
     config.addinivalue_line("markers", "huge: too many elements for the GPU emulator")
 
 
+def pytest_itemcollected(item):
+    """Lets `-k cuda` select the tests that only run on a GPU too."""
+    if "cuda" in item.fixturenames:
+        item.extra_keyword_matches.add("cuda")
+
+
 @pytest.fixture(scope="session")
 def cuda():
     """The first GPU. Without one the test skips, or fails under GPURED_REQUIRE_GPU=1."""
