@@ -14,10 +14,9 @@ import numpy as np
 
 from gpured import _core
 from gpured._base.dtypes import UnsupportedInputError
-from gpured._base.packages import package_of
 from gpured._eval.shortcuts import SETTING_TYPES
 from gpured._eval.terms import Symbolic
-from gpured._memory.interop import redefines_numpy
+from gpured._memory.interop import hides_elements, redefines_numpy
 from gpured._reduce.axes import Call
 from gpured._trace.functions import DeviceFunction
 from gpured._trace.tracing import Mapped
@@ -72,11 +71,6 @@ def numpy_namesake(name: str) -> Any:
     return getattr(np.linalg if name == "vector_norm" else np, name, None)
 
 
-def _hides_elements(x: Any) -> bool:
-    """Whether `x` has masked elements, or is a Dask array whose chunks may."""
-    return np.ma.isMaskedArray(x._meta) if package_of(x) == "dask" else np.ma.is_masked(x)
-
-
 def _by_numpy(call: Call, args: Any, kwargs: dict[str, Any], error: Exception) -> Any:
     """Hands a call to NumPy's function, or raises `error` if that is not the same request."""
     name, function = call.name, numpy_namesake(call.name)
@@ -88,7 +82,7 @@ def _by_numpy(call: Call, args: Any, kwargs: dict[str, Any], error: Exception) -
     is_weighted = name == "average" and given.get(2, given.get("weights")) is not None
     minded = (0, "a", 1, "b") if name == "allclose" else (0, "a", "out")
     for key, x in given.items():
-        if _hides_elements(x) and (key not in minded or is_weighted or name in _BLIND_TO_MASKS):
+        if hides_elements(x) and (key not in minded or is_weighted or name in _BLIND_TO_MASKS):
             raise error
     axis = call.chosen(kwargs.get("axis"))
     keywords = kwargs if axis is None else kwargs | {"axis": axis}

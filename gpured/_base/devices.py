@@ -110,7 +110,7 @@ def _known_device(name: str, source: str) -> str:
 def _name_of(device: Any) -> str:
     """The name of a device of torch, CuPy or JAX."""
     package = package_of(device)
-    if package == "torch" and hasattr(device, "index"):
+    if package == "torch" and isinstance(device, sys.modules["torch"].device):
         cuda = sys.modules["torch"].cuda
         if str(device) == "cuda" and cuda.is_initialized():
             return f"cuda:{cuda.current_device()}"

@@ -38,12 +38,18 @@ def load(data: Any) -> Node:
     return Node("load", _supported(data.dtype), (), data)
 
 
+def unmasked(value: Any) -> Any:
+    if isinstance(value, np.ndarray) and np.ma.is_masked(value):
+        raise TypeError("a masked scalar has no value; pass value.filled(other)")
+    return value
+
+
 def constant(value: Any, dtype: DType) -> Node:
     """A Python int that does not fit is an OverflowError; a NumPy value is cast."""
     data = _core.constant_bytes(value, dtype)
     if data is None:
         with np.errstate(all="ignore"):
-            data = np.array(value, dtype).tobytes().ljust(_CONSTANT_BYTES, b"\0")
+            data = np.array(unmasked(value), dtype).tobytes().ljust(_CONSTANT_BYTES, b"\0")
     return Node("constant", dtype, (), data)
 
 

@@ -31,7 +31,7 @@ from gpured._base.dtypes import (
 from gpured._base.messages import warn
 from gpured._ir.compiler import Fold, Result
 from gpured._ir.composites import imag, real, where
-from gpured._ir.graph import Node, cast, drops_imaginary
+from gpured._ir.graph import Node, cast, drops_imaginary, unmasked
 from gpured._ir.lowering import call, primitive
 
 # A keyword that was left out. It is NumPy's own marker, which wrappers of NumPy pass on.
@@ -173,7 +173,7 @@ def reduce_dtype(name: str, given: DType, dtype: DType | None, out: DType | None
 def as_element(value: Any, dtype: DType) -> np.ndarray[Any, Any]:
     """A scalar such as `initial`, converted as NumPy converts it."""
     element = np.empty(1, dtype)
-    element[0] = value
+    element[0] = unmasked(value)
     return element
 
 

@@ -76,21 +76,32 @@ def wraps_results(x: Any, operands: Sequence[Any]) -> bool:
     )
 
 
+def _has_nulls(x: Any) -> bool:
+    if package_of(x) != "pandas":
+        return len(x.drop_null() if hasattr(x, "drop_null") else x.drop_nulls()) < len(x)
+    if x.ndim > 1:
+        typed = [i for i, dtype in enumerate(x.dtypes) if not isinstance(dtype, np.dtype)]
+        return any(_has_nulls(x.iloc[:, i]) for i in typed)
+    return not isinstance(x.dtype, np.dtype) and bool(x.isna().any())  # NaN is a value.
+
+
+def hides_elements(x: Any) -> bool:
+    """Whether `x` has masked elements or nulls, or is a Dask array whose chunks may."""
+    if _is_tabular(x):
+        return _has_nulls(x)
+    return _is_masked(x) if package_of(x) == "dask" else np.ma.is_masked(x)
+
+
 def _without_nulls(x: Any) -> Any:
     """A column or table that NumPy can convert. It would turn a null into NaN, or an object."""
-    if package_of(x) != "pandas":
-        has_nulls = len(x.drop_null() if hasattr(x, "drop_null") else x.drop_nulls()) < len(x)
-    elif x.ndim == 1:
-        has_nulls = not isinstance(x.dtype, np.dtype) and x.isna().any()  # NaN is a value.
-    elif all(isinstance(dtype, np.dtype) for dtype in x.dtypes):
-        return x
-    else:
-        return np.stack([np.asarray(_without_nulls(column)) for _, column in x.items()]).T
-    if has_nulls:
+    if _has_nulls(x):
         raise TypeError(
             f"this {type(x).__name__} has nulls, and gpured would lose their mask; "
             "drop them, or fill them and pass where="
         )
+    is_frame = package_of(x) == "pandas" and x.ndim > 1
+    if is_frame and not all(isinstance(dtype, np.dtype) for dtype in x.dtypes):
+        return np.stack([np.asarray(column) for _, column in x.items()]).T
     return x
 
 

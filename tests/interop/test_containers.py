@@ -121,8 +121,14 @@ def test_a_mask_is_refused_wherever_it_hides(device):
         lambda: gr.sum(pa.chunked_array([gaps])),
         lambda: gr.sum(np.ones(3), where=[True, np.ma.masked, True]),
         lambda: gr.asnumpy([MASKED]),
+        lambda: gr.count_nonzero(pd.Series(gaps, dtype="Float64")),
+        lambda: gr.average(pd.Series([1, 2, 3]), weights=pd.array(gaps)),
+        lambda: gr.constant(np.ma.masked, 3),
+        lambda: gr.sum(np.ones(3), initial=np.ma.masked),
+        lambda: gr.reduce(lambda a, b: a + b, np.ones(3), initial=np.ma.masked),
+        lambda: gr.reduce_by_group([1], [1.0], "max", fill_value=np.ma.masked),
     ):
-        with pytest.raises(TypeError, match=r"[Mm]ask"):
+        with case(call.__code__.co_firstlineno), pytest.raises(TypeError, match=r"[Mm]ask"):
             call()
 
 
