@@ -119,8 +119,8 @@ static int count_elements(const gr_pass *pass, gr_plan *plan, gr_error *err)
     return 0;
 }
 
-/* Walks an axis from its other end. A counter's values may wrap, so the sums are unsigned. */
-static void flip(gr_plan *plan, gr_axis *axis)
+/* A counter's values may wrap, so the sums are unsigned. */
+void gr_axis_flip(gr_plan *plan, gr_axis *axis)
 {
     for (int k = 0; k < plan->n_arrays; k++) {
         uint64_t stride = (uint64_t)axis->stride_bytes[k];
@@ -152,12 +152,12 @@ void gr_plan_arrange(gr_plan *plan, bool ordered)
 {
     const int n_arrays = plan->n_arrays, lead = plan->lead = find_lead(plan);
     for (int d = 0; d < plan->n_kept; d++)
-        if (plan->kept[d].stride_bytes[lead] < 0) flip(plan, &plan->kept[d]);
+        if (plan->kept[d].stride_bytes[lead] < 0) gr_axis_flip(plan, &plan->kept[d]);
     /* Where positions matter they rise along every axis, so that a back end can stop at the first
      * of a tie. Elsewhere their strides would only keep axes from merging. */
     for (int d = 0; d < plan->n_reduced && !ordered && !plan->program->needs_index; d++) {
         plan->reduced[d].stride_bytes[gr_plan_index(plan)] = 0;
-        if (plan->reduced[d].stride_bytes[lead] < 0) flip(plan, &plan->reduced[d]);
+        if (plan->reduced[d].stride_bytes[lead] < 0) gr_axis_flip(plan, &plan->reduced[d]);
     }
     sort_axes(plan->kept, plan->n_kept, n_arrays, lead);
     plan->n_kept = gr_axes_merge(plan->kept, plan->n_kept, n_arrays);

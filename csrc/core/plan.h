@@ -63,6 +63,9 @@ int64_t gr_axes_elements(const gr_axis *axes, int count);
 /* An axis has room for every array, and copying all of it would show in a small call's time. */
 void gr_axis_copy(gr_axis *to, const gr_axis *from, int n_arrays);
 
+/* Makes the plan walk one of its axes from the other end. */
+void gr_axis_flip(gr_plan *plan, gr_axis *axis);
+
 /* Whether `a` takes shorter steps through memory than `b`. */
 bool gr_axis_lies_inside(const gr_plan *plan, const gr_axis *a, const gr_axis *b);
 

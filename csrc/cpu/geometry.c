@@ -9,9 +9,16 @@ _Atomic bool gr_cpu_forced_small;
 
 enum { SMALL_BLOCK = 64 };
 
-static bool computes(gr_instruction in)
+static bool is_step(gr_instruction in)
 {
     return in.opcode == GR_APPLY || in.opcode == GR_CAST || in.opcode == GR_SELECT;
+}
+
+int gr_cpu_count_steps(const gr_program *program)
+{
+    int steps = 0;
+    for (int i = 0; i < program->n_instructions; i++) steps += is_step(program->code[i]);
+    return steps;
 }
 
 /* A count costs next to nothing, and leaving it out gives a mean the geometry of its sum. */
@@ -23,8 +30,7 @@ static bool folds_values(const gr_program *program, gr_instruction in)
 /* An estimate that goes by the length of the map, since the true number of slots must not count. */
 static int expected_buffers(const gr_program *program)
 {
-    int steps = 0;
-    for (int i = 0; i < program->n_instructions; i++) steps += computes(program->code[i]);
+    const int steps = gr_cpu_count_steps(program);
     const int slots = (int)gr_min(steps / GR_CPU_STEPS_PER_SLOT, GR_CPU_MOST_EXPECTED_SLOTS);
     return program->n_operands + slots + GR_CPU_OWN_BUFFERS;
 }
@@ -42,6 +48,8 @@ enum { LIGHT = 1, MEDIUM = GR_CPU_HEAVY_COST, HEAVY = GR_CPU_HEAVY_COST };
 #define FUNCTION_COST(name, arity, dtypes, gives, cost) cost,
 static const uint8_t function_costs[] = {GR_FUNCTIONS(FUNCTION_COST)};
 
+bool gr_cpu_is_light(int function) { return function_costs[function] == LIGHT; }
+
 /* A rough cost of one element, in bytes streamed. */
 static int64_t element_cost(const gr_program *program)
 {
@@ -53,7 +61,7 @@ static int64_t element_cost(const gr_program *program)
             cost += bytes * function_costs[in.a];
         else if (folds_values(program, in))
             cost += bytes * (program->folds[in.a].reducer == GR_R_log_sum ? HEAVY : LIGHT);
-        else if (computes(in) || in.opcode == GR_LOAD || in.opcode == GR_STORE)
+        else if (is_step(in) || in.opcode == GR_LOAD || in.opcode == GR_STORE)
             cost += bytes;
     }
     return gr_max(cost, 1);
@@ -69,6 +77,11 @@ int64_t gr_cpu_task_elements(const gr_plan *plan)
     const int64_t least =
         gr_cpu_forced_small ? SMALL_BLOCK : GR_CPU_TASK_BYTES / element_cost(plan->program);
     return gr_max(least, gr_ceil_div(count_elements(plan), GR_CPU_MAX_TASKS));
+}
+
+bool gr_cpu_is_tiny(const gr_plan *plan)
+{
+    return count_elements(plan) <= GR_CPU_TINY_ELEMENTS && !gr_cpu_forced_small;
 }
 
 bool gr_cpu_is_cached(const gr_plan *plan)
@@ -94,7 +107,7 @@ bool gr_cpu_only_streams(const gr_plan *plan)
         const gr_instruction in = program->code[i];
         const bool is_widened = in.dtype == GR_F16 || in.dtype == GR_BF16;
         if (folds_values(program, in)) sweeps += 1 + is_widened;
-        if (computes(in) || in.opcode == GR_STORE) sweeps++;
+        if (is_step(in) || in.opcode == GR_STORE) sweeps++;
     }
     return sweeps < 2 * gr_cpu_count_streams(plan);
 }

@@ -33,6 +33,16 @@ typedef struct {
     int64_t reread_elements;
 } gr_cpu_geometry;
 
+/* The instructions that make a new value from others. */
+int gr_cpu_count_steps(const gr_program *program);
+
+/* Whether the function is a few machine instructions long. */
+bool gr_cpu_is_light(int function);
+
+/* Whether the plan is one block for any program, and so small that choosing would take as long as
+ * running it. */
+bool gr_cpu_is_tiny(const gr_plan *plan);
+
 /* Whether the plan is small enough that its operands may be in the caches. */
 bool gr_cpu_is_cached(const gr_plan *plan);
 

@@ -50,10 +50,30 @@ enum {
     GR_CPU_LONG_RUN = 64,
     /* Runs this long are worth a block each, so that they can be read in place. */
     GR_CPU_BLOCK_RUN = 256,
-    /* The side of the square in which a store transposes: a cache line of the narrowest dtype. */
-    GR_CPU_TRANSPOSE_SIDE = 64,
-    /* A transposing copy reads a line once for each row, so it goes in pieces that L1 holds. */
-    GR_CPU_TRANSPOSE_BYTES = 4 << 10,
+    /* No program's blocks are smaller than this. */
+    GR_CPU_TINY_ELEMENTS = 256,
+    /* A store takes rows from further axes, at the cost of a copy, until a block has this many. */
+    GR_CPU_MIN_STORE_BLOCK = 1024,
+    /* A store reads an array in runs of this length as they lie, and transposes shorter ones. */
+    GR_CPU_UNTRANSPOSED_BYTES = 512,
+    /* The hardware does not prefetch runs that are far apart and up to this long, so we do, this
+     * many ahead in a transposition or a copy, and this many ahead of a function. Together they
+     * take a quarter off `x.T * 2` on an Ice Lake core. */
+    GR_CPU_PREFETCHED_RUN_BYTES = 2 << 10,
+    GR_CPU_RUNS_AHEAD = 16,
+    GR_CPU_ROWS_AHEAD = 2,
+    /* With no more elements, a store's arrays are likely to be in L2. */
+    GR_CPU_NEAR_ELEMENTS = 1 << 16,
+    /* What a transposition moves between one batch of prefetches and the next. */
+    GR_CPU_BAND_BYTES = 2 << 10,
+    /* A copy by strides reads a cache line once for each row, so it goes in pieces that L1 holds:
+     * about this many bytes, in a multiple of this many elements. */
+    GR_CPU_STRIDED_PIECE_BYTES = 4 << 10,
+    GR_CPU_STRIDED_PIECE_GRAIN = 64,
+    /* The longest step, in elements, for which a gather has a vector loop. */
+    GR_CPU_VECTOR_STEP = 4,
+    /* A dense run of up to this many bytes is copied as one item, with no call. */
+    GR_CPU_ITEM_BYTES = 64,
     /* The items that one run of a custom op joins: its queues and pairs then stay near L1. */
     GR_CPU_ORDERED_BLOCK = 2048,
 

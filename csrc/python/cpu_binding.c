@@ -11,12 +11,14 @@
 
 #include "cpu/geometry.h"
 #include "cpu/map/apply.h"
+#include "cpu/map/narrow.h"
 #include "cpu/pool.h"
 #include "cpu/vector/isa.h"
 
 /* The dtypes that a function may take or give. */
 static const char type_numbers[GR_DTYPE_COUNT] = {
-    [GR_BOOL] = NPY_BOOL,       [GR_U8] = NPY_UINT8,    [GR_I32] = NPY_INT32,
+    [GR_BOOL] = NPY_BOOL,       [GR_I8] = NPY_INT8,     [GR_U8] = NPY_UINT8,
+    [GR_I16] = NPY_INT16,       [GR_U16] = NPY_UINT16,  [GR_I32] = NPY_INT32,
     [GR_U32] = NPY_UINT32,      [GR_I64] = NPY_INT64,   [GR_U64] = NPY_UINT64,
     [GR_F32] = NPY_FLOAT32,     [GR_F64] = NPY_FLOAT64, [GR_C64] = NPY_COMPLEX64,
     [GR_C128] = NPY_COMPLEX128,
@@ -54,7 +56,8 @@ static int borrow_loops(void)
     int status = umath ? 0 : -1;
     for (int function = 0; function < GR_FUNCTION_COUNT; function++)
         for (int dtype = 0; dtype < GR_DTYPE_COUNT && status == 0; dtype++)
-            if (gr_dtype_in(dtype, gr_functions[function].dtypes) &&
+            if (gr_dtype_in(dtype,
+                            gr_functions[function].dtypes | gr_cpu_narrow_dtypes(function)) &&
                 !gr_cpu_functions[function][dtype].run)
                 status = borrow_loop(umath, function, dtype);
     Py_XDECREF(umath);

@@ -136,8 +136,30 @@ static void choose_tasks(const gr_plan *plan, gr_cpu_geometry *g)
     g->strips_per_task = gr_ceil_div(task, g->strip_width * gr_min(g->split_length, length));
 }
 
+/* One block and one task, for a single output. */
+static gr_cpu_geometry single_row(int64_t length)
+{
+    return (gr_cpu_geometry){
+        .pattern = GR_CPU_ROWS,
+        .width = 1,
+        .depth = length,
+        .n_strips = 1,
+        .n_splits = 1,
+        .split_length = length,
+        .kept_period = 1,
+        .reduced_period = length,
+        .copies = 1,
+        .strip_width = 1,
+        .strips_per_period = 1,
+        .strips_per_task = 1,
+    };
+}
+
 gr_cpu_geometry gr_cpu_choose_geometry(const gr_plan *plan)
 {
+    const bool is_forced = gr_cpu_forced_pattern != GR_CPU_PATTERN_COUNT;
+    if (plan->n_kept_elements == 1 && gr_cpu_is_tiny(plan) && !is_forced)
+        return single_row(gr_max(plan->n_reduced_elements, 1));
     gr_cpu_geometry g = {
         .kept_period = plan->n_kept_elements,
         .reduced_period = gr_max(plan->n_reduced_elements, 1),

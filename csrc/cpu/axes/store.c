@@ -1,21 +1,22 @@
-/* Elementwise jobs. A block's columns lie along the innermost axis, and its rows along the rest. */
+/* Elementwise jobs: a program is run over each block in turn, and its values are stored. */
+#include "cpu/axes/store_pattern.h"
 #include "cpu/backend.h"
 #include "cpu/geometry.h"
 #include "cpu/map/machine.h"
+#include "cpu/map/narrow.h"
 #include "cpu/pool.h"
 #include "cpu/tuning.h"
 
 typedef struct {
     const gr_plan *plan;
-    int64_t n_rows, n_columns; /* Of the whole job. */
-    int64_t height, width;     /* Of a block. */
-    int64_t blocks_across, n_blocks, blocks_per_task;
+    gr_cpu_store_pattern pattern;
+    /* Blocks go across the columns, then down a period of rows, then on to the next period. */
+    int64_t blocks_across, blocks_down, n_blocks, blocks_per_task;
 } store_job;
 
 typedef struct {
-    const gr_plan *plan;
+    gr_cpu_machine machine;
     gr_cpu_block block;
-    gr_cpu_values destination;
 } store_target;
 
 static gr_cpu_array output_of(const gr_plan *plan, int output)
@@ -25,71 +26,140 @@ static gr_cpu_array output_of(const gr_plan *plan, int output)
     return (gr_cpu_array){k, plan->address[k], itemsize, false};
 }
 
-/* Where the block's only output lies, if its values can be made there. */
-static gr_cpu_values destination_of(const gr_plan *plan, const gr_cpu_block *block)
+/* Whether the program's only store comes straight after a function or a cast. */
+static bool can_write_in_place(const gr_program *program)
 {
-    const gr_program *program = plan->program;
-    if (program->n_outputs != 1 || program->code[program->n_instructions - 1].opcode != GR_STORE)
-        return (gr_cpu_values){0};
+    if (program->n_outputs != 1) return false;
+    const gr_instruction *last = &program->code[program->n_instructions - 1];
+    return last->opcode == GR_STORE &&
+           (last[-1].opcode == GR_APPLY ||
+            (last[-1].opcode == GR_CAST && last[-1].a != last[-1].dtype));
+}
+
+/* The program's only step, if that is a function whose values it stores, or else -1. */
+static int find_lone_function(const gr_program *program)
+{
+    if (!can_write_in_place(program) || gr_cpu_count_steps(program) != 1) return -1;
+    const gr_instruction in = program->code[program->n_instructions - 2];
+    return in.opcode == GR_APPLY ? in.a : -1;
+}
+
+/* NumPy's loops for other functions may round in another way when they cannot use vectors. */
+static bool is_same_with_any_strides(const gr_program *program, int function)
+{
+    return !(program->dtypes & GR_COMPLEXES) &&
+           (gr_cpu_is_light(function) || function == GR_FN_divide);
+}
+
+/* Whether a gather is quick enough to be repaid by a function that can then use vectors. */
+static bool gains_by_gathering(int64_t stride_bytes, int64_t itemsize)
+{
+    if (stride_bytes == -itemsize) return true;
+    return itemsize < 8 && stride_bytes > 0 && stride_bytes <= GR_CPU_VECTOR_STEP * itemsize;
+}
+
+/* One bit for each array that a lone function should take with its gaps, and not in a buffer. */
+static uint64_t find_strided(const store_job *job)
+{
+    const gr_plan *plan = job->plan;
+    if (job->pattern.width < GR_CPU_LONG_RUN || job->pattern.transposed) return 0;
+    const int64_t *strides = plan->kept[0].stride_bytes;
     const gr_cpu_array output = output_of(plan, 0);
-    return (gr_cpu_values){gr_cpu_dense_place(block, output),
-                           block->columns.count * output.itemsize};
+    const bool output_has_gaps = strides[output.k] != output.itemsize;
+    uint64_t strided = (uint64_t)output_has_gaps << output.k;
+    for (int k = 0; k < plan->program->n_operands; k++) {
+        const int itemsize = gr_itemsize(plan->program->operands[k].dtype);
+        if (strides[k] != itemsize &&
+            (output_has_gaps || !gains_by_gathering(strides[k], itemsize)))
+            strided |= UINT64_C(1) << k;
+    }
+    return strided;
+}
+
+static void start_machine(const store_job *job, gr_cpu_worker *worker, gr_cpu_machine *machine)
+{
+    const gr_plan *plan = job->plan;
+    const int64_t capacity = job->pattern.height * job->pattern.width;
+    gr_cpu_machine_init(machine, plan, capacity, worker, worker->scratch);
+    machine->writes_in_place = can_write_in_place(plan->program);
+    machine->prefetches_rows = plan->n_kept_elements > GR_CPU_NEAR_ELEMENTS;
+    const int function = find_lone_function(plan->program);
+    if (function < 0) return;
+    machine->leaves_bools = true; /* NumPy's loops take any byte but 0 as true. */
+    if (is_same_with_any_strides(plan->program, function)) machine->strided = find_strided(job);
 }
 
 static void store_values(void *context, int output, gr_cpu_values values, gr_cpu_values mask)
 {
     const store_target *target = context;
-    /* An operand that is only copied can start at the same place, and have another pitch. */
-    if (values.data != target->destination.data ||
-        values.pitch_bytes != target->destination.pitch_bytes)
-        gr_cpu_scatter(&target->block, output_of(target->plan, output), values);
+    if (target->machine.has_stored) return;
+    gr_cpu_scatter(&target->block, output_of(target->machine.plan, output), values);
+}
+
+static gr_cpu_block block_at(const store_job *job, int64_t i)
+{
+    const gr_plan *plan = job->plan;
+    const gr_cpu_store_pattern *p = &job->pattern;
+    gr_cpu_block block = {
+        .rows = {plan->kept + p->n_column_axes, plan->n_kept - p->n_column_axes, 0, p->height},
+        .columns = {plan->kept, p->n_column_axes, 0, p->width},
+    };
+    if (i == 0) return block; /* It spares a small call the divisions. */
+    const int64_t down = i / job->blocks_across, row = down % job->blocks_down * p->height;
+    block.rows.start = down / job->blocks_down * p->row_period + row;
+    block.rows.count = gr_min(p->height, p->row_period - row);
+    block.columns.start = i % job->blocks_across * p->width;
+    block.columns.count = gr_min(p->width, p->n_columns - block.columns.start);
+    return block;
 }
 
 static void store_task(void *context, int64_t task, gr_cpu_worker *worker)
 {
     const store_job *job = context;
-    const gr_plan *plan = job->plan;
-    gr_cpu_machine machine;
-    gr_cpu_machine_init(&machine, plan, job->height * job->width, worker, worker->scratch);
+    store_target target;
+    start_machine(job, worker, &target.machine);
     const int64_t end = gr_min((task + 1) * job->blocks_per_task, job->n_blocks);
     for (int64_t i = task * job->blocks_per_task; i < end; i++) {
-        const int64_t row = i / job->blocks_across * job->height;
-        const int64_t column = i % job->blocks_across * job->width;
-        store_target target = {
-            .plan = plan,
-            .block.rows = {plan->kept + 1, plan->n_kept - 1, row,
-                           gr_min(job->height, job->n_rows - row)},
-            .block.columns = {plan->kept, 1, column, gr_min(job->width, job->n_columns - column)},
-        };
-        machine.destination = target.destination = destination_of(plan, &target.block);
-        if (!gr_cpu_evaluate(&machine, &target.block, store_values, &target)) return;
+        target.block = block_at(job, i);
+        if (!gr_cpu_evaluate(&target.machine, &target.block, store_values, &target)) return;
     }
 }
 
-/* Whether some array's neighbours in memory lie along the second axis. */
-static bool transposes(const gr_plan *plan)
+static int run_tasks(const gr_queue *queue, store_job *job, int64_t n_tasks, gr_error *err)
 {
-    for (int k = 0; k < plan->n_arrays && plan->n_kept > 1; k++) {
-        const int64_t down = gr_abs(plan->kept[1].stride_bytes[k]);
-        if (down != 0 && down < gr_abs(plan->kept[0].stride_bytes[k])) return true;
-    }
-    return false;
+    const int64_t capacity = job->pattern.height * job->pattern.width;
+    return gr_cpu_parallel_for(queue, n_tasks, gr_cpu_machine_bytes(job->plan->program, capacity),
+                               store_task, job, err);
+}
+
+/* Not inlined, so that a small job does not pay for the room that a plan takes on the stack. */
+static __attribute__((noinline)) int store_blocks(const gr_queue *queue, const gr_plan *plan,
+                                                  gr_error *err)
+{
+    gr_program narrowed;
+    const bool narrows = gr_cpu_narrow_program(plan->program, &narrowed);
+    gr_plan walked;
+    store_job job = {.plan = &walked};
+    job.pattern = gr_cpu_choose_store_pattern(plan, narrows ? &narrowed : plan->program, &walked);
+    const gr_cpu_store_pattern *p = &job.pattern;
+    const int64_t n_periods = plan->n_kept_elements / (p->n_columns * p->row_period);
+    job.blocks_across = gr_ceil_div(p->n_columns, p->width);
+    job.blocks_down = gr_ceil_div(p->row_period, p->height);
+    job.n_blocks = job.blocks_across * job.blocks_down * n_periods;
+    job.blocks_per_task = gr_ceil_div(gr_cpu_task_elements(&walked), p->height * p->width);
+    return run_tasks(queue, &job, gr_ceil_div(job.n_blocks, job.blocks_per_task), err);
 }
 
 int gr_cpu_store(const gr_queue *queue, const gr_plan *plan, gr_error *err)
 {
-    const bool is_square = transposes(plan);
-    const int64_t capacity =
-        is_square ? gr_cpu_block_elements(plan->program) : gr_cpu_stream_elements(plan);
-    store_job job = {.plan = plan, .n_columns = plan->kept[0].extent};
-    job.n_rows = plan->n_kept_elements / job.n_columns;
-    const int64_t min_height = is_square ? gr_min(job.n_rows, GR_CPU_TRANSPOSE_SIDE) : 1;
-    job.width = gr_min(job.n_columns, capacity / min_height);
-    job.height = gr_min(job.n_rows, capacity / job.width);
-    job.blocks_across = gr_ceil_div(job.n_columns, job.width);
-    job.n_blocks = job.blocks_across * gr_ceil_div(job.n_rows, job.height);
-    job.blocks_per_task = gr_ceil_div(gr_cpu_task_elements(plan), job.height * job.width);
-    return gr_cpu_parallel_for(queue, gr_ceil_div(job.n_blocks, job.blocks_per_task),
-                               gr_cpu_machine_bytes(plan->program, job.height * job.width),
-                               store_task, &job, err);
+    if (!gr_cpu_is_tiny(plan)) return store_blocks(queue, plan, err);
+    const int64_t width = plan->kept[0].extent;
+    const int64_t height = gr_axes_elements(plan->kept + 1, plan->n_kept - 1);
+    store_job job = {
+        .plan = plan,
+        .pattern = {.n_column_axes = 1, .height = height, .width = width},
+        .n_blocks = 1,
+        .blocks_per_task = 1,
+    };
+    return run_tasks(queue, &job, 1, err);
 }

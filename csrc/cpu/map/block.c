@@ -69,8 +69,7 @@ static void move_rectangle(const transfer *t, int64_t row, int64_t column, run d
     if (t->array.is_counter)
         gr_cpu_isa->count(near, far, down.length, across.length);
     else
-        gr_cpu_isa->copy(t->scatters ? far : near, t->scatters ? near : far, down.length,
-                         across.length, t->array.itemsize);
+        gr_cpu_isa->move(far, near, down.length, across.length, t->array.itemsize, t->scatters);
 }
 
 static void move_by_runs(const gr_cpu_block *block, const transfer *t)
@@ -192,11 +191,34 @@ static void move_folded(const gr_cpu_block *block, const transfer *t, run first)
     move_rectangles(&part, &rest);
 }
 
+/* Whether each of the block's rows is made of several whole runs that are short and dense, as the
+ * pixels of an image are. */
+static bool has_short_runs(const gr_cpu_block *block, const transfer *t, run first)
+{
+    const int itemsize = t->array.itemsize;
+    return first.period < block->columns.count && first.stride_bytes == itemsize &&
+           first.period * itemsize < GR_CPU_UNTRANSPOSED_BYTES && first.length == first.period &&
+           block->columns.count % first.period == 0 && !t->array.is_counter;
+}
+
+/* Each such run is then one item of a narrower block. */
+static void move_runs_as_items(const gr_cpu_block *block, const transfer *t, run first)
+{
+    const gr_cpu_range all = block->columns;
+    const gr_cpu_range runs = {all.axes + first.n_axes, all.n_axes - first.n_axes,
+                               all.start / first.period, all.count / first.period};
+    transfer wider = *t;
+    wider.array.itemsize *= (int)first.period;
+    move_rectangles(&(gr_cpu_block){block->rows, runs}, &wider);
+}
+
 static void move(const gr_cpu_block *block, const transfer *t)
 {
     const run first = run_at(&block->columns, t->array.k, block->columns.start);
     if (block->rows.count == 1 && first.period <= block->columns.count / 2)
         move_folded(block, t, first);
+    else if (has_short_runs(block, t, first))
+        move_runs_as_items(block, t, first);
     else
         move_rectangles(block, t);
 }

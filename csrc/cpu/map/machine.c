@@ -46,7 +46,8 @@ void gr_cpu_machine_init(gr_cpu_machine *machine, const gr_plan *plan, int64_t c
     machine->memory = memory;
     machine->buffer_bytes = buffer_bytes(program, capacity);
     machine->is_flat = machine->leaves_bools = machine->prefetches = false;
-    machine->destination.data = NULL;
+    machine->prefetches_rows = machine->writes_in_place = machine->has_stored = false;
+    machine->strided = 0;
     machine->aligned = 0;
     /* One store could overwrite an operand that a later store still needs. */
     const bool copies = program->n_folds == 0 && program->n_outputs > 1;
@@ -63,8 +64,8 @@ enum { BORROWED = GR_CPU_MAX_BUFFERS };
 typedef struct {
     const char *data;
     int64_t pitch_bytes;
-    int itemsize; /* Zero for a constant, which is the same at every position. */
-    int buffer;   /* BORROWED for an operand or a constant. */
+    int64_t stride_bytes; /* The item size, but zero for a constant, and any for a strided array. */
+    int buffer;           /* BORROWED for an array or a constant. */
 } value;
 
 /* The machine, part of the way through one block. */
@@ -108,16 +109,28 @@ typedef struct {
 static sweep sweep_over(const frame *f, value a, value b, value c)
 {
     const int64_t n = f->n_columns;
-    const bool is_flat = a.pitch_bytes == n * a.itemsize && b.pitch_bytes == n * b.itemsize &&
-                         c.pitch_bytes == n * c.itemsize;
+    const bool is_flat = a.pitch_bytes == n * a.stride_bytes &&
+                         b.pitch_bytes == n * b.stride_bytes && c.pitch_bytes == n * c.stride_bytes;
     return is_flat ? (sweep){1, f->n_rows * n} : (sweep){f->n_rows, n};
+}
+
+static void prefetch_row(const frame *f, value v, int64_t row)
+{
+    if (v.buffer != BORROWED || row >= f->n_rows) return;
+    const int64_t bytes = f->n_columns * v.stride_bytes;
+    if (gr_abs(v.pitch_bytes) > 2 * bytes) gr_cpu_prefetch_runs(row_of(v, row), 0, 1, bytes);
 }
 
 static void convert(const frame *f, value to, int to_dtype, value from, int from_dtype)
 {
     const sweep s = sweep_over(f, to, from, from);
-    for (int64_t r = 0; r < s.n_rows; r++)
+    for (int64_t r = 0; r < s.n_rows; r++) {
+        if (f->machine->prefetches_rows && s.n_rows > 1) {
+            prefetch_row(f, to, r + GR_CPU_ROWS_AHEAD);
+            prefetch_row(f, from, r + GR_CPU_ROWS_AHEAD);
+        }
         gr_cpu_isa->cast(row_of(to, r), to_dtype, row_of(from, r), from_dtype, s.length);
+    }
 }
 
 static bool lies_dense(const frame *f, gr_cpu_place place, int itemsize)
@@ -126,6 +139,18 @@ static bool lies_dense(const frame *f, gr_cpu_place place, int itemsize)
         return false;
     return f->n_rows == 1 || place.row_stride_bytes == f->n_columns * itemsize ||
            (!f->machine->is_flat && f->n_columns >= GR_CPU_LONG_RUN);
+}
+
+static bool lies_strided(const frame *f, gr_cpu_place place, int k)
+{
+    return ((f->machine->strided >> k) & 1) && place.is_regular && f->n_columns > 1;
+}
+
+static value in_place(const frame *f, gr_cpu_place place, int64_t stride_bytes)
+{
+    const int64_t pitch_bytes =
+        f->n_rows > 1 ? place.row_stride_bytes : f->n_columns * stride_bytes;
+    return (value){gr_cpu_pointer(place.address), pitch_bytes, stride_bytes, BORROWED};
 }
 
 /* Whether the operand's buffer holds this block already. If not, the caller must fill it. */
@@ -147,7 +172,7 @@ static bool still_held(const frame *f, int k, gr_cpu_place place)
 static void prefetch_after(const frame *f, value v)
 {
     const sweep s = sweep_over(f, v, v, v);
-    const int64_t bytes = s.length * v.itemsize;
+    const int64_t bytes = s.length * v.stride_bytes;
     for (int64_t offset = bytes; offset < 2 * bytes; offset += 64)
         for (int64_t r = 0; r < s.n_rows; r++) __builtin_prefetch(row_of(v, r) + offset, 0, 2);
 }
@@ -163,10 +188,12 @@ GR_INLINE value load(const frame *f, int k)
     const value copy = {buffer, f->n_columns * itemsize, itemsize, BORROWED};
 
     const bool cleans = operand.dtype == GR_BOOL && !f->machine->leaves_bools;
+    const bool may_stay = (f->machine->aligned >> k) & 1;
+    if (may_stay && !cleans && lies_strided(f, place, k))
+        return in_place(f, place, place.column_stride_bytes);
     value source = copy;
-    if ((f->machine->aligned >> k) & 1 && lies_dense(f, place, itemsize)) {
-        source.data = gr_cpu_pointer(place.address);
-        if (f->n_rows > 1) source.pitch_bytes = place.row_stride_bytes;
+    if (may_stay && lies_dense(f, place, itemsize)) {
+        source = in_place(f, place, itemsize);
         if (f->machine->prefetches) prefetch_after(f, source);
         if (!cleans) return source;
         f->machine->held[k].n_rows = 0;
@@ -188,16 +215,30 @@ static value constant(const frame *f, int index)
 static value filled(const frame *f, gr_instruction in)
 {
     const value result = fresh(f, in.dtype);
-    gr_cpu_isa->copy((gr_cpu_grid){(intptr_t)result.data, 0, result.itemsize},
+    const int itemsize = gr_itemsize(in.dtype);
+    gr_cpu_isa->copy((gr_cpu_grid){(intptr_t)result.data, 0, itemsize},
                      (gr_cpu_grid){(intptr_t)constant(f, in.a).data, 0, 0}, 1,
-                     f->n_rows * f->n_columns, result.itemsize);
+                     f->n_rows * f->n_columns, itemsize);
     return result;
 }
 
-static value cast(const frame *f, gr_instruction in)
+/* Where the value that is about to be stored should be made: in the output, or else in `buffer`. */
+static value destination(const frame *f, value buffer)
+{
+    gr_cpu_machine *machine = f->machine;
+    const int k = gr_plan_output(machine->plan, 0), itemsize = (int)buffer.stride_bytes;
+    const gr_cpu_array output = {k, machine->plan->address[k], itemsize, false};
+    const gr_cpu_place place = gr_cpu_place_of(f->block, output);
+    const bool is_dense = lies_dense(f, place, itemsize);
+    machine->has_stored = is_dense || lies_strided(f, place, k);
+    if (!machine->has_stored) return buffer;
+    return in_place(f, place, is_dense ? itemsize : place.column_stride_bytes);
+}
+
+static value cast(const frame *f, gr_instruction in, bool stores)
 {
     if (in.a == in.dtype) return f->running;
-    const value result = fresh(f, in.a);
+    const value result = stores ? destination(f, fresh(f, in.a)) : fresh(f, in.a);
     convert(f, result, in.a, f->running, in.dtype);
     return result;
 }
@@ -207,7 +248,7 @@ static value second_argument(const frame *f, gr_instruction in)
     return in.flags & GR_B_IS_CONSTANT ? constant(f, in.b) : f->slots[in.b];
 }
 
-static value apply(const frame *f, gr_instruction in, bool is_last)
+static value apply(const frame *f, gr_instruction in, bool stores)
 {
     const int arity = gr_functions[in.a].arity;
     const int result_dtype = gr_function_result(in.a, in.dtype);
@@ -215,19 +256,20 @@ static value apply(const frame *f, gr_instruction in, bool is_last)
     const bool reuses = result_dtype == in.dtype && f->running.buffer != BORROWED &&
                         f->users[f->running.buffer] == 1;
     value result = reuses ? f->running : fresh(f, result_dtype);
-    const gr_cpu_values place = f->machine->destination;
-    if (is_last && place.data)
-        result = (value){place.data, place.pitch_bytes, result.itemsize, BORROWED};
+    if (stores) result = destination(f, result);
     value values[] = {f->running, result, result};
     if (arity == 2) {
         const bool b_first = in.flags & GR_B_FIRST;
         values[b_first] = f->running;
         values[!b_first] = second_argument(f, in);
     }
-    const intptr_t strides[] = {values[0].itemsize, values[1].itemsize, values[2].itemsize};
+    const intptr_t strides[] = {values[0].stride_bytes, values[1].stride_bytes,
+                                values[2].stride_bytes};
     const gr_cpu_function function = gr_cpu_functions[in.a][in.dtype];
     const sweep s = sweep_over(f, values[0], values[1], values[2]);
     for (int64_t r = 0; r < s.n_rows; r++) {
+        for (int i = 0; i <= arity && f->machine->prefetches_rows && s.n_rows > 1; i++)
+            prefetch_row(f, values[i], r + GR_CPU_ROWS_AHEAD);
         char *rows[] = {row_of(values[0], r), row_of(values[1], r), row_of(values[2], r)};
         function.run(rows, &s.length, strides, function.data);
     }
@@ -243,7 +285,7 @@ static value selected(const frame *f, gr_instruction in)
     for (int64_t r = 0; r < s.n_rows; r++)
         gr_cpu_isa->select(row_of(result, r), (const uint8_t *)row_of(mask, r),
                            in.flags & GR_B_FIRST, row_of(f->running, r), row_of(b, r),
-                           b.itemsize == 0, result.itemsize, s.length);
+                           b.stride_bytes == 0, gr_itemsize(in.dtype), s.length);
     return result;
 }
 
@@ -267,15 +309,14 @@ bool gr_cpu_evaluate(gr_cpu_machine *machine, const gr_cpu_block *block, gr_cpu_
     for (int i = 0; i < program->n_instructions; i++) {
         if (i % GR_CPU_INSTRUCTIONS_PER_CHECK == 0 && gr_cpu_stopped(machine->worker)) return false;
         const gr_instruction in = program->code[i];
+        const bool stores = machine->writes_in_place && i == program->n_instructions - 2;
         switch (in.opcode) {
         case GR_LOAD: assign(&f, &f.running, load(&f, in.a)); break;
         case GR_CONST: assign(&f, &f.running, filled(&f, in)); break;
         case GR_GET: assign(&f, &f.running, f.slots[in.a]); break;
         case GR_PUT: assign(&f, &f.slots[in.a], f.running); break;
-        case GR_CAST: assign(&f, &f.running, cast(&f, in)); break;
-        case GR_APPLY:
-            assign(&f, &f.running, apply(&f, in, i == program->n_instructions - 2));
-            break;
+        case GR_CAST: assign(&f, &f.running, cast(&f, in, stores)); break;
+        case GR_APPLY: assign(&f, &f.running, apply(&f, in, stores)); break;
         case GR_SELECT: assign(&f, &f.running, selected(&f, in)); break;
         case GR_MASK: assign(&f, &f.mask, f.running); break;
         default: sink(context, in.a, values_of(f.running), values_of(f.mask)); break;

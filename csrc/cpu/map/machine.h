@@ -26,9 +26,14 @@ typedef struct {
     /* Whether a load also fetches what follows it in memory. The hardware keeps up with one stream
      * of reads by itself, but not with several that stop and start. */
     bool prefetches;
-    /* If it has data, the place of the program's only store: a function that comes just before
-     * that writes there. */
-    gr_cpu_values destination;
+    bool
+        prefetches_rows; /* Whether a function or a cast asks for the rows after its current one. */
+    /* Set it if the program ends with a function or a cast and then its only store. That writes
+     * straight to the output wherever the block's rows allow, and then sets `has_stored`. */
+    bool writes_in_place, has_stored;
+    /* One bit for each array that may be read or written in place even with gaps between its
+     * elements. Only for a program that passes them to a function and to nothing else. */
+    uint64_t strided;
     uint32_t aligned; /* One bit for each operand that may be read where it lies. */
     /* The part of each broadcast operand that its buffer holds, which the next block may reuse. */
     struct {

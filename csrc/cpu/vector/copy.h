@@ -58,36 +58,83 @@ GR_INLINE void deal(gr_cpu_grid to, const char *from, int n_rows, int64_t n_colu
             set_bits(grid_at(to, r, 0), j, itemsize, bits_at(from, j * n_rows + r, itemsize));
 }
 
+/* The reverse: takes an element from each of a few dense rows in turn. */
+GR_INLINE void weave(char *to, gr_cpu_grid from, int n_rows, int64_t n_columns, int itemsize)
+{
+    INDEPENDENT
+    for (int64_t j = 0; j < n_columns; j++)
+        for (int r = 0; r < n_rows; r++)
+            set_bits(to, j * n_rows + r, itemsize, bits_at(grid_at(from, r, 0), j, itemsize));
+}
+
+GR_INLINE gr_cpu_grid transposed(gr_cpu_grid g)
+{
+    return (gr_cpu_grid){g.address, g.column_stride_bytes, g.row_stride_bytes};
+}
+
+/* Whether the grid's columns are dense, and follow each other in memory. */
+GR_INLINE bool is_packed(gr_cpu_grid g, int64_t n_rows, int itemsize)
+{
+    return g.row_stride_bytes == itemsize && g.column_stride_bytes == n_rows * itemsize;
+}
+
+/* Whether there is a loop that deals `packed` out to `rows`, and one for the reverse. */
+GR_INLINE bool is_dealt(gr_cpu_grid rows, gr_cpu_grid packed, int64_t n_rows, int itemsize)
+{
+    return ((n_rows >= 2 && n_rows <= 4) || n_rows == 8) && is_packed(packed, n_rows, itemsize) &&
+           (itemsize == 1 || itemsize == 2 || itemsize == 4 || itemsize == 8) &&
+           rows.column_stride_bytes == itemsize;
+}
+
+GR_INLINE void deal_or_weave(bool deals, gr_cpu_grid to, gr_cpu_grid from, int n_rows,
+                             int64_t n_columns, int itemsize)
+{
+    if (deals)
+        deal(to, grid_at(from, 0, 0), n_rows, n_columns, itemsize);
+    else
+        weave(grid_at(to, 0, 0), from, n_rows, n_columns, itemsize);
+}
+
 GR_INLINE void copy_rows(gr_cpu_grid to, gr_cpu_grid from, int64_t n_rows, int64_t n_columns,
                          int itemsize)
 {
-    const int64_t stride = longer_step(to, from);
-    const bool transposes = n_rows > 1 && stride > itemsize;
-    const int64_t piece =
-        transposes ? gr_round_up(gr_ceil_div(GR_CPU_TRANSPOSE_BYTES, stride), GR_CPU_TRANSPOSE_SIDE)
-                   : n_columns;
-    /* Short rows that follow each other in memory. */
-    const bool is_packed = transposes && from.row_stride_bytes == itemsize &&
-                           from.column_stride_bytes == n_rows * itemsize;
-    if (is_packed && itemsize <= 8 && to.column_stride_bytes == itemsize) {
+    const bool deals = is_dealt(to, from, n_rows, itemsize);
+    if (deals || is_dealt(from, to, n_rows, itemsize)) {
         switch (n_rows) {
-        case 2: deal(to, grid_at(from, 0, 0), 2, n_columns, itemsize); return;
-        case 3: deal(to, grid_at(from, 0, 0), 3, n_columns, itemsize); return;
-        case 4: deal(to, grid_at(from, 0, 0), 4, n_columns, itemsize); return;
-        case 8: deal(to, grid_at(from, 0, 0), 8, n_columns, itemsize); return;
-        default: break;
+        case 2: deal_or_weave(deals, to, from, 2, n_columns, itemsize); return;
+        case 3: deal_or_weave(deals, to, from, 3, n_columns, itemsize); return;
+        case 4: deal_or_weave(deals, to, from, 4, n_columns, itemsize); return;
+        default: deal_or_weave(deals, to, from, 8, n_columns, itemsize); return;
         }
     }
+    const int64_t stride = longer_step(to, from);
+    const bool transposes = n_rows > 1 && stride > itemsize;
+    const int64_t piece = transposes ? gr_round_up(gr_ceil_div(GR_CPU_STRIDED_PIECE_BYTES, stride),
+                                                   GR_CPU_STRIDED_PIECE_GRAIN)
+                                     : n_columns;
+    const bool prefetches = transposes && is_packed(from, n_rows, itemsize);
     for (int64_t column = 0; column < n_columns; column += piece) {
         const int64_t n = gr_min(piece, n_columns - column);
         const char *ahead = grid_at(from, 0, column + 2 * piece);
         for (int64_t r = 0; r < n_rows; r++) {
             /* The hardware does not prefetch such bursts. */
-            for (int64_t i = 0; is_packed && i < n * itemsize; i += 64, ahead += 64)
+            for (int64_t i = 0; prefetches && i < n * itemsize; i += 64, ahead += 64)
                 __builtin_prefetch(ahead);
             copy_row(grid_at(to, r, column), to.column_stride_bytes, grid_at(from, r, column),
                      from.column_stride_bytes, n, itemsize);
         }
+    }
+}
+
+/* Of two grids with dense rows, only one can be far away in memory: that with the wider pitch. */
+static void copy_dense_rows(gr_cpu_grid to, gr_cpu_grid from, int64_t n_rows, int64_t row_bytes)
+{
+    const gr_cpu_grid far = gr_abs(to.row_stride_bytes) > gr_abs(from.row_stride_bytes) ? to : from;
+    const bool leaps = gr_abs(far.row_stride_bytes) > 2 * row_bytes;
+    for (int64_t r = 0; r < n_rows; r++) {
+        if (leaps && r + GR_CPU_ROWS_AHEAD < n_rows)
+            gr_cpu_prefetch_runs(grid_at(far, r + GR_CPU_ROWS_AHEAD, 0), 0, 1, row_bytes);
+        memmove(grid_at(to, r, 0), grid_at(from, r, 0), (size_t)row_bytes);
     }
 }
 
@@ -104,11 +151,13 @@ GR_INLINE void copy_items_by(gr_cpu_grid to, gr_cpu_grid from, int64_t n_rows, i
     }
 }
 
-/* For items of any size but a dtype's, such as stored states. */
+/* For items of any size but a dtype's: stored states, and short rows. */
 static void copy_items(gr_cpu_grid to, gr_cpu_grid from, int64_t n_rows, int64_t n_columns,
                        int64_t itemsize)
 {
-    if (itemsize > 64)
+    if (to.column_stride_bytes == itemsize && from.column_stride_bytes == itemsize)
+        copy_dense_rows(to, from, n_rows, n_columns * itemsize);
+    else if (itemsize > GR_CPU_ITEM_BYTES)
         copy_items_by(to, from, n_rows, n_columns, itemsize, itemsize);
     else if (itemsize > 32)
         copy_items_by(to, from, n_rows, n_columns, itemsize, 32);
@@ -122,27 +171,33 @@ static void copy_items(gr_cpu_grid to, gr_cpu_grid from, int64_t n_rows, int64_t
         copy_items_by(to, from, n_rows, n_columns, itemsize, 2);
 }
 
-GR_INLINE gr_cpu_grid transposed(gr_cpu_grid g)
-{
-    return (gr_cpu_grid){g.address, g.column_stride_bytes, g.row_stride_bytes};
-}
-
 /* The inner loop should be long, and should not leap through memory. */
 GR_INLINE bool prefers_columns(gr_cpu_grid to, gr_cpu_grid from, int64_t n_rows, int64_t n_columns)
 {
     if (gr_min(n_rows, n_columns) < GR_CPU_MIN_DEPTH) return n_columns < n_rows;
     const int64_t across = longer_step(to, from);
-    return across >= GR_CPU_TRANSPOSE_BYTES &&
+    return across >= GR_CPU_STRIDED_PIECE_BYTES &&
            longer_step(transposed(to), transposed(from)) < across;
 }
 
 COMPILED_ONCE void copy_grid(gr_cpu_grid to, gr_cpu_grid from, int64_t n_rows, int64_t n_columns,
                              int itemsize)
 {
+    const bool has_dense_rows =
+        to.column_stride_bytes == itemsize && from.column_stride_bytes == itemsize;
     if (to.row_stride_bytes == n_columns * to.column_stride_bytes &&
         from.row_stride_bytes == n_columns * from.column_stride_bytes) {
         n_columns *= n_rows;
         n_rows = 1;
+    } else if (has_dense_rows && (n_rows == 1 || n_columns * itemsize > GR_CPU_ITEM_BYTES)) {
+        copy_dense_rows(to, from, n_rows, n_columns * itemsize);
+        return;
+    } else if (has_dense_rows) { /* Each short row becomes one item of a single row. */
+        itemsize *= (int)n_columns;
+        n_columns = n_rows;
+        n_rows = 1;
+        to = transposed(to);
+        from = transposed(from);
     } else if (prefers_columns(to, from, n_rows, n_columns)) {
         const int64_t longer = n_rows;
         n_rows = n_columns;

@@ -10,6 +10,24 @@ typedef struct {
     int64_t address, row_stride_bytes, column_stride_bytes;
 } gr_cpu_grid;
 
+/* Asks for runs of bytes to be brought into L2, unless they are long enough for the hardware to do
+ * that. They need not exist. */
+GR_INLINE void gr_cpu_prefetch_runs(const char *first, int64_t pitch_bytes, int64_t count,
+                                    int64_t run_bytes)
+{
+    enum { LINE_BYTES = 64 };
+    if (run_bytes > GR_CPU_PREFETCHED_RUN_BYTES) return;
+    if (pitch_bytes == run_bytes) {
+        run_bytes *= count;
+        count = 1;
+    }
+    for (int64_t i = 0; i < count; i++) {
+        const intptr_t start = (intptr_t)first + i * pitch_bytes;
+        for (intptr_t at = start & -LINE_BYTES; at < start + run_bytes; at += LINE_BYTES)
+            __builtin_prefetch(gr_cpu_pointer(at), 0, 2);
+    }
+}
+
 typedef struct {
     const int64_t *wide;
     /* What they were widened from. The labels that follow those in memory are prefetched. */
@@ -32,6 +50,9 @@ typedef struct {
     const char *name;
 
     void (*copy)(gr_cpu_grid to, gr_cpu_grid from, int64_t n_rows, int64_t n_columns, int itemsize);
+    /* A copy from an array to a buffer that is in the cache, or the reverse if it `scatters`. */
+    void (*move)(gr_cpu_grid array, gr_cpu_grid buffer, int64_t n_rows, int64_t n_columns,
+                 int itemsize, bool scatters);
     void (*count)(gr_cpu_grid to, gr_cpu_grid counter, int64_t n_rows, int64_t n_columns);
 
     /* These three take dense, aligned elements. */

@@ -8,13 +8,14 @@
 #include "cpu/vector/fold.h"
 #include "cpu/vector/scatter.h"
 #include "cpu/vector/states.h"
+#include "cpu/vector/transpose.h"
 
 #define GR_CPU_LOOPS(isa_name)                                                                     \
     {                                                                                              \
-        .name = (isa_name), .copy = copy_grid, .count = count_grid, .swap_bytes = swap_bytes,      \
-        .cast = cast_values, .select = select_values, .fold = fold_tile, .reset = reset_states,    \
-        .merge = merge_states, .finish = finish_states, .scatter = scatter_values,                 \
-        .read_labels = read_labels,                                                                \
+        .name = (isa_name), .copy = copy_grid, .move = move_grid, .count = count_grid,             \
+        .swap_bytes = swap_bytes, .cast = cast_values, .select = select_values, .fold = fold_tile, \
+        .reset = reset_states, .merge = merge_states, .finish = finish_states,                     \
+        .scatter = scatter_values, .read_labels = read_labels,                                     \
     }
 
 #endif
