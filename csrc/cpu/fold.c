@@ -116,8 +116,7 @@ static void write_result(const gr_plan *plan, int r, gr_cpu_states states,
                          const gr_cpu_block *block)
 {
     const gr_program *program = plan->program;
-    const int k = gr_plan_output(plan, r);
-    const gr_cpu_array output = {k, plan->address[k], gr_cpu_result_bytes(program, r), false};
+    const gr_cpu_array output = gr_cpu_output(plan, r, gr_cpu_result_bytes(program, r));
     const int64_t n = block->columns.count, length = plan->n_reduced_elements;
     char *place = gr_cpu_dense_place(block, output);
     if (place) {

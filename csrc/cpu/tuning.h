@@ -1,5 +1,6 @@
-/* The CPU back end's numbers, measured on an AMD Zen 4 core (32 KiB L1, 1 MiB L2, AVX-512). None
- * depends on the machine or the thread count, because each decides the order of additions. */
+/* The CPU back end's numbers. Those of transposition were measured on an Intel Ice Lake core (48
+ * KiB L1, 1.25 MiB L2), and the others on an AMD Zen 4 core (32 KiB L1, 1 MiB L2), with AVX-512.
+ * None follows the machine or the thread count, because most decide the order of additions. */
 #ifndef GR_CPU_TUNING_H
 #define GR_CPU_TUNING_H
 
@@ -7,25 +8,27 @@ enum {
     /* One value of a program over one block. Smaller blocks pay more for each instruction's
      * dispatch, and larger ones gain nothing once they have left the L1 cache. */
     GR_CPU_BLOCK_BYTES = 32 << 10,
-    /* Rows too large for the caches come in smaller blocks. The prefetcher runs about this far
-     * ahead, so a block's later passes then overlap the wait for the next: sum(abs(x)) takes half
-     * the time. In the caches the same blocks would cost a quarter more. */
+    /* An input larger than this comes from main memory. */
     GR_CPU_CACHED_BYTES = 16 << 20,
+    /* Its blocks are smaller. The prefetcher runs about this far ahead, so the later steps of one
+     * block overlap the wait for the next: sum(abs(x)) takes half the time. In the caches, the
+     * same blocks would cost a quarter more. */
     GR_CPU_STREAM_BLOCK_BYTES = 8 << 10,
-    /* With next to nothing to overlap, each pause only slows the stream: such a program takes this
-     * much for each operand, and a sum or a dot product gains a sixth. */
+    /* A program with next to no later steps takes this much for each operand instead, since each
+     * pause only slows the stream. A sum or a dot product gains a sixth. */
     GR_CPU_LIGHT_BLOCK_BYTES = 16 << 10,
     /* All the values that a thread holds, so that they stay in L2. A map is expected to need a slot
      * for every few of its steps, up to a limit. One that fills every slot takes 1.3 MiB. */
     GR_CPU_MACHINE_BYTES = 320 << 10,
     GR_CPU_STEPS_PER_SLOT = 4,
     GR_CPU_MOST_EXPECTED_SLOTS = 32,
-    /* States that one block updates. A row of a block is then a whole page of float32. */
+    /* The cells that one block updates. A row of a block is then a whole page of float32. */
     GR_CPU_MAX_CELLS = 1024,
-    /* Rows that a column is given between updates of its state. The first lets more rows be taken
-     * whole, and so be read in order. Those too long for that get the second, which makes argmax
-     * and var a sixth faster; with 32 there are too many streams to prefetch. */
+    /* The rows that a column is given between updates of its state. Few leave room for whole rows,
+     * which are then read in order. */
     GR_CPU_MIN_DEPTH = 8,
+    /* The same where rows are too long to be whole anyway. It makes argmax and var a sixth faster;
+     * with 32 there are too many streams to prefetch. */
     GR_CPU_WIDE_DEPTH = 16,
     /* With no compensation, a sum of this many rows, four at a time, rounds at most 10 times on
      * the way from any element to the total. The accuracy rule allows 16. */
@@ -33,8 +36,8 @@ enum {
     /* The same bound for rows that are added one at a time, and along a row, in its 16 chains. */
     GR_CPU_SIMPLE_SUM_ROWS = 8,
     GR_CPU_SIMPLE_SUM_ELEMENTS = 256,
-    /* Four rows read side by side stream at 22 to 32 GB/s up to the first pitch, but at 10 to 14
-     * GB/s from there to the second, where rows read singly reach 22. */
+    /* Four rows read side by side stream at 22 to 32 GB/s, unless their pitch is between these two
+     * numbers. There they stream at 10 to 14 GB/s, and rows read singly reach 22. */
     GR_CPU_INTERLEAVED_BYTES = 384,
     GR_CPU_STREAM_BYTES = 4 << 10,
     /* Blocks side by side in a strip of columns: runs of 16 KiB stream a third faster than 4. */
@@ -58,12 +61,14 @@ enum {
     GR_CPU_UNTRANSPOSED_BYTES = 512,
     /* The hardware does not prefetch runs that are far apart and up to this long, so we do, this
      * many ahead in a transposition or a copy, and this many ahead of a function. Together they
-     * take a quarter off `x.T * 2` on an Ice Lake core. */
+     * take a quarter off `x.T * 2`. */
     GR_CPU_PREFETCHED_RUN_BYTES = 2 << 10,
     GR_CPU_RUNS_AHEAD = 16,
     GR_CPU_ROWS_AHEAD = 2,
-    /* With no more elements, a store's arrays are likely to be in L2. */
-    GR_CPU_NEAR_ELEMENTS = 1 << 16,
+    /* An array of this size is likely to be in L2, with another like it. Prefetching it would add
+     * half to the time of a transposition. */
+    GR_CPU_NEAR_BYTES = 512 << 10,
+    GR_CPU_LINE_BYTES = 64,
     /* What a transposition moves between one batch of prefetches and the next. */
     GR_CPU_BAND_BYTES = 2 << 10,
     /* A copy by strides reads a cache line once for each row, so it goes in pieces that L1 holds:

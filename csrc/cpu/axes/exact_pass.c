@@ -10,8 +10,10 @@
 #include "cpu/map/machine.h"
 #include "cpu/pool.h"
 
-/* A strip's marks fit in a word. Fewer strips than the second are split to make more tasks. */
-enum { STRIP_OUTPUTS = 64, ENOUGH_STRIPS = 128 };
+enum {
+    STRIP_OUTPUTS = 64,  /* So that a word has a bit to mark each one that is in doubt. */
+    ENOUGH_STRIPS = 128, /* With fewer, each is split, to make more tasks. */
+};
 
 typedef struct {
     const gr_plan *plan;
@@ -65,7 +67,8 @@ static void tally_row(gr_fold fold, const char *values, const uint8_t *mask, int
 static void tally_block(void *context, int fold, gr_cpu_values values, gr_cpu_values mask)
 {
     const strip *s = context;
-    for (int64_t i = 0; i < s->block.rows.count && fold == s->job->result->first; i++) {
+    if (fold != s->job->result->first) return;
+    for (int64_t i = 0; i < s->block.rows.count; i++) {
         if (!(s->marks >> i & 1)) continue;
         tally_row(s->job->fold, values.data + i * values.pitch_bytes,
                   mask.data ? (const uint8_t *)mask.data + i * mask.pitch_bytes : NULL,
@@ -88,9 +91,10 @@ static void tally_strip(strip *s, int64_t split, gr_cpu_worker *worker)
     for (int64_t i = 0; i < s->block.rows.count; i++) {
         const int64_t output = s->block.rows.start + i;
         if (!(s->marks >> i & 1)) continue;
-        for (int w = 0; w < GR_MAX_TALLY_WORDS && job->shared; w++)
-            job->shared[output * GR_MAX_TALLY_WORDS + w] += s->tallies[i][w];
-        if (!job->shared)
+        if (job->shared)
+            for (int w = 0; w < GR_MAX_TALLY_WORDS; w++)
+                job->shared[output * GR_MAX_TALLY_WORDS + w] += s->tallies[i][w];
+        else
             gr_exact_write(job->result, job->fold.dtype, s->tallies[i], output_at(job, output));
     }
 }
@@ -154,12 +158,11 @@ static bool has_marks(const exact_pass *job)
 int gr_cpu_exact_pass(const gr_queue *queue, const gr_plan *plan, int r, gr_error *err)
 {
     const gr_result *result = &plan->program->results[r];
-    const int k = gr_plan_output(plan, r);
     exact_pass job = {
         .plan = plan,
         .result = result,
         .fold = plan->program->folds[result->first],
-        .output = {k, plan->address[k], gr_itemsize(result->dtype), false},
+        .output = gr_cpu_output(plan, r, gr_itemsize(result->dtype)),
     };
     divide_work(&job);
     if (job.n_strips < ENOUGH_STRIPS && !has_marks(&job)) return 0; /* Wakes no thread. */

@@ -52,7 +52,8 @@ static void plan_op(const queues *q, gr_plan *plan)
     plan->swapped = 0;
     plan->n_kept = 1;
     plan->n_reduced = 0;
-    plan->kept[0].extent = g->width * g->depth;
+    plan->n_kept_elements = plan->kept[0].extent = g->width * g->depth;
+    plan->n_reduced_elements = 1;
     for (int k = 0; k < plan->program->n_operands; k++) {
         const int input = g->job->op_inputs[k];
         const int field = input % g->n_fields;
@@ -266,8 +267,8 @@ static void join_closes(queues *q)
     int64_t *closes = q->closes;
     bool later_closes = false;
     for (int64_t place = 0, n = q->n_places; place < n; place += 2) {
-        const bool is_lefts = closes[place] != GR_CLOSES_NONE || place + 1 == n;
-        closes[place / 2] = closes[place + !is_lefts];
+        const bool keeps_left = closes[place] != GR_CLOSES_NONE || place + 1 == n;
+        closes[place / 2] = closes[keeps_left ? place : place + 1];
         later_closes |= place > 0 && closes[place / 2] != GR_CLOSES_NONE;
     }
     q->has_closes = later_closes;
@@ -289,8 +290,9 @@ static bool halve(queues *q)
         trade_closed(q, true);
         join_closes(q);
     }
-    for (int p = 0; p < g->n_planes && q->n_places % 2; p++)
-        copy(q, p, queued(q, p, pairs, 1), queued(q, p, 2 * pairs, 1), 1);
+    if (q->n_places % 2) /* The last item had no partner, and only moves up. */
+        for (int p = 0; p < g->n_planes; p++)
+            copy(q, p, queued(q, p, pairs, 1), queued(q, p, 2 * pairs, 1), 1);
     q->n_places -= pairs;
     return true;
 }
@@ -310,9 +312,10 @@ static void write_items(const queues *q, int64_t piece)
             copy_element(gr_cpu_pointer(to->fields[f] + at * size), q->items[f] + item * size,
                          size);
         }
-        if (to->filled)
-            *gr_cpu_pointer(to->filled + at) =
-                (char)(q->n_places && (g->n_planes == g->n_fields || q->items[g->n_fields][item]));
+        if (!to->filled) continue;
+        const bool has_flags = g->n_planes > g->n_fields;
+        const bool is_filled = q->n_places > 0 && (!has_flags || q->items[g->n_fields][item]);
+        *gr_cpu_pointer(to->filled + at) = (char)is_filled;
     }
 }
 
@@ -324,11 +327,9 @@ static bool reduce_strip(queues *q, int64_t strip, int64_t piece)
     q->n_outputs = gr_min(g->width, plan->n_kept_elements - q->first_output);
     q->n_places = 0;
     q->has_closes = false;
-    const int counter = gr_plan_output(plan, 0);
     const gr_cpu_block outputs =
         gr_cpu_single_row(gr_cpu_kept(plan, q->first_output, q->n_outputs));
-    gr_cpu_gather(&outputs, (gr_cpu_array){counter, plan->address[counter], sizeof(int64_t), true},
-                  (char *)q->results);
+    gr_cpu_gather(&outputs, gr_cpu_counter(plan, gr_plan_output(plan, 0)), (char *)q->results);
 
     gr_stretch rest =
         gr_piece_stretch(&g->job->segments, &g->pieces, piece, plan->n_reduced_elements);
@@ -363,9 +364,8 @@ static void shape_blocks(geometry *g)
                GR_CPU_ORDERED_BLOCK);
     const bool reduces_inner = gr_plan_reduces_inner(plan);
     g->by_rows = outputs < GR_CPU_MIN_ROW || (reduces_inner && length >= GR_CPU_LONG_RUN);
-    const int64_t depth = g->by_rows      ? GR_CPU_BLOCK_RUN
-                          : reduces_inner ? GR_CPU_LONG_RUN
-                                          : GR_CPU_MIN_DEPTH;
+    int64_t depth = reduces_inner ? GR_CPU_LONG_RUN : GR_CPU_MIN_DEPTH;
+    if (g->by_rows) depth = GR_CPU_BLOCK_RUN;
     g->width = gr_min(outputs, gr_max(capacity / gr_min(depth, length), 1));
     if (!reduces_inner && g->by_rows) g->width = outputs;
     g->depth = gr_min(length, capacity / g->width);

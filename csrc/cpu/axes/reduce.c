@@ -15,7 +15,7 @@ typedef struct {
     const gr_cpu_geometry *geometry;
     /* Whether an element's index differs from its position in the walk along the reduced axes. */
     bool lists_indices;
-    uint64_t counts_in_sums; /* One bit for each count that the fold before it keeps. */
+    uint64_t counts_in_sums; /* One bit for each count that the sum before it makes too. */
     /* A thread's scratch is its machine, then its states, then a block's indices. */
     int64_t capacity, machine_bytes, state_pitch;
     uint64_t *partials;                 /* For each split, the states of all the outputs. */
@@ -143,7 +143,7 @@ static void correct_indices(const strip *s, int64_t width)
         const int reducer = program->folds[i].reducer;
         if (!gr_reducer_has(reducer, GR_HAS_INDEX)) continue;
         const gr_cpu_states states = gr_cpu_states_of(program, i, s->states);
-        /* The index is the last word of both such states. */
+        /* The index is the last word of the state. */
         uint64_t *indices = states.words + (gr_state_words(reducer) - 1) * states.pitch;
         for (int64_t copy = 1; copy < s->job->geometry->copies; copy++)
             for (int64_t cell = copy * width; cell < (copy + 1) * width; cell++)
@@ -162,9 +162,8 @@ static void merge_copies(const strip *s, int64_t width)
 static void list_indices(strip *s)
 {
     const gr_plan *plan = s->job->plan;
-    const int k = gr_plan_index(plan);
     char *list = (char *)(s->states.words + plan->program->state_words * s->states.pitch);
-    gr_cpu_gather(&s->block, (gr_cpu_array){k, plan->address[k], sizeof(int64_t), true}, list);
+    gr_cpu_gather(&s->block, gr_cpu_counter(plan, gr_plan_index(plan)), list);
     s->indices = (gr_cpu_values){list, s->block.columns.count * (int64_t)sizeof(int64_t)};
 }
 
@@ -249,7 +248,8 @@ static bool gains_by_prefetching(const reduction *job)
 static uint64_t find_counts_in_sums(const gr_program *program)
 {
     uint64_t counts_in_sums = 0;
-    for (int i = 1; i < program->n_instructions && !program->has_mask; i++) {
+    if (program->has_mask) return 0;
+    for (int i = 1; i < program->n_instructions; i++) {
         const gr_instruction first = program->code[i - 1], second = program->code[i];
         if (first.opcode != GR_FOLD || second.opcode != GR_FOLD || second.a != first.a + 1)
             continue;
@@ -274,9 +274,8 @@ static void *direct_results(const reduction *job, gr_cpu_range outputs)
         result->kind != GR_AS_VALUE || result->has_initial ||
         result->dtype != program->folds[0].dtype || !gr_cpu_needs_no_states(program->folds[0]))
         return NULL;
-    const int k = gr_plan_output(plan, 0), itemsize = gr_itemsize(result->dtype);
     const gr_cpu_block block = gr_cpu_single_row(outputs);
-    return gr_cpu_dense_place(&block, (gr_cpu_array){k, plan->address[k], itemsize, false});
+    return gr_cpu_dense_place(&block, gr_cpu_output(plan, 0, gr_itemsize(result->dtype)));
 }
 
 static void fold_task(void *context, int64_t task, gr_cpu_worker *worker)
@@ -325,8 +324,9 @@ static void merge_task(void *context, int64_t task, gr_cpu_worker *worker)
 
 static bool index_follows_walk(const gr_plan *plan)
 {
+    if (plan->n_reduced_elements <= 1) return true;
     int64_t step = 1;
-    for (int d = 0; d < plan->n_reduced && plan->n_reduced_elements > 1; d++) {
+    for (int d = 0; d < plan->n_reduced; d++) {
         if (plan->reduced[d].stride_bytes[gr_plan_index(plan)] != step) return false;
         step *= plan->reduced[d].extent;
     }

@@ -21,9 +21,7 @@ typedef struct {
 
 static gr_cpu_array output_of(const gr_plan *plan, int output)
 {
-    const int k = gr_plan_output(plan, output);
-    const int itemsize = gr_itemsize(plan->program->output_dtypes[output]);
-    return (gr_cpu_array){k, plan->address[k], itemsize, false};
+    return gr_cpu_output(plan, output, gr_itemsize(plan->program->output_dtypes[output]));
 }
 
 /* Whether the program's only store comes straight after a function or a cast. */
@@ -82,10 +80,12 @@ static void start_machine(const store_job *job, gr_cpu_worker *worker, gr_cpu_ma
     const int64_t capacity = job->pattern.height * job->pattern.width;
     gr_cpu_machine_init(machine, plan, capacity, worker, worker->scratch);
     machine->writes_in_place = can_write_in_place(plan->program);
-    machine->prefetches_rows = plan->n_kept_elements > GR_CPU_NEAR_ELEMENTS;
+    machine->prefetches_rows = machine->is_far;
     const int function = find_lone_function(plan->program);
     if (function < 0) return;
-    machine->leaves_bools = true; /* NumPy's loops take any byte but 0 as true. */
+    /* These loops of NumPy's take any byte but 0 as true. Its comparisons do not always. */
+    machine->leaves_bools =
+        function == GR_FN_bitwise_and || function == GR_FN_bitwise_or || function == GR_FN_invert;
     if (is_same_with_any_strides(plan->program, function)) machine->strided = find_strided(job);
 }
 
@@ -93,7 +93,9 @@ static void store_values(void *context, int output, gr_cpu_values values, gr_cpu
 {
     const store_target *target = context;
     if (target->machine.has_stored) return;
-    gr_cpu_scatter(&target->block, output_of(target->machine.plan, output), values);
+    gr_cpu_array array = output_of(target->machine.plan, output);
+    array.is_far = target->machine.is_far;
+    gr_cpu_scatter(&target->block, array, values);
 }
 
 static gr_cpu_block block_at(const store_job *job, int64_t i)

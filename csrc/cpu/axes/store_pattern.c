@@ -4,6 +4,7 @@
 #include "cpu/axes/store_pattern.h"
 
 #include "cpu/geometry.h"
+#include "cpu/map/machine.h"
 #include "cpu/tuning.h"
 
 /* The numbers of a plan's axes, innermost first. */
@@ -91,6 +92,10 @@ static void shape_squares(const gr_plan *plan, order *o, int k, int64_t capacity
     for (int place = 0; place < leap; place++) inner *= axis_at(plan, o, place)->extent;
     int64_t side = 1;
     while (4 * side * side * inner <= capacity) side *= 2;
+    /* In L2, short runs cost nothing, and a wider block calls its functions on longer rows. */
+    if (!gr_cpu_is_far(plan))
+        side =
+            gr_min(side, gr_max(GR_CPU_MIN_ROW, GR_CPU_LINE_BYTES / itemsize_of(plan->program, k)));
 
     int place = leap;
     for (; place + 1 < first_row_axis; place++) {

@@ -55,12 +55,14 @@ static void fold_labelled(void *context, int fold, gr_cpu_values values, gr_cpu_
         gr_cpu_rows_of(program, fold, values, mask, l->rows.start, l->columns.count, l->table);
     const int64_t *labels = l->labels.wide;
     const int64_t count = l->rows.count;
-    /* Stretches of one label are looked for only now and then, so that few cost little. */
+    /* A long stretch of one label goes to the vector loops. It is looked for only once in `least`
+     * rows, which costs next to nothing where there is none. */
     const int64_t least = gr_cpu_least_stretch(rows.width, GR_CPU_LONG_STRETCH);
     int64_t done = 0;
     for (int64_t begin = 0, end = 0; begin + least <= count; begin = gr_max(end, begin + least)) {
         if (labels[begin] != labels[begin + least - 1]) continue;
-        for (end = begin + 1; end < count && labels[end] == labels[begin];) end++;
+        end = begin + 1;
+        while (end < count && labels[end] == labels[begin]) end++;
         if (end - begin < least) continue;
         if (done < begin) gr_cpu_fold_singly(&rows, done, begin, l->labels);
         if (labels[begin] >= 0) gr_cpu_fold_stretch(&rows, begin, end, labels[begin]);

@@ -100,9 +100,7 @@ void gr_cpu_write_sets(const gr_plan *plan, gr_cpu_states sets, gr_cpu_range col
         const gr_cpu_range keys = {&results, 1, first + set, gr_min(most, count - set)};
         const gr_cpu_block block = gr_cpu_keyed_block(keys, columns);
         for (int r = 0; r < program->n_results; r++) {
-            const int k = gr_plan_output(plan, r);
-            const gr_cpu_array output = {k, plan->address[k], gr_cpu_result_bytes(program, r),
-                                         false};
+            const gr_cpu_array output = gr_cpu_output(plan, r, gr_cpu_result_bytes(program, r));
             gr_cpu_isa->finish(program, r, gr_cpu_states_from(sets, set * columns.count), 0,
                                keys.count * columns.count, dense);
             gr_cpu_scatter(

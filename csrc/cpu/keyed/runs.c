@@ -33,7 +33,8 @@ static void keep_flags(void *context, int output, gr_cpu_values values, gr_cpu_v
     memcpy(target->to, values.data, (size_t)target->count);
 }
 
-/* Packs bytes of 0 or 1 into bits, and returns how many are set. */
+/* Packs bytes of 0 or 1 into bits, and returns how many are set. Each multiplication adds shifted
+ * copies of eight bytes so that the top byte collects them: as bits, and then as a sum. */
 static int64_t pack(const uint8_t *flags, int64_t count, uint8_t *bits)
 {
     int64_t total = 0;

@@ -1,6 +1,8 @@
-/* Segments and runs. A task walks one range of the path over rows and boundaries, down one strip.
- * Boundary b closes segment b - 1. The first piece of a range and its last belong to segments that
- * other ranges share, and are joined afterwards, in order. */
+/* Segments and runs. Think of a path that takes one step for each row and one for each boundary,
+ * where boundary b closes segment b - 1. A task walks one range of that path, down one strip, so
+ * its work is the same whether segments are long or empty. The part of a segment in one block is a
+ * piece. A range's first piece and its last, its loose ends, belong to segments that other ranges
+ * share, and are joined afterwards, in order. */
 #include <stdlib.h>
 
 #include "cpu/geometry.h"
@@ -30,7 +32,7 @@ typedef struct {
 } pieces;
 
 typedef struct {
-    int64_t row, passed;
+    int64_t row, passed; /* The next row, and the boundaries behind it. */
 } path_point;
 
 static int64_t count_steps(const gr_offsets *offsets)

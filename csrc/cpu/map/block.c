@@ -2,12 +2,12 @@
 
 #include "cpu/vector/isa.h"
 
-/* From some position on, the stretch over which one array has a constant stride. */
+/* A stretch of positions over which one array has a constant stride, seen from one of them. */
 typedef struct {
     int64_t offset_bytes, stride_bytes;
-    int64_t length; /* What is left of it. */
+    int64_t length; /* From that position to its end. */
     int64_t period; /* Its whole length, which those after it share. */
-    int n_axes;     /* That it spans. */
+    int n_axes;     /* How many of the range's axes it spans. */
 } run;
 
 static run run_at(const gr_cpu_range *range, int k, int64_t position)
@@ -61,15 +61,16 @@ typedef struct {
 
 static void move_rectangle(const transfer *t, int64_t row, int64_t column, run down, run across)
 {
-    const gr_cpu_grid far = {t->array.address + down.offset_bytes + across.offset_bytes,
-                             down.stride_bytes, across.stride_bytes};
-    const gr_cpu_grid near = {
+    const gr_cpu_grid array = {t->array.address + down.offset_bytes + across.offset_bytes,
+                               down.stride_bytes, across.stride_bytes};
+    const gr_cpu_grid buffer = {
         (intptr_t)(t->values + row * t->pitch_bytes + column * t->array.itemsize), t->pitch_bytes,
         t->array.itemsize};
     if (t->array.is_counter)
-        gr_cpu_isa->count(near, far, down.length, across.length);
+        gr_cpu_isa->count(buffer, array, down.length, across.length);
     else
-        gr_cpu_isa->move(far, near, down.length, across.length, t->array.itemsize, t->scatters);
+        gr_cpu_isa->move(array, buffer, down.length, across.length, t->array.itemsize,
+                         (gr_cpu_moving){t->scatters, t->array.is_far});
 }
 
 static void move_by_runs(const gr_cpu_block *block, const transfer *t)

@@ -53,7 +53,20 @@ typedef struct {
     int64_t address;
     int itemsize;
     bool is_counter;
+    bool is_far; /* Whether it is unlikely to be in L2, so that a transposition should prefetch. */
 } gr_cpu_array;
+
+GR_INLINE gr_cpu_array gr_cpu_output(const gr_plan *plan, int output, int itemsize)
+{
+    const int k = gr_plan_output(plan, output);
+    return (gr_cpu_array){.k = k, .address = plan->address[k], .itemsize = itemsize};
+}
+
+GR_INLINE gr_cpu_array gr_cpu_counter(const gr_plan *plan, int k)
+{
+    return (gr_cpu_array){
+        .k = k, .address = plan->address[k], .itemsize = sizeof(int64_t), .is_counter = true};
+}
 
 gr_cpu_place gr_cpu_place_of(const gr_cpu_block *block, gr_cpu_array array);
 

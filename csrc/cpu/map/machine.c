@@ -11,6 +11,13 @@ int gr_cpu_widest_itemsize(const gr_program *program)
     return widest;
 }
 
+bool gr_cpu_is_far(const gr_plan *plan)
+{
+    const int64_t elements = plan->n_kept_elements * plan->n_reduced_elements;
+    return elements > GR_CPU_NEAR_BYTES ||
+           elements * gr_cpu_widest_itemsize(plan->program) > GR_CPU_NEAR_BYTES;
+}
+
 static int count_buffers(const gr_program *program)
 {
     return program->n_operands + program->n_slots + GR_CPU_OWN_BUFFERS;
@@ -34,7 +41,8 @@ static bool is_aligned(const gr_plan *plan, int k)
     int64_t bits = plan->address[k];
     for (int d = 0; d < plan->n_kept; d++) bits |= plan->kept[d].stride_bytes[k];
     for (int d = 0; d < plan->n_reduced; d++) bits |= plan->reduced[d].stride_bytes[k];
-    return (bits & ((gr_itemsize(dtype) >> gr_dtype_in(dtype, GR_COMPLEXES)) - 1)) == 0;
+    const int alignment = gr_itemsize(dtype) / (gr_dtype_in(dtype, GR_COMPLEXES) ? 2 : 1);
+    return (bits & (alignment - 1)) == 0;
 }
 
 void gr_cpu_machine_init(gr_cpu_machine *machine, const gr_plan *plan, int64_t capacity,
@@ -47,6 +55,7 @@ void gr_cpu_machine_init(gr_cpu_machine *machine, const gr_plan *plan, int64_t c
     machine->buffer_bytes = buffer_bytes(program, capacity);
     machine->is_flat = machine->leaves_bools = machine->prefetches = false;
     machine->prefetches_rows = machine->writes_in_place = machine->has_stored = false;
+    machine->is_far = gr_cpu_is_far(plan);
     machine->strided = 0;
     machine->aligned = 0;
     /* One store could overwrite an operand that a later store still needs. */
@@ -182,7 +191,8 @@ GR_INLINE value load(const frame *f, int k)
     const gr_plan *plan = f->machine->plan;
     const gr_operand operand = plan->program->operands[k];
     const int itemsize = gr_itemsize(operand.dtype);
-    const gr_cpu_array array = {k, plan->address[k], itemsize, operand.is_counter};
+    const gr_cpu_array array = {k, plan->address[k], itemsize, operand.is_counter,
+                                f->machine->is_far};
     const gr_cpu_place place = gr_cpu_place_of(f->block, array);
     char *buffer = buffer_at(f->machine, k);
     const value copy = {buffer, f->n_columns * itemsize, itemsize, BORROWED};
@@ -226,11 +236,11 @@ static value filled(const frame *f, gr_instruction in)
 static value destination(const frame *f, value buffer)
 {
     gr_cpu_machine *machine = f->machine;
-    const int k = gr_plan_output(machine->plan, 0), itemsize = (int)buffer.stride_bytes;
-    const gr_cpu_array output = {k, machine->plan->address[k], itemsize, false};
+    const int itemsize = (int)buffer.stride_bytes;
+    const gr_cpu_array output = gr_cpu_output(machine->plan, 0, itemsize);
     const gr_cpu_place place = gr_cpu_place_of(f->block, output);
     const bool is_dense = lies_dense(f, place, itemsize);
-    machine->has_stored = is_dense || lies_strided(f, place, k);
+    machine->has_stored = is_dense || lies_strided(f, place, output.k);
     if (!machine->has_stored) return buffer;
     return in_place(f, place, is_dense ? itemsize : place.column_stride_bytes);
 }
@@ -260,16 +270,16 @@ static value apply(const frame *f, gr_instruction in, bool stores)
     value values[] = {f->running, result, result};
     if (arity == 2) {
         const bool b_first = in.flags & GR_B_FIRST;
-        values[b_first] = f->running;
-        values[!b_first] = second_argument(f, in);
+        values[0] = b_first ? second_argument(f, in) : f->running;
+        values[1] = b_first ? f->running : second_argument(f, in);
     }
     const intptr_t strides[] = {values[0].stride_bytes, values[1].stride_bytes,
                                 values[2].stride_bytes};
     const gr_cpu_function function = gr_cpu_functions[in.a][in.dtype];
     const sweep s = sweep_over(f, values[0], values[1], values[2]);
     for (int64_t r = 0; r < s.n_rows; r++) {
-        for (int i = 0; i <= arity && f->machine->prefetches_rows && s.n_rows > 1; i++)
-            prefetch_row(f, values[i], r + GR_CPU_ROWS_AHEAD);
+        if (f->machine->prefetches_rows && s.n_rows > 1)
+            for (int i = 0; i <= arity; i++) prefetch_row(f, values[i], r + GR_CPU_ROWS_AHEAD);
         char *rows[] = {row_of(values[0], r), row_of(values[1], r), row_of(values[2], r)};
         function.run(rows, &s.length, strides, function.data);
     }

@@ -72,13 +72,15 @@ GR_INLINE int64_t cast_halves(char *to, int to_dtype, const char *from, int from
 {
     int64_t i = 0;
 #ifdef GR_CPU_HAS_AVX2
-    for (; from_dtype == GR_F16 && i + 8 <= n; i += 8)
-        _mm256_storeu_ps((float *)to + i,
-                         _mm256_cvtph_ps(_mm_loadu_si128((const __m128i *)(from + 2 * i))));
-    for (; from_dtype == GR_F32 && to_dtype == GR_F16 && i + 8 <= n; i += 8)
-        _mm_storeu_si128(
-            (__m128i *)(to + 2 * i),
-            _mm256_cvtps_ph(_mm256_loadu_ps((const float *)from + i), _MM_FROUND_TO_NEAREST_INT));
+    if (from_dtype == GR_F16)
+        for (; i + 8 <= n; i += 8)
+            _mm256_storeu_ps((float *)to + i,
+                             _mm256_cvtph_ps(_mm_loadu_si128((const __m128i *)(from + 2 * i))));
+    if (from_dtype == GR_F32 && to_dtype == GR_F16)
+        for (; i + 8 <= n; i += 8)
+            _mm_storeu_si128((__m128i *)(to + 2 * i),
+                             _mm256_cvtps_ph(_mm256_loadu_ps((const float *)from + i),
+                                             _MM_FROUND_TO_NEAREST_INT));
 #endif
     return i;
 }

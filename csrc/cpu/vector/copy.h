@@ -118,8 +118,9 @@ GR_INLINE void copy_rows(gr_cpu_grid to, gr_cpu_grid from, int64_t n_rows, int64
         const char *ahead = grid_at(from, 0, column + 2 * piece);
         for (int64_t r = 0; r < n_rows; r++) {
             /* The hardware does not prefetch such bursts. */
-            for (int64_t i = 0; prefetches && i < n * itemsize; i += 64, ahead += 64)
-                __builtin_prefetch(ahead);
+            if (prefetches)
+                for (int64_t i = 0; i < n * itemsize; i += 64, ahead += 64)
+                    __builtin_prefetch(ahead);
             copy_row(grid_at(to, r, column), to.column_stride_bytes, grid_at(from, r, column),
                      from.column_stride_bytes, n, itemsize);
         }
@@ -247,7 +248,9 @@ GR_INLINE void blend(void *restrict to, const uint8_t *mask, bool flip, const vo
                      const void *b, bool b_is_scalar, int size, int parts, int64_t n)
 {
     for (int64_t i = 0; i < n; i++) {
-        const uint64_t keep = (uint64_t)(int64_t)(int8_t) - (mask[i] ^ flip);
+        /* Negated as a byte and then widened, 1 becomes all ones in the fewest instructions. */
+        const int8_t byte = (int8_t)(0 - (mask[i] ^ flip));
+        const uint64_t keep = (uint64_t)(int64_t)byte;
         for (int p = 0; p < parts; p++) {
             const uint64_t other = bits_at(b, b_is_scalar ? p : i * parts + p, size);
             set_bits(to, i * parts + p, size,

@@ -10,12 +10,16 @@ typedef struct {
     int64_t address, row_stride_bytes, column_stride_bytes;
 } gr_cpu_grid;
 
+typedef struct {
+    bool scatters;   /* From the buffer to the array, and not the other way. */
+    bool prefetches; /* The array, if the copy transposes. */
+} gr_cpu_moving;
+
 /* Asks for runs of bytes to be brought into L2, unless they are long enough for the hardware to do
  * that. They need not exist. */
 GR_INLINE void gr_cpu_prefetch_runs(const char *first, int64_t pitch_bytes, int64_t count,
                                     int64_t run_bytes)
 {
-    enum { LINE_BYTES = 64 };
     if (run_bytes > GR_CPU_PREFETCHED_RUN_BYTES) return;
     if (pitch_bytes == run_bytes) {
         run_bytes *= count;
@@ -23,7 +27,8 @@ GR_INLINE void gr_cpu_prefetch_runs(const char *first, int64_t pitch_bytes, int6
     }
     for (int64_t i = 0; i < count; i++) {
         const intptr_t start = (intptr_t)first + i * pitch_bytes;
-        for (intptr_t at = start & -LINE_BYTES; at < start + run_bytes; at += LINE_BYTES)
+        for (intptr_t at = start & -GR_CPU_LINE_BYTES; at < start + run_bytes;
+             at += GR_CPU_LINE_BYTES)
             __builtin_prefetch(gr_cpu_pointer(at), 0, 2);
     }
 }
@@ -50,9 +55,9 @@ typedef struct {
     const char *name;
 
     void (*copy)(gr_cpu_grid to, gr_cpu_grid from, int64_t n_rows, int64_t n_columns, int itemsize);
-    /* A copy from an array to a buffer that is in the cache, or the reverse if it `scatters`. */
+    /* A copy between an array and a buffer that is in the cache. */
     void (*move)(gr_cpu_grid array, gr_cpu_grid buffer, int64_t n_rows, int64_t n_columns,
-                 int itemsize, bool scatters);
+                 int itemsize, gr_cpu_moving how);
     void (*count)(gr_cpu_grid to, gr_cpu_grid counter, int64_t n_rows, int64_t n_columns);
 
     /* These three take dense, aligned elements. */

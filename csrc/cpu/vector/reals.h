@@ -421,17 +421,20 @@ static void fold_moments(gr_fold fold, const gr_cpu_tile *tile, const uint64_t *
     const bool finds_nan = selected && !fold.skips_nan;
     fold.skips_nan |= finds_nan;
     run_pass(fold.skips_nan ? COUNTED_TOTAL : TOTAL, fold, tile, NULL, (pairs){centers, counts});
-    for (int64_t j = 0; j < n && !fold.skips_nan; j++) counts[j] = (double)gr_cpu_tile_depth(tile);
-    for (int64_t j = 0; j < n && !fold.skips_nan && tile->ends; j++)
-        counts[j] = (double)row_of(tile, j, 0).length;
+    if (!fold.skips_nan && !tile->ends)
+        for (int64_t j = 0; j < n; j++) counts[j] = (double)gr_cpu_tile_depth(tile);
+    if (!fold.skips_nan && tile->ends)
+        for (int64_t j = 0; j < n; j++) counts[j] = (double)row_of(tile, j, 0).length;
     for (int64_t j = 0; j < n; j++) {
         const double mean = centers[j] / counts[j];
         centers[j] = fabs(mean) < INFINITY ? mean : 0;
     }
     run_pass(DEVIATIONS, fold, tile, centers, (pairs){sums, squares});
-    for (int64_t j = 0; j < n && finds_nan; j++) {
-        if (counts[j] != (double)selected[j]) centers[j] = sums[j] = squares[j] = NAN;
-        counts[j] = (double)selected[j];
+    if (finds_nan) {
+        for (int64_t j = 0; j < n; j++) {
+            if (counts[j] != (double)selected[j]) centers[j] = sums[j] = squares[j] = NAN;
+            counts[j] = (double)selected[j];
+        }
     }
     const deviations found = {centers, counts, sums, squares};
     if (fold.dtype != GR_F64 || all_are_modest(found, states, n)) {

@@ -131,10 +131,11 @@ GR_INLINE gr_cpu_grid from_corner(gr_cpu_grid g, int64_t row, int64_t column)
 /* Goes a band of the array's dense runs at a time, and asks for those of a later band meanwhile.
  * Past the end, those are the runs of the next block. */
 static void transpose_in_bands(gr_cpu_grid to, gr_cpu_grid from, int64_t n_rows, int64_t n_columns,
-                               int itemsize, bool scatters)
+                               int itemsize, gr_cpu_moving how)
 {
-    const int64_t n_runs = scatters ? n_rows : n_columns, length = scatters ? n_columns : n_rows;
-    const gr_cpu_grid runs = scatters ? to : transposed(from);
+    const int64_t n_runs = how.scatters ? n_rows : n_columns,
+                  length = how.scatters ? n_columns : n_rows;
+    const gr_cpu_grid runs = how.scatters ? to : transposed(from);
     const int64_t least = gr_max(2 * PART_BYTES / itemsize, 1);
     const int64_t band = gr_round_up(gr_ceil_div(GR_CPU_BAND_BYTES, length * itemsize), least);
     const int64_t ahead = gr_max(band, GR_CPU_RUNS_AHEAD);
@@ -144,7 +145,7 @@ static void transpose_in_bands(gr_cpu_grid to, gr_cpu_grid from, int64_t n_rows,
         const int64_t count = gr_min(band, n_runs - first);
         gr_cpu_prefetch_runs(grid_at(runs, first + ahead, 0), runs.row_stride_bytes, count,
                              length * itemsize);
-        if (scatters)
+        if (how.scatters)
             transpose_band(from_corner(to, first, 0), from_corner(from, first, 0), count, length,
                            itemsize);
         else
@@ -162,7 +163,7 @@ GR_INLINE gr_cpu_grid upside_down(gr_cpu_grid g, int64_t n_rows)
 /* For a copy in which `from` may be dense down its columns and `to` along its rows, in either
  * direction. Returns false, having done nothing, if they are not, or if copy_grid is as good. */
 static bool try_transposing(gr_cpu_grid to, gr_cpu_grid from, int64_t n_rows, int64_t n_columns,
-                            int itemsize, bool scatters)
+                            int itemsize, gr_cpu_moving how)
 {
     if (gr_abs(from.row_stride_bytes) != itemsize || gr_abs(to.column_stride_bytes) != itemsize)
         return false;
@@ -178,18 +179,20 @@ static bool try_transposing(gr_cpu_grid to, gr_cpu_grid from, int64_t n_rows, in
         to = transposed(upside_down(transposed(to), n_columns));
         from = transposed(upside_down(transposed(from), n_columns));
     }
-    transpose_in_bands(to, from, n_rows, n_columns, itemsize, scatters);
+    if (how.prefetches)
+        transpose_in_bands(to, from, n_rows, n_columns, itemsize, how);
+    else
+        transpose_band(to, from, n_rows, n_columns, itemsize);
     return true;
 }
 
 static void move_grid(gr_cpu_grid array, gr_cpu_grid buffer, int64_t n_rows, int64_t n_columns,
-                      int itemsize, bool scatters)
+                      int itemsize, gr_cpu_moving how)
 {
-    const gr_cpu_grid to = scatters ? array : buffer, from = scatters ? buffer : array;
-    if (try_transposing(to, from, n_rows, n_columns, itemsize, scatters)) return;
+    const gr_cpu_grid to = how.scatters ? array : buffer, from = how.scatters ? buffer : array;
+    if (try_transposing(to, from, n_rows, n_columns, itemsize, how)) return;
     /* NOLINTNEXTLINE(readability-suspicious-call-argument) */
-    if (try_transposing(transposed(to), transposed(from), n_columns, n_rows, itemsize, scatters))
-        return;
+    if (try_transposing(transposed(to), transposed(from), n_columns, n_rows, itemsize, how)) return;
     copy_grid(to, from, n_rows, n_columns, itemsize);
 }
 

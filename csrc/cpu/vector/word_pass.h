@@ -90,8 +90,9 @@ GR_INLINE void NAMED(word_columns)(word_op op, int itemsize, keying k, const gr_
         results[j] = (WORD)word_neutral(op);
         if (locates) places[j] = 0;
     }
+    const int64_t n_single = reads_in_order(tile) ? tile->n_rows : tile->n_rows % 4;
     int64_t r = 0;
-    for (const int64_t end = reads_in_order(tile) ? tile->n_rows : tile->n_rows % 4; r < end; r++)
+    for (; r < n_single; r++)
         NAMED(word_group)(op, itemsize, k, tile, r, 1, results, locates ? places : NULL);
     for (; r < tile->n_rows; r += 4)
         NAMED(word_group)(op, itemsize, k, tile, r, 4, results, locates ? places : NULL);

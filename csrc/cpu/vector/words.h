@@ -19,7 +19,8 @@ typedef enum {
 
 GR_INLINE uint64_t word_neutral(word_op op)
 {
-    return op == AND || op == FIRST_EQUAL ? UINT64_MAX : op == MULTIPLY;
+    if (op == AND || op == FIRST_EQUAL) return UINT64_MAX;
+    return op == MULTIPLY ? 1 : 0;
 }
 
 /* Maps elements to unsigned keys of the same width, of which the highest wins. A negative float
@@ -89,8 +90,8 @@ GR_INLINE uint64_t count_nans(int dtype)
 
 _Static_assert(GR_CPU_BLOCK_BYTES <= UINT16_MAX, "a position in a tile must fit 16 bits");
 
-/* Written as distances from a zero that the compiler cannot see, a sum of bytes takes the one
- * instruction that adds eight of them. */
+/* x86 has an instruction that sums the absolute differences of eight pairs of bytes. The compiler
+ * uses it here only as long as it cannot see that `zero` is zero. */
 GR_INLINE void add_byte_rows(word_op op, uint8_t flip, uint8_t zero, const gr_cpu_tile *tile,
                              uint64_t *cells)
 {
@@ -181,8 +182,8 @@ static void fold_integers(gr_fold fold, const gr_cpu_tile *tile, const uint64_t 
     case GR_R_int_sum:
         /* Turning the sign bit adds a constant to each element, and makes it unsigned. */
         run_word_pass(is_bool ? NONZERO : ADD, itemsize, k, tile, words);
-        for (int64_t j = 0; j < n && tile->ends; j++)
-            words[j] -= sign * (uint64_t)row_of(tile, j, 0).length;
+        if (tile->ends)
+            for (int64_t j = 0; j < n; j++) words[j] -= sign * (uint64_t)row_of(tile, j, 0).length;
         merge_words(GR_R_int_sum, words, 0, sign * (uint64_t)gr_cpu_tile_depth(tile), states, n);
         break;
     case GR_R_int_prod:
@@ -235,7 +236,8 @@ GR_INLINE void rank_as(int reducer, int dtype, gr_fold fold, uint64_t *best, uin
     fold.dtype = (uint8_t)dtype;
     INDEPENDENT
     for (int64_t j = 0; j < n; j++) {
-        const uint64_t bits = best[j] = bits_of_key(best[j], k) & ones;
+        const uint64_t bits = bits_of_key(best[j], k) & ones;
+        best[j] = bits;
         const gr_value x = dtype == GR_F32 ? gr_real(gr_float_from_bits((uint32_t)bits))
                                            : gr_integer(extended(bits, sign));
         ranks[j] = gr_state_lift(fold, x, 0).words[0];
@@ -292,12 +294,15 @@ GR_INLINE ties ties_of(int dtype, uint64_t best)
     return (ties){UINT64_MAX, best, 0};
 }
 
-/* How many of these floats tie with others that have different bits. */
+/* How many of these floats are zeros or NaNs, which tie with others that have different bits. */
 static uint64_t count_loose_ties(int dtype, const uint64_t *best, int64_t n)
 {
     const uint64_t magnitude = top_bit(dtype) - 1, infinity = magnitude - count_nans(dtype);
     uint64_t count = 0;
-    for (int64_t j = 0; j < n; j++) count += (best[j] & magnitude) - 1 >= infinity;
+    for (int64_t j = 0; j < n; j++) {
+        const uint64_t size = best[j] & magnitude;
+        count += (size == 0) | (size > infinity);
+    }
     return count;
 }
 
