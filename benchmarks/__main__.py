@@ -15,6 +15,7 @@ import gpured as gr
 from benchmarks import cases, libraries
 from benchmarks.bench import Bench, log
 from benchmarks.cliffs import cliffs
+from benchmarks.elementwise import elementwise
 from benchmarks.report import Report
 
 
@@ -25,6 +26,7 @@ def _main_cases(bench: Bench) -> Any:
 TABLES: dict[str, Callable[[Bench], None]] = {
     "axes": lambda b: b.compare("axes", cases.axes(b.divisor)),
     "host": lambda b: b.compare("host", cases.host(b.divisor)),
+    "elementwise": lambda b: b.compare("elementwise", elementwise(b.divisor)),
     "first": lambda b: b.compare("first", cases.first_calls(b.divisor)),
     "small": lambda b: b.compare("small", cases.small_calls(b.divisor)),
     "sizes": lambda b: b.compare("sizes", cases.sizes(b.divisor)),
@@ -36,8 +38,8 @@ TABLES: dict[str, Callable[[Bench], None]] = {
     "memory": lambda b: b.memory(_main_cases(b)),
     "import": Bench.importing,
 }
-CPU_TABLES = ["host", "small", "sizes", "memory", "import"]
-GPU_TABLES = [name for name in TABLES if name != "host"]
+CPU_TABLES = ["host", "elementwise", "small", "sizes", "memory", "import"]
+GPU_TABLES = [name for name in TABLES if name not in ("host", "elementwise")]
 PEERS = [*libraries.CPU_PEERS, *libraries.GPU_PEERS]
 
 

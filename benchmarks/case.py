@@ -29,6 +29,7 @@ class Case:
     # By a peer's name, of its module and the operands: its own way, in place of the formula.
     peers: Mapping[str, Function] = field(default_factory=dict)
     reference: Function | None = None  # In place of the formula, on the operands as they are.
+    takes_arrays: bool = False  # Whether `ours` is given gr.Arrays on the CPU too.
 
 
 def shrunk(shape: tuple[int, ...], divisor: int) -> tuple[int, ...]:

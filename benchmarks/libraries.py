@@ -52,6 +52,11 @@ class Gpured(Library):
     def function(self, case: Case) -> Function:
         return case.ours
 
+    def bind(self, function: Function, case: Case, arrays: list[Any]) -> Call:
+        if case.takes_arrays:
+            arrays = [gr.asarray(array, device=self.device) for array in arrays]
+        return super().bind(function, case, arrays)
+
     def convert(self, array: Any) -> Any:
         return array if self.device == "cpu" else gr.asarray(array, device=self.device)
 

@@ -86,17 +86,22 @@ class Report:
             self.summary(table, "First call, median and worst, ms", first),
         )
 
-    def host(self, table: str) -> str:
+    def speedups(self, table: str) -> list[str]:
         def speedup(rows: list[Row]) -> str:
             numpy = {row["case"]: row["seconds"] for row in self.timed(table, "numpy")}
             ratios = [numpy[row["case"]] / row["seconds"] for row in rows if row["case"] in numpy]
             return f"**{statistics.geometric_mean(ratios):.2f}**" if ratios else ""
 
         label = "**Times as fast as NumPy, geometric mean**"
-        summary = [label, *(speedup(self.timed(table, name)) for name in self.libraries(table))]
-        return "Milliseconds.\n\n" + self.grid(
-            table, lambda row: figure(row["seconds"] * 1e3), summary
-        )
+        return [label, *(speedup(self.timed(table, name)) for name in self.libraries(table))]
+
+    def host(self, table: str) -> str:
+        grid = self.grid(table, lambda row: figure(row["seconds"] * 1e3), self.speedups(table))
+        return f"Milliseconds.\n\n{grid}"
+
+    def elementwise(self, table: str) -> str:
+        grid = self.grid(table, lambda row: figure(row["seconds"] * 1e6), self.speedups(table))
+        return f"Microseconds.\n\n{grid}"
 
     def times_and_shares(self, table: str) -> str:
         grid = self.grid(table, lambda row: f"{figure(row['seconds'] * 1e3)} ({self.share(row)}%)")
@@ -179,6 +184,7 @@ class Report:
 LAYOUTS: dict[str, tuple[str, Callable[[Report, str], str]]] = {
     "axes": ("Along axes", Report.axes),
     "host": ("Host arrays", Report.host),
+    "elementwise": ("Elementwise", Report.elementwise),
     "first": ("First calls", Report.first),
     "small": ("Small calls", Report.microseconds),
     "sizes": ("Sizes", Report.microseconds),

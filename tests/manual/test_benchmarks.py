@@ -11,7 +11,7 @@ import pytest
 from benchmarks.bench import Bench
 from benchmarks.case import Case, Operand
 
-TABLES = "axes host first small keyed exact custom streaming memory".split()
+TABLES = "axes host elementwise first small keyed exact custom streaming memory".split()
 
 
 def test_every_case_gives_the_right_answer(tmp_path):
