@@ -296,7 +296,12 @@ class Shortcut:
     """
 
     def __new__(
-        cls, general: Callable[..., Any], setting_types: tuple[type, ...], number_varies: bool, /
+        cls,
+        general: Callable[..., Any],
+        setting_types: tuple[type, ...],
+        number_varies: bool,
+        traced_type: type | None = None,
+        /,
     ) -> Self: ...
     def __call__(self, *args: Any, **kwargs: Any) -> Any: ...
     def __get__(self, instance: Any, owner: type | None = None, /) -> Any: ...

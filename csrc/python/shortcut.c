@@ -1,42 +1,31 @@
 /* Shortcut: a function that runs a small call without Python, if it has seen one like it.
  *
- * Two calls are alike if they have one signature: the same keywords, the same settings, and arrays
- * of the same types, dtypes and pattern of broadcasting. The first goes to the general function,
- * which may leave a lesson: the one program that it ran, and how. Nothing here knows what any
- * argument means, and whatever does not fit a lesson exactly is declined before any work is done.
- */
+ * The first call with a signature goes to the general function, which may leave a lesson: the one
+ * program that it ran, and how. A later call that does not fit the lesson exactly is declined
+ * before any work is done. */
 #include "python/call.h"
 
 #include "python/graph.h"
+#include "python/signature.h"
 
 enum {
-    MOST_ARGUMENTS = 8,
     MOST_INPUTS = 16,
     MOST_OUTPUTS = 4,
-    MOST_AXES = 32, /* The signature has a bit for each. */
     MOST_LESSONS = 256,
-    NOWHERE = -1,
+    NOWHERE = GR_NO_ARRAY,
 };
 
 typedef struct {
     PyObject ob_base;
     PyObject *general;
-    PyObject *setting_types; /* A tuple. An instance of one is in a signature by value. */
-    PyObject *lessons;       /* A dict, from signatures to capsules. */
-    int number_varies;       /* Whether one int or float is in a signature by type alone. */
+    PyObject *lessons; /* A dict, from signatures to capsules. */
+    gr_signing rules;
 } shortcut;
-
-/* The arguments of one call that may differ between calls that are alike. */
-typedef struct {
-    int n_arrays;
-    PyObject *objects[MOST_ARGUMENTS];
-    gr_data arrays[MOST_ARGUMENTS];
-    PyObject *number;
-} arguments;
 
 typedef struct {
     PyObject *program, *checks;
-    PyObject *constants; /* A tuple with an item for each input: its bytes, or None. */
+    PyObject
+        *constants; /* A tuple with an item for each input: its bytes if it is fixed, or None. */
     int n_inputs;
     int arrays[MOST_INPUTS];           /* Which array each input is, or NOWHERE. */
     int number_input;                  /* Which input is the number, or NOWHERE. */
@@ -46,87 +35,6 @@ typedef struct {
     int keeps_dims;
     double too_few; /* A call that reduces no more elements than this is declined. */
 } lesson;
-
-/* --- Signatures --- */
-
-static int find_view(const arguments *given, const gr_data *data)
-{
-    for (int i = 0; i < given->n_arrays; i++)
-        if (gr_same_view(&given->arrays[i], data)) return i;
-    return NOWHERE;
-}
-
-/* What a signature holds of an array: an int. NULL, perhaps with an exception, declines. */
-static PyObject *sign_array(PyObject *object, arguments *given)
-{
-    gr_data *data = &given->arrays[given->n_arrays];
-    if (gr_data_of(object, data) < 0 || data->ndim > MOST_AXES || gr_data_size(data) == 0 ||
-        data->device != given->arrays[0].device)
-        return NULL;
-    uint64_t code = 0;
-    for (int d = 0; d < data->ndim; d++) code = code << 1 | (data->shape[d] == 1);
-    code = code << 6 | (unsigned)data->ndim;
-    code = code << 4 | (unsigned)(find_view(given, data) + 1);
-    code = code << 4 | (unsigned)data->dtype;
-    code = code << 1 | (data->device == GR_CPU);
-    given->objects[given->n_arrays++] = object;
-    return PyLong_FromUnsignedLongLong(code);
-}
-
-static bool is_setting(const shortcut *self, PyObject *object)
-{
-    if (PyTuple_CheckExact(object)) { /* Of axes. True would equal 1, so only ints will do. */
-        for (Py_ssize_t i = 0; i < PyTuple_GET_SIZE(object); i++)
-            if (!PyLong_CheckExact(PyTuple_GET_ITEM(object, i))) return false;
-        return true;
-    }
-    if (PyFloat_Check(object)) { /* Equality does not tell these from others, or find them. */
-        const double value = PyFloat_AS_DOUBLE(object);
-        return !isnan(value) && !(value == 0 && signbit(value));
-    }
-    for (Py_ssize_t i = 0; i < PyTuple_GET_SIZE(self->setting_types); i++)
-        if (PyObject_TypeCheck(object, (PyTypeObject *)PyTuple_GET_ITEM(self->setting_types, i)))
-            return true;
-    return false;
-}
-
-static PyObject *sign_argument(const shortcut *self, PyObject *object, arguments *given)
-{
-    if (PyArray_CheckExact(object) || PyObject_TypeCheck(object, gr_strided_type))
-        return sign_array(object, given);
-    if (self->number_varies && !given->number &&
-        (PyLong_CheckExact(object) || PyFloat_Check(object))) {
-        given->number = object;
-        return Py_NewRef(Py_None);
-    }
-    return is_setting(self, object) ? Py_NewRef(object) : NULL;
-}
-
-/* A tuple with each argument's keyword, if it has one, its type, and its value or what counts of
- * it. NULL, with no exception, if the call has no signature. */
-static PyObject *sign_call(const shortcut *self, PyObject *args, PyObject *keywords,
-                           arguments *given)
-{
-    const Py_ssize_t n_args = PyTuple_GET_SIZE(args);
-    const Py_ssize_t n_keywords = keywords ? PyDict_GET_SIZE(keywords) : 0;
-    given->n_arrays = 0;
-    given->number = NULL;
-    PyObject *signature =
-        n_args + n_keywords <= MOST_ARGUMENTS ? PyTuple_New(2 * n_args + 3 * n_keywords) : NULL;
-    for (Py_ssize_t i = 0, at = 0, next = 0; signature && i < n_args + n_keywords; i++) {
-        PyObject *name = NULL;
-        PyObject *object = i < n_args ? PyTuple_GET_ITEM(args, i) : NULL;
-        if (!object && PyDict_Next(keywords, &next, &name, &object))
-            PyTuple_SET_ITEM(signature, at++, Py_NewRef(name));
-        PyObject *value = sign_argument(self, object, given);
-        PyTuple_SET_ITEM(signature, at++, Py_NewRef(Py_TYPE(object)));
-        PyTuple_SET_ITEM(signature, at++, value);
-        if (!value) Py_CLEAR(signature);
-    }
-    if (given->n_arrays == 0) Py_CLEAR(signature);
-    if (!signature) PyErr_Clear();
-    return signature;
-}
 
 /* --- Learning --- */
 
@@ -140,23 +48,27 @@ static void release_lesson(PyObject *capsule)
 }
 
 /* Which of the call's arrays has these elements, or NOWHERE. */
-static int find_array(const arguments *given, PyObject *object)
+static int find_array(const gr_arguments *given, PyObject *object)
 {
     gr_data data;
-    if (gr_data_of(object, &data) == 0) return find_view(given, &data);
+    if (gr_data_of(object, &data) == 0) return gr_find_view(given, &data);
     PyErr_Clear();
     return NOWHERE;
 }
 
 /* Returns whether each input is a constant or an argument, and every array is accounted for. */
-static bool read_inputs(PyObject *inputs, const arguments *given, lesson *l)
+static bool read_inputs(PyObject *inputs, const gr_arguments *given, lesson *l)
 {
     unsigned used = l->out == NOWHERE ? 0 : 1U << l->out;
+    const int n_traced = given->inputs ? (int)PyList_GET_SIZE(given->inputs) : 0;
+    if (l->n_inputs < n_traced) return false;
     l->number_input = NOWHERE;
     for (int i = 0; i < l->n_inputs; i++) {
         PyObject *input = PyTuple_GET_ITEM(inputs, i);
         const bool is_constant = PyBytes_CheckExact(input);
-        PyTuple_SET_ITEM(l->constants, i, Py_NewRef(is_constant ? input : Py_None));
+        PyTuple_SET_ITEM(l->constants, i,
+                         Py_NewRef(is_constant && i >= n_traced ? input : Py_None));
+        if (i < n_traced && input != PyList_GET_ITEM(given->inputs, i)) return false;
         l->arrays[i] = NOWHERE;
         if (PyTuple_CheckExact(input)) {
             l->number_input = i;
@@ -170,12 +82,13 @@ static bool read_inputs(PyObject *inputs, const arguments *given, lesson *l)
         }
     }
     for (int i = 0; i < given->n_arrays; i++)
-        if (!((used >> find_view(given, &given->arrays[i])) & 1)) return false;
+        if (i != given->anchor && !((used >> gr_find_view(given, &given->arrays[i])) & 1))
+            return false;
     return (l->number_input != NOWHERE) == (given->number != NULL);
 }
 
 /* `taught` is a Lesson of gpured/_eval/shortcuts.py. Returns whether the call can be repeated. */
-static bool read_lesson(PyObject *taught, const arguments *given, lesson *l)
+static bool read_lesson(PyObject *taught, const gr_arguments *given, lesson *l)
 {
     PyObject *program = NULL, *inputs = NULL, *model = NULL, *out = NULL, *checks = NULL;
     unsigned long long axes = 0;
@@ -198,27 +111,27 @@ static bool read_lesson(PyObject *taught, const arguments *given, lesson *l)
            read_inputs(inputs, given, l);
 }
 
-static int learn(shortcut *self, PyObject *signature, PyObject *taught, const arguments *given)
+/* The call has had its effect by now, so a failure here is dropped, and only costs speed. */
+static void learn(shortcut *self, PyObject *signature, PyObject *taught, const gr_arguments *given)
 {
     lesson *l = PyMem_Calloc(1, sizeof *l);
-    PyObject *capsule = l ? PyCapsule_New(l, NULL, release_lesson) : PyErr_NoMemory();
+    PyObject *capsule = l ? PyCapsule_New(l, NULL, release_lesson) : NULL;
     if (!capsule) {
         PyMem_Free(l);
-        return -1;
+        return;
     }
     if (read_lesson(taught, given, l)) {
         if (PyDict_GET_SIZE(self->lessons) >= MOST_LESSONS) PyDict_Clear(self->lessons);
         PyDict_SetItem(self->lessons, signature, capsule);
     }
     Py_DECREF(capsule);
-    return PyErr_Occurred() ? -1 : 0;
 }
 
 /* --- Repeating a lesson --- */
 
 typedef struct {
     const lesson *lesson;
-    const arguments *given;
+    const gr_arguments *given;
     gr_call call;
     gr_job job;
     gr_program program;
@@ -253,6 +166,16 @@ static void find_shapes(repetition *r)
     }
 }
 
+/* A traced argument's shape may be larger than that of its inputs. */
+static bool has_traced_shape(const repetition *r)
+{
+    const gr_pass *pass = &r->job.pass;
+    int64_t shape[GR_MAX_DIMS];
+    return !r->given->shape ||
+           (gr_read_dims(r->given->shape, shape) == pass->ndim &&
+            memcmp(shape, pass->shape, (size_t)pass->ndim * sizeof *shape) == 0);
+}
+
 static bool reduces_enough(const repetition *r)
 {
     double length = 1;
@@ -265,8 +188,12 @@ static bool admit_inputs(repetition *r)
 {
     const lesson *l = r->lesson;
     for (int i = 0; i < l->n_inputs; i++)
-        r->values[i] = l->arrays[i] == NOWHERE ? PyTuple_GET_ITEM(l->constants, i)
-                                               : r->given->objects[l->arrays[i]];
+        if (l->arrays[i] != NOWHERE)
+            r->values[i] = r->given->objects[l->arrays[i]];
+        else if (r->given->inputs && i < PyList_GET_SIZE(r->given->inputs))
+            r->values[i] = PyList_GET_ITEM(r->given->inputs, i);
+        else
+            r->values[i] = PyTuple_GET_ITEM(l->constants, i);
     if (l->number_input != NOWHERE) {
         gr_constant constant;
         if (!gr_constant_of(r->given->number, l->number_dtype, &constant)) return false;
@@ -283,7 +210,7 @@ static bool admit_inputs(repetition *r)
 /* A store may write the very elements that it reads. No other overlap is safe. */
 static bool admit_out(repetition *r)
 {
-    const arguments *given = r->given;
+    const gr_arguments *given = r->given;
     const gr_data *out = &given->arrays[r->lesson->out];
     const bool stores = r->job.pass.program->n_folds == 0;
     if (out->ndim != r->ndim) return false;
@@ -364,7 +291,7 @@ static PyObject *run_lesson(repetition *r)
 }
 
 /* The result, or NULL: with an exception if the work failed, and with none if it was declined. */
-static PyObject *repeat(const lesson *l, const arguments *given)
+static PyObject *repeat(const lesson *l, const gr_arguments *given)
 {
     repetition r; /* Too large to clear. */
     r.lesson = l;
@@ -375,7 +302,8 @@ static PyObject *repeat(const lesson *l, const arguments *given)
     gr_job_begin(&r.job, GR_JOB_axes);
     find_shapes(&r);
     PyObject *result = NULL;
-    if (reduces_enough(&r) && admit_inputs(&r) && (l->out == NOWHERE || admit_out(&r)))
+    if (has_traced_shape(&r) && reduces_enough(&r) && admit_inputs(&r) &&
+        (l->out == NOWHERE || admit_out(&r)))
         result = run_lesson(&r);
     else
         PyErr_Clear(); /* The general function will say what is wrong. */
@@ -397,12 +325,13 @@ static PyObject *call_general(shortcut *self, PyObject *args, PyObject *keywords
                            : NULL;
     if (result && signature && PyList_GET_SIZE(taught) == 1) {
         /* Python has run meanwhile, and may have reshaped an ndarray, so look at them afresh. */
-        arguments given;
-        PyObject *again = sign_call(self, args, keywords, &given);
-        if (again && PyObject_RichCompareBool(again, signature, Py_EQ) == 1 &&
-            learn(self, signature, PyList_GET_ITEM(taught, 0), &given) < 0)
-            Py_CLEAR(result);
+        gr_arguments given;
+        PyObject *again = gr_sign_call(&self->rules, args, keywords, &given);
+        if (again && PyObject_RichCompareBool(again, signature, Py_EQ) == 1)
+            learn(self, signature, PyList_GET_ITEM(taught, 0), &given);
+        PyErr_Clear();
         Py_XDECREF(again);
+        gr_arguments_release(&given);
     }
     Py_XDECREF(taught);
     Py_XDECREF(copy);
@@ -411,13 +340,14 @@ static PyObject *call_general(shortcut *self, PyObject *args, PyObject *keywords
 
 static PyObject *shortcut_call(shortcut *self, PyObject *args, PyObject *keywords)
 {
-    arguments given;
-    PyObject *signature = sign_call(self, args, keywords, &given);
+    gr_arguments given;
+    PyObject *signature = gr_sign_call(&self->rules, args, keywords, &given);
     /* Another thread may clear the lessons while this one works. */
     PyObject *known = signature ? Py_XNewRef(PyDict_GetItem(self->lessons, signature)) : NULL;
     PyObject *result = known ? repeat(PyCapsule_GetPointer(known, NULL), &given) : NULL;
     if (!result && !(known && PyErr_Occurred()))
         result = call_general(self, args, keywords, known ? NULL : signature);
+    gr_arguments_release(&given);
     Py_XDECREF(known);
     Py_XDECREF(signature);
     return result;
@@ -431,9 +361,10 @@ static PyObject *shortcut_get(PyObject *self, PyObject *instance, PyObject *type
 
 static PyObject *shortcut_new(PyTypeObject *type, PyObject *args, PyObject *keywords)
 {
-    PyObject *general = NULL, *types = NULL;
+    PyObject *general = NULL, *types = NULL, *traced = Py_None;
     int number_varies = 0;
-    if (!PyArg_ParseTuple(args, "OO!p:Shortcut", &general, &PyTuple_Type, &types, &number_varies))
+    if (!PyArg_ParseTuple(args, "OO!p|O:Shortcut", &general, &PyTuple_Type, &types, &number_varies,
+                          &traced))
         return NULL;
     for (Py_ssize_t i = 0; i < PyTuple_GET_SIZE(types); i++)
         if (!PyType_Check(PyTuple_GET_ITEM(types, i)))
@@ -441,8 +372,7 @@ static PyObject *shortcut_new(PyTypeObject *type, PyObject *args, PyObject *keyw
     shortcut *self = (shortcut *)type->tp_alloc(type, 0);
     if (!self) return NULL;
     self->general = Py_NewRef(general);
-    self->setting_types = Py_NewRef(types);
-    self->number_varies = number_varies;
+    self->rules = (gr_signing){Py_NewRef(types), Py_NewRef(traced), number_varies};
     self->lessons = PyDict_New();
     if (!self->lessons) Py_CLEAR(self);
     return (PyObject *)self;
@@ -452,7 +382,8 @@ static void shortcut_dealloc(shortcut *self)
 {
     PyTypeObject *type = Py_TYPE(self);
     Py_XDECREF(self->general);
-    Py_XDECREF(self->setting_types);
+    Py_XDECREF(self->rules.setting_types);
+    Py_XDECREF(self->rules.traced_type);
     Py_XDECREF(self->lessons);
     type->tp_free(self);
     Py_DECREF(type);

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import math
 from typing import Any
 
 import numpy as np
@@ -14,6 +13,7 @@ from gpured._ir.composites import common_dtype
 from gpured._ir.lowering import as_dtype
 from gpured._ir.statistics import NO_VALUE, Options, truncates
 from gpured._reduce.axes import Call, axes_of
+from gpured._reduce.logsumexp import signed_logsumexp
 from gpured._trace.expr import Expr, lazy
 from gpured._trace.tracing import Traced, trace
 
@@ -108,6 +108,8 @@ def spread(
         if ddof != 0:
             raise ValueError("ddof and correction can't be provided simultaneously.")
         ddof = correction
+    if ddof is None:
+        raise TypeError("ddof must be a number, not None")
     op, options = call.name, Options(requested(dtype), ddof=float(ddof))
     traced, center = trace(a), None if mean is NO_VALUE else mean
     x, frame = traced.values[0], traced.frame
@@ -188,43 +190,6 @@ def logsumexp(call: Call, a: Any, axis: Any = None, b: Any = None, keepdims: boo
     wide = np.promote_types(dtype, FLOAT64)
     x, weights = Expr(as_dtype(x._node, wide), frame), Expr(as_dtype(weights, wide), frame)
     steps, axis = call.in_steps(), call.chosen(axis)
-    logs = _signed_logsumexp(x, weights, steps, axis).astype(dtype)
+    logs = signed_logsumexp(x, weights, steps, axis).astype(dtype)
     # Each reduced axis now has one element, so this sum only gives the result its shape.
     return steps.reduce("add", trace(logs), axis, keepdims)
-
-
-def _signed_logsumexp(x: Any, b: Any, call: Call, axis: Any) -> Any:
-    """`log(sum(b * exp(x)))`, with the reduced axes kept, for terms that may cancel.
-
-    A first pass finds the largest x. In the second its terms are their weights exactly, and are
-    summed apart from the rest, so that what cancels among them leaves nothing.
-    """
-    x = np.where(b == 0, -math.inf, x)  # A zero weight removes its term, even an infinite one.
-
-    def reduce(op: str, options: Options, *values: Any) -> list[Any]:
-        traced = Traced(
-            tuple([v._node for v in values]), values[0]._frame.join(values[1]._frame), True
-        )
-        return list(map(lazy, call.reduce((op, op), traced, axis, True, options=options)))
-
-    lowest = Options(initial=(-math.inf,) * 2)
-    top, largest = reduce("max", lowest, x.real, x.real + np.log(abs(b)))
-    top = np.where(np.isfinite(top), top, 0)
-    # Extreme weights, and terms far below the top, are brought into range by powers of two.
-    scale = _twos(largest - top)
-    gap = x - top
-    shift = np.minimum(_twos(gap.real), 0)
-    half = np.clip(np.floor((shift - scale) / 2), -1000, 1000)
-    terms = b * np.exp2(half) * np.exp2(np.clip(shift - scale - half, -1000, 1000))
-    terms = terms * np.exp(gap - shift * math.log(2))
-    lead, rest = reduce(
-        "fsum", Options(), np.where(gap == 0, terms, 0), np.where(gap == 0, 0, terms)
-    )
-    has_lead = (abs(rest) < abs(lead)) & (lead.real > 0)
-    logs = np.where(has_lead, np.log(lead) + np.log1p(rest / lead), np.log(lead + rest))
-    return logs + scale * math.log(2) + top
-
-
-def _twos(log: Any) -> Any:
-    """The power of two nearest to `exp(log)`; or 0, if that is well within range."""
-    return np.where((abs(log) > 600) & np.isfinite(log), np.rint(log / math.log(2)), 0)

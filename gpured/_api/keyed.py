@@ -67,16 +67,20 @@ def _as_key(given: Any) -> tuple[Term, Any]:
     return as_term(np.logical_xor.accumulate(changes)), keys
 
 
+def _rows(key: Node, rows: slice) -> Node:
+    def cut(leaf: Node) -> Node:
+        return leaf if leaf.payload.shape in ((), (1,)) else load(leaf.payload[rows])
+
+    return substituted([key], cut)[0]
+
+
 class _Runs:
     """Where the runs of some keys begin. Finding them waits for the device."""
 
     def __init__(self, keys: list[Node], n_rows: int, wants_keys: bool, place: Place) -> None:
         self._n_rows, self._place = n_rows, place
-        frame, shape = Frame((n_rows,)), (max(n_rows - 1, 0),)
-        changes = (
-            call("not_equal", *(indexed((key, frame), rows)[0] for rows in np.s_[1:, :-1]))
-            for key in keys
-        )
+        shape = (max(n_rows - 1, 0),)
+        changes = (call("not_equal", _rows(key, np.s_[1:]), _rows(key, np.s_[:-1])) for key in keys)
         change = functools.reduce(functools.partial(call, "logical_or"), changes)
         program, inputs = as_program(change, shape, place)
         self.marks, self.count = _core.run(
@@ -220,7 +224,12 @@ def reduce_by_group(
     >>> gr.reduce_by_group([1, 0, 1, -1], [1.0, 2.0, 4.0, 8.0], "mean")
     array([2. , 2.5])
     """
-    node, frame = as_term(labels)
+    (node, frame), original = _as_key(labels)
+    if original is not None:
+        raise TypeError(
+            f"labels must be integers, not {original.dtype}; "
+            "np.unique(labels, return_inverse=True) numbers them"
+        )
     options = Options(requested(dtype), None, initial, fill_value)
     job = KeyedJob("group", [frame], values, op, axis, where, options, device)
     if job.is_custom:

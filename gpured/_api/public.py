@@ -6,6 +6,7 @@ from __future__ import annotations
 import contextlib
 import functools
 import inspect
+import sys
 import types
 from collections.abc import Callable
 from typing import Any, Concatenate, ParamSpec, Protocol, TypeVar, overload
@@ -19,7 +20,7 @@ from gpured._eval.terms import Symbolic
 from gpured._memory.interop import hides_elements, redefines_numpy
 from gpured._reduce.axes import Call
 from gpured._trace.functions import DeviceFunction
-from gpured._trace.tracing import Mapped
+from gpured._trace.tracing import Traced
 
 P = ParamSpec("P")
 R = TypeVar("R")
@@ -46,9 +47,9 @@ class Reduction(Protocol[P]):
     def __call__(self, *args: Any, **keywords: Any) -> Any: ...
 
 
-def _respell(kwargs: dict[str, Any], axis: str) -> None:
+def _respell(kwargs: dict[str, Any]) -> None:
     """Replaces torch's names for keywords."""
-    for theirs, ours in (("dim", axis), ("keepdim", "keepdims")):
+    for theirs, ours in (("dim", "axis"), ("keepdim", "keepdims")):
         if theirs in kwargs:
             if ours in kwargs:
                 raise TypeError(f"{theirs} is another name for {ours}; give only one of them")
@@ -61,7 +62,7 @@ def takes_dim(function: Callable[P, R]) -> Callable[P, R]:
 
     @functools.wraps(function)
     def respelled(*args: P.args, **kwargs: P.kwargs) -> R:
-        _respell(kwargs, "axis")
+        _respell(kwargs)
         return function(*args, **kwargs)
 
     return respelled
@@ -71,16 +72,16 @@ def numpy_namesake(name: str) -> Any:
     return getattr(np.linalg if name == "vector_norm" else np, name, None)
 
 
-def _by_numpy(call: Call, args: Any, kwargs: dict[str, Any], error: Exception) -> Any:
+def _by_numpy(call: Call, body: Any, args: Any, kwargs: dict[str, Any], error: Exception) -> Any:
     """Hands a call to NumPy's function, or raises `error` if that is not the same request."""
     name, function = call.name, numpy_namesake(call.name)
-    given: dict[Any, Any] = dict(enumerate(args)) | kwargs
-    is_ours = any(isinstance(x, (_core.Strided, Symbolic)) for x in given.values())
+    given = dict(zip(body.__code__.co_varnames[1:], args, strict=False)) | kwargs
+    is_ours = any(isinstance(x, (_core.Strided, Symbolic, Traced)) for x in given.values())
     if function is None or is_ours or call.device is not None:
         raise error
     # NumPy minds a mask on what it reduces, at best, and none on weights or `where`.
-    is_weighted = name == "average" and given.get(2, given.get("weights")) is not None
-    minded = (0, "a", 1, "b") if name == "allclose" else (0, "a", "out")
+    is_weighted = name == "average" and given.get("weights") is not None
+    minded = ("a", "b", "out", "mean") if np.ma.isMaskedArray(given.get("a")) else ("a", "b")
     for key, x in given.items():
         if hides_elements(x) and (key not in minded or is_weighted or name in _BLIND_TO_MASKS):
             raise error
@@ -107,43 +108,58 @@ def _as_subclass(name: str, x: np.ndarray[Any, Any], result: Any) -> Any:
     if not is_scalar and type(result) is not np.ndarray:
         return result
     kind = np.ndarray if "arg" in name else type(x)  # Only ufuncs ask the subclass.
-    return kind.__array_wrap__(x, np.asarray(result), None, is_scalar)
+    try:
+        return kind.__array_wrap__(x, np.asarray(result), None, is_scalar)
+    except TypeError:  # It was written for NumPy 1.
+        return kind.__array_wrap__(x, np.asarray(result))
 
 
 def publish(
-    name: str, family: Callable[Concatenate[Call, P], Any], doc: str | None, takes_map: bool = False
+    name: str, family: Callable[Concatenate[Call, P], Any], doc: str | None, takes_map: Any = None
 ) -> Reduction[P]:
-    """The reduction `family(call, ...)`, as a function of that name."""
+    """The reduction `family(call, ...)`, as a function of that name.
+
+    If the arguments may start with a map, `takes_map` traces it, and gives the family's.
+    """
     # A renamed copy, so that Python's errors about arguments name what the user called.
     body = types.FunctionType(family.__code__, family.__globals__, name, family.__defaults__)
     body.__kwdefaults__, body.__qualname__ = family.__kwdefaults__, name
+    takes_any = family.__code__.co_flags & inspect.CO_VARARGS
+    most_positional = sys.maxsize if takes_any else family.__code__.co_argcount - 1
 
     def general(args: tuple[Any, ...], kwargs: dict[str, Any], taught: list[Any] | None) -> Any:
-        call = Call(name, None, None, False, taught)
-        if kwargs:
-            _respell(kwargs, "dims")
-            call.dims, call.device = kwargs.pop("dims", None), kwargs.pop("device", None)
-            call.progress = kwargs.pop("progress", False)
         first = args[0] if args else kwargs.get("a")
-        if takes_map and (isinstance(first, str) or callable(first)) and args:
-            result = body(call, Mapped(first, args[1:]), **kwargs)
+        is_mapped = takes_map and args and (callable(first) or isinstance(first, str))
+        if is_mapped and taught is None:  # The shortcut can tell a graph, though not a function.
+            result = shortcut(*takes_map(args), **kwargs)
         else:
-            if type(first) is not np.ndarray and _is_numpys(name, first):
+            call = Call(name, None, None, False, taught)
+            if kwargs:
+                _respell(kwargs)
+                call.dims, call.device = kwargs.pop("dims", None), kwargs.pop("device", None)
+                call.progress = kwargs.pop("progress", False)
+            if len(args) > most_positional and not is_mapped:
+                raise TypeError(
+                    f"{name}() takes {most_positional} positional argument(s), "
+                    f"not {len(args)}; write axis= and the rest as keywords"
+                )
+            if is_mapped:
+                return body(call, *takes_map(args), **kwargs)
+            if type(first) not in (np.ndarray, Traced) and _is_numpys(name, first):
                 with contextlib.suppress(UnsupportedInputError):
-                    return _by_numpy(call, args, kwargs, UnsupportedInputError())
+                    return _by_numpy(call, body, args, kwargs, UnsupportedInputError())
             try:
                 result = body(call, *args, **kwargs)
             except UnsupportedInputError as error:
-                return _by_numpy(call, args, kwargs, error)
-        for x in args:
+                return _by_numpy(call, body, args, kwargs, error)
+        for x in (*args, *map(kwargs.get, ("a", "weights", "mean"))) if kwargs else args:
             if type(x) is not np.ndarray and isinstance(x, np.ndarray):
                 is_out = kwargs.get("out") is not None or any(result is y for y in args)
-                return (
-                    result if is_out or name in _DROP_SUBCLASSES else _as_subclass(name, x, result)
-                )
+                is_kept = is_out or name in _DROP_SUBCLASSES
+                return result if is_kept else _as_subclass(name, x, result)
         return result
 
-    shortcut = _core.Shortcut(general, (*SETTING_TYPES, DeviceFunction), False)
+    shortcut = _core.Shortcut(general, (*SETTING_TYPES, DeviceFunction), False, Traced)
 
     def reduction(*args: Any, **kwargs: Any) -> Any:
         return shortcut(*args, **kwargs)
@@ -161,6 +177,6 @@ def _signature_of(family: Callable[..., Any]) -> inspect.Signature:
     )
 
 
-def public(family: Callable[Concatenate[Call, P], Any]) -> Reduction[P]:
-    """`publish`, for a function that is a family of one and takes no map before its arrays."""
-    return publish(family.__name__, family, family.__doc__)
+def public(family: Callable[Concatenate[Call, P], Any], takes_map: Any = None) -> Reduction[P]:
+    """`publish`, for a function that is a family of one."""
+    return publish(family.__name__, family, family.__doc__, takes_map)

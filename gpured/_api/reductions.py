@@ -2,8 +2,12 @@
 
 from __future__ import annotations
 
+import functools
+import inspect
 from collections.abc import Callable
 from typing import Any, Concatenate
+
+import numpy as np
 
 from gpured._api import families
 from gpured._api.public import P, Reduction, public, publish
@@ -17,7 +21,22 @@ from gpured._trace.expr import Expr
 from gpured._trace.tracing import Mapped, trace
 
 
-@public
+def _in_front(args: tuple[Any, ...]) -> tuple[Any, ...]:
+    return (trace(Mapped(args[0], args[1:])),)
+
+
+def _around_op(args: tuple[Any, ...]) -> tuple[Any, ...]:
+    # A bad op is refused before the map is traced, as the two may have changed places.
+    if len(args) > 1 and not op_names(args[1]) and isinstance(args[0], (str, np.ufunc)):
+        code = getattr(args[1], "__code__", None)
+        if code and code.co_argcount == 1 and not code.co_flags & inspect.CO_VARARGS:
+            raise TypeError(
+                "an op takes two arguments; the map comes first: gr.mapreduce(f, op, x)"
+            )
+    return None, *args[1:2], trace(Mapped(args[0], args[2:]))
+
+
+@functools.partial(public, takes_map=_around_op)
 def mapreduce(
     call: Call,
     f: Any,
@@ -46,7 +65,16 @@ def mapreduce(
     (np.int64(4), np.int64(2))
     """
     options, names = Options(requested(dtype), initial=initial), op_names(op)
-    return call.reduce(op, trace(Mapped(f, xs)), axis, keepdims, out, where, options, names)
+    return call.reduce(
+        op,
+        trace(xs[0] if f is None and len(xs) == 1 else Mapped(f, xs)),
+        axis,
+        keepdims,
+        out,
+        where,
+        options,
+        names,
+    )
 
 
 @public
@@ -86,7 +114,7 @@ def _of_one_array(
         "runs.\nA map and its arrays may stand in place of the array; all that follows them is "
         "then a keyword.\n\n" + "\n".join(examples) + "\n"
     )
-    return publish(name, family, doc, takes_map=True)
+    return publish(name, family, doc, takes_map=_in_front)
 
 
 sum = _of_one_array(

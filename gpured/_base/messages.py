@@ -18,5 +18,7 @@ def warn(warning: Warning) -> None:
 def unknown_name(what: str, name: str, known: Iterable[str]) -> ValueError:
     import difflib  # Slow to import, and needed only here.
 
-    nearest = difflib.get_close_matches(name, list(known), n=1, cutoff=0)
-    return ValueError(f"unknown {what} {name!r}; did you mean {nearest[0]!r}?")
+    names = [x for x in known if x.isidentifier()]
+    nearest = difflib.get_close_matches(name, names, n=1, cutoff=0.6)
+    hint = f"did you mean {nearest[0]!r}?" if nearest else f"there are: {', '.join(sorted(names))}"
+    return ValueError(f"unknown {what} {name!r}; {hint}")

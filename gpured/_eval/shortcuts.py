@@ -1,6 +1,6 @@
 """The one way round `run`: a small call that is like an earlier one is repeated from C.
 
-csrc/python/shortcut.c says which calls are alike. This module writes what it is taught.
+csrc/python/signature.h says which calls are alike. This module writes the lessons.
 """
 
 from __future__ import annotations

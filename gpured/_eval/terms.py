@@ -138,6 +138,8 @@ def with_mask(frame: Frame, where: Any) -> tuple[Frame, Node | None]:
     """Reads `where=`."""
     if where is True or where is NO_VALUE:
         return frame, None
+    if callable(where) or isinstance(where, str):
+        raise TypeError("where takes an array of bools, such as gr.lazy(x) > 0, not a function")
     mask, other = as_term(where if has_dtype(where) else as_data(where, BOOL))
     if mask.dtype != BOOL:
         raise TypeError(f"where must have dtype bool, not {mask.dtype}; compare it with 0")

@@ -29,16 +29,14 @@ _STRICT_FOR_INTEGERS = _STRICT_OPS | {"nanvar", "nanstd", "nanmean"}
 
 def axis_index(axis: Any, ndim: int) -> int:
     if type(axis) is not int:
-        if isinstance(axis, str) or callable(axis):
-            raise TypeError(
-                f"an axis must be an integer, not {axis!r}; a map comes before its arrays, "
-                "as in gr.sum('cos', x)"
-            )
-        if isinstance(axis, (bool, np.bool, list)) or getattr(axis, "shape", ()) != ():
-            raise TypeError(
-                f"axis must be an integer or a tuple of them, not {type(axis).__name__}; "
-                "to reduce several arrays, put a map first, as in gr.sum(np.multiply, x, y)"
-            )
+        is_array = getattr(axis, "shape", ()) != ()
+        if isinstance(axis, (bool, np.bool)) or is_array or not hasattr(axis, "__index__"):
+            hint = ""
+            if is_array:
+                hint = "; to reduce several arrays, put a map first: gr.sum(np.multiply, x, y)"
+            elif isinstance(axis, str) or callable(axis):
+                hint = "; a map comes before its arrays, as in gr.sum('cos', x)"
+            raise TypeError(f"an axis must be an integer, not {type(axis).__name__}{hint}")
         axis = operator.index(axis)
     if not -ndim <= axis < ndim:
         raise np.exceptions.AxisError(axis, ndim)

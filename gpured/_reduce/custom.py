@@ -72,23 +72,24 @@ class CustomOp:
             raise ValueError(f"a custom op takes 1 to {MAX_FIELDS} fields, not {count}")
         self.dtypes = [options.dtype or value.dtype for value in traced.values]
         if (name := device_name(op)) and not is_tuple:  # As ufunc.reduce would have it.
-            op = getattr(np, name)
-            self.dtypes = [reduce_dtype(name, traced.values[0].dtype, options.dtype, None)]
+            op, (out,) = getattr(np, name), options.out or (None,)
+            self.dtypes = [reduce_dtype(name, traced.values[0].dtype, options.dtype, out)]
             initial = op.identity if initial is NO_VALUE else initial
         sides = [
             [Node("load", dtype, (), _Argument(side, i)) for i, dtype in enumerate(self.dtypes)]
             for side in (0, 1)
         ]
         arguments = [tuple([Placeholder(node, SCALAR) for node in side]) for side in sides]
-        joined = trace_call(op, arguments if is_tuple else [a[0] for a in arguments], SCALAR)
+        given = arguments if is_tuple else [a[0] for a in arguments]
+        joined = trace_call(op, given, SCALAR, "an op joins two values, and a map comes before it")
         if joined.is_tuple != is_tuple or len(joined.values) != count:
             wanted = f"a tuple of {count}" if is_tuple else "one value"
             raise TypeError(f"op must return what each of its arguments is: {wanted}")
-        for i, (given, dtype) in enumerate(zip(joined.values, self.dtypes, strict=True)):
-            if given.dtype != dtype:
+        for i, (value, dtype) in enumerate(zip(joined.values, self.dtypes, strict=True)):
+            if value.dtype != dtype:
                 raise TypeError(
                     f"op takes {dtype}{f' in field {i}' * is_tuple} but returns "
-                    f"{given.dtype}; cast with .astype, in the map or in op"
+                    f"{value.dtype}; cast with .astype, in the map or in op"
                 )
         results = joined.values
         if joined.frame is not SCALAR:
@@ -158,7 +159,7 @@ def _write_custom(recipe: Recipe, settings: _Settings, roots: list[Node]) -> Seq
         return results + [filled] * has_flags
     if not fill:
         if has_flags:
-            message = "a custom op has no identity, so an empty result needs initial="
+            message = "{} is empty, and a custom op has no identity; pass initial="
             recipe.check(call("logical_not", filled), Alarm(ValueError, message))
         return results
     if not initial and not has_flags:

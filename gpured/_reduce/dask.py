@@ -128,13 +128,13 @@ def _aligned(operands: Sequence[Any], shape: Shape, whole_axes: Shape) -> tuple[
     arrays = [_as_dask(x, len(shape)) for x in operands]
     chunks = [_common_chunks(arrays, axis, extent) for axis, extent in enumerate(shape)]
     known = [axis for axis, extent in enumerate(shape) if extent is not UNKNOWN]
-    if any(len(chunks[axis]) > 1 for axis in whole_axes):
+    if 0 not in shape and any(len(chunks[axis]) > 1 for axis in whole_axes):
         if len(known) < len(shape):
             raise ValueError(UNKNOWN_SIZES)
         wanted = [-1 if axis in whole_axes else "auto" for axis in known]
         chunks = list(da.empty(shape, chunks=wanted).chunks)
     return chunks, [
-        x.rechunk({a: chunks[a] for a in known if x.shape[a] == shape[a]}) for x in arrays
+        x.rechunk({a: chunks[a] if x.shape[a] == shape[a] else -1 for a in known}) for x in arrays
     ]
 
 

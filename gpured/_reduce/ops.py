@@ -29,6 +29,8 @@ _HOMES_OF_REDUCTIONS = ("builtins", "gpured", "math", "numpy", "scipy")
 
 def _op_name(op: Any) -> str | None:
     """The key in OPS that `op` names or means, or None for a callable of the user's own."""
+    if isinstance(op, list) and op and all(isinstance(x, str) or callable(x) for x in op):
+        raise TypeError("several ops go in a tuple, not a list")
     if not isinstance(op, str) and not callable(op):
         raise TypeError(
             f"op must be a name, a callable or a tuple, not {type(op).__name__}; "
@@ -78,8 +80,12 @@ def for_each_op(count: int, given: Any, name: str) -> Sequence[Any]:
 
 
 def _scalar(value: Any) -> Any:
-    is_array = hasattr(value, "shape") and not isinstance(value, np.generic)
-    return _core.asnumpy(as_data(value)) if is_array else value
+    if isinstance(value, np.generic):
+        return value
+    if hasattr(value, "shape"):
+        return _core.asnumpy(as_data(value))
+    kinds: Any = (bool, int, float, complex)  # A subclass, such as an enum, need not pickle.
+    return next((kind(value) for kind in kinds if isinstance(value, kind)), value)
 
 
 def as_fill(value: Any, dtype: DType) -> Node:
@@ -131,7 +137,7 @@ def prepare_ops(
     if not traced.is_tuple:
         roots *= count
     elif len(roots) != count:
-        raise ValueError(f"f returns {len(roots)} values for {count} op(s); give each an op")
+        raise ValueError(f"there are {len(roots)} values for {count} op(s); give each an op")
     if options.dtype is not None and other is None:
         for value in traced.values:
             warn_of_cast(value.dtype, options.dtype)

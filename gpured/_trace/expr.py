@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Sequence
-from typing import Any, Self
+from typing import Any, NoReturn, Self
 
 import numpy as np
 
@@ -17,6 +17,7 @@ from gpured._eval.terms import Frame, Shape, Symbolic, as_term
 from gpured._ir import composites, graph
 from gpured._ir.graph import Node
 from gpured._ir.lowering import call
+from gpured._ir.statistics import OPS
 from gpured._trace import saved_exprs
 from gpured._trace.operators import Operators
 
@@ -142,6 +143,10 @@ class Expr(Deferred):
             raise ValueError("an Expr holds no data, so it cannot be an array without a copy")
         values = evaluate(self._node, self.shape, self._frame.place())
         return np.asarray(_core.asnumpy(values), dtype)
+
+    def __getattr__(self, name: str) -> NoReturn:
+        hint = f"write gr.{name}(e)" if name in OPS else "call compute() for an array"
+        raise AttributeError(f"an Expr has no attribute {name!r}; {hint}")
 
     def __bool__(self) -> bool:
         raise TypeError("an Expr has no truth value; use gr.any, gr.all, np.where or compute()")

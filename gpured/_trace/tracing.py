@@ -72,9 +72,17 @@ class Traced(NamedTuple):
     is_tuple: bool = False  # Whether the map returned a tuple, even of one value.
 
 
-def trace_call(f: Callable[..., Any], args: Sequence[Any], frame: Frame) -> Traced:
-    """Calls `f` with `args`, which hold placeholders over `frame`, and reads what it returns."""
-    returned = f(*args)
+def trace_call(f: Callable[..., Any], args: Sequence[Any], frame: Frame, hint: str) -> Traced:
+    """Calls `f` with `args`, which hold placeholders over `frame`, and reads what it returns.
+
+    `hint` is for an `f` that does not take them.
+    """
+    try:
+        returned = f(*args)
+    except TypeError as error:
+        if error.__traceback__ and not error.__traceback__.tb_next:  # It was never entered.
+            raise TypeError(f"{error}: {hint}") from None
+        raise
     is_tuple = isinstance(returned, tuple)
     values = []
     for item in returned if is_tuple else (returned,):
@@ -90,14 +98,18 @@ def trace_call(f: Callable[..., Any], args: Sequence[Any], frame: Frame) -> Trac
 
 
 def trace(a: Any) -> Traced:
-    """An array, or a Mapped."""
+    """An array, or a Mapped, unless it has been traced already."""
+    if type(a) is Traced:
+        return a
     f: Any
     f, arrays = a if type(a) is Mapped else (None, (a,))
     if not arrays:
-        raise TypeError("there is no array to reduce; pass at least one after the map")
+        raise TypeError("there is no array to reduce; pass at least one, after any map")
     if f is None and len(arrays) == 1:
         node, frame = as_term(arrays[0])
         return Traced((node,), frame)
+    if f is None:
+        raise TypeError(f"there are {len(arrays)} arrays, and no map f to combine them")
     name = device_name(f)
     if name is None and not callable(f):
         raise TypeError(
@@ -119,4 +131,7 @@ def trace(a: Any) -> Traced:
         frame = frame.join(other)
     if name is not None:
         return Traced((call(name, *args),), frame)
-    return trace_call(f, [Placeholder(x, frame) if type(x) is Node else x for x in args], frame)
+    placeholders = [Placeholder(x, frame) if type(x) is Node else x for x in args]
+    return trace_call(
+        f, placeholders, frame, "a map takes each array after it; write axis= by name"
+    )

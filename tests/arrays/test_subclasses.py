@@ -1,5 +1,7 @@
 """An ndarray subclass gets back what NumPy would give it, and torch's keywords are understood."""
 
+import enum
+
 import numpy as np
 import pytest
 from support import case, check, put
@@ -82,3 +84,25 @@ def test_dim_and_keepdim(device):
         check(gr.vecdot(x, x, dim=0), (A**2).sum(0))
     check(gr.reduce_by_group([1, 0, 1], x, dim=1), np.array([[2.0, 4], [5, 10]]))
     assert repr(gr.Accumulator("sum", dim=1)) == repr(gr.Accumulator("sum", 1))
+
+
+def test_a_subclass_by_keyword_or_written_for_numpy_1():
+    class Old(np.ndarray):
+        def __array_wrap__(self, array, context=None):
+            return array.view(Old)
+
+    assert type(gr.sum(A.view(Old), 0)) is Old
+    same(gr.sum(a=A.view(Tagged), axis=0), A.view(Tagged).sum(0))
+    same(gr.average(A, axis=1, weights=A[0].view(Tagged)), np.average(A, 1, A[0].view(Tagged)))
+
+
+def test_masks_that_numpy_minds_go_to_it():
+    masked = np.ma.array(A, mask=[[1, 1, 1], [0, 0, 1]])
+    center = masked.mean(1, keepdims=True)
+    assert gr.var(masked, 1, mean=center).tolist() == [None, 0.25]
+    assert gr.sum(masked, 1, None, np.ma.masked_all(2)).tolist() == [None, 9]
+
+
+def test_scalars_of_a_local_class():
+    level = enum.IntEnum("Level", "low high")
+    assert gr.sum([1, 2], initial=level.high) == 5

@@ -176,6 +176,8 @@ def test_when_the_shortcut_fires(device):
             lambda: gr.max("abs", x, dims=0, where=mask, initial=0, out=out),
             lambda: gr.mapreduce(np.multiply, "add", x, y, axis=-1),
             lambda: gr.vecdot(x, y),
+            lambda: gr.sum(lambda v: (v - c) ** 2 * y, x, dims=1),
+            lambda: gr.mapreduce(lambda p, q: p * q + c, "max", x, y),
             lambda: x * y,
             lambda: c - x,
             lambda: x / c,
@@ -185,7 +187,7 @@ def test_when_the_shortcut_fires(device):
             lambda: np.where(mask, x, 0),
         ]
         declined = [
-            lambda: gr.sum(lambda v: v, x),
+            lambda: gr.sum(lambda v, w: w, x, y),
             lambda: gr.sum(gr.lazy(x)),
             lambda: gr.sum(x[:0]),
             lambda: gr.reduce(("min", "max"), x),
@@ -240,3 +242,20 @@ def test_calls_whose_lesson_would_mislead():
     for _ in range(2):
         check(np.subtract(5.0, 2.0, out=gr.asarray(0.0)), 3.0)
         check(gr.logsumexp(np.array(1.0), keepdims=True), [1.0])
+
+
+def test_a_traced_lesson_takes_each_calls_constants_arrays_and_shape(device):
+    for rows, a, b in [(2, 1.0, 5.0), (3, 5.0, 5.0), (4, 6.0, -1.0), (2, 5.0, 1.0), (1, 2.0, 2.0)]:
+        values, weights = np.arange(rows * 3.0).reshape(rows, 3), np.arange(3.0) + b
+        x, w = put(values, device), put(weights, device)
+        for _ in range(2):
+            check(
+                gr.sum(lambda v, a=a, b=b, w=w: v * a + w * b, x, dims=0),
+                (values * a + weights * b).sum(0),
+            )
+            check(gr.sum(lambda v, u: u, x, w), rows * weights.sum())
+            check(gr.sum(lambda v, u: u, x, x[:1]), rows * values[0].sum())
+            check(gr.mean(lambda v, a=a: v + a, x, where=x < 2), a + 0.5)
+    host = np.ones(3)
+    for first, kind in [(host, np.float64), (gr.asarray(host), gr.Array)] * 2:
+        assert type(gr.sum(lambda p, q: q + 1, first, host)) is kind

@@ -13,7 +13,7 @@ inf, nan = np.inf, np.nan
 
 
 def exact(a, b):
-    with decimal.localcontext(prec=800):
+    with decimal.localcontext(prec=1200):
         top = decimal.Decimal(max(a))
         terms = (
             decimal.Decimal(w) * (decimal.Decimal(x) - top).exp() for x, w in zip(a, b, strict=True)
@@ -31,6 +31,11 @@ def exact(a, b):
         ([300.0, 1.0, 300.0, 2.0], [1, 3, -1, -1]),
         ([-5e8, -5e8], [1 + 2.0**-50, -1]),
         ([9.0, 3.0, 3.0, -20.0], [0, 1e6, -1e6, 1]),
+        ([800.0, 800.0, 0.0], [1, -1, 1]),
+        ([700.0, 700.0, -700.0], [2, -2, 1e308]),
+        ([1.0, 1.0, 0.0, -745.0], [-1e300, 1e300, 3, -1e300]),
+        ([0.0, -2000.0], [5e-324, -1]),
+        ([2.0, 2.0, 1.0], [1.5e308, 1.5e308, -1e308]),
         ([0.0, -45.0], [1, 1]),
         ([0.0, 1.0], [1, -1]),
         ([1.0, 0.5], [-1, 5]),
@@ -56,6 +61,11 @@ def test_special_values_are_scipys(device):
         ([nan, 1.0], [1, 2]),
         ([1.0, 1.0], [nan, 2]),
         ([1.0, 2.0], [inf, 2]),
+        ([1.0, 2.0], [inf, inf]),
+        ([1.0, 2.0], [-inf, inf]),
+        ([1.0, 2.0], [nan, inf]),
+        ([-inf, 2.0], [nan, 1]),
+        ([-inf, -inf], [-1, -2]),
         ([-inf, -inf], [1, 2]),
         ([1.0, 2.0], [0, 0]),
         ([inf, inf], [1, -1]),

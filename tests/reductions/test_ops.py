@@ -40,6 +40,10 @@ def test_a_ufunc_of_no_one_or_two_elements_is_its_reduce(device, name):
                     check(gr.reduce(ufunc, put(a, device), axis=1, **keywords), expected, eps=4)
 
 
+def test_a_ufunc_works_in_the_dtype_of_a_wider_out(device):
+    check(gr.reduce(np.lcm, put(np.int8([100, 3]), device), out=np.zeros((), int)), 300)
+
+
 def test_a_ufuncs_identity_enters_everywhere(device):
     x = put(np.array([-14, 21, -9]), device)
     check(gr.reduce_by_segment([0, 2, 2, 3], x, np.gcd), np.array([7, 0, 9]))

@@ -1,5 +1,6 @@
 """Dask arrays give lazy Dask arrays, reduced chunk by chunk on the reducers' states."""
 
+import importlib.util
 import os
 import subprocess
 import sys
@@ -49,6 +50,9 @@ def test_any_axes_and_empty_chunks():
                 check_lazy(gr.max(x, axis, keepdims=keepdims), np.max(a, axis, keepdims=keepdims))
     check_lazy(gr.sum(x[:0], axis=0), np.zeros((5, 11), "f4"))
     check_lazy(gr.sum(x[0, 0, 0]), a[0, 0, 0])
+    row = da.from_array(a[:1], chunks=((0, 1), 5, 11))
+    check_lazy(gr.max(np.add, x, row), (a + a[:1]).max())
+    check_lazy(gr.reduce(lambda p, q: q, gr.lazy(x)[:, :0], initial=3), np.float32(3))
 
 
 @pytest.mark.parametrize("chunks", [(1000, 3), (77, 2), (333, 1)])
@@ -268,6 +272,8 @@ def test_a_custom_op_cannot_capture_a_dask_array():
 
 
 def test_query_planning():
+    if not importlib.util.find_spec("dask.array._array_expr"):
+        pytest.skip("this Dask has no query planning for arrays")
     script = """
 import numpy as np, dask.array as da, gpured as gr
 a = np.arange(600.0).reshape(40, 15) % 17
