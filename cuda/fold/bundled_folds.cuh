@@ -8,8 +8,10 @@
 namespace gr
 {
 
-class BundledStates : public AnyFolds::States
+template <int WIDTH> class BundledStates : public InterpretedFolds<WIDTH>::States
 {
+    using Folds = InterpretedFolds<WIDTH>;
+
   public:
     template <class Map, Fill, class Tile, class Positions>
     GR_DEVICE void add(const gr_fold *folds, Target target, const Tile &tile, uint32_t mask,
@@ -21,10 +23,12 @@ class BundledStates : public AnyFolds::States
         if (bundle && mask == first_bits(Tile::N))
             return add_bundle(bundle, tile, first_bits(Tile::N), positions);
         if (bundle) return add_bundle(bundle, tile, mask, positions);
-        AnyFolds::with_fold<Map>(launch, target.first, [&](auto r, auto d, int offset) GR_INLINED {
-            if constexpr (!gr_is_common_fold(r.value, d.value, Map::WIDTH))
-                add_one<r.value, d.value>(offset, f.least, tile, mask, positions);
-        });
+        Folds::template with_fold<Map>(
+            this->launch, target.first, [&](auto r, auto d, int offset) GR_INLINED {
+                if constexpr (!gr_is_common_fold(r.value, d.value, WIDTH))
+                    this->template add_one<r.value, d.value>(offset, f.least, tile, mask,
+                                                             positions);
+            });
     }
 
     const int64_t *bundles;
@@ -37,16 +41,18 @@ class BundledStates : public AnyFolds::States
         if constexpr (PLACE < GR_BUNDLE_PLACES) {
             constexpr gr_fold f = gr_bundled_fold(PLACE, Tile::FLOAT);
             const int offset = gr_bundled_offset(bundle, PLACE);
-            if (offset >= 0) add_one<f.reducer, f.dtype>(offset, f.least, tile, mask, positions);
+            if (offset >= 0)
+                this->template add_one<f.reducer, f.dtype>(offset, f.least, tile, mask, positions);
             add_bundle<PLACE + 1>(bundle, tile, mask, positions);
         }
     }
 };
 
-struct BundledFolds : AnyFolds {
-    static GR_DEVICE BundledStates start(const Params &params, SharedStates home)
+template <int WIDTH> struct BundledFolds : InterpretedFolds<WIDTH> {
+    static GR_DEVICE BundledStates<WIDTH> start(const Params &params, SharedStates home)
     {
-        return {AnyFolds::start(params, home), params.words + params.launch.code.bundles_at};
+        return {InterpretedFolds<WIDTH>::start(params, home),
+                params.words + params.launch.code.bundles_at};
     }
 };
 

@@ -169,8 +169,14 @@ template <class Folds> class RegisterStates
 
     GR_DEVICE RegisterStates of_team(int log2_team) const
     {
-        return changed(
-            [&](auto r, auto state, int) { return merge_team<r.value>(state, log2_team); });
+        RegisterStates team;
+        Folds::each_item([&](auto item, int, int offset) GR_INLINED {
+            using Item = decltype(item);
+            constexpr int R = Item::reducer;
+            team.template set<R>(offset,
+                                 merge_team<R, Value<Item::dtype>>(get<R>(offset), log2_team));
+        });
+        return team;
     }
 
     // Writes each result r to at(r). With ARE_USUAL, the caller knows that they all are.

@@ -1,7 +1,7 @@
 // The folds of a program, and the results that are made from them. Every pattern that folds is a
-// template over a list of them, which is either read from the parameter (AnyFolds, here) or fixed
-// at compile time (fixed_folds.cuh). A fold is known by its number j, and its state by the offset
-// of its first word. Each list has:
+// template over a list of them, which is either read from the parameter (InterpretedFolds, here) or
+// fixed at compile time (fixed_folds.cuh). A fold is known by its number j, and its state by the
+// offset of its first word. Each list has:
 //
 //   each_index(launch, f)         calls f(j) for each fold
 //   each(launch, f)               calls f(Constant<reducer>, j, offset) for each fold
@@ -63,10 +63,19 @@ template <class Folds> GR_DEVICE void clear_states(const gr_launch &launch, Shar
     });
 }
 
-struct AnyFolds {
+// Any folds that the interpreters of this width take.
+template <int WIDTH> struct InterpretedFolds {
+    static constexpr int MOST_WORDS = GR_WIDTH_STATE_WORDS(WIDTH);
     static constexpr bool is_fixed = false;
     static constexpr bool can_merge_by_warps = false; // It would be compiled for every reducer.
     static constexpr int words_in_flight = 4;         // When partial states are loaded.
+
+    template <class F> static GR_DEVICE void with_taken_reducer(int reducer, F f)
+    {
+        with_reducer(reducer, [&](auto r) GR_INLINED {
+            if constexpr (Reducer<r.value>::words <= MOST_WORDS) f(r);
+        });
+    }
 
     template <class F> static GR_DEVICE void each_index(const gr_launch &launch, F f)
     {
@@ -77,8 +86,8 @@ struct AnyFolds {
     template <class F> static GR_DEVICE void each(const gr_launch &launch, F f)
     {
         each_index(launch, [&](int j) GR_INLINED {
-            with_reducer(launch.folds[j].reducer,
-                         [&](auto r) GR_INLINED { f(r, j, launch.state_offsets[j]); });
+            with_taken_reducer(launch.folds[j].reducer,
+                               [&](auto r) GR_INLINED { f(r, j, launch.state_offsets[j]); });
         });
     }
 
@@ -88,7 +97,7 @@ struct AnyFolds {
     {
         const gr_fold fold = launch.folds[j];
         const int offset = launch.state_offsets[j];
-        with_reducer(fold.reducer, [&](auto r) GR_INLINED {
+        with_taken_reducer(fold.reducer, [&](auto r) GR_INLINED {
             if constexpr (!gr_reducer_has(r.value, static_cast<gr_trait>(EXCLUDED)))
                 Map::template with_folded<Reducer<r.value>::dtypes>(
                     fold, [&](auto d) GR_INLINED { f(r, d, offset); });
@@ -102,7 +111,9 @@ struct AnyFolds {
     {
         const gr_launch &launch = params.launch;
         const auto folded = [&](int j) {
-            return states.folded(launch.folds[j], launch.state_offsets[j]);
+            const gr_fold fold = launch.folds[j];
+            if (gr_state_words(fold.reducer) > MOST_WORDS) __builtin_unreachable();
+            return states.folded(fold, launch.state_offsets[j]);
         };
 #pragma unroll 1
         for (int r = 0; r < launch.n_results; r++) {
@@ -143,9 +154,11 @@ struct AnyFolds {
 
     static GR_DEVICE States start(const Params &params, SharedStates home)
     {
-        clear_states<AnyFolds>(params.launch, home);
+        clear_states<InterpretedFolds>(params.launch, home);
         return {params.launch, home};
     }
 };
+
+using AnyFolds = InterpretedFolds<16>;
 
 } // namespace gr

@@ -113,7 +113,7 @@ GR_DEVICE State<R> fold_run(gr_fold f, int count, int64_t first, int log2_team, 
         if (f.skips_nan) v.drop_nans();
         fold<R, DTYPE>(state, f.least, v, Run{first + (done << log2_team), 1 << log2_team});
     }
-    return merge_team<R>(state, log2_team);
+    return merge_team<R, Value<DTYPE>>(state, log2_team);
 }
 
 } // namespace gr

@@ -40,12 +40,13 @@ template <int R> GR_DEVICE State<R> state_of_lane(State<R> state, int lane)
     return Reducer<R>::in(s);
 }
 
-// Merges the states of each 2^log2_team neighbouring lanes into the first of them.
-template <int R> GR_DEVICE State<R> merge_team(State<R> state, int log2_team)
+// Merges the states of each 2^log2_team neighbouring lanes into the first of them. They are
+// states of values no wider than V.
+template <int R, class V = double> GR_DEVICE State<R> merge_team(State<R> state, int log2_team)
 {
 #pragma unroll 1
     for (int distance = 1 << log2_team >> 1; distance > 0; distance >>= 1)
-        state = Reducer<R>::merge(state, state_of_lane<R>(state, lane_id() ^ distance));
+        state = merge_for<R, V>(state, state_of_lane<R>(state, lane_id() ^ distance));
     return state;
 }
 

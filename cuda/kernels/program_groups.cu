@@ -11,5 +11,5 @@ extern "C" __global__ void GR_BOUNDS(GR_BLOCK_THREADS, GR_PROGRAM_GROUPS_SM_THRE
     program_groups(const __grid_constant__ Parameter p)
 {
     const gr::Params params(p.common);
-    gr::Grouper<Map, gr::AnyFolds>(p.own, params).run();
+    gr::Grouper<Map, gr::InterpretedFolds<Map::WIDTH>>(p.own, params).run();
 }

@@ -11,5 +11,5 @@ extern "C" __global__ void GR_BOUNDS(GR_SEGMENT_THREADS, GR_TEAMS_SM_THREADS(WID
     program_segments(const __grid_constant__ Parameter p)
 {
     const gr::Params params(p.common);
-    gr::SegmentTeams<Map, gr::AnyFolds>(p.own, params).run();
+    gr::SegmentTeams<Map, gr::InterpretedFolds<Map::WIDTH>>(p.own, params).run();
 }

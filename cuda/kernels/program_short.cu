@@ -10,5 +10,5 @@ extern "C" __global__ void GR_BOUNDS(GR_BLOCK_THREADS, GR_SHORT_SM_THREADS(WIDTH
     program_short(const __grid_constant__ gr_parameter p)
 {
     const gr::Params params(p);
-    gr::ShortMapped<Map, gr::AnyFolds>(params).run();
+    gr::ShortMapped<Map, gr::InterpretedFolds<Map::WIDTH>>(params).run();
 }

@@ -44,14 +44,15 @@ template <class Map, class Folds> class Grouper
             const Tile tile(params, column, row + (rank - in_warp) * N + in_warp, log2_step, end);
             const uint32_t labelled =
                 g.label_dtype == GR_I32 ? read_labels<int32_t>(tile) : read_labels<int64_t>(tile);
-            Map::run(params, launch.code, tile,
-                     [&](auto targets, const auto &mapped, uint32_t mask) {
-                         mask = seen_by<Map>(launch.folds[targets.first], mapped, mask & labelled);
-                         targets.each([&](int j) GR_INLINED {
-                             add_terms(j, mapped, mask, tile);
-                             add_states(j, mapped, mask, tile);
-                         });
-                     });
+            const auto add = [&](auto targets, const auto &mapped, uint32_t mask) {
+                // Each fold finds its own NaNs: sharing that work here makes the kernel spill.
+                targets.each([&](int j) GR_INLINED {
+                    const uint32_t seen = seen_by<Map>(launch.folds[j], mapped, mask & labelled);
+                    add_terms(j, mapped, seen, tile);
+                    add_states(j, mapped, seen, tile);
+                });
+            };
+            Map::run(params, launch.code, tile, add);
         }
         __syncthreads();
         Folds::each_index(launch, [&](int j) GR_INLINED {

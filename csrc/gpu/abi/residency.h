@@ -11,6 +11,7 @@
 #define GR_PROGRAM_SM_THREADS(width) ((width) < 16 ? 768 : 512)
 #define GR_SHORT_SM_THREADS(width) ((width) < 8 ? 1024 : 768)
 #define GR_ORDERED_SM_THREADS 512
+#define GR_PARTIAL_SM_THREADS 1024
 
 #define GR_SCAN_SM_THREADS(counted) ((counted) ? 640 : 768)
 #define GR_BATCHES_SM_THREADS(counted) ((counted) ? 768 : 1024)

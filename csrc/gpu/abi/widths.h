@@ -3,7 +3,7 @@
 #ifndef GR_GPU_WIDTHS_H
 #define GR_GPU_WIDTHS_H
 
-#include "core/dtype.h"
+#include "core/reducer_traits.h"
 
 /* The dtypes that are widened to 32 bits when they are loaded. */
 enum {
@@ -39,5 +39,10 @@ GR_INLINE int gr_width_part(unsigned dtypes)
 {
     return ((dtypes & ~GR_WIDTH_DTYPES(4)) != 0) + ((dtypes & ~GR_WIDTH_DTYPES(8)) != 0);
 }
+
+/* The widest state that the interpreters of a width take. Merging a wider one needs so many
+ * registers that the narrow interpreters would spill on every program, so those are left to the
+ * widest, which has more of them. */
+#define GR_WIDTH_STATE_WORDS(bytes) ((bytes) < 16 ? 4 : GR_MAX_STATE_WORDS)
 
 #endif

@@ -74,7 +74,7 @@ static int64_t choose_splits(const gr_launch *launch, int64_t blocks, int64_t re
                              bool shares_lines)
 {
     const int64_t tiles = launch->walk.n_tiles;
-    if (tiles <= gr_tuning.unsplit_tiles) return 1;
+
     /* An idle SM costs more than a short-lived thread, but a second wave does not. */
     int64_t splits =
         gr_max(gr_min(tiles, resident_blocks / blocks), tiles / gr_tuning.thread_tiles);
@@ -91,12 +91,15 @@ static int64_t choose_splits(const gr_launch *launch, int64_t blocks, int64_t re
     return longest > gr_tuning.thread_tiles * 4 ? splits : gr_ceil_div(tiles, longest);
 }
 
-int64_t gr_split_outputs(gr_launch *launch, int64_t resident_blocks, bool shares_lines)
+void gr_split_outputs(const gr_gpu_limits *limits, gr_launch *launch, int sm_threads,
+                      bool shares_lines, gr_grid *grid)
 {
-    const int64_t blocks = gr_ceil_div(launch->n_kept, launch->block_outputs);
-    launch->output_blocks = (uint32_t)blocks;
-    launch->splits = (uint32_t)choose_splits(launch, blocks, resident_blocks, shares_lines);
+    grid->blocks = gr_ceil_div(launch->n_kept, launch->block_outputs);
+    launch->output_blocks = (uint32_t)grid->blocks;
+    if (launch->walk.n_tiles <= gr_tuning.unsplit_tiles) return;
+    const int64_t resident_blocks = gr_resident_blocks(limits, *grid, sm_threads);
+    launch->splits = (uint32_t)choose_splits(launch, grid->blocks, resident_blocks, shares_lines);
     launch->log2_fan =
         (int32_t)gr_max(gr_floor_log2(launch->ranks) + LOG2_RANK_STATES, LEAST_LOG2_FAN);
-    return blocks * launch->splits;
+    grid->blocks *= launch->splits;
 }

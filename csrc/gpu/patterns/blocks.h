@@ -44,8 +44,9 @@ GR_INLINE bool gr_can_merge_by_warps(gr_block_shape shape, int threads)
     return shape.ranks >= GR_WARP && threads % GR_WARP == 0;
 }
 
-/* For a seated block whose `walk.n_tiles` is set, returns the size of the grid. If there are too
+/* For a seated block whose `walk.n_tiles` is set, sets the number of blocks. If there are too
  * few outputs to fill the device, it splits them among blocks. */
-int64_t gr_split_outputs(gr_launch *launch, int64_t resident_blocks, bool shares_lines);
+void gr_split_outputs(const gr_gpu_limits *limits, gr_launch *launch, int sm_threads,
+                      bool shares_lines, gr_grid *grid);
 
 #endif

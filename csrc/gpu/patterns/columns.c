@@ -83,7 +83,6 @@ void gr_lay_out_columns(const gr_gpu_limits *limits, const gr_plan *plan, gr_geo
     launch->walk.straddles = !is_in_vectors(plan, &g->variant);
     launch->walk.n_rows = plan->n_reduced_elements / shape.ranks;
     launch->walk.n_tiles = gr_ceil_div(tiles, shape.ranks);
-    g->grid.blocks =
-        gr_split_outputs(launch, gr_resident_blocks(limits, g->grid, g->variant.sm_threads),
-                         gr_columns_share_lines(plan, shape));
+    gr_split_outputs(limits, launch, g->variant.sm_threads, gr_columns_share_lines(plan, shape),
+                     &g->grid);
 }

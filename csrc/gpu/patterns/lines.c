@@ -52,9 +52,8 @@ void gr_lay_out_lines(const gr_gpu_limits *limits, const gr_plan *plan, gr_geome
         gr_seat_block(launch, shape, along_rows, g->grid.threads * variant->slot_bytes);
     launch->merges_by_warps = variant->named && gr_can_merge_by_warps(shape, g->grid.threads);
     gr_share_walk(launch, tiles, shape.ranks, along_rows);
-    g->grid.blocks =
-        gr_split_outputs(launch, gr_resident_blocks(limits, g->grid, variant->sm_threads),
-                         !along_rows && gr_columns_share_lines(plan, shape));
+    gr_split_outputs(limits, launch, variant->sm_threads,
+                     !along_rows && gr_columns_share_lines(plan, shape), &g->grid);
 }
 
 void gr_lay_out_store(const gr_gpu_limits *limits, const gr_plan *plan, gr_geometry *g)

@@ -99,7 +99,10 @@ void gr_prefer_named(const gr_plan *plan, gr_variant *variant)
 
 int gr_program_part(const gr_program *program)
 {
-    return (int)gr_max(gr_width_part(program->dtypes), gr_tuning.width_part);
+    int part = (int)gr_max(gr_width_part(program->dtypes), gr_tuning.width_part);
+    for (int j = 0; j < program->n_folds; j++)
+        while (gr_state_words(program->folds[j].reducer) > GR_WIDTH_STATE_WORDS(4 << part)) part++;
+    return part;
 }
 
 gr_variant gr_program_variant(const gr_program *program)

@@ -37,7 +37,7 @@ typedef struct {
     int first_buffer;
 } gr_variant;
 
-/* 0, 1 or 2, for a program whose values take 4, 8 or 16 bytes. */
+/* 0, 1 or 2, for the first width of 4, 8 or 16 bytes that takes a program's dtypes and states. */
 int gr_program_part(const gr_program *program);
 
 /* The variant that runs any program, in its own part or in a wider one. */

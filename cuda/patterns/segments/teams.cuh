@@ -166,7 +166,7 @@ template <class Map, class Folds> class SegmentTeams : SegmentRange<Map::N, fals
         if (exists && piece == 0) {
             Folds::each(launch, [&](auto r, int, int offset) {
                 constexpr int R = r.value;
-                own.set<R>(offset, Reducer<R>::merge(carry.get<R>(offset), own.get<R>(offset)));
+                own.set<R>(offset, merge_for<R, Held>(carry.get<R>(offset), own.get<R>(offset)));
             });
         }
         __syncwarp();
