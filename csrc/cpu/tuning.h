@@ -59,8 +59,8 @@ enum {
     GR_CPU_MIN_STORE_BLOCK = 1024,
     /* A store reads an array in runs of this length as they lie, and transposes shorter ones. */
     GR_CPU_UNTRANSPOSED_BYTES = 512,
-    /* The hardware does not prefetch runs that are far apart and up to this long, so we do, this
-     * many ahead in a transposition or a copy, and this many ahead of a function. Together they
+    /* The hardware does not prefetch runs that are far apart and up to this long, so we do: this
+     * many ahead in a transposition, and this many ahead of a function or a copy. Together they
      * take a quarter off `x.T * 2`. */
     GR_CPU_PREFETCHED_RUN_BYTES = 2 << 10,
     GR_CPU_RUNS_AHEAD = 16,
@@ -71,6 +71,8 @@ enum {
     GR_CPU_LINE_BYTES = 64,
     /* What a transposition moves between one batch of prefetches and the next. */
     GR_CPU_BAND_BYTES = 2 << 10,
+    /* Short runs that follow each other are asked for further ahead: they go by faster. */
+    GR_CPU_BANDS_AHEAD = 4,
     /* A copy by strides reads a cache line once for each row, so it goes in pieces that L1 holds:
      * about this many bytes, in a multiple of this many elements. */
     GR_CPU_STRIDED_PIECE_BYTES = 4 << 10,

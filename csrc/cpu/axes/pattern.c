@@ -155,11 +155,17 @@ static gr_cpu_geometry single_row(int64_t length)
     };
 }
 
+/* For such a plan, the general way of choosing would take a tenth of the call's time. */
+static bool is_single_row(const gr_plan *plan)
+{
+    if (plan->n_kept_elements > 1 || gr_cpu_forced_pattern != GR_CPU_PATTERN_COUNT) return false;
+    if (gr_cpu_is_tiny(plan)) return true;
+    return plan->n_reduced == 1 && plan->n_reduced_elements <= gr_cpu_block_elements(plan->program);
+}
+
 gr_cpu_geometry gr_cpu_choose_geometry(const gr_plan *plan)
 {
-    const bool is_forced = gr_cpu_forced_pattern != GR_CPU_PATTERN_COUNT;
-    if (plan->n_kept_elements == 1 && gr_cpu_is_tiny(plan) && !is_forced)
-        return single_row(gr_max(plan->n_reduced_elements, 1));
+    if (is_single_row(plan)) return single_row(gr_max(plan->n_reduced_elements, 1));
     gr_cpu_geometry g = {
         .kept_period = plan->n_kept_elements,
         .reduced_period = gr_max(plan->n_reduced_elements, 1),

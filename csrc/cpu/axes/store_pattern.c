@@ -4,7 +4,6 @@
 #include "cpu/axes/store_pattern.h"
 
 #include "cpu/geometry.h"
-#include "cpu/map/machine.h"
 #include "cpu/tuning.h"
 
 /* The numbers of a plan's axes, innermost first. */
@@ -54,12 +53,11 @@ static int find_leap(const gr_plan *plan, const order *o, int k)
 {
     const gr_program *program = plan->program;
     if (k < program->n_operands && program->operands[k].is_counter) return -1;
-    const int64_t enough = GR_CPU_UNTRANSPOSED_BYTES / itemsize_of(program, k);
-    int64_t run = 1;
-    for (int place = 0; place < plan->n_kept && run < enough; place++) {
+    int64_t run_bytes = itemsize_of(program, k);
+    for (int place = 0; place < plan->n_kept && run_bytes < GR_CPU_UNTRANSPOSED_BYTES; place++) {
         const gr_axis *axis = axis_at(plan, o, place);
         if (axis->stride_bytes[k] != 0 && find_innermost(plan, o, place, k) != place) return place;
-        run *= axis->extent;
+        run_bytes *= gr_min(axis->extent, GR_CPU_UNTRANSPOSED_BYTES);
     }
     return -1;
 }
@@ -92,10 +90,6 @@ static void shape_squares(const gr_plan *plan, order *o, int k, int64_t capacity
     for (int place = 0; place < leap; place++) inner *= axis_at(plan, o, place)->extent;
     int64_t side = 1;
     while (4 * side * side * inner <= capacity) side *= 2;
-    /* In L2, short runs cost nothing, and a wider block calls its functions on longer rows. */
-    if (!gr_cpu_is_far(plan))
-        side =
-            gr_min(side, gr_max(GR_CPU_MIN_ROW, GR_CPU_LINE_BYTES / itemsize_of(plan->program, k)));
 
     int place = leap;
     for (; place + 1 < first_row_axis; place++) {

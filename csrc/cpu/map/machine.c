@@ -11,7 +11,7 @@ int gr_cpu_widest_itemsize(const gr_program *program)
     return widest;
 }
 
-bool gr_cpu_is_far(const gr_plan *plan)
+static bool is_far(const gr_plan *plan)
 {
     const int64_t elements = plan->n_kept_elements * plan->n_reduced_elements;
     return elements > GR_CPU_NEAR_BYTES ||
@@ -55,7 +55,7 @@ void gr_cpu_machine_init(gr_cpu_machine *machine, const gr_plan *plan, int64_t c
     machine->buffer_bytes = buffer_bytes(program, capacity);
     machine->is_flat = machine->leaves_bools = machine->prefetches = false;
     machine->prefetches_rows = machine->writes_in_place = machine->has_stored = false;
-    machine->is_far = gr_cpu_is_far(plan);
+    machine->is_far = is_far(plan);
     machine->strided = 0;
     machine->aligned = 0;
     /* One store could overwrite an operand that a later store still needs. */

@@ -28,7 +28,7 @@ typedef struct {
     bool prefetches;
     /* Whether a function or a cast asks for the rows after its current one. */
     bool prefetches_rows;
-    bool is_far;         /* As gr_cpu_is_far. */
+    bool is_far; /* Whether the plan's arrays are too large for L2. */
     /* Set it if the program ends with a function or a cast and then its only store. That writes
      * straight to the output wherever the block's rows allow, and then sets `has_stored`. */
     bool writes_in_place, has_stored;
@@ -44,9 +44,6 @@ typedef struct {
 
 /* The size of the widest value that the program holds or folds. */
 int gr_cpu_widest_itemsize(const gr_program *program);
-
-/* Whether the plan's arrays are too large for L2. */
-bool gr_cpu_is_far(const gr_plan *plan);
 
 /* The memory that a machine needs for blocks of up to `capacity` elements: a multiple of 64. */
 int64_t gr_cpu_machine_bytes(const gr_program *program, int64_t capacity);

@@ -138,7 +138,8 @@ static void transpose_in_bands(gr_cpu_grid to, gr_cpu_grid from, int64_t n_rows,
     const gr_cpu_grid runs = how.scatters ? to : transposed(from);
     const int64_t least = gr_max(2 * PART_BYTES / itemsize, 1);
     const int64_t band = gr_round_up(gr_ceil_div(GR_CPU_BAND_BYTES, length * itemsize), least);
-    const int64_t ahead = gr_max(band, GR_CPU_RUNS_AHEAD);
+    const bool is_stream = runs.row_stride_bytes == length * itemsize;
+    const int64_t ahead = gr_max(is_stream ? GR_CPU_BANDS_AHEAD * band : band, GR_CPU_RUNS_AHEAD);
     for (int64_t i = 0; i < n_runs; i += band) {
         /* A last band that is too thin for the vectors takes some runs again. */
         const int64_t first = gr_max(gr_min(i, n_runs - least), 0);
