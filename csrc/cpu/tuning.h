@@ -131,8 +131,8 @@ enum {
      * values by tiny ones, takes 20 ms over a block. */
     GR_CPU_INSTRUCTIONS_PER_CHECK = 4,
     GR_CPU_CHECKS_PER_POLL = 4,
-    /* The scratch of a call on a few hundred elements. */
-    GR_CPU_STACK_SCRATCH_BYTES = 16 << 10,
+    /* The scratch of a simple call on a thousand elements. */
+    GR_CPU_STACK_SCRATCH_BYTES = 40 << 10,
     /* The last task of a helper usually ends sooner than a sleeping caller could be woken, and
      * the next call often comes as soon: a sum of 2 MiB is then half again as fast. */
     GR_CPU_SPIN_NANOSECONDS = 50 * 1000,
