@@ -8,7 +8,9 @@
 /* One element for each of `n` cells. */
 typedef struct {
     const uint64_t *words; /* The values, in the widest dtype of their kind. */
-    const uint8_t *mask;
+    /* 1 for each value that the fold takes, and else 0. Were they bytes, the compiler would work
+     * on a whole vector of them at a time, and so on more states than the registers hold. */
+    const uint64_t *keeps;
     const int64_t *indices; /* Read only for a reducer that has an index. */
     int64_t n;
 } cell_elements;
@@ -24,7 +26,7 @@ GR_INLINE void lift_and_merge_as(gr_fold fold, bool is_complex, cell_elements e,
         const gr_state lifted = gr_state_lift(fold, wide_value(e.words, j, is_complex), index);
         gr_state merged = gr_state_merge(reducer, old, lifted);
         /* Bit operations, unlike a choice between two states, leave the compiler no branch. */
-        const uint64_t keep = -(uint64_t)e.mask[j];
+        const uint64_t keep = -e.keeps[j];
         for (int w = 0; w < gr_state_words(reducer); w++)
             merged.words[w] = (merged.words[w] & keep) | (old.words[w] & ~keep);
         gr_cpu_state_set(reducer, states, j, merged);
@@ -34,7 +36,7 @@ GR_INLINE void lift_and_merge_as(gr_fold fold, bool is_complex, cell_elements e,
 GR_INLINE void lift_and_merge_with(int reducer, gr_fold fold, cell_elements e, gr_cpu_states states)
 {
     fold.reducer = (uint8_t)reducer;
-    fold.skips_nan = false; /* The mask has left them out. */
+    fold.skips_nan = false; /* `keeps` has left them out. */
     if (folds_complex(reducer, fold.dtype))
         lift_and_merge_as(fold, true, e, states);
     else
@@ -53,12 +55,12 @@ COMPILED_ONCE void lift_and_merge(gr_fold fold, cell_elements e, gr_cpu_states s
 
 /* Sets `keeps` for each of the values that the fold takes. `mask` may be NULL. */
 static void find_kept(gr_fold fold, const uint64_t *words, const char *mask, int64_t n,
-                      uint8_t *restrict keeps)
+                      uint64_t *restrict keeps)
 {
     if (mask)
-        memcpy(keeps, mask, (size_t)n);
+        for (int64_t i = 0; i < n; i++) keeps[i] = (uint8_t)mask[i];
     else
-        memset(keeps, 1, (size_t)n);
+        for (int64_t i = 0; i < n; i++) keeps[i] = 1;
     if (!fold.skips_nan) return;
     const double *x = (const double *)words;
     if (gr_dtype_in(fold.dtype, GR_COMPLEXES))
@@ -72,7 +74,7 @@ static void fold_neighbours(gr_fold fold, const gr_cpu_tile *tile, int64_t row, 
                             int64_t n, gr_cpu_states states)
 {
     _Alignas(64) uint64_t buffer[2 * GR_CPU_MAX_CELLS];
-    PER_CELL(uint8_t, keeps);
+    PER_CELL(uint64_t, keeps);
     PER_CELL(int64_t, indices);
     const char *values = row_at(tile->values, row) + column * gr_itemsize(fold.dtype);
     const uint64_t *words = widened(fold.dtype, values, n, buffer);
