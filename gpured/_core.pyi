@@ -33,8 +33,6 @@ class Reducer(structseq[Any], tuple[str, int, int]):
     def is_extreme(self) -> bool: ...
     @property
     def is_exact(self) -> bool: ...
-    @property
-    def fields(self) -> tuple[tuple[str, str], ...]: ...  # The name and kind of each stored field.
 
 class DeviceError(RuntimeError): ...
 
@@ -153,8 +151,9 @@ def empty_like(x: _Data, dtype: np.dtype[Any], device: str, /) -> Array:
 def from_numpy(array: np.ndarray[Any, Any], is_new: bool = False, /) -> Array:
     """`is_new` says that gpured made the ndarray, so that `memory_usage` counts it."""
 
-def is_same_view(a: _Data, b: _Data, /) -> bool: ...
-def may_overlap(a: _Data, b: _Data, /) -> bool: ...
+def check_writable(x: _Data, /) -> None: ...
+def is_addressable(x: _Data, device: str, /) -> bool: ...  # There, aligned and native.
+def may_overlap(a: _Data, b: _Data, unless_same: bool = False, /) -> bool: ...
 def transfer(destination: _Data, source: _Data, /) -> None:
     """Copies between arrays of one shape and dtype that do not overlap, on any devices."""
 
@@ -195,8 +194,6 @@ def synchronize(device: str, /) -> None: ...
 def memory_usage(device: str, /) -> tuple[int, int, int]: ...
 def trim_memory(device: str, /) -> None: ...
 
-NODE_OPS: Final[Mapping[str, int]]  # In the order of their ids.
-
 @final
 class Node:
     """One value of a graph. `op` is a name in FUNCTIONS, or a row of csrc/core/assemble.h.
@@ -217,21 +214,38 @@ class Node:
     @property
     def payload(self) -> Any: ...
 
-_Form: TypeAlias = tuple[bytes, int]  # As in csrc/python/graph.h, and the number of nodes.
+@final
+class Frame:
+    """The shape that a graph's operands broadcast to, and what decides where it is evaluated.
 
-def number(roots: Sequence[Node], /) -> tuple[_Form, list[Any]]:
+    The graph itself cannot say: an operand that a map ignores still counts.
+    """
+
+    shape: tuple[int, ...]
+    anchors: tuple[Any, ...]  # The first array on each device.
+    device: str | None  # The device= of a counting or a constant.
+    def __new__(
+        cls, shape: tuple[int, ...], anchors: tuple[Any, ...] = (), device: str | None = None, /
+    ) -> Self: ...
+    def join(self, other: Frame, /) -> Frame: ...
+    def enclose(self, other: Frame, what: str, /) -> Frame: ...  # It may not enlarge the shape.
+    def reshaped(self, shape: tuple[int, ...], /) -> Frame: ...
+
+SCALAR: Final[Frame]
+
+def number(roots: Sequence[Node], /) -> tuple[bytes, list[Any]]:
     """The form of some graphs, in which equal nodes are one, and their inputs."""
 
+def graphs(form: bytes, inputs: Sequence[Any], /) -> tuple[list[Node], tuple[Node, ...]]:
+    """The reverse: all the nodes, and the roots. An input that is a Node replaces its leaf."""
+
+def function_dtype(name: str, dtype: np.dtype[Any], /) -> tuple[np.dtype[Any], bool]: ...
 def constant_bytes(number: Any, dtype: np.dtype[Any], /) -> bytes | None:
     """An int or a float as a constant's payload; None if that needs NumPy."""
 
-def assemble(
-    roots: tuple[Node, ...],
-    sinks: tuple[tuple[int, int], ...],  # For each of the last roots: opcode, and fold or output.
-    folds: tuple[Any, ...],
-    results: tuple[Any, ...],
-    /,
-) -> Program: ...
+def compile_folds(folds: list[Any], results: list[Any], /) -> Program: ...
+def compile_stores(values: list[Node], first: list[Node] = ..., /) -> Program:
+    """The nodes of `first` are computed before anything is stored."""
 
 @final
 class Program:
@@ -286,7 +300,8 @@ def run(
     "finish", length
     """
 
-def stored_words(reducer: int, dtype: int, /) -> int: ...
+def state_dtype(reducer: str, dtype: np.dtype[Any], /) -> np.dtype[Any]: ...
+def find_bad_field(reducer: str, states: np.ndarray[Any, Any], length: int, /) -> str | None: ...
 
 @final
 class Shortcut:
@@ -317,7 +332,6 @@ class StagingBuffer:
     """Pinned host memory, and a stream of its own that carries it to a GPU."""
 
     def __new__(cls, device: str, size: int, /) -> Self: ...
-    def memory(self) -> np.ndarray[Any, Any]: ...
-    def send(self, size: int, /) -> Array:
-        """Starts to copy the first bytes. They must not change until `wait` has returned."""
-    def wait(self) -> None: ...
+    size: int
+    def send(self, *arrays: _Data) -> list[Array]:
+        """Copies host arrays to the pinned memory, and starts to upload them."""

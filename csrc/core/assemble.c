@@ -7,7 +7,7 @@ enum { NONE = -1 };
 /* One instruction, before slots are assigned. Its members hold the numbers of nodes, or NONE. */
 typedef struct {
     gr_opcode opcode;
-    int running; /* What must be the running value before it, or for a LOAD, after. */
+    int running; /* What must be the running value before it, or for a LOAD or CONST, after. */
     int gives, condition, b;
     int a;
     bool b_first;
@@ -45,12 +45,20 @@ static bool is_constant(const gr_node *node)
 
 /* --- Scheduling --- */
 
+/* A condition has to be in a slot, even if it is a constant. */
+static bool is_condition(const gr_node *nodes, int n_nodes, int number)
+{
+    for (int i = number + 1; nodes[number].dtype == GR_BOOL && i < n_nodes; i++)
+        if (nodes[i].op == GR_NODE_select && nodes[i].args[0] == number) return true;
+    return false;
+}
+
 static step step_for(const gr_node *nodes, int number, int running)
 {
     const gr_node *node = &nodes[number];
     step s = {.opcode = GR_APPLY, .gives = number, .condition = NONE, .b = NONE, .a = node->op};
     if (node->n_args == 0) {
-        s.opcode = GR_LOAD;
+        s.opcode = is_constant(node) ? GR_CONST : GR_LOAD;
         s.running = number;
     } else if (node->n_args == 1) {
         s.running = node->args[0];
@@ -75,7 +83,7 @@ static step step_for(const gr_node *nodes, int number, int running)
 /* Appends a step, notes what it reads from slots, and returns the running value after it. */
 static int add_step(assembler *as, step s, int running)
 {
-    s.fetches = s.opcode != GR_LOAD && s.running != running;
+    s.fetches = s.opcode != GR_LOAD && s.opcode != GR_CONST && s.running != running;
     const int reads[] = {s.fetches ? s.running : NONE, s.condition, s.b};
     for (int i = 0; i < 3; i++)
         if (reads[i] != NONE) as->lifetimes[reads[i]].last_read = as->n_steps;
@@ -97,7 +105,7 @@ static void schedule(assembler *as, int n_nodes, const gr_sink *sinks, int n_sin
     int running = NONE;
     for (int number = 0; number < n_nodes; number++) {
         as->lifetimes[number].last_read = NONE;
-        if (!is_constant(&as->nodes[number]))
+        if (!is_constant(&as->nodes[number]) || is_condition(as->nodes, n_nodes, number))
             running = add_step(as, step_for(as->nodes, number, running), running);
         for (int i = 0; i < n_sinks; i++) {
             if (follows[i] != number) continue;
@@ -156,6 +164,7 @@ static int write_step(assembler *as, const step *s)
     if (s->fetches && emit(as, fetch, s->running, locate(as, s->running), 0, 0) < 0) return -1;
     int a = s->a;
     if (s->opcode == GR_LOAD) a = new_operand(as, &as->nodes[s->running]);
+    if (s->opcode == GR_CONST) a = locate(as, s->running);
     if (s->opcode == GR_SELECT) a = as->lifetimes[s->condition].slot;
     if (s->b == NONE) return emit(as, s->opcode, s->running, a, 0, 0);
     const int flags =
@@ -191,9 +200,6 @@ static int write_steps(assembler *as)
 int gr_assemble(const gr_node *nodes, int n_nodes, const gr_sink *sinks, int n_sinks,
                 gr_program *program, gr_sources *sources, gr_error *err)
 {
-    for (int i = 0; i < n_nodes; i++)
-        if (nodes[i].op == GR_NODE_select && is_constant(&nodes[nodes[i].args[0]]))
-            return gr_fail(err, GR_VALUE_ERROR, "invalid program: a condition is constant");
     assembler as = {.nodes = nodes, .program = program, .sources = sources, .err = err};
     as.steps = calloc((size_t)n_nodes + GR_MAX_SINKS, sizeof *as.steps);
     as.lifetimes = calloc((size_t)n_nodes + 1, sizeof *as.lifetimes);

@@ -24,7 +24,7 @@ typedef enum {
 } gr_trait;
 
 /* The type and the valid range of a field of a stored state, which is checked when a pickle is
- * read: see gpured/_reduce/saved_states.py. */
+ * read: see csrc/python/states.c. */
 #define GR_FIELD_KINDS(X)                                                                          \
     X(BITS)         /* Any uint64. */                                                              \
     X(COUNT)        /* An int64, from 0 to the number of elements. */                              \

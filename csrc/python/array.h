@@ -70,6 +70,10 @@ int gr_data_of(PyObject *object, gr_data *data);
 
 bool gr_data_is_aligned(const gr_data *data);
 bool gr_data_overlap(const gr_data *a, const gr_data *b); /* Or may, going by their spans. */
+bool gr_same_view(const gr_data *a, const gr_data *b);    /* The same elements, in order. */
+
+/* Refuses an array that cannot take a different value in each element. */
+int gr_data_check_writable(const gr_data *data);
 
 /* The number of elements. */
 int64_t gr_data_size(const gr_data *data);
@@ -83,6 +87,9 @@ int64_t gr_data_contiguous_bytes(const gr_data *data);
 /* An uninitialised Array in C order. */
 PyObject *gr_array_empty(int device, int dtype, int ndim, const int64_t *shape,
                          const gr_memory *like);
+
+/* Another layout over the memory of an Array, which it must not leave. */
+PyObject *gr_array_view(PyObject *array, const gr_data *layout);
 
 /* An Array over memory that `owner` keeps alive. NULL strides mean C order. */
 PyObject *gr_array_borrow(const gr_data *data, PyObject *owner);
@@ -99,6 +106,10 @@ bool gr_counter_of(PyObject *object, gr_data *data);
 int gr_read_shape(PyObject *object, int64_t *shape);
 
 /* --- transfer.c. Each takes an ndarray or a Strided. --- */
+
+/* Copies elements on the CPU's threads, into a dense array at `address` whose axes lie in the same
+ * order. `dims` is room for its strides, and `packed` is left describing it. */
+int gr_array_pack(PyObject *array, int64_t address, int64_t *dims, gr_data *packed);
 
 /* An Array in C order, on the same device. */
 PyObject *gr_array_copy(PyObject *array);

@@ -30,6 +30,9 @@ int gr_add_counter_binding(PyObject *module);
 int gr_add_program_binding(PyObject *module);
 int gr_add_run_binding(PyObject *module);
 int gr_add_graph_binding(PyObject *module);
+int gr_add_frame_binding(PyObject *module);
+int gr_add_assemble_binding(PyObject *module);
+int gr_add_states_binding(PyObject *module);
 int gr_add_shortcut_binding(PyObject *module);
 int gr_add_gpu_tuning_binding(PyObject *module);
 int gr_add_transfer_binding(PyObject *module);
@@ -64,6 +67,10 @@ PyArray_Descr *gr_descr_of(int dtype);
 
 /* For "O&": a native NumPy dtype of ours to its id, an int. */
 int gr_dtype_converter(PyObject *object, void *dtype);
+
+/* For "O&": a name to its id, a uint8_t. */
+int gr_reducer_converter(PyObject *name, void *reducer);
+int gr_result_kind_converter(PyObject *name, void *kind);
 
 /* --- devices.c --- */
 

@@ -32,13 +32,9 @@ static int add_stream(gr_call *call, void *stream, bool written)
 
 static int check_writable(const gr_data *data)
 {
-    if (!data->is_writable) return gr_refuse(PyExc_ValueError, "output array is read-only");
     if (data->is_swapped || !gr_data_is_aligned(data))
         return gr_refuse(PyExc_ValueError, "an output must be aligned and in native byte order");
-    for (int d = 0; d < data->ndim; d++)
-        if (data->shape[d] > 1 && data->stride_bytes[d] == 0 && gr_data_size(data) > 0)
-            return gr_refuse(PyExc_ValueError, "output array overlaps itself along axis %d", d);
-    return 0;
+    return gr_data_check_writable(data);
 }
 
 int gr_call_array(gr_call *call, PyObject *object, int dtype, bool written, gr_data *data)

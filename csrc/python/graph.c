@@ -6,13 +6,15 @@
 
 typedef struct {
     PyObject ob_base;
-    PyObject *op, *dtype, *args, *payload;
+    PyObject *op, *dtype; /* These live as long as the module. */
+    PyObject *args, *payload;
     uint8_t op_id, dtype_id;
     int depth; /* Of the longest path to a leaf. */
 } node;
 
 static PyTypeObject *node_type;
-static PyObject *op_ids; /* A dict, from the names of functions and of GR_NODE_OPS. */
+static PyObject *op_names[GR_NODE_OP_COUNT]; /* Those of functions, then GR_NODE_OPS. */
+static PyObject *op_ids;                     /* A dict, from those. */
 
 #define NODE_OP_ROW(name, arity) {#name, arity},
 static const struct {
@@ -47,27 +49,56 @@ static int depth_over(PyObject *args, int arity)
     return depth;
 }
 
-static PyObject *node_new(PyTypeObject *type, PyObject *args, PyObject *keywords)
+static PyObject *new_node(int op, int dtype, PyObject *args, PyObject *payload)
 {
-    PyObject *op = NULL, *dtype = NULL, *arguments = NULL, *payload = Py_None;
-    int dtype_id = 0;
-    if (!PyArg_UnpackTuple(args, "Node", 3, 4, &op, &dtype, &arguments, &payload) ||
-        !gr_dtype_converter(dtype, &dtype_id))
-        return NULL;
-    PyObject *id = PyUnicode_CheckExact(op) ? PyDict_GetItem(op_ids, op) : NULL;
-    const int op_id = id ? (int)PyLong_AsLong(id) : 0;
-    const int depth = id ? depth_over(arguments, op_arity(op_id)) : -1;
-    if (depth < 0) return PyErr_Format(PyExc_ValueError, "invalid program: a node of %R", op);
-    node *self = (node *)type->tp_alloc(type, 0);
+    const int depth = depth_over(args, op_arity(op));
+    if (depth < 0)
+        return PyErr_Format(PyExc_ValueError, "invalid program: a node of %s", op_name(op));
+    PyArray_Descr *descr = gr_descr_of(dtype);
+    node *self = descr ? (node *)node_type->tp_alloc(node_type, 0) : NULL;
     if (!self) return NULL;
-    self->op = Py_NewRef(op);
-    self->dtype = Py_NewRef(dtype);
-    self->args = Py_NewRef(arguments);
+    self->op = op_names[op];
+    self->dtype = (PyObject *)descr;
+    self->args = Py_NewRef(args);
     self->payload = Py_NewRef(payload);
-    self->op_id = (uint8_t)op_id;
-    self->dtype_id = (uint8_t)dtype_id;
+    self->op_id = (uint8_t)op;
+    self->dtype_id = (uint8_t)dtype;
     self->depth = depth;
     return (PyObject *)self;
+}
+
+static int op_converter(PyObject *name, void *op)
+{
+    PyObject *id = PyUnicode_CheckExact(name) ? PyDict_GetItem(op_ids, name) : NULL;
+    if (id) *(int *)op = (int)PyLong_AsLong(id);
+    if (!id) gr_refuse(PyExc_ValueError, "invalid program: a node of %R", name);
+    return id != NULL;
+}
+
+static PyObject *node_new(PyTypeObject *type, PyObject *args, PyObject *keywords)
+{
+    PyObject *arguments = NULL, *payload = Py_None;
+    int op = 0, dtype = 0;
+    if (!PyArg_ParseTuple(args, "O&O&O|O:Node", op_converter, &op, gr_dtype_converter, &dtype,
+                          &arguments, &payload))
+        return NULL;
+    return new_node(op, dtype, arguments, payload);
+}
+
+int gr_node_dtype(PyObject *object)
+{
+    if (Py_IS_TYPE(object, node_type)) return ((node *)object)->dtype_id;
+    return gr_refuse(PyExc_TypeError, "expected a Node");
+}
+
+/* What a function gives for arguments of a dtype, and whether it takes that dtype itself. */
+static PyObject *function_dtype(PyObject *module, PyObject *args)
+{
+    int op = 0, dtype = 0;
+    if (!PyArg_ParseTuple(args, "O&O&", op_converter, &op, gr_dtype_converter, &dtype)) return NULL;
+    if (op >= GR_FUNCTION_COUNT) return PyErr_Format(PyExc_ValueError, "expected a function");
+    return Py_BuildValue("ON", gr_descr_of(gr_function_result(op, dtype)),
+                         PyBool_FromLong(gr_dtype_in(dtype, gr_functions[op].dtypes)));
 }
 
 static int node_traverse(node *self, visitproc visit, void *arg)
@@ -84,8 +115,6 @@ static void node_dealloc(node *self)
 {
     PyTypeObject *type = Py_TYPE(self);
     PyObject_GC_UnTrack(self);
-    Py_XDECREF(self->op);
-    Py_XDECREF(self->dtype);
     Py_XDECREF(self->args);
     Py_XDECREF(self->payload);
     type->tp_free(self);
@@ -190,20 +219,6 @@ static int number_of(const numbering *n, const node *visited)
     return e->kind == VACANT ? -1 : e->number;
 }
 
-bool gr_same_view(const gr_data *a, const gr_data *b)
-{
-    if (a->address != b->address || a->device != b->device || a->dtype != b->dtype ||
-        a->ndim != b->ndim || a->is_swapped != b->is_swapped)
-        return false;
-    /* Memory that was borrowed twice may have work pending on either stream. */
-    if (a->memory && b->memory && a->memory->stream != b->memory->stream) return false;
-    for (int d = 0; d < a->ndim; d++)
-        if (a->shape[d] != b->shape[d] ||
-            (a->shape[d] > 1 && a->stride_bytes[d] != b->stride_bytes[d]))
-            return false;
-    return true;
-}
-
 static bool view_of(PyObject *input, gr_data *data)
 {
     if (gr_counter_of(input, data)) return true;
@@ -277,7 +292,7 @@ static const node *next_argument(const numbering *n, const node *parent)
 /* It keeps its own stack, as a graph may be of any depth. */
 static int number_graph(numbering *n, PyObject *root)
 {
-    if (!Py_IS_TYPE(root, node_type)) return gr_refuse(PyExc_TypeError, "expected a Node");
+    if (gr_node_dtype(root) < 0) return -1;
     if (number_of(n, (node *)root) >= 0) return 0;
     const node **path = PyMem_New(const node *, (size_t)((node *)root)->depth + 1);
     if (!path) return gr_refuse(PyExc_MemoryError, "the expression is too large");
@@ -298,9 +313,10 @@ static int write_form(const numbering *n, PyObject *const *roots, Py_ssize_t n_r
                       gr_graph *graph)
 {
     const size_t node_bytes = (size_t)n->n_nodes * sizeof(gr_node);
-    graph->form = PyBytes_FromStringAndSize(NULL, (Py_ssize_t)node_bytes + 4 * n_roots);
+    graph->form = PyBytes_FromStringAndSize(NULL, 4 + (Py_ssize_t)node_bytes + 4 * n_roots);
     if (!graph->form) return -1;
-    char *bytes = PyBytes_AS_STRING(graph->form);
+    *(int32_t *)PyBytes_AS_STRING(graph->form) = n->n_nodes;
+    char *bytes = PyBytes_AS_STRING(graph->form) + 4;
     int32_t *numbers = (int32_t *)(bytes + node_bytes);
     memcpy(bytes, n->nodes, node_bytes);
     for (Py_ssize_t i = 0; i < n_roots; i++) numbers[i] = number_of(n, (node *)roots[i]);
@@ -330,18 +346,69 @@ static PyObject *number(PyObject *module, PyObject *sequence)
     gr_graph graph;
     PyObject *result = NULL;
     if (gr_graph_number(PySequence_Fast_ITEMS(roots), PyTuple_GET_SIZE(roots), &graph) == 0)
-        result = Py_BuildValue("(Ni)N", graph.form, graph.n_nodes, graph.inputs);
+        result = Py_BuildValue("NN", graph.form, graph.inputs);
     Py_DECREF(roots);
     return result;
 }
 
-static PyObject *is_same_view(PyObject *module, PyObject *args)
+/* --- The reverse of numbering --- */
+
+/* An input that is a Node takes its leaf's place. Returns a new reference. */
+static PyObject *new_leaf(const gr_node *value, PyObject *input)
 {
-    PyObject *objects[2];
-    gr_data data[2];
-    if (!PyArg_UnpackTuple(args, "is_same_view", 2, 2, &objects[0], &objects[1])) return NULL;
-    if (gr_data_of(objects[0], &data[0]) < 0 || gr_data_of(objects[1], &data[1]) < 0) return NULL;
-    return PyBool_FromLong(gr_same_view(&data[0], &data[1]));
+    if (Py_IS_TYPE(input, node_type)) return Py_NewRef(input);
+    const bool is_pending = value->op == GR_NODE_constant && !PyBytes_Check(input);
+    PyObject *no_args = PyTuple_New(0);
+    PyObject *leaf =
+        no_args ? new_node(is_pending ? GR_NODE_parameter : value->op, value->dtype, no_args, input)
+                : NULL;
+    Py_XDECREF(no_args);
+    return leaf;
+}
+
+/* A tuple of the nodes that have these numbers. */
+static PyObject *pick(PyObject *nodes, const int32_t *numbers, Py_ssize_t count)
+{
+    PyObject *picked = PyTuple_New(count);
+    for (Py_ssize_t i = 0; picked && i < count; i++) {
+        PyObject *item = PyList_GetItem(nodes, numbers[i]);
+        PyTuple_SET_ITEM(picked, i, Py_XNewRef(item));
+        if (!item) Py_CLEAR(picked);
+    }
+    return picked;
+}
+
+static int append_node(PyObject *nodes, const gr_node *value, PyObject *inputs)
+{
+    if (value->op >= GR_NODE_OP_COUNT || value->dtype >= GR_DTYPE_COUNT || value->n_args > 3)
+        return gr_refuse(PyExc_ValueError, "invalid program: a node");
+    PyObject *part = value->n_args ? pick(nodes, value->args, value->n_args)
+                                   : PySequence_GetItem(inputs, value->args[0]);
+    if (!part) return -1;
+    PyObject *made =
+        value->n_args ? new_node(value->op, value->dtype, part, Py_None) : new_leaf(value, part);
+    const int status = made ? PyList_Append(nodes, made) : -1;
+    Py_XDECREF(made);
+    Py_DECREF(part);
+    return status;
+}
+
+static PyObject *graphs(PyObject *module, PyObject *args)
+{
+    const int32_t *words = NULL;
+    Py_ssize_t bytes = 0;
+    PyObject *inputs = NULL;
+    if (!PyArg_ParseTuple(args, "y#O:graphs", &words, &bytes, &inputs)) return NULL;
+    const Py_ssize_t n_nodes = bytes >= 4 ? words[0] : -1;
+    const Py_ssize_t n_roots = (bytes - 4 - n_nodes * (Py_ssize_t)sizeof(gr_node)) / 4;
+    if (n_nodes < 0 || n_roots < 0)
+        return PyErr_Format(PyExc_ValueError, "invalid program: a form");
+    const gr_node *values = (const gr_node *)(words + 1);
+    PyObject *nodes = PyList_New(0);
+    for (Py_ssize_t i = 0; nodes && i < n_nodes; i++)
+        if (append_node(nodes, &values[i], inputs) < 0) Py_CLEAR(nodes);
+    if (!nodes) return NULL;
+    return Py_BuildValue("NN", nodes, pick(nodes, (const int32_t *)(values + n_nodes), n_roots));
 }
 
 /* --- Constants --- */
@@ -376,7 +443,8 @@ static PyObject *constant_bytes(PyObject *module, PyObject *const *args, Py_ssiz
 
 static PyMethodDef methods[] = {
     {"number", number, METH_O, NULL},
-    {"is_same_view", is_same_view, METH_VARARGS, NULL},
+    {"graphs", graphs, METH_VARARGS, NULL},
+    {"function_dtype", function_dtype, METH_VARARGS, NULL},
     {"constant_bytes", GR_METHOD(constant_bytes), METH_FASTCALL, NULL},
     {0},
 };
@@ -384,10 +452,11 @@ static PyMethodDef methods[] = {
 int gr_add_graph_binding(PyObject *module)
 {
     op_ids = PyDict_New();
-    if (PyModule_AddObjectRef(module, "NODE_OPS", op_ids) < 0) return -1;
+    if (!op_ids) return -1;
     for (int op = 0; op < GR_NODE_OP_COUNT; op++) {
-        PyObject *id = PyLong_FromLong(op);
-        const int status = id ? PyDict_SetItemString(op_ids, op_name(op), id) : -1;
+        op_names[op] = PyUnicode_InternFromString(op_name(op));
+        PyObject *id = op_names[op] ? PyLong_FromLong(op) : NULL;
+        const int status = id ? PyDict_SetItem(op_ids, op_names[op], id) : -1;
         Py_XDECREF(id);
         if (status < 0) return -1;
     }

@@ -8,18 +8,26 @@
 
 /* Graphs with their equal nodes merged, in the order that the values are computed. */
 typedef struct {
-    PyObject *form;   /* Bytes: a gr_node for each node, then an int32 for each root. */
+    PyObject *form;   /* Bytes: a count, that many gr_nodes, then an int32 for each root. */
     PyObject *inputs; /* A list of what the leaves read, each once. */
     const gr_node *nodes;
     const int32_t *roots;
     int n_nodes;
 } gr_graph;
 
+typedef struct {
+    PyObject ob_base;
+    PyObject *shape;   /* A tuple. */
+    PyObject *anchors; /* A tuple of the first array on each device. */
+    PyObject *device;  /* That of a counting or a constant, or None. */
+} gr_frame;
+
+/* NULL or -1, with a TypeError, for any other object. */
+const gr_frame *gr_frame_of(PyObject *object);
+int gr_node_dtype(PyObject *object);
+
 /* `roots` are Nodes. On success the caller owns `form` and `inputs`. */
 int gr_graph_number(PyObject *const *roots, Py_ssize_t n_roots, gr_graph *graph);
-
-/* Whether two arrays are the same elements of the same memory. */
-bool gr_same_view(const gr_data *a, const gr_data *b);
 
 /* Converts a Python int or float as NumPy would. Returns false, with no exception, for anything
  * else and for a value that NumPy would refuse. */

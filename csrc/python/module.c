@@ -65,6 +65,9 @@ static int execute(PyObject *module)
         gr_add_run_binding,        //
         gr_add_gpu_tuning_binding, //
         gr_add_graph_binding,      //
+        gr_add_frame_binding,      //
+        gr_add_assemble_binding,   //
+        gr_add_states_binding,     //
         gr_add_shortcut_binding,   //
         gr_add_transfer_binding,   //
         gr_add_scalars_binding,    //

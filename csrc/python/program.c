@@ -1,7 +1,5 @@
 #include "python/program.h"
 
-#include "python/graph.h"
-
 static PyTypeObject *program_type;
 
 const gr_program_object *gr_program_of(PyObject *object)
@@ -19,7 +17,7 @@ PyObject *gr_input_at(gr_inputs inputs, int position)
     return PyErr_Format(PyExc_ValueError, "there is no input %d", position);
 }
 
-static int read_constant(PyObject *input, gr_constant *constant)
+int gr_read_constant(PyObject *input, gr_constant *constant)
 {
     if (!input) return -1;
     if (!PyBytes_CheckExact(input) || PyBytes_GET_SIZE(input) != sizeof *constant)
@@ -35,13 +33,13 @@ const gr_program *gr_program_bind(const gr_program_object *self, gr_inputs input
     for (int i = 0; i < room->n_constants; i++) {
         const int source = self->sources.constants[i];
         if (source != GR_OWN_CONSTANT &&
-            read_constant(gr_input_at(inputs, source), &room->constants[i]) < 0)
+            gr_read_constant(gr_input_at(inputs, source), &room->constants[i]) < 0)
             return NULL;
     }
     return room;
 }
 
-/* --- The rows of a program --- */
+/* --- A program from its instructions, as tests write them --- */
 
 static int invalid(const char *what)
 {
@@ -76,7 +74,7 @@ static int read_fold(PyObject *row, gr_program *p, int i)
     return 0;
 }
 
-static int read_initial(PyObject *initial, const gr_program *p, gr_result *result)
+int gr_read_initial(PyObject *initial, const gr_program *p, gr_result *result)
 {
     uint8_t dtype = 0;
     const char *bytes = NULL;
@@ -105,7 +103,7 @@ static int read_result(PyObject *row, gr_program *p, int i)
         return -1;
     result->second = GR_NO_FOLD;
     if (second != Py_None && !PyArg_Parse(second, "b", &result->second)) return -1;
-    return initial == Py_None ? 0 : read_initial(initial, p, result);
+    return initial == Py_None ? 0 : gr_read_initial(initial, p, result);
 }
 
 static int read_rows(PyObject *sequence, int (*read_row)(PyObject *, gr_program *, int),
@@ -120,18 +118,6 @@ static int read_rows(PyObject *sequence, int (*read_row)(PyObject *, gr_program 
     Py_DECREF(rows);
     return count;
 }
-
-static int read_folds_and_check(PyObject *folds, PyObject *results, gr_program *p)
-{
-    p->n_folds = read_rows(folds, read_fold, p, GR_MAX_FOLDS);
-    if (p->n_folds < 0) return -1;
-    p->n_results = read_rows(results, read_result, p, GR_MAX_OUTPUTS);
-    if (p->n_results < 0) return -1;
-    gr_error err;
-    return gr_program_check(p, &err) < 0 ? gr_raise(&err) : 0;
-}
-
-/* --- A program from its instructions, as tests write them --- */
 
 static int read_program(PyObject *args, gr_program *p)
 {
@@ -152,87 +138,25 @@ static int read_program(PyObject *args, gr_program *p)
                                   GR_MAX_CONSTANTS);
     if (p->n_constants < 0) return -1;
     p->n_operands = read_rows(operands, read_operand, p, GR_MAX_OPERANDS);
-    return p->n_operands < 0 ? -1 : read_folds_and_check(folds, results, p);
+    if (p->n_operands < 0) return -1;
+    p->n_folds = read_rows(folds, read_fold, p, GR_MAX_FOLDS);
+    if (p->n_folds < 0) return -1;
+    p->n_results = read_rows(results, read_result, p, GR_MAX_OUTPUTS);
+    if (p->n_results < 0) return -1;
+    gr_error err;
+    return gr_program_check(p, &err) < 0 ? gr_raise(&err) : 0;
+}
+
+gr_program_object *gr_program_new(void)
+{
+    return (gr_program_object *)program_type->tp_alloc(program_type, 0);
 }
 
 static PyObject *program_new(PyTypeObject *type, PyObject *args, PyObject *keywords)
 {
-    gr_program_object *self = (gr_program_object *)type->tp_alloc(type, 0);
+    gr_program_object *self = gr_program_new();
     for (int k = 0; self && k < GR_MAX_OPERANDS; k++) self->sources.operands[k] = k;
     if (self && read_program(args, &self->program) < 0) Py_CLEAR(self);
-    return (PyObject *)self;
-}
-
-/* --- A program from graphs --- */
-
-/* Turns a position among the graph's inputs into one among a run's, which that input holds. */
-static int read_position(const gr_graph *graph, int32_t *source)
-{
-    return PyArg_Parse(PyList_GET_ITEM(graph->inputs, *source), "i", source) ? 0 : -1;
-}
-
-static int read_sources(const gr_graph *graph, gr_program_object *self)
-{
-    for (int k = 0; k < self->program.n_operands; k++)
-        if (read_position(graph, &self->sources.operands[k]) < 0) return -1;
-    for (int i = 0; i < self->program.n_constants; i++) {
-        int32_t *source = &self->sources.constants[i];
-        PyObject *input = PyList_GET_ITEM(graph->inputs, *source);
-        if (PyBytes_Check(input)) {
-            *source = GR_OWN_CONSTANT;
-            if (read_constant(input, &self->program.constants[i]) < 0) return -1;
-        } else {
-            self->has_parameters = true;
-            if (read_position(graph, source) < 0) return -1;
-        }
-    }
-    return 0;
-}
-
-/* `pairs` holds an opcode and an index for each of the graph's last roots. */
-static int assemble_graph(const gr_graph *graph, Py_ssize_t n_roots, PyObject *pairs,
-                          gr_program_object *self)
-{
-    gr_sink sinks[GR_MAX_SINKS];
-    gr_error err;
-    const Py_ssize_t n_sinks = PyTuple_GET_SIZE(pairs);
-    if (n_sinks > GR_MAX_SINKS || n_sinks > n_roots) return invalid("it has too many sinks");
-    for (int i = 0; i < n_sinks; i++) {
-        uint8_t opcode = 0, index = 0;
-        if (!PyArg_Parse(PyTuple_GET_ITEM(pairs, i), "(bb)", &opcode, &index)) return -1;
-        if (opcode != GR_MASK && opcode != GR_FOLD && opcode != GR_STORE) return invalid("a sink");
-        sinks[i] = (gr_sink){opcode, graph->roots[n_roots - n_sinks + i], index};
-    }
-    if (gr_assemble(graph->nodes, graph->n_nodes, sinks, (int)n_sinks, &self->program,
-                    &self->sources, &err) < 0)
-        return gr_raise(&err);
-    return read_sources(graph, self);
-}
-
-static int check_count(PyObject *rows, int limit, const char *what)
-{
-    gr_error err;
-    if (PyTuple_GET_SIZE(rows) <= limit) return 0;
-    gr_fail_too_large(&err, limit, what);
-    return gr_raise(&err);
-}
-
-static PyObject *assemble(PyObject *module, PyObject *args)
-{
-    PyObject *roots = NULL, *sinks = NULL, *folds = NULL, *results = NULL;
-    gr_graph graph;
-    if (!PyArg_ParseTuple(args, "O!O!O!O!:assemble", &PyTuple_Type, &roots, &PyTuple_Type, &sinks,
-                          &PyTuple_Type, &folds, &PyTuple_Type, &results) ||
-        check_count(results, GR_MAX_OUTPUTS, "results") < 0 ||
-        check_count(folds, GR_MAX_FOLDS, "running states") < 0 ||
-        gr_graph_number(PySequence_Fast_ITEMS(roots), PyTuple_GET_SIZE(roots), &graph) < 0)
-        return NULL;
-    gr_program_object *self = (gr_program_object *)program_type->tp_alloc(program_type, 0);
-    if (self && (assemble_graph(&graph, PyTuple_GET_SIZE(roots), sinks, self) < 0 ||
-                 read_folds_and_check(folds, results, &self->program) < 0))
-        Py_CLEAR(self);
-    Py_DECREF(graph.form);
-    Py_DECREF(graph.inputs);
     return (PyObject *)self;
 }
 
@@ -253,10 +177,8 @@ static PyType_Spec program_spec = {
     .slots = (PyType_Slot[]){{Py_tp_new, program_new}, {Py_tp_getset, program_properties}, {0}},
 };
 
-static PyMethodDef methods[] = {{"assemble", assemble, METH_VARARGS, NULL}, {0}};
-
 int gr_add_program_binding(PyObject *module)
 {
     program_type = gr_add_type(module, &program_spec);
-    return program_type ? PyModule_AddFunctions(module, methods) : -1;
+    return program_type ? 0 : -1;
 }

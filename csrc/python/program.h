@@ -25,6 +25,15 @@ typedef struct {
 /* NULL, with an exception, if there is no such input. */
 PyObject *gr_input_at(gr_inputs inputs, int position);
 
+/* An empty one, for the caller to fill in and check. */
+gr_program_object *gr_program_new(void);
+
+/* `input` is bytes, or NULL for a failure. */
+int gr_read_constant(PyObject *input, gr_constant *constant);
+
+/* `initial` is the id of a dtype, and the bytes of an element. */
+int gr_read_initial(PyObject *initial, const gr_program *p, gr_result *result);
+
 /* NULL, with a TypeError, for any other object. */
 const gr_program_object *gr_program_of(PyObject *object);
 

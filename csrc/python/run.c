@@ -374,16 +374,8 @@ static PyObject *run(PyObject *module, PyObject *args)
     return answer;
 }
 
-static PyObject *stored_words(PyObject *module, PyObject *args)
-{
-    gr_fold fold = {0};
-    if (!PyArg_ParseTuple(args, "bb:stored_words", &fold.reducer, &fold.dtype)) return NULL;
-    return PyLong_FromLong(gr_stored_words(fold));
-}
-
 static PyMethodDef methods[] = {
     {"run", run, METH_VARARGS, NULL},
-    {"stored_words", stored_words, METH_VARARGS, NULL},
     {0},
 };
 

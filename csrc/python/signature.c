@@ -33,30 +33,21 @@ static PyObject *sign_array(PyObject *object, gr_arguments *given)
     return PyLong_FromUnsignedLongLong(code);
 }
 
-/* The frame's one anchor, borrowed, or NULL. */
-static PyObject *read_frame(PyObject *frame, gr_arguments *given)
-{
-    PyObject *anchors = PyObject_GetAttrString(frame, "anchors");
-    const bool is_one = anchors && PyTuple_Check(anchors) && PyTuple_GET_SIZE(anchors) == 1;
-    PyObject *anchor = is_one ? PyTuple_GET_ITEM(anchors, 0) : NULL;
-    Py_XDECREF(anchors);
-    given->shape = anchor ? PyObject_GetAttrString(frame, "shape") : NULL;
-    return given->shape ? anchor : NULL;
-}
-
 /* A tuple of the graph's form, and what a signature holds of its anchor and of each input. */
 static PyObject *sign_traced(PyObject *traced, gr_arguments *given)
 {
-    PyObject *roots = NULL, *frame = NULL, *is_tuple = NULL;
+    PyObject *roots = NULL, *object = NULL, *is_tuple = NULL;
     gr_graph graph;
     if (given->shape ||
-        !PyArg_ParseTuple(traced, "O!OO", &PyTuple_Type, &roots, &frame, &is_tuple) ||
+        !PyArg_ParseTuple(traced, "O!OO", &PyTuple_Type, &roots, &object, &is_tuple) ||
         is_tuple != Py_False)
         return NULL;
-    PyObject *anchor = read_frame(frame, given);
-    if (!anchor ||
+    const gr_frame *frame = gr_frame_of(object);
+    if (!frame || PyTuple_GET_SIZE(frame->anchors) != 1 ||
         gr_graph_number(PySequence_Fast_ITEMS(roots), PyTuple_GET_SIZE(roots), &graph) < 0)
         return NULL;
+    PyObject *anchor = PyTuple_GET_ITEM(frame->anchors, 0);
+    given->shape = frame->shape;
     given->inputs = graph.inputs;
     given->anchor = given->n_arrays;
     PyObject *codes = PyTuple_New(2 + PyList_GET_SIZE(graph.inputs));
@@ -127,8 +118,4 @@ PyObject *gr_sign_call(const gr_signing *rules, PyObject *args, PyObject *keywor
     return signature;
 }
 
-void gr_arguments_release(gr_arguments *given)
-{
-    Py_XDECREF(given->inputs);
-    Py_XDECREF(given->shape);
-}
+void gr_arguments_release(gr_arguments *given) { Py_XDECREF(given->inputs); }

@@ -20,7 +20,7 @@ typedef struct {
     PyObject *objects[GR_MOST_ARGUMENTS];
     gr_data arrays[GR_MOST_ARGUMENTS];
     PyObject *number;
-    /* If an argument is traced: its graph's inputs and its shape, which are owned, and which of the
+    /* If an argument is traced: its graph's inputs, which are owned; its shape; and which of the
      * arrays is the anchor of its frame. */
     PyObject *inputs, *shape;
     int anchor;

@@ -71,37 +71,24 @@ static PyObject *function_row(int i)
                          gr_functions[i].dtypes);
 }
 
-#define FIELD_KIND_ID(kind) FIELD_##kind,
-typedef enum { GR_FIELD_KINDS(FIELD_KIND_ID) } field_kind;
-static const char *const field_kinds[] = {GR_FIELD_KINDS(NAME_OF)};
-
-typedef struct {
-    const char *name;
-    field_kind kind;
-} stored_field;
-
-#define GR_FIELD(name, kind)                                                                       \
-    {                                                                                              \
-#name, FIELD_##kind                                                                        \
-    }
-#define FIELDS_OF(name, dtypes, traits, ...) {__VA_ARGS__},
-static const stored_field stored_fields[GR_R_field + 1][GR_MAX_STATE_WORDS] = {
-    GR_REDUCERS(FIELDS_OF)};
-
-static PyObject *fields_of(int reducer)
+static int find_name(PyObject *name, const char *const *names, int count, void *id)
 {
-    const stored_field *fields = stored_fields[reducer];
-    int count = 0;
-    while (count < GR_MAX_STATE_WORDS && fields[count].name) count++;
-    PyObject *pairs = PyTuple_New(count);
-    for (int i = 0; pairs && i < count; i++) {
-        PyObject *pair = Py_BuildValue("ss", fields[i].name, field_kinds[fields[i].kind]);
-        if (pair)
-            PyTuple_SET_ITEM(pairs, i, pair);
-        else
-            Py_CLEAR(pairs);
+    for (int i = 0; PyUnicode_Check(name) && i < count; i++) {
+        *(uint8_t *)id = (uint8_t)i;
+        if (PyUnicode_CompareWithASCIIString(name, names[i]) == 0) return 1;
     }
-    return pairs;
+    gr_refuse(PyExc_ValueError, "invalid program: %R is unknown", name);
+    return 0;
+}
+
+int gr_reducer_converter(PyObject *name, void *reducer)
+{
+    return find_name(name, gr_reducer_names, GR_R_field + 1, reducer);
+}
+
+int gr_result_kind_converter(PyObject *name, void *kind)
+{
+    return find_name(name, result_kinds, GR_RESULT_KIND_COUNT, kind);
 }
 
 static PyStructSequence_Field reducer_columns[] = {
@@ -111,7 +98,6 @@ static PyStructSequence_Field reducer_columns[] = {
     {"has_index", "Whether the last word of its state is the position of an element."},
     {"is_extreme", "Whether a fold of it may seek the least value."},
     {"is_exact", "Whether it is correctly rounded, and so cannot be keyed."},
-    {"fields", "The name and the kind of each field of its stored state."},
     {0},
 };
 
@@ -121,11 +107,11 @@ static PyTypeObject *reducer_type;
 
 static PyObject *reducer_row(int i)
 {
-    return PyObject_CallFunction((PyObject *)reducer_type, "((sIiNNNN))", gr_reducer_names[i],
+    return PyObject_CallFunction((PyObject *)reducer_type, "((sIiNNN))", gr_reducer_names[i],
                                  gr_reducer_dtypes(i), gr_state_words(i),
                                  PyBool_FromLong(gr_reducer_has(i, GR_HAS_INDEX)),
                                  PyBool_FromLong(gr_reducer_has(i, GR_IS_EXTREME)),
-                                 PyBool_FromLong(gr_reducer_has(i, GR_IS_EXACT)), fields_of(i));
+                                 PyBool_FromLong(gr_reducer_has(i, GR_IS_EXACT)));
 }
 
 static int add_and_release(PyObject *module, const char *name, PyObject *value)

@@ -11,7 +11,8 @@ import numpy as np
 
 from gpured._api.public import takes_dim
 from gpured._base.dtypes import DType
-from gpured._eval.terms import SCALAR, Shape
+from gpured._core import SCALAR
+from gpured._eval.terms import Shape
 from gpured._ir.graph import Node, cast
 from gpured._ir.statistics import Options
 from gpured._memory.interop import Data
@@ -101,7 +102,7 @@ class Accumulator:
     def update(self, *xs: Any) -> None:
         """Adds a batch: one array, or one for each argument of `f`."""
         traced = trace(Mapped(self._f, xs))
-        shape, work = traced.frame.shape, traced.frame.place()
+        shape, work = traced.frame.shape, Place(traced.frame)
         axes = self._axes(shape)
         op = self._typed_for(traced)
         joined = (math.prod(shape),) if self._axis is None else shape
@@ -128,7 +129,7 @@ class Accumulator:
                 "the Accumulator has had no batch, so its result has no dtype or shape"
             )
         op, shape, partial, model = self._progress
-        place = Place([model])
+        place = Place.of(model)
         results = op.pieces.finish(partial, kept(shape, self._axes(shape)), place, sounds=True)
         return tuple(map(place.wrap, results)) if op.gives_tuple else place.wrap(results[0])
 
@@ -163,7 +164,7 @@ class Accumulator:
             self._progress = more
             return
         op, shape, partial, model = self._progress
-        place, length = Place([model]), more.partial.length
+        place, length = Place.of(model), more.partial.length
         later = more.partial.fetched(place)
         span = Span(partial.length, length, partial.length + length)
         merged = op.pieces.merge(partial, op.pieces.located(later, [span], place), place)

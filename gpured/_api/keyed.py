@@ -11,9 +11,10 @@ import numpy as np
 from gpured import _core
 from gpured._api.public import takes_dim
 from gpured._base.dtypes import INT32, INT64, UnsupportedInputError, requested
-from gpured._eval.elementwise import as_program, evaluate, is_usable
+from gpured._core import Frame
+from gpured._eval.elementwise import as_program, evaluate
 from gpured._eval.recipe import Job, run
-from gpured._eval.terms import Frame, Term, as_term, indexed
+from gpured._eval.terms import Term, as_term, indexed
 from gpured._ir.graph import Node, cast, load, substituted
 from gpured._ir.lowering import call
 from gpured._ir.statistics import NO_VALUE, Options
@@ -51,7 +52,7 @@ def _fetched(node: Node, place: Place) -> Node:
     """The graph with its arrays at `place`, so that they are uploaded once."""
     if not place.is_mixed:
         return node
-    return substituted([node], lambda leaf: load(place.fetch(leaf.payload)))[0]
+    return substituted([node], place.fetch)[0]
 
 
 def _as_key(given: Any) -> tuple[Term, Any]:
@@ -68,10 +69,7 @@ def _as_key(given: Any) -> tuple[Term, Any]:
 
 
 def _rows(key: Node, rows: slice) -> Node:
-    def cut(leaf: Node) -> Node:
-        return leaf if leaf.payload.shape in ((), (1,)) else load(leaf.payload[rows])
-
-    return substituted([key], cut)[0]
+    return substituted([key], lambda x: x if x.shape in ((), (1,)) else x[rows])[0]
 
 
 class _Runs:
@@ -98,7 +96,7 @@ class _Runs:
         """The first key of each run. A lazy key is computed from its operands' elements there."""
         if key.op == "load":
             return self._take(key)
-        (at_heads,) = substituted([key], lambda leaf: load(self._take(leaf)))
+        (at_heads,) = substituted([key], lambda x: load(self._take(load(x))))
         return evaluate(at_heads, (self.count,), self._place)
 
     def offsets(self) -> Data:
@@ -178,7 +176,12 @@ def reduce_by_segment(
         raise ValueError("offsets cannot be empty: there is one more than there are segments")
     node = _as_positions(node, frame, "offsets")
     array = node.payload
-    if job.is_custom or node.op != "load" or array.shape != (count,) or not is_usable(array, place):
+    if (
+        job.is_custom
+        or node.op != "load"
+        or array.shape != (count,)
+        or not _core.is_addressable(array, place.device)
+    ):
         array = evaluate(cast(node, INT64), (count,), place)
 
     def refuse(bad: int) -> None:

@@ -8,9 +8,9 @@ from typing import Any, cast
 import numpy as np
 
 from gpured._api import reductions
+from gpured._core import Frame
 from gpured._eval.elementwise import evaluate
 from gpured._eval.shortcuts import remembered
-from gpured._eval.terms import Frame
 from gpured._ir.graph import Node
 from gpured._ir.lowering import unary_power
 from gpured._memory.place import Place
@@ -44,7 +44,7 @@ class ArrayMethods(Operators):
 
     def _from_term(self, node: Node, frame: Frame) -> Any:
         # This array leads, so that `ndarray + Array` is an Array on the CPU as it is on a GPU.
-        place = Place((cast("Any", self), *frame.anchors))
+        place = Place.of(cast("Any", self), *frame.anchors)
         return place.wrap(evaluate(node, frame.shape, place))
 
     __iadd__, __isub__ = _in_place(Operators.__add__), _in_place(Operators.__sub__)

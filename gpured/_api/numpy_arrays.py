@@ -48,7 +48,7 @@ def _concatenate(arrays: Any, axis: Any = 0) -> Any:
     _, before, after = sides.pop()
     edges = [0, *itertools.accumulate(part.shape[axis] for part in parts)]
     dtype = np.result_type(*[part.dtype for part in parts])
-    joined = empty((*before, edges[-1], *after), dtype, device=Place(parts).device)
+    joined = empty((*before, edges[-1], *after), dtype, device=Place.of(*parts).device)
     for part, (start, stop) in zip(parts, itertools.pairwise(edges), strict=True):
         joined[*[slice(None)] * axis, start:stop] = part
     return joined

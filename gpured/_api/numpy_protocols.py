@@ -15,9 +15,10 @@ from gpured import _core
 from gpured._api import numpy_arrays, pairs, reductions
 from gpured._api.public import numpy_namesake
 from gpured._base.dtypes import UnsupportedInputError, requested, supported
+from gpured._core import Frame
 from gpured._eval.elementwise import as_destination, store
 from gpured._eval.shortcuts import remembered
-from gpured._eval.terms import Frame, Term, combine, with_mask
+from gpured._eval.terms import Term, combine, with_mask
 from gpured._ir import composites
 from gpured._ir.graph import Node, astype, load, select
 from gpured._ir.lowering import call

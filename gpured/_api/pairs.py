@@ -9,8 +9,9 @@ import numpy as np
 
 from gpured._api.public import public
 from gpured._base.dtypes import BOOL, DType, requested, supported, widened
+from gpured._core import SCALAR
 from gpured._eval.elementwise import as_destination
-from gpured._eval.terms import SCALAR, as_term, combine
+from gpured._eval.terms import as_term, combine
 from gpured._ir import composites, lowering
 from gpured._ir.graph import Node, cast
 from gpured._ir.statistics import Options

@@ -12,7 +12,7 @@ import numpy as np
 import gpured as gr
 from gpured import _core
 from gpured._base.dtypes import DType
-from gpured._ir.graph import Node, rebuild
+from gpured._ir.graph import Node
 
 NDArray: TypeAlias = "np.ndarray[Any, Any]"
 
@@ -60,7 +60,7 @@ def runner(
 ) -> Callable[[], NDArray]:
     """Runs the program of some graphs into a poisoned output of `like`'s shape and dtype."""
     form, inputs = _core.number(roots)
-    program = compile_graphs(*rebuild(form, lambda op, dtype, i: Node(op, dtype, (), i))[1])
+    program = compile_graphs(*_core.graphs(form, range(len(inputs)))[1])
     poison = np.full(like.nbytes, POISON, np.uint8).view(like.dtype).reshape(like.shape)
 
     def run() -> NDArray:

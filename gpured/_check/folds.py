@@ -17,7 +17,7 @@ from gpured import _core
 from gpured._base.dtypes import FLOAT64, DType, is_integral
 from gpured._check.case import Case, NDArray, Trial, dtypes_in, runner, upload, within
 from gpured._check.shapes import AWKWARD, EDGES, PATTERNS, Shape, rows
-from gpured._ir.compiler import Fold, Result, compile_folds, folds_of
+from gpured._ir.folds import Fold, Result, folds_of
 from gpured._ir.graph import Node, load
 
 # Each fold takes one in this many of the edge shapes, and the next fold the next ones.
@@ -199,7 +199,7 @@ def _trial(variant: Variant, shape: Shape, device: str) -> Trial:
         result = Result(RULES[variant.reducer].kind, want.dtype, fold)
         if variant.counted:
             result = result._replace(kind="MEAN", second=fold._replace(reducer="count"))
-        return compile_folds(folds_of([result]), [result])
+        return _core.compile_folds(folds_of([result]), [result])
 
     run = runner(compiled, roots, values[shape.view].shape, shape.axes, want, device)
     return Trial(run, want, within(want, tolerance))

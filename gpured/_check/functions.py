@@ -11,7 +11,6 @@ import numpy as np
 from gpured import _core
 from gpured._base.dtypes import DType, is_bfloat16
 from gpured._check.case import Case, NDArray, Trial, dtypes_in, runner, upload, within
-from gpured._ir.compiler import compile_stores
 from gpured._ir.graph import Node, load
 
 # IEEE arithmetic leaves these no freedom on real arguments.
@@ -118,7 +117,7 @@ def agrees(name: str, args: Sequence[NDArray], want: NDArray, got: NDArray) -> N
 def _stored(op: str, args: Sequence[NDArray], want: NDArray, device: str) -> Trial:
     node = Node(op, want.dtype, tuple(load(upload(arg, device)) for arg in args))
     return Trial(
-        runner(lambda x: compile_stores([x]), [node], want.shape, (), want, device),
+        runner(lambda x: _core.compile_stores([x]), [node], want.shape, (), want, device),
         want,
         within(want),
         args,

@@ -9,9 +9,9 @@ import numpy as np
 
 from gpured import _core
 from gpured._base.dtypes import supported
+from gpured._core import SCALAR, Frame
 from gpured._eval.recipe import Job, Recipe, prepare, recipe_for, run
-from gpured._eval.terms import SCALAR, Frame, Shape, Term, as_term, has_dtype, indexed
-from gpured._ir.compiler import compile_stores
+from gpured._eval.terms import Shape, Term, as_term, has_dtype, indexed
 from gpured._ir.graph import Node, astype, constant, load
 from gpured._memory.interop import Data, as_data, is_array
 from gpured._memory.place import Place
@@ -21,7 +21,7 @@ def _write_store(recipe: Recipe, settings: None, roots: list[Node]) -> list[Node
     recipe.check_exponents(roots)
     if recipe.unfinished:
         return []
-    return recipe.add_main(compile_stores(roots), [(roots[0].dtype, ())])
+    return recipe.add_main(_core.compile_stores(roots), [(roots[0].dtype, ())])
 
 
 def storing(node: Node) -> tuple[Recipe, list[Any]]:
@@ -34,7 +34,7 @@ def evaluate(node: Node, shape: Shape, place: Place) -> Data:
 
 def compute(node: Node, frame: Frame) -> Any:
     """A term's elements, as the kind of array that its operands are."""
-    place = frame.place()
+    place = Place(frame)
     return place.wrap(evaluate(node, frame.shape, place))
 
 
@@ -52,28 +52,8 @@ def as_destination(out: Any) -> Data:
         raise TypeError(f"out must be an array, not {type(out).__name__}")
     data = as_data(out)
     supported(data.dtype)
-    if not (data.flags.writeable if isinstance(data, np.ndarray) else data._writable):
-        raise ValueError("output array is read-only")
-    for axis, stride in enumerate(data.strides):
-        if stride == 0 and data.shape[axis] > 1 and data.size:
-            raise ValueError(f"output array overlaps itself along axis {axis}")
+    _core.check_writable(data)
     return data
-
-
-def _is_clean(x: Data) -> bool:
-    return not isinstance(x, np.ndarray) or (x.flags.aligned and x.dtype.isnative)
-
-
-def is_usable(x: Data, place: Place) -> bool:
-    """Whether a program that runs at `place` can use `x` by its address."""
-    return x.device == place.device and _is_clean(x)
-
-
-def _copy(destination: Data, source: Data) -> None:
-    if isinstance(destination, np.ndarray) and not _is_clean(destination):
-        np.copyto(destination, _core.asnumpy(source))
-    else:
-        _core.transfer(destination, source)
 
 
 def writes_directly(recipe: Recipe, inputs: Sequence[Any], outs: Sequence[Any], at: Place) -> bool:
@@ -84,12 +64,11 @@ def writes_directly(recipe: Recipe, inputs: Sequence[Any], outs: Sequence[Any], 
     for position, out in zip(recipe.results, outs, strict=False):
         if out is None:
             continue
-        if out.dtype != recipe.dtypes[position] or not is_usable(out, at):
+        if out.dtype != recipe.dtypes[position] or not _core.is_addressable(out, at.device):
             return False
-        for x in arrays:
-            # A store may write the very elements that it reads.
-            if _core.may_overlap(out, x) and (recipe.folds or not _core.is_same_view(out, x)):
-                return False
+        # A store may write the very elements that it reads.
+        if any(_core.may_overlap(out, x, not recipe.folds) for x in arrays):
+            return False
         arrays.append(out)
     return True
 
@@ -103,19 +82,19 @@ def deliver(results: Sequence[Data], outs: Sequence[Data | None]) -> None:
         if node.op != "load":
             store(out, node, Frame(x.shape, (x,)))
         elif x is not out:
-            _copy(out, x)
+            _core.transfer(out, x)
 
 
 def store(destination: Data, node: Node, frame: Frame) -> None:
     """Casts and broadcasts a term into `destination`, as if it had been computed first."""
     shape = destination.shape
-    place = Frame(shape, (destination,)).enclose(frame, "an input").place()
+    place = Place(Frame(shape, (destination,)).enclose(frame, "an input"))
     recipe, inputs = storing(astype(node, supported(destination.dtype)))
     job = Job(shape, (), shape, place, None)
     if writes_directly(recipe, inputs, [destination], place):
         run(recipe, inputs, job, [destination])
     else:
-        _copy(destination, run(recipe, inputs, job)[0])
+        _core.transfer(destination, run(recipe, inputs, job)[0])
 
 
 def _assigned_term(source: Any, destination: Data) -> Term:
@@ -141,6 +120,6 @@ def assign(destination: Data, source: Any) -> None:
         and data.shape == frame.shape == destination.shape
         and data.dtype == destination.dtype
     ):
-        _copy(destination, data)  # A program would need a second copy on the GPU.
+        _core.transfer(destination, data)  # A program would need a second copy on the GPU.
     else:
         store(destination, node, frame)

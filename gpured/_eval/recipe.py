@@ -9,20 +9,17 @@ from __future__ import annotations
 
 import functools
 from collections.abc import Callable, Hashable, Sequence
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import Any, NamedTuple
 
 from gpured import _core
 from gpured._base.dtypes import BOOL, INT64, DType
-from gpured._ir.compiler import Fold, Result, compile_folds, compile_stores
-from gpured._ir.graph import Node, nodes_of, rebuild
+from gpured._eval.terms import Shape
+from gpured._ir.folds import Fold, Result
+from gpured._ir.graph import Node, nodes_of
 from gpured._ir.lowering import NEGATIVE_POWER, call
 from gpured._ir.statistics import Alarm
-
-if TYPE_CHECKING:
-    from gpured._core import _Form as Form
-    from gpured._eval.terms import Shape
-    from gpured._memory.interop import Data
-    from gpured._memory.place import Place
+from gpured._memory.interop import Data
+from gpured._memory.place import Place
 
 # Adds a recipe's passes, given its settings and its graphs, and returns the loads of its results.
 Writer = Callable[["Recipe", Any, list[Node]], Sequence[Node]]
@@ -53,7 +50,7 @@ def negative_exponents(roots: Sequence[Node]) -> list[Node]:
 
 
 class Recipe:
-    def __init__(self, write: Writer, settings: Hashable, form: Form, unfinished: bool) -> None:
+    def __init__(self, write: Writer, settings: Hashable, form: bytes, unfinished: bool) -> None:
         self.key = (write, settings, form)
         # Whether it stops before the results: at the folds' states, or else before the main pass.
         self.unfinished = unfinished
@@ -63,25 +60,22 @@ class Recipe:
         self.folds: Sequence[Fold] = ()
         self.by_length: list[Alarm] = []  # Those that the number of elements can decide.
         self.filled: int | None = None  # A value that the job sets if some results are empty.
-        self.n_values = 0
-        roots = rebuild(form, self._input)[1]
-        self.results: list[int] = [node.payload for node in write(self, settings, roots)]
+        nodes, roots = _core.graphs(form, range(len(form)))  # Each leaf holds its input's position.
+        self.n_values = len({node.payload for node in nodes if not node.args})
+        self.results: list[int] = [node.payload for node in write(self, settings, list(roots))]
         self.dtypes = {out.position: out.dtype for step in self.passes for out in step.outputs}
 
     def __reduce__(self) -> tuple[Any, ...]:
         return recipe_for, (*self.key, self.unfinished)
 
-    def _input(self, op: str, dtype: DType, position: int) -> Node:
-        self.n_values = max(self.n_values, position + 1)
-        return Node("parameter" if op == "constant" else op, dtype, (), position)
-
     def new_value(self, dtype: DType) -> Node:
-        return self._input("load", dtype, self.n_values)
+        self.n_values += 1
+        return Node("load", dtype, (), self.n_values - 1)
 
     def check(self, condition: Node, alarm: Alarm, needs: Node | None = None) -> None:
         def search(kind: str, dtype: DType, reducer: str) -> _core.Program:
             fold = Fold(reducer, condition)
-            return compile_folds([fold], [Result(kind, dtype, fold)])
+            return _core.compile_folds([fold], [Result(kind, dtype, fold)])
 
         locator = search("INDEX", INT64, "arg_extreme") if "{}" in alarm.message else None
         program = search("VALUE", BOOL, "bit_or")
@@ -107,7 +101,7 @@ class Recipe:
         """Adds a pass that stores `values`: in new arrays, or `over` those that these load."""
         loads = over or [self.new_value(value.dtype) for value in values]
         outputs = tuple([Output(x.payload, x.dtype) for x in loads])
-        program = compile_stores(values, first=over)
+        program = _core.compile_stores(list(values), list(over))
         self.passes.append(Pass(program, outputs, needs=needs and needs.payload))
         return loads
 
@@ -119,7 +113,7 @@ class Recipe:
 
 
 @functools.lru_cache(maxsize=1024)
-def recipe_for(write: Writer, settings: Hashable, form: Form, unfinished: bool) -> Recipe:
+def recipe_for(write: Writer, settings: Hashable, form: bytes, unfinished: bool) -> Recipe:
     return Recipe(write, settings, form, unfinished)
 
 

@@ -74,7 +74,7 @@ def _elementwise_lessons(
     arrays = [x for x in (*operands, out) if isinstance(x, _core.Strided)]
     if not arrays or (out is not None and out.dtype != node.dtype):
         return []
-    return lessons_of(recipe, inputs, Job((), (), (), Place(arrays[:1]), None), out)
+    return lessons_of(recipe, inputs, Job((), (), (), Place.of(arrays[0]), None), out)
 
 
 def remembered(

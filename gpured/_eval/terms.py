@@ -11,28 +11,14 @@ import numpy as np
 from gpured import _core
 from gpured._base.dtypes import BOOL, supported
 from gpured._base.packages import package_of
+from gpured._core import SCALAR, Frame
 from gpured._ir.graph import Node, constant, load, substituted
 from gpured._ir.statistics import NO_VALUE
 from gpured._memory.chunked import UNKNOWN, UNKNOWN_SIZES, Chunked
 from gpured._memory.interop import as_data, is_array
-from gpured._memory.place import Place
 
 Shape: TypeAlias = tuple[int, ...]
 WEAK_SCALARS = (int, float, complex)
-
-
-def broadcast_shapes(a: Shape, b: Shape) -> Shape:
-    # NumPy's function takes at most 32 dimensions, and several microseconds.
-    if a == b or not b:
-        return a
-    ndim = max(len(a), len(b))
-    pairs = list(zip((1,) * (ndim - len(a)) + a, (1,) * (ndim - len(b)) + b, strict=True))
-    for m, n in pairs:
-        if m is not n and m != n and m != 1 and n != 1:
-            if UNKNOWN in (m, n):
-                raise ValueError(UNKNOWN_SIZES)
-            raise ValueError(f"operands could not be broadcast together with shapes {a} {b}")
-    return tuple([n if m == 1 else m for m, n in pairs])
 
 
 def unbroadcast(x: Any) -> Any:
@@ -40,56 +26,6 @@ def unbroadcast(x: Any) -> Any:
     axes = zip(x.shape, x.strides, strict=True)
     return x[*(slice(None) if stride or n == 0 else slice(1) for n, stride in axes), ...]
 
-
-class Frame:
-    """The shape that a graph's operands broadcast to, and what decides where it is evaluated.
-
-    The graph itself cannot say: an operand that a map ignores still counts.
-    """
-
-    __slots__ = ("anchors", "device", "shape")
-
-    def __init__(self, shape: Shape, anchors: tuple[Any, ...] = (), device: str | None = None):
-        self.shape = shape
-        self.anchors = anchors  # The first array on each device.
-        self.device = device  # The device= of a counting or a constant.
-
-    def reshaped(self, shape: Shape) -> Frame:
-        return Frame(shape, self.anchors, self.device)
-
-    def join(self, other: Frame) -> Frame:
-        if other is self or other is SCALAR:
-            return self
-        if self is SCALAR:
-            return other
-        anchors = self.anchors
-        for anchor in other.anchors:
-            if anchor.device not in [a.device for a in anchors]:
-                anchors += (anchor,)
-        if anchors is self.anchors and other.device is None and other.shape == self.shape:
-            return self
-        gpus = {self.device, other.device} - {None, "cpu"}
-        if len(gpus) > 1:
-            raise ValueError(f"operands are on {self.device} and {other.device}; use one GPU")
-        device = gpus.pop() if gpus else self.device or other.device
-        return Frame(broadcast_shapes(self.shape, other.shape), anchors, device)
-
-    def enclose(self, other: Frame, what: str) -> Frame:
-        """`join`, for an operand that may not enlarge the shape."""
-        joined = self.join(other)
-        if joined.shape != self.shape:
-            raise ValueError(f"{what} of shape {other.shape} does not broadcast to {self.shape}")
-        return joined
-
-    @property
-    def is_chunked(self) -> bool:
-        return Chunked in map(type, self.anchors)
-
-    def place(self, device: str | None = None) -> Place:
-        return Place(self.anchors, device, self.device)
-
-
-SCALAR = Frame(())
 
 Term: TypeAlias = tuple[Node, Frame]
 
@@ -170,9 +106,9 @@ def _viewed(term: Term, shape: Shape, view: Callable[[Any], Any]) -> Term:
     """`view` is given each operand with all of the term's axes."""
     node, frame = term
 
-    def change(leaf: Node) -> Node:
-        missing = len(frame.shape) - leaf.payload.ndim
-        return load(view(leaf.payload[(None,) * missing] if missing else leaf.payload))
+    def change(x: Any) -> Any:
+        missing = len(frame.shape) - x.ndim
+        return view(x[(None,) * missing] if missing else x)
 
     return substituted([node], change)[0], frame.reshaped(shape)
 

@@ -7,25 +7,16 @@ arrays and constants, which are its inputs: all that is worked out from a graph 
 from __future__ import annotations
 
 import functools
-import struct
 from collections.abc import Callable, Sequence
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 
 from gpured import _core
-from gpured._base.dtypes import INT64, DType, is_integral, named, supported
+from gpured._base.dtypes import INT64, DType, is_integral, supported
 from gpured._base.messages import warn
 from gpured._core import Node as Node
 
-if TYPE_CHECKING:
-    from gpured._core import _Form as Form
-
-# Makes a leaf from its op, its dtype and the position of its input.
-Leaf = Callable[[str, DType, int], Node]
-
-_OPS = list(_core.NODE_OPS)
-_NODE = struct.Struct("=BBH3i")  # A gr_node of csrc/core/assemble.h.
 _CONSTANT_BYTES = 16
 
 _supported = functools.lru_cache(maxsize=64)(supported)
@@ -94,43 +85,15 @@ def select(condition: Node, if_true: Node, if_false: Node) -> Node:
     """`condition` is a bool, and the others share a dtype."""
     if condition.op == "constant":
         return if_true if value_of(condition) else if_false
-    if condition.op == "parameter":  # A program takes a condition from a slot, never a constant.
-        condition = Node("cast", condition.dtype, (condition,))
     return Node("select", if_true.dtype, (condition, if_true, if_false))
-
-
-def rebuild(form: Form, leaf: Leaf) -> tuple[list[Node], list[Node]]:
-    """The graphs of a form: all their nodes, each after its arguments, and their roots."""
-    data, count = form
-    nodes: list[Node] = []
-    for op_id, dtype_id, arity, *args in _NODE.iter_unpack(data[: count * _NODE.size]):
-        op, dtype = _OPS[op_id], named(_core.DTYPES[dtype_id])
-        given = tuple([nodes[arg] for arg in args[:arity]])
-        if not given:
-            nodes.append(leaf(op, dtype, args[0]))
-        else:
-            nodes.append(select(*given) if op == "select" else Node(op, dtype, given))
-    return nodes, [nodes[root] for root in memoryview(data)[count * _NODE.size :].cast("i")]
-
-
-def with_inputs(form: Form, inputs: Sequence[Any]) -> tuple[list[Node], list[Node]]:
-    """The reverse of `_core.number`."""
-    return rebuild(form, lambda op, dtype, i: Node(op, dtype, (), inputs[i]))
 
 
 def nodes_of(roots: Sequence[Node]) -> list[Node]:
     """Every different node under `roots`, each after its arguments."""
-    return with_inputs(*_core.number(roots))[0]
+    return _core.graphs(*_core.number(roots))[0]
 
 
-def substituted(roots: Sequence[Node], replace: Callable[[Node], Node]) -> list[Node]:
-    """The same graphs, with `replace(leaf)` for each different array or counter that they read."""
-    if len(roots) == 1 and roots[0].op == "load":
-        return [replace(roots[0])]
+def substituted(roots: Sequence[Node], replace: Callable[[Any], Any]) -> tuple[Node, ...]:
+    """The same graphs, with `replace(x)` for each input but constants: another input, or a Node."""
     form, inputs = _core.number(roots)
-
-    def leaf(op: str, dtype: DType, i: int) -> Node:
-        old = Node(op, dtype, (), inputs[i])
-        return replace(old) if op in ("load", "counter") else old
-
-    return rebuild(form, leaf)[1]
+    return _core.graphs(form, [x if type(x) is bytes else replace(x) for x in inputs])[1]

@@ -19,7 +19,6 @@ from gpured._base.dtypes import (
     DType,
     is_integral,
     is_short_float,
-    real_part,
     supported,
     widened,
 )
@@ -31,26 +30,14 @@ Lowering: TypeAlias = Callable[..., Node]
 
 NEGATIVE_POWER = "Integers to negative integer powers are not allowed."
 
-_PRIMITIVE_DTYPES = {name: dtypes for name, _, dtypes in _core.FUNCTIONS}
-_PREDICATES = {"isnan", "isinf", "isfinite", "signbit", "equal", "not_equal", "less", "less_equal"}
-
 
 @functools.cache
 def _primitive_dtypes(name: str, dtype: DType) -> tuple[DType, DType, DType]:
     """The dtype that `name` is computed in, the one that it gives, and the one that it should."""
-
-    def result(of: DType) -> DType:
-        if name in _PREDICATES:
-            return BOOL
-        if name == "bitwise_count":
-            return np.dtype(np.uint8)
-        if name == "make_complex":
-            return np.promote_types(of, np.complex64)
-        return real_part(of) if name in ("absolute", "real", "imag") else of
-
     for working in (dtype, widened(dtype)):
-        if _PRIMITIVE_DTYPES[name] >> _core.dtype_id(working) & 1:
-            return working, result(working), result(dtype)
+        given, is_defined = _core.function_dtype(name, working)
+        if is_defined:
+            return working, given, _core.function_dtype(name, dtype)[0]
     raise TypeError(f"{name} is not defined for dtype {dtype}")
 
 
@@ -227,7 +214,7 @@ _COMPARISONS: dict[str, Callable[[int, int], bool]] = {
 _LOWERINGS: dict[str, Lowering] = {
     **{
         name: _plain(name)
-        for name in _PRIMITIVE_DTYPES
+        for name, _, _ in _core.FUNCTIONS
         if name not in ("real", "imag", "make_complex")
     },
     **{name: _comparison(name) for name in ("equal", "not_equal", "less", "less_equal")},

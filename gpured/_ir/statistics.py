@@ -29,8 +29,8 @@ from gpured._base.dtypes import (
     widened,
 )
 from gpured._base.messages import warn
-from gpured._ir.compiler import Fold, Result
 from gpured._ir.composites import imag, real, where
+from gpured._ir.folds import Fold, Result
 from gpured._ir.graph import Node, cast, drops_imaginary, unmasked
 from gpured._ir.lowering import call, primitive
 

@@ -29,14 +29,13 @@ class Place:
 
     __slots__ = ("device", "gives_numpy", "is_mixed", "model")
 
-    def __init__(
-        self, operands: Sequence[Data], device: str | None = None, fallback: str | None = None
-    ) -> None:
-        """`device` is the user's choice. `fallback` serves if there is none, and no operand."""
+    def __init__(self, frame: _core.Frame, device: str | None = None) -> None:
+        """`device` is the user's choice."""
+        operands = frame.anchors
         if device is None and operands:
             self.device = _device_of(operands)
         else:
-            self.device = resolve_device(fallback if device is None else device)
+            self.device = resolve_device(frame.device if device is None else device)
         self.is_mixed = False  # Whether some operand is on another device.
         model = operands[0] if operands else None
         for x in reversed(operands):
@@ -56,6 +55,10 @@ class Place:
         self.gives_numpy = isinstance(model, np.ndarray) or (
             model is not None and model.device == "cpu" != self.device
         )
+
+    @classmethod
+    def of(cls, *operands: Data) -> Place:
+        return cls(_core.Frame((), operands))
 
     def fetch(self, x: Any) -> Any:
         """An input, on this device if it is an array."""

@@ -10,11 +10,14 @@ from typing import Any
 import numpy as np
 
 from gpured._base.dtypes import DType, is_integral, supported
+from gpured._core import Frame
 from gpured._eval.elementwise import as_destination, deliver, writes_directly
 from gpured._eval.recipe import Job, Recipe, run
 from gpured._eval.shortcuts import lessons_of
-from gpured._eval.terms import Frame, Shape, with_mask
+from gpured._eval.terms import Shape, with_mask
 from gpured._ir.statistics import NO_VALUE, Options
+from gpured._memory.chunked import Chunked
+from gpured._memory.place import Place
 from gpured._reduce.custom import CustomOp
 from gpured._reduce.ops import for_each_op, op_names, prepare_ops
 from gpured._reduce.streaming import stream, streams
@@ -110,7 +113,7 @@ class Call:
         keeps_dims = keepdims is not NO_VALUE and bool(keepdims)
         shape, length = _result_shape(frame.shape, axes, keeps_dims)
         is_tuple = isinstance(op, tuple) if names else traced.is_tuple
-        place = None if frame.is_chunked else frame.place(self.device)
+        place = None if Chunked in map(type, frame.anchors) else Place(frame, self.device)
 
         outs: Sequence[Any] = ()
         destinations: Sequence[Any] = ()
@@ -148,7 +151,7 @@ class Call:
         """The results, which have been delivered to any `outs`."""
         place = job.place
         if place.is_mixed and streams(inputs, job, self.progress):
-            home = frame.place()  # The results may not fit the GPU either.
+            home = Place(frame)  # The results may not fit the GPU either.
             # A later piece's checks would come after an earlier one's results.
             is_direct = len(recipe.passes) == 1 and writes_directly(recipe, inputs, outs, home)
             results = stream(recipe, inputs, job, outs if is_direct else (), home, self.progress)

@@ -10,10 +10,10 @@ import numpy as np
 
 from gpured import _core
 from gpured._base.dtypes import BOOL, DType
+from gpured._core import SCALAR
 from gpured._eval.recipe import Recipe, negative_exponents, prepare
-from gpured._eval.terms import SCALAR
-from gpured._ir.compiler import Fold, compile_folds, compile_stores, graphs_of
-from gpured._ir.graph import Node, astype, constant, load, select, substituted, with_inputs
+from gpured._ir.folds import Fold, graphs_of
+from gpured._ir.graph import Node, astype, constant, load, select, substituted
 from gpured._ir.lowering import NEGATIVE_POWER, call
 from gpured._ir.statistics import NO_VALUE, Alarm, Options, as_element, reduce_dtype
 from gpured._memory.interop import Data
@@ -41,15 +41,15 @@ class _Settings(NamedTuple):
     may_be_empty: bool = False
 
 
-def _captured_as_constant(leaf: Node) -> Node:
-    x = leaf.payload
+def _captured_as_constant(x: Any) -> Any:
     if isinstance(x, _Argument):
-        return leaf
+        return x
     if getattr(x, "device", None) == "dask":
         raise TypeError("a custom op cannot capture a Dask array; compute it first")
-    value = constant(x.start if leaf.op == "counter" else _core.asnumpy(x), leaf.dtype)
+    dtype = load(x).dtype
+    value = constant(x.start if isinstance(x, _core.Counter) else _core.asnumpy(x), dtype)
     # A constant exponent is taken to have been checked, and this one has not.
-    return Node("cast", leaf.dtype, (value,)) if leaf.dtype.kind == "i" else value
+    return Node("cast", dtype, (value,)) if dtype.kind == "i" else value
 
 
 def _state(given: Any, keyword: str, is_tuple: bool, dtypes: Sequence[DType]) -> list[Node]:
@@ -93,7 +93,7 @@ class CustomOp:
                 )
         results = joined.values
         if joined.frame is not SCALAR:
-            results = tuple(substituted(results, _captured_as_constant))
+            results = substituted(results, _captured_as_constant)
         start = _state(initial, "initial", is_tuple, self.dtypes)
         fill = _state(options.fill_value, "fill_value", is_tuple, self.dtypes) or start
         self._has_initial, self._has_fill = bool(start), bool(fill)
@@ -110,7 +110,7 @@ class CustomOp:
 def over_states(recipe: Recipe, inputs: Sequence[Any], states: Sequence[Data]) -> Any:
     """A custom op's recipe and inputs, for folding what its unfinished recipe gave."""
     write, settings, form = recipe.key
-    roots = [*map(load, states), *with_inputs(form, inputs)[1][len(states) :]]
+    roots = [*map(load, states), *_core.graphs(form, inputs)[1][len(states) :]]
     assert isinstance(settings, _Settings)
     may_be_empty = settings.has_mask or states[0].shape[0] == 0
     return prepare(write, settings._replace(may_be_empty=may_be_empty), roots)
@@ -131,7 +131,7 @@ def _write_custom(recipe: Recipe, settings: _Settings, roots: list[Node]) -> Seq
 
     def applied(graphs: Sequence[Node], a: Sequence[Node], b: Sequence[Node]) -> list[Node]:
         given = dict(zip([x.payload for x in arguments], [*a[:n], *b[:n]], strict=True))
-        return substituted(graphs, lambda leaf: given[leaf.payload])
+        return list(substituted(graphs, lambda position: given.get(position, position)))
 
     # A kernel cannot raise, so where the op has an integer power, one more field says whether any
     # exponent was negative.
@@ -144,12 +144,12 @@ def _write_custom(recipe: Recipe, settings: _Settings, roots: list[Node]) -> Seq
     if may_fail:
         op.append(_any([a[n], b[n], *applied(failures, a, b)]))
 
-    recipe.folds = [Fold("field", value, mask) for value in fields]
-    recipe.kind = ("ordered", compile_stores(op))
+    recipe.folds = folds = [Fold("field", value, mask) for value in fields]
+    recipe.kind = ("ordered", _core.compile_stores(op))
     recipe.check_exponents(graphs_of(recipe.folds))
     has_flags = settings.has_mask if recipe.unfinished else settings.may_be_empty
     dtypes = [x.dtype for x in fields] + [BOOL] * has_flags
-    outputs = recipe.add_main(compile_folds(recipe.folds), [(dtype, ()) for dtype in dtypes])
+    outputs = recipe.add_main(_core.compile_folds(folds, []), [(dtype, ()) for dtype in dtypes])
     results, filled = outputs[:n], outputs[-1] if has_flags else constant(True, BOOL)
     if may_fail:
         failures = applied(failures, initial, results) if initial and not recipe.unfinished else []

@@ -17,8 +17,9 @@ import dask.array as da
 import numpy as np
 
 from gpured import _core
+from gpured._core import Frame
 from gpured._eval.recipe import Recipe, sound_by_length
-from gpured._eval.terms import Frame, Shape, unbroadcast
+from gpured._eval.terms import Shape, unbroadcast
 from gpured._memory.chunked import UNKNOWN, UNKNOWN_SIZES, Chunked
 from gpured._memory.interop import Data, as_data
 from gpured._memory.place import Place
@@ -65,8 +66,8 @@ class _Tasks(NamedTuple):
                 extents = {x.shape[axis] for x in operands} - {1}
                 piece.append(slice(0, min(extents, default=1)))
         shape = tuple([s.stop - s.start for s in piece])
-        anchors = [self.model, *operands]
-        home, work = Place(anchors), Place(anchors, self.device)
+        frame = Frame(shape, (self.model, *operands))
+        home, work = Place(frame), Place(frame, self.device)
         inputs = [operands.pop(0) if x is None else cut(x, piece) for x in self.inputs]
         partial = self.pieces.fold(inputs, shape, self.axes, work)
         return _Folded(partial.fetched(home), shape, home.empty_model())
@@ -76,7 +77,7 @@ class _Tasks(NamedTuple):
         if type(nested) is not list:
             return nested  # type: ignore[no-any-return]
         parts, along = [self._joined(part, axes[1:]) for part in nested], axes[0]
-        shape, place = list(parts[0].shape), Place([parts[0].model])
+        shape, place = list(parts[0].shape), Place.of(parts[0].model)
         shape[along] = sum(part.shape[along] for part in parts)
         start, partials = 0, []
         for part in parts:
@@ -96,7 +97,7 @@ class _Tasks(NamedTuple):
             (nested,) = nested
         partial, shape, model = nested
         shape = tuple([1 if axis in self.axes else n for axis, n in enumerate(shape)])
-        shape, place = shape if self.keeps_dims else kept(shape, self.axes), Place([model])
+        shape, place = shape if self.keeps_dims else kept(shape, self.axes), Place.of(model)
         was_unknown = not all(self.edges[axis] for axis in self.axes)
         results = self.pieces.finish(partial.fetched(place), shape, place, was_unknown)
         return list(map(place.wrap, results))
@@ -169,7 +170,7 @@ def reduce_chunks(
     merged = da.reduction(folded, _unchanged, tasks.merge, axes, keepdims=True, **settings)
     left = indices if keeps_dims else kept(indices, axes)
     values = da.blockwise(tasks.finish, left, merged, indices, meta=opaque, token="gpured-finish")
-    place = Place([model])
+    place = Place.of(model)
     metas = [place.wrap(place.empty((0,) * len(left), recipe.dtypes[r])) for r in recipe.results]
     return [
         da.blockwise(operator.itemgetter(i), left, values, left, meta=meta, token="gpured")

@@ -9,13 +9,15 @@ from typing import Any
 import numpy as np
 
 from gpured import _core
+from gpured._core import SCALAR, Frame
 from gpured._eval.elementwise import assign, evaluate
 from gpured._eval.recipe import Job, Pass, Recipe, run
-from gpured._eval.terms import SCALAR, Frame, as_term, with_mask
+from gpured._eval.terms import as_term, with_mask
 from gpured._ir.graph import load
 from gpured._ir.lowering import call
 from gpured._ir.statistics import Options
 from gpured._memory.interop import Data
+from gpured._memory.place import Place
 from gpured._reduce.axes import axis_index
 from gpured._reduce.custom import CustomOp
 from gpured._reduce.ops import op_names, prepare_ops
@@ -55,7 +57,7 @@ class KeyedJob(Job):
         traced = Traced(tuple([node for node, _ in terms]), frame, has_parts)
         for key in reversed(keys):
             frame = key.reshaped(shape).join(frame)
-        super().__init__(shape, axes, (), frame.place(device), None)
+        super().__init__(shape, axes, (), Place(frame, device), None)
         self._is_tuple = isinstance(op, tuple) if names else has_parts
         if names:
             warns = self.place.device == "cpu"

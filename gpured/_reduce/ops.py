@@ -13,7 +13,7 @@ from gpured import _core
 from gpured._base.dtypes import BOOL, INT64, UINT64, DType, is_integral
 from gpured._base.messages import unknown_name
 from gpured._eval.recipe import Recipe, prepare
-from gpured._ir.compiler import Fold, Result, compile_folds, folds_of, graphs_of, merged
+from gpured._ir.folds import Fold, Result, folds_of, graphs_of, merged
 from gpured._ir.graph import Node, constant, select, warn_of_cast
 from gpured._ir.lowering import RULES, call
 from gpured._ir.statistics import NO_VALUE, OPS, Alarm, Options, Statistic, as_element, describe
@@ -265,7 +265,8 @@ def _fold(recipe: Recipe, results: list[Result]) -> dict[Result, Node]:
     recipe.check_exponents(graphs_of(folds))
     if recipe.unfinished:
         states = [Result("STATE", UINT64, fold) for fold in folds]
-        shapes = [(UINT64, (fold.stored_words,)) for fold in folds]
-        return dict(zip(states, recipe.add_main(compile_folds(folds, states), shapes), strict=True))
-    loads = recipe.add_main(compile_folds(folds, wanted), [(r.dtype, ()) for r in wanted])
+        shapes = [(UINT64, (fold.state.itemsize // UINT64.itemsize,)) for fold in folds]
+        loads = recipe.add_main(_core.compile_folds(folds, states), shapes)
+        return dict(zip(states, loads, strict=True))
+    loads = recipe.add_main(_core.compile_folds(folds, wanted), [(r.dtype, ()) for r in wanted])
     return {r: loads[wanted.index(equal)] for r, equal in zip(results, equals, strict=True)}

@@ -14,9 +14,10 @@ import numpy as np
 
 from gpured import _core
 from gpured._base.dtypes import INT64
+from gpured._core import Frame
 from gpured._eval.elementwise import evaluate, store
 from gpured._eval.recipe import Job, Pass, Recipe, recipe_for, run
-from gpured._eval.terms import Frame, Shape
+from gpured._eval.terms import Shape
 from gpured._ir.composites import where
 from gpured._ir.graph import Node, constant, load
 from gpured._ir.lowering import call

@@ -14,13 +14,10 @@ import os
 from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
-import numpy as np
-
 from gpured import _core
 from gpured._base.devices import idle_staging_buffers
-from gpured._eval.elementwise import store
 from gpured._eval.recipe import Job, Recipe, run, sound_by_length
-from gpured._eval.terms import Shape, as_term
+from gpured._eval.terms import Shape
 from gpured._memory.interop import Data
 from gpured._memory.place import Place
 from gpured._reduce.pieces import Span, cut, in_pieces, kept
@@ -103,30 +100,10 @@ def _split(outer: Piece, piece: Shape, axes: Sequence[int]) -> Iterator[Piece]:
     return itertools.product(*cuts)
 
 
-def _dense_strides(x: Data) -> Shape:
-    """Strides that leave no gaps and keep the order of the axes, so that a copy runs straight."""
-    strides, step = [0] * x.ndim, x.dtype.itemsize
-    for axis in sorted(range(x.ndim), key=lambda axis: abs(x.strides[axis])):
-        strides[axis], step = step, step * x.shape[axis]
-    return tuple(strides)
-
-
-def _upload(buffer: _core.StagingBuffer, parts: Sequence[Data]) -> list[Data]:
-    buffer.wait()
-    views, offset = [], 0
-    for x in parts:
-        strides, dtype = _dense_strides(x), x.dtype.newbyteorder("=")
-        store(np.ndarray(x.shape, dtype, buffer.memory(), offset, strides), *as_term(x))
-        views.append((offset, x.shape, strides, dtype))
-        offset += _bytes_in(x.shape, x)
-    sent = buffer.send(offset)
-    return [sent._view(*view) for view in views]
-
-
 @contextlib.contextmanager
 def _staging_buffers(device: str, size: int) -> Iterator[Iterator[_core.StagingBuffer]]:
     pair = idle_staging_buffers.pop(device, [])
-    if not pair or pair[0].memory().size < size:
+    if not pair or pair[0].size < size:
         pair = [_core.StagingBuffer(device, size) for _ in range(2)]
     try:
         yield itertools.cycle(pair)
@@ -169,7 +146,7 @@ def stream(
         size = _piece_shape(pieces.is_ordered, host, shape, axes, output_bytes)
 
     def inputs_in(piece: Piece) -> list[Any]:
-        sent = _upload(next(buffers), [cut(x, piece) for x in host])
+        sent = next(buffers).send(*[cut(x, piece) for x in host])
         advance(math.prod(_extents(piece)))
         return [sent.pop(0) if _is_on_host(x) else cut(x, piece) for x in inputs]
 

@@ -11,13 +11,15 @@ import numpy as np
 from gpured import _core
 from gpured._base.devices import resolve_device
 from gpured._base.dtypes import FLOAT64, INT64, DType, is_integral, supported
+from gpured._core import Frame
 from gpured._eval import terms
 from gpured._eval.elementwise import compute, evaluate
-from gpured._eval.terms import Frame, Shape, Symbolic, as_term
+from gpured._eval.terms import Shape, Symbolic, as_term
 from gpured._ir import composites, graph
 from gpured._ir.graph import Node
 from gpured._ir.lowering import call
 from gpured._ir.statistics import OPS
+from gpured._memory.place import Place
 from gpured._trace import saved_exprs
 from gpured._trace.operators import Operators
 
@@ -76,7 +78,7 @@ class Expr(Deferred):
     __module__ = "gpured"
     _laziness = 1
 
-    def __init__(self, node: Node, frame: Frame = terms.SCALAR) -> None:
+    def __init__(self, node: Node, frame: Frame = _core.SCALAR) -> None:
         if not isinstance(node, Node):
             raise TypeError("an Expr is made by gr.lazy, gr.counting or gr.constant")
         super().__init__(node, frame)
@@ -141,7 +143,7 @@ class Expr(Deferred):
     def __array__(self, dtype: Any = None, copy: bool | None = None) -> np.ndarray[Any, Any]:
         if copy is False:
             raise ValueError("an Expr holds no data, so it cannot be an array without a copy")
-        values = evaluate(self._node, self.shape, self._frame.place())
+        values = evaluate(self._node, self.shape, Place(self._frame))
         return np.asarray(_core.asnumpy(values), dtype)
 
     def __getattr__(self, name: str) -> NoReturn:

@@ -9,8 +9,9 @@ from typing import Any, ClassVar
 import numpy as np
 
 from gpured._base.dtypes import UnsupportedInputError
+from gpured._core import Frame
 from gpured._eval.elementwise import compute
-from gpured._eval.terms import WEAK_SCALARS, Frame, Term, combine
+from gpured._eval.terms import WEAK_SCALARS, Term, combine
 from gpured._ir.graph import Node
 from gpured._ir.lowering import RULES, call, power_operator
 from gpured._memory.interop import wraps_results

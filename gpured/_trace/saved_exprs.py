@@ -8,7 +8,8 @@ import numpy as np
 
 from gpured import _core
 from gpured._base.dtypes import named
-from gpured._eval.terms import Frame, Term, unbroadcast
+from gpured._core import Frame
+from gpured._eval.terms import Term, unbroadcast
 from gpured._ir.graph import Node, constant, load, nodes_of, value_of
 from gpured._memory.chunked import UNKNOWN, Chunked
 from gpured._memory.place import Place
@@ -35,7 +36,7 @@ def save(node: Node, frame: Frame) -> dict[str, Any]:
         ],
         "shape": tuple([None if n is UNKNOWN else n for n in frame.shape]),
         "anchors": [
-            x.array if isinstance(x, Chunked) else Place([x]).empty_model() for x in frame.anchors
+            x.array if isinstance(x, Chunked) else Place.of(x).empty_model() for x in frame.anchors
         ],
         "device": frame.device,
     }

@@ -6,7 +6,8 @@ from collections.abc import Callable, Sequence
 from numbers import Integral
 from typing import Any, NamedTuple, NoReturn
 
-from gpured._eval.terms import SCALAR, WEAK_SCALARS, Frame, as_argument, as_term
+from gpured._core import SCALAR, Frame
+from gpured._eval.terms import WEAK_SCALARS, as_argument, as_term
 from gpured._ir.composites import strong
 from gpured._ir.graph import Node
 from gpured._ir.lowering import RULES, call

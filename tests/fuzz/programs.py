@@ -138,7 +138,8 @@ class Writer:
         kind, dtype = self.rng.choice(kinds)
         initial = (self.value, self.element(self.value)) if self.rng.random() < 0.2 else None
         self.results.append((KIND[kind], dtype, fold, None, 1.0, initial))
-        self.outputs.append((dtype, (_core.stored_words(reducer, self.value),) * (kind == "STATE")))
+        words = _core.state_dtype(name, DTYPE[self.value]).itemsize // 8
+        self.outputs.append((dtype, (words,) * (kind == "STATE")))
 
     def arguments(self):
         return [bytes(self.code), b"".join(self.constants), self.operands, self.folds, self.results]

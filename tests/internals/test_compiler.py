@@ -17,22 +17,22 @@ def mnemonic(instruction, folds):
         return _core.FUNCTIONS[a][0]
     if name == "CAST":
         return _core.DTYPES[a]
-    return f"FOLD:{_core.REDUCERS[folds[a][0]][0]}" if name == "FOLD" else name
+    return f"FOLD:{folds[a].reducer}" if name == "FOLD" else name
 
 
 @pytest.fixture
 def listings(monkeypatch):
     """The text of each program that is assembled during the test."""
-    texts, assemble = [], _core.assemble
+    texts, compile_folds = [], _core.compile_folds
 
-    def record(roots, sinks, folds, results):
-        program = assemble(roots, sinks, folds, results)
+    def record(folds, results):
+        program = compile_folds(folds, results)
         code = program.code
         texts.append(" ".join(mnemonic(code[i : i + 5], folds) for i in range(0, len(code), 5)))
         return program
 
     recipe_for.cache_clear()
-    monkeypatch.setattr(_core, "assemble", record)
+    monkeypatch.setattr(_core, "compile_folds", record)
     return texts
 
 

@@ -245,3 +245,12 @@ def test_bad_ops_say_what_is_wrong(device):
     ]:
         with case(message), pytest.raises(error, match=message):
             gr.mapreduce(f or "identity", op, x, **keywords)
+
+
+def test_an_initial_value_can_be_the_ops_condition(device):
+    def first_set(a, b):
+        return a[0] | b[0], np.where(a[0], a[1], b[1])
+
+    x = put(np.array([0, 0, 7, 3]), device)
+    for initial, expected in [((False, -1), 7), ((True, -1), -1)]:
+        check(gr.mapreduce(lambda v: (v > 0, v), first_set, x, initial=initial)[1], expected)

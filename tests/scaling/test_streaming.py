@@ -110,15 +110,15 @@ def test_progress_shows_a_bar_only_if_asked(gpu, capsys):
 
 
 def test_ctrl_c_stops_it_and_the_next_call_works(gpu, monkeypatch):
-    a, upload, pieces = np.arange(BUDGET), _streaming._upload, []
+    a, cut, pieces = np.arange(BUDGET), _streaming.cut, []
 
     def interrupted(*args):
         pieces.append(None)
         if len(pieces) == 3:
             signal.raise_signal(signal.SIGINT)
-        return upload(*args)
+        return cut(*args)
 
-    monkeypatch.setattr(_streaming, "_upload", interrupted)
+    monkeypatch.setattr(_streaming, "cut", interrupted)
     with pytest.raises(KeyboardInterrupt):
         gr.sum(a, device=gpu)
     assert len(pieces) == 3

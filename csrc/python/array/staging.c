@@ -1,7 +1,11 @@
 /* StagingBuffer: pinned host memory, and a stream of its own that carries it to a GPU. */
 #include "python/call.h"
 
+#include <structmember.h>
+
 #include "gpu/runtime/driver.h"
+
+enum { ALIGNMENT = 16 };
 
 typedef struct {
     PyObject ob_base;
@@ -56,14 +60,6 @@ static void buffer_dealloc(staging_buffer *self)
     Py_DECREF(type);
 }
 
-static PyObject *buffer_memory(staging_buffer *self, PyObject *unused)
-{
-    PyObject *array = PyArray_SimpleNewFromData(1, &self->bytes, NPY_UINT8, self->pinned);
-    if (array && PyArray_SetBaseObject((PyArrayObject *)array, Py_NewRef(self)) < 0)
-        Py_CLEAR(array);
-    return array;
-}
-
 typedef struct {
     const staging_buffer *from;
     int64_t to, bytes;
@@ -77,32 +73,63 @@ static int queue_copy(const gr_queue *queue, void *argument, gr_error *err)
         "copying between host and GPU", err);
 }
 
-/* The array's home is the buffer's stream, so work on it is fenced against the copy. */
-static PyObject *buffer_send(staging_buffer *self, PyObject *count)
+/* The bytes that the arrays take, each at an aligned place; or -1. */
+static int64_t packed_bytes(PyObject *arrays)
 {
-    const int64_t bytes = PyLong_AsSsize_t(count);
-    if (bytes == -1 && PyErr_Occurred()) return NULL;
+    int64_t bytes = 0;
+    for (Py_ssize_t i = 0; i < PyTuple_GET_SIZE(arrays); i++) {
+        gr_data data;
+        if (gr_data_of(PyTuple_GET_ITEM(arrays, i), &data) < 0) return -1;
+        bytes += gr_round_up(gr_data_size(&data) * gr_itemsize(data.dtype), ALIGNMENT);
+    }
+    return bytes;
+}
+
+/* Packs the arrays, and returns a list of where each will lie in `sent`. */
+static PyObject *pack(const staging_buffer *self, PyObject *arrays, PyObject *sent)
+{
+    PyObject *views = PyList_New(0);
+    int64_t offset = 0;
+    for (Py_ssize_t i = 0; views && i < PyTuple_GET_SIZE(arrays); i++) {
+        int64_t strides[GR_MAX_DIMS];
+        gr_data packed;
+        PyObject *view = NULL;
+        if (gr_array_pack(PyTuple_GET_ITEM(arrays, i), (int64_t)self->pinned + offset, strides,
+                          &packed) == 0) {
+            packed.address = ((gr_strided *)sent)->address + offset;
+            view = gr_array_view(sent, &packed);
+            offset += gr_round_up(gr_data_size(&packed) * gr_itemsize(packed.dtype), ALIGNMENT);
+        }
+        if (!view || PyList_Append(views, view) < 0) Py_CLEAR(views);
+        Py_XDECREF(view);
+    }
+    return views;
+}
+
+/* The copies' home is the buffer's stream, so work on them is fenced against the upload. */
+static PyObject *buffer_send(staging_buffer *self, PyObject *arrays)
+{
+    const int64_t bytes = packed_bytes(arrays);
+    if (bytes < 0) return NULL;
     if (bytes < 1 || bytes > self->bytes)
         return PyErr_Format(PyExc_ValueError, "the buffer holds %zd bytes", self->bytes);
+    /* The last upload may still be reading the pinned memory. */
+    if (gr_run_on(self->device, wait_for_stream, self) < 0) return NULL;
     const gr_memory home = {
         .device = self->device, .stream = self->stream, .stream_owner = (PyObject *)self};
-    PyObject *array = gr_array_empty(self->device, GR_U8, 1, &bytes, &home);
-    if (!array) return NULL;
-    queued_copy d = {self, ((gr_strided *)array)->address, bytes};
-    if (gr_run_on(self->device, queue_copy, &d) < 0) Py_CLEAR(array);
-    return array;
+    PyObject *sent = gr_array_empty(self->device, GR_U8, 1, &bytes, &home);
+    if (!sent) return NULL;
+    PyObject *views = pack(self, arrays, sent);
+    queued_copy d = {self, ((gr_strided *)sent)->address, bytes};
+    if (views && gr_run_on(self->device, queue_copy, &d) < 0) Py_CLEAR(views);
+    Py_DECREF(sent);
+    return views;
 }
 
-static PyObject *buffer_wait(staging_buffer *self, PyObject *unused)
-{
-    if (gr_run_on(self->device, wait_for_stream, self) < 0) return NULL;
-    Py_RETURN_NONE;
-}
+static PyMethodDef methods[] = {{"send", GR_METHOD(buffer_send), METH_VARARGS, NULL}, {0}};
 
-static PyMethodDef methods[] = {
-    {"memory", GR_METHOD(buffer_memory), METH_NOARGS, NULL},
-    {"send", GR_METHOD(buffer_send), METH_O, NULL},
-    {"wait", GR_METHOD(buffer_wait), METH_NOARGS, NULL},
+static PyMemberDef members[] = {
+    {"size", T_PYSSIZET, offsetof(staging_buffer, bytes), READONLY, NULL},
     {0},
 };
 
@@ -113,6 +140,7 @@ static PyType_Spec spec = {
     .slots = (PyType_Slot[]){{Py_tp_new, buffer_new},
                              {Py_tp_dealloc, buffer_dealloc},
                              {Py_tp_methods, methods},
+                             {Py_tp_members, members},
                              {0}},
 };
 

@@ -192,6 +192,11 @@ static PyObject *new_view(const gr_strided *self, const gr_data *data)
     return view;
 }
 
+PyObject *gr_array_view(PyObject *array, const gr_data *layout)
+{
+    return new_view((gr_strided *)array, layout);
+}
+
 static PyObject *view_with(const gr_strided *self, const gr_view_layout *layout)
 {
     int64_t c_order[GR_MAX_DIMS];
@@ -449,19 +454,64 @@ bool gr_data_overlap(const gr_data *a, const gr_data *b)
     return a->device == b->device && gr_max(start[0], start[1]) < gr_min(end[0], end[1]);
 }
 
+bool gr_same_view(const gr_data *a, const gr_data *b)
+{
+    if (a->address != b->address || a->device != b->device || a->dtype != b->dtype ||
+        a->ndim != b->ndim || a->is_swapped != b->is_swapped)
+        return false;
+    /* Memory that was borrowed twice may have work pending on either stream. */
+    if (a->memory && b->memory && a->memory->stream != b->memory->stream) return false;
+    for (int d = 0; d < a->ndim; d++)
+        if (a->shape[d] != b->shape[d] ||
+            (a->shape[d] > 1 && a->stride_bytes[d] != b->stride_bytes[d]))
+            return false;
+    return true;
+}
+
+int gr_data_check_writable(const gr_data *data)
+{
+    if (!data->is_writable) return gr_refuse(PyExc_ValueError, "output array is read-only");
+    for (int d = 0; d < data->ndim; d++)
+        if (data->shape[d] > 1 && data->stride_bytes[d] == 0 && gr_data_size(data) > 0)
+            return gr_refuse(PyExc_ValueError, "output array overlaps itself along axis %d", d);
+    return 0;
+}
+
+static PyObject *check_writable(PyObject *module, PyObject *array)
+{
+    gr_data data;
+    if (gr_data_of(array, &data) < 0 || gr_data_check_writable(&data) < 0) return NULL;
+    Py_RETURN_NONE;
+}
+
+static PyObject *is_addressable(PyObject *module, PyObject *args)
+{
+    PyObject *array = NULL;
+    int device = GR_CPU;
+    gr_data data;
+    if (!PyArg_ParseTuple(args, "OO&", &array, gr_device_converter, &device) ||
+        gr_data_of(array, &data) < 0)
+        return NULL;
+    return PyBool_FromLong(data.device == device && !data.is_swapped && gr_data_is_aligned(&data));
+}
+
 static PyObject *may_overlap(PyObject *module, PyObject *args)
 {
     PyObject *objects[2];
     gr_data data[2];
-    if (!PyArg_UnpackTuple(args, "may_overlap", 2, 2, &objects[0], &objects[1])) return NULL;
+    int unless_same = 0;
+    if (!PyArg_ParseTuple(args, "OO|p", &objects[0], &objects[1], &unless_same)) return NULL;
     if (gr_data_of(objects[0], &data[0]) < 0 || gr_data_of(objects[1], &data[1]) < 0) return NULL;
-    return PyBool_FromLong(gr_data_overlap(&data[0], &data[1]));
+    return PyBool_FromLong(gr_data_overlap(&data[0], &data[1]) &&
+                           !(unless_same && gr_same_view(&data[0], &data[1])));
 }
 
 static PyMethodDef methods[] = {
     {"set_array_type", set_array_type, METH_O, NULL},
     {"as_shape", as_shape, METH_O, NULL},
     {"from_numpy", from_numpy, METH_VARARGS, NULL},
+    {"check_writable", check_writable, METH_O, NULL},
+    {"is_addressable", is_addressable, METH_VARARGS, NULL},
     {"may_overlap", may_overlap, METH_VARARGS, NULL},
     {0},
 };

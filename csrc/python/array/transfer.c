@@ -139,7 +139,7 @@ static int run_copy_program(const gr_queue *queue, void *argument, gr_error *err
     pass->program = &program;
     pass->ndim = pair->to.ndim;
     pass->reduced_axes = 0;
-    pass->arrays[0] = (gr_view){.address = pair->from.address};
+    pass->arrays[0] = (gr_view){.address = pair->from.address, .is_swapped = pair->from.is_swapped};
     pass->arrays[1] = (gr_view){.address = pair->to.address};
     for (int d = 0; d < pass->ndim; d++) {
         pass->shape[d] = pair->to.shape[d];
@@ -148,6 +148,27 @@ static int run_copy_program(const gr_queue *queue, void *argument, gr_error *err
         pass->arrays[1].stride_bytes[d] = pair->to.stride_bytes[d];
     }
     return gr_program_check(&program, err) < 0 ? -1 : gr_job_run(queue, &job, err);
+}
+
+int gr_array_pack(PyObject *array, int64_t address, int64_t *dims, gr_data *packed)
+{
+    data_pair pair;
+    int64_t order[GR_MAX_DIMS];
+    gr_call call;
+    gr_call_begin(&call, GR_CPU);
+    if (gr_call_array(&call, array, -1, false, &pair.from) < 0) return -1;
+    find_memory_order(&pair.from, order);
+    int64_t step = gr_itemsize(pair.from.dtype);
+    for (int d = pair.from.ndim - 1; d >= 0; d--) {
+        dims[order[d]] = step;
+        step *= pair.from.shape[order[d]];
+    }
+    *packed = pair.to = (gr_data){.address = address,
+                                  .dtype = pair.from.dtype,
+                                  .ndim = pair.from.ndim,
+                                  .shape = pair.from.shape,
+                                  .stride_bytes = dims};
+    return gr_call_execute(&call, run_copy_program, &pair, (double)gr_data_size(packed));
 }
 
 /* Of two contiguous arrays, one on the host and one on the queue's GPU. */
