@@ -13,7 +13,7 @@ import numpy as np
 
 from gpured import _core
 from gpured._api import numpy_arrays, pairs, reductions
-from gpured._api.public import numpy_namesake
+from gpured._api.numpy_fallback import numpy_namesake
 from gpured._base.dtypes import UnsupportedInputError, requested, supported
 from gpured._core import Frame
 from gpured._eval.elementwise import as_destination, store

@@ -1,5 +1,4 @@
-"""What every public reduction has around it: the shortcut, its common keywords, the map form, and
-NumPy's own function for input that is NumPy's to decide."""
+"""What every public reduction has around it: the shortcut, common keywords and the map form."""
 
 from __future__ import annotations
 
@@ -14,10 +13,9 @@ from typing import Any, Concatenate, ParamSpec, Protocol, TypeVar, overload
 import numpy as np
 
 from gpured import _core
+from gpured._api.numpy_fallback import as_subclass, by_numpy, is_numpys
 from gpured._base.dtypes import UnsupportedInputError
 from gpured._eval.shortcuts import SETTING_TYPES
-from gpured._eval.terms import Symbolic
-from gpured._memory.interop import hides_elements, redefines_numpy
 from gpured._reduce.axes import Call
 from gpured._trace.functions import DeviceFunction
 from gpured._trace.tracing import Traced
@@ -29,11 +27,6 @@ _COMMON_KEYWORDS = [
     inspect.Parameter(name, inspect.Parameter.KEYWORD_ONLY, default=default)
     for name, default in (("dims", None), ("device", None), ("progress", False))
 ]
-# NumPy's own versions of these read the data under a mask as if it were not there.
-_BLIND_TO_MASKS = frozenset(("ptp", "count_nonzero", "vector_norm", "vecdot", "array_equal"))
-# NumPy's versions of these never give back an ndarray's subclass, and of those not for a scalar.
-_DROP_SUBCLASSES = frozenset(("vector_norm", "logsumexp", "allclose", "array_equal"))
-_DROP_FROM_SCALARS = frozenset(("argmin", "argmax", "nanargmin", "nanargmax", "count_nonzero"))
 
 
 class Reduction(Protocol[P]):
@@ -47,9 +40,9 @@ class Reduction(Protocol[P]):
     def __call__(self, *args: Any, **keywords: Any) -> Any: ...
 
 
-def _respell(kwargs: dict[str, Any]) -> None:
+def _respell(kwargs: dict[str, Any], axis_keyword: str = "axis") -> None:
     """Replaces torch's names for keywords."""
-    for theirs, ours in (("dim", "axis"), ("keepdim", "keepdims")):
+    for theirs, ours in (("dim", axis_keyword), ("keepdim", "keepdims")):
         if theirs in kwargs:
             if ours in kwargs:
                 raise TypeError(f"{theirs} is another name for {ours}; give only one of them")
@@ -68,52 +61,6 @@ def takes_dim(function: Callable[P, R]) -> Callable[P, R]:
     return respelled
 
 
-def numpy_namesake(name: str) -> Any:
-    return getattr(np.linalg if name == "vector_norm" else np, name, None)
-
-
-def _by_numpy(call: Call, body: Any, args: Any, kwargs: dict[str, Any], error: Exception) -> Any:
-    """Hands a call to NumPy's function, or raises `error` if that is not the same request."""
-    name, function = call.name, numpy_namesake(call.name)
-    given = dict(zip(body.__code__.co_varnames[1:], args, strict=False)) | kwargs
-    is_ours = any(isinstance(x, (_core.Strided, Symbolic, Traced)) for x in given.values())
-    if function is None or is_ours or call.device is not None:
-        raise error
-    # NumPy minds a mask on what it reduces, at best, and none on weights or `where`.
-    is_weighted = name == "average" and given.get("weights") is not None
-    minded = ("a", "b", "out", "mean") if np.ma.isMaskedArray(given.get("a")) else ("a", "b")
-    for key, x in given.items():
-        if hides_elements(x) and (key not in minded or is_weighted or name in _BLIND_TO_MASKS):
-            raise error
-    axis = call.chosen(kwargs.get("axis"))
-    keywords = kwargs if axis is None else kwargs | {"axis": axis}
-    return _core.without_downloads(function, *args, **keywords)
-
-
-def _is_numpys(name: str, x: Any) -> bool:
-    """Whether NumPy's function would leave the work to `x`."""
-    if not isinstance(x, np.ndarray):
-        return redefines_numpy(x)
-    own = (getattr(type(x), method, None) for method in (name, "__array_function__"))
-    inherited = (getattr(np.ndarray, method, None) for method in (name, "__array_function__"))
-    return redefines_numpy(x) or any(a is not b for a, b in zip(own, inherited, strict=True) if b)
-
-
-def _as_subclass(name: str, x: np.ndarray[Any, Any], result: Any) -> Any:
-    if isinstance(result, tuple):
-        return tuple([_as_subclass(name, x, each) for each in result])
-    is_scalar = isinstance(result, np.generic)
-    if is_scalar and name in _DROP_FROM_SCALARS:
-        return result
-    if not is_scalar and type(result) is not np.ndarray:
-        return result
-    kind = np.ndarray if "arg" in name else type(x)  # Only ufuncs ask the subclass.
-    try:
-        return kind.__array_wrap__(x, np.asarray(result), None, is_scalar)
-    except TypeError:  # It was written for NumPy 1.
-        return kind.__array_wrap__(x, np.asarray(result))
-
-
 def publish(
     name: str, family: Callable[Concatenate[Call, P], Any], doc: str | None, takes_map: Any = None
 ) -> Reduction[P]:
@@ -126,6 +73,7 @@ def publish(
     body.__kwdefaults__, body.__qualname__ = family.__kwdefaults__, name
     takes_any = family.__code__.co_flags & inspect.CO_VARARGS
     most_positional = sys.maxsize if takes_any else family.__code__.co_argcount - 1
+    axis_keyword = "axis" if takes_any or "axis" in family.__code__.co_varnames else "dims"
 
     def general(args: tuple[Any, ...], kwargs: dict[str, Any], taught: list[Any] | None) -> Any:
         first = args[0] if args else kwargs.get("a")
@@ -135,7 +83,7 @@ def publish(
         else:
             call = Call(name, None, None, False, taught)
             if kwargs:
-                _respell(kwargs)
+                _respell(kwargs, axis_keyword)
                 call.dims, call.device = kwargs.pop("dims", None), kwargs.pop("device", None)
                 call.progress = kwargs.pop("progress", False)
             if len(args) > most_positional and not is_mapped:
@@ -145,18 +93,17 @@ def publish(
                 )
             if is_mapped:
                 return body(call, *takes_map(args), **kwargs)
-            if type(first) not in (np.ndarray, Traced) and _is_numpys(name, first):
+            if type(first) not in (np.ndarray, Traced) and is_numpys(name, first):
                 with contextlib.suppress(UnsupportedInputError):
-                    return _by_numpy(call, body, args, kwargs, UnsupportedInputError())
+                    return by_numpy(call, body, args, kwargs, UnsupportedInputError())
             try:
                 result = body(call, *args, **kwargs)
             except UnsupportedInputError as error:
-                return _by_numpy(call, body, args, kwargs, error)
+                return by_numpy(call, body, args, kwargs, error)
         for x in (*args, *map(kwargs.get, ("a", "weights", "mean"))) if kwargs else args:
             if type(x) is not np.ndarray and isinstance(x, np.ndarray):
                 is_out = kwargs.get("out") is not None or any(result is y for y in args)
-                is_kept = is_out or name in _DROP_SUBCLASSES
-                return result if is_kept else _as_subclass(name, x, result)
+                return result if is_out else as_subclass(name, x, result)
         return result
 
     shortcut = _core.Shortcut(general, (*SETTING_TYPES, DeviceFunction), False, Traced)

@@ -82,6 +82,7 @@ def test_dim_and_keepdim(device):
         check(x.mean(dim=[0, 1]), A.mean())
         check(gr.mapreduce("square", "max", x, dim=0), (A**2).max(0))
         check(gr.vecdot(x, x, dim=0), (A**2).sum(0))
+        check(gr.allclose(x, x, dim=0), np.ones(A.shape[1], bool))
     check(gr.reduce_by_group([1, 0, 1], x, dim=1), np.array([[2.0, 4], [5, 10]]))
     assert repr(gr.Accumulator("sum", dim=1)) == repr(gr.Accumulator("sum", 1))
 
