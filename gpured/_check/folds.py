@@ -23,20 +23,7 @@ from gpured._ir.graph import Node, load
 # Each fold takes one in this many of the edge shapes, and the next fold the next ones.
 TURNS = 11
 
-
-class Variant(NamedTuple):
-    reducer: str
-    dtype: DType
-    least: bool = False
-    skips_nan: bool = False
-    masked: bool = False
-    counted: bool = False  # Divided by a count that is folded beside it.
-    map: str | None = None  # "float64", or a function.
-
-    def __str__(self) -> str:
-        flags = [name for name in self._fields[2:-1] if getattr(self, name)]
-        maps = [f"map={self.map}"] if self.map else []
-        return " ".join([self.reducer, self.dtype.name, *maps, *flags])
+_REDUCERS = {reducer.name: reducer for reducer in _core.REDUCERS}
 
 
 class Data:
@@ -115,6 +102,8 @@ def _extreme(x: NDArray, keep: NDArray, least: bool) -> Any:
 
 
 class Rule(NamedTuple):
+    """How to check one kind of result of a reducer."""
+
     data: Callable[[Data], NDArray]
     reference: Callable[[NDArray, NDArray, bool], Any]  # Over the last axis, where `keep` is set.
     kind: str = "VALUE"
@@ -122,38 +111,55 @@ class Rule(NamedTuple):
 
 
 RULES = {
-    "count": Rule(Data.terms, lambda x, keep, least: keep.sum(-1)),
-    "int_sum": Rule(Data.terms, _sum),
-    "int_prod": Rule(Data.factors, _with(np.multiply)),
-    "bit_and": Rule(Data.mostly_ones, _with(np.bitwise_and)),
-    "bit_or": Rule(Data.mostly_zeros, _with(np.bitwise_or)),
-    "bit_xor": Rule(Data.bits, _with(np.bitwise_xor)),
-    "sum": Rule(Data.terms, _sum),
-    "long_sum": Rule(Data.terms, _sum),
-    "checked_sum": Rule(Data.terms, _sum),
-    "complex_sum": Rule(Data.terms, _sum),
-    "prod": Rule(Data.factors, _with(np.multiply)),
-    "complex_prod": Rule(Data.factors, _with(np.multiply)),
-    "extreme": Rule(Data.spread, _extreme),
-    "arg_extreme": Rule(Data.spread, _position, "INDEX"),
-    "complex_extreme": Rule(Data.terms, _position, "INDEX"),
-    "moments": Rule(Data.terms, _variance, "VARIANCE", True),
-    "log_sum": Rule(Data.terms, lambda x, keep, _: np.log(_sum(np.exp(x), keep)), rounds=True),
-    "norm": Rule(Data.terms, lambda x, keep, _: np.sqrt(_sum(x * x, keep)), rounds=True),
+    "count": [Rule(Data.terms, lambda x, keep, least: keep.sum(-1))],
+    "int_sum": [Rule(Data.terms, _sum)],
+    "int_prod": [Rule(Data.factors, _with(np.multiply))],
+    "bit_and": [Rule(Data.mostly_ones, _with(np.bitwise_and))],
+    "bit_or": [Rule(Data.mostly_zeros, _with(np.bitwise_or))],
+    "bit_xor": [Rule(Data.bits, _with(np.bitwise_xor))],
+    "sum": [Rule(Data.terms, _sum)],
+    "long_sum": [Rule(Data.terms, _sum)],
+    "checked_sum": [Rule(Data.terms, _sum)],
+    "complex_sum": [Rule(Data.terms, _sum)],
+    "prod": [Rule(Data.factors, _with(np.multiply))],
+    "complex_prod": [Rule(Data.factors, _with(np.multiply))],
+    "extreme": [Rule(Data.spread, _extreme)],
+    "arg_extreme": [Rule(Data.spread, _position, "INDEX")],
+    "complex_extreme": [Rule(Data.terms, _position, "INDEX")],
+    "moments": [Rule(Data.terms, _variance, "VARIANCE", rounds=True)],
+    "log_sum": [Rule(Data.terms, lambda x, keep, _: np.log(_sum(np.exp(x), keep)), rounds=True)],
+    "norm": [Rule(Data.terms, lambda x, keep, _: np.sqrt(_sum(x * x, keep)), rounds=True)],
 }
+
+
+class Variant(NamedTuple):
+    reducer: str
+    rule: Rule
+    dtype: DType
+    least: bool = False
+    skips_nan: bool = False
+    masked: bool = False
+    counted: bool = False  # Divided by a count that is folded beside it.
+    map: str | None = None  # "float64", or a function.
+
+    def __str__(self) -> str:
+        kinds = [self.rule.kind.lower()] if len(RULES[self.reducer]) > 1 else []
+        maps = [f"map={self.map}"] if self.map else []
+        flags = [
+            name for name in ("least", "skips_nan", "masked", "counted") if getattr(self, name)
+        ]
+        return " ".join([self.reducer, *kinds, self.dtype.name, *maps, *flags])
 
 
 def _inputs(variant: Variant, shape: Shape) -> tuple[NDArray, NDArray]:
     """The values and the mask. No output is left with nothing to fold."""
     data = Data(variant.dtype, shape, zlib.crc32(f"{variant}{shape}".encode()))
     is_function = variant.map not in (None, "float64")
-    values = (data.eighths() if is_function else RULES[variant.reducer].data(data)).astype(
-        variant.dtype
-    )
+    make = Data.eighths if is_function else variant.rule.data
+    values = make(data).astype(variant.dtype)
     droppable = np.ones(shape.extents, bool)
-    droppable[shape.view][
-        tuple(0 if d in shape.axes else slice(None) for d in range(values.ndim))
-    ] = False
+    firsts = tuple(0 if axis in shape.axes else slice(None) for axis in range(values.ndim))
+    droppable[shape.view][firsts] = False
     if variant.skips_nan:
         values[data.chance(0.2) & droppable] = np.nan
     elif not is_integral(variant.dtype) and values.size >= 4 * shape.length:
@@ -163,7 +169,7 @@ def _inputs(variant: Variant, shape: Shape) -> tuple[NDArray, NDArray]:
 
 def _expected(variant: Variant, x: NDArray, keep: NDArray) -> tuple[NDArray, Any]:
     """The result for rows of values, and its tolerance."""
-    rule = RULES[variant.reducer]
+    rule = variant.rule
     epsilon = float(np.finfo(np.float64 if x.dtype.itemsize >= 8 else np.float32).eps)
     if variant.map or not is_integral(x.dtype):
         x = x.astype(np.complex128 if x.dtype.kind == "c" else np.float64)
@@ -178,7 +184,7 @@ def _expected(variant: Variant, x: NDArray, keep: NDArray) -> tuple[NDArray, Any
         want = np.asarray(want / keep.sum(-1))
     if rule.rounds or variant.counted:
         size = abs(want) + 1
-    if variant.reducer == "extreme":
+    if _REDUCERS[variant.reducer].is_extreme and rule.kind == "VALUE":
         want = want.astype(variant.dtype)
     return want, 32 * epsilon * size
 
@@ -192,11 +198,11 @@ def _trial(variant: Variant, shape: Shape, device: str) -> Trial:
         node = Node("cast", FLOAT64, (node,))
     elif variant.map:
         node = Node(variant.map, node.dtype, (node,))
-    roots = [node, *[load(upload(mask, device)[shape.view])] * variant.masked]
+    roots = [node, load(upload(mask, device)[shape.view])] if variant.masked else [node]
 
     def compiled(value: Node, where: Node | None = None) -> _core.Program:
         fold = Fold(variant.reducer, value, where, variant.least, variant.skips_nan)
-        result = Result(RULES[variant.reducer].kind, want.dtype, fold)
+        result = Result(variant.rule.kind, want.dtype, fold)
         if variant.counted:
             result = result._replace(kind="MEAN", second=fold._replace(reducer="count"))
         return _core.compile_folds(folds_of([result]), [result])
@@ -205,22 +211,27 @@ def _trial(variant: Variant, shape: Shape, device: str) -> Trial:
     return Trial(run, want, within(want, tolerance))
 
 
-def _flagged(plain: Variant) -> Iterator[Variant]:
-    leasts = [False, True] if "extreme" in plain.reducer else [False]
-    skips = [False] if is_integral(plain.dtype) else [False, True]
+def _flagged(variant: Variant) -> Iterator[Variant]:
+    leasts = [False, True] if _REDUCERS[variant.reducer].is_extreme else [False]
+    skips = [False] if is_integral(variant.dtype) else [False, True]
     for least, skips_nan in itertools.product(leasts, skips):
-        yield plain._replace(least=least, skips_nan=skips_nan)
+        yield variant._replace(least=least, skips_nan=skips_nan)
 
 
 def _variants(quick: bool) -> Iterator[Variant]:
     for name, function, reducer, counted, _ in _core.named_variants():
-        for dtype in dtypes_in(1 << _core.DTYPES.index(name)):
-            named = Variant(reducer, dtype, counted=counted, map=function)
+        dtypes = dtypes_in(1 << _core.DTYPES.index(name))
+        for rule, dtype in itertools.product(RULES[reducer], dtypes):
+            named = Variant(reducer, rule, dtype, counted=counted, map=function)
             yield from [named._replace(skips_nan=counted)] if quick else _flagged(named)
-    for reducer, bits, _ in _core.REDUCERS:
-        for dtype in [] if reducer == "field" else dtypes_in(bits)[-1 if quick else 0 :]:
-            yield Variant(reducer, dtype, masked=True)
-            yield from [] if quick else _flagged(Variant(reducer, dtype))
+    for row in _core.REDUCERS:
+        if row.words == 0:  # The fields of a custom op have no state.
+            continue
+        dtypes = dtypes_in(row.dtypes)
+        for rule, dtype in itertools.product(RULES[row.name], dtypes[-1:] if quick else dtypes):
+            yield Variant(row.name, rule, dtype, masked=True)
+            if not quick:
+                yield from _flagged(Variant(row.name, rule, dtype))
 
 
 def cases(quick: bool) -> Iterator[Case]:

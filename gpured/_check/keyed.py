@@ -15,23 +15,24 @@ from gpured._check.case import Case, NDArray, Trial, small_numbers, upload, with
 
 KINDS = ("key", "segment", "group")
 
-# The ops and dtypes that have kernels of their own, and a sum for each width of lane.
+# The ops and dtypes that have kernels of their own, and a sum for each width of interpreter.
 SUMS = [
     *(("sum", dtype) for dtype in ("float32", "float64", "int32", "int64", "int8", "complex128")),
     *itertools.product(("mean", "nanmean"), ("float32", "float64")),
 ]
 # Groups fold most reducers in a way of their own.
 OTHERS = [
-    *(
-        ("min", "float64"),
-        ("max", "float32"),
-        ("min", "int64"),
-        ("argmin", "float64"),
-        ("argmax", "complex64"),
-    ),
-    *(("var", "float32"), ("nanstd", "float64"), ("prod", "int32"), ("all", "int8")),
+    ("min", "float64"),
+    ("max", "float32"),
+    ("min", "int64"),
+    ("argmin", "float64"),
+    ("argmax", "complex64"),
+    ("var", "float32"),
+    ("nanstd", "float64"),
+    ("prod", "int32"),
+    ("all", "int8"),
 ]
-# Around the rows of a thread's tile and of a warp's. None is a power law.
+# Around the rows of a thread's tile and of a warp's. None draws lengths from a power law.
 LENGTHS = [None, 2, 15, 16, 17, 255, 256, 257, 511, 512, 513, 10**6]
 
 
@@ -67,12 +68,11 @@ def _trial(kind: str, op: str, length: int | None, values: NDArray, x: Any, devi
         return gr.asnumpy(got[1])
 
     rounds = op in ("mean", "nanmean", "var", "nanstd")
-    return Trial(
-        run, want, within(want, 32 * np.finfo(want.dtype).eps * (abs(want) + 1) if rounds else 0)
-    )
+    tolerance = 32 * np.finfo(want.dtype).eps * (abs(want) + 1) if rounds else 0
+    return Trial(run, want, within(want, tolerance))
 
 
-def _plain(
+def _one_array(
     kind: str, op: str, dtype: str, extents: tuple[int, ...], length: int | None, device: str
 ) -> Trial:
     values = small_numbers(extents, dtype)
@@ -104,4 +104,4 @@ def cases(quick: bool) -> Iterator[Case]:
         few = [(shapes[0 if kind == "segment" else i % 2], None)]
         for extents, length in few if quick else itertools.product(shapes, LENGTHS[i % 2 :: 2]):
             name = f"by {kind} {op} {dtype} {extents} lengths={length or 'skewed'}"
-            yield Case(name, functools.partial(_plain, kind, op, dtype, extents, length))
+            yield Case(name, functools.partial(_one_array, kind, op, dtype, extents, length))
