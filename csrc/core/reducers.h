@@ -36,7 +36,10 @@
     X(complex_prod, GR_COMPLEXES, 0, GR_FIELD(real, REAL), GR_FIELD(imag, REAL),                   \
       GR_FIELD(seen, FLAG))                                                                        \
     X(complex_extreme, GR_COMPLEXES, GR_IS_EXTREME | GR_HAS_INDEX, GR_FIELD(real, REAL),           \
-      GR_FIELD(imag, REAL), GR_FIELD(index, INDEX))
+      GR_FIELD(imag, REAL), GR_FIELD(index, INDEX))                                                \
+    X(higher_moments, GR_FLOATS, GR_MERGES_SLOWLY, GR_FIELD(count, REAL_COUNT),                    \
+      GR_FIELD(mean, REAL), GR_FIELD(error, REAL), GR_FIELD(unit, NONNEGATIVE),                    \
+      GR_FIELD(squares, NONNEGATIVE), GR_FIELD(cubes, REAL))
 
 /* The kinds of result that are made from the states of one or two folds, `first` and `second`. */
 #define GR_RESULT_KINDS(X)                                                                         \
@@ -44,6 +47,7 @@
     X(MEAN)      /* first over second, or else over the number of elements reduced. */             \
     X(VARIANCE)  /* Of first, plus that of second (the imaginary parts). `parameter` is ddof. */   \
     X(DEVIATION) /* Its square root. */                                                            \
+    X(SKEWNESS)  /* Of first: the third moment about the mean, over the variance to the 3/2. */    \
     X(INDEX)     /* Where first's extreme is, or -1 if it saw nothing. */                          \
     X(RANGE)     /* first less second. */                                                          \
     X(ROOT)      /* exp(first / parameter): a p-norm from a log_sum. */                            \
@@ -57,6 +61,7 @@
     X(moments, MEAN, 1, gr_moments_mean)                                                           \
     X(moments, VARIANCE, 2, gr_moments_variance)                                                   \
     X(moments, DEVIATION, 2, gr_moments_deviation)                                                 \
+    X(higher_moments, SKEWNESS, 1, gr_skewness)                                                    \
     X(log_sum, ROOT, 1, gr_log_sum_root)
 
 /* --- One-word integer states. They wrap, so signed and unsigned values share them. --- */
@@ -392,6 +397,96 @@ GR_INLINE double gr_moments_variance(gr_fold f, gr_moments re, gr_moments im, do
 GR_INLINE double gr_moments_deviation(gr_fold f, gr_moments re, gr_moments im, double ddof)
 {
     return gr_moments_spread(f, re, im, ddof, true);
+}
+
+/* --- higher_moments: the count, the mean, and the sums of the second and third powers of
+ * the deviations from it. The mean is a long sum, so that it may dwarf the spread.
+ *
+ * Only ratios are made from it, so it is free to scale: the deviations are in multiples of `unit`,
+ * a power of two near the greatest, and their powers neither overflow nor underflow. --- */
+
+typedef struct {
+    double count;
+    gr_long_sum mean; /* Of the values divided by 4, whose differences are all finite. */
+    double unit;      /* 0 while there is no spread. */
+    double squares, cubes;
+} gr_higher_moments;
+
+GR_INLINE gr_higher_moments gr_higher_moments_identity(void)
+{
+    return (gr_higher_moments){0, {0, 0}, 0, 0, 0};
+}
+
+GR_INLINE gr_higher_moments gr_higher_moments_lift(gr_fold f, gr_value x, int64_t index)
+{
+    return (gr_higher_moments){1, {x.re / 4, 0}, 0, x.re * 0, 0}; /* An infinity has no spread. */
+}
+
+GR_INLINE double gr_greater(double a, double b) { return a > b ? a : b; }
+
+/* A normal power of two near |x|, or 0 for 0. */
+GR_INLINE double gr_unit_near(double x)
+{
+    double power = gr_integer(gr_real(x).bits & UINT64_C(0x7FF) << 52).re;
+    return gr_greater(power, x == 0 ? 0 : 0x1p-1022);
+}
+
+/* For a normal power of two below 2^1023, with no division. For 0 it is finite. */
+GR_INLINE double gr_unit_reciprocal(double unit)
+{
+    return gr_integer((UINT64_C(2 * 1023) << 52) - gr_real(unit).bits).re;
+}
+
+GR_INLINE gr_higher_moments gr_higher_moments_in_unit(gr_higher_moments s, double unit)
+{
+    double ratio = s.unit * gr_unit_reciprocal(unit);
+    double square = ratio * ratio;
+    s.unit = unit;
+    s.squares *= square;
+    s.cubes *= square * ratio;
+    return s;
+}
+
+/* Each side's sums move from its own mean to the new one, by the binomial theorem. */
+GR_INLINE gr_higher_moments gr_higher_moments_merge(gr_higher_moments a, gr_higher_moments b)
+{
+    double count = a.count + b.count;
+    double share = 1 / gr_greater(count, 1);
+    /* An empty side takes the other's mean. */
+    gr_long_sum from = {a.count > 0 ? a.mean.total : b.mean.total,
+                        a.count > 0 ? a.mean.error : b.mean.error};
+    gr_long_sum to = {b.count > 0 ? b.mean.total : a.mean.total,
+                      b.count > 0 ? b.mean.error : a.mean.error};
+    double gap = (to.total - from.total) + (to.error - from.error);
+    double unit = gr_greater(gr_greater(a.unit, b.unit), gr_unit_near(gap));
+    a = gr_higher_moments_in_unit(a, unit);
+    b = gr_higher_moments_in_unit(b, unit);
+
+    /* How far each side's mean lies from the new one. */
+    double step = gap * gr_unit_reciprocal(unit) * share;
+    double da = -step * b.count;
+    double db = step * a.count;
+    double a_bulk = a.count * da * da;
+    double b_bulk = b.count * db * db;
+    gr_higher_moments s;
+    s.count = count;
+    s.mean = gr_two_sum(from.total, from.error + gap * (b.count * share));
+    s.unit = unit;
+    s.squares = (a.squares + b.squares) + (a_bulk + b_bulk);
+    s.cubes = (a.cubes + b.cubes) + (da * (3 * a.squares + a_bulk) + db * (3 * b.squares + b_bulk));
+    return s;
+}
+
+GR_INLINE gr_value gr_higher_moments_finish(gr_fold f, gr_higher_moments s)
+{
+    return gr_real(4 * s.mean.total);
+}
+
+/* With no spread, this is 0 / 0. */
+GR_INLINE double gr_skewness(gr_fold f, gr_higher_moments s, gr_higher_moments unused,
+                             double parameter)
+{
+    return s.cubes / s.squares * sqrt(s.count / s.squares);
 }
 
 /* --- log_sum: log(sum(exp(x))) = top + log1p(rest). Leaving the top term out of `rest` keeps

@@ -86,6 +86,18 @@ def _variance(x: NDArray, keep: NDArray, least: bool) -> Any:
     return _sum((x - (_sum(x, keep) / count)[..., None]) ** 2, keep) / count
 
 
+@np.errstate(invalid="ignore")
+def _standardized_moment(order: int, x: NDArray, keep: NDArray) -> Any:
+    count = keep.sum(-1)
+    for _ in range(2):  # The second time takes away the rounding error of the mean.
+        x = x - (_sum(x, keep) / count)[..., None]
+    return _sum(x**order, keep) / count / (_sum(x**2, keep) / count) ** (order / 2)
+
+
+def _skewness(x: NDArray, keep: NDArray, least: bool) -> Any:
+    return _standardized_moment(3, x, keep)
+
+
 def _with(ufunc: np.ufunc) -> Callable[..., Any]:
     return lambda x, keep, least: ufunc.reduce(x, -1, where=keep)
 
@@ -127,6 +139,9 @@ RULES = {
     "arg_extreme": [Rule(Data.spread, _position, "INDEX")],
     "complex_extreme": [Rule(Data.terms, _position, "INDEX")],
     "moments": [Rule(Data.terms, _variance, "VARIANCE", rounds=True)],
+    "higher_moments": [
+        Rule(Data.terms, _skewness, "SKEWNESS", rounds=True),
+    ],
     "log_sum": [Rule(Data.terms, lambda x, keep, _: np.log(_sum(np.exp(x), keep)), rounds=True)],
     "norm": [Rule(Data.terms, lambda x, keep, _: np.sqrt(_sum(x * x, keep)), rounds=True)],
 }

@@ -367,6 +367,16 @@ def _variance_about(root: bool, x: Node, o: Options, skips_nan: bool) -> Statist
     return Statistic(dtype, results, finish)
 
 
+def standardized_moment(kind: str, x: Node, o: Options) -> Statistic:
+    dtype = _mean_dtype(x, o, skips_nan=False)
+    if x.dtype.kind == "c":
+        raise TypeError(f"the {kind.lower()} of complex values is not defined")
+    if is_integral(dtype) or (dtype.kind == "c" and o.dtype is not None):
+        raise TypeError(f"a {kind.lower()} needs a float dtype, not {dtype}")
+    values = cast(x, FLOAT64) if is_integral(x.dtype) else x
+    return _direct(Result(kind, real_part(dtype), Fold("higher_moments", values, o.mask)))
+
+
 def vector_norm(x: Node, o: Options) -> Statistic:
     order = o.ord
     if is_integral(x.dtype) or is_bfloat16(x.dtype):
@@ -433,6 +443,7 @@ OPS: dict[str, Op] = {
     "std": Op(partial(variance, True), ("dtype",)),
     "nanvar": Op(partial(variance, False, skips_nan=True), ("dtype",)),
     "nanstd": Op(partial(variance, True, skips_nan=True), ("dtype",)),
+    "skew": Op(partial(standardized_moment, "SKEWNESS"), ("dtype",)),
     "vector_norm": Op(vector_norm),
     "logsumexp": Op(logsumexp),
 }
