@@ -39,7 +39,7 @@
       GR_FIELD(imag, REAL), GR_FIELD(index, INDEX))                                                \
     X(higher_moments, GR_FLOATS, GR_MERGES_SLOWLY, GR_FIELD(count, REAL_COUNT),                    \
       GR_FIELD(mean, REAL), GR_FIELD(error, REAL), GR_FIELD(unit, NONNEGATIVE),                    \
-      GR_FIELD(squares, NONNEGATIVE), GR_FIELD(cubes, REAL))
+      GR_FIELD(squares, NONNEGATIVE), GR_FIELD(cubes, REAL), GR_FIELD(fourths, REAL))
 
 /* The kinds of result that are made from the states of one or two folds, `first` and `second`. */
 #define GR_RESULT_KINDS(X)                                                                         \
@@ -48,6 +48,7 @@
     X(VARIANCE)  /* Of first, plus that of second (the imaginary parts). `parameter` is ddof. */   \
     X(DEVIATION) /* Its square root. */                                                            \
     X(SKEWNESS)  /* Of first: the third moment about the mean, over the variance to the 3/2. */    \
+    X(KURTOSIS)  /* Of first: the fourth moment over the squared variance, less 3. */              \
     X(INDEX)     /* Where first's extreme is, or -1 if it saw nothing. */                          \
     X(RANGE)     /* first less second. */                                                          \
     X(ROOT)      /* exp(first / parameter): a p-norm from a log_sum. */                            \
@@ -62,6 +63,7 @@
     X(moments, VARIANCE, 2, gr_moments_variance)                                                   \
     X(moments, DEVIATION, 2, gr_moments_deviation)                                                 \
     X(higher_moments, SKEWNESS, 1, gr_skewness)                                                    \
+    X(higher_moments, KURTOSIS, 1, gr_kurtosis)                                                    \
     X(log_sum, ROOT, 1, gr_log_sum_root)
 
 /* --- One-word integer states. They wrap, so signed and unsigned values share them. --- */
@@ -399,7 +401,7 @@ GR_INLINE double gr_moments_deviation(gr_fold f, gr_moments re, gr_moments im, d
     return gr_moments_spread(f, re, im, ddof, true);
 }
 
-/* --- higher_moments: the count, the mean, and the sums of the second and third powers of
+/* --- higher_moments: the count, the mean, and the sums of the second, third and fourth powers of
  * the deviations from it. The mean is a long sum, so that it may dwarf the spread.
  *
  * Only ratios are made from it, so it is free to scale: the deviations are in multiples of `unit`,
@@ -409,17 +411,18 @@ typedef struct {
     double count;
     gr_long_sum mean; /* Of the values divided by 4, whose differences are all finite. */
     double unit;      /* 0 while there is no spread. */
-    double squares, cubes;
+    double squares, cubes, fourths;
 } gr_higher_moments;
 
 GR_INLINE gr_higher_moments gr_higher_moments_identity(void)
 {
-    return (gr_higher_moments){0, {0, 0}, 0, 0, 0};
+    return (gr_higher_moments){0, {0, 0}, 0, 0, 0, 0};
 }
 
 GR_INLINE gr_higher_moments gr_higher_moments_lift(gr_fold f, gr_value x, int64_t index)
 {
-    return (gr_higher_moments){1, {x.re / 4, 0}, 0, x.re * 0, 0}; /* An infinity has no spread. */
+    return (gr_higher_moments){1, {x.re / 4, 0}, 0, x.re * 0, 0,
+                               0}; /* An infinity has no spread. */
 }
 
 GR_INLINE double gr_greater(double a, double b) { return a > b ? a : b; }
@@ -444,6 +447,7 @@ GR_INLINE gr_higher_moments gr_higher_moments_in_unit(gr_higher_moments s, doubl
     s.unit = unit;
     s.squares *= square;
     s.cubes *= square * ratio;
+    s.fourths *= square * square;
     return s;
 }
 
@@ -474,6 +478,8 @@ GR_INLINE gr_higher_moments gr_higher_moments_merge(gr_higher_moments a, gr_high
     s.unit = unit;
     s.squares = (a.squares + b.squares) + (a_bulk + b_bulk);
     s.cubes = (a.cubes + b.cubes) + (da * (3 * a.squares + a_bulk) + db * (3 * b.squares + b_bulk));
+    s.fourths = (a.fourths + b.fourths) + (da * (4 * a.cubes + da * (6 * a.squares + a_bulk)) +
+                                           db * (4 * b.cubes + db * (6 * b.squares + b_bulk)));
     return s;
 }
 
@@ -482,11 +488,17 @@ GR_INLINE gr_value gr_higher_moments_finish(gr_fold f, gr_higher_moments s)
     return gr_real(4 * s.mean.total);
 }
 
-/* With no spread, this is 0 / 0. */
+/* With no spread, each of these is 0 / 0. */
 GR_INLINE double gr_skewness(gr_fold f, gr_higher_moments s, gr_higher_moments unused,
                              double parameter)
 {
     return s.cubes / s.squares * sqrt(s.count / s.squares);
+}
+
+GR_INLINE double gr_kurtosis(gr_fold f, gr_higher_moments s, gr_higher_moments unused,
+                             double parameter)
+{
+    return s.fourths / s.squares * (s.count / s.squares) - 3;
 }
 
 /* --- log_sum: log(sum(exp(x))) = top + log1p(rest). Leaving the top term out of `rest` keeps

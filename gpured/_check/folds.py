@@ -98,6 +98,10 @@ def _skewness(x: NDArray, keep: NDArray, least: bool) -> Any:
     return _standardized_moment(3, x, keep)
 
 
+def _kurtosis(x: NDArray, keep: NDArray, least: bool) -> Any:
+    return _standardized_moment(4, x, keep) - 3
+
+
 def _with(ufunc: np.ufunc) -> Callable[..., Any]:
     return lambda x, keep, least: ufunc.reduce(x, -1, where=keep)
 
@@ -120,6 +124,7 @@ class Rule(NamedTuple):
     reference: Callable[[NDArray, NDArray, bool], Any]  # Over the last axis, where `keep` is set.
     kind: str = "VALUE"
     rounds: bool = False
+    scale: float = 1  # If it rounds: the size of the terms from which a small result is made.
 
 
 RULES = {
@@ -141,6 +146,7 @@ RULES = {
     "moments": [Rule(Data.terms, _variance, "VARIANCE", rounds=True)],
     "higher_moments": [
         Rule(Data.terms, _skewness, "SKEWNESS", rounds=True),
+        Rule(Data.terms, _kurtosis, "KURTOSIS", rounds=True, scale=3),
     ],
     "log_sum": [Rule(Data.terms, lambda x, keep, _: np.log(_sum(np.exp(x), keep)), rounds=True)],
     "norm": [Rule(Data.terms, lambda x, keep, _: np.sqrt(_sum(x * x, keep)), rounds=True)],
@@ -198,7 +204,7 @@ def _expected(variant: Variant, x: NDArray, keep: NDArray) -> tuple[NDArray, Any
     if variant.counted:
         want = np.asarray(want / keep.sum(-1))
     if rule.rounds or variant.counted:
-        size = abs(want) + 1
+        size = abs(want) + rule.scale
     if _REDUCERS[variant.reducer].is_extreme and rule.kind == "VALUE":
         want = want.astype(variant.dtype)
     return want, 32 * epsilon * size

@@ -444,6 +444,7 @@ OPS: dict[str, Op] = {
     "nanvar": Op(partial(variance, False, skips_nan=True), ("dtype",)),
     "nanstd": Op(partial(variance, True, skips_nan=True), ("dtype",)),
     "skew": Op(partial(standardized_moment, "SKEWNESS"), ("dtype",)),
+    "kurtosis": Op(partial(standardized_moment, "KURTOSIS"), ("dtype",)),
     "vector_norm": Op(vector_norm),
     "logsumexp": Op(logsumexp),
 }

@@ -17,7 +17,7 @@ from gpured import _core
 OPS = [
     *("sum", "prod", "min", "max", "ptp", "any", "all", "count", "count_nonzero", "argmin", "fsum"),
     *("mean", "var", "nanstd", "nanmean", "nanmax", "nanargmax", "vector_norm", "logsumexp"),
-    *("bitwise_and", "bitwise_xor", "logaddexp"),
+    *("bitwise_and", "bitwise_xor", "logaddexp", "skew", "kurtosis"),
 ]
 NAMES = [*ODDITIES, *OPS, *_core.DTYPES, 2**40, 2**61]
 

@@ -1,4 +1,4 @@
-"""The op "skew", against SciPy, in every kind of reduction."""
+"""The ops "skew" and "kurtosis", against SciPy, in every kind of reduction."""
 
 import pickle
 
@@ -25,7 +25,7 @@ import gpured as gr
 LENGTH = 5003 if EMULATED else 300_007
 
 
-@pytest.fixture(params=["skew"])
+@pytest.fixture(params=["skew", "kurtosis"])
 def op(request):
     return request.param
 

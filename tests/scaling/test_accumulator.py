@@ -43,6 +43,7 @@ def from_state(state):
 
 @pytest.mark.parametrize("op", NAMES)
 def test_batches_give_what_one_call_does(device, op):
+    scale = 3 if op in ("skew", "kurtosis") else 0  # These are differences of terms of that size.
     for turn, dtype in enumerate(DTYPES):
         axis = (None, 0, -1, 0 if "arg" in op else (2, 0))[turn % 4]
         a = data_for(op, dtype, (21, 3, 22))
@@ -54,10 +55,10 @@ def test_batches_give_what_one_call_does(device, op):
                 with pytest.raises(TypeError):
                     fed(op, batches, axis)
                 continue
-            check(fed(op, batches, axis).result(), expected, eps=8)
+            check(fed(op, batches, axis).result(), expected, eps=8, scale=scale)
             halves = reloaded(fed(op, batches[:3], axis))
             halves.merge(fed(op, batches[3:], axis))
-            check(halves.result(), expected, eps=8)
+            check(halves.result(), expected, eps=8, scale=scale)
 
 
 @pytest.mark.parametrize("dtype", INEXACT, ids=str)
@@ -258,8 +259,20 @@ def test_every_version_still_loads(version):
                 check(result, gr.reduce(op, a, axis=0), eps=4)
 
 
+def stored_higher_moments():
+    """It has had the squares of 0 to 4. Its reducer came later than the first fixture."""
+    return pickle.loads(fixture_path("1-higher-moments").read_bytes())
+
+
+def test_stored_higher_moments_still_load():
+    accumulator, a = stored_higher_moments(), np.arange(8.0) ** 2
+    accumulator.update(a[5:])
+    for op, result in zip(("skew", "kurtosis"), accumulator.result(), strict=True):
+        check(result, gr.reduce(op, a), eps=8, scale=3)
+
+
 def test_the_fixture_has_every_reducer_and_today_writes_its_names():
-    saved = pickle.loads(fixture_path(VERSION).read_bytes())
+    saved = [*pickle.loads(fixture_path(VERSION).read_bytes()), stored_higher_moments()]
     names = [name for accumulator in saved for name in accumulator.__getstate__()["arrays"]]
     reducers = {row[0] for row in _core.REDUCERS} - {"field"}
     assert {name.split(".")[1] for name in names} == reducers
