@@ -115,7 +115,7 @@ def test_ctrl_c_stops_it_and_the_next_call_works(gpu, monkeypatch):
     def interrupted(*args):
         pieces.append(None)
         if len(pieces) == 3:
-            signal.raise_signal(signal.SIGINT)
+            signal.default_int_handler(signal.SIGINT, None)  # A background job ignores the signal.
         return cut(*args)
 
     monkeypatch.setattr(_streaming, "cut", interrupted)
