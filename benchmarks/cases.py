@@ -147,6 +147,26 @@ def small_calls(divisor: int) -> Iterator[Case]:
         peers=dict.fromkeys(("numpy", "cupy", "torch"), lambda module, x: float(module.sum(x))),
         reference=_wide_sum,
     )
+    x, offsets = (Operand((100,), "float64"),), itertools.count(1)
+    yield Case("x[1:5]", x, lambda x: x[1:5], lambda xp, x: x[1:5], takes_arrays=True)
+    yield Case("x + 1", x, lambda x: x + 1, lambda xp, x: x + 1, takes_arrays=True)
+    yield Case(
+        "sum of a lambda",
+        x,
+        lambda x: gr.sum(lambda v: (v - 3) ** 2, x),
+        lambda xp, x: xp.sum((x - 3) ** 2),
+    )
+
+    def ceiling() -> float:
+        """New on every call, and above every element, so that there is one answer to check."""
+        return 100.0 + next(offsets)
+
+    yield Case(
+        "sum of a lambda with a changing scalar",
+        x,
+        lambda x: gr.sum(lambda v: np.minimum(v, ceiling()) ** 2, x),
+        lambda xp, x: xp.sum(xp.clip(x, None, ceiling()) ** 2),
+    )
 
 
 def sizes(divisor: int) -> Iterator[Case]:

@@ -109,13 +109,15 @@ def test_progress_shows_a_bar_only_if_asked(gpu, capsys):
     assert "100%" in capsys.readouterr().err
 
 
-def test_ctrl_c_stops_it_and_the_next_call_works(gpu, monkeypatch):
+def test_ctrl_c_stops_it_and_the_next_call_works(gpu, monkeypatch, request):
+    before = signal.signal(signal.SIGINT, signal.default_int_handler)  # Background jobs ignore it.
+    request.addfinalizer(lambda: signal.signal(signal.SIGINT, before))
     a, cut, pieces = np.arange(BUDGET), _streaming.cut, []
 
     def interrupted(*args):
         pieces.append(None)
         if len(pieces) == 3:
-            signal.default_int_handler(signal.SIGINT, None)  # A background job ignores the signal.
+            signal.raise_signal(signal.SIGINT)
         return cut(*args)
 
     monkeypatch.setattr(_streaming, "cut", interrupted)
