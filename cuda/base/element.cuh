@@ -54,9 +54,17 @@ template <> struct Element<GR_BOOL> : ElementOf<uint8_t, uint32_t> {
     static GR_DEVICE uint32_t widen(uint8_t x) { return x != 0; }
 };
 
+// The GPU's conversions make every NaN positive, which copysign and signbit would show.
 template <> struct Element<GR_F16> : ElementOf<uint16_t, float> {
-    static GR_DEVICE float widen(uint16_t x) { return gr_f16_to_float(x); }
-    static GR_DEVICE uint16_t narrow(float x) { return gr_f16_from_float(x); }
+    static GR_DEVICE float widen(uint16_t x)
+    {
+        return copysignf(gr_f16_to_float(x), gr_float_from_bits(uint32_t{x} << 16));
+    }
+
+    static GR_DEVICE uint16_t narrow(float x)
+    {
+        return (gr_f16_from_float(x) & 0x7FFF) | (gr_float_bits(x) >> 16 & 0x8000);
+    }
 };
 
 template <> struct Element<GR_BF16> : ElementOf<uint16_t, float> {

@@ -42,7 +42,9 @@ GR_DEVICE uint32_t seen_by(gr_fold f, const Tile &tile, uint32_t mask)
     return mask;
 }
 
-// Tiles that are usually whole repay a second copy of a fold's code, with no selects in it.
+// Tiles that are usually whole repay a second copy of a fold's code, with no selects in it. The
+// compiler may fuse products and sums there that a select keeps apart, so two kernels that are to
+// give the same bits need the same Fill.
 enum Fill { USUALLY_WHOLE, OFTEN_PARTIAL };
 
 // Maps a source's tile and folds it into a thread's states. `folds` has the flags of each fold.
@@ -124,15 +126,17 @@ template <int WIDTH> struct InterpretedFolds {
     }
 
     // They are in shared memory all along, since there may be too many for registers. A second copy
-    // of every reducer's code would double the time to compile, so the Fill is ignored.
+    // of every reducer's code would double the time to compile, so they have only the one for any
+    // mask.
     struct States {
         const gr_launch &launch;
         const SharedStates home;
 
-        template <class Map, Fill, class Tile, class Positions>
+        template <class Map, Fill FILL, class Tile, class Positions>
         GR_DEVICE void add(const gr_fold *folds, Target target, const Tile &tile, uint32_t mask,
                            const Positions &positions) const
         {
+            static_assert(FILL == OFTEN_PARTIAL);
             const gr_fold f = folds[target.first];
             mask = seen_by<Map>(f, tile, mask);
             with_fold<Map>(launch, target.first, [&](auto r, auto d, int offset) GR_INLINED {

@@ -7,7 +7,8 @@
 
 template <class Map> static GR_DEVICE void run_lines(const gr::Params &params)
 {
-    gr::reduce_lines<gr::Cursor<Map::W, Map::Q, gr::MANY_ROWS>, Map, typename Map::Folds>(params);
+    using Source = gr::Cursor<Map::W, Map::Q, gr::MANY_ROWS>;
+    gr::reduce_lines<Source, Map, typename Map::Folds, gr::USUALLY_WHOLE>(params);
 }
 
 template <class Map> static GR_DEVICE void run_short(const gr::Params &params)

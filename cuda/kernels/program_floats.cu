@@ -7,10 +7,10 @@
 #include "sources/buffered.cuh"
 
 using Map = gr::Interpreted<4 << GR_PART, true>;
+using Folds = gr::BundledFolds<Map::WIDTH>;
 
 extern "C" __global__ void GR_BOUNDS(GR_BLOCK_THREADS, GR_FLOAT_SM_THREADS)
     program_floats(const __grid_constant__ gr_medium_parameter p)
 {
-    gr::reduce_lines<gr::BufferedCursor<Map::Tile>, Map, gr::BundledFolds<Map::WIDTH>>(
-        gr::Params(p));
+    gr::reduce_lines<gr::BufferedCursor<Map::Tile>, Map, Folds, gr::USUALLY_WHOLE>(gr::Params(p));
 }

@@ -62,7 +62,11 @@ template <int LOADED, int FUNCTION, int R, bool COUNTED, bool IS_USUAL = false> 
   private:
     static GR_DEVICE V apply(Loaded stored)
     {
-        const V x = Element<LOADED>::widen(stored);
+        V x;
+        if constexpr (LOADED == GR_F16)
+            x = gr_f16_to_float(stored); // One instruction: no fold cares for the sign of a NaN.
+        else
+            x = Element<LOADED>::widen(stored);
         if constexpr (FUNCTION < GR_FUNCTION_COUNT) return Function<FUNCTION>::of(x, x);
         return x;
     }

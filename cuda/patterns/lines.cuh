@@ -10,7 +10,8 @@ namespace gr
 {
 
 // The source is a Cursor over the map's tile.
-template <class Source, class Map, class Folds> GR_DEVICE void reduce_lines(const Params &params)
+template <class Source, class Map, class Folds, Fill FILL>
+GR_DEVICE void reduce_lines(const Params &params)
 {
     const gr_launch &launch = params.launch;
     const BlockShare share(launch);
@@ -21,7 +22,7 @@ template <class Source, class Map, class Folds> GR_DEVICE void reduce_lines(cons
     auto states = Folds::start(params, seat.states(launch));
     Source cursor(params, output);
     cursor.each_tile(share.split, seat.rank, [&]() GR_INLINED {
-        fold_tile<Map, USUALLY_WHOLE>(params, launch.folds, states, cursor, cursor);
+        fold_tile<Map, FILL>(params, launch.folds, states, cursor, cursor);
     });
     states.write(seat.states(launch));
     merge_and_finish<Folds>(params, share);

@@ -69,12 +69,13 @@ using ToThreeFolds = Distance<4, false, 0, 1, 2>;
 KERNEL(program_floats, gr_medium_parameter)
 {
     using Map = Distance<4, true, 0, 1, 2>;
-    reduce_lines<BufferedCursor<Map::Tile>, Map, SumMaxVar>(Params(p));
+    reduce_lines<BufferedCursor<Map::Tile>, Map, SumMaxVar, USUALLY_WHOLE>(Params(p));
 }
 #elif GR_PART == 1
 KERNEL(program_lines, gr_parameter)
 {
-    reduce_lines<Cursor<ToThreeFolds::W, ToThreeFolds::Q>, ToThreeFolds, SumArgmaxVar>(Params(p));
+    using Source = Cursor<ToThreeFolds::W, ToThreeFolds::Q>;
+    reduce_lines<Source, ToThreeFolds, SumArgmaxVar, OFTEN_PARTIAL>(Params(p));
 }
 #elif GR_PART == 2
 KERNEL(program_short, gr_parameter)

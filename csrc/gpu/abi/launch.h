@@ -53,7 +53,7 @@ typedef struct {
 } gr_axes;
 
 /* A flag of PUT: a LOAD follows, then a sum, difference or product of full-width floats with this
- * slot, which nothing else reads. */
+ * slot, which nothing else reads. An interpreter may then run the three as one step. */
 enum { GR_PUT_FOR_ONE_LOAD = 1 };
 
 /* An instruction in 32 bits. A constant is named by its word among the constants, in `b`. */
