@@ -211,6 +211,18 @@ def test_only_other_streams_clear_their_tickets(gpu, monkeypatch):
     check(gr.sum(on_another_stream), a.sum())
 
 
+@pytest.mark.huge
+def test_more_wide_states_than_one_rank_of_a_join_has_room_for(gpu):
+    """Long segments of 32 columns, with 24 states of seven words for each."""
+    a = sample("f8", (3000, 32)) % 1
+    x = gr.lazy(put(a, gpu))
+    got = gr.reduce_by_segment([0, 1700, 3000], tuple(x**k for k in range(1, 25)), ("skew",) * 24)
+    for k, result in enumerate(got, 1):
+        deviations = [part - part.mean(axis=0) for part in np.split(a**k, [1700])]
+        expected = [(d**3).mean(axis=0) / (d**2).mean(axis=0) ** 1.5 for d in deviations]
+        np.testing.assert_allclose(gr.asnumpy(result), expected, rtol=1e-9, atol=1e-12)
+
+
 def test_tuning_refuses_what_it_does_not_know():
     with pytest.raises(ValueError, match="no GPU tuning number"):
         _core.tune_gpu("speed", 1)
