@@ -34,7 +34,7 @@ static PyObject *sign_array(PyObject *object, gr_arguments *given)
     code = code << 4 | (unsigned)(gr_find_view(given, data) + 1);
     code = code << 4 | (unsigned)data->dtype;
     code = code << 1 | (data->device == GR_CPU);
-    code = code << 1 | is_ours;
+    code = code << 1 | is_ours(object);
     given->objects[given->n_arrays++] = object;
     return PyLong_FromUnsignedLongLong(code);
 }
