@@ -123,16 +123,10 @@ GR_INLINE gr_long_sum long_sum_with(gr_long_sum s, double x)
     return (gr_long_sum){total, s.error + (x - (total - s.total))};
 }
 
-COMPILED_ONCE gr_moments huge_moments_with(gr_moments s, double x)
-{
-    return gr_moments_merge(s, gr_moments_lift((gr_fold){0}, gr_real(x), 0));
-}
-
-/* As gr_moments_merge with one value. The sum stays exact, since `gap` cancels against it. */
+/* As gr_moments_merge with one value, where nothing needs scaling. The sum stays exact, since `gap`
+ * cancels against it. */
 GR_INLINE gr_moments moments_with(gr_moments s, double x)
 {
-    if (__builtin_expect(s.count < 0 || fabs(x) > GR_LARGEST_UNSCALED, 0))
-        return huge_moments_with(s, x);
     const double gap = fma(x, s.count, -s.sum.total) - s.sum.error;
     const double count = s.count + 1, weight = s.count * count;
     const gr_long_sum sum = gr_two_sum(s.sum.total, x);
@@ -146,6 +140,7 @@ typedef struct {
     const uint64_t *words;
     const int64_t *cells;
     int64_t n, first_row, width;
+    bool may_be_scaled; /* Of moments, which then take their whole merge. */
     /* Where the values and labels came from. The vector passes read them in bursts, with which the
      * hardware does not keep up, so the scalar loop asks for those that come next. */
     gr_cpu_values sources[2];
@@ -161,7 +156,7 @@ GR_INLINE void scatter_one(gr_fold fold, bool is_complex, scattered e, int64_t i
     for (int w = 0; w < gr_state_words(reducer); w++) s.words[w] = e.table[w][cell];
     if (reducer == GR_R_long_sum) {
         s.long_sum = long_sum_with(s.long_sum, x.re);
-    } else if (reducer == GR_R_moments) {
+    } else if (reducer == GR_R_moments && !e.may_be_scaled) {
         s.moments = moments_with(s.moments, x.re);
     } else if (reducer == GR_R_extreme) {
         s.extreme = gr_extreme_merge(s.extreme, (gr_extreme){x.bits});
@@ -195,11 +190,29 @@ GR_INLINE void scatter_as(gr_fold fold, bool is_complex, scattered e)
     for (; i < e.n; i++) scatter_one(fold, is_complex, e, i);
 }
 
+/* Whether any value, or the state that it goes to, is too large for moments_with. */
+GR_INLINE bool any_is_huge(scattered e)
+{
+    uint64_t signs = 0;
+    for (int64_t i = 0; i < e.n; i++) {
+        const double size = fabs(double_from_bits(e.words[i]));
+        signs |= size > GR_LARGEST_UNSCALED ? GR_SIGN_BIT : 0;
+    }
+    for (int64_t i = 0; i < e.n; i++) signs |= e.table[0][e.cells[i]]; /* The count. */
+    return signs >> 63;
+}
+
 GR_INLINE void scatter_with(int reducer, gr_fold fold, scattered e)
 {
     if (gr_reducer_has(reducer, GR_IS_EXACT)) return; /* No keyed reduction takes it. */
     fold.reducer = (uint8_t)reducer;
     fold.skips_nan = false; /* They go to the spare cells. */
+    if (reducer == GR_R_moments && fold.dtype == GR_F64 && any_is_huge(e)) {
+        e.may_be_scaled = true;
+        for (int64_t i = 0; i < e.n; i++) scatter_one(fold, false, e, i);
+        return;
+    }
+    e.may_be_scaled = false;
     /* A count has no use for the values, which may not have been widened. */
     if (reducer != GR_R_count && folds_complex(reducer, fold.dtype))
         scatter_as(fold, true, e);
