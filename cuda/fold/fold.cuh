@@ -69,6 +69,19 @@ template <class V, int N> struct Values {
         return tree(T(0), map, [](T a, T b) { return a + b; });
     }
 
+    // Calls f(value, its bit of the mask) for each value, in a loop that is not unrolled.
+    template <class F> GR_DEVICE void each(F f) const
+    {
+#pragma unroll 1
+        for (uint32_t left = mask; left; left &= left - 1) {
+            const uint32_t bit = left & -left;
+            V value = x[0];
+#pragma unroll
+            for (int i = 1; i < N; i++) value = bit >> i & 1 ? x[i] : value;
+            f(value, bit);
+        }
+    }
+
     template <class Test> GR_DEVICE uint32_t where(Test test) const
     {
         uint32_t bits = 0;
@@ -155,15 +168,10 @@ template <int R, class V, int N, class Positions>
 GR_DEVICE State<R> fold_each(gr_fold f, const Values<V, N> &v, const Positions &positions)
 {
     State<R> s = Reducer<R>::identity();
-#pragma unroll 1
-    for (uint32_t left = v.mask; left; left &= left - 1) {
-        const uint32_t bit = left & -left;
-        V x = v.x[0];
-#pragma unroll
-        for (int i = 1; i < N; i++) x = bit >> i & 1 ? v.x[i] : x;
+    v.each([&](V x, uint32_t bit) GR_INLINED {
         const int64_t index = gr_reducer_has(R, GR_HAS_INDEX) ? positions.least_index(bit) : 0;
         s = merge_for<R, V>(s, Reducer<R>::lift(f, to_value(x), index));
-    }
+    });
     return s;
 }
 
@@ -199,6 +207,29 @@ template <int N> GR_DEVICE gr_checked_sum checked_sum_of(Values<float, N> v)
     // The errors come to less than 2^-42 of `most`, and adding one loses 2^-53 of that at worst.
     return {s.total, s.error, spread <= 53 - 23 + 42 ? 0 : most * 0x1p-90,
             gr_special_part(s.total)};
+}
+
+// The moments of floats, about their mean. If that overflows or is not finite, they are found again
+// in doubles, about one of the values: which takes far fewer registers than merges would.
+template <int N> GR_DEVICE gr_moments moments_of(const Values<float, N> &v)
+{
+    const int count = __popc(v.mask);
+    const float mean = v.template total<float>(Unchanged{}) * rough_reciprocal<float>(count);
+    const float narrow = v.template total<float>([=](float x) { return (x - mean) * (x - mean); });
+    double center = mean, squares = narrow;
+    double sum = v.template total<float>([=](float x) { return x - mean; });
+    if (!is_finite(narrow)) {
+        bool is_first = true;
+        center = sum = squares = 0;
+        v.each([&](float x, uint32_t) GR_INLINED {
+            if (is_first && is_finite(x)) center = x;
+            is_first = false;
+            sum += x - center;
+            squares += (x - center) * (x - center);
+        });
+        squares += sum * 0; // An infinity has no variance.
+    }
+    return gr_moments_about(center, count, sum, squares);
 }
 
 // The state of a tile with at least one value. NARROW_INTS says that they have 16 bits at most.
@@ -254,6 +285,8 @@ GR_DEVICE State<R> tile_state(gr_fold f, const Values<V, N> &v, const Positions 
         const int64_t squares = v.template total<int64_t>([](V x) { return int64_t{x} * x; });
         const double spread = static_cast<double>(count * squares - sum * sum);
         return {static_cast<double>(count), {static_cast<double>(sum), 0}, spread * (1.0 / count)};
+    } else if constexpr (R == GR_R_moments && std::is_same_v<V, float>) {
+        return moments_of(v);
     } else {
         if constexpr (R == GR_R_moments) {
             const int count = __popc(v.mask);
@@ -261,7 +294,7 @@ GR_DEVICE State<R> tile_state(gr_fold f, const Values<V, N> &v, const Positions 
             const V sum = v.template total<V>([=](V x) { return x - center; });
             const V squares = v.template total<V>([=](V x) { return (x - center) * (x - center); });
             // The state's sum, about center * count, has to be finite too.
-            if (is_finite(squares) && (sizeof(V) == 4 || fabs(center) < 0x1p1000))
+            if (is_finite(squares) && fabs(center) < 0x1p1000)
                 return gr_moments_about(center, count, sum, squares);
         } else if constexpr (R == GR_R_norm) {
             const double squares = v.template total<double>([](double x) { return x * x; });
