@@ -145,9 +145,15 @@ template <int R> class BinCache
     // Every lane of the warp calls this, whether or not it has a state to add.
     GR_DEVICE void add(bool has_state, uint32_t label, State<R> state) const
     {
-        const uint32_t key = label << log2_spread | (threadIdx.x & ((1U << log2_spread) - 1));
+        // A lock that another warp holds costs more than a merge between lanes, so where there are
+        // copies enough, each warp has its own.
+        const uint32_t spread = 1U << log2_spread;
+        const uint32_t per_warp = max(spread / (blockDim.x / GR_WARP),
+                                      min(1U << g.strips.log2_columns, unsigned{GR_WARP}));
+        const uint32_t place = threadIdx.x / GR_WARP * per_warp + (threadIdx.x & (per_warp - 1));
+        const uint32_t key = label << log2_spread | (place & (spread - 1));
         Item item = {has_state ? key : Item::NONE, state};
-        if (1 << log2_spread < GR_WARP) item.merge_with_peers(); // Else no two keys are equal.
+        if (per_warp < GR_WARP) item.merge_with_peers(); // Else no two keys are equal.
         if (item.exists() && g.n_slots > 0) item = offer(item);
         if (item.exists()) global_bin(item.key).add(item.state);
     }

@@ -15,6 +15,8 @@ template <class Map, class Folds> class Grouper
 {
     static constexpr int N = Map::N;
     using Tile = RowTile<N>;
+    // See GR_LOCKING_WIDTH.
+    static constexpr bool has_locks = Folds::is_fixed || N == GR_TILE_BYTES / GR_LOCKING_WIDTH;
 
   public:
     GR_DEVICE Grouper(const gr_grouping &g, const Params &params)
@@ -116,7 +118,7 @@ template <class Map, class Folds> class Grouper
     {
         if (g.n_locked_words == 0 || g.pass > 0 || form_of(j).n_terms > 0) return;
         with_keyed_fold<Map, Folds>(launch, j, [&](auto r, auto d, int) {
-            if constexpr (may_be_locked<r.value>())
+            if constexpr (has_locks && may_be_locked<r.value>())
                 f(r, d, BinCache<r.value>(g, launch, j, split, first_column));
         });
     }

@@ -138,6 +138,6 @@ def test_locked_bins_lose_nothing_however_small_their_cache(gpu, cache_bytes, co
 @pytest.mark.parametrize("size", [8, 1000, 2**20])
 def test_a_very_long_sum_by_group(gpu, size):
     n_rows, n_groups = 2**28, min(size, 64)
-    labels = gr.arange(n_rows, device=gpu) % n_groups
+    labels = gr.counting(n_rows, device=gpu) % n_groups
     got = gr.reduce_by_group(labels, gr.full(n_rows, 0.1, device=gpu), size=size)
     assert_within(8, got, 0.1 * (n_rows // n_groups), slice(n_groups))

@@ -70,6 +70,10 @@ GR_INLINE int gr_long_terms(gr_bin_form form)
     return form.first_op == GR_BIN_ADD_LONG ? form.n_terms : form.n_terms - 1;
 }
 
+/* Only the interpreter of this width has code for locked bins. In a kernel with a lock's fences,
+ * the compiler makes every global atomic wait for its result, which slows terms by a quarter. */
+enum { GR_LOCKING_WIDTH = 16 };
+
 /* A locked bin is a header and then a state. */
 GR_CONSTEXPR int gr_locked_words(int reducer) { return 1 + gr_state_words(reducer); }
 

@@ -33,6 +33,8 @@ typedef struct {
 static gr_keyed_named named[] = {GR_NAMED_GROUPS(ROW)};
 static gr_kernel interpreters[] = {GR_INTERPRETER("groups", 0), GR_INTERPRETER("groups", 1)};
 static const gr_keyed_kernels kernels = {named, sizeof named / sizeof *named, interpreters, 1};
+static const gr_keyed_kernels locking_kernels = {named, 0, &interpreters[1], 2};
+static_assert(GR_LOCKING_WIDTH == 4 << 2, "the part of the interpreter that has locks");
 
 static void place_folds(const gr_program *program, groups_job *job)
 {
@@ -86,15 +88,17 @@ static void choose_slots(int64_t free_bytes, groups_job *job)
     job->grid.shared_bytes += (int)(slot_bytes * g->n_slots);
 }
 
-static int lay_out(const gr_gpu_limits *limits, const gr_plan *plan, groups_job *job, gr_error *err)
+static int choose_geometry(const gr_gpu_limits *limits, const gr_plan *plan, groups_job *job,
+                           gr_error *err)
 {
     gr_grouping *g = &job->grouping;
-    job->variant = gr_choose_keyed_variant(plan, &kernels);
+    place_folds(plan->program, job);
+    job->variant =
+        gr_choose_keyed_variant(plan, g->n_locked_words > 0 ? &locking_kernels : &kernels);
     if (gr_builder_start_keyed(&job->builder, plan, &job->variant, err) < 0 ||
         gr_fit_warps(limits, gr_tuning.log2_group_threads, job->variant.slot_bytes, &job->grid,
                      err) < 0)
         return -1;
-    place_folds(plan->program, job);
     g->bins_at_bytes = job->grid.shared_bytes;
     g->strips = gr_choose_strips(plan, &job->variant, job->grid.threads);
     const int64_t free_bytes = limits->shared_bytes_per_block - g->bins_at_bytes;
@@ -171,7 +175,7 @@ static int fill_table(const gr_queue *queue, const gr_plan *plan, const gr_plan 
                       groups_job *job, gr_findings *findings, gr_error *err)
 {
     gr_grouping *g = &job->grouping;
-    if (lay_out(gr_gpu_limits_of(queue->device), plan, job, err) < 0) return -1;
+    if (choose_geometry(gr_gpu_limits_of(queue->device), plan, job, err) < 0) return -1;
     const int64_t n_bins = g->n_labels * plan->n_kept_elements;
     const int64_t replicas = gr_min(WANTED_REPLICATED_BINS / gr_max(n_bins, 1),
                                     plan->n_reduced_elements / ROWS_PER_REPLICA);
