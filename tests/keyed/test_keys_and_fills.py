@@ -39,7 +39,7 @@ def test_keys_of_any_dtype(device, keys):
 
 def test_such_keys_in_a_tuple_with_nat_and_with_none(device):
     days, x = DAYS.copy(), put(VALUES, device)
-    days[3:] = np.datetime64("NaT")
+    days[3:] = np.datetime64("NaT", "D")
     (first, second), totals = gr.reduce_by_key((days, put(VALUES // 2 > 0, device)), x, np.lcm)
     np.testing.assert_array_equal(first, days)
     check(second, VALUES > 1)
