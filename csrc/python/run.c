@@ -115,7 +115,7 @@ static int read_groups(request *r, PyObject *parts)
 {
     PyObject *program = NULL, *sequence = NULL;
     Py_ssize_t size = 0;
-    gr_inputs inputs;
+    gr_inputs inputs = {0};
     if (!PyArg_ParseTuple(parts, "nOO", &size, &program, &sequence) ||
         read_list(sequence, &inputs) < 0)
         return -1;
@@ -160,7 +160,8 @@ static int read_find_runs(request *r, PyObject *parts)
     if (bytes < 0) return gr_raise(&err);
 
     held_runs *held = PyMem_Calloc(1, sizeof *held);
-    r->result = held ? PyCapsule_New(held, runs_name, release_runs) : PyErr_NoMemory();
+    if (!held) return gr_refuse(PyExc_MemoryError, "no memory for the runs");
+    r->result = PyCapsule_New(held, runs_name, release_runs);
     if (!r->result) {
         PyMem_Free(held);
         return -1;
