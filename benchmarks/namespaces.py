@@ -7,7 +7,7 @@ import numpy as np
 
 from benchmarks.case import Function
 
-ELEMENTWISE = ("abs", "cos", "exp", "asarray")
+ELEMENTWISE = ("abs", "cos", "exp", "clip", "asarray")
 OTHERS = ("sum", "prod", "any", "argmax", "argmin", "nanmean", "cumsum", "bincount", "float64")
 NOT_IN_TORCH = ("min", "max", "mean", "var")
 

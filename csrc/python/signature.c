@@ -11,12 +11,18 @@ int gr_find_view(const gr_arguments *given, const gr_data *data)
     return GR_NO_ARRAY;
 }
 
+/* Whether it is an array whose results are Arrays. */
+static bool is_ours(PyObject *object)
+{
+    if (!PyObject_TypeCheck(object, gr_strided_type)) return false;
+    const PyObject *library = ((gr_strided *)object)->library;
+    return !library || library == Py_None;
+}
+
 /* What a signature holds of an array: an int. NULL, perhaps with an exception, declines. */
 static PyObject *sign_array(PyObject *object, gr_arguments *given)
 {
-    const bool is_ours =
-        PyObject_TypeCheck(object, gr_strided_type) && !((gr_strided *)object)->library;
-    if (!(PyArray_CheckExact(object) || is_ours) || given->n_arrays == GR_MOST_ARGUMENTS)
+    if (!(PyArray_CheckExact(object) || is_ours(object)) || given->n_arrays == GR_MOST_ARGUMENTS)
         return NULL;
     gr_data *data = &given->arrays[given->n_arrays];
     if (gr_data_of(object, data) < 0 || data->ndim > MOST_AXES || gr_data_size(data) == 0 ||
@@ -28,7 +34,7 @@ static PyObject *sign_array(PyObject *object, gr_arguments *given)
     code = code << 4 | (unsigned)(gr_find_view(given, data) + 1);
     code = code << 4 | (unsigned)data->dtype;
     code = code << 1 | (data->device == GR_CPU);
-    code = code << 1 | is_ours;
+    code = code << 1 | is_ours(object);
     given->objects[given->n_arrays++] = object;
     return PyLong_FromUnsignedLongLong(code);
 }

@@ -169,8 +169,10 @@ def test_when_the_shortcut_fires(device):
     def calls(rows, c):
         x, y = put(np.ones((rows, 3), "f4"), device), put(np.ones(3, "f4"), device)
         mask, out = x > 0, gr.empty(3, "f4", device=device)
+        converted = gr.asarray(gr.from_dlpack(x))
         taken = [
             lambda: gr.sum(x),
+            lambda: gr.sum(converted),
             lambda: x.var(0, ddof=1, keepdims=True),
             lambda: np.nanmean(x, axis=(0, 1)),
             lambda: gr.max("abs", x, dims=0, where=mask, initial=0, out=out),
