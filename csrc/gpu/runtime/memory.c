@@ -155,6 +155,31 @@ static int allocate_or_trim(pool *p, const gr_queue *queue, int64_t bytes, uint6
                    bytes, queue->device, free_bytes, total_bytes);
 }
 
+bool gr_buffer_take_small(const gr_queue *queue, int64_t bytes, gr_buffer *buffer)
+{
+    if (bytes == 0 || !gr_gpu_is_open()) return false;
+    pool *p = &pools[queue->device];
+    pthread_mutex_lock(&lock);
+    const uint64_t address = size_class(p, queue, bytes) < 0 ? 0 : take_spare(p, queue, bytes);
+    if (address) {
+        count_bytes(p, bytes);
+        *buffer = (gr_buffer){(int64_t)address, bytes};
+    }
+    pthread_mutex_unlock(&lock);
+    return address != 0;
+}
+
+bool gr_buffer_keep_small(const gr_queue *queue, gr_buffer buffer)
+{
+    if (buffer.bytes == 0 || !gr_gpu_is_open()) return false;
+    pool *p = &pools[queue->device];
+    pthread_mutex_lock(&lock);
+    const bool kept = size_class(p, queue, buffer.bytes) >= 0 && keep_spare(p, queue, buffer);
+    if (kept) count_bytes(p, -buffer.bytes);
+    pthread_mutex_unlock(&lock);
+    return kept;
+}
+
 int gr_buffer_acquire(const gr_queue *queue, int64_t bytes, gr_buffer *buffer, gr_error *err)
 {
     *buffer = (gr_buffer){0};

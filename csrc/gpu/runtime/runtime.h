@@ -24,6 +24,11 @@ int gr_buffer_acquire(const gr_queue *queue, int64_t bytes, gr_buffer *buffer, g
 /* Stream-ordered, so kernels that use it may still be running. An empty buffer is ignored. */
 void gr_buffer_release(const gr_queue *queue, gr_buffer *buffer);
 
+/* The same two, if the cache of small blocks can serve; otherwise they return false. They need no
+ * context and queue nothing, so a small call saves entering the GPU and asking about captures. */
+bool gr_buffer_take_small(const gr_queue *queue, int64_t bytes, gr_buffer *buffer);
+bool gr_buffer_keep_small(const gr_queue *queue, gr_buffer buffer);
+
 int gr_zero(const gr_queue *queue, int64_t address, int64_t bytes, gr_error *err);
 
 enum { GR_MAX_GPUS = 32 };

@@ -86,6 +86,7 @@ static int acquire(const gr_queue *queue, int64_t bytes, gr_buffer *buffer, gr_e
 static int try_on_gpu(gr_memory *self, int64_t bytes, gr_error *err)
 {
     const gr_queue queue = {.device = self->device, .stream = self->stream};
+    if (gr_buffer_take_small(&queue, bytes, &self->buffer)) return 0;
     gr_gpu_scope scope;
     if (gr_gpu_enter(self->device, &scope, err) < 0) return -1;
     int status = gr_stream_check(queue.stream, err);

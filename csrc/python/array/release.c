@@ -127,6 +127,8 @@ static void start_collector(void)
 
 void gr_release_on_gpu(gr_memory *memory)
 {
+    const gr_queue home = {.device = memory->device, .stream = memory->stream};
+    if (!memory->is_shared && !memory->owner && gr_buffer_keep_small(&home, memory->buffer)) return;
     held now = {.device = memory->device,
                 .stream = memory->stream,
                 .buffer = memory->buffer,
