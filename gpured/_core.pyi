@@ -140,11 +140,6 @@ def empty(
 ) -> Array:
     """In C order. It shares the stream of `beside`, if that is on the same GPU."""
 
-def allocate(
-    shape: _ShapeLike, dtype: np.dtype[Any], device: str, beside: _Data | None = None, /
-) -> _Data:
-    """`empty`, but an ndarray on the CPU."""
-
 def empty_like(x: _Data, dtype: np.dtype[Any], device: str, /) -> Array:
     """Dense, with its axes in the same order in memory as x's, and beside `x`."""
 

@@ -80,4 +80,14 @@ int gr_device_converter(PyObject *name, void *device);
 /* A borrowed reference. */
 PyObject *gr_device_name(int device);
 
+/* PyObject_GetAttrString makes a new name each time, which misses Python's cache of attributes and
+ * then stays in it. */
+static inline PyObject *gr_attribute(PyObject *object, const char *name)
+{
+    PyObject *interned = PyUnicode_InternFromString(name);
+    PyObject *value = interned ? PyObject_GetAttr(object, interned) : NULL;
+    Py_XDECREF(interned);
+    return value;
+}
+
 #endif

@@ -73,10 +73,10 @@ static PyObject *broadcast_shapes(PyObject *a, PyObject *b)
 /* Whether one of `anchors` is on the device of `array`, or -1. */
 static int has_device_of(PyObject *anchors, PyObject *array)
 {
-    PyObject *device = PyObject_GetAttrString(array, "device");
+    PyObject *device = gr_attribute(array, "device");
     int found = device ? 0 : -1;
     for (Py_ssize_t i = 0; found == 0 && i < PyTuple_GET_SIZE(anchors); i++) {
-        PyObject *other = PyObject_GetAttrString(PyTuple_GET_ITEM(anchors, i), "device");
+        PyObject *other = gr_attribute(PyTuple_GET_ITEM(anchors, i), "device");
         found = other ? PyObject_RichCompareBool(device, other, Py_EQ) : -1;
         Py_XDECREF(other);
     }

@@ -9,7 +9,7 @@ static void append_axis(gr_view_layout *layout, int64_t extent, int64_t stride)
 /* The object's `ndim`, or -1 if it has none. Arrays of any library are known by it. */
 static long ndim_of(PyObject *object)
 {
-    PyObject *attribute = PyObject_GetAttrString(object, "ndim");
+    PyObject *attribute = gr_attribute(object, "ndim");
     const long ndim = attribute ? PyLong_AsLong(attribute) : -1;
     Py_XDECREF(attribute);
     PyErr_Clear();
@@ -47,7 +47,7 @@ static PyObject *unpacked(PyObject *args)
 
 static bool has_boolean_dtype(PyObject *object)
 {
-    PyObject *dtype = PyObject_GetAttrString(object, "dtype");
+    PyObject *dtype = gr_attribute(object, "dtype");
     PyObject *name = dtype ? PyObject_Str(dtype) : NULL;
     const char *text = name ? PyUnicode_AsUTF8(name) : NULL;
     const bool is_boolean = text && strstr(text, "bool"); /* torch's is "torch.bool". */

@@ -77,7 +77,7 @@ PyObject *gr_strided_cuda_interface(PyObject *self, void *unused)
         is_contiguous ? Py_NewRef(Py_None) : gr_dims_tuple(data.stride_bytes, data.ndim);
     const long long address = gr_data_size(&data) > 0 ? data.address : 0;
     return Py_BuildValue("{si sN sN sN s(LN) sO}", "version", 3, "shape", shape, "strides", strides,
-                         "typestr", PyObject_GetAttrString(descr, "str"), "data", address,
+                         "typestr", gr_attribute(descr, "str"), "data", address,
                          PyBool_FromLong(!data.is_writable), "stream", Py_None);
 }
 

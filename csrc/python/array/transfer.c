@@ -33,7 +33,9 @@ static PyObject *transposed(PyObject *array, int ndim, int64_t *order)
     bool is_sorted = true;
     for (int d = 0; d < ndim; d++) is_sorted &= order[d] == d;
     if (is_sorted) return Py_NewRef(array);
-    return PyObject_CallMethod(array, "transpose", "(N)", gr_dims_tuple(order, ndim));
+    PyObject *method = gr_attribute(array, "transpose");
+    if (method) Py_SETREF(method, PyObject_CallFunction(method, "(N)", gr_dims_tuple(order, ndim)));
+    return method;
 }
 
 /* --- New arrays --- */
@@ -274,7 +276,7 @@ static int beside_converter(PyObject *array, void *memory)
 }
 
 /* The arguments are (shape, dtype, device[, beside]). PyArg_ParseTuple would show in `x + 1`. */
-static PyObject *allocate_by(allocator *make, PyObject *const *args, Py_ssize_t n_args)
+static PyObject *module_empty(PyObject *module, PyObject *const *args, Py_ssize_t n_args)
 {
     int dtype = 0;
     int device = GR_CPU;
@@ -285,17 +287,7 @@ static PyObject *allocate_by(allocator *make, PyObject *const *args, Py_ssize_t 
     if (ndim < 0 || !gr_dtype_converter(args[1], &dtype) || !gr_device_converter(args[2], &device))
         return NULL;
     if (n_args == 4) beside_converter(args[3], &beside);
-    return make(device, dtype, ndim, shape, beside);
-}
-
-static PyObject *module_empty(PyObject *module, PyObject *const *args, Py_ssize_t n_args)
-{
-    return allocate_by(gr_array_empty, args, n_args);
-}
-
-static PyObject *module_allocate(PyObject *module, PyObject *const *args, Py_ssize_t n_args)
-{
-    return allocate_by(allocate, args, n_args);
+    return gr_array_empty(device, dtype, ndim, shape, beside);
 }
 
 static PyObject *module_empty_like(PyObject *module, PyObject *args)
@@ -355,7 +347,8 @@ static PyObject *module_moved(PyObject *module, PyObject *args)
     PyObject *shape = gr_dims_tuple(data.shape, data.ndim);
     PyObject *moved = shape ? without_repeats(array, &data) : NULL;
     if (moved) Py_SETREF(moved, gr_array_copy_to(moved, device, beside));
-    if (moved) Py_SETREF(moved, PyObject_CallMethod(moved, "_broadcast", "(O)", shape));
+    if (moved) Py_SETREF(moved, gr_attribute(moved, "_broadcast"));
+    if (moved) Py_SETREF(moved, PyObject_CallOneArg(moved, shape));
     Py_XDECREF(shape);
     return moved;
 }
@@ -378,7 +371,6 @@ static PyObject *without_downloads(PyObject *module, PyObject *const *args, Py_s
 
 static PyMethodDef methods[] = {
     {"empty", GR_METHOD(module_empty), METH_FASTCALL, NULL},
-    {"allocate", GR_METHOD(module_allocate), METH_FASTCALL, NULL},
     {"empty_like", module_empty_like, METH_VARARGS, NULL},
     {"transfer", module_transfer, METH_VARARGS, NULL},
     {"moved", module_moved, METH_VARARGS, NULL},
