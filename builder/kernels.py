@@ -14,6 +14,10 @@ from builder.jobs import Job
 # A GPU runs the machine code of its own major version. The oldest target's PTX serves the rest.
 ALL_TARGETS = "75 80 90 100 120 75ptx"
 
+# For nvcc and NVRTC alike. Left to contract a * b + c, each would do so where it saw fit, and a
+# compiled kernel's bits would differ from a built one's.
+OPTIONS = ("-std=c++17", "--fmad=false")
+
 # nvcc's wheel leaves its companions unpinned, and they must all be of one release.
 COMPILER_WHEELS = [
     f"nvidia-{name}==13.0.*"
@@ -99,7 +103,7 @@ def fatbin_jobs(folder: Path, chosen: list[str]) -> list[Job]:
     nvcc = find_nvcc()
     if not nvcc:
         raise SystemExit("nvcc was not found: build with pip, or set GPURED_CUDA_ARCHS=none")
-    compiler = [nvcc, "-std=c++17", "-Icsrc", "-Icuda", "-fatbin", "--compress-mode=size"]
+    compiler = [nvcc, *OPTIONS, "-Icsrc", "-Icuda", "-fatbin", "--compress-mode=size"]
     compiler += map(_gencode, chosen)
     jobs = []
     for name, source, defines in modules():

@@ -2,12 +2,20 @@
 #ifndef GR_BASE_H
 #define GR_BASE_H
 
+#ifdef __CUDACC_RTC__
+#include "base/standard.cuh"
+#else
 #include <assert.h>
 #include <math.h>
 #include <stdbool.h>
 #include <stddef.h>
 #include <stdint.h>
 #include <string.h>
+#ifdef __cplusplus
+#include <limits>
+#include <type_traits>
+#endif
+#endif
 
 #ifdef __CUDACC__
 #define GR_INLINE static __host__ __device__ __forceinline__
@@ -20,6 +28,13 @@
 #define GR_CONSTEXPR GR_INLINE constexpr
 #else
 #define GR_CONSTEXPR GR_INLINE
+#endif
+
+/* GR_MAKE(type){...} is a value of a struct. NVRTC has no compound literals. */
+#ifdef __cplusplus
+#define GR_MAKE(type) type
+#else
+#define GR_MAKE(type) (type)
 #endif
 
 GR_INLINE int64_t gr_min(int64_t a, int64_t b) { return a < b ? a : b; }

@@ -73,7 +73,7 @@ typedef struct {
 /* `x` is a value of the dtype, or a sum of them. */
 GR_INLINE gr_term gr_term_of(double x, int dtype)
 {
-    if (!(fabs(x) < INFINITY)) return (gr_term){0, {!(x < 0), !(x > 0), 0}};
+    if (!(fabs(x) < INFINITY)) return GR_MAKE(gr_term){0, {!(x < 0), !(x > 0), 0}};
     const uint64_t bits = gr_real(x).bits;
     const int exponent = (int)(bits >> 52 & 0x7FF);
     const int position = exponent + !exponent - 1075 - gr_tally_unit(dtype);
@@ -82,7 +82,7 @@ GR_INLINE gr_term gr_term_of(double x, int dtype)
     const int place = position < 0 ? 0 : position;
     const uint64_t above = digits >> (32 - place % 32);
     const int64_t sign = x < 0 ? -1 : 1;
-    return (gr_term){
+    return GR_MAKE(gr_term){
         GR_FIRST_DIGIT + place / 32,
         {sign * (uint32_t)(digits << place % 32), sign * (uint32_t)above,
          sign * (uint32_t)(above >> 32)},

@@ -72,14 +72,14 @@
     typedef struct {                                                                               \
         uint64_t bits;                                                                             \
     } gr_##name;                                                                                   \
-    GR_INLINE gr_##name gr_##name##_identity(void) { return (gr_##name){neutral}; }                \
+    GR_INLINE gr_##name gr_##name##_identity(void) { return GR_MAKE(gr_##name){neutral}; }         \
     GR_INLINE gr_##name gr_##name##_lift(gr_fold f, gr_value x, int64_t index)                     \
     {                                                                                              \
-        return (gr_##name){lifted};                                                                \
+        return GR_MAKE(gr_##name){lifted};                                                         \
     }                                                                                              \
     GR_INLINE gr_##name gr_##name##_merge(gr_##name a, gr_##name b)                                \
     {                                                                                              \
-        return (gr_##name){a.bits merged b.bits};                                                  \
+        return GR_MAKE(gr_##name){a.bits merged b.bits};                                           \
     }                                                                                              \
     GR_INLINE gr_value gr_##name##_finish(gr_fold f, gr_##name s) { return gr_integer(s.bits); }
 
@@ -96,9 +96,9 @@ typedef struct {
     double total;
 } gr_sum;
 
-GR_INLINE gr_sum gr_sum_identity(void) { return (gr_sum){0}; }
-GR_INLINE gr_sum gr_sum_lift(gr_fold f, gr_value x, int64_t index) { return (gr_sum){x.re}; }
-GR_INLINE gr_sum gr_sum_merge(gr_sum a, gr_sum b) { return (gr_sum){a.total + b.total}; }
+GR_INLINE gr_sum gr_sum_identity(void) { return GR_MAKE(gr_sum){0}; }
+GR_INLINE gr_sum gr_sum_lift(gr_fold f, gr_value x, int64_t index) { return GR_MAKE(gr_sum){x.re}; }
+GR_INLINE gr_sum gr_sum_merge(gr_sum a, gr_sum b) { return GR_MAKE(gr_sum){a.total + b.total}; }
 GR_INLINE gr_value gr_sum_finish(gr_fold f, gr_sum s) { return gr_real(s.total); }
 
 /* --- long_sum: doubles, with what each addition rounded away. An uncompensated total is 68 eps out
@@ -108,11 +108,11 @@ typedef struct {
     double total, error;
 } gr_long_sum;
 
-GR_INLINE gr_long_sum gr_long_sum_identity(void) { return (gr_long_sum){0, 0}; }
+GR_INLINE gr_long_sum gr_long_sum_identity(void) { return GR_MAKE(gr_long_sum){0, 0}; }
 
 GR_INLINE gr_long_sum gr_long_sum_lift(gr_fold f, gr_value x, int64_t index)
 {
-    return (gr_long_sum){x.re, 0};
+    return GR_MAKE(gr_long_sum){x.re, 0};
 }
 
 /* a + b, exactly. The error is NaN if anything overflows. */
@@ -120,13 +120,13 @@ GR_INLINE gr_long_sum gr_two_sum(double a, double b)
 {
     double total = a + b;
     double from_b = total - a;
-    return (gr_long_sum){total, (a - (total - from_b)) + (b - from_b)};
+    return GR_MAKE(gr_long_sum){total, (a - (total - from_b)) + (b - from_b)};
 }
 
 GR_INLINE gr_long_sum gr_long_sum_merge(gr_long_sum a, gr_long_sum b)
 {
     gr_long_sum totals = gr_two_sum(a.total, b.total);
-    return (gr_long_sum){totals.total, a.error + b.error + totals.error};
+    return GR_MAKE(gr_long_sum){totals.total, a.error + b.error + totals.error};
 }
 
 GR_INLINE gr_value gr_long_sum_finish(gr_fold f, gr_long_sum s)
@@ -144,12 +144,15 @@ typedef struct {
     double special; /* The sum of the values that are not finite. */
 } gr_checked_sum;
 
-GR_INLINE gr_checked_sum gr_checked_sum_identity(void) { return (gr_checked_sum){0, 0, 0, 0}; }
+GR_INLINE gr_checked_sum gr_checked_sum_identity(void)
+{
+    return GR_MAKE(gr_checked_sum){0, 0, 0, 0};
+}
 GR_INLINE double gr_special_part(double x) { return fabs(x) < INFINITY ? 0 : x; }
 
 GR_INLINE gr_checked_sum gr_checked_sum_lift(gr_fold f, gr_value x, int64_t index)
 {
-    return (gr_checked_sum){x.re, 0, 0, gr_special_part(x.re)};
+    return GR_MAKE(gr_checked_sum){x.re, 0, 0, gr_special_part(x.re)};
 }
 
 /* As a merge with the lifted value, in fewer steps. */
@@ -157,16 +160,16 @@ GR_INLINE gr_checked_sum gr_checked_sum_add(gr_checked_sum s, double x)
 {
     gr_long_sum high = gr_two_sum(s.total, x);
     gr_long_sum low = gr_two_sum(s.error, high.error);
-    return (gr_checked_sum){high.total, low.total, s.doubt + fabs(low.error),
-                            s.special + gr_special_part(x)};
+    return GR_MAKE(gr_checked_sum){high.total, low.total, s.doubt + fabs(low.error),
+                                   s.special + gr_special_part(x)};
 }
 
 GR_INLINE gr_checked_sum gr_checked_sum_merge(gr_checked_sum a, gr_checked_sum b)
 {
     gr_checked_sum s = gr_checked_sum_add(a, b.total);
     gr_long_sum low = gr_two_sum(s.error, b.error);
-    return (gr_checked_sum){s.total, low.total, s.doubt + b.doubt + fabs(low.error),
-                            a.special + b.special};
+    return GR_MAKE(gr_checked_sum){s.total, low.total, s.doubt + b.doubt + fabs(low.error),
+                                   a.special + b.special};
 }
 
 GR_INLINE gr_value gr_checked_sum_finish(gr_fold f, gr_checked_sum s)
@@ -180,9 +183,15 @@ typedef struct {
     double product;
 } gr_prod;
 
-GR_INLINE gr_prod gr_prod_identity(void) { return (gr_prod){1}; }
-GR_INLINE gr_prod gr_prod_lift(gr_fold f, gr_value x, int64_t index) { return (gr_prod){x.re}; }
-GR_INLINE gr_prod gr_prod_merge(gr_prod a, gr_prod b) { return (gr_prod){a.product * b.product}; }
+GR_INLINE gr_prod gr_prod_identity(void) { return GR_MAKE(gr_prod){1}; }
+GR_INLINE gr_prod gr_prod_lift(gr_fold f, gr_value x, int64_t index)
+{
+    return GR_MAKE(gr_prod){x.re};
+}
+GR_INLINE gr_prod gr_prod_merge(gr_prod a, gr_prod b)
+{
+    return GR_MAKE(gr_prod){a.product * b.product};
+}
 GR_INLINE gr_value gr_prod_finish(gr_fold f, gr_prod s) { return gr_real(s.product); }
 
 /* --- extreme: min and max of every real dtype, as the largest of an unsigned rank. NaN outranks
@@ -194,21 +203,21 @@ typedef struct {
 
 #define GR_SIGN_BIT (UINT64_C(1) << 63)
 
-GR_INLINE gr_extreme gr_extreme_identity(void) { return (gr_extreme){0}; }
+GR_INLINE gr_extreme gr_extreme_identity(void) { return GR_MAKE(gr_extreme){0}; }
 
 GR_INLINE gr_extreme gr_extreme_lift(gr_fold f, gr_value x, int64_t index)
 {
     uint64_t rank = f.least ? ~x.bits : x.bits;
     if (gr_dtype_in(f.dtype, GR_FLOATS)) {
         rank ^= x.bits & GR_SIGN_BIT ? UINT64_MAX : GR_SIGN_BIT;
-        return (gr_extreme){x.re != x.re ? UINT64_MAX : rank};
+        return GR_MAKE(gr_extreme){x.re != x.re ? UINT64_MAX : rank};
     }
-    return (gr_extreme){gr_dtype_in(f.dtype, GR_SIGNED) ? rank ^ GR_SIGN_BIT : rank};
+    return GR_MAKE(gr_extreme){gr_dtype_in(f.dtype, GR_SIGNED) ? rank ^ GR_SIGN_BIT : rank};
 }
 
 GR_INLINE gr_extreme gr_extreme_merge(gr_extreme a, gr_extreme b)
 {
-    return (gr_extreme){a.rank > b.rank ? a.rank : b.rank};
+    return GR_MAKE(gr_extreme){a.rank > b.rank ? a.rank : b.rank};
 }
 
 GR_INLINE gr_value gr_extreme_finish(gr_fold f, gr_extreme s)
@@ -228,25 +237,28 @@ typedef struct {
     int64_t index;
 } gr_arg_extreme;
 
-GR_INLINE gr_arg_extreme gr_arg_extreme_identity(void) { return (gr_arg_extreme){0, GR_NO_INDEX}; }
+GR_INLINE gr_arg_extreme gr_arg_extreme_identity(void)
+{
+    return GR_MAKE(gr_arg_extreme){0, GR_NO_INDEX};
+}
 
 GR_INLINE gr_arg_extreme gr_arg_extreme_lift(gr_fold f, gr_value x, int64_t index)
 {
     /* The two zeros tie, so they need one rank. */
     if (gr_dtype_in(f.dtype, GR_FLOATS) && x.re == 0) x.re = 0;
-    return (gr_arg_extreme){gr_extreme_lift(f, x, index).rank, index};
+    return GR_MAKE(gr_arg_extreme){gr_extreme_lift(f, x, index).rank, index};
 }
 
 GR_INLINE gr_arg_extreme gr_arg_extreme_merge(gr_arg_extreme a, gr_arg_extreme b)
 {
     /* NumPy reports the first extreme, and `a` need not come before `b` in the array. */
     bool take_b = b.rank > a.rank || (b.rank == a.rank && b.index < a.index);
-    return (gr_arg_extreme){take_b ? b.rank : a.rank, take_b ? b.index : a.index};
+    return GR_MAKE(gr_arg_extreme){take_b ? b.rank : a.rank, take_b ? b.index : a.index};
 }
 
 GR_INLINE gr_value gr_arg_extreme_finish(gr_fold f, gr_arg_extreme s)
 {
-    return gr_extreme_finish(f, (gr_extreme){s.rank});
+    return gr_extreme_finish(f, GR_MAKE(gr_extreme){s.rank});
 }
 
 /* --- moments: the count, the sum, and the sum of squared deviations from the mean. It keeps a
@@ -273,11 +285,11 @@ GR_INLINE double gr_huge_unit(int64_t power)
     return gr_integer((uint64_t)(1023 + 600 * power) << 52).re;
 }
 
-GR_INLINE gr_moments gr_moments_identity(void) { return (gr_moments){0, {0, 0}, 0}; }
+GR_INLINE gr_moments gr_moments_identity(void) { return GR_MAKE(gr_moments){0, {0, 0}, 0}; }
 
 GR_INLINE gr_moments gr_moments_lift(gr_fold f, gr_value x, int64_t index)
 {
-    return (gr_moments){1, {x.re, 0}, x.re * 0}; /* An infinity has no variance. */
+    return GR_MAKE(gr_moments){1, {x.re, 0}, x.re * 0}; /* An infinity has no variance. */
 }
 
 /* The state of `count` values, from the sum and the sum of squares of their differences from
@@ -286,15 +298,15 @@ GR_INLINE gr_moments gr_moments_about(double center, double count, double sum, d
 {
     /* Rounded on its own: a compiler may not fuse an fma into the additions that follow. */
     double bulk = fma(center, count, 0.0);
-    gr_long_sum total =
-        gr_long_sum_merge((gr_long_sum){bulk, fma(center, count, -bulk)}, (gr_long_sum){sum, 0});
+    gr_long_sum total = gr_long_sum_merge(GR_MAKE(gr_long_sum){bulk, fma(center, count, -bulk)},
+                                          GR_MAKE(gr_long_sum){sum, 0});
     /* sum / count, which is often zero, and a GPU divides zero slowly. The second step makes it
      * exact where it can be, so that equal values have no spread. */
     double share = 1 / count;
     double shift = sum * share;
     shift = fma(fma(-shift, count, sum), share, shift);
     double spread = squares < INFINITY ? squares - sum * shift : squares;
-    return (gr_moments){count, total, spread < 0 ? 0 : spread};
+    return GR_MAKE(gr_moments){count, total, spread < 0 ? 0 : spread};
 }
 
 /* a.count * b.count * (the difference of the means), with the products kept exact. */
@@ -313,7 +325,8 @@ GR_INLINE gr_moments gr_moments_join(gr_moments a, gr_moments b, double gap)
     double weight = a.count * b.count * count;
     /* Dividing `gap` itself would be as good, but a GPU divides zero slowly. */
     double between = weight > 0 ? gap * (gap * (1 / weight)) : 0;
-    return (gr_moments){count, gr_long_sum_merge(a.sum, b.sum), a.squares + b.squares + between};
+    return GR_MAKE(gr_moments){count, gr_long_sum_merge(a.sum, b.sum),
+                               a.squares + b.squares + between};
 }
 
 /* The tests below take signs where they might compare, which lets loops of merges vectorise. */
@@ -334,7 +347,7 @@ GR_INLINE int64_t gr_moments_needed_power(gr_moments s)
 GR_INLINE gr_moments gr_moments_in_unit(gr_moments s, int64_t power)
 {
     double factor = gr_huge_unit(gr_moments_power(s) - power);
-    return (gr_moments){
+    return GR_MAKE(gr_moments){
         fabs(s.count), {s.sum.total * factor, s.sum.error * factor}, s.squares * factor * factor};
 }
 
@@ -416,13 +429,13 @@ typedef struct {
 
 GR_INLINE gr_higher_moments gr_higher_moments_identity(void)
 {
-    return (gr_higher_moments){0, {0, 0}, 0, 0, 0, 0};
+    return GR_MAKE(gr_higher_moments){0, {0, 0}, 0, 0, 0, 0};
 }
 
 GR_INLINE gr_higher_moments gr_higher_moments_lift(gr_fold f, gr_value x, int64_t index)
 {
-    return (gr_higher_moments){1, {x.re / 4, 0}, 0, x.re * 0, 0,
-                               0}; /* An infinity has no spread. */
+    return GR_MAKE(gr_higher_moments){1, {x.re / 4, 0}, 0, x.re * 0, 0,
+                                      0}; /* An infinity has no spread. */
 }
 
 GR_INLINE double gr_greater(double a, double b) { return a > b ? a : b; }
@@ -508,11 +521,11 @@ typedef struct {
     double top, rest;
 } gr_log_sum;
 
-GR_INLINE gr_log_sum gr_log_sum_identity(void) { return (gr_log_sum){-INFINITY, 0}; }
+GR_INLINE gr_log_sum gr_log_sum_identity(void) { return GR_MAKE(gr_log_sum){-INFINITY, 0}; }
 
 GR_INLINE gr_log_sum gr_log_sum_lift(gr_fold f, gr_value x, int64_t index)
 {
-    return (gr_log_sum){x.re, 0};
+    return GR_MAKE(gr_log_sum){x.re, 0};
 }
 
 GR_INLINE gr_log_sum gr_log_sum_merge(gr_log_sum a, gr_log_sum b)
@@ -542,14 +555,14 @@ typedef struct {
     double squares;
 } gr_norm;
 
-GR_INLINE gr_norm gr_norm_identity(void) { return (gr_norm){-1, 0}; }
+GR_INLINE gr_norm gr_norm_identity(void) { return GR_MAKE(gr_norm){-1, 0}; }
 GR_INLINE double gr_norm_unit(int64_t band) { return band > 0 ? 0x1p600 : band ? 0x1p-600 : 1; }
 
 GR_INLINE gr_norm gr_norm_lift(gr_fold f, gr_value x, int64_t index)
 {
     int64_t band = (fabs(x.re) > 0x1p450) - (fabs(x.re) < 0x1p-450);
     double scaled = x.re * gr_norm_unit(-band);
-    return (gr_norm){band, scaled * scaled};
+    return GR_MAKE(gr_norm){band, scaled * scaled};
 }
 
 GR_INLINE gr_norm gr_norm_merge(gr_norm a, gr_norm b)
@@ -557,7 +570,7 @@ GR_INLINE gr_norm gr_norm_merge(gr_norm a, gr_norm b)
     gr_norm high = b.band > a.band ? b : a;
     gr_norm low = b.band > a.band ? a : b;
     double step = high.band - low.band > 1 ? 0 : gr_norm_unit(low.band - high.band);
-    return (gr_norm){high.band, high.squares + low.squares * step * step};
+    return GR_MAKE(gr_norm){high.band, high.squares + low.squares * step * step};
 }
 
 GR_INLINE gr_value gr_norm_finish(gr_fold f, gr_norm s)
@@ -571,16 +584,19 @@ typedef struct {
     gr_long_sum re, im;
 } gr_complex_sum;
 
-GR_INLINE gr_complex_sum gr_complex_sum_identity(void) { return (gr_complex_sum){{0, 0}, {0, 0}}; }
+GR_INLINE gr_complex_sum gr_complex_sum_identity(void)
+{
+    return GR_MAKE(gr_complex_sum){{0, 0}, {0, 0}};
+}
 
 GR_INLINE gr_complex_sum gr_complex_sum_lift(gr_fold f, gr_value x, int64_t index)
 {
-    return (gr_complex_sum){{x.re, 0}, {x.im, 0}};
+    return GR_MAKE(gr_complex_sum){{x.re, 0}, {x.im, 0}};
 }
 
 GR_INLINE gr_complex_sum gr_complex_sum_merge(gr_complex_sum a, gr_complex_sum b)
 {
-    return (gr_complex_sum){gr_long_sum_merge(a.re, b.re), gr_long_sum_merge(a.im, b.im)};
+    return GR_MAKE(gr_complex_sum){gr_long_sum_merge(a.re, b.re), gr_long_sum_merge(a.im, b.im)};
 }
 
 GR_INLINE gr_value gr_complex_sum_finish(gr_fold f, gr_complex_sum s)
@@ -596,22 +612,25 @@ typedef struct {
     int64_t seen;
 } gr_complex_prod;
 
-GR_INLINE gr_complex_prod gr_complex_prod_identity(void) { return (gr_complex_prod){1, 0, 0}; }
+GR_INLINE gr_complex_prod gr_complex_prod_identity(void)
+{
+    return GR_MAKE(gr_complex_prod){1, 0, 0};
+}
 
 GR_INLINE gr_complex_prod gr_complex_prod_lift(gr_fold f, gr_value x, int64_t index)
 {
-    return (gr_complex_prod){x.re, x.im, 1};
+    return GR_MAKE(gr_complex_prod){x.re, x.im, 1};
 }
 
 GR_INLINE gr_complex_prod gr_complex_prod_merge(gr_complex_prod a, gr_complex_prod b)
 {
     if (!a.seen || !b.seen) return a.seen ? a : b;
-    return (gr_complex_prod){a.re * b.re - a.im * b.im, a.re * b.im + a.im * b.re, 1};
+    return GR_MAKE(gr_complex_prod){a.re * b.re - a.im * b.im, a.re * b.im + a.im * b.re, 1};
 }
 
 GR_INLINE gr_value gr_complex_prod_finish(gr_fold f, gr_complex_prod s)
 {
-    s = gr_complex_prod_merge((gr_complex_prod){1, 0, 1}, s);
+    s = gr_complex_prod_merge(GR_MAKE(gr_complex_prod){1, 0, 1}, s);
     return gr_complex(s.re, s.im);
 }
 
@@ -625,12 +644,12 @@ typedef struct {
 
 GR_INLINE gr_complex_extreme gr_complex_extreme_identity(void)
 {
-    return (gr_complex_extreme){-INFINITY, -INFINITY, GR_NO_INDEX};
+    return GR_MAKE(gr_complex_extreme){-INFINITY, -INFINITY, GR_NO_INDEX};
 }
 
 GR_INLINE gr_complex_extreme gr_complex_extreme_lift(gr_fold f, gr_value x, int64_t index)
 {
-    return (gr_complex_extreme){f.least ? -x.re : x.re, f.least ? -x.im : x.im, index};
+    return GR_MAKE(gr_complex_extreme){f.least ? -x.re : x.re, f.least ? -x.im : x.im, index};
 }
 
 GR_INLINE gr_complex_extreme gr_complex_extreme_merge(gr_complex_extreme a, gr_complex_extreme b)

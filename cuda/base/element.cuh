@@ -1,8 +1,6 @@
 // The dtypes as C++ types, and the step from a dtype known at run time to code for that type.
 #pragma once
 
-#include <type_traits>
-
 #include "core/element.h"
 #include "gpu/abi/widths.h"
 #include "math/functions.cuh"

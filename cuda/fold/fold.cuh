@@ -2,8 +2,6 @@
 // the wider state is touched once.
 #pragma once
 
-#include <limits>
-
 #include "base/tile.cuh"
 #include "core/state.h"
 

@@ -1,9 +1,7 @@
 // The types that device functions work on, and conversions between them.
 #pragma once
 
-#include <math.h>
-#include <stdint.h>
-#include <type_traits>
+#include "core/base.h"
 
 // GR_MATH_CALL is for long, rare code, which would cost the kernel that inlined it registers.
 #ifdef __CUDACC__

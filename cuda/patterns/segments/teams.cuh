@@ -145,7 +145,8 @@ template <class Map, class Folds> class SegmentTeams : SegmentRange<Map::N, fals
                 constexpr int R = r.value;
                 const auto read = [&](int i) {
                     const unsigned at = first + (i << log2_step);
-                    return *reinterpret_cast<const Value<d.value> *>(values + at + at / GR_WARP);
+                    return *reinterpret_cast<const Value<decltype(d)::value> *>(values + at +
+                                                                                at / GR_WARP);
                 };
                 const auto keeps = [&](int i) {
                     const unsigned at = first + (i << log2_step);
