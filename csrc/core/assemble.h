@@ -24,6 +24,13 @@ typedef struct {
     int32_t args[3]; /* The numbers of nodes. A leaf has its input's in the first. */
 } gr_node;
 
+/* Of a node's arguments, the most urgent is numbered first, and of equals the last. That is the
+ * deepest, so that few values wait in slots; or a condition, which has to wait in one anyway. */
+GR_INLINE int gr_argument_urgency(int op, int position, int depth)
+{
+    return op == GR_NODE_select && position == 0 ? INT32_MAX : depth;
+}
+
 /* What becomes of a node's value. */
 typedef struct {
     gr_opcode opcode; /* MASK, FOLD or STORE. */

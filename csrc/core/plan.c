@@ -148,7 +148,8 @@ static void gather_axes(const gr_pass *pass, gr_plan *plan)
     }
 }
 
-void gr_plan_arrange(gr_plan *plan, bool ordered)
+/* Finds the lead operand, then turns, sorts and merges the axes to suit it. */
+static void arrange(gr_plan *plan, bool ordered)
 {
     const int n_arrays = plan->n_arrays, lead = plan->lead = find_lead(plan);
     for (int d = 0; d < plan->n_kept; d++)
@@ -180,6 +181,7 @@ int gr_plan_pass(const gr_pass *pass, bool ordered, gr_plan *plan, gr_error *err
 
     const int n_arrays = program->n_operands + program->n_outputs + 1;
     plan->program = program;
+    plan->pass = pass;
     plan->n_arrays = n_arrays;
     plan->swapped = 0;
     for (int k = 0; k < n_arrays - 1; k++) {
@@ -189,7 +191,7 @@ int gr_plan_pass(const gr_pass *pass, bool ordered, gr_plan *plan, gr_error *err
     plan->address[n_arrays - 1] = 0;
 
     gather_axes(pass, plan);
-    gr_plan_arrange(plan, ordered);
+    arrange(plan, ordered);
     return 0;
 }
 

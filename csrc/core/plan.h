@@ -35,6 +35,7 @@ typedef struct {
 
 typedef struct {
     const gr_program *program;
+    const gr_pass *pass; /* That it was made from. */
     /* The pass's arrays, then one more: a counter of each element's position along the reduced
      * axes in C order. Its strides are zero unless the program needs it or the plan is ordered. */
     int n_arrays;
@@ -50,10 +51,6 @@ typedef struct {
 /* An `ordered` plan keeps the reduced axes in C order and direction. Fails if the shape has more
  * elements than int64 can count. */
 int gr_plan_pass(const gr_pass *pass, bool ordered, gr_plan *plan, gr_error *err);
-
-/* The last step of planning: finds the lead operand, then turns, sorts and merges the axes to suit
- * it. It may be taken again once arrays have been dropped. */
-void gr_plan_arrange(gr_plan *plan, bool ordered);
 
 /* Merges neighbouring axes where every array allows, and returns how many are left. */
 int gr_axes_merge(gr_axis *axes, int count, int n_arrays);

@@ -39,6 +39,13 @@ GR_CONSTEXPR bool gr_reducer_has(int reducer, gr_trait trait)
     return (unsigned)reducer < GR_REDUCER_COUNT && (those_with_it >> reducer & 1);
 }
 
+/* Whether its results depend on the order in which it meets its elements. */
+GR_CONSTEXPR bool gr_reducer_rounds(int reducer)
+{
+    return !gr_reducer_has(reducer, (gr_trait)(GR_IS_EXTREME | GR_IS_COUNT | GR_IS_EXACT)) &&
+           gr_reducer_dtypes(reducer) != GR_INTEGRAL;
+}
+
 /* The words of a STATE result. */
 GR_INLINE int gr_stored_words(gr_fold f)
 {

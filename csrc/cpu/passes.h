@@ -1,8 +1,4 @@
-/* Gives each result of a reduction the bits that it would have alone.
- *
- * A result that rounds depends on the order of its additions, which the plan's axes and the
- * geometry decide. So each is given the axes and the geometry that it would have by itself, and
- * those for which they agree share a pass over the input. Nearly always that is all of them. */
+/* The CPU's side of core/passes.h: its order of folding is a geometry. */
 #ifndef GR_CPU_PASSES_H
 #define GR_CPU_PASSES_H
 

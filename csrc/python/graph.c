@@ -275,16 +275,17 @@ static int visit(numbering *n, const node *ready)
     return 0;
 }
 
-/* The argument to number next, or NULL. The deepest comes first, so that few values wait in slots.
- * So does a condition, which has to wait in one anyway. */
+/* The argument to number next, or NULL. */
 static const node *next_argument(const numbering *n, const node *parent)
 {
     const node *next = NULL;
-    for (Py_ssize_t i = 0; i < PyTuple_GET_SIZE(parent->args); i++) {
+    int most = -1;
+    for (int i = 0; i < PyTuple_GET_SIZE(parent->args); i++) {
         const node *arg = arg_of(parent, i);
-        if (number_of(n, arg) >= 0) continue;
-        if (i == 0 && parent->op_id == GR_NODE_select) return arg;
-        if (!next || arg->depth >= next->depth) next = arg;
+        const int urgency = gr_argument_urgency(parent->op_id, i, arg->depth);
+        if (urgency < most || number_of(n, arg) >= 0) continue;
+        next = arg;
+        most = urgency;
     }
     return next;
 }

@@ -120,3 +120,16 @@ def test_by_key_segment_and_group(dtype, shape):
                 agree(partial(gr.reduce_by_key, keys, a), ops_for(dtype), return_keys=False)
     finally:
         _core.force_cpu_pattern(None)
+
+
+def test_an_op_meets_its_operands_in_its_own_order():
+    """Of two operands of one size, the first decides the walk; in the tuple, the other is first."""
+    a, b = noise("f8", (300, 500)), np.asfortranarray(noise("f8", (300, 500))[::-1])
+    x, y = gr.lazy(a), gr.lazy(b)
+    for axis in (None, 0, 1):
+        for first, second in ((x, y), (y, x)):
+            _, got = gr.mapreduce(
+                lambda p, q: (q, p * q), ("sum", "sum"), first, second, axis=axis, device="cpu"
+            )
+            with case(axis):
+                assert bits(got) == bits(gr.sum(first * second, axis=axis, device="cpu"))
