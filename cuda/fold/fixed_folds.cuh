@@ -1,26 +1,26 @@
 // A list of folds that is fixed at compile time, so that a thread holds their states in registers.
-// Only the flags of each fold, and the form of each result, are read at run time.
+// The flags of each fold, and the form of each result, are read at run time unless they are Known.
 #pragma once
 
+#include "base/list.cuh"
 #include "fold/folds.cuh"
 #include "fold/warp.cuh"
 
 namespace gr
 {
 
-template <class... Items> struct List {
-    static constexpr int COUNT = sizeof...(Items);
+template <int REDUCER, int DTYPE> struct Fold {
+    static constexpr int reducer = REDUCER, dtype = DTYPE;
 
-    // Calls f(Item{}, its index).
-    template <class F> static GR_DEVICE void each(F f)
+    static GR_DEVICE gr_fold describe(gr_fold given)
     {
-        int index = 0;
-        (f(Items{}, index++), ...);
+        return {REDUCER, DTYPE, given.least, given.skips_nan};
     }
 };
 
-template <int REDUCER, int DTYPE> struct Fold {
-    static constexpr int reducer = REDUCER, dtype = DTYPE;
+template <int REDUCER, int DTYPE, bool LEAST, bool SKIPS_NAN>
+struct KnownFold : Fold<REDUCER, DTYPE> {
+    static GR_DEVICE gr_fold describe(gr_fold) { return {REDUCER, DTYPE, LEAST, SKIPS_NAN}; }
 };
 
 // The folds that a result is made from. If it is known to be as gr_usual_result describes, all of
@@ -28,6 +28,16 @@ template <int REDUCER, int DTYPE> struct Fold {
 template <int FIRST, int SECOND = FIRST, bool IS_USUAL = false> struct Result {
     static constexpr int first = FIRST, second = SECOND;
     static constexpr bool is_usual = IS_USUAL;
+
+    static GR_DEVICE const gr_result &describe(const gr_result &given) { return given; }
+};
+
+template <int FIRST, int SECOND, int KIND, int DTYPE, bool HAS_INITIAL>
+struct KnownResult : Result<FIRST, SECOND == GR_NO_FOLD ? FIRST : SECOND> {
+    static GR_DEVICE gr_result describe(const gr_result &given)
+    {
+        return {KIND, DTYPE, FIRST, SECOND, HAS_INITIAL, given.parameter, given.initial};
+    }
 };
 
 template <class Folds> class RegisterStates;
@@ -83,14 +93,16 @@ template <class... Folds, class ResultList> struct FixedFolds<List<Folds...>, Re
         });
     }
 
+    static GR_DEVICE gr_fold describe(const gr_fold *folds, int j)
+    {
+        gr_fold fold = {};
+        with_item(j, [&](auto item, int) { fold = item.describe(folds[j]); });
+        return fold;
+    }
+
     static GR_DEVICE gr_fold describe(const gr_launch &launch, int j)
     {
-        gr_fold fold = launch.folds[j];
-        with_item(j, [&](auto item, int) {
-            fold.reducer = item.reducer;
-            fold.dtype = item.dtype;
-        });
-        return fold;
+        return describe(launch.folds, j);
     }
 
     template <class Address>
@@ -145,7 +157,7 @@ template <class Folds> class RegisterStates
     {
         constexpr int DTYPE = Map::folded(Targets::dtype);
         auto v = values_of<Value<DTYPE>>(tile, mask);
-        if (folds[Targets::first].skips_nan) v.drop_nans();
+        if (Folds::describe(folds, Targets::first).skips_nan) v.drop_nans();
         if (FILL == USUALLY_WHOLE && v.mask == first_bits(Tile::N)) {
             v.mask = first_bits(Tile::N); // Now the compiler knows it too.
             add_values<Map, DTYPE>(folds, targets, v, positions);
@@ -188,10 +200,15 @@ template <class Folds> class RegisterStates
             using Item = decltype(item);
             const gr_folded first = folded(folds, Item::first);
             const gr_folded second = folded(folds, Item::second);
-            const gr_result usual =
-                gr_usual_result(first.fold.dtype, first.fold.reducer, Item::second != Item::first);
-            gr_result_write(ARE_USUAL || Item::is_usual ? &usual : results + r, first, second,
-                            length, reinterpret_cast<void *>(at(r)));
+            void *to = reinterpret_cast<void *>(at(r));
+            if constexpr (ARE_USUAL || Item::is_usual) {
+                const gr_result usual = gr_usual_result(first.fold.dtype, first.fold.reducer,
+                                                        Item::second != Item::first);
+                gr_result_write(&usual, first, second, length, to);
+            } else {
+                const gr_result &result = Item::describe(results[r]);
+                gr_result_write(&result, first, second, length, to);
+            }
         });
     }
 
@@ -223,7 +240,7 @@ template <class Folds> class RegisterStates
                 constexpr int R = decltype(item)::reducer;
                 if constexpr (Map::folded(decltype(item)::dtype) == DTYPE) {
                     State<R> state = get<R>(offset);
-                    fold<R, DTYPE>(state, folds[j].least, v, positions);
+                    fold<R, DTYPE>(state, item.describe(folds[j]).least, v, positions);
                     set<R>(offset, state);
                 }
             });
@@ -235,7 +252,7 @@ template <class Folds> class RegisterStates
         gr_folded x = {};
         Folds::with_item(j, [&](auto item, int offset) {
             constexpr int R = decltype(item)::reducer;
-            x.fold = {R, decltype(item)::dtype, folds[j].least, folds[j].skips_nan};
+            x.fold = item.describe(folds[j]);
             Reducer<R>::in(x.state) = get<R>(offset);
         });
         return x;

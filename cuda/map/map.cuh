@@ -41,6 +41,14 @@ template <int DTYPE, int FIRST, int... OTHERS> struct Targets {
     }
 };
 
+// Values of one type, as a map's sink takes them.
+template <class V, int LENGTH> struct TypedTile {
+    static constexpr int N = LENGTH;
+    V x[N];
+
+    template <class> GR_DEVICE V get(int i) const { return x[i]; }
+};
+
 // All of a map but run(), for programs whose values are held in an AnyTile.
 template <int BYTES, bool FLOATS = false> struct ProgramMap {
     using Tile = AnyTile<BYTES, FLOATS>;

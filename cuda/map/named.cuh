@@ -8,14 +8,6 @@
 namespace gr
 {
 
-// Values of one type, as a map's sink takes them.
-template <class V, int LENGTH> struct TypedTile {
-    static constexpr int N = LENGTH;
-    V x[N];
-
-    template <class> GR_DEVICE V get(int i) const { return x[i]; }
-};
-
 // Loads one operand, applies one function or none, and gives the values to reducer R and perhaps to
 // a count. With IS_USUAL, its result is known to be as gr_usual_result describes.
 template <int LOADED, int FUNCTION, int R, bool COUNTED, bool IS_USUAL = false> class Named

@@ -129,6 +129,20 @@ GR_DEVICE void apply_any(int function, int dtype, AnyTile<WIDTH, FLOATS> &a,
     }
 }
 
+// Of one value. A cast to a narrow dtype goes by way of the dtype in which that is held.
+template <int TO, class From> GR_DEVICE Value<TO> cast_to(From x)
+{
+    constexpr bool is_double = std::is_same_v<From, double> || std::is_same_v<From, Value<GR_C128>>;
+    // Rounding to nearest twice can land on the wrong side of a tie.
+    if constexpr (TO == GR_F16 && is_double)
+        return cast_to<TO>(gr_float_round_to_odd(convert<double>(x)));
+    else if constexpr (TO == GR_BOOL)
+        return convert<bool>(x);
+    else
+        return Element<TO>::widen(Element<TO>::narrow(convert<Value<TO>>(x)));
+}
+
+// The same for a tile, in two stages so that there is no code for each pair of dtypes.
 template <int WIDTH, bool FLOATS>
 GR_DEVICE void cast(int from, int to, AnyTile<WIDTH, FLOATS> &value)
 {
@@ -137,15 +151,12 @@ GR_DEVICE void cast(int from, int to, AnyTile<WIDTH, FLOATS> &value)
     with_dtype<values>(gr_held_dtype(from), [&](auto f) {
         using From = Value<f.value>;
         if constexpr (f.value == GR_F64 || f.value == GR_C128) {
-            // Rounding to nearest twice can land on the wrong side of a tie.
             if (to == GR_F16)
                 return value.template map<From>(
                     [](From x) { return gr_float_round_to_odd(convert<double>(x)); });
         }
-        with_dtype<(values | GR_BOOLS) & ~GR_ONLY(f.value)>(wide_to, [&](auto t) {
-            using To = Operand<t.value>;
-            value.template map<From>([](From x) { return convert<To>(x); });
-        });
+        with_dtype<(values | GR_BOOLS) & ~GR_ONLY(f.value)>(
+            wide_to, [&](auto t) { value.template map<From>(cast_to<decltype(t)::value, From>); });
     });
     with_dtype<GR_NARROW & ~GR_BOOLS & AnyTile<WIDTH, FLOATS>::dtypes>(to, [&](auto t) {
         using E = Element<t.value>;

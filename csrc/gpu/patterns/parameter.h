@@ -41,6 +41,9 @@ void gr_share_walk(gr_launch *launch, int64_t tiles, int64_t ranks, bool ranks_a
 /* Adds instructions and constants for the interpreter of values of `value_bytes`. */
 gr_code gr_builder_add_code(gr_builder *b, const gr_program *program, int value_bytes);
 
+/* How many words an instruction adds to the constants, which are in the order of their uses. */
+int gr_constant_words(gr_instruction in);
+
 /* For a float interpreter, rewrites the launch's code so that its common folds come in bundles. */
 void gr_builder_add_bundles(gr_builder *b, const gr_program *program, int value_bytes);
 

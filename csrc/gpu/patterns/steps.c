@@ -2,13 +2,21 @@
 #include "gpu/abi/bundles.h"
 #include "gpu/patterns/parameter.h"
 
-/* Adds a constant as registers hold it, and returns its word among the program's constants. */
-static uint32_t add_constant(gr_builder *b, const gr_code *code, const gr_constant *constant,
-                             int dtype, int value_bytes)
+int gr_constant_words(gr_instruction in)
 {
+    const bool has_b = in.opcode == GR_APPLY || in.opcode == GR_SELECT;
+    if (in.opcode != GR_CONST && !(has_b && in.flags & GR_B_IS_CONSTANT)) return 0;
+    return (int)gr_ceil_div(gr_itemsize(in.dtype), 8);
+}
+
+/* Adds an instruction's constant as registers hold it. Returns its word among the constants. */
+static uint32_t add_constant(gr_builder *b, const gr_code *code, const gr_program *program,
+                             gr_instruction in)
+{
+    const gr_constant *constant = &program->constants[in.opcode == GR_CONST ? in.a : in.b];
     gr_constant held = {{0, 0}};
-    gr_element_write(&held, gr_held_dtype(dtype), gr_element_read(constant, dtype));
-    return (uint32_t)(gr_builder_add_bytes(b, &held, (size_t)gr_max(value_bytes, 8)) -
+    gr_element_write(&held, gr_held_dtype(in.dtype), gr_element_read(constant, in.dtype));
+    return (uint32_t)(gr_builder_add_bytes(b, &held, (size_t)gr_constant_words(in) * 8) -
                       code->constants_at);
 }
 
@@ -54,11 +62,7 @@ gr_code gr_builder_add_code(gr_builder *b, const gr_program *program, int value_
         gr_instruction in = program->code[i];
         if (in.opcode == GR_PUT)
             in.flags = is_put_for_one_load(program, i, value_bytes) ? GR_PUT_FOR_ONE_LOAD : 0;
-        const bool has_b = in.opcode == GR_APPLY || in.opcode == GR_SELECT;
-        uint32_t operand = in.b;
-        if (in.opcode == GR_CONST || (has_b && in.flags & GR_B_IS_CONSTANT))
-            operand = add_constant(b, &code, &program->constants[has_b ? in.b : in.a], in.dtype,
-                                   value_bytes);
+        const uint32_t operand = gr_constant_words(in) ? add_constant(b, &code, program, in) : in.b;
         steps[i] = gr_step_encode(in, operand);
     }
     code.steps_at =

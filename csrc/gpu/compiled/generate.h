@@ -1,0 +1,16 @@
+/* Prints programs as C++. Only numbers and names from our own tables are printed, and no constant:
+ * those stay in the parameter, where gr_builder_add_code puts them. */
+#ifndef GR_GPU_GENERATE_H
+#define GR_GPU_GENERATE_H
+
+#include <stdio.h>
+
+#include "core/program.h"
+
+/* Prints a struct that maps one element, as cuda/map/straight.cuh describes. */
+void gr_write_program(FILE *out, const char *name, const gr_program *program);
+
+/* Prints an alias for the program's FixedFolds, of cuda/fold/fixed_folds.cuh. */
+void gr_write_folds(FILE *out, const char *name, const gr_program *program);
+
+#endif

@@ -1,0 +1,121 @@
+// The maps of the compiled tier, which run a program in straight code (straight.cuh) over a tile.
+#pragma once
+
+#include "map/straight.cuh"
+
+namespace gr
+{
+
+// N elements of each of a program's operands, as they lie in memory.
+template <class Program, int N> struct InputTiles {
+    template <class In> struct Tile : Registers<N * sizeof(typename In::Type)> {
+    };
+
+    Record<Tile, typename Program::Inputs> tiles = {};
+
+    // The source is given each operand's number as a Constant.
+    template <class Source> GR_DEVICE void load(const Source &source)
+    {
+        Program::Inputs::each([&](auto in, int) GR_INLINED {
+            using In = decltype(in);
+            if constexpr (In::is_counter)
+                source.count(Constant<In::index>{}, tiles[in]);
+            else
+                source.template load<typename In::Type>(Constant<In::index>{}, tiles[in]);
+        });
+    }
+
+    template <class In> GR_DEVICE Value<In::dtype> value(In in, int i) const
+    {
+        return Element<In::dtype>::widen(tiles[in].template get<typename In::Type>(i));
+    }
+};
+
+// N values of each of a program's outputs.
+template <class Program, int N> struct OutputTiles {
+    template <class Out> struct Tile : TypedTile<Value<Out::dtype>, N> {
+        uint32_t kept;
+    };
+
+    Record<Tile, typename Program::Outputs> tiles = {};
+
+    // Maps some elements into the end of each tile, whose other values move up to make room.
+    template <int COUNT>
+    GR_DEVICE void append(const int64_t *constants, const InputTiles<Program, COUNT> &inputs)
+    {
+        if constexpr (COUNT < N) {
+            Program::Outputs::each([&](auto out, int) GR_INLINED {
+#pragma unroll
+                for (int i = 0; i < N - COUNT; i++) tiles[out].x[i] = tiles[out].x[i + COUNT];
+                tiles[out].kept >>= COUNT;
+            });
+        }
+#pragma unroll
+        for (int i = 0; i < COUNT; i++)
+            Program::element(
+                constants, [&](auto in) GR_INLINED { return inputs.value(in, i); },
+                [&](auto out, auto value, bool is_kept) GR_INLINED {
+                    tiles[out].x[N - COUNT + i] = value;
+                    tiles[out].kept |= uint32_t{is_kept} << (N - COUNT + i);
+                });
+    }
+
+    // Calls sink(Output{}, tile, mask) for each.
+    template <class Sink> GR_DEVICE void give(uint32_t present, Sink sink) const
+    {
+        Program::Outputs::each([&](auto out, int) GR_INLINED {
+            sink(out, tiles[out], out.is_masked ? present & tiles[out].kept : present);
+        });
+    }
+};
+
+// Maps a source's tile, and gives the sink a TypedTile of each output. In more than one piece it
+// takes fewer registers and less code, and the source must have piece<LENGTH>(i).
+template <class Program, int PIECES, class Source, class Sink>
+GR_DEVICE void map_straight(const int64_t *constants, const Source &source, Sink sink)
+{
+    constexpr int LENGTH = Source::N / PIECES;
+    OutputTiles<Program, Source::N> outputs;
+#pragma unroll 1
+    for (int i = 0; i < PIECES; i++) {
+        InputTiles<Program, LENGTH> inputs;
+        if constexpr (PIECES == 1)
+            inputs.load(source);
+        else
+            inputs.load(source.template piece<LENGTH>(i));
+        outputs.append(constants, inputs);
+    }
+    outputs.give(source.mask(), sink);
+}
+
+// Stands in for Interpreted<WIDTH, FLOATS>, and like it may be Widened.
+template <class Program, int WIDTH, bool FLOATS = false, int PIECES = 1>
+struct Generated : ProgramMap<WIDTH, FLOATS> {
+    template <class Source, class Sink>
+    static GR_DEVICE void run(const Params &params, const gr_code &code, const Source &source,
+                              Sink sink)
+    {
+        map_straight<Program, PIECES>(constants_of(params, code), source,
+                                      [&](auto out, const auto &values, uint32_t mask) GR_INLINED {
+                                          AnyTile<WIDTH, FLOATS> tile = {};
+#pragma unroll
+                                          for (int i = 0; i < Source::N; i++)
+                                              tile.set(i, values.x[i]);
+                                          sink(out, tile, mask);
+                                      });
+    }
+};
+
+// For a source of any length, and folds that take each value in its own dtype.
+template <class Program, int PIECES = 1> struct GeneratedTyped {
+    static GR_DEVICE constexpr int folded(int dtype) { return dtype; }
+
+    template <class Source, class Sink>
+    static GR_DEVICE void run(const Params &params, const gr_code &code, const Source &source,
+                              Sink sink)
+    {
+        map_straight<Program, PIECES>(constants_of(params, code), source, sink);
+    }
+};
+
+} // namespace gr
