@@ -6,7 +6,7 @@ from pathlib import Path
 from setuptools import Extension, setup
 from setuptools.command.build_ext import build_ext
 
-from builder import ROOT, extension, kernels
+from builder import ROOT, extension, headers, kernels
 from builder.jobs import run_stale
 
 MODULE = "gpured._core"
@@ -27,7 +27,8 @@ class Build(build_ext):
         folder.mkdir(parents=True)
         for job in fatbins:
             shutil.copy(job.output, folder)
-        kernels.write_record(folder, kernels.cuda_release() if targets else 0, targets)
+        headers.install(folder / "include")
+        kernels.write_records(folder, kernels.cuda_release() if targets else "none", targets)
         subprocess.run(extension.link_command((job.output for job in objects), library), check=True)
 
 

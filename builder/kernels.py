@@ -8,7 +8,7 @@ import subprocess
 from pathlib import Path
 from typing import NamedTuple
 
-from builder import ROOT
+from builder import ROOT, headers
 from builder.jobs import Job
 
 # A GPU runs the machine code of its own major version. The oldest target's PTX serves the rest.
@@ -80,16 +80,24 @@ def missing_wheels() -> list[str]:
     return COMPILER_WHEELS if targets() and not find_nvcc() else []
 
 
-def write_record(folder: Path, release: int, chosen: list[str]) -> None:
-    """Tells gpured which drivers and GPUs the fatbins in `folder` suit."""
-    draft = folder / "targets.draft"
-    draft.write_text(f"{release} {' '.join(chosen)}\n")
-    draft.replace(folder / "targets.txt")  # In one step, as a running process may be reading it.
+def _write_line(path: Path, *words: str) -> None:
+    draft = path.with_suffix(".draft")
+    draft.write_text(" ".join(words) + "\n")
+    draft.replace(path)  # In one step, as a running process may be reading it.
 
 
-def cuda_release() -> int:
+def write_records(folder: Path, release: str, chosen: list[str], *more_inputs: Path) -> None:
+    """Tells gpured which drivers and GPUs the fatbins in `folder` suit, and how they were made."""
+    major = release.partition(".")[0] if chosen else "0"
+    _write_line(folder / "targets.txt", major, *chosen)
+    digest = headers.digest([release, *OPTIONS], more_inputs)
+    _write_line(folder / "compiler.txt", release, digest, *OPTIONS)
+
+
+def cuda_release() -> str:
+    """Such as 13.0."""
     banner = subprocess.check_output([str(find_nvcc()), "--version"], text=True)
-    return int(banner.partition("release ")[2].partition(".")[0])
+    return banner.partition("release ")[2].partition(",")[0]
 
 
 def _gencode(target: str) -> str:

@@ -55,6 +55,7 @@ from gpured._api.reductions import (
     var,
     vector_norm,
 )
+from gpured._base.compiling import compiling
 from gpured._base.devices import (
     default_device,
     devices,
@@ -85,6 +86,7 @@ __all__ = [
     "asnumpy",
     "average",
     "broadcast_to",
+    "compiling",
     "constant",
     "count_nonzero",
     "counting",

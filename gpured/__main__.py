@@ -10,6 +10,7 @@ import numpy as np
 
 import gpured as gr
 from gpured import _check, _core
+from gpured._base import compiling as _compiling
 from gpured._base import devices as _devices
 
 
@@ -37,6 +38,18 @@ def demonstrate() -> None:
         sys.exit("that is wrong: please report it, with the output of `python -m gpured info`")
 
 
+def describe_compiling() -> list[str]:
+    lines = [_compiling.describe_compiler()]
+    try:
+        lines.append(f"compiling: {_compiling.default_mode()}")
+        problem = _core.cache_problem()
+        cache = f"kernel cache: {_compiling.cache_folder()}"
+        lines.append(f"{cache}; unusable: {problem}" if problem else cache)
+    except ValueError as error:
+        lines.append(f"no compiling: {error}")
+    return lines
+
+
 def describe() -> list[str]:
     build = _devices.build()
     targets = f"CUDA {build.cuda_release} for {' '.join(build.targets)}"
@@ -56,7 +69,7 @@ def describe() -> list[str]:
         lines.append(f"default device: {gr.default_device()}")
     except (gr.DeviceError, ValueError) as error:
         lines.append(f"no default device: {error}")
-    return lines
+    return lines + describe_compiling()
 
 
 def check(device: str | None, quick: bool, only: str) -> None:
@@ -71,7 +84,7 @@ def main() -> None:
     parser = argparse.ArgumentParser("python -m gpured", description=demonstrate.__doc__)
     parser.set_defaults(run=demonstrate)
     commands = parser.add_subparsers()
-    info = commands.add_parser("info", help="list the devices, and say why a GPU is unusable")
+    info = commands.add_parser("info", help="list the devices and the compiler, or say why not")
     info.set_defaults(run=lambda: print(*describe(), sep="\n"))
     checks = commands.add_parser("check", help="run every kernel against a reference")
     checks.set_defaults(run=check)

@@ -1,4 +1,5 @@
 from collections.abc import Callable, Iterable, Mapping, Sequence
+from contextvars import ContextVar
 from typing import Any, Final, Self, SupportsIndex, TypeAlias, final
 
 import numpy as np
@@ -182,6 +183,13 @@ def gpus() -> list[tuple[str, int, int]]:
 
 def driver_version() -> int: ...
 def kernel_folder() -> str: ...
+
+COMPILE_MODES: Final[tuple[str, ...]]
+compile_mode: Final[ContextVar[int]]
+
+def compile_counts() -> dict[str, int]: ...
+def finish_compiling() -> None: ...
+def cache_problem() -> str | None: ...
 def kernels_of(module: str, device: str, /) -> dict[str, bool]:
     """Each kernel in a fatbin, and whether this process has used it on that GPU."""
 

@@ -14,6 +14,10 @@ pytest.register_assert_rewrite("support", "reference")
 
 from support import EMULATED  # noqa: E402 (it must follow the request to rewrite its asserts)
 
+# A test's tier must not depend on the tests before it. GPURED_COMPILE=wait tests the other.
+os.environ.setdefault("GPURED_COMPILE", "off")
+os.environ.setdefault("GPURED_CACHE_DIR", str(emulator.ROOT / "build" / "cache"))
+
 # A failure shrinks the same way on every run. To search further, pass
 # `--hypothesis-profile=long --hypothesis-seed=N`.
 hypothesis.settings.register_profile(

@@ -7,10 +7,18 @@
 
 #include "core/plan.h"
 
+/* When a back end may compile a program: see gr.compiling. `eager` starts on every program at once,
+ * and waits for none. */
+#define GR_COMPILE_MODES(X) X(off) X(background) X(wait) X(eager)
+
+#define GR_COMPILE_MODE_ID(name) GR_COMPILE_##name,
+typedef enum { GR_COMPILE_MODES(GR_COMPILE_MODE_ID) } gr_compile_mode;
+
 /* Where work runs. */
 typedef struct {
     const struct gr_backend *backend;
-    int device; /* Which of the back end's devices, and which of that one's streams. */
+    int device; /* Which of the back end's devices. */
+    gr_compile_mode compiling;
     void *stream;
     /* Called now and then while the calling thread is kept waiting. If it returns true the work
      * stops with GR_INTERRUPTED. May be NULL. */

@@ -8,6 +8,15 @@
 
 /* Columns: name, default, least, greatest. */
 #define GR_GPU_TUNING(X)                                                                           \
+    /* A program is compiled once the interpreter has spent about this long on it. */              \
+    X(hot_microseconds, 25000, 0, INT32_MAX)                                                       \
+    /* The most compilers at once, and how long one may take. */                                   \
+    X(compilers, 8, 1, 256)                                                                        \
+    X(compile_seconds, 300, 0, INT32_MAX)                                                          \
+    /* The most compiled kernels on a GPU, other programs whose cost is counted, and disk used. */ \
+    X(loaded_kernels, 512, 1, INT32_MAX)                                                           \
+    X(counted_programs, 2048, 1, INT32_MAX)                                                        \
+    X(cache_bytes, 1 << 28, 0, INT64_MAX)                                                          \
     /* Whether the named variants, and their columns pattern, are used. */                         \
     X(named, 1, 0, 1)                                                                              \
     X(columns, 1, 0, 1)                                                                            \

@@ -23,6 +23,7 @@ enum { GR_CPU = -1 }; /* The other devices are CUDA ordinals. */
 /* Each adds one file's functions and types to the module. */
 int gr_add_tables_binding(PyObject *module);
 int gr_add_devices_binding(PyObject *module);
+int gr_add_compiling_binding(PyObject *module);
 int gr_add_memory_binding(PyObject *module);
 int gr_add_release_binding(PyObject *module);
 int gr_add_strided_binding(PyObject *module);
@@ -71,6 +72,11 @@ int gr_dtype_converter(PyObject *object, void *dtype);
 /* For "O&": a name to its id, a uint8_t. */
 int gr_reducer_converter(PyObject *name, void *reducer);
 int gr_result_kind_converter(PyObject *name, void *kind);
+
+/* --- compiling.c --- */
+
+/* The mode that this thread is in. The first call sets the compiled tier up. */
+int gr_read_compile_mode(gr_compile_mode *mode);
 
 /* --- devices.c --- */
 

@@ -216,6 +216,8 @@ static int run_job(const gr_queue *queue, void *job, gr_error *err)
 
 int gr_call_job(gr_call *call, gr_job *job)
 {
+    gr_queue *queue = &call->queue;
+    if (queue->device != GR_CPU && gr_read_compile_mode(&queue->compiling) < 0) return -1;
     return gr_call_execute(call, run_job, job, gr_job_cost(job));
 }
 

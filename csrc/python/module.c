@@ -57,6 +57,7 @@ static int execute(PyObject *module)
     static int (*const parts[])(PyObject *) = {
         gr_add_tables_binding,     //
         gr_add_devices_binding,    //
+        gr_add_compiling_binding,  //
         gr_add_memory_binding,     //
         gr_add_release_binding,    //
         gr_add_strided_binding,    //

@@ -1,7 +1,7 @@
 // Device functions of float and double.
 #pragma once
 
-#include "math/types.cuh"
+#include "math/own.cuh"
 
 namespace gr::fn
 {

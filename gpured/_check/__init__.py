@@ -14,13 +14,17 @@ from pathlib import Path
 import numpy as np
 
 from gpured import _core
-from gpured._check import calls, folds, functions, keyed
+from gpured._base.compiling import describe_compiler, in_mode
+from gpured._check import calls, folds, functions, keyed, tiers
 from gpured._check import gpu_paths as _gpu_paths
 from gpured._check.case import Case, Trial, dtypes_in
 
 Paths = dict[str, Callable[[], AbstractContextManager[None]]]
 
 FAILURES_SHOWN = 20
+
+# Each is given `quick`, and yields calls whose bits must be the same in both tiers.
+TIER_CASES: list[Callable[[bool], Iterator[tiers.TierCase]]] = []
 
 
 @contextmanager
@@ -113,13 +117,27 @@ def _kernels(device: str) -> dict[str, bool]:
     }
 
 
+def _compare_tiers(cases: Sequence[tiers.TierCase], device: str) -> list[str]:
+    compiler = describe_compiler()
+    if not compiler.startswith("compiler:"):
+        print(f"{device}: the compiled tier was not checked; {compiler}")
+        return []
+    start = time.monotonic()
+    failures = tiers.failures_of(cases, device)
+    print(f"{device}: {len(cases)} cases in both tiers, {time.monotonic() - start:.0f} s")
+    return failures
+
+
+@in_mode("off")
 def check(device: str, quick: bool = False, only: str = "") -> list[str]:
     """Prints what was run and returns the failures. `only` is a pattern for the cases' names."""
     start = time.monotonic()
     plan = [
         (case, paths) for case, paths in _plan(device, quick, only) if re.search(only, case.name)
     ]
-    failures = [] if plan else [f"no case matches {only!r}"]
+    groups = TIER_CASES if device != "cpu" else []
+    compared = [case for group in groups for case in group(quick) if re.search(only, case.name)]
+    failures = [] if plan or compared else [f"no case matches {only!r}"]
     for done, (case, paths) in enumerate(plan, 1):
         failures += _failures_of(case, device, paths)
         _show_progress(done, len(plan))
@@ -137,7 +155,7 @@ def check(device: str, quick: bool = False, only: str = "") -> list[str]:
     runs = sum(len(paths) for _, paths in plan)
     seconds = time.monotonic() - start
     print(f"{device}: {len(plan)} cases, {runs} runs, {reached}, {seconds:.0f} s")
-    return failures
+    return failures + (_compare_tiers(compared, device) if compared else [])
 
 
 def report(failures: Sequence[str], info: str) -> str:

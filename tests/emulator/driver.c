@@ -7,6 +7,7 @@
 #include <stdarg.h>
 #include <stdio.h>
 #include <stdlib.h>
+#include <unistd.h>
 
 /* NOLINTNEXTLINE(bugprone-macro-parentheses) */
 #define DECLARE(name, symbol, parameters) int symbol parameters;
@@ -160,6 +161,7 @@ int cuGetErrorName(int status, const char **name)
         [CU_ERROR_STUB_LIBRARY] = "CUDA_ERROR_STUB_LIBRARY",
         [CU_ERROR_NO_DEVICE] = "CUDA_ERROR_NO_DEVICE",
         [EMU_INVALID_DEVICE] = "CUDA_ERROR_INVALID_DEVICE",
+        [EMU_INVALID_IMAGE] = "CUDA_ERROR_INVALID_IMAGE",
         [EMU_INVALID_CONTEXT] = "CUDA_ERROR_INVALID_CONTEXT",
         [CU_ERROR_NO_BINARY_FOR_GPU] = "CUDA_ERROR_NO_BINARY_FOR_GPU",
         [CU_ERROR_UNSUPPORTED_PTX_VERSION] = "CUDA_ERROR_UNSUPPORTED_PTX_VERSION",
@@ -216,11 +218,22 @@ int cuCtxSynchronize(void) { return ENTRY(CONTEXT, break_capture_if(true) ?: fin
 
 /* Kernels. A module's "fatbin" is a shared object. */
 
+typedef struct {
+    void *library;
+    emu_kernel *kernel; /* The last that was found in it. */
+} loaded_module;
+
+static void *library_of(void *module) { return ((loaded_module *)module)->library; }
+static bool is_busy(long stream) { return stream == setting("GPURED_EMULATOR_BUSY", -1); }
+
 static int load_module(void **module, const char *path)
 {
     dlopen("libcuda.so.1", RTLD_NOW | RTLD_NOLOAD | RTLD_GLOBAL); /* Kernels link to us. */
-    *module = dlopen(path, RTLD_NOW | RTLD_LOCAL);
-    return *module ? CU_SUCCESS : emu_fail(CU_ERROR_FILE_NOT_FOUND, "%s", dlerror());
+    void *library = dlopen(path, RTLD_NOW | RTLD_LOCAL);
+    if (!library) return emu_fail(CU_ERROR_FILE_NOT_FOUND, "%s", dlerror());
+    if (!(*module = malloc(sizeof(loaded_module)))) abort();
+    *(loaded_module *)*module = (loaded_module){library};
+    return CU_SUCCESS;
 }
 
 int cuModuleLoad(void **module, const char *path)
@@ -228,21 +241,44 @@ int cuModuleLoad(void **module, const char *path)
     return ENTRY(CONTEXT, load_module(module, path));
 }
 
-static int find_kernel(void **function, void *module, const char *name)
+/* A "cubin" is the path of one: see nvrtc.c. */
+int cuModuleLoadData(void **module, const void *image)
+{
+    if (access(image, R_OK) < 0) return EMU_INVALID_IMAGE;
+    return ENTRY(CONTEXT, unsafe_call() ?: load_module(module, image));
+}
+
+static int unload_module(loaded_module *module)
+{
+    if (module->kernel) {
+        if (module->kernel->has_run && is_busy(module->kernel->stream))
+            return emu_fail(EMU_LAUNCH_FAILED, "a kernel was unloaded while it was running");
+        free((char *)module->kernel->name);
+        explicit_bzero(module->kernel, sizeof *module->kernel); /* A later launch then fails. */
+        free(module->kernel);
+    }
+    dlclose(module->library);
+    free(module);
+    return CU_SUCCESS;
+}
+
+int cuModuleUnload(void *module) { return ENTRY(CONTEXT, unsafe_call() ?: unload_module(module)); }
+
+static int find_kernel(void **function, loaded_module *module, const char *name)
 {
     char bound_name[256];
     snprintf(bound_name, sizeof bound_name, "%s_max_threads", name);
-    const int *max_threads = dlsym(module, bound_name);
+    const int *max_threads = dlsym(module->library, bound_name);
     if (!max_threads) return emu_fail(EMU_NOT_FOUND, "there is no kernel %s", name);
     emu_kernel *kernel = malloc(sizeof *kernel);
     if (!kernel) abort();
-    *kernel = (emu_kernel){(void (*)(const void *))dlsym(module, name),
+    *kernel = (emu_kernel){(void (*)(const void *))dlsym(module->library, name),
                            strdup(name),
                            current_device(),
                            *max_threads,
                            DEFAULT_SHARED_BYTES,
-                           module};
-    *function = kernel;
+                           module->library};
+    *function = module->kernel = kernel;
     return CU_SUCCESS;
 }
 
@@ -253,14 +289,14 @@ int cuModuleGetFunction(void **function, void *module, const char *name)
 
 int cuModuleGetFunctionCount(unsigned *count, void *module)
 {
-    const char *const *names = dlsym(module, "emu_kernel_names");
+    const char *const *names = dlsym(library_of(module), "emu_kernel_names");
     for (*count = 0; names[*count];) ++*count;
     return ENTRY(CONTEXT, CU_SUCCESS);
 }
 
 int cuModuleEnumerateFunctions(void **functions, unsigned count, void *module)
 {
-    const char *const *names = dlsym(module, "emu_kernel_names");
+    const char *const *names = dlsym(library_of(module), "emu_kernel_names");
     int status = CU_SUCCESS;
     for (unsigned i = 0; i < count && !status; i++)
         status = cuModuleGetFunction(&functions[i], module, names[i]);
@@ -289,7 +325,9 @@ int cuLaunchKernel(void *function, unsigned grid_x, unsigned grid_y, unsigned gr
                    unsigned block_x, unsigned block_y, unsigned block_z, unsigned shared_bytes,
                    void *stream, void **parameters, void **extra)
 {
-    const emu_kernel *kernel = function;
+    emu_kernel *kernel = function;
+    kernel->has_run = true;
+    kernel->stream = (long)stream;
     if (grid_y != 1 || grid_z != 1 || block_y != 1 || block_z != 1 || grid_x < 1 ||
         grid_x > INT32_MAX || block_x < 1 || block_x > (unsigned)kernel->max_threads ||
         shared_bytes > (unsigned)kernel->max_shared_bytes)
@@ -442,7 +480,7 @@ int cuEventRecord(void *event, void *stream)
 
 static int progress_of(const long *event)
 {
-    return *event == setting("GPURED_EMULATOR_BUSY", -1) ? CU_ERROR_NOT_READY : finish_upload();
+    return is_busy(*event) ? CU_ERROR_NOT_READY : finish_upload();
 }
 
 int cuEventQuery(void *event) { return ENTRY(INIT, unsafe_call() ?: progress_of(event)); }

@@ -10,6 +10,7 @@ enum {
     EMU_INVALID_VALUE = 1,
     EMU_NOT_INITIALIZED = 3,
     EMU_INVALID_DEVICE = 101,
+    EMU_INVALID_IMAGE = 200,
     EMU_INVALID_CONTEXT = 201,
     EMU_INVALID_HANDLE = 400,
     EMU_NOT_FOUND = 500,
@@ -41,6 +42,8 @@ typedef struct {
     const char *name;
     int device, max_threads, max_shared_bytes;
     void *module;
+    bool has_run;
+    long stream; /* Of its last launch. */
 } emu_kernel;
 
 int emu_launch(const emu_kernel *kernel, unsigned blocks, unsigned threads, size_t shared_bytes,

@@ -5,6 +5,7 @@ Whatever is stale of the emulator and its kernels is built first. See docs/devel
 
 import contextlib
 import fcntl
+import json
 import os
 import shlex
 import sys
@@ -17,7 +18,7 @@ CC = shlex.split(os.environ.get("CC", "cc"))
 sys.path.insert(0, str(ROOT))
 
 from builder.jobs import Job, run_stale  # noqa: E402 (it needs the path set above)
-from builder.kernels import modules, write_record  # noqa: E402
+from builder.kernels import modules, write_records  # noqa: E402
 
 
 def job(name, command):
@@ -38,6 +39,12 @@ def driver(objects):
     )
 
 
+def compiler():
+    command = shlex.join([sys.executable, str(HERE / "generated.py")])
+    flags = ["-shared", "-fPIC", f"-DGENERATED_COMMAND={json.dumps(command)}", HERE / "nvrtc.c"]
+    return job("nvrtc.so", lambda out, deps: [*CC, *flags, "-MMD", "-MF", deps, "-o", out])
+
+
 def kernels(folder, name, source, defines):
     command = [sys.executable, HERE / "translate.py", os.path.relpath(source, ROOT)]
     return job(f"{folder}/{name}.fatbin", lambda out, deps: [*command, out, deps, *defines])
@@ -46,12 +53,16 @@ def kernels(folder, name, source, defines):
 def build(folder, chosen):
     """Builds the driver and some modules, under a lock since tests may run side by side."""
     FOLDER.mkdir(parents=True, exist_ok=True)
-    objects = [driver_object(source) for source in sorted(HERE.glob("*.c"))]
+    objects = [
+        driver_object(source) for source in sorted(HERE.glob("*.c")) if source.stem != "nvrtc"
+    ]
     with open(FOLDER / "lock", "w") as lock, contextlib.redirect_stdout(sys.stderr):
         fcntl.flock(lock, fcntl.LOCK_EX)
-        run_stale([*objects, *(kernels(folder, *module) for module in chosen)])
+        run_stale([*objects, compiler(), *(kernels(folder, *module) for module in chosen)])
         run_stale([driver([each.output for each in objects])])
-        write_record(FOLDER / folder, 13, ["90"])
+        write_records(
+            FOLDER / folder, "13.0", ["90"], HERE / "intrinsics.hpp", HERE / "translate.py"
+        )
         for path in (FOLDER / folder).glob("*.fatbin"):
             if all(path.stem != name for name, _, _ in chosen):
                 path.unlink()
@@ -67,6 +78,8 @@ def environment(folder="kernels", chosen=None):
     return {
         "LD_LIBRARY_PATH": os.pathsep.join(libraries),
         "GPURED_KERNEL_DIR": str(FOLDER / folder),
+        "GPURED_NVRTC": str(FOLDER / "nvrtc.so"),
+        "GPURED_CACHE_DIR": str(FOLDER / "cache"),  # Its cubins would be no use to a GPU.
         "GPURED_EMULATED": "1",
         "GPURED_MEMORY": os.environ.get("GPURED_MEMORY", "exact"),  # A pool would hide overruns.
     }

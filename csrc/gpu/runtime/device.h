@@ -64,6 +64,9 @@ int gr_pool_trim(const gr_queue *queue, gr_error *err);
 
 const char *gr_kernel_folder(void);
 
+/* Finds a kernel in a loaded module, and makes it ready to launch. Returns the driver's status. */
+int gr_kernel_bind(int device, gr_kernel *kernel, void *module_handle);
+
 enum { GR_MAX_MODULE_KERNELS = 256 };
 
 typedef struct {

@@ -65,6 +65,8 @@ typedef struct {
     X(context_set, cuCtxSetCurrent, (void *context))                                               \
     X(context_wait, cuCtxSynchronize, (void))                                                      \
     X(module_load, cuModuleLoad, (void **module, const char *path))                                \
+    X(module_load_data, cuModuleLoadData, (void **module, const void *image))                      \
+    X(module_unload, cuModuleUnload, (void *module))                                               \
     X(module_function, cuModuleGetFunction, (void **function, void *module, const char *name))     \
     X(module_size, cuModuleGetFunctionCount, (unsigned *count, void *module))                      \
     X(module_functions, cuModuleEnumerateFunctions,                                                \

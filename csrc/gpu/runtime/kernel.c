@@ -11,6 +11,7 @@
 
 #include "gpu/runtime/device.h"
 #include "gpu/runtime/driver.h"
+#include "gpu/runtime/loadable.h"
 
 typedef struct module {
     struct module *next;
@@ -21,7 +22,6 @@ typedef struct module {
 typedef struct loaded_kernel {
     struct loaded_kernel *next;
     const gr_kernel *kernel;
-    void *function;
 } loaded_kernel;
 
 static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
@@ -53,7 +53,10 @@ static int check(int status, const char *verb, const gr_kernel *kernel, gr_error
 {
     if (status == CU_SUCCESS) return 0;
     char doing[200];
-    snprintf(doing, sizeof doing, "%s %s of %s.fatbin", verb, kernel->name, kernel->module);
+    if (kernel->module)
+        snprintf(doing, sizeof doing, "%s %s of %s.fatbin", verb, kernel->name, kernel->module);
+    else
+        snprintf(doing, sizeof doing, "%s a compiled kernel", verb);
     return gr_driver_check(status, doing, err);
 }
 
@@ -77,29 +80,36 @@ static int load_module(int device, const char *name, void **handle)
     return CU_SUCCESS;
 }
 
-static int load_function(int device, gr_kernel *kernel)
+int gr_kernel_bind(int device, gr_kernel *kernel, void *module_handle)
 {
-    void *handle = NULL;
     void *function = NULL;
     int fixed_bytes = 0;
-    int status = load_module(device, kernel->module, &handle);
-    if (status == CU_SUCCESS) status = gr_cu.module_function(&function, handle, kernel->name);
+    int status = gr_cu.module_function(&function, module_handle, kernel->name);
     if (status == CU_SUCCESS)
         status = gr_cu.function_get(&fixed_bytes, CU_FUNCTION_SHARED_SIZE_BYTES, function);
     if (status == CU_SUCCESS)
         status = gr_cu.function_set(function, CU_FUNCTION_MAX_DYNAMIC_SHARED_SIZE_BYTES,
                                     gr_gpu_limits_of(device)->shared_bytes_per_block - fixed_bytes);
-    if (status != CU_SUCCESS) return status;
-    loaded_kernel *loaded = calloc(1, sizeof *loaded);
-    if (!loaded) return CU_ERROR_OUT_OF_MEMORY;
-    loaded->next = kernels[device];
-    loaded->kernel = kernel;
-    loaded->function = function;
-    kernel->loaded[device] = kernels[device] = loaded;
+    if (status == CU_SUCCESS) kernel->loaded[device] = function;
+    return status;
+}
+
+static int load_function(int device, gr_kernel *kernel)
+{
+    void *handle = NULL;
+    loaded_kernel *loaded = malloc(sizeof *loaded);
+    int status = loaded ? load_module(device, kernel->module, &handle) : CU_ERROR_OUT_OF_MEMORY;
+    if (status == CU_SUCCESS) status = gr_kernel_bind(device, kernel, handle);
+    if (status != CU_SUCCESS) {
+        free(loaded);
+        return status;
+    }
+    *loaded = (loaded_kernel){kernels[device], kernel};
+    kernels[device] = loaded;
     return CU_SUCCESS;
 }
 
-static loaded_kernel *load(int device, gr_kernel *kernel, gr_error *err)
+static void *function_of(int device, gr_kernel *kernel, gr_error *err)
 {
     if (!kernel->loaded[device]) {
         pthread_mutex_lock(&lock);
@@ -115,12 +125,13 @@ int gr_kernel_launch(const gr_queue *queue, gr_kernel *kernel, gr_grid grid, con
     if (grid.blocks < 1 || grid.blocks > INT32_MAX)
         return gr_fail(err, GR_DEVICE_ERROR, "cannot launch %s with %" PRId64 " blocks",
                        kernel->name, grid.blocks);
-    const loaded_kernel *loaded = load(queue->device, kernel, err);
-    if (!loaded) return -1;
+    void *function = function_of(queue->device, kernel, err);
+    if (!function) return -1;
     void *parameters[] = {(void *)parameter};
     const int status =
-        gr_cu.launch(loaded->function, (unsigned)grid.blocks, 1, 1, (unsigned)grid.threads, 1, 1,
+        gr_cu.launch(function, (unsigned)grid.blocks, 1, 1, (unsigned)grid.threads, 1, 1,
                      (unsigned)grid.shared_bytes, queue->stream, parameters, NULL);
+    if (!kernel->module) gr_loadable_note_launch(queue, kernel);
     return check(status, "launching", kernel, err);
 }
 

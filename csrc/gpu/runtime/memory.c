@@ -122,6 +122,19 @@ static int allocate(pool *p, const gr_queue *queue, int64_t bytes, uint64_t *add
     return CU_SUCCESS;
 }
 
+static void deallocate(pool *p, const gr_queue *queue, gr_buffer buffer)
+{
+    pthread_mutex_lock(&lock);
+    count_bytes(p, -buffer.bytes);
+    pthread_mutex_unlock(&lock);
+    if (p->handle) {
+        gr_cu.pool_release((uint64_t)buffer.address, queue->stream);
+    } else {
+        gr_cu.stream_wait(queue->stream);
+        gr_cu.release((uint64_t)buffer.address);
+    }
+}
+
 static int trim(pool *p)
 {
     pthread_mutex_lock(&lock);
@@ -155,66 +168,64 @@ static int allocate_or_trim(pool *p, const gr_queue *queue, int64_t bytes, uint6
                    bytes, queue->device, free_bytes, total_bytes);
 }
 
-bool gr_buffer_take_small(const gr_queue *queue, int64_t bytes, gr_buffer *buffer)
+static bool take_cached(const gr_queue *queue, int64_t bytes, gr_buffer *buffer)
 {
-    if (bytes == 0 || !gr_gpu_is_open()) return false;
     pool *p = &pools[queue->device];
     pthread_mutex_lock(&lock);
-    const uint64_t address = size_class(p, queue, bytes) < 0 ? 0 : take_spare(p, queue, bytes);
-    if (address) {
-        count_bytes(p, bytes);
-        *buffer = (gr_buffer){(int64_t)address, bytes};
-    }
+    const uint64_t address = take_spare(p, queue, bytes);
+    if (address) count_bytes(p, bytes);
     pthread_mutex_unlock(&lock);
+    if (address) *buffer = (gr_buffer){(int64_t)address, bytes};
     return address != 0;
 }
 
-bool gr_buffer_keep_small(const gr_queue *queue, gr_buffer buffer)
+static bool keep_cached(const gr_queue *queue, gr_buffer buffer)
 {
-    if (buffer.bytes == 0 || !gr_gpu_is_open()) return false;
     pool *p = &pools[queue->device];
     pthread_mutex_lock(&lock);
-    const bool kept = size_class(p, queue, buffer.bytes) >= 0 && keep_spare(p, queue, buffer);
+    const bool kept = keep_spare(p, queue, buffer);
     if (kept) count_bytes(p, -buffer.bytes);
     pthread_mutex_unlock(&lock);
     return kept;
 }
 
+/* For any other block, even the cache may call the driver. */
+static bool is_small(const gr_queue *queue, int64_t bytes)
+{
+    return bytes > 0 && bytes <= SMALLEST_BLOCK << (N_SIZES - 1) && !queue->stream;
+}
+
+bool gr_buffer_take_small(const gr_queue *queue, int64_t bytes, gr_buffer *buffer)
+{
+    return is_small(queue, bytes) && gr_gpu_is_open() && take_cached(queue, bytes, buffer);
+}
+
+bool gr_buffer_keep_small(const gr_queue *queue, gr_buffer buffer)
+{
+    return is_small(queue, buffer.bytes) && gr_gpu_is_open() && keep_cached(queue, buffer);
+}
+
 int gr_buffer_acquire(const gr_queue *queue, int64_t bytes, gr_buffer *buffer, gr_error *err)
 {
     *buffer = (gr_buffer){0};
-    if (bytes == 0) return 0;
-    pool *p = &pools[queue->device];
+    if (bytes == 0 || take_cached(queue, bytes, buffer)) return 0;
 
+    pool *p = &pools[queue->device];
     pthread_mutex_lock(&lock);
     const int status = p->is_ready ? CU_SUCCESS : prepare(p, queue->device);
-    uint64_t address = take_spare(p, queue, bytes);
-    if (address) count_bytes(p, bytes);
     pthread_mutex_unlock(&lock);
-
     if (gr_driver_check(status, "creating a memory pool", err) < 0) return -1;
-    if (!address && allocate_or_trim(p, queue, bytes, &address, err) < 0) return -1;
+
+    uint64_t address = 0;
+    if (allocate_or_trim(p, queue, bytes, &address, err) < 0) return -1;
     *buffer = (gr_buffer){(int64_t)address, bytes};
     return 0;
 }
 
 void gr_buffer_release(const gr_queue *queue, gr_buffer *buffer)
 {
-    if (buffer->bytes == 0) return;
-    pool *p = &pools[queue->device];
-    const uint64_t address = (uint64_t)buffer->address;
-
-    pthread_mutex_lock(&lock);
-    const bool kept = keep_spare(p, queue, *buffer);
-    count_bytes(p, -buffer->bytes);
-    pthread_mutex_unlock(&lock);
-
-    if (!p->handle) {
-        gr_cu.stream_wait(queue->stream);
-        gr_cu.release(address);
-    } else if (!kept) {
-        gr_cu.pool_release(address, queue->stream);
-    }
+    if (buffer->bytes > 0 && !keep_cached(queue, *buffer))
+        deallocate(&pools[queue->device], queue, *buffer);
     *buffer = (gr_buffer){0};
 }
 

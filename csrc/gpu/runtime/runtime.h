@@ -34,7 +34,7 @@ int gr_zero(const gr_queue *queue, int64_t address, int64_t bytes, gr_error *err
 enum { GR_MAX_GPUS = 32 };
 
 /* An extern "C" kernel with one struct parameter, kept in a static. The module is the stem of its
- * fatbin, which is loaded on first use. */
+ * fatbin, which is loaded on first use. A compiled kernel has none: see loadable.h. */
 typedef struct {
     const char *module, *name;
     void *_Atomic loaded[GR_MAX_GPUS];
