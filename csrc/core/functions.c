@@ -1,6 +1,6 @@
 #include "core/functions.h"
 
-#define ROW(name, arity, dtypes, gives, cost) {#name, arity, dtypes, GR_GIVES_##gives},
+#define ROW(name, arity, dtypes, gives, cost) {#name, arity, dtypes, GR_GIVES_##gives, GR_##cost},
 const gr_function_info gr_functions[GR_FUNCTION_COUNT] = {GR_FUNCTIONS(ROW)};
 
 int gr_function_result(int function, int dtype)

@@ -106,11 +106,14 @@ typedef enum {
     GR_GIVES_COMPLEX,
 } gr_gives;
 
+typedef enum { GR_LIGHT, GR_MEDIUM, GR_HEAVY } gr_length;
+
 typedef struct {
     const char *name;
     int arity;
     unsigned dtypes;
     gr_gives gives;
+    gr_length length;
 } gr_function_info;
 
 extern const gr_function_info gr_functions[GR_FUNCTION_COUNT];

@@ -24,6 +24,12 @@
     X(floats, 1, 0, 1)                                                                             \
     /* They copy operands a tile ahead if that and the slots take no more tiles than this. */      \
     X(buffer_tiles, 3, 0, 8)                                                                       \
+    /* A generated kernel maps a tile in pieces if its inputs would take over these eighths of the \
+     * registers, or its code over this many instructions. */                                      \
+    X(input_eighths, 4, 1, 8)                                                                      \
+    X(unrolled_length, 4096, 1, 1 << 20)                                                           \
+    /* It loads several tiles at once, up to this many bytes for an SM. */                         \
+    X(bytes_in_flight, 65536, 0, 1 << 20)                                                          \
     /* The narrowest interpreter used: 0, 1 or 2 for values of 4, 8 or 16 bytes. */                \
     X(width_part, 0, 0, 2)                                                                         \
     /* A block has 2 to this power of threads, if shared memory allows. */                         \
@@ -35,6 +41,8 @@
     X(log2_team, 7, 0, 8)                                                                          \
     /* Rows up to this long are joined end to end, so that a tile is not spread over several. */   \
     X(joined_row, 127, 0, 1024)                                                                    \
+    /* ...or this long, if only broadcast operands keep them from being one row already. */        \
+    X(joined_broadcast_row, 1 << 30, 0, 1 << 30)                                                   \
     /* Outputs are split until the grid fills the device once. Where warps share cache lines it is \
      * filled up to this many times, while a thread keeps this many tiles: long-lived warps drift  \
      * apart, and each then fetches the line. */                                                   \

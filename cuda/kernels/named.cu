@@ -7,7 +7,7 @@
 
 template <class Map> static GR_DEVICE void run_lines(const gr::Params &params)
 {
-    using Source = gr::Cursor<Map::W, Map::Q, gr::MANY_ROWS>;
+    using Source = gr::Cursor<Map::W, Map::Q, GR_MANY_ROWS>;
     gr::reduce_lines<Source, Map, typename Map::Folds, gr::USUALLY_WHOLE>(params);
 }
 

@@ -31,6 +31,15 @@ template <class Program, int N> struct InputTiles {
     }
 };
 
+// A source that has loaded them already overloads this.
+template <class Program, class Source>
+GR_DEVICE InputTiles<Program, Source::N> inputs_of(const Source &source)
+{
+    InputTiles<Program, Source::N> inputs;
+    inputs.load(source);
+    return inputs;
+}
+
 // N values of each of a program's outputs.
 template <class Program, int N> struct OutputTiles {
     template <class Out> struct Tile : TypedTile<Value<Out::dtype>, N> {
@@ -74,16 +83,14 @@ template <class Program, int N> struct OutputTiles {
 template <class Program, int PIECES, class Source, class Sink>
 GR_DEVICE void map_straight(const int64_t *constants, const Source &source, Sink sink)
 {
-    constexpr int LENGTH = Source::N / PIECES;
+    [[maybe_unused]] constexpr int LENGTH = Source::N / PIECES;
     OutputTiles<Program, Source::N> outputs;
+    if constexpr (PIECES == 1) {
+        outputs.append(constants, inputs_of<Program>(source));
+    } else {
 #pragma unroll 1
-    for (int i = 0; i < PIECES; i++) {
-        InputTiles<Program, LENGTH> inputs;
-        if constexpr (PIECES == 1)
-            inputs.load(source);
-        else
-            inputs.load(source.template piece<LENGTH>(i));
-        outputs.append(constants, inputs);
+        for (int i = 0; i < PIECES; i++)
+            outputs.append(constants, inputs_of<Program>(source.template piece<LENGTH>(i)));
     }
     outputs.give(source.mask(), sink);
 }
@@ -115,6 +122,28 @@ template <class Program, int PIECES = 1> struct GeneratedTyped {
                               Sink sink)
     {
         map_straight<Program, PIECES>(constants_of(params, code), source, sink);
+    }
+};
+
+// The same, but folds take floats as a Widened interpreter gives them, and so round alike.
+template <class Program, int WIDTH, int PIECES> struct GeneratedWidened {
+    static GR_DEVICE constexpr int folded(int dtype)
+    {
+        return gr_dtype_in(dtype, GR_INTEGRAL) ? dtype : Widened<ProgramMap<WIDTH>>::folded(dtype);
+    }
+
+    template <class Source, class Sink>
+    static GR_DEVICE void run(const Params &params, const gr_code &code, const Source &source,
+                              Sink sink)
+    {
+        const auto widen = [&](auto out, const auto &values, uint32_t mask) GR_INLINED {
+            using Wide = Value<folded(decltype(out)::dtype)>;
+            TypedTile<Wide, Source::N> tile;
+#pragma unroll
+            for (int i = 0; i < Source::N; i++) tile.x[i] = convert<Wide>(values.x[i]);
+            sink(out, tile, mask);
+        };
+        map_straight<Program, PIECES>(constants_of(params, code), source, widen);
     }
 };
 

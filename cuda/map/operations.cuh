@@ -7,8 +7,6 @@
 namespace gr
 {
 
-enum Length { LIGHT, MEDIUM, HEAVY };
-
 // The functions, by id.
 template <int F> struct Function;
 
@@ -18,7 +16,7 @@ template <int F> struct Function;
     template <> struct Function<GR_FN_##name> {                                                    \
         static constexpr int arity = count;                                                        \
         static constexpr unsigned dtypes = set;                                                    \
-        static constexpr Length length = cost;                                                     \
+        static constexpr gr_length length = GR_##cost;                                                 \
         template <class V> static GR_DEVICE auto of(V a, V b)                                      \
         {                                                                                          \
             return fn::name(GR_ARGUMENTS_##count);                                                 \
@@ -36,7 +34,7 @@ template <int F, int WIDTH, bool FLOATS = false> GR_DEVICE constexpr unsigned in
     const bool is_arithmetic = F == GR_FN_add || F == GR_FN_subtract || F == GR_FN_multiply;
     const bool moves_parts = F == GR_FN_real || F == GR_FN_imag || F == GR_FN_conjugate;
     if (WIDTH == 16) return is_arithmetic || moves_parts ? GR_INEXACT : 0;
-    if (WIDTH == 4 || FLOATS || Function<F>::length == LIGHT) return GR_ANY_DTYPE;
+    if (WIDTH == 4 || FLOATS || Function<F>::length == GR_LIGHT) return GR_ANY_DTYPE;
     switch (F) {
     case GR_FN_divide:
     case GR_FN_sqrt:
@@ -87,7 +85,7 @@ GR_DEVICE bool apply(int dtype, AnyTile<WIDTH, FLOATS> &a, AnyTile<WIDTH, FLOATS
     with_dtype<dtypes>(dtype, [&](auto d) {
         using V = Operand<d.value>;
         // Long code is compiled for one pack only, and the tile rotates through it.
-        constexpr bool rotates = Function<F>::length > (FLOATS && WIDTH == 4 ? MEDIUM : LIGHT);
+        constexpr bool rotates = Function<F>::length > (FLOATS && WIDTH == 4 ? GR_MEDIUM : GR_LIGHT);
 #pragma unroll 1
         for (int q = 0; q < (rotates ? Tile::Q : 1); q++) {
 #pragma unroll

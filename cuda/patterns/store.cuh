@@ -24,10 +24,11 @@ GR_DEVICE void store(const Destination &cursor, int k, int dtype, AnyTile<WIDTH>
     });
 }
 
-template <class Map> GR_DEVICE void store_elements(const Params &params)
+template <class Map, class Source = Cursor<Map::W, Map::Q>>
+GR_DEVICE void store_elements(const Params &params)
 {
     const gr_launch &launch = params.launch;
-    Cursor<Map::W, Map::Q> cursor(params, 0);
+    Source cursor(params, 0);
 #pragma unroll 1
     for (int64_t tile = blockIdx.x; tile < launch.walk.n_tiles; tile += gridDim.x) {
         cursor.seek(tile, threadIdx.x);

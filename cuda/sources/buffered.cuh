@@ -9,9 +9,9 @@ namespace gr
 {
 
 // `Tile` is the map's AnyTile, whose slots hold the copies.
-template <class Tile> class BufferedCursor : public Cursor<Tile::W, Tile::Q, ONE_ROW>
+template <class Tile> class BufferedCursor : public Cursor<Tile::W, Tile::Q, GR_JOINED_ROWS>
 {
-    using Base = Cursor<Tile::W, Tile::Q, ONE_ROW>;
+    using Base = Cursor<Tile::W, Tile::Q, GR_JOINED_ROWS>;
     using Base::params;
 
   public:

@@ -2,18 +2,19 @@
 #pragma once
 
 #include "base/params.cuh"
+#include "gpu/abi/access.h"
 #include "sources/source.cuh"
 
 namespace gr
 {
 
-// The walks that a cursor can follow. Each takes more code and registers than the one before.
-enum Walks { ONE_ROW, MANY_ROWS, JOINED_ROWS };
-
 // A tile is Q packs of W elements. Its packs are `walk.spacing` apart, so that the ranks of a team
 // read neighbouring memory.
-template <int W, int Q, Walks WALKS = JOINED_ROWS> class Cursor
+template <int W, int Q, int WALKS = GR_MANY_ROWS | GR_JOINED_ROWS> class Cursor
 {
+    template <int, int, int> friend class Cursor;
+    static constexpr bool IS_ONE_ROW = !(WALKS & GR_MANY_ROWS);
+
   public:
     static constexpr int N = W * Q;
 
@@ -31,6 +32,20 @@ template <int W, int Q, Walks WALKS = JOINED_ROWS> class Cursor
     {
     }
 
+    // Some packs of a longer tile.
+    template <int WHOLE_Q>
+    GR_DEVICE Cursor(const Cursor<W, WHOLE_Q, WALKS> &whole, int q)
+        : params(whole.params), output(whole.output), lead_origin(whole.lead_origin)
+    {
+        const int packs = q * params.launch.walk.spacing;
+        if constexpr (IS_ONE_ROW) {
+            head = {0, whole.head.first + packs * W, whole.head.mask >> q * W & first_bits(N), Q};
+        } else {
+            first_pack = whole.first_pack + packs;
+            head = part_from(0);
+        }
+    }
+
     GR_DEVICE void seek(int64_t tile, int rank)
     {
         const int in_team = rank & params.launch.walk.team_mask;
@@ -42,15 +57,11 @@ template <int W, int Q, Walks WALKS = JOINED_ROWS> class Cursor
     template <class F> GR_DEVICE void each_tile(int64_t tile, int rank, F f)
     {
         const gr_launch &launch = params.launch;
-        if constexpr (WALKS == ONE_ROW) {
+        if constexpr (IS_ONE_ROW) {
             // The place in the row is then all that has to be kept, which saves five registers.
             seek(tile, rank);
 #pragma unroll 1
-            while (head.first < launch.walk.row_length) {
-                f();
-                head.first += ahead();
-                head.mask = inside_row(head.first);
-            }
+            for (; is_in_row(); advance()) f();
         } else {
 #pragma unroll 1
             for (; tile < launch.walk.n_tiles; tile += launch.splits) {
@@ -62,6 +73,24 @@ template <int W, int Q, Walks WALKS = JOINED_ROWS> class Cursor
 
     // From one of those tiles to the next, in elements of one row.
     GR_DEVICE int ahead() const { return params.launch.splits * params.launch.ranks * N; }
+
+    GR_DEVICE bool is_in_row() const { return head.first < params.launch.walk.row_length; }
+
+    // Moves to the next of them, and returns whether it is whole.
+    GR_DEVICE bool advance()
+    {
+        head.first += ahead();
+        head.mask = inside_row(head.first);
+        return head.mask == first_bits(N);
+    }
+
+    // The same for a later one, but the cursor is of no use unless that is whole.
+    GR_DEVICE bool skip_to_whole(int tiles)
+    {
+        head.first += tiles * ahead();
+        head.mask = first_bits(N);
+        return is_whole(head.first);
+    }
 
     // How far element i of the tile is from element 0.
     GR_DEVICE int distance(int i) const { return i / W * params.launch.walk.spacing * W + i % W; }
@@ -75,14 +104,14 @@ template <int W, int Q, Walks WALKS = JOINED_ROWS> class Cursor
 #pragma unroll 1
         for (Part part = head;; part = part_from(part.end)) {
             f(part);
-            if (WALKS == ONE_ROW || part.end == Q) break;
+            if (IS_ONE_ROW || part.end == Q) break;
         }
     }
 
     // One bit for each element that exists.
     GR_DEVICE uint32_t mask() const
     {
-        if (WALKS == ONE_ROW || head.end == Q) return head.mask;
+        if (IS_ONE_ROW || head.end == Q) return head.mask;
         uint32_t bits = 0;
         each_part([&](const Part &part) { bits |= part.mask; });
         return bits;
@@ -92,22 +121,33 @@ template <int W, int Q, Walks WALKS = JOINED_ROWS> class Cursor
     template <class T, bool IS_LEAD = false>
     GR_DEVICE uint32_t load(int k, Registers<N * sizeof(T)> &tile) const
     {
-        using Vector = Bits<W * sizeof(T)>;
         if (!IS_LEAD && params.inner_stride(k) == 0 && head.mask == first_bits(N) &&
             !is_wrapped(k)) {
             tile.fill(read_global<T>(params.origin(k, output) + row_offset(k, head)));
             return first_bits(N);
         }
-        return visit<T>(
-            k, IS_LEAD ? lead_origin : params.origin(k, output),
-            [&](int q, int64_t at) { tile.set(q, read_global<Vector>(at)); },
+        return load_from<T>(k, IS_LEAD ? lead_origin : params.origin(k, output), tile);
+    }
+
+    // The same, given where the output's rows start, and perhaps how the array lies.
+    template <class T, int ACCESS = GR_ANY_ACCESS>
+    GR_DEVICE uint32_t load_from(int k, int64_t origin, Registers<N * sizeof(T)> &tile) const
+    {
+        using Vector = Bits<W * sizeof(T)>;
+        if (ACCESS == GR_UNIFORM && (IS_ONE_ROW || head.end == Q)) {
+            if (head.mask) tile.fill(read_global<T>(origin + row_offset(k, head)));
+            return head.mask;
+        }
+        return visit<T, ACCESS>(
+            k, origin, [&](int q, int64_t at) { tile.set(q, read_global<Vector>(at)); },
             [&](int i, int64_t at) { tile.set(i, read_global<T>(at)); });
     }
 
-    template <class T> GR_DEVICE void store(int k, const Registers<N * sizeof(T)> &tile) const
+    template <class T, int ACCESS = GR_ANY_ACCESS>
+    GR_DEVICE void store(int k, const Registers<N * sizeof(T)> &tile) const
     {
         using Vector = Bits<W * sizeof(T)>;
-        visit<T>(
+        visit<T, ACCESS>(
             k, params.origin(k, output),
             [&](int q, int64_t at) { write_global(at, tile.template get<Vector>(q)); },
             [&](int i, int64_t at) { write_global(at, tile.template get<T>(i)); });
@@ -139,13 +179,13 @@ template <int W, int Q, Walks WALKS = JOINED_ROWS> class Cursor
     }
 
   private:
-    GR_DEVICE bool has_rows() const { return WALKS != ONE_ROW && params.launch.walk.rows.count; }
+    GR_DEVICE bool has_rows() const { return !IS_ONE_ROW && params.launch.walk.rows.count; }
 
-    GR_DEVICE bool is_wrapped(int k) const { return WALKS == JOINED_ROWS && params.wrap(k) != 0; }
+    GR_DEVICE bool is_wrapped(int k) const { return WALKS & GR_JOINED_ROWS && params.wrap(k) != 0; }
 
     GR_DEVICE int64_t row_offset(int k, const Part &part) const
     {
-        return WALKS == ONE_ROW ? 0 : params.row_offset(k, part.row);
+        return IS_ONE_ROW ? 0 : params.row_offset(k, part.row);
     }
 
     // The part that starts with pack q of the tile.
@@ -175,11 +215,16 @@ template <int W, int Q, Walks WALKS = JOINED_ROWS> class Cursor
         return part;
     }
 
+    GR_DEVICE bool is_whole(int64_t first) const
+    {
+        return first + distance(N - 1) < params.launch.walk.row_length;
+    }
+
     // The elements of a tile that come before the end of its row.
     GR_DEVICE uint32_t inside_row(int64_t first) const
     {
         const int64_t length = params.launch.walk.row_length;
-        if (first + distance(N - 1) < length) return first_bits(N);
+        if (is_whole(first)) return first_bits(N);
         const int left = static_cast<int>(gr_max(length - first, 0));
         uint32_t inside = 0;
 #pragma unroll
@@ -216,16 +261,18 @@ template <int W, int Q, Walks WALKS = JOINED_ROWS> class Cursor
 
     // Calls `vector(q, address)` for each pack that one instruction can move, and
     // `scalar(i, address)` for each other element that exists.
-    template <class T, class OnVector, class OnScalar>
+    template <class T, int ACCESS, class OnVector, class OnScalar>
     GR_DEVICE uint32_t visit(int k, int64_t origin, OnVector vector, OnScalar scalar) const
     {
-        const int64_t stride = params.inner_stride(k);
+        constexpr bool is_dense = ACCESS == GR_PACKED || ACCESS == GR_DENSE;
+        const int64_t stride = is_dense ? int64_t{sizeof(T)} : params.inner_stride(k);
         const int64_t gap = distance(W) * stride;
-        const bool wraps = is_wrapped(k);
+        const bool wraps = ACCESS == GR_ANY_ACCESS ? is_wrapped(k) : ACCESS == GR_WRAPPED;
         const auto start_of = [&](const Part &part) {
             return origin + row_offset(k, part) + part.first * stride;
         };
         const auto in_vectors = [&](int64_t start) {
+            if (ACCESS != GR_ANY_ACCESS) return ACCESS == GR_PACKED;
             return (W == 1 || stride == sizeof(T)) && ((start | gap) & (W * sizeof(T) - 1)) == 0;
         };
         if (head.mask == first_bits(N) && !wraps) {
@@ -233,6 +280,9 @@ template <int W, int Q, Walks WALKS = JOINED_ROWS> class Cursor
             if (in_vectors(start)) {
 #pragma unroll
                 for (int q = 0; q < Q; q++) vector(q, start + q * gap);
+            } else if constexpr (is_dense) {
+#pragma unroll
+                for (int i = 0; i < N; i++) scalar(i, start + i / W * gap + i % W * stride);
             } else {
                 int64_t at = start;
 #pragma unroll
@@ -275,7 +325,7 @@ template <int W, int Q, Walks WALKS = JOINED_ROWS> class Cursor
 };
 
 // The only operand is the lead, whose origin the cursor has at hand, and loading it finds the mask.
-template <class T, int W, int Q, Walks WALKS, class F>
+template <class T, int W, int Q, int WALKS, class F>
 GR_DEVICE void with_only_operand(const Cursor<W, Q, WALKS> &cursor, F f)
 {
     Registers<W * Q * sizeof(T)> tile = {};

@@ -6,6 +6,7 @@
 
 #include "base/params.cuh"
 #include "fold/warp.cuh"
+#include "gpu/abi/access.h"
 
 namespace gr
 {
@@ -29,12 +30,21 @@ template <int LENGTH> class StripedTile
         return first_bits(clamp_count((loads.n_elements - first() + GR_WARP - 1) / GR_WARP, N));
     }
 
-    template <class T> GR_DEVICE void load(int k, Registers<N * sizeof(T)> &tile) const
+    template <class T, int ACCESS = GR_ANY_ACCESS>
+    GR_DEVICE void load(int k, Registers<N * sizeof(T)> &tile) const
     {
         constexpr int size = sizeof(T);
         const auto read = [&](int i, int64_t at) { tile.set(i, read_global<T>(at)); };
         const Path path = path_of(k);
         const int last = warp_first + WARP_ELEMENTS - 1;
+        if constexpr (ACCESS == GR_DENSE) {
+            const int64_t start = path.origin + first() * size;
+            const int left = loads.n_elements - first();
+#pragma unroll
+            for (int i = 0; i < N; i++)
+                if (i * GR_WARP < left) read(i, start + i * GR_WARP * size);
+            return;
+        }
         const bool is_straight = last < loads.n_elements && path.wraps[1] == 0 &&
                                  (path.wraps[0] == 0 || turns(0, warp_first) == turns(0, last));
         const int64_t start = path.origin + turns(0, warp_first) * path.wraps[0];
@@ -99,6 +109,7 @@ template <int LENGTH> class StripedTile
         });
     }
 
+  protected:
     const Params &params;
     const gr_stage_loads &loads;
     const int warp_first;

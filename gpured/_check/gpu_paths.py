@@ -15,6 +15,7 @@ _LINES = dict.fromkeys(("columns", "short_column", "long_column", *_ROW_LIMITS),
 _SHORT = dict.fromkeys(_ROW_LIMITS, 8192) | {"columns": 0, "short_outputs": 1}
 _SHORT |= {"short_column": 1024, "long_column": 1024}
 _TEAMS = {"team_elements": 2, "tiled_elements": 1}
+_UNJOINED = {"joined_row": 0, "joined_broadcast_row": 0}
 _WIDE = {"named": 0, "width_part": 1}
 
 PATHS: dict[str, dict[str, int]] = {
@@ -24,7 +25,7 @@ PATHS: dict[str, dict[str, int]] = {
     "named, short": _SHORT | _TEAMS,
     "named, columns": _SMALL | _LINES | {"columns": 1, "sharing_tiles": 1},
     "interpreted": {"named": 0},
-    "interpreted, lines, small blocks": _SMALL | _LINES | {"named": 0, "joined_row": 0},
+    "interpreted, lines, small blocks": _SMALL | _LINES | _UNJOINED | {"named": 0},
     "interpreted, general lines": _LINES | {"named": 0, "floats": 0},
     "interpreted, short, small blocks": _SMALL | _SHORT | {"named": 0, "stage_bytes": 4096},
     "interpreted, 8-byte values": _SHORT | _TEAMS | _WIDE,

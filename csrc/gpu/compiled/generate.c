@@ -152,6 +152,18 @@ void gr_write_program(FILE *out, const char *name, const gr_program *program)
     fputs("    }\n};\n", out);
 }
 
+int64_t gr_code_length(const gr_program *program)
+{
+    static const int lengths[] = {[GR_LIGHT] = 1, [GR_MEDIUM] = 16, [GR_HEAVY] = 32};
+    int64_t total = 0;
+    for (int i = 0; i < program->n_instructions; i++) {
+        const gr_instruction in = program->code[i];
+        const int words = gr_itemsize(in.dtype) > 4 ? gr_itemsize(in.dtype) / 4 : 1;
+        total += in.opcode == GR_APPLY ? lengths[gr_functions[in.a].length] * words : 1;
+    }
+    return total;
+}
+
 void gr_write_folds(FILE *out, const char *name, const gr_program *program)
 {
     fprintf(out, "using %s = gr::FixedFolds<gr::List<", name);

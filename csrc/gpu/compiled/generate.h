@@ -10,6 +10,9 @@
 /* Prints a struct that maps one element, as cuda/map/straight.cuh describes. */
 void gr_write_program(FILE *out, const char *name, const gr_program *program);
 
+/* About how many machine instructions that takes. */
+int64_t gr_code_length(const gr_program *program);
+
 /* Prints an alias for the program's FixedFolds, of cuda/fold/fixed_folds.cuh. */
 void gr_write_folds(FILE *out, const char *name, const gr_program *program);
 

@@ -110,15 +110,25 @@ static int64_t add_joined_rows(gr_builder *b, const gr_plan *plan, const gr_axis
     return wraps[plan->lead];
 }
 
+bool gr_joins_rows(const gr_plan *plan, const gr_axis *axes, int count)
+{
+    /* Positions have to rise along a row, and in a joined one they might not. */
+    if (count < 2 || axes[0].extent == 0 || axes[0].stride_bytes[gr_plan_index(plan)] != 0)
+        return false;
+    if (axes[0].extent <= gr_tuning.joined_row) return true;
+    /* An array that jumps is read an element at a time, which costs little if it is in a cache. */
+    for (int k = 0; k < plan->n_arrays; k++)
+        if (gr_wrap_of(axes, k) && axes[0].stride_bytes[k] && axes[1].stride_bytes[k]) return false;
+    return axes[0].extent <= gr_tuning.joined_broadcast_row;
+}
+
 int64_t gr_builder_add_walk(gr_builder *b, const gr_plan *plan, const gr_variant *variant,
                             const gr_axis *axes, int count)
 {
     gr_walk *walk = &b->parameter.launch.walk;
     walk->lead = plan->lead;
     int64_t lead_wrap = 0;
-    /* Positions have to rise along a row, and in a joined one they might not. */
-    if (!variant->named && count > 1 && axes[0].extent <= gr_tuning.joined_row &&
-        axes[0].extent > 0 && axes[0].stride_bytes[gr_plan_index(plan)] == 0)
+    if (!variant->named && gr_joins_rows(plan, axes, count))
         lead_wrap = add_joined_rows(b, plan, axes, count);
     else
         gr_builder_add_rows(b, axes, count);

@@ -10,7 +10,7 @@
 namespace gr
 {
 
-template <class Map, class Folds> class ShortMapped
+template <class Map, class Folds, class Source = StripedTile<Map::N>> class ShortMapped
 {
   public:
     GR_DEVICE explicit ShortMapped(const Params &params)
@@ -20,18 +20,32 @@ template <class Map, class Folds> class ShortMapped
 
     GR_DEVICE void run() const
     {
+        fill_stage();
+        if (stage.folds_apart)
+            fold_apart();
+        else
+            fold_together();
+    }
+
+    // For a kernel that knows stage.folds_apart.
+    template <bool FOLDS_APART> GR_DEVICE void run() const
+    {
+        fill_stage();
+        if constexpr (FOLDS_APART)
+            fold_apart();
+        else
+            fold_together();
+    }
+
+  private:
+    GR_DEVICE void fill_stage() const
+    {
 #pragma unroll 1
         for (int first = warp_in_block() * Source::WARP_ELEMENTS; first < stage.loads.n_elements;
              first += blockDim.x * Map::N)
             map(Source(params, first));
         __syncthreads();
-        if (!stage.folds_apart) return fold_together();
-#pragma unroll 1
-        for (int r = 0; r < launch.n_results; r++) fold_apart(r);
     }
-
-  private:
-    using Source = StripedTile<Map::N>;
 
     GR_DEVICE Plane<Bits<Map::WIDTH>> values(int j) const
     {
@@ -55,8 +69,14 @@ template <class Map, class Folds> class ShortMapped
         Map::run(params, launch.code, source, sink);
     }
 
+    GR_DEVICE void fold_apart() const
+    {
+#pragma unroll 1
+        for (int r = 0; r < launch.n_results; r++) make_result(r);
+    }
+
     // Makes one result for all the outputs, as a named variant would: see gr_folds_apart.
-    GR_DEVICE void fold_apart(int result) const
+    GR_DEVICE void make_result(int result) const
     {
         const int j = params.result(result).first;
         Folds::template with_fold<Map>(launch, j, [&](auto r, auto d, int) GR_INLINED {
@@ -93,7 +113,7 @@ template <class Map, class Folds> class ShortMapped
         const int rank = rank_in_team(stage);
         const auto place = [&](int i) { return position + (rank + (i << log2_team)) * stage.step; };
         return fold_run<R, DTYPE>(
-            launch.folds[j], share_of(static_cast<int>(launch.length), rank, log2_team), rank,
+            Folds::describe(launch, j), share_of(static_cast<int>(launch.length), rank, log2_team), rank,
             log2_team, [&](int i) { return values(j).template at<Value<DTYPE>>(place(i)); },
             [&](int i) { return !stage.mask_plane_bytes || masks(j)[place(i)]; });
     }

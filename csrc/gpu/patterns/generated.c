@@ -1,0 +1,214 @@
+#include "gpu/patterns/generated.h"
+
+#include "gpu/abi/access.h"
+#include "gpu/abi/residency.h"
+#include "gpu/compiled/generate.h"
+#include "gpu/tuning.h"
+
+/* The class of a geometry: all of it that shapes a kernel's code. */
+typedef struct {
+    uint8_t pattern, value_bytes, pack_elements, tile_packs;
+    uint8_t walks, folds_apart;
+    uint8_t pieces, batch; /* A tile is mapped in pieces, or several are loaded at once. */
+    uint8_t sm_blocks, has_long_parameter;
+    uint8_t stored, loaded[GR_MAX_OPERANDS]; /* Each is a gr_access. */
+} form;
+
+/* --- How the arrays lie --- */
+
+/* Whether packs of array `k` are aligned wherever those of the lead array start, given the
+ * addresses of both, or their strides along one axis. */
+static bool keeps_packs_aligned(const gr_geometry *g, int k, int bytes, const int64_t *offsets)
+{
+    const gr_walk *walk = &g->builder.parameter.launch.walk;
+    const int64_t lead = offsets[walk->lead];
+    if (walk->peel_mask && lead % (1 << walk->peel_shift) != 0) return false;
+    const int64_t peel = lead >> walk->peel_shift & walk->peel_mask;
+    return ((offsets[k] - peel * bytes) & (g->variant.pack_elements * bytes - 1)) == 0;
+}
+
+static bool axes_keep_packs_aligned(const gr_geometry *g, int k, int bytes, gr_axes axes)
+{
+    const gr_parameter *p = &g->builder.parameter;
+    const int axis_words = GR_DIVISOR_WORDS + p->launch.n_arrays;
+    for (int d = 0; d < axes.count; d++)
+        if (!keeps_packs_aligned(g, k, bytes, &p->words[axes.at + d * axis_words + GR_DIVISOR_WORDS]))
+            return false;
+    return true;
+}
+
+static gr_access access_in_walk(const gr_geometry *g, int k, int bytes)
+{
+    const gr_parameter *p = &g->builder.parameter;
+    const gr_walk *walk = &p->launch.walk;
+    const int64_t stride = p->words[walk->inner_at + k];
+    if (walk->period.value && p->words[walk->wraps_at + k]) return GR_WRAPPED;
+    if (stride != bytes) return stride ? GR_STRIDED : GR_UNIFORM;
+    const bool is_aligned = keeps_packs_aligned(g, k, bytes, p->words + p->launch.addresses_at) &&
+                            axes_keep_packs_aligned(g, k, bytes, p->launch.kept) &&
+                            axes_keep_packs_aligned(g, k, bytes, walk->rows);
+    return is_aligned ? GR_PACKED : GR_DENSE;
+}
+
+static gr_access access_in_stage(const gr_geometry *g, int k, int bytes)
+{
+    const gr_parameter *p = &g->builder.parameter;
+    const int64_t *steps = &p->words[p->launch.stage.loads.steps_at + k * (1 + GR_STAGE_WRAPS)];
+    return steps[0] == bytes && !steps[1] && !steps[2] ? GR_DENSE : GR_ANY_ACCESS;
+}
+
+static void find_accesses(const gr_plan *plan, const gr_geometry *g, form *f)
+{
+    const gr_program *program = plan->program;
+    for (int k = 0; k < program->n_operands; k++) {
+        const int bytes = gr_itemsize(program->operands[k].dtype);
+        if (program->operands[k].is_counter) continue;
+        f->loaded[k] = g->pattern == GR_PATTERN_SHORT ? access_in_stage(g, k, bytes)
+                                                      : access_in_walk(g, k, bytes);
+    }
+    for (int o = 0; g->pattern == GR_PATTERN_STORE && o < program->n_outputs; o++) {
+        const gr_access own =
+            access_in_walk(g, gr_plan_output(plan, o), gr_itemsize(program->output_dtypes[o]));
+        f->stored = o == 0 || own == f->stored ? own : GR_ANY_ACCESS;
+    }
+}
+
+/* --- How much a thread does at once --- */
+
+/* The bytes that a thread holds for each element of its tile once it has loaded them. */
+static int input_bytes(const gr_program *program, const form *f)
+{
+    int bytes = 0;
+    for (int k = 0; k < program->n_operands; k++)
+        if (f->loaded[k] != GR_UNIFORM) bytes += gr_itemsize(program->operands[k].dtype);
+    return bytes;
+}
+
+static void size_work(const gr_program *program, const gr_geometry *g, form *f)
+{
+    enum { SM_REGISTER_BYTES = 256 << 10, MOST_BATCH = 4 };
+    const int length = f->pack_elements * f->tile_packs;
+    const int tile_bytes = (int)gr_max(input_bytes(program, f), 1) * length;
+    int sm_threads = g->variant.sm_threads;
+    /* Only the lines pattern sizes its grid for a number of threads. */
+    if (g->pattern != GR_PATTERN_LINES && tile_bytes <= 2 * GR_TILE_BYTES)
+        sm_threads = GR_NAMED_SM_THREADS;
+    f->sm_blocks = (uint8_t)(sm_threads / GR_BLOCK_THREADS);
+
+    /* Inputs may take half of the registers. */
+    const int64_t pieces = gr_max(
+        gr_ceil_div(tile_bytes * sm_threads, SM_REGISTER_BYTES * gr_tuning.input_eighths / 8),
+        gr_ceil_div(gr_code_length(program) * length, gr_tuning.unrolled_length));
+    f->pieces = f->batch = 1;
+    while (f->pieces < pieces && f->pieces < f->tile_packs) f->pieces *= 2;
+    if (g->pattern == GR_PATTERN_LINES && !(f->walks & GR_MANY_ROWS) && f->pieces == 1)
+        f->batch = (uint8_t)gr_max(
+            gr_min(gr_tuning.bytes_in_flight / (tile_bytes * sm_threads), MOST_BATCH), 1);
+}
+
+static void find_form(const gr_plan *plan, const gr_geometry *g, form *f)
+{
+    const gr_launch *launch = &g->builder.parameter.launch;
+    *f = (form){
+        .pattern = g->pattern,
+        .value_bytes = (uint8_t)g->variant.element_bytes,
+        .pack_elements = (uint8_t)g->variant.pack_elements,
+        .tile_packs = (uint8_t)g->variant.tile_packs,
+        .walks = (launch->walk.rows.count ? GR_MANY_ROWS : 0) |
+                 (launch->walk.period.value ? GR_JOINED_ROWS : 0),
+        .folds_apart = (uint8_t)launch->stage.folds_apart,
+        .has_long_parameter = g->builder.used > GR_MEDIUM_WORDS,
+    };
+    find_accesses(plan, g, f);
+    size_work(plan->program, g, f);
+}
+
+/* --- The source --- */
+
+static void write_cursor(FILE *out, const form *f)
+{
+    fprintf(out, "using Cursor = gr::KnownCursor<%d, %d, %d, Accesses>;\n", f->pack_elements,
+            f->tile_packs, f->walks);
+    if (f->batch > 1)
+        fprintf(out, "using Source = gr::Batched<Cursor, Program, %d>;\n", f->batch);
+    else
+        fputs("using Source = Cursor;\n", out);
+}
+
+/* Prints the map and the source, and returns the kernel's body. */
+static const char *write_parts(FILE *out, const form *f)
+{
+    if (f->pattern == GR_PATTERN_SHORT) {
+        fprintf(out,
+                "using Map = gr::Widened<gr::Generated<Program, %d, false, %d>>;\n"
+                "using Source = gr::KnownStripes<Map::N, Accesses>;\n",
+                f->value_bytes, f->pieces);
+        return f->folds_apart ? "gr::ShortMapped<Map, Folds, Source>(params).run<true>()"
+                              : "gr::ShortMapped<Map, Folds, Source>(params).run<false>()";
+    }
+    write_cursor(out, f);
+    if (f->pattern == GR_PATTERN_STORE) {
+        fprintf(out, "using Map = gr::Generated<Program, %d, false, %d>;\n", f->value_bytes,
+                f->pieces);
+        return "gr::store_elements<Map, Source>(params)";
+    }
+    fprintf(out, "using Map = gr::GeneratedWidened<Program, %d, %d>;\n", f->value_bytes, f->pieces);
+    return "gr::reduce_lines<Source, Map, Folds, gr::USUALLY_WHOLE>(params)";
+}
+
+static void write_kernel(FILE *out, const gr_compilable *wanted)
+{
+    static const char *const headers[] = {
+        [GR_PATTERN_LINES] = "lines",
+        [GR_PATTERN_SHORT] = "short/mapped",
+        [GR_PATTERN_STORE] = "store",
+    };
+    const form *f = wanted->form;
+    fprintf(out,
+            "#include \"fold/fixed_folds.cuh\"\n"
+            "#include \"patterns/%s.cuh\"\n"
+            "#include \"sources/known.cuh\"\n",
+            headers[f->pattern]);
+    gr_write_program(out, "Program", wanted->program);
+    if (f->pattern != GR_PATTERN_STORE) gr_write_folds(out, "Folds", wanted->program);
+    fprintf(out, "using Accesses = gr::Accesses<%d", f->stored);
+    for (int k = 0; k < wanted->program->n_operands; k++) fprintf(out, ", %d", f->loaded[k]);
+    fputs(">;\n", out);
+    const char *body = write_parts(out, f);
+    fprintf(out,
+            "extern \"C\" __global__ void __launch_bounds__(GR_BLOCK_THREADS, %d)\n"
+            "generated(const __grid_constant__ %s p)\n"
+            "{\n    const gr::Params params(p);\n    %s;\n}\n",
+            f->sm_blocks, f->has_long_parameter ? "gr_parameter" : "gr_medium_parameter", body);
+}
+
+/* An interpreter's slots start its shared memory. */
+static void drop_slots(gr_geometry *g)
+{
+    gr_launch *launch = &g->builder.parameter.launch;
+    int bytes = g->grid.shared_bytes;
+    if (g->pattern == GR_PATTERN_LINES) bytes = launch->states_at_bytes;
+    if (g->pattern == GR_PATTERN_SHORT) bytes = launch->stage.values_at_bytes;
+    g->grid.shared_bytes -= bytes;
+    launch->states_at_bytes -= bytes;
+    launch->stage.values_at_bytes -= bytes;
+    launch->stage.masks_at_bytes -= bytes;
+}
+
+int gr_acquire_generated(const gr_queue *queue, const gr_plan *plan, gr_geometry *g,
+                         gr_kernel **kernel, gr_error *err)
+{
+    if (gr_builder_check(&g->builder, err) < 0) return -1;
+    form f;
+    find_form(plan, g, &f);
+    const gr_compilable wanted = {
+        .program = plan->program,
+        .form = &f,
+        .form_bytes = sizeof f,
+        .write = write_kernel,
+        .n_elements = plan->n_kept_elements * plan->n_reduced_elements,
+    };
+    if (gr_compiled_acquire(queue, &wanted, kernel, err) < 0) return -1;
+    if (*kernel) drop_slots(g);
+    return 0;
+}
