@@ -12,7 +12,7 @@ from pathlib import Path
 from typing import Any
 
 import gpured as gr
-from benchmarks import cases, libraries
+from benchmarks import cases, libraries, programs
 from benchmarks.bench import Bench, log
 from benchmarks.cliffs import cliffs
 from benchmarks.elementwise import elementwise
@@ -25,6 +25,8 @@ def _main_cases(bench: Bench) -> Any:
 
 TABLES: dict[str, Callable[[Bench], None]] = {
     "axes": lambda b: b.compare("axes", cases.axes(b.divisor)),
+    "programs": lambda b: b.compare("programs", programs.programs(b.divisor)),
+    "stores": lambda b: b.compare("stores", programs.stores(b.divisor)),
     "host": lambda b: b.compare("host", cases.host(b.divisor)),
     "elementwise": lambda b: b.compare("elementwise", elementwise(b.divisor)),
     "first": lambda b: b.compare("first", cases.first_calls(b.divisor)),
@@ -86,7 +88,7 @@ def main() -> int:
     print("\n\n".join(report.sections()))
     if options.plot:
         report.plot(options.plot)
-    return any(row["library"] == "gpured" for row in report.failures())
+    return any(row["library"].startswith("gpured") for row in report.failures())
 
 
 if __name__ == "__main__":

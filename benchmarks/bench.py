@@ -10,6 +10,7 @@ import sys
 import time
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
+from functools import cached_property
 from pathlib import Path
 from typing import Any
 
@@ -20,8 +21,10 @@ from benchmarks import libraries, limit
 from benchmarks.case import Case, Operand
 from benchmarks.data import source_for, views
 from benchmarks.libraries import Call, Library
-from benchmarks.report import Row, rate
+from benchmarks.report import COMPILED, Row, rate
 from benchmarks.timing import median_seconds, timed
+from gpured._base.compiling import describe_compiler
+from gpured._check import tiers
 
 # Peers promise less accuracy than gpured, and are held to this many times its tolerance.
 PEER_SLACK = 100
@@ -83,23 +86,42 @@ class Bench:
 
     def compare(self, table: str, cases: Iterable[Case], *, is_sweep: bool = False) -> None:
         """A sweep is of gpured alone, and has too many cases to list or to time at length."""
+        compilable = []
         for case in self.chosen(cases):
-            rows, answer = [], None
-            for library in [self.ours, *([] if is_sweep else self.peers)]:
-                if function := library.function(case):
-                    with self.row(table, case.name, library.name) as row:
-                        rows.append(row)
-                        answer = self.source.answer(case) if answer is None else answer
-                        call = library.bind(function, case, self.source.make(case.operands))
-                        self._measure(row, library, call, case, answer, 0.15 if is_sweep else 1)
-            if not is_sweep:
-                log(f"{case.name}: " + ", ".join(map(_brief, rows)))
+            with gr.compiling("off"), tiers.counted() as launches:
+                self._race(table, case, [self.ours, *([] if is_sweep else self.peers)], is_sweep)
+            if launches["interpreted"] and not is_sweep and self._has_compiler:
+                compilable.append(case)
+        tiers.compile_together(self.call_of(case) for case in compilable)
+        with gr.compiling("wait"):
+            for case in compilable:
+                self._race(table, case, [libraries.Gpured(COMPILED, self.device)], is_sweep)
+
+    @cached_property
+    def _has_compiler(self) -> bool:
+        return describe_compiler().startswith("compiler:")
+
+    def call_of(self, case: Case) -> Call:
+        return self.ours.bind(case.ours, case, self.source.make(case.operands))
+
+    def _race(self, table: str, case: Case, runners: list[Library], is_sweep: bool) -> None:
+        rows, answer = [], None
+        for library in runners:
+            if function := library.function(case):
+                with self.row(table, case.name, library.name) as row:
+                    rows.append(row)
+                    answer = self.source.answer(case) if answer is None else answer
+                    call = library.bind(function, case, self.source.make(case.operands))
+                    self._measure(row, library, call, case, answer, 0.15 if is_sweep else 1)
+        if not is_sweep:
+            log(f"{case.name}: " + ", ".join(map(_brief, rows)))
 
     def _measure(
         self, row: Row, library: Library, call: Call, case: Case, answer: Any, effort: float
     ) -> None:
-        row["first_s"], result = timed(call, library.wait)
-        self.source.verify(result, answer, 1 if library is self.ours else PEER_SLACK)
+        with gr.compiling("wait" if library.name == COMPILED else "background"):
+            row["first_s"], result = timed(call, library.wait)
+        self.source.verify(result, answer, 1 if library.module is gr else PEER_SLACK)
         inputs = views(case, self.source.make(case.operands))
         row["bytes"] = nbytes(tuple(inputs)) + nbytes(result)
         del result

@@ -75,6 +75,10 @@ class Source:
         values[half:] = -values[:half]
         return values
 
+    def shares(self, operand: Operand) -> Any:
+        """Strictly between 0 and 1."""
+        return 1 / (1 + self.module.exp(self.random(operand)))
+
     def near_one(self, operand: Operand) -> Any:
         return 1 + self.random(operand) / 256
 

@@ -157,6 +157,6 @@ def ordinal(device: str) -> int:
 def use_empty_compiler_caches() -> tempfile.TemporaryDirectory[str]:
     """So that a first call costs what it does on a new machine. Lasts as long as the result."""
     folder = tempfile.TemporaryDirectory(ignore_cleanup_errors=True)
-    for variable in ("CUPY_CACHE_DIR", "TORCHINDUCTOR_CACHE_DIR", "TRITON_CACHE_DIR"):
-        os.environ.setdefault(variable, os.path.join(folder.name, variable))
+    for name in ("GPURED", "CUPY", "TORCHINDUCTOR", "TRITON"):
+        os.environ.setdefault(f"{name}_CACHE_DIR", os.path.join(folder.name, name))
     return folder

@@ -7,14 +7,22 @@ import numpy as np
 
 from benchmarks.case import Function
 
-ELEMENTWISE = ("abs", "cos", "exp", "clip", "asarray")
+ELEMENTWISE = ("abs", "cos", "exp", "clip", "asarray", "log", "log1p", "tanh")
+ELEMENTWISE += ("where", "maximum", "conj")
 OTHERS = ("sum", "prod", "any", "argmax", "argmin", "nanmean", "cumsum", "bincount", "float64")
 NOT_IN_TORCH = ("min", "max", "mean", "var")
 
 
+def _namespace(**functions: Function) -> Any:
+    def together(ops: tuple[str, ...], x: Any, **keywords: Any) -> tuple[Any, ...]:
+        return tuple(functions[op](x, **keywords) for op in ops)
+
+    return SimpleNamespace(**functions, together=together)
+
+
 def numpy_like(module: ModuleType, logsumexp: Function) -> Any:
     names = ELEMENTWISE + OTHERS + NOT_IN_TORCH
-    return SimpleNamespace(**{name: getattr(module, name) for name in names}, logsumexp=logsumexp)
+    return _namespace(**{name: getattr(module, name) for name in names}, logsumexp=logsumexp)
 
 
 def torch_like(torch: Any) -> Any:
@@ -23,7 +31,7 @@ def torch_like(torch: Any) -> Any:
     def mean(x: Any, axis: Any = None) -> Any:
         return torch.mean(x, dim=axis, dtype=None if x.is_floating_point() else torch.float32)
 
-    return SimpleNamespace(
+    return _namespace(
         **{name: getattr(torch, name) for name in ELEMENTWISE + OTHERS},
         min=lambda x, axis=(): torch.amin(x, dim=axis),
         max=lambda x, axis=(): torch.amax(x, dim=axis),

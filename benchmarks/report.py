@@ -8,6 +8,7 @@ from typing import Any
 Row = dict[str, Any]
 Cases = dict[str, dict[str, Row]]  # By case, then by library.
 
+COMPILED = "gpured, compiled"  # Plain "gpured" uses only the kernels that it was built with.
 WORST_SHOWN = 25
 CLIFF_PERCENT = 60
 
@@ -42,7 +43,8 @@ class Report:
         return [r for r in rows if "error" not in r and library in (None, r["library"])]
 
     def libraries(self, table: str) -> list[str]:
-        return list(dict.fromkeys(name for case in self.tables[table].values() for name in case))
+        names = dict.fromkeys(name for case in self.tables[table].values() for name in case)
+        return sorted(names, key=lambda name: not name.startswith("gpured"))
 
     def percent(self, row: Row) -> float:
         return 100 * rate(row) / self.limit
@@ -76,6 +78,8 @@ class Report:
             return f"**{statistics.geometric_mean(map(self.percent, rows)):.1f}**"
 
         def first(rows: list[Row]) -> str:
+            if rows[0]["library"] == COMPILED:  # No call waits for it.
+                return ""
             times = [row["first_s"] * 1e3 for row in rows]
             return f"{figure(statistics.median(times))}, {figure(max(times))}"
 
@@ -183,6 +187,8 @@ class Report:
 
 LAYOUTS: dict[str, tuple[str, Callable[[Report, str], str]]] = {
     "axes": ("Along axes", Report.axes),
+    "programs": ("Programs with no named kernel", Report.axes),
+    "stores": ("Stored maps", Report.axes),
     "host": ("Host arrays", Report.host),
     "elementwise": ("Elementwise", Report.elementwise),
     "first": ("First calls", Report.first),

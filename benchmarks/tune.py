@@ -6,14 +6,20 @@ Prints each case's share of the memory limit, in percent, first with the default
 """
 
 import argparse
+from functools import partial
 
 import gpured as gr
-from benchmarks import cases
+from benchmarks import cases, programs
 from benchmarks.bench import Bench, nbytes
+from benchmarks.case import Case
 from benchmarks.cliffs import cliffs
 from benchmarks.data import views
 from benchmarks.timing import median_seconds
 from gpured._check.gpu_paths import tuned
+from gpured._check.tiers import compile_together
+
+TABLES = {name: getattr(cases, name) for name in ("axes", "sizes", "keyed", "exact", "custom")}
+TABLES |= {"cliffs": cliffs, "programs": programs.programs, "stores": programs.stores}
 
 
 def parse_settings(text: str) -> dict[str, int]:
@@ -21,9 +27,15 @@ def parse_settings(text: str) -> dict[str, int]:
     return {name: int(value) for name, _, value in pairs}
 
 
+def call_tuned(bench: Bench, case: Case, settings: dict[str, int]) -> None:
+    with tuned(**settings):
+        bench.call_of(case)()
+
+
 def main() -> None:
     parser = argparse.ArgumentParser("python -m benchmarks.tune", description=__doc__)
-    parser.add_argument("table", choices=["axes", "sizes", "keyed", "exact", "custom", "cliffs"])
+    parser.add_argument("table", choices=TABLES)
+    parser.add_argument("--compiled", action="store_true", help="time the compiled tier")
     parser.add_argument("settings", nargs="*", type=parse_settings, metavar="NAME=N[,NAME=N]")
     parser.add_argument("-k", "--filter", default="", metavar="REGEX")
     options = parser.parse_intermixed_args()
@@ -35,14 +47,16 @@ def main() -> None:
     for number, settings in enumerate(columns):
         print(f"{number}: {settings}")
     print(" " * 42 + "".join(f"{number:6}" for number in range(len(columns))))
-    table = cliffs if options.table == "cliffs" else getattr(cases, options.table)
-    for case in bench.chosen(table(1)):
+    chosen = list(bench.chosen(TABLES[options.table](1)))
+    if options.compiled:
+        compile_together(partial(call_tuned, bench, c, each) for c in chosen for each in columns)
+    for case in chosen:
         arrays = bench.source.make(case.operands)
         call = bench.ours.bind(case.ours, case, arrays)
         moved = nbytes(tuple(views(case, arrays))) + nbytes(call())
         print(f"{case.name:42}", end="")
         for settings in columns:
-            with tuned(**settings):
+            with tuned(**settings), gr.compiling("wait" if options.compiled else "off"):
                 seconds = median_seconds(call, bench.ours.wait, bench.batch_s / 2)
             print(f"{100 * moved / seconds / limit:6.1f}", end="")
         print(flush=True)

@@ -8,7 +8,8 @@ int gr_gpu_run(const gr_queue *queue, const gr_plan *plan, gr_error *err)
     if (gr_geometry_of(limits, plan, &geometry, err) < 0) return -1;
     gr_kernel *built = gr_built_kernel(&geometry.variant, geometry.pattern);
     gr_kernel *generated = NULL;
-    if (!geometry.variant.named && gr_acquire_generated(queue, plan, &geometry, &generated, err) < 0)
+    if (!geometry.variant.named &&
+        gr_acquire_generated(queue, plan, &geometry, &generated, err) < 0)
         return -1;
     const int status = gr_launch_geometry(queue, generated ? generated : built, &geometry, err);
     gr_compiled_release(generated);

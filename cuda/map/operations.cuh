@@ -16,7 +16,7 @@ template <int F> struct Function;
     template <> struct Function<GR_FN_##name> {                                                    \
         static constexpr int arity = count;                                                        \
         static constexpr unsigned dtypes = set;                                                    \
-        static constexpr gr_length length = GR_##cost;                                                 \
+        static constexpr gr_length length = GR_##cost;                                             \
         template <class V> static GR_DEVICE auto of(V a, V b)                                      \
         {                                                                                          \
             return fn::name(GR_ARGUMENTS_##count);                                                 \
@@ -85,7 +85,8 @@ GR_DEVICE bool apply(int dtype, AnyTile<WIDTH, FLOATS> &a, AnyTile<WIDTH, FLOATS
     with_dtype<dtypes>(dtype, [&](auto d) {
         using V = Operand<d.value>;
         // Long code is compiled for one pack only, and the tile rotates through it.
-        constexpr bool rotates = Function<F>::length > (FLOATS && WIDTH == 4 ? GR_MEDIUM : GR_LIGHT);
+        constexpr bool rotates =
+            Function<F>::length > (FLOATS && WIDTH == 4 ? GR_MEDIUM : GR_LIGHT);
 #pragma unroll 1
         for (int q = 0; q < (rotates ? Tile::Q : 1); q++) {
 #pragma unroll

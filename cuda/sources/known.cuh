@@ -94,7 +94,8 @@ template <class Known, class Program, int BATCH> class Batched : public Known
 };
 
 template <class Program, class Known, int BATCH>
-GR_DEVICE const InputTiles<Program, Known::N> &inputs_of(const Batched<Known, Program, BATCH> &source)
+GR_DEVICE const InputTiles<Program, Known::N> &
+inputs_of(const Batched<Known, Program, BATCH> &source)
 {
     return source.inputs;
 }

@@ -32,7 +32,8 @@ static bool axes_keep_packs_aligned(const gr_geometry *g, int k, int bytes, gr_a
     const gr_parameter *p = &g->builder.parameter;
     const int axis_words = GR_DIVISOR_WORDS + p->launch.n_arrays;
     for (int d = 0; d < axes.count; d++)
-        if (!keeps_packs_aligned(g, k, bytes, &p->words[axes.at + d * axis_words + GR_DIVISOR_WORDS]))
+        if (!keeps_packs_aligned(g, k, bytes,
+                                 &p->words[axes.at + d * axis_words + GR_DIVISOR_WORDS]))
             return false;
     return true;
 }

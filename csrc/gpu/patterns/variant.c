@@ -137,7 +137,7 @@ static uint32_t operands_to_buffer(const gr_plan *plan, int value_bytes, int n_s
         const uint32_t bit = 1U << in.a;
         const bool is_dense = gr_itemsize(in.dtype) == value_bytes &&
                               plan->reduced[0].stride_bytes[in.a] == value_bytes &&
- (plan->n_reduced == 1 || gr_wrap_of(plan->reduced, in.a) == 0);
+                              (plan->n_reduced == 1 || gr_wrap_of(plan->reduced, in.a) == 0);
         /* Copies bypass the L1 cache, which is what serves an operand that the outputs share. */
         const bool is_shared = plan->n_kept_elements > 1 && plan->kept[0].stride_bytes[in.a] == 0;
         if (is_dense && !is_shared && !(loaded & bit))
@@ -163,7 +163,7 @@ void gr_prefer_floats(const gr_plan *plan, gr_variant *variant)
     const int value_bytes = variant->element_bytes;
     /* Shorter runs would leave its long tiles half empty. */
     if (!gr_tuning.floats || value_bytes > 8 ||
- plan->n_reduced > 1 + gr_joins_rows(plan, plan->reduced, plan->n_reduced) ||
+        plan->n_reduced > 1 + gr_joins_rows(plan, plan->reduced, plan->n_reduced) ||
         parameter_words(plan) > GR_MEDIUM_WORDS ||
         plan->n_reduced_elements * value_bytes < GR_FLOAT_TILE_BYTES ||
         plan->program->dtypes & ~GR_FLOAT_WIDTH_DTYPES(value_bytes))

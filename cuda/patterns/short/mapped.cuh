@@ -113,8 +113,8 @@ template <class Map, class Folds, class Source = StripedTile<Map::N>> class Shor
         const int rank = rank_in_team(stage);
         const auto place = [&](int i) { return position + (rank + (i << log2_team)) * stage.step; };
         return fold_run<R, DTYPE>(
-            Folds::describe(launch, j), share_of(static_cast<int>(launch.length), rank, log2_team), rank,
-            log2_team, [&](int i) { return values(j).template at<Value<DTYPE>>(place(i)); },
+            Folds::describe(launch, j), share_of(static_cast<int>(launch.length), rank, log2_team),
+            rank, log2_team, [&](int i) { return values(j).template at<Value<DTYPE>>(place(i)); },
             [&](int i) { return !stage.mask_plane_bytes || masks(j)[place(i)]; });
     }
 

@@ -1,0 +1,40 @@
+"""A program gives the same bits before and after it is compiled."""
+
+import numpy as np
+import pytest
+from support import EMULATED
+
+import gpured as gr
+from gpured._check import programs, tiers
+
+
+def test_random_programs(gpu):
+    """The self-check has the seeds before these."""
+    cases = list(programs.seeded(range(100, 104 if EMULATED else 260)))
+    assert tiers.failures_of(cases, gpu) == []
+
+
+def test_constants_and_sizes_need_no_new_kernel(gpu):
+    def loss(length, scale):
+        a = np.arange(length, dtype=np.float32) % 7
+        got = gr.sum(lambda p: (p * scale + 1) * p, gr.asarray(a, device=gpu))
+        assert got.item() == ((a * scale + 1) * a).sum()
+
+    with gr.compiling("wait"):
+        loss(1000, 3.0)
+        with tiers.counted() as counts:
+            for length, scale in [(1001, 4.0), (70_003, 5.0), (999, -6.0)]:
+                loss(length, scale)
+    assert (counts["compiled"], counts["compilations"]) == (3, 0)
+
+
+@pytest.mark.parametrize("width", [128, 131, 1000])
+@pytest.mark.parametrize("spread", [(-1, 1), (1, -1), (1, 1)])
+def test_weights_that_are_broadcast_over_some_reduced_axes(gpu, width, spread):
+    rng = np.random.default_rng(width)
+    a = rng.integers(-9, 9, (3, 11, width + 1)).astype(np.float32)
+    w = rng.integers(-9, 9, np.where(np.array(spread) < 0, (11, width), 1)).astype(np.float32)
+    whole = a.ravel()[1 : 1 + 33 * width].reshape(3, 11, width)
+    x = gr.asarray(a, device=gpu).reshape(-1)[1 : 1 + 33 * width].reshape(3, 11, width)
+    got = gr.sum(gr.lazy(x) * gr.asarray(w, device=gpu), axis=(1, 2))
+    np.testing.assert_array_equal(gr.asnumpy(got), (whole * w).sum((1, 2)))
