@@ -15,6 +15,7 @@ import gpured as gr
 from benchmarks import cases, libraries, programs
 from benchmarks.bench import Bench, log
 from benchmarks.cliffs import cliffs
+from benchmarks.custom import custom
 from benchmarks.elementwise import elementwise
 from benchmarks.report import Report
 
@@ -34,7 +35,7 @@ TABLES: dict[str, Callable[[Bench], None]] = {
     "sizes": lambda b: b.compare("sizes", cases.sizes(b.divisor)),
     "keyed": lambda b: b.compare("keyed", cases.keyed(b.divisor)),
     "exact": lambda b: b.compare("exact", cases.exact(b.divisor)),
-    "custom": lambda b: b.compare("custom", cases.custom(b.divisor)),
+    "custom": lambda b: b.compare("custom", custom(b.divisor)),
     "streaming": Bench.streaming,
     "cliffs": lambda b: b.compare("cliffs", cliffs(b.divisor), is_sweep=True),
     "memory": lambda b: b.memory(_main_cases(b)),

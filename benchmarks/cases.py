@@ -337,56 +337,6 @@ def exact(divisor: int) -> Iterator[Case]:
     )
 
 
-def _span(a: Any, b: Any) -> Any:
-    return np.minimum(a[0], b[0]), np.maximum(a[1], b[1])
-
-
-def _custom_along(name: str, shape: tuple[int, ...], axis: Any) -> Case:
-    return Case(
-        f"custom op, two float32 fields, {name}",
-        _pair(shape),
-        lambda x, y: gr.mapreduce(lambda p, q: (p, q), _span, x, y, axis=axis),
-        reference=lambda xp, x, y: (xp.min(x, axis=axis), xp.max(y, axis=axis)),
-    )
-
-
-def _custom_by_segment(n: int, length: int) -> Case:
-    def reference(xp: Any, x: Any, y: Any) -> Any:
-        return xp.min(x.reshape(-1, length), axis=1), xp.max(y.reshape(-1, length), axis=1)
-
-    offsets = gr.counting(n // length + 1, step=length)
-    return Case(
-        f"custom op, two float32 fields, segments of {length}",
-        _pair((n // length * length,)),
-        lambda x, y: gr.reduce_by_segment(offsets, (x, y), _span),
-        reference=reference,
-    )
-
-
-def custom(divisor: int) -> Iterator[Case]:
-    n = 2**27 // divisor
-    yield _custom_along("all", (n,), None)
-    yield Case(
-        "custom op, two float32 fields from one array",
-        (Operand((2 * n,)),),
-        lambda x: gr.mapreduce(lambda p: (p, p), _span, x),
-        reference=lambda xp, x: (xp.min(x), xp.max(x)),
-    )
-    for width in (3, 17, 100, 16384):
-        for axis in (1, 0):
-            yield _custom_along(f"Nx{width} axis={axis}", (n // width, width), axis)
-    yield Case(
-        "custom op, two float32 fields, where",
-        _pair((n,)),
-        lambda x, y: gr.mapreduce(lambda p, q: (p, q), _span, x, y, where=gr.lazy(x) < y),
-        reference=lambda xp, x, y: (xp.min(x[x < y]), xp.max(y[x < y])),
-    )
-    for length in (4, 128, 2**14):
-        yield _custom_by_segment(n, length)
-    yield _custom_along("8xN axis=1", (8, n // 8), 1)
-    yield _custom_along("Nx32x57x57 axis=(0, 2, 3)", (n // 2**17 + 1, 32, 57, 57), (0, 2, 3))
-
-
 def _accelerated(name: str, op: str, operand: Operand, axis: int | None = None) -> Case:
     """The accelerators have only nan-functions, which give the same on clean data."""
     nan_op = "nan" + op.removeprefix("nan")

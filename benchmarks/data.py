@@ -111,7 +111,14 @@ class Source:
 
     def skewed_offsets(self, operand: Operand) -> Any:
         """Of segments that cover `parameter` values, with power-law lengths of at least one."""
-        weights = np.cumsum(np.random.default_rng(0).pareto(1.0, operand.shape[0] - 1))
+        return self._offsets(operand, np.random.default_rng(0).pareto(1.0, operand.shape[0] - 1))
+
+    def ragged_offsets(self, operand: Operand) -> Any:
+        """The same, with any length from one to twice the mean."""
+        return self._offsets(operand, np.random.default_rng(0).random(operand.shape[0] - 1))
+
+    def _offsets(self, operand: Operand, shares: Any) -> Any:
+        weights = np.cumsum(shares)
         extra = weights / weights[-1] * (operand.parameter - len(weights))
         return self._adopt(np.arange(len(weights) + 1) + np.append(0, extra).astype(np.int64))
 

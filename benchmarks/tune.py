@@ -13,13 +13,19 @@ from benchmarks import cases, programs
 from benchmarks.bench import Bench, nbytes
 from benchmarks.case import Case
 from benchmarks.cliffs import cliffs
+from benchmarks.custom import custom
 from benchmarks.data import views
 from benchmarks.timing import median_seconds
 from gpured._check.gpu_paths import tuned
 from gpured._check.tiers import compile_together
 
-TABLES = {name: getattr(cases, name) for name in ("axes", "sizes", "keyed", "exact", "custom")}
-TABLES |= {"cliffs": cliffs, "programs": programs.programs, "stores": programs.stores}
+TABLES = {name: getattr(cases, name) for name in ("axes", "sizes", "keyed", "exact")}
+TABLES |= {
+    "cliffs": cliffs,
+    "custom": custom,
+    "programs": programs.programs,
+    "stores": programs.stores,
+}
 
 
 def parse_settings(text: str) -> dict[str, int]:

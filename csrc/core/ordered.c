@@ -14,7 +14,7 @@ int gr_ordered_check(const gr_ordered_job *job, const gr_program *map, gr_error 
     return fits ? 0 : gr_fail(err, GR_VALUE_ERROR, "invalid program: the op does not fit the map");
 }
 
-enum { MOST_PIECE_BYTES = 32 << 20, ARRAY_ALIGNMENT = 16 };
+enum { ARRAY_ALIGNMENT = 16 };
 
 gr_pieces gr_pieces_cut(const gr_ordered_job *job, int64_t wanted, int64_t grain)
 {
@@ -22,7 +22,7 @@ gr_pieces gr_pieces_cut(const gr_ordered_job *job, int64_t wanted, int64_t grain
     int64_t item_bytes = 1;
     for (int k = 0; k < plan->program->n_folds; k++)
         item_bytes += gr_itemsize(plan->program->folds[k].dtype);
-    const int64_t most = MOST_PIECE_BYTES / item_bytes / plan->n_kept_elements;
+    const int64_t most = GR_MOST_PIECE_BYTES / item_bytes / plan->n_kept_elements;
     const int64_t count = job->segments.closes ? 1 : gr_max(gr_min(wanted, most), 1);
     const int64_t elements = gr_max(plan->n_reduced_elements, 1);
     const int64_t length = gr_round_up(gr_ceil_div(elements, count), grain);

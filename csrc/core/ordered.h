@@ -18,6 +18,7 @@
 enum {
     GR_MAX_FIELDS = 17, /* The user's 16, and one that carries an error. */
     GR_CLOSES_NONE = -1,
+    GR_MOST_PIECE_BYTES = 32 << 20, /* Of all outputs together. */
 };
 
 /* The addresses of dense arrays that share an index: one for each field, and one of bools. */

@@ -97,9 +97,28 @@
     /* A custom op queues 2 to these powers of a row's, or a column's, elements at a time. */      \
     X(log2_row_depth, 5, 0, 9)                                                                     \
     X(log2_column_depth, 4, 0, 9)                                                                  \
-    /* It cuts outputs to fill the device this many times, in multiples of this many depths. */    \
+    /* It splits outputs of more batches than this to fill the device this many times, and gives a \
+     * block at least this many pieces. */                                                         \
+    X(unsplit_batches, 4, 2, 1024)                                                                 \
     X(ordered_waves, 1, 1, 64)                                                                     \
-    X(piece_depths, 8, 1, 1024)
+    X(ordered_prefetch, 1, 0, 1)                                                                   \
+    X(split_pieces, 8, 1, 1024)                                                                    \
+    /* Compiled, a lane has 2 to this power of elements. It has fewer if they would be more bytes  \
+     * or instructions than these, if a warp's pyramid would be more bytes than this, or if a row  \
+     * would then not fill this many lanes. */                                                     \
+    X(log2_lane_elements, 4, 1, 5)                                                                 \
+    X(lane_bytes, 128, 1, 1024)                                                                    \
+    X(lane_code, 1536, 1, 1 << 20)                                                                 \
+    X(pyramid_bytes, 9000, 1, 1 << 16)                                                             \
+    X(row_team, 8, 1, 1024)                                                                        \
+    /* The registers that it needs beside those for data, and whether it loads packs. */           \
+    X(ordered_registers, 32, 1, 255)                                                               \
+    X(ordered_packs, 1, 0, 1)                                                                      \
+    /* Pieces of at least this many tiles fill the device up to this many times, and blocks this   \
+     * many. */                                                                                    \
+    X(piece_tiles, 4, 1, 1024)                                                                     \
+    X(piece_waves, 8, 1, 64)                                                                       \
+    X(team_waves, 16, 1, 1024)
 
 #define GR_TUNING_FIELD(name, initial, least, greatest) int64_t name;
 typedef struct {

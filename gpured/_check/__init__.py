@@ -15,7 +15,7 @@ import numpy as np
 
 from gpured import _core
 from gpured._base.compiling import describe_compiler, in_mode
-from gpured._check import calls, folds, functions, keyed, programs, tiers
+from gpured._check import calls, custom, folds, functions, keyed, programs, tiers
 from gpured._check import gpu_paths as _gpu_paths
 from gpured._check.case import Case, Trial, dtypes_in
 
@@ -26,6 +26,7 @@ FAILURES_SHOWN = 20
 # Each is given `quick`, and yields calls whose bits must be the same in both tiers.
 TIER_CASES: list[Callable[[bool], Iterator[tiers.TierCase]]] = [
     programs.tier_cases,
+    custom.tier_cases,
 ]
 
 

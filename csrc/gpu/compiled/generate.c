@@ -182,3 +182,16 @@ void gr_write_folds(FILE *out, const char *name, const gr_program *program)
     }
     fputs(">>;\n", out);
 }
+
+void gr_write_custom_op(FILE *out, const char *name, const gr_program *op, const uint8_t *inputs)
+{
+    expression program;
+    snprintf(program, sizeof program, "%sProgram", name);
+    gr_write_program(out, program, op);
+    fprintf(out, "using %s = gr::CustomOp<%s, gr::Fields<", name, program);
+    for (int k = 0; k < op->n_outputs; k++)
+        fprintf(out, "%s%s", k ? ", " : "", dtype_ids[op->output_dtypes[k]]);
+    fputs(">", out);
+    for (int k = 0; k < op->n_operands; k++) fprintf(out, ", %d", inputs[k]);
+    fputs(">;\n", out);
+}

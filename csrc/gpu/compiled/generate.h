@@ -16,4 +16,8 @@ int64_t gr_code_length(const gr_program *program);
 /* Prints an alias for the program's FixedFolds, of cuda/fold/fixed_folds.cuh. */
 void gr_write_folds(FILE *out, const char *name, const gr_program *program);
 
+/* Prints an alias for a CustomOp, of cuda/fold/fields.cuh. `inputs` says what each of the op's
+ * operands is, among the fields of `a` and then those of `b`. */
+void gr_write_custom_op(FILE *out, const char *name, const gr_program *op, const uint8_t *inputs);
+
 #endif

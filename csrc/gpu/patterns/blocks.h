@@ -14,6 +14,8 @@ typedef struct {
 /* Rounded down, and 0 for any `n` below 2. */
 GR_INLINE int gr_floor_log2(int64_t n) { return 63 - __builtin_clzll((uint64_t)gr_max(n, 1)); }
 
+GR_INLINE int gr_ceil_log2(int64_t n) { return gr_floor_log2(2 * n - 1); }
+
 GR_INLINE int64_t gr_power_of_two_within(int64_t n) { return INT64_C(1) << gr_floor_log2(n); }
 
 /* The largest block, of up to 2^log2_most threads, in which each has `bytes` of shared memory

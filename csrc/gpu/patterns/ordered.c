@@ -1,44 +1,77 @@
-/* Shapes and launches the kernel for custom ops. */
+/* Shapes and launches the interpreter for custom ops. */
 #include "gpu/abi/ordered.h"
 
 #include "gpu/patterns/blocks.h"
+#include "gpu/patterns/ordered.h"
 #include "gpu/patterns/parameter.h"
 #include "gpu/tuning.h"
 
+enum { UNSHELVED_BATCHES = 3 }; /* So few are joined as they come, from the left. */
+
 /* Deeper queues read longer runs of a row and make more tiles, but they end with more halvings that
  * take in nothing new. */
+static int64_t wanted_log2_depth(const gr_ordered_job *job)
+{
+    const int64_t length = job->plan->n_reduced_elements;
+    const int log2_length = gr_floor_log2(length);
+    /* A second job has few elements, so only its tiles keep the device busy. */
+    if (job->segments.closes) return log2_length;
+    /* Shallow queues are wide, and a shelf for each of their outputs would take much room. */
+    if (log2_length < 4) return gr_min(gr_ceil_log2(gr_ceil_div(length, UNSHELVED_BATCHES)), 2);
+    const int64_t usual = gr_plan_reduces_inner(job->plan)
+                              ? gr_max(gr_tuning.log2_row_depth, log2_length - 8)
+                              : gr_tuning.log2_column_depth;
+    return gr_min(usual, log2_length - 2);
+}
+
 static void shape_queues(const gr_ordered_job *job, int items, gr_ordered_launch *ordered)
 {
     const gr_plan *plan = job->plan;
     const int log2_items = gr_floor_log2(items);
     const bool rows = gr_plan_reduces_inner(plan);
-    const int log2_length = gr_floor_log2(plan->n_reduced_elements);
-    const int64_t usual =
-        rows ? gr_max(gr_tuning.log2_row_depth, log2_length - 8) : gr_tuning.log2_column_depth;
-    /* A second job is not cut, so only its tiles keep the device busy. */
-    const int64_t wanted = job->segments.closes ? log2_length : gr_min(usual, log2_length - 2);
-    const int all_outputs = gr_floor_log2(2 * plan->n_kept_elements - 1); /* Rounded up. */
-    ordered->log2_outputs = (int32_t)gr_min(gr_max(log2_items - gr_max(wanted, 0), 0), all_outputs);
+    ordered->log2_outputs = (int32_t)gr_min(gr_max(log2_items - wanted_log2_depth(job), 0),
+                                            gr_ceil_log2(plan->n_kept_elements));
     ordered->log2_depth = log2_items - ordered->log2_outputs;
     ordered->output_shift = rows ? ordered->log2_depth : 0;
     ordered->place_shift = rows ? 0 : ordered->log2_outputs;
     ordered->n_tiles = gr_ceil_div(plan->n_kept_elements, INT64_C(1) << ordered->log2_outputs);
 }
 
+/* Shares each output among up to `splits` blocks. Pieces are nodes of the tree, so only with
+ * several to a block can that be near the number wanted. */
+static void cut_outputs(int64_t length, int64_t splits, gr_ordered_launch *ordered)
+{
+    const int64_t batches = gr_max(gr_ceil_div(length, INT64_C(1) << ordered->log2_depth), 1);
+    const bool is_split = splits > 1 && batches > gr_tuning.unsplit_batches;
+    const int64_t share = is_split ? gr_ceil_div(batches, splits) : batches;
+    const int64_t level =
+        is_split ? gr_floor_log2(share / gr_tuning.split_pieces) : gr_ceil_log2(batches);
+    ordered->piece_level = (int32_t)gr_min(gr_max(level, 1), GR_MOST_SHELVES);
+    ordered->pieces.length = INT64_C(1) << (ordered->piece_level + ordered->log2_depth);
+    ordered->pieces.count = gr_max(gr_ceil_div(length, ordered->pieces.length), 1);
+    ordered->split_pieces = gr_ceil_div(share, INT64_C(1) << ordered->piece_level);
+    ordered->n_splits = gr_ceil_div(ordered->pieces.count, ordered->split_pieces);
+    const int64_t most = gr_min(ordered->split_pieces << ordered->piece_level, batches);
+    ordered->n_shelves =
+        most <= UNSHELVED_BATCHES ? 0 : (int32_t)gr_min(ordered->piece_level, gr_floor_log2(most));
+}
+
 /* Returns the shared memory that a block of `threads` needs. */
 static int place_queues(const gr_ordered_job *job, int threads, int value_bytes, int n_slots,
                         gr_ordered_launch *ordered)
 {
-    const int items = threads * GR_TILE_BYTES / value_bytes;
-    shape_queues(job, items, ordered);
+    const gr_program *map = job->plan->program;
+    const int shelved_items = ordered->n_shelves << ordered->log2_outputs;
     int bytes = n_slots * threads * GR_TILE_BYTES;
-    ordered->closes_at_bytes = bytes;
+    ordered->shelves_at_bytes = bytes;
+    bytes += (int)gr_round_up((int64_t)shelved_items * map->n_folds * value_bytes, 8);
+    ordered->ends_at_bytes = bytes;
     if (job->segments.offsets)
-        bytes += (GR_QUEUE_PLANES << ordered->log2_depth) * (int)sizeof(int64_t);
-    ordered->list_at_bytes = bytes;
-    if (job->segments.offsets) bytes += items * (int)sizeof(uint16_t);
-    ordered->filled_at_bytes = bytes;
-    return bytes + GR_QUEUE_PLANES * items;
+        bytes += (ordered->n_shelves + (2 << ordered->log2_depth)) * (int)sizeof(int64_t);
+    ordered->has_flags = map->has_mask || job->segments.offsets;
+    ordered->flags_at_bytes = bytes;
+    if (ordered->has_flags) bytes += 2 * threads * GR_TILE_BYTES / value_bytes + shelved_items;
+    return bytes;
 }
 
 /* The slot of an operand of the op, or with `input` past them all, of a field that it stores. */
@@ -111,15 +144,21 @@ static gr_grid lay_out(const gr_gpu_limits *limits, const gr_ordered_job *job, i
                        int n_slots, gr_ordered_launch *ordered)
 {
     gr_grid grid = {.threads = (int)gr_min(GR_ORDERED_THREADS, 1 << gr_tuning.log2_threads)};
-    grid.shared_bytes = place_queues(job, grid.threads, value_bytes, n_slots, ordered);
-    while (grid.shared_bytes > limits->shared_bytes_per_block) {
-        grid.threads /= 2;
+    for (;; grid.threads /= 2) {
+        shape_queues(job, grid.threads * GR_TILE_BYTES / value_bytes, ordered);
+        /* The shelves depend on the splits, and how many blocks fit depends on the shelves. */
+        ordered->n_shelves = 0;
         grid.shared_bytes = place_queues(job, grid.threads, value_bytes, n_slots, ordered);
+        for (int round = 0; round < 2; round++) {
+            const int64_t resident = gr_resident_blocks(limits, grid, GR_ORDERED_SM_THREADS);
+            cut_outputs(job->plan->n_reduced_elements,
+                        resident * gr_tuning.ordered_waves / ordered->n_tiles, ordered);
+            grid.shared_bytes = place_queues(job, grid.threads, value_bytes, n_slots, ordered);
+        }
+        if (grid.shared_bytes <= limits->shared_bytes_per_block) break;
     }
-    const int64_t resident = gr_resident_blocks(limits, grid, GR_ORDERED_SM_THREADS);
-    ordered->pieces = gr_pieces_cut(job, resident * gr_tuning.ordered_waves / ordered->n_tiles,
-                                    gr_tuning.piece_depths << ordered->log2_depth);
-    grid.blocks = gr_min(ordered->n_tiles * ordered->pieces.count, INT32_MAX);
+    ordered->prefetches = (int32_t)gr_tuning.ordered_prefetch;
+    grid.blocks = gr_min(ordered->n_tiles * ordered->n_splits, INT32_MAX);
     return grid;
 }
 
@@ -127,6 +166,9 @@ int gr_gpu_run_ordered(const gr_queue *queue, const gr_ordered_job *job, gr_erro
 {
     static gr_kernel kernels[] = {GR_INTERPRETER("ordered", 0), GR_INTERPRETER("ordered", 1),
                                   GR_INTERPRETER("ordered", 2)};
+    const int queued = gr_run_compiled_ordered(queue, job, err);
+    if (queued) return queued < 0 ? -1 : 0;
+
     const int part = (int)gr_max(gr_program_part(job->plan->program), gr_program_part(job->op));
     gr_ordered_parameter p;
     gr_ordered_launch *ordered = &p.ordered;
