@@ -39,7 +39,7 @@ def driver(objects):
     )
 
 
-def compiler():
+def compiler_job():
     command = shlex.join([sys.executable, str(HERE / "generated.py")])
     flags = ["-shared", "-fPIC", f"-DGENERATED_COMMAND={json.dumps(command)}", HERE / "nvrtc.c"]
     return job("nvrtc.so", lambda out, deps: [*CC, *flags, "-MMD", "-MF", deps, "-o", out])
@@ -50,15 +50,29 @@ def kernels(folder, name, source, defines):
     return job(f"{folder}/{name}.fatbin", lambda out, deps: [*command, out, deps, *defines])
 
 
-def build(folder, chosen):
-    """Builds the driver and some modules, under a lock since tests may run side by side."""
+@contextlib.contextmanager
+def building():
+    """Holds a lock, since tests may run side by side."""
     FOLDER.mkdir(parents=True, exist_ok=True)
+    with open(FOLDER / "lock", "w") as lock, contextlib.redirect_stdout(sys.stderr):
+        fcntl.flock(lock, fcntl.LOCK_EX)
+        yield
+
+
+def compiler():
+    """Builds the stand-in for NVRTC alone, whose faults serve on a real GPU too."""
+    with building():
+        run_stale([compiler_job()])
+    return compiler_job().output
+
+
+def build(folder, chosen):
+    """Builds the driver and some modules."""
     objects = [
         driver_object(source) for source in sorted(HERE.glob("*.c")) if source.stem != "nvrtc"
     ]
-    with open(FOLDER / "lock", "w") as lock, contextlib.redirect_stdout(sys.stderr):
-        fcntl.flock(lock, fcntl.LOCK_EX)
-        run_stale([*objects, compiler(), *(kernels(folder, *module) for module in chosen)])
+    with building():
+        run_stale([*objects, compiler_job(), *(kernels(folder, *module) for module in chosen)])
         run_stale([driver([each.output for each in objects])])
         write_records(
             FOLDER / folder, "13.0", ["90"], HERE / "intrinsics.hpp", HERE / "translate.py"
@@ -78,7 +92,7 @@ def environment(folder="kernels", chosen=None):
     return {
         "LD_LIBRARY_PATH": os.pathsep.join(libraries),
         "GPURED_KERNEL_DIR": str(FOLDER / folder),
-        "GPURED_NVRTC": str(FOLDER / "nvrtc.so"),
+        "GPURED_NVRTC": str(compiler_job().output),
         "GPURED_CACHE_DIR": str(FOLDER / "cache"),  # Its cubins would be no use to a GPU.
         "GPURED_EMULATED": "1",
         "GPURED_MEMORY": os.environ.get("GPURED_MEMORY", "exact"),  # A pool would hide overruns.

@@ -45,10 +45,14 @@ static int spawn(child *c, int its_socket)
     /* In a group of its own it misses the terminal's Ctrl-C, and its children die with it. */
     posix_spawnattr_t attributes;
     sigset_t none;
+    sigset_t all;
     sigemptyset(&none);
+    sigfillset(&all);
     posix_spawnattr_init(&attributes);
     posix_spawnattr_setsigmask(&attributes, &none);
-    posix_spawnattr_setflags(&attributes, POSIX_SPAWN_SETPGROUP | POSIX_SPAWN_SETSIGMASK);
+    posix_spawnattr_setsigdefault(&attributes, &all);
+    posix_spawnattr_setflags(&attributes, POSIX_SPAWN_SETPGROUP | POSIX_SPAWN_SETSIGDEF |
+                                              POSIX_SPAWN_SETSIGMASK);
 
     const int status = posix_spawn(&c->pid, gr_compiling.command[0], &files, &attributes,
                                    gr_compiling.command, gr_compiling.environment);
@@ -73,10 +77,18 @@ static int start(child *c, gr_error *err)
 }
 
 /* The program may reap all its children, ours too, and the id is then no longer ours to use. */
+typedef enum { RUNNING, EXITED, REAPED } child_state;
+
+static child_state state_of(const child *c)
+{
+    siginfo_t info = {0};
+    if (waitid(P_PID, (id_t)c->pid, &info, WEXITED | WNOHANG | WNOWAIT) < 0) return REAPED;
+    return info.si_pid ? EXITED : RUNNING;
+}
+
 static void end(const child *c)
 {
-    siginfo_t info;
-    if (waitid(P_PID, (id_t)c->pid, &info, WEXITED | WNOHANG | WNOWAIT) == 0) {
+    if (state_of(c) != REAPED) {
         kill(-c->pid, SIGKILL);
         waitpid(c->pid, NULL, 0);
     }
@@ -90,14 +102,16 @@ static int transfer(const child *c, short direction, void *data, size_t size, gr
         if (*c->stops) return gr_fail(err, GR_DEVICE_ERROR, "the process is exiting");
         if (seconds_now() > c->deadline)
             return gr_fail(err, GR_DEVICE_ERROR, "the compiler took too long, and was stopped");
-        if (poll(&(struct pollfd){c->socket, direction, 0}, 1, POLL_MILLISECONDS) <= 0) continue;
+        /* The socket may outlive the child, if the program forked just as that was starting. */
+        const bool was_running = state_of(c) == RUNNING;
+        poll(&(struct pollfd){c->socket, direction, 0}, 1, POLL_MILLISECONDS);
         char *rest = (char *)data + done;
         const ssize_t moved = direction == POLLIN
                                   ? recv(c->socket, rest, size - done, MSG_DONTWAIT)
                                   : send(c->socket, rest, size - done, MSG_DONTWAIT | MSG_NOSIGNAL);
         if (moved > 0)
             done += (size_t)moved;
-        else if (moved == 0 || errno != EAGAIN)
+        else if (moved == 0 || errno != EAGAIN || !was_running)
             return gr_fail(err, GR_DEVICE_ERROR, "the compiler crashed");
     }
     return 0;

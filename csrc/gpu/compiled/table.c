@@ -56,10 +56,10 @@ static bool is_in_use(const gr_entry *e)
     return e->n_pins > 0 || (e->compilation && !e->compilation->is_done);
 }
 
-/* Returns the oldest entries that the list has no room for, chained by `next_in_bucket`. */
-static gr_entry *take_surplus(table *t, age_list *list, int64_t room)
+/* Adds the oldest entries that the list has no room for to `surplus`, a chain by `next_in_bucket`.
+ */
+static gr_entry *take_surplus(table *t, age_list *list, int64_t room, gr_entry *surplus)
 {
-    gr_entry *surplus = NULL;
     for (gr_entry *e = list->oldest; e && list->length > room; e = e->newer) {
         if (is_in_use(e)) continue;
         take_out(list, e);
@@ -70,9 +70,13 @@ static gr_entry *take_surplus(table *t, age_list *list, int64_t room)
     return surplus;
 }
 
-/* Without the lock, since the driver may take a while. */
-static void destroy(int device, gr_entry *surplus)
+/* The lock goes first, since the driver may take a while. */
+static void unlock_and_trim(int device)
 {
+    table *t = &tables[device];
+    gr_entry *surplus = take_surplus(t, &t->counted, gr_tuning.counted_programs, NULL);
+    surplus = take_surplus(t, &t->loaded, gr_tuning.loaded_kernels, surplus);
+    pthread_mutex_unlock(&lock);
     while (surplus) {
         gr_entry *e = surplus;
         surplus = e->next_in_bucket;
@@ -111,9 +115,7 @@ gr_entry *gr_table_pin(int device, const char *key, size_t key_bytes)
         e->n_pins++;
         add_newest(list_of(t, e), e);
     }
-    gr_entry *surplus = take_surplus(t, &t->counted, gr_tuning.counted_programs);
-    pthread_mutex_unlock(&lock);
-    destroy(device, surplus);
+    unlock_and_trim(device);
     return e;
 }
 
@@ -127,7 +129,5 @@ void gr_table_set_kernel(int device, gr_entry *entry, gr_kernel *kernel)
     take_out(&t->counted, entry);
     entry->kernel = kernel;
     add_newest(&t->loaded, entry);
-    gr_entry *surplus = take_surplus(t, &t->loaded, gr_tuning.loaded_kernels);
-    pthread_mutex_unlock(&lock);
-    destroy(device, surplus);
+    unlock_and_trim(device);
 }
