@@ -38,7 +38,7 @@ template <class Form> class CompiledOrder
   public:
     GR_DEVICE CompiledOrder(const Params &params, const gr_teams_launch &own)
         : params(params), own(own), op{constants_of(params, own.op)},
-          memory(shared_at<char>(threadIdx.x / GR_WARP * own.warp_bytes))
+          memory(shared_at<char>(warp_in_block() * own.warp_bytes))
     {
     }
 
@@ -48,8 +48,9 @@ template <class Form> class CompiledOrder
         const int log2_team = own.from ? own.log2_fan : Form::LOG2_TEAM;
         const int64_t n_threads = own.n_pieces * own.n_kept.value << log2_team;
 #pragma unroll 1
-        for (int64_t thread = int64_t{blockIdx.x} * blockDim.x + threadIdx.x;
-             thread - Lanes::lane() < n_threads; thread += int64_t{gridDim.x} * blockDim.x) {
+        for (int64_t first = warp_in_grid() * GR_WARP; first < n_threads;
+             first += int64_t{gridDim.x} * blockDim.x) {
+            const int64_t thread = first + Lanes::lane();
             const int64_t team = thread >> log2_team;
             const int64_t index = divide(team, own.n_kept);
             const int64_t output = team - index * own.n_kept.value;
@@ -91,11 +92,17 @@ template <class Form> class CompiledOrder
     template <class Keep>
     GR_DEVICE Node<Item> fold_tile(const InputTiles<Map, N> &inputs, int length, Keep keep) const
     {
-        Node<Item> node = fold_lane<0, N>(inputs, length - Lanes::rank() * N, keep);
+        // No segment reaches past the end, so there the elements may as well pass for filled.
+        const int count = Form::HAS_SEGMENTS ? TILE : length - Lanes::rank() * N;
+        Node<Item> node = fold_lane<0, N>(inputs, count, keep);
         // Few elements to a lane mean that the op is long.
 #pragma unroll(N > 4 ? GR_WARP : 1)
         for (int level = 0; level < Form::LOG2_TEAM; level++) {
-            node = join<Form::IS_MASKED>(op, node, node_of_lane(node, Lanes::lane() ^ 1 << level));
+            const int other = Lanes::lane() ^ 1 << level;
+            if constexpr (Form::IS_MASKED)
+                node = join(op, node, node_of_lane(node, other));
+            else
+                node = join<false>(op, node, {item_of_lane(node.item, other), count > N << level});
             if (!(Lanes::rank() & first_bits(level + 1))) keep(2 * N << level, 0, node);
         }
         return node;
@@ -110,8 +117,8 @@ template <class Form> class CompiledOrder
             op, reinterpret_cast<uint32_t *>(memory + own.stacks_at_bytes) + Lanes::lane() / TEAM);
 #pragma unroll 1
         for (uint32_t tile = 0;; tile++, begin += TILE) {
-            const int length = clamp_count(end - begin, TILE);
-            const bool is_last = __all_sync(WHOLE_WARP, end - begin <= TILE);
+            const int length = opaque(clamp_count(end - begin, TILE));
+            const bool is_last = __all_sync(ALL_LANES, end - begin <= TILE);
             Node<Item> node = fold(source.read(begin, length), stack, begin, length);
             if (Lanes::rank() == 0) node = stack.add(node, tile, is_last);
             if (is_last) return node;
@@ -167,7 +174,7 @@ template <class Form> class CompiledOrder
         for (int distance = 1; distance < 1 << own.log2_fan; distance *= 2) {
             const int other = Lanes::lane() ^ distance;
             Piece b = {node_of_lane(a.node, other), GR_CLOSES_NONE};
-            if constexpr (Form::HAS_SEGMENTS) b.closes = __shfl_sync(WHOLE_WARP, a.closes, other);
+            if constexpr (Form::HAS_SEGMENTS) b.closes = __shfl_sync(ALL_LANES, a.closes, other);
             // A piece past the end changes nothing.
             if (!(rank & (2 * distance - 1))) a = join_pair(output, a, b);
             __syncwarp();

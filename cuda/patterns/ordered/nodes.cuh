@@ -2,12 +2,11 @@
 #pragma once
 
 #include "fold/fields.cuh"
+#include "fold/warp.cuh"
 #include "gpu/abi/ordered.h"
 
 namespace gr
 {
-
-constexpr unsigned WHOLE_WARP = ~0U;
 
 template <class Item> struct Node {
     Item item;
@@ -29,13 +28,17 @@ GR_DEVICE Node<Item> join(const Op &op, Node<Item> a, const Node<Item> &b)
     return a;
 }
 
-template <class Item> GR_DEVICE Node<Item> node_of_lane(Node<Item> node, int lane)
+template <class Item> GR_DEVICE Item item_of_lane(Item item, int lane)
 {
 #pragma unroll
     for (int w = 0; w < Item::WORDS; w++)
-        node.item.words[w] = __shfl_sync(WHOLE_WARP, node.item.words[w], lane);
-    node.is_filled = __shfl_sync(WHOLE_WARP, node.is_filled, lane);
-    return node;
+        item.words[w] = __shfl_sync(ALL_LANES, item.words[w], lane);
+    return item;
+}
+
+template <class Item> GR_DEVICE Node<Item> node_of_lane(const Node<Item> &node, int lane)
+{
+    return {item_of_lane(node.item, lane), __shfl_sync(ALL_LANES, node.is_filled, lane)};
 }
 
 // Nodes in shared memory, as a plane for each word. Unless FLAGGED, all must be filled.

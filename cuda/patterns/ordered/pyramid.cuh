@@ -23,9 +23,11 @@ template <class Form> class Pyramid
     }
 
     // A node of `span` elements, that starts with element `first` of this lane's.
-    GR_DEVICE void put(unsigned span, unsigned first, const Node<Item> &node) const
+    GR_DEVICE void put(int span, int first, const Node<Item> &node) const
     {
-        nodes.put(seat((LEAVES + Lanes::lane() * N) / span) + first / span, node);
+        SharedNodes<Item, Form::IS_MASKED> ours = nodes;
+        ours.words += seat((LEAVES + Lanes::lane() * N) / span);
+        ours.put(first / span, node);
     }
 
     // The elements of the team's tile from `begin` to `end`.
@@ -78,7 +80,7 @@ template <class Form> class SegmentWindow
     // Whether each team's tile lies in a segment that goes on after it.
     GR_DEVICE bool are_all_inside(int64_t begin, int length) const
     {
-        return __all_sync(WHOLE_WARP, Lanes::rank() || (start <= begin && stop > begin + length));
+        return __all_sync(ALL_LANES, Lanes::rank() || (start <= begin && stop > begin + length));
     }
 
     // Writes the results of the segments that end in a tile, and returns the part of the one that
@@ -101,7 +103,7 @@ template <class Form> class SegmentWindow
             first += n_ended;
             if (are_all_empty) leap();
             look();
-            if (__all_sync(WHOLE_WARP, n_ended < TEAM))
+            if (__all_sync(ALL_LANES, n_ended < TEAM))
                 return node_of_lane(part, Lanes::first_lane() + n_ended);
         }
     }

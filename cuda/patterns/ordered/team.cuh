@@ -17,7 +17,7 @@ template <int SIZE> struct Team {
     static GR_DEVICE int count(bool vote)
     {
         if constexpr (SIZE == 1) return vote;
-        return __popc(__ballot_sync(WHOLE_WARP, vote) >> first_lane() & first_bits(SIZE));
+        return __popc(__ballot_sync(ALL_LANES, vote) >> first_lane() & first_bits(SIZE));
     }
 };
 
@@ -49,7 +49,7 @@ template <class Form> class TeamTile
             const auto &extent =
                 *reinterpret_cast<const gr_divisor *>(params.words + own.reduced.at);
             const int64_t row_end = (divide(begin, extent) + 1) * extent.value;
-            is_straight = __all_sync(WHOLE_WARP, begin + length <= row_end);
+            is_straight = __all_sync(ALL_LANES, begin + length <= row_end);
         }
         InputTiles<Program, N> inputs;
         inputs.load(*this);
