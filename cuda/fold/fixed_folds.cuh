@@ -51,21 +51,34 @@ template <class... Folds, class ResultList> struct FixedFolds<List<Folds...>, Re
 
     static constexpr bool is_fixed = true;
     static constexpr bool merges_slowly = (has_slow_merge<Folds::reducer> || ...);
-    static constexpr bool can_merge_by_warps =
-        !merges_slowly && ((gr_state_words(Folds::reducer) <= 2) && ...);
-    static constexpr int words_in_flight = 16;
+    static constexpr bool rounds = (gr_reducer_rounds(Folds::reducer) || ...);
+    static constexpr int words_in_flight = COUNT > 2 ? 4 : 16;
+
+    template <int J> using Item = typename Nth<J, Folds...>::Type;
+
+    template <int J> static GR_DEVICE constexpr int offset_of()
+    {
+        if constexpr (J == 0)
+            return 0;
+        else
+            return offset_of<J - 1>() + Reducer<Item<J - 1>::reducer>::words;
+    }
 
     // Calls f(Fold{}, j, offset).
     template <class F> static GR_DEVICE void each_item(F f)
     {
-        int offset = 0;
-        List<Folds...>::each([&](auto item, int j) GR_INLINED {
-            f(item, j, offset);
-            offset += gr_state_words(item.reducer);
+        each_below<COUNT>([&](auto j) GR_INLINED {
+            constexpr int J = decltype(j)::value;
+            f(Item<J>{}, j, offset_of<J>());
         });
     }
 
-    // Calls f(Fold{}, offset) for fold j. Where j is a constant, no test is left.
+    // Calls f(Fold{}, offset) for fold j. Given an int, it inlines f for every fold.
+    template <int J, class F> static GR_DEVICE void with_item(Index<J>, F f)
+    {
+        f(Item<J>{}, offset_of<J>());
+    }
+
     template <class F> static GR_DEVICE void with_item(int j, F f)
     {
         each_item([&](auto item, int index, int offset) GR_INLINED {
@@ -75,7 +88,7 @@ template <class... Folds, class ResultList> struct FixedFolds<List<Folds...>, Re
 
     template <class F> static GR_DEVICE void each_index(const gr_launch &, F f)
     {
-        each_item([&](auto, int j, int) GR_INLINED { f(j); });
+        each_below<COUNT>(f);
     }
 
     template <class F> static GR_DEVICE void each(const gr_launch &, F f)
@@ -84,23 +97,23 @@ template <class... Folds, class ResultList> struct FixedFolds<List<Folds...>, Re
                       GR_INLINED { f(Constant<decltype(item)::reducer>{}, j, offset); });
     }
 
-    template <class Map, int = 0, class F>
-    static GR_DEVICE void with_fold(const gr_launch &, int j, F f)
+    template <class Map, int = 0, class J, class F>
+    static GR_DEVICE void with_fold(const gr_launch &, J j, F f)
     {
         with_item(j, [&](auto item, int offset) GR_INLINED {
-            using Item = decltype(item);
-            f(Constant<Item::reducer>{}, Constant<Map::folded(Item::dtype)>{}, offset);
+            using Own = decltype(item);
+            f(Constant<Own::reducer>{}, Constant<Map::folded(Own::dtype)>{}, offset);
         });
     }
 
-    static GR_DEVICE gr_fold describe(const gr_fold *folds, int j)
+    template <class J> static GR_DEVICE gr_fold describe(const gr_fold *folds, J j)
     {
         gr_fold fold = {};
         with_item(j, [&](auto item, int) { fold = item.describe(folds[j]); });
         return fold;
     }
 
-    static GR_DEVICE gr_fold describe(const gr_launch &launch, int j)
+    template <class J> static GR_DEVICE gr_fold describe(const gr_launch &launch, J j)
     {
         return describe(launch.folds, j);
     }
@@ -157,7 +170,7 @@ template <class Folds> class RegisterStates
     {
         constexpr int DTYPE = Map::folded(Targets::dtype);
         auto v = values_of<Value<DTYPE>>(tile, mask);
-        if (Folds::describe(folds, Targets::first).skips_nan) v.drop_nans();
+        if (Folds::describe(folds, Index<Targets::first>{}).skips_nan) v.drop_nans();
         if (FILL == USUALLY_WHOLE && v.mask == first_bits(Tile::N)) {
             v.mask = first_bits(Tile::N); // Now the compiler knows it too.
             add_values<Map, DTYPE>(folds, targets, v, positions);
@@ -198,8 +211,8 @@ template <class Folds> class RegisterStates
     {
         Folds::Results::each([&](auto item, int r) GR_INLINED {
             using Item = decltype(item);
-            const gr_folded first = folded(folds, Item::first);
-            const gr_folded second = folded(folds, Item::second);
+            const gr_folded first = folded(folds, Index<Item::first>{});
+            const gr_folded second = folded(folds, Index<Item::second>{});
             void *to = reinterpret_cast<void *>(at(r));
             if constexpr (ARE_USUAL || Item::is_usual) {
                 const gr_result usual = gr_usual_result(first.fold.dtype, first.fold.reducer,
@@ -235,7 +248,7 @@ template <class Folds> class RegisterStates
     GR_DEVICE void add_values(const gr_fold *folds, Targets targets, const TileValues &v,
                               const Positions &positions)
     {
-        targets.each([&](int j) GR_INLINED {
+        targets.each([&](auto j) GR_INLINED {
             Folds::with_item(j, [&](auto item, int offset) GR_INLINED {
                 constexpr int R = decltype(item)::reducer;
                 if constexpr (Map::folded(decltype(item)::dtype) == DTYPE) {
@@ -247,7 +260,7 @@ template <class Folds> class RegisterStates
         });
     }
 
-    GR_DEVICE gr_folded folded(const gr_fold *folds, int j) const
+    template <class J> GR_DEVICE gr_folded folded(const gr_fold *folds, J j) const
     {
         gr_folded x = {};
         Folds::with_item(j, [&](auto item, int offset) {

@@ -151,6 +151,27 @@ template <bool LEAST, class V, int N> GR_DEVICE V best_of(const Values<V, N> &v)
                   [](V a, V b) { return better<LEAST>(a, b); });
 }
 
+// As best_of, with -0 below +0 as it is in a state, so that their order does not matter. The sign
+// of a minimum is set if any value's is, and that of a maximum if all are.
+template <bool LEAST, class V, int N> GR_DEVICE V extreme_of(const Values<V, N> &v)
+{
+    const V best = best_of<LEAST>(v);
+#if defined(__CUDA_ARCH__) && __CUDA_ARCH__ >= 800
+    if constexpr (std::is_same_v<V, float>) return best; // Its instruction orders them.
+#endif
+    if constexpr (std::is_floating_point_v<V>) {
+        constexpr int TOP = sizeof(V) / 4 - 1;
+        using Words = Registers<sizeof(V)>;
+        const uint32_t signs = v.tree(
+            LEAST ? 0U : ~0U, [](V x) { return bit_cast<Words>(x).words[TOP]; },
+            [](uint32_t a, uint32_t b) { return LEAST ? a | b : a & b; });
+        Words found = bit_cast<Words>(best);
+        found.words[TOP] = (found.words[TOP] & INT32_MAX) | (signs & 1U << 31);
+        return bit_cast<V>(found);
+    }
+    return best;
+}
+
 // Merges two states of values of type V.
 template <int R, class V> GR_DEVICE State<R> merge_for(State<R> a, State<R> b)
 {
@@ -258,7 +279,7 @@ GR_DEVICE State<R> tile_state(gr_fold f, const Values<V, N> &v, const Positions 
         return lift(v.tree(
             1.0, [](V x) { return static_cast<double>(x); }, times));
     } else if constexpr (R == GR_R_extreme) {
-        return lift(f.least ? best_of<true>(v) : best_of<false>(v));
+        return lift(f.least ? extreme_of<true>(v) : extreme_of<false>(v));
     } else if constexpr (R == GR_R_sum) {
         const V total = v.template total<V>(Unchanged{});
         if (is_finite(total)) return lift(total);

@@ -69,8 +69,7 @@ template <class Folds> GR_DEVICE void clear_states(const gr_launch &launch, Shar
 template <int WIDTH> struct InterpretedFolds {
     static constexpr int MOST_WORDS = GR_WIDTH_STATE_WORDS(WIDTH);
     static constexpr bool is_fixed = false;
-    static constexpr bool can_merge_by_warps = false; // It would be compiled for every reducer.
-    static constexpr int words_in_flight = 4;         // When partial states are loaded.
+    static constexpr int words_in_flight = 4; // When partial states are loaded.
 
     template <class F> static GR_DEVICE void with_taken_reducer(int reducer, F f)
     {

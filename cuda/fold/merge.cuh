@@ -43,7 +43,6 @@ struct Seat {
 // A warp merges all the ranks of an output, which spares a short call a tree of barriers.
 template <int R> GR_DEVICE void merge_by_warps(const gr_launch &launch, int offset)
 {
-    __syncthreads();
 #pragma unroll 1
     for (int output = warp_in_block(); output < launch.block_outputs;
          output += blockDim.x / GR_WARP) {
@@ -59,28 +58,64 @@ template <int R> GR_DEVICE void merge_by_warps(const gr_launch &launch, int offs
     }
 }
 
+// Merges the upper half of the ranks into the lower until one is left, with f(lower, upper).
+template <class F> GR_DEVICE void merge_by_halving(const gr_launch &launch, F f)
+{
+#pragma unroll 1
+    for (int ranks = launch.ranks; ranks > 1; ranks = (ranks + 1) / 2) {
+        const int upper = (ranks + 1) / 2 * launch.state_pitch;
+        __syncthreads();
+#pragma unroll 1
+        for (int index = threadIdx.x; index < ranks / 2 * launch.state_pitch; index += blockDim.x)
+            f(shared_states(launch, index), shared_states(launch, index + upper));
+    }
+}
+
+template <int R> GR_DEVICE void merge_into(SharedStates a, SharedStates b, int offset)
+{
+    a.set<R>(offset, Reducer<R>::merge(a.get<R>(offset), b.get<R>(offset)));
+}
+
+// It depends on the reducer alone, so that a fold is merged alike whatever is folded beside it.
+template <int R> constexpr bool can_merge_by_warps = !has_slow_merge<R> && Reducer<R>::words <= 2;
+
+// The folds of a fixed list share their barriers.
+template <class Folds> GR_DEVICE void merge_fixed_ranks(const gr_launch &launch)
+{
+    bool has_quick = false, has_others = false;
+    Folds::each(launch, [&](auto r, int, int) GR_INLINED {
+        has_quick |= can_merge_by_warps<decltype(r)::value>;
+        has_others |= !can_merge_by_warps<decltype(r)::value>;
+    });
+    const bool by_warps = has_quick && launch.merges_by_warps;
+    if (by_warps) {
+        __syncthreads();
+        Folds::each(launch, [&](auto r, int, int offset) GR_INLINED {
+            constexpr int R = decltype(r)::value;
+            if constexpr (can_merge_by_warps<R>) merge_by_warps<R>(launch, offset);
+        });
+        if (!has_others) return;
+    }
+    merge_by_halving(launch, [&](SharedStates a, SharedStates b) GR_INLINED {
+        Folds::each(launch, [&](auto r, int, int offset) GR_INLINED {
+            constexpr int R = decltype(r)::value;
+            if (!(can_merge_by_warps<R> && by_warps)) merge_into<R>(a, b, offset);
+        });
+    });
+}
+
 // Leaves the merged states of each output in rank 0.
 template <class Folds> GR_DEVICE void merge_ranks(const gr_launch &launch)
 {
-    Folds::each(launch, [&](auto r, int, int offset) GR_INLINED {
-        constexpr int R = r.value;
-        if constexpr (Folds::can_merge_by_warps) {
-            if (launch.merges_by_warps) return merge_by_warps<R>(launch, offset);
-        }
-#pragma unroll 1
-        for (int ranks = launch.ranks; ranks > 1; ranks = (ranks + 1) / 2) {
-            // The upper half of the ranks is merged into the lower.
-            const int upper = (ranks + 1) / 2 * launch.state_pitch;
-            __syncthreads();
-#pragma unroll 1
-            for (int index = threadIdx.x; index < ranks / 2 * launch.state_pitch;
-                 index += blockDim.x) {
-                const SharedStates a = shared_states(launch, index);
-                const SharedStates b = shared_states(launch, index + upper);
-                a.set<R>(offset, Reducer<R>::merge(a.get<R>(offset), b.get<R>(offset)));
-            }
-        }
-    });
+    if constexpr (Folds::is_fixed) {
+        merge_fixed_ranks<Folds>(launch);
+    } else {
+        Folds::each(launch, [&](auto r, int, int offset) GR_INLINED {
+            merge_by_halving(launch, [&](SharedStates a, SharedStates b) GR_INLINED {
+                merge_into<decltype(r)::value>(a, b, offset);
+            });
+        });
+    }
     __syncthreads();
 }
 

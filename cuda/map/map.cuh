@@ -15,6 +15,7 @@
 // as `Loaded` and takes a source of any length, can serve patterns that move raw elements.
 #pragma once
 
+#include "base/list.cuh"
 #include "base/params.cuh"
 #include "map/any_tile.cuh"
 #include "sources/source.cuh"
@@ -36,8 +37,8 @@ template <int DTYPE, int FIRST, int... OTHERS> struct Targets {
 
     template <class F> GR_DEVICE void each(F f) const
     {
-        f(FIRST);
-        (f(OTHERS), ...);
+        f(Index<FIRST>{});
+        (f(Index<OTHERS>{}), ...);
     }
 };
 

@@ -134,6 +134,27 @@ typedef struct {
     uint8_t planes[GR_MAX_FOLDS];             /* Folds of the same values share one. */
 } gr_stage;
 
+/* The kinds of tile in which a staged output is folded: see StagedOutputs. */
+#define GR_TINY_TILE(length) (1U << (length))
+typedef enum {
+    GR_TINY_TILES = GR_TINY_TILE(9) - 1,
+    GR_NEIGHBOURS = GR_TINY_TILE(9),
+    GR_EIGHTS = GR_NEIGHBOURS << 1,
+    GR_UP_TO_FOURS = GR_EIGHTS << 1,
+    GR_ALL_STAGE_TILES = (GR_UP_TO_FOURS << 1) - 1,
+} gr_stage_tiles;
+
+/* Tiny tiles have no masks, and so cannot leave NaNs out. */
+GR_INLINE bool gr_folds_tiny(const gr_stage *stage, const gr_fold *folds, int n_folds)
+{
+    bool skips_nan = false;
+    for (int j = 0; j < n_folds; j++) skips_nan |= folds[j].skips_nan;
+    return stage->is_tiny && !skips_nan;
+}
+
+/* The length of the tile after which the rest of a tiny output comes in eights and fours. */
+GR_INLINE int gr_first_tiny_tile(int length) { return length % 4 == 1 ? 5 : length % 4; }
+
 typedef struct {
     int32_t n_arrays, addresses_at, first_output;
     gr_axes kept;
@@ -145,8 +166,8 @@ typedef struct {
      * [word][split][output], to be merged 2^log2_fan at a time. */
     int32_t block_outputs, ranks;
     int32_t ranks_are_inner; /* Else neighbouring threads have neighbouring outputs. */
-    /* Ranks are merged by halving, unless this is set, the folds are a fixed list, and none of them
-     * has a wide state or a slow merge. A warp then merges all the ranks of an output. */
+    /* A fold's ranks are merged by halving, unless this is set and the fold has a narrow state and
+     * a quick merge. A warp then merges all the ranks of an output. Only fixed lists can do so. */
     int32_t merges_by_warps;
     uint32_t output_blocks, splits;
     int64_t partials;

@@ -83,6 +83,34 @@ static void add_outputs(gr_builder *b, const gr_plan *plan, const gr_block_axes 
         x->n_outputs == 1 && stage->log2_fold_team == 0 && stage->tiled_length == 0 && length > 1;
 }
 
+static unsigned tiny_tiles(const gr_launch *launch)
+{
+    const int first = gr_first_tiny_tile((int)launch->length);
+    const int64_t rest = launch->length - first;
+    return (first ? GR_TINY_TILE(first) : 0) | (rest >= 8 ? GR_TINY_TILE(8) : 0) |
+           (rest > 0 ? GR_TINY_TILE(4) : 0);
+}
+
+static unsigned shared_tiles(const gr_launch *launch)
+{
+    const gr_stage *stage = &launch->stage;
+    const int64_t loose = launch->length - stage->tiled_length;
+    const int64_t team = INT64_C(1) << stage->log2_fold_team;
+    return (stage->tiled_length ? GR_NEIGHBOURS : 0) | (loose > 7 * team ? GR_EIGHTS : 0) |
+           (loose % (8 * team) ? GR_UP_TO_FOURS : 0);
+}
+
+unsigned gr_tiles_of_stage(const gr_launch *launch)
+{
+    /* Folds that go apart are each asked whether they are tiny. */
+    const int together = launch->stage.folds_apart ? 1 : launch->n_folds;
+    unsigned tiles = 0;
+    for (int j = 0; j < launch->n_folds; j += together)
+        tiles |= gr_folds_tiny(&launch->stage, launch->folds + j, together) ? tiny_tiles(launch)
+                                                                            : shared_tiles(launch);
+    return tiles;
+}
+
 static void find_extent(const gr_plan *plan, int bytes, gr_stage *stage)
 {
     stage->data_start = plan->address[0];

@@ -25,6 +25,9 @@ gr_grid gr_stage_by_copy(gr_builder *b, const gr_plan *plan, int bytes, gr_block
 gr_grid gr_stage_by_map(const gr_gpu_limits *limits, gr_builder *b, const gr_plan *plan,
                         const gr_variant *variant, const gr_block_axes *x);
 
+/* The gr_stage_tiles in which a launch folds its outputs. A kernel needs code for no others. */
+unsigned gr_tiles_of_stage(const gr_launch *launch);
+
 /* Gives each fold a plane of the stage, and returns how many there are. Neighbouring FOLDs take the
  * same values, and so share one. */
 int gr_assign_planes(const gr_program *program, uint8_t *planes);

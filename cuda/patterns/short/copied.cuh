@@ -39,7 +39,8 @@ GR_DEVICE void copy_rows(const Params &params, const Plane<T> &plane, int64_t or
     await_copies();
 }
 
-template <class Map, class Folds> GR_DEVICE void reduce_short_copied(const Params &params)
+template <class Map, class Folds, unsigned TILES = GR_ALL_STAGE_TILES>
+GR_DEVICE void reduce_short_copied(const Params &params)
 {
     using T = typename Map::Loaded;
     const Plane<T> plane = {params.launch.stage, 0};
@@ -47,7 +48,7 @@ template <class Map, class Folds> GR_DEVICE void reduce_short_copied(const Param
     copy_rows(params, plane, origin);
     __syncthreads();
     const int start = static_cast<int>(origin & (GR_PACK_BYTES - 1)) / sizeof(T);
-    StagedOutputs<Map, Folds>(params, plane, 0, 0).fold(start);
+    StagedOutputs<Map, Folds, TILES>(params, plane, 0, 0).fold(start);
 }
 
 } // namespace gr

@@ -94,7 +94,7 @@ template <class Map, class Folds, class Source = StripedTile<Map::N>> class Shor
         const SharedStates states = shared_states(launch, threadIdx.x);
         each_output(stage, [&](int output, bool leads) GR_INLINED {
             const int position = position_of(params, output);
-            Folds::each_index(launch, [&](int j) GR_INLINED {
+            Folds::each_index(launch, [&](auto j) GR_INLINED {
                 Folds::template with_fold<Map>(
                     launch, j, [&](auto r, auto d, int offset) GR_INLINED {
                         states.set<r.value>(offset, fold_one<r.value, d.value>(j, position));

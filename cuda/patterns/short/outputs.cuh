@@ -36,11 +36,12 @@ GR_DEVICE int position_of(const Params &params, int output)
 
 // Maps and folds each of a block's outputs from one plane of the stage, with the states in
 // registers. The folds and results are the program's from `first_fold` and `first_result` on.
-template <class Map, class Folds> class StagedOutputs
+// There is code for only the gr_stage_tiles in TILES.
+template <class Map, class Folds, unsigned TILES = GR_ALL_STAGE_TILES> class StagedOutputs
 {
     using T = typename Map::Loaded;
     using States = typename Folds::States;
-    static constexpr int RESULTS = Folds::Results::COUNT;
+    static constexpr int RESULTS = Folds::Results::COUNT; // 0 if only the launch knows.
 
   public:
     GR_DEVICE StagedOutputs(const Params &params, const Plane<T> &plane, int first_fold,
@@ -57,35 +58,46 @@ template <class Map, class Folds> class StagedOutputs
     // The block's first element is at position `start`.
     GR_DEVICE void fold(int start) const
     {
-        if constexpr (Folds::COUNT == 1 && RESULTS == 1) {
-            if (stage.is_tiny && !folds[0].skips_nan) return fold_tiny(plane.straight(start));
+        if constexpr ((TILES & GR_TINY_TILES) != 0) {
+            if (gr_folds_tiny(&stage, folds, Folds::COUNT)) return fold_tiny(plane.straight(start));
         }
-        each_output(stage, [&](int output, bool leads) GR_INLINED {
-            const States states =
-                fold_share(start + position_of(params, output)).of_team(stage.log2_fold_team);
-            if (!leads) return;
-            states.finish(folds, &params.result(first_result), launch.length, [&](int r) {
-                return origins[r] + params.offset(stage.outputs, first_array + r, output);
+        if constexpr ((TILES & ~GR_TINY_TILES) != 0) {
+            each_output(stage, [&](int output, bool leads) GR_INLINED {
+                const States states =
+                    fold_share(start + position_of(params, output)).of_team(stage.log2_fold_team);
+                if (!leads) return;
+                states.finish(folds, &params.result(first_result), launch.length, [&](int r) {
+                    return origin(r) + params.offset(stage.outputs, first_array + r, output);
+                });
             });
-        });
+        }
     }
 
   private:
+    // Of the block's first output, in a result.
+    GR_DEVICE int64_t origin(int r) const
+    {
+        if constexpr (RESULTS > 0) return origins[r];
+        return params.origin(first_array + r, blockIdx.x);
+    }
+
     // Folds this rank's share of the output whose elements start at `position`: first the tiles of
     // neighbours, and then the elements that the team takes in turn.
     GR_DEVICE States fold_share(int position) const
     {
         const int log2_team = stage.log2_fold_team;
         const int rank = rank_in_team(stage);
-        States states;
+        States states = Folds::start(params, {});
 
-        constexpr int N = GR_STAGE_TILE(sizeof(T));
+        if constexpr ((TILES & GR_NEIGHBOURS) != 0) {
+            constexpr int N = GR_STAGE_TILE(sizeof(T));
 #pragma unroll 1
-        for (int first = rank * N; first < stage.tiled_length; first += N << log2_team) {
-            const auto raw = plane.template read<N>(position + first);
-            const auto tile =
-                fetched<N>(first_bits(N), [&](int i) { return raw.template get<T>(i); });
-            fold_tile<Map, USUALLY_WHOLE>(params, folds, states, tile, Run{first, 1});
+            for (int first = rank * N; first < stage.tiled_length; first += N << log2_team) {
+                const auto raw = plane.template read<N>(position + first);
+                const auto tile =
+                    fetched<N>(first_bits(N), [&](int i) { return raw.template get<T>(i); });
+                fold_tile<Map, USUALLY_WHOLE>(params, folds, states, tile, Run{first, 1});
+            }
         }
 
         const int count =
@@ -97,18 +109,22 @@ template <class Map, class Folds> class StagedOutputs
             return Run{first + (done << log2_team), 1 << log2_team};
         };
         int done = 0;
+        if constexpr ((TILES & GR_EIGHTS) != 0) {
 #pragma unroll 1
-        for (; done + 8 <= count; done += 8) {
-            const auto tile =
-                fetched<8>(first_bits(8), [&](int i) { return from[(done + i) * gap]; });
-            fold_tile<Map, USUALLY_WHOLE>(params, folds, states, tile, positions(done));
+            for (; done + 8 <= count; done += 8) {
+                const auto tile =
+                    fetched<8>(first_bits(8), [&](int i) { return from[(done + i) * gap]; });
+                fold_tile<Map, USUALLY_WHOLE>(params, folds, states, tile, positions(done));
+            }
         }
+        if constexpr ((TILES & GR_UP_TO_FOURS) != 0) {
 #pragma unroll 1
-        for (; done < count; done += 4) {
-            const auto tile = fetched<4>((1U << min(count - done, 4)) - 1, [&](int i) {
-                return from[min(done + i, count - 1) * gap];
-            });
-            fold_tile<Map, OFTEN_PARTIAL>(params, folds, states, tile, positions(done));
+            for (; done < count; done += 4) {
+                const auto tile = fetched<4>((1U << min(count - done, 4)) - 1, [&](int i) {
+                    return from[min(done + i, count - 1) * gap];
+                });
+                fold_tile<Map, OFTEN_PARTIAL>(params, folds, states, tile, positions(done));
+            }
         }
         return states;
     }
@@ -117,43 +133,56 @@ template <class Map, class Folds> class StagedOutputs
     // the outputs lie along one axis, a thread has the whole of each, and no tile has a mask.
     GR_DEVICE void fold_tiny(const T *elements) const
     {
-        const gr_fold flags = {0, 0, folds[0].least, false};
-        const int length = static_cast<int>(launch.length), step = stage.step;
+        gr_fold flags[Folds::COUNT];
+#pragma unroll
+        for (int j = 0; j < Folds::COUNT; j++) flags[j] = {0, 0, folds[j].least, false};
         const int pitch = static_cast<int>(params.stride(stage.outputs, params.index_array()));
-        const int64_t stride = params.stride(stage.outputs, first_array);
-        // Next to a slow merge, the general way to finish costs little.
+        const auto stride = [&](int r) { return params.stride(stage.outputs, first_array + r); };
+        // Next to a slow merge, or to other results, the general way to finish costs little.
         const bool is_usual = !Folds::merges_slowly && stage.usual_results >> first_result & 1;
-        const int leading = length % 4 == 1 ? 5 : length % 4; // The rest come in fours.
-        int64_t at = origins[0] + threadIdx.x * stride;
+        int64_t at = origin(0) + threadIdx.x * stride(0);
 #pragma unroll 1
         for (int output = threadIdx.x; output < stage.n_outputs;
-             output += blockDim.x, at += blockDim.x * stride) {
-            States states;
-            const auto add = [&](auto size, int first) GR_INLINED {
-                constexpr int N = decltype(size)::value;
-                const T *from = elements + output * pitch + first * step;
-                const auto tile = fetched<N>(first_bits(N), [&](int i) { return from[i * step]; });
-                fold_tile<Map, OFTEN_PARTIAL>(params, &flags, states, tile, Run{first, 1});
-            };
-            if (leading == 3)
-                add(Constant<3>{}, 0);
-            else if (leading == 2)
-                add(Constant<2>{}, 0);
-            else if (leading == 5)
-                add(Constant<5>{}, 0);
-            int first = leading;
-            if constexpr (Folds::merges_slowly) {
-#pragma unroll 1
-                for (; first + 8 <= length; first += 8) add(Constant<8>{}, first);
+             output += blockDim.x, at += blockDim.x * stride(0)) {
+            const States states = fold_whole(elements + output * pitch, flags);
+            const auto address = [&](int r) { return r ? origin(r) + output * stride(r) : at; };
+            if constexpr (RESULTS == 1) {
+                if (is_usual) {
+                    states.template finish<true>(flags, nullptr, launch.length, address);
+                    continue;
+                }
             }
-#pragma unroll 1
-            for (; first < length; first += 4) add(Constant<4>{}, first);
-            const auto address = [&](int) { return at; };
-            if (is_usual)
-                states.template finish<true>(&flags, nullptr, 0, address);
-            else
-                states.finish(&flags, &params.result(first_result), launch.length, address);
+            states.finish(flags, &params.result(first_result), launch.length, address);
         }
+    }
+
+    GR_DEVICE States fold_whole(const T *elements, const gr_fold *flags) const
+    {
+        const int length = static_cast<int>(launch.length), step = stage.step;
+        States states = Folds::start(params, {});
+        const auto add = [&](auto size, int first) GR_INLINED {
+            constexpr int N = decltype(size)::value;
+            if constexpr ((TILES & GR_TINY_TILE(N)) != 0) {
+                const T *from = elements + first * step;
+                const auto tile = fetched<N>(first_bits(N), [&](int i) { return from[i * step]; });
+                fold_tile<Map, OFTEN_PARTIAL>(params, flags, states, tile, Run{first, 1});
+            }
+        };
+        int first = gr_first_tiny_tile(length);
+        if (first == 3)
+            add(Constant<3>{}, 0);
+        else if (first == 2)
+            add(Constant<2>{}, 0);
+        else if (first == 5)
+            add(Constant<5>{}, 0);
+        // Eights repay their code only beside a slow merge, but all that round have to tile alike.
+        if constexpr (Folds::rounds && 8 * sizeof(T) <= GR_TILE_BYTES) {
+#pragma unroll 1
+            for (; first + 8 <= length; first += 8) add(Constant<8>{}, first);
+        }
+#pragma unroll 1
+        for (; first < length; first += 4) add(Constant<4>{}, first);
+        return states;
     }
 
     const Params &params;
@@ -162,7 +191,7 @@ template <class Map, class Folds> class StagedOutputs
     const Plane<T> plane;
     const int first_result, first_array;
     gr_fold folds[Folds::COUNT];
-    int64_t origins[RESULTS]; // Of the block's first output, in each result.
+    int64_t origins[RESULTS > 0 ? RESULTS : 1];
 };
 
 } // namespace gr
