@@ -20,6 +20,9 @@
     /* Whether the named variants, and their columns pattern, are used. */                         \
     X(named, 1, 0, 1)                                                                              \
     X(columns, 1, 0, 1)                                                                            \
+    /* Programs up to this long, by gr_code_length, may have kernels generated in their geometry.  \
+     */                                                                                            \
+    X(named_length, 48, -1, 1024)                                                                  \
     /* Whether the interpreters for floats alone are used. */                                      \
     X(floats, 1, 0, 1)                                                                             \
     /* They copy operands a tile ahead if that and the slots take no more tiles than this. */      \

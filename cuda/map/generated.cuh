@@ -52,6 +52,14 @@ template <class Program, int N> struct OutputTiles {
     template <int COUNT>
     GR_DEVICE void append(const int64_t *constants, const InputTiles<Program, COUNT> &inputs)
     {
+        append_each<COUNT>(constants,
+                           [&](auto in, int i) GR_INLINED { return inputs.value(in, i); });
+    }
+
+    // The same, where `input(Input{}, i)` gives a value.
+    template <int COUNT, class Read>
+    GR_DEVICE void append_each(const int64_t *constants, Read input)
+    {
         if constexpr (COUNT < N) {
             Program::Outputs::each([&](auto out, int) GR_INLINED {
 #pragma unroll
@@ -62,7 +70,7 @@ template <class Program, int N> struct OutputTiles {
 #pragma unroll
         for (int i = 0; i < COUNT; i++)
             Program::element(
-                constants, [&](auto in) GR_INLINED { return inputs.value(in, i); },
+                constants, [&](auto in) GR_INLINED { return input(in, i); },
                 [&](auto out, auto value, bool is_kept) GR_INLINED {
                     tiles[out].x[N - COUNT + i] = value;
                     tiles[out].kept |= uint32_t{is_kept} << (N - COUNT + i);

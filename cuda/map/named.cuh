@@ -8,6 +8,12 @@
 namespace gr
 {
 
+// Floats that grow as they are loaded would not all fit in registers, so a fold is given half of a
+// tile at a time. A position can be found only from a whole tile's mask.
+template <int R, class V, int N>
+constexpr bool takes_halves = std::is_floating_point_v<V> && !gr_reducer_has(R, GR_HAS_INDEX) &&
+                              N * sizeof(V) > GR_TILE_BYTES;
+
 // Loads one operand, applies one function or none, and gives the values to reducer R and perhaps to
 // a count. With IS_USUAL, its result is known to be as gr_usual_result describes.
 template <int LOADED, int FUNCTION, int R, bool COUNTED, bool IS_USUAL = false> class Named
@@ -38,11 +44,7 @@ template <int LOADED, int FUNCTION, int R, bool COUNTED, bool IS_USUAL = false> 
     template <class Source, class Sink>
     static GR_DEVICE void run(const Params &, const gr_code &, const Source &source, Sink sink)
     {
-        // Floats that grow as they are loaded would not all fit in registers, so the sink is given
-        // half of them at a time. A position can be found only from a whole tile's mask.
-        constexpr bool halves = std::is_floating_point_v<V> && !gr_reducer_has(R, GR_HAS_INDEX) &&
-                                Source::N * sizeof(V) > GR_TILE_BYTES;
-        constexpr int COUNT = halves ? Source::N / 2 : Source::N;
+        constexpr int COUNT = takes_halves<R, V, Source::N> ? Source::N / 2 : Source::N;
         with_only_operand<Loaded>(source, [&](auto read, uint32_t mask) GR_INLINED {
 #pragma unroll
             for (int first = 0; first < Source::N; first += COUNT)

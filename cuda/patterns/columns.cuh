@@ -49,7 +49,9 @@ template <class Map, class Folds> GR_DEVICE void reduce_columns(const Params &pa
     const int64_t begin = straddles ? 1 : 0;
     const int64_t end = straddles ? launch.walk.n_rows - 1 : steps;
 
-    typename Folds::States states[C];
+    const auto empty = Folds::start(params, {});
+    typename Folds::States states[] = {empty, empty, empty, empty};
+    static_assert(sizeof states == C * sizeof empty);
 #pragma unroll 1
     for (int64_t step = begin + int64_t{share.split} * N; step < end && output < launch.n_kept;
          step += int64_t{launch.splits} * N) {

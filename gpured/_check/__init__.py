@@ -15,7 +15,7 @@ import numpy as np
 
 from gpured import _core
 from gpured._base.compiling import describe_compiler, in_mode
-from gpured._check import calls, custom, folds, functions, keyed, programs, tiers
+from gpured._check import calls, custom, folds, functions, keyed, programs, tiers, tuples
 from gpured._check import gpu_paths as _gpu_paths
 from gpured._check.case import Case, Trial, dtypes_in
 
@@ -26,6 +26,7 @@ FAILURES_SHOWN = 20
 # Each is given `quick`, and yields calls whose bits must be the same in both tiers.
 TIER_CASES: list[Callable[[bool], Iterator[tiers.TierCase]]] = [
     programs.tier_cases,
+    tuples.tier_cases,
     custom.tier_cases,
 ]
 
@@ -95,7 +96,7 @@ def _plan(device: str, quick: bool, only: str) -> Iterator[tuple[Case, Paths]]:
     always, in_turn = paths_of(device)
     turns = itertools.cycle(in_turn.items())
     count = len(in_turn) if only else 1 if quick else 2
-    for group in (folds, functions, calls, keyed):
+    for group in (folds, functions, calls, tuples, keyed):
         for case in group.cases(quick):
             if group is keyed and device != "cpu":
                 yield case, _tuned(_gpu_paths.KEYED_PATHS)

@@ -70,6 +70,11 @@ int gr_seat_block(gr_launch *launch, gr_block_shape shape, bool ranks_are_inner,
     return at_bytes + launch->states_per_word * launch->state_words * 8;
 }
 
+int64_t gr_most_splits(const gr_launch *launch)
+{
+    return MAX_PARTIAL_BYTES / launch->n_kept / launch->state_words / 8;
+}
+
 static int64_t choose_splits(const gr_launch *launch, int64_t blocks, int64_t resident_blocks,
                              bool shares_lines)
 {
@@ -82,7 +87,7 @@ static int64_t choose_splits(const gr_launch *launch, int64_t blocks, int64_t re
         shares_lines ? tiles * blocks / resident_blocks / gr_tuning.sharing_tiles : 1;
     const int64_t waves = gr_max(gr_min(wanted_waves, gr_tuning.sharing_waves), 1);
     splits = gr_min(splits, resident_blocks * waves / blocks);
-    splits = gr_min(splits, MAX_PARTIAL_BYTES / launch->n_kept / launch->state_words / 8);
+    splits = gr_min(splits, gr_most_splits(launch));
     splits = gr_min(splits, GR_TICKETS / blocks - GR_SPARE_TICKETS);
     if (splits <= 1) return 1;
     /* Long splits go to every SM alike. Short ones take as long as the longest, so the fewest
@@ -91,15 +96,22 @@ static int64_t choose_splits(const gr_launch *launch, int64_t blocks, int64_t re
     return longest > gr_tuning.thread_tiles * 4 ? splits : gr_ceil_div(tiles, longest);
 }
 
+void gr_split_in(gr_launch *launch, int64_t splits, gr_grid *grid)
+{
+    const int64_t output_blocks = gr_ceil_div(launch->n_kept, launch->block_outputs);
+    launch->output_blocks = (uint32_t)output_blocks;
+    launch->splits = (uint32_t)splits;
+    launch->log2_fan =
+        (int32_t)gr_max(gr_floor_log2(launch->ranks) + LOG2_RANK_STATES, LEAST_LOG2_FAN);
+    grid->blocks = output_blocks * splits;
+}
+
 void gr_split_outputs(const gr_gpu_limits *limits, gr_launch *launch, int sm_threads,
                       bool shares_lines, gr_grid *grid)
 {
-    grid->blocks = gr_ceil_div(launch->n_kept, launch->block_outputs);
-    launch->output_blocks = (uint32_t)grid->blocks;
-    if (launch->walk.n_tiles <= gr_tuning.unsplit_tiles) return;
-    const int64_t resident_blocks = gr_resident_blocks(limits, *grid, sm_threads);
-    launch->splits = (uint32_t)choose_splits(launch, grid->blocks, resident_blocks, shares_lines);
-    launch->log2_fan =
-        (int32_t)gr_max(gr_floor_log2(launch->ranks) + LOG2_RANK_STATES, LEAST_LOG2_FAN);
-    grid->blocks *= launch->splits;
+    int64_t splits = 1;
+    if (launch->walk.n_tiles > gr_tuning.unsplit_tiles)
+        splits = choose_splits(launch, gr_ceil_div(launch->n_kept, launch->block_outputs),
+                               gr_resident_blocks(limits, *grid, sm_threads), shares_lines);
+    gr_split_in(launch, splits, grid);
 }

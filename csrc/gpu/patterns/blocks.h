@@ -46,6 +46,12 @@ GR_INLINE bool gr_can_merge_by_warps(gr_block_shape shape, int threads)
     return shape.ranks >= GR_WARP && threads % GR_WARP == 0;
 }
 
+/* The most that the launch's partial states leave room for. */
+int64_t gr_most_splits(const gr_launch *launch);
+
+/* For a seated block, sets the number of blocks, with this many to share each output. */
+void gr_split_in(gr_launch *launch, int64_t splits, gr_grid *grid);
+
 /* For a seated block whose `walk.n_tiles` is set, sets the number of blocks. If there are too
  * few outputs to fill the device, it splits them among blocks. */
 void gr_split_outputs(const gr_gpu_limits *limits, gr_launch *launch, int sm_threads,

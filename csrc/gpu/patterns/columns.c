@@ -1,6 +1,6 @@
 /* The columns pattern: when it pays, and its geometry. */
 #include "gpu/patterns/blocks.h"
-#include "gpu/patterns/geometry.h"
+#include "gpu/patterns/order.h"
 #include "gpu/tuning.h"
 
 static int64_t block_states(void) { return GR_THREAD_COLUMNS << gr_tuning.log2_threads; }
@@ -83,6 +83,9 @@ void gr_lay_out_columns(const gr_gpu_limits *limits, const gr_plan *plan, gr_geo
     launch->walk.straddles = !is_in_vectors(plan, &g->variant);
     launch->walk.n_rows = plan->n_reduced_elements / shape.ranks;
     launch->walk.n_tiles = gr_ceil_div(tiles, shape.ranks);
-    gr_split_outputs(limits, launch, g->variant.sm_threads, gr_columns_share_lines(plan, shape),
-                     &g->grid);
+    if (g->order)
+        gr_split_in(launch, g->order->splits, &g->grid);
+    else
+        gr_split_outputs(limits, launch, g->variant.sm_threads, gr_columns_share_lines(plan, shape),
+                         &g->grid);
 }

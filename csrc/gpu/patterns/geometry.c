@@ -32,9 +32,8 @@ static gr_pattern choose_pattern(const gr_gpu_limits *limits, const gr_plan *pla
     return GR_PATTERN_LINES;
 }
 
-int gr_geometry_of(const gr_gpu_limits *limits, const gr_plan *plan, gr_geometry *g, gr_error *err)
+void gr_lay_out(const gr_gpu_limits *limits, const gr_plan *plan, gr_geometry *g)
 {
-    g->pattern = choose_pattern(limits, plan, &g->variant);
     g->has_remainder = false;
     switch (g->pattern) {
     case GR_PATTERN_LINES: gr_lay_out_lines(limits, plan, g); break;
@@ -42,6 +41,14 @@ int gr_geometry_of(const gr_gpu_limits *limits, const gr_plan *plan, gr_geometry
     case GR_PATTERN_COLUMNS: gr_lay_out_columns(limits, plan, g); break;
     case GR_PATTERN_STORE: gr_lay_out_store(limits, plan, g); break;
     }
+    if (g->variant.is_bundle) gr_builder_go_by_places(&g->builder, plan->program);
+}
+
+int gr_geometry_of(const gr_gpu_limits *limits, const gr_plan *plan, gr_geometry *g, gr_error *err)
+{
+    g->pattern = choose_pattern(limits, plan, &g->variant);
+    g->order = NULL;
+    gr_lay_out(limits, plan, g);
     if (g->grid.blocks > INT32_MAX)
         return gr_fail(err, GR_VALUE_ERROR, "too many outputs for a GPU");
     return 0;

@@ -6,9 +6,13 @@
 
 #include "gpu/patterns/parameter.h"
 
+typedef struct gr_gpu_order gr_gpu_order;
+
 typedef struct {
     gr_pattern pattern;
     gr_variant variant;
+    const gr_gpu_order *order; /* To be kept, or NULL: see gpu/patterns/order.h. */
+    int64_t stage_outputs;     /* In the short pattern, the most that a block takes. */
     gr_grid grid;
     gr_builder builder; /* The parameter, lacking only the addresses of scratch memory. */
     bool has_remainder; /* Some outputs are left for gr_lay_out_short_remainder. */
@@ -16,6 +20,9 @@ typedef struct {
 
 /* For a program that reduces along axes, or stores. */
 int gr_geometry_of(const gr_gpu_limits *limits, const gr_plan *plan, gr_geometry *g, gr_error *err);
+
+/* The rest of a geometry, once its pattern, variant and order are set. */
+void gr_lay_out(const gr_gpu_limits *limits, const gr_plan *plan, gr_geometry *g);
 
 /* Launches a kernel that was compiled for the geometry's pattern and variant. */
 int gr_launch_geometry(const gr_queue *queue, gr_kernel *kernel, gr_geometry *g, gr_error *err);
@@ -30,6 +37,9 @@ void gr_lay_out_columns(const gr_gpu_limits *limits, const gr_plan *plan, gr_geo
 
 /* The most elements to an output for which the short pattern pays. */
 int64_t gr_longest_short(const gr_plan *plan, const gr_variant *variant);
+/* Whether it can serve at all, with up to `n_outputs` to a block. */
+bool gr_can_stage(const gr_gpu_limits *limits, const gr_plan *plan, const gr_variant *variant,
+                  int64_t n_outputs);
 bool gr_suits_short(const gr_gpu_limits *limits, const gr_plan *plan, const gr_variant *variant);
 void gr_lay_out_short(const gr_gpu_limits *limits, const gr_plan *plan, gr_geometry *g);
 void gr_lay_out_short_remainder(const gr_gpu_limits *limits, const gr_plan *plan, gr_geometry *g);

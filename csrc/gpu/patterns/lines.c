@@ -1,6 +1,6 @@
 /* The geometry of the lines pattern, and of the store pattern, which walks its elements alike. */
 #include "gpu/patterns/blocks.h"
-#include "gpu/patterns/geometry.h"
+#include "gpu/patterns/order.h"
 #include "gpu/tuning.h"
 
 enum {
@@ -46,14 +46,19 @@ void gr_lay_out_lines(const gr_gpu_limits *limits, const gr_plan *plan, gr_geome
     launch->code.first_buffer = variant->first_buffer;
 
     const bool along_rows = gr_plan_reduces_inner(plan);
-    const gr_block_shape shape = choose_shape(limits, plan, variant, tiles);
+    const gr_block_shape shape = g->order
+                                     ? (gr_block_shape){g->order->block_outputs, g->order->ranks}
+                                     : choose_shape(limits, plan, variant, tiles);
     g->grid.threads = (int)(shape.outputs * shape.ranks);
     g->grid.shared_bytes =
         gr_seat_block(launch, shape, along_rows, g->grid.threads * variant->slot_bytes);
     launch->merges_by_warps = variant->named && gr_can_merge_by_warps(shape, g->grid.threads);
     gr_share_walk(launch, tiles, shape.ranks, along_rows);
-    gr_split_outputs(limits, launch, variant->sm_threads,
-                     !along_rows && gr_columns_share_lines(plan, shape), &g->grid);
+    if (g->order)
+        gr_split_in(launch, g->order->splits, &g->grid);
+    else
+        gr_split_outputs(limits, launch, variant->sm_threads,
+                         !along_rows && gr_columns_share_lines(plan, shape), &g->grid);
 }
 
 void gr_lay_out_store(const gr_gpu_limits *limits, const gr_plan *plan, gr_geometry *g)

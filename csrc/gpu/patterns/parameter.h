@@ -50,6 +50,9 @@ int gr_constant_words(gr_instruction in);
 /* For a float interpreter, rewrites the launch's code so that its common folds come in bundles. */
 void gr_builder_add_bundles(gr_builder *b, const gr_program *program, int value_bytes);
 
+/* For a named bundle, renumbers the launch's folds by their places. */
+void gr_builder_go_by_places(gr_builder *b, const gr_program *program);
+
 /* The slots that a program needs in an interpreter that acts on GR_PUT_FOR_ONE_LOAD. */
 int gr_slots_when_fused(const gr_program *program, int value_bytes);
 

@@ -1,5 +1,5 @@
 /* The short pattern: when it pays, and which outputs each block takes. */
-#include "gpu/patterns/geometry.h"
+#include "gpu/patterns/order.h"
 #include "gpu/patterns/stage.h"
 #include "gpu/tuning.h"
 
@@ -7,7 +7,7 @@
 static int64_t stage_outputs(const gr_plan *plan, const gr_variant *variant)
 {
     uint8_t planes[GR_MAX_FOLDS];
-    const int n_planes = gr_assign_planes(plan->program, planes);
+    const int n_planes = variant->named ? 1 : gr_assign_planes(plan->program, planes);
     /* Small stages measure faster, so long as every thread has as many outputs as the next. */
     const int64_t round_bytes = (plan->n_reduced_elements * variant->element_bytes * n_planes)
                                 << gr_tuning.log2_short_threads;
@@ -25,9 +25,9 @@ typedef struct {
     int64_t first, chunk, n_chunks;
 } share;
 
-static share largest_share(const gr_plan *plan, const gr_variant *variant)
+static share largest_share(const gr_plan *plan, const gr_variant *variant, int64_t n_outputs)
 {
-    share s = {.chunk = stage_outputs(plan, variant)};
+    share s = {.chunk = n_outputs};
     for (; s.cut + 1 < plan->n_kept && plan->kept[s.cut].extent <= s.chunk; s.cut++)
         s.chunk /= plan->kept[s.cut].extent;
     /* Whole packs, so that every block finds its data aligned as the first does. */
@@ -101,17 +101,23 @@ int64_t gr_longest_short(const gr_plan *plan, const gr_variant *variant)
     return (is_narrow ? gr_tuning.ragged_narrow_row_bytes : gr_tuning.ragged_row_bytes) / bytes;
 }
 
+bool gr_can_stage(const gr_gpu_limits *limits, const gr_plan *plan, const gr_variant *variant,
+                  int64_t n_outputs)
+{
+    if (n_outputs == 0) return false;
+    gr_block_axes x;
+    describe_block(plan, largest_share(plan, variant, n_outputs), &x);
+    if (variant->named) return can_copy(plan, variant->element_bytes, &x);
+    return x.n_axes <= 1 + GR_STAGE_WRAPS && gr_stage_fits_a_warp(limits, plan, variant);
+}
+
 bool gr_suits_short(const gr_gpu_limits *limits, const gr_plan *plan, const gr_variant *variant)
 {
     const int64_t length = plan->n_reduced_elements;
-    if (variant->n_patterns <= GR_PATTERN_SHORT || plan->n_reduced != 1 || length == 0 ||
-        length > gr_longest_short(plan, variant) ||
-        plan->n_kept_elements < gr_tuning.short_outputs || stage_outputs(plan, variant) == 0)
-        return false;
-    gr_block_axes x;
-    describe_block(plan, largest_share(plan, variant), &x);
-    if (variant->named) return can_copy(plan, variant->element_bytes, &x);
-    return x.n_axes <= 1 + GR_STAGE_WRAPS && gr_stage_fits_a_warp(limits, plan, variant);
+    return variant->n_patterns > GR_PATTERN_SHORT && plan->n_reduced == 1 && length > 0 &&
+           length <= gr_longest_short(plan, variant) &&
+           plan->n_kept_elements >= gr_tuning.short_outputs &&
+           gr_can_stage(limits, plan, variant, stage_outputs(plan, variant));
 }
 
 static void lay_out_share(const gr_gpu_limits *limits, const gr_plan *plan, share s, gr_geometry *g)
@@ -141,7 +147,8 @@ static void lay_out_share(const gr_gpu_limits *limits, const gr_plan *plan, shar
 
 void gr_lay_out_short(const gr_gpu_limits *limits, const gr_plan *plan, gr_geometry *g)
 {
-    const share s = largest_share(plan, &g->variant);
+    g->stage_outputs = g->order ? g->order->stage_outputs : stage_outputs(plan, &g->variant);
+    const share s = largest_share(plan, &g->variant, g->stage_outputs);
     lay_out_share(limits, plan, s, g);
     /* A launch of its own for the remainder spares every block a bounds check. */
     g->has_remainder = s.n_chunks * s.chunk < plan->kept[s.cut].extent;
@@ -149,8 +156,9 @@ void gr_lay_out_short(const gr_gpu_limits *limits, const gr_plan *plan, gr_geome
 
 void gr_lay_out_short_remainder(const gr_gpu_limits *limits, const gr_plan *plan, gr_geometry *g)
 {
-    const share s = largest_share(plan, &g->variant);
+    const share s = largest_share(plan, &g->variant, g->stage_outputs);
     const int64_t done = s.n_chunks * s.chunk;
     lay_out_share(limits, plan, (share){s.cut, done, plan->kept[s.cut].extent - done, 1}, g);
+    if (g->variant.is_bundle) gr_builder_go_by_places(&g->builder, plan->program);
     g->has_remainder = false;
 }

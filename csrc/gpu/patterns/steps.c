@@ -74,12 +74,7 @@ gr_code gr_builder_add_code(gr_builder *b, const gr_program *program, int value_
 static int place_in_bundle(gr_fold fold, int value_bytes)
 {
     if (!gr_is_common_fold(fold.reducer, fold.dtype, value_bytes)) return -1;
-    const bool least = fold.least && gr_reducer_has(fold.reducer, GR_IS_EXTREME);
-    for (int place = 0; place < GR_BUNDLE_PLACES; place++) {
-        const gr_fold wanted = gr_bundled_fold(place, gr_widest_float(value_bytes));
-        if (wanted.reducer == fold.reducer && wanted.least == least) return place;
-    }
-    return -1;
+    return gr_place_of(fold, gr_widest_float(value_bytes), GR_MOMENTS_PLACE);
 }
 
 void gr_builder_add_bundles(gr_builder *b, const gr_program *program, int value_bytes)

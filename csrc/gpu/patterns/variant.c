@@ -36,13 +36,18 @@ enum { NAMED_MAX_AXES = 6 };
 /* Shorter rows are left to an interpreter, which can join them end to end. */
 enum { NAMED_MIN_ROW = 16 };
 
+static bool has_named_operand(const gr_plan *plan)
+{
+    return gr_tuning.named && plan->n_kept + plan->n_reduced <= NAMED_MAX_AXES &&
+           plan->program->n_operands == 1 && !plan->program->operands[0].is_counter;
+}
+
 bool gr_read_as_named(const gr_plan *plan, gr_named *row)
 {
     const gr_program *p = plan->program;
-    if (!gr_tuning.named || plan->n_kept + plan->n_reduced > NAMED_MAX_AXES) return false;
     const int n_maps = p->n_instructions - p->n_folds - 1;
-    if (p->n_operands != 1 || p->operands[0].is_counter || p->n_results != 1 || p->n_folds > 2 ||
-        n_maps > 1 || p->code[0].opcode != GR_LOAD)
+    if (!has_named_operand(plan) || p->n_results != 1 || p->n_folds > 2 || n_maps > 1 ||
+        p->code[0].opcode != GR_LOAD)
         return false;
     row->dtype = p->operands[0].dtype;
     row->reducer = p->folds[0].reducer;
@@ -73,28 +78,39 @@ bool gr_is_usual_result(const gr_program *program, int r, int dtype)
     return result->kind == usual.kind && written == usual.dtype && !result->has_initial;
 }
 
+gr_variant gr_variant_of_row(gr_named *row)
+{
+    const int bytes = gr_itemsize(row->dtype);
+    return (gr_variant){
+        .named = row,
+        .n_patterns = row->n_patterns,
+        .element_bytes = bytes,
+        /* NOLINTNEXTLINE(clang-analyzer-core.DivideZero): the rows hold real dtypes. */
+        .pack_elements = GR_PACK_BYTES / bytes,
+        .tile_packs = GR_TILE_PACKS(bytes),
+        .sm_threads = GR_NAMED_SM_THREADS,
+    };
+}
+
+bool gr_walks_as_named(const gr_plan *plan)
+{
+    const bool wants_joining = plan->n_reduced > 1 && plan->reduced[0].extent < NAMED_MIN_ROW;
+    return !wants_joining && has_named_operand(plan);
+}
+
 void gr_prefer_named(const gr_plan *plan, gr_variant *variant)
 {
+    if (!gr_walks_as_named(plan)) return;
     gr_named wanted;
-
-    const bool wants_joining = plan->n_reduced > 1 && plan->reduced[0].extent < NAMED_MIN_ROW;
-    if (wants_joining || !gr_read_as_named(plan, &wanted)) return;
-    for (gr_named *row = gr_named_variants; row < gr_named_variants + gr_n_named_variants; row++) {
+    const int n_rows = gr_read_as_named(plan, &wanted) ? gr_n_named_variants : 0;
+    for (gr_named *row = gr_named_variants; row < gr_named_variants + n_rows; row++) {
         if (row->dtype != wanted.dtype || row->reducer != wanted.reducer ||
             row->map != wanted.map || row->counted != wanted.counted)
             continue;
-        const int bytes = gr_itemsize(row->dtype);
-        *variant = (gr_variant){
-            .named = row,
-            .n_patterns = row->n_patterns,
-            .element_bytes = bytes,
-            /* NOLINTNEXTLINE(clang-analyzer-core.DivideZero): the rows hold real dtypes. */
-            .pack_elements = GR_PACK_BYTES / bytes,
-            .tile_packs = GR_TILE_PACKS(bytes),
-            .sm_threads = GR_NAMED_SM_THREADS,
-        };
+        *variant = gr_variant_of_row(row);
         return;
     }
+    gr_prefer_bundle(plan, variant);
 }
 
 int gr_program_part(const gr_program *program)

@@ -13,7 +13,7 @@ typedef enum {
     GR_PATTERN_STORE,
 } gr_pattern;
 
-/* A row of gpu/abi/named.h. */
+/* A row of gpu/abi/named.h, or the kernels of anything else that has their geometry. */
 typedef struct {
     int dtype, map, reducer;
     bool counted;
@@ -26,6 +26,7 @@ extern const int gr_n_named_variants;
 
 typedef struct {
     gr_named *named; /* Or NULL. */
+    bool is_bundle;  /* The row is of GR_NAMED_BUNDLES. */
     bool floats;     /* The program has only floats of one kind, and takes longer tiles. */
     int n_patterns;  /* Of those that fold, how many it has, counting from lines. */
     /* Of an element in a tile: the operand's size in a named variant, else the width of a value. */
@@ -44,8 +45,14 @@ int gr_program_part(const gr_program *program);
 gr_variant gr_program_variant(const gr_program *program);
 gr_variant gr_variant_of_part(const gr_program *program, int part);
 
+gr_variant gr_variant_of_row(gr_named *row);
+
+/* Whether a plan's operand and axes allow the geometry of the named variants. */
+bool gr_walks_as_named(const gr_plan *plan);
+
 /* Each changes a program's variant to a faster one, if the plan allows. */
 void gr_prefer_named(const gr_plan *plan, gr_variant *variant);
+void gr_prefer_bundle(const gr_plan *plan, gr_variant *variant); /* If it walks as named. */
 void gr_prefer_floats(const gr_plan *plan, gr_variant *variant);
 
 /* The gr_kernel of one part of cuda/kernels/program_`pattern`.cu. */
