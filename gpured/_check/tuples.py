@@ -80,7 +80,7 @@ GENERATED: list[tuple[str, Callable[[Any], Any], tuple[str, ...]]] = [
 def generated(number: int, shape: Shape, device: str) -> Call:
     dtype, f, ops = GENERATED[number]
     x = _input(np.dtype(dtype), shape, device)
-    axis = shape.axes if len(shape.axes) == 1 else None
+    axis = shape.axes[0] if len(shape.axes) == 1 else None
     return lambda: gr.mapreduce(f, ops, x, axis=axis)
 
 

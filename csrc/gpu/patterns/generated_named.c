@@ -42,7 +42,7 @@ bool gr_lay_out_exact(const gr_gpu_limits *limits, const gr_plan *plan, gr_geome
     else if (gr_suits_short(limits, plan, &g->variant))
         g->pattern = GR_PATTERN_SHORT;
     else if (is_narrow && gr_plan_reduces_inner(plan) &&
-             plan->n_reduced_elements > gr_longest_short(plan, &g->variant))
+             plan->n_reduced_elements * g->variant.element_bytes > gr_tuning.short_row_bytes)
         g->pattern = GR_PATTERN_LINES;
     else
         return false;
