@@ -67,14 +67,22 @@ template <class Program, int N> struct OutputTiles {
                 tiles[out].kept >>= COUNT;
             });
         }
+        // Longer groups would overlap more, and hold more values at each branch.
+        constexpr int GROUP = COUNT % 4 == 0 ? 4 : COUNT % 2 == 0 ? 2 : 1;
 #pragma unroll
-        for (int i = 0; i < COUNT; i++)
-            Program::element(
-                constants, [&](auto in) GR_INLINED { return input(in, i); },
-                [&](auto out, auto value, bool is_kept) GR_INLINED {
-                    tiles[out].x[N - COUNT + i] = value;
-                    tiles[out].kept |= uint32_t{is_kept} << (N - COUNT + i);
-                });
+        for (int first = 0; first < COUNT; first += GROUP) {
+            const auto load = [&](auto in) GR_INLINED {
+                return group_of<GROUP>([&](int i) { return input(in, first + i); });
+            };
+            const auto keep = [&](auto out, const auto &values, const auto &kept) GR_INLINED {
+#pragma unroll
+                for (int i = 0, at = N - COUNT + first; i < GROUP; i++, at++) {
+                    tiles[out].x[at] = member(values, i);
+                    tiles[out].kept |= uint32_t{member(kept, i) != 0} << at;
+                }
+            };
+            Program::element(constants, load, keep);
+        }
     }
 
     // Calls sink(Output{}, tile, mask) for each.

@@ -54,40 +54,23 @@ template <int LOADED, int FUNCTION, int R, bool COUNTED, bool IS_USUAL = false> 
     }
 
   private:
-    static GR_DEVICE V apply(Loaded stored)
+    static GR_DEVICE V widen(Loaded stored)
     {
-        V x;
         if constexpr (LOADED == GR_F16)
-            x = gr_f16_to_float(stored); // One instruction: no fold cares for the sign of a NaN.
+            return gr_f16_to_float(stored); // One instruction: no fold cares for the sign of a NaN.
         else
-            x = Element<LOADED>::widen(stored);
-        if constexpr (FUNCTION < GR_FUNCTION_COUNT) return Function<FUNCTION>::of(x, x);
-        return x;
+            return Element<LOADED>::widen(stored);
     }
 
     template <int COUNT, class Read> static GR_DEVICE TypedTile<V, COUNT> apply_to_each(Read read)
     {
         TypedTile<V, COUNT> tile;
-#ifdef __CUDA_ARCH__
-        if constexpr (LOADED == GR_F32 && (FUNCTION == GR_FN_cos || FUNCTION == GR_FN_sin)) {
-            // The library branches at this size, and a branch for each element would stop them
-            // from overlapping. One test for the tile lets the compiler drop those.
-            constexpr float large = 105615;
-            float most = 0;
 #pragma unroll
-            for (int i = 0; i < COUNT; i++) most = better<false>(most, fabsf(read(i)));
-            if (most < large) {
-#pragma unroll
-                for (int i = 0; i < COUNT; i++) {
-                    __builtin_assume(!(fabsf(read(i)) >= large));
-                    tile.x[i] = apply(read(i));
-                }
-                return tile;
-            }
+        for (int i = 0; i < COUNT; i++) tile.x[i] = widen(read(i));
+        if constexpr (FUNCTION < GR_FUNCTION_COUNT) {
+            const auto get = [&](int i) { return tile.x[i]; };
+            apply_to_group<FUNCTION, COUNT>(get, get, [&](int i, V x) { tile.x[i] = x; });
         }
-#endif
-#pragma unroll
-        for (int i = 0; i < COUNT; i++) tile.x[i] = apply(read(i));
         return tile;
     }
 };

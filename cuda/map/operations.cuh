@@ -1,28 +1,11 @@
 // What an interpreter's steps do to the running value: functions, casts and selection.
 #pragma once
 
-#include "core/functions.h"
 #include "map/any_tile.cuh"
+#include "map/group.cuh"
 
 namespace gr
 {
-
-// The functions, by id.
-template <int F> struct Function;
-
-#define GR_ARGUMENTS_1 a
-#define GR_ARGUMENTS_2 a, b
-#define GR_FUNCTION_TYPE(name, count, set, gives, cost)                                            \
-    template <> struct Function<GR_FN_##name> {                                                    \
-        static constexpr int arity = count;                                                        \
-        static constexpr unsigned dtypes = set;                                                    \
-        static constexpr gr_length length = GR_##cost;                                             \
-        template <class V> static GR_DEVICE auto of(V a, V b)                                      \
-        {                                                                                          \
-            return fn::name(GR_ARGUMENTS_##count);                                                 \
-        }                                                                                          \
-    };
-GR_FUNCTIONS(GR_FUNCTION_TYPE)
 
 template <int DTYPE> using Operand = std::conditional_t<DTYPE == GR_BOOL, bool, Value<DTYPE>>;
 
@@ -89,9 +72,9 @@ GR_DEVICE bool apply(int dtype, AnyTile<WIDTH, FLOATS> &a, AnyTile<WIDTH, FLOATS
             Function<F>::length > (FLOATS && WIDTH == 4 ? GR_MEDIUM : GR_LIGHT);
 #pragma unroll 1
         for (int q = 0; q < (rotates ? Tile::Q : 1); q++) {
-#pragma unroll
-            for (int i = 0; i < (rotates ? Tile::W : Tile::N); i++)
-                a.set(i, Function<F>::of(a.template get<V>(i), b.template get<V>(i)));
+            apply_to_group<F, rotates ? Tile::W : Tile::N>(
+                [&](int i) { return a.template get<V>(i); },
+                [&](int i) { return b.template get<V>(i); }, [&](int i, auto x) { a.set(i, x); });
             if constexpr (rotates) a.rotate();
             if constexpr (rotates && Function<F>::arity == 2) b.rotate();
         }

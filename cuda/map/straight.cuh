@@ -6,6 +6,7 @@
 //   element(constants, in, out) maps one element. It gets each operand's Value from in(Input{}),
 //                               and calls out(Output{}, value, whether the mask keeps it)
 //
+// In place of one element it may be given a Group of them, and then takes each step for them all.
 // Each step rounds as the interpreter's does, and holds its value in the same type.
 #pragma once
 
@@ -39,14 +40,61 @@ template <int DTYPE> GR_DEVICE Value<DTYPE> constant(const int64_t *words)
     return held.template get<Value<DTYPE>>(0);
 }
 
-// A unary function ignores `b`.
-template <int F, int DTYPE> GR_DEVICE auto applied(Value<DTYPE> a, Value<DTYPE> b = {})
+template <class V, int LENGTH> using Group = TypedTile<V, LENGTH>;
+
+// Even among groups, a value that is made from constants alone stays single.
+template <class V> constexpr int group_length = 0;
+template <class V, int LENGTH> constexpr int group_length<Group<V, LENGTH>> = LENGTH;
+
+template <class V> GR_DEVICE auto member(const V &x, int i)
 {
-    const auto result = Function<F>::of(Operand<DTYPE>(a), Operand<DTYPE>(b));
-    if constexpr (sizeof result < 4)
-        return static_cast<uint32_t>(result);
+    if constexpr (group_length<V> > 0)
+        return x.x[i];
     else
-        return result;
+        return x;
+}
+
+// The group of each f(i), or for a length of 0 a single value.
+template <int LENGTH, class F> GR_DEVICE auto group_of(F f)
+{
+    if constexpr (LENGTH == 0) {
+        return f(0);
+    } else {
+        Group<decltype(f(0)), LENGTH> group;
+#pragma unroll
+        for (int i = 0; i < LENGTH; i++) group.x[i] = f(i);
+        return group;
+    }
+}
+
+// A unary function ignores `b`.
+template <int F, int DTYPE, class A, class B = Value<DTYPE>>
+GR_DEVICE auto applied(const A &a, const B &b = {})
+{
+    using V = Operand<DTYPE>;
+    using Result = decltype(Function<F>::of(V{}, V{}));
+    using Held = std::conditional_t<sizeof(Result) < 4, uint32_t, Result>;
+    constexpr int N = group_length<A> | group_length<B>;
+    if constexpr (N == 0) {
+        return Held(Function<F>::of(V(a), V(b)));
+    } else {
+        Group<Held, N> group;
+        apply_to_group<F, N>([&](int i) { return V(member(a, i)); },
+                             [&](int i) { return V(member(b, i)); },
+                             [&](int i, Result x) { group.x[i] = x; });
+        return group;
+    }
+}
+
+template <int TO, class V, int N> GR_DEVICE auto cast_to(Group<V, N> a)
+{
+    return group_of<N>([&](int i) { return cast_to<TO>(a.x[i]); });
+}
+
+template <class C, class A, class B> GR_DEVICE auto chosen(const C &test, const A &a, const B &b)
+{
+    return group_of<group_length<C> | group_length<A> | group_length<B>>(
+        [&](int i) { return member(test, i) ? member(a, i) : member(b, i); });
 }
 
 } // namespace gr

@@ -10,13 +10,26 @@ namespace gr::fn
 template <class T, IfReal<T> = 0> GR_MATH Complex<T> make_complex(T a, T b) { return {a, b}; }
 template <class T> GR_MATH T real(Complex<T> a) { return a.re; }
 template <class T> GR_MATH T imag(Complex<T> a) { return a.im; }
-template <class T> GR_MATH_CALL T absolute(Complex<T> a) { return hypot(a.re, a.im); }
 template <class T> GR_MATH Complex<T> negative(Complex<T> a) { return {-a.re, -a.im}; }
 template <class T> GR_MATH Complex<T> conjugate(Complex<T> a) { return {a.re, -a.im}; }
 template <class T> GR_MATH Complex<T> rint(Complex<T> a) { return {rint(a.re), rint(a.im)}; }
 template <class T> GR_MATH bool isnan(Complex<T> a) { return isnan(a.re) || isnan(a.im); }
 template <class T> GR_MATH bool isinf(Complex<T> a) { return isinf(a.re) || isinf(a.im); }
 template <class T> GR_MATH bool isfinite(Complex<T> a) { return isfinite(a.re) && isfinite(a.im); }
+
+namespace detail
+{
+GR_MATH float squared_length(Complex<float> a) { return ::fmaf(a.re, a.re, multiply(a.im, a.im)); }
+} // namespace detail
+
+template <class T> GR_MATH_CALL T absolute(Complex<T> a)
+{
+    if constexpr (std::is_same_v<T, float>) {
+        const float squared = detail::squared_length(a);
+        if (squared >= 0x1p-100F && squared < INFINITY) return sqrt(squared);
+    }
+    return hypot(a.re, a.im);
+}
 
 template <class T> GR_MATH Complex<T> add(Complex<T> a, Complex<T> b)
 {

@@ -1,5 +1,5 @@
-// The functions whose bits differ between releases of CUDA's math library. With these in their
-// place, kernels from one release's nvcc agree with those from another's NVRTC.
+// Functions that take the place of those in CUDA's math library. Its expm1 and erf differ between
+// releases, so one release's nvcc would not agree with another's NVRTC. Its log1p has a branch.
 //
 // The polynomials are minimax fits. Over all floats, each function is within 2 ulps.
 #pragma once
@@ -18,7 +18,45 @@ template <class... Rest> GR_MATH float polynomial(float x, float first, Rest... 
     return ::fmaf(polynomial(x, rest...), x, first);
 }
 
+// One instruction each: good to about an ulp, with subnormal numbers taken as zero.
+#ifdef __CUDA_ARCH__
+#define GR_ROUGH(name, instruction, on_host)                                                       \
+    GR_MATH float name(float x)                                                                    \
+    {                                                                                              \
+        asm(instruction ".approx.ftz.f32 %0, %0;" : "+f"(x));                                      \
+        return x;                                                                                  \
+    }
+#else
+#define GR_ROUGH(name, instruction, on_host)                                                       \
+    GR_MATH float name(float x)                                                                    \
+    {                                                                                              \
+        const auto flushed = [](float y) { return ::fabsf(y) < 0x1p-126F ? y * 0 : y; };           \
+        return flushed(float(on_host(double{flushed(x)})));                                        \
+    }
+#endif
+GR_ROUGH(rough_reciprocal, "rcp", 1 /)
+GR_ROUGH(rough_rsqrt, "rsqrt", 1 / ::sqrt)
+GR_ROUGH(rough_log2, "lg2", ::log2)
+
 } // namespace detail
+
+// With 1 + x = 2^n (1 + r) and r near 0, this is n log(2) + log1p(r). It finds r from x itself,
+// since the sum has lost bits.
+GR_MATH float log1p(float x)
+{
+    const auto bits = [](float y) { return __builtin_bit_cast(uint32_t, y); };
+    const float sum = 1 + x;
+    const uint32_t shifted_n = (bits(sum) - bits(0.75F)) & 0xFF800000;
+    const auto scaled = [=](float y) { return __builtin_bit_cast(float, bits(y) - shifted_n); };
+    const float r = scaled(x) - ::fmaf(scaled(4), -0.25F, 1); // 2^-128 is no normal float.
+    const float curve =
+        detail::polynomial(r, -0.5F, 0.3333345F, -0.2500011F, 0.19990848F, -0.16646878F, 0.1447763F, -0.13163936F, 0.10472552F, -0.045152284F);
+    // Both factors are negated so that the product is -0 where n is 0, which keeps a zero's sign.
+    const float whole = ::fmaf(float(int32_t(0 - shifted_n)), -0.693147182F / 0x1p23F,
+                               ::fmaf(r * r, curve, r));
+    const float special = detail::rough_log2(sum);
+    return (sum > 0) & (sum < INFINITY) ? whole : special;
+}
 
 // With x = n log(2) + r, this is 2^n expm1(r) + (2^n - 1).
 GR_MATH float expm1(float x)

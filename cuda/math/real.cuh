@@ -131,9 +131,9 @@ template <class T, IfReal<T> = 0> GR_MATH_CALL T floor_divide(T a, T b)
 }
 
 // Equal arguments are set aside because two infinities have no difference.
-template <class T, IfReal<T> = 0> GR_MATH_CALL T logaddexp(T a, T b)
+template <class T, IfReal<T> = 0> GR_MATH T logaddexp(T a, T b)
 {
-    return a == b ? a + T(M_LN2) : maximum(a, b) + log1p(exp(-absolute(a - b)));
+    return maximum(a, b) + log1p(exp(a == b ? 0 : -absolute(a - b)));
 }
 
 template <class T, IfReal<T> = 0> GR_MATH_CALL T logaddexp2(T a, T b)

@@ -259,20 +259,38 @@ template <int W, int Q, int WALKS = GR_MANY_ROWS | GR_JOINED_ROWS> class Cursor
         }
     }
 
+    // Calls f(q, the sum of the array's wraps before pack q), for a whole tile.
+    template <class F> GR_DEVICE void each_wrapped_pack(int k, F f) const
+    {
+        const gr_divisor &period = params.launch.walk.period;
+        const int64_t wrap = params.words[params.launch.walk.wraps_at + k];
+        const int64_t before = divide(head.first, period);
+        // The rest is in 32 bits, which takes half the instructions.
+        const auto within = static_cast<uint32_t>(head.first - before * period.value);
+#pragma unroll
+        for (int q = 0; q < Q; q++) {
+            const auto later = static_cast<uint32_t>(divide(within + distance(q * W), period));
+            f(q, before * wrap + later * wrap);
+        }
+    }
+
     // Calls `vector(q, address)` for each pack that one instruction can move, and
     // `scalar(i, address)` for each other element that exists.
     template <class T, int ACCESS, class OnVector, class OnScalar>
     GR_DEVICE uint32_t visit(int k, int64_t origin, OnVector vector, OnScalar scalar) const
     {
-        constexpr bool is_dense = ACCESS == GR_PACKED || ACCESS == GR_DENSE;
-        const int64_t stride = is_dense ? int64_t{sizeof(T)} : params.inner_stride(k);
+        constexpr int KIND = ACCESS & ~GR_WRAPPED;
+        constexpr bool is_dense = KIND == GR_PACKED || KIND == GR_DENSE;
+        const int64_t stride = is_dense             ? int64_t{sizeof(T)}
+                               : KIND == GR_UNIFORM ? 0
+                                                    : params.inner_stride(k);
         const int64_t gap = distance(W) * stride;
-        const bool wraps = ACCESS == GR_ANY_ACCESS ? is_wrapped(k) : ACCESS == GR_WRAPPED;
+        const bool wraps = ACCESS == GR_ANY_ACCESS ? is_wrapped(k) : ACCESS & GR_WRAPPED;
         const auto start_of = [&](const Part &part) {
             return origin + row_offset(k, part) + part.first * stride;
         };
         const auto in_vectors = [&](int64_t start) {
-            if (ACCESS != GR_ANY_ACCESS) return ACCESS == GR_PACKED;
+            if (KIND != GR_ANY_ACCESS) return KIND == GR_PACKED;
             return (W == 1 || stride == sizeof(T)) && ((start | gap) & (W * sizeof(T) - 1)) == 0;
         };
         if (head.mask == first_bits(N) && !wraps) {
@@ -292,6 +310,19 @@ template <int W, int Q, int WALKS = GR_MANY_ROWS | GR_JOINED_ROWS> class Cursor
                     at = opaque(at + (ends_pack ? gap - (W - 1) * stride : stride));
                 }
             }
+            return first_bits(N);
+        }
+        const bool wraps_in_packs =
+            ACCESS == GR_ANY_ACCESS ? params.launch.walk.wraps_in_packs : ACCESS == GR_WRAPPED;
+        if (head.mask == first_bits(N) && wraps && !wraps_in_packs) {
+            const int64_t start = start_of(head);
+            const bool packed = in_vectors(start | params.wrap(k));
+            each_wrapped_pack(k, [&](int q, int64_t jumps) GR_INLINED {
+                const int64_t at = start + q * gap + jumps;
+                if (packed) return vector(q, at);
+#pragma unroll
+                for (int e = 0; e < W; e++) scalar(q * W + e, at + e * stride);
+            });
             return first_bits(N);
         }
         uint32_t bits = 0;

@@ -10,7 +10,8 @@ typedef enum {
     GR_DENSE,   /* Its elements are neighbours. */
     GR_UNIFORM, /* It has one element for a whole row. */
     GR_STRIDED, /* Evenly spaced. */
-    GR_WRAPPED, /* The rows are joined, and it jumps between them. */
+    /* Added to one of those: rows are joined, and the array jumps between packs. */
+    GR_WRAPPED = 8,
 } gr_access;
 
 /* Flags for the walks that a cursor can follow. Each takes code and registers. */

@@ -105,7 +105,7 @@ static void write_value(const writer *w, gr_instruction in)
         fprintf(w->out, "gr::cast_to<%s>(v%d)", dtype_ids[in.a], w->value);
     } else if (in.opcode == GR_SELECT) {
         name_arguments(w, in, first, second);
-        fprintf(w->out, "v%d ? %s : %s", w->slots[in.a], first, second);
+        fprintf(w->out, "gr::chosen(v%d, %s, %s)", w->slots[in.a], first, second);
     } else if (gr_functions[in.a].arity == 1) {
         fprintf(w->out, "gr::applied<GR_FN_%s, %s>(v%d)", gr_functions[in.a].name, dtype, w->value);
     } else {

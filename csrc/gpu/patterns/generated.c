@@ -38,20 +38,23 @@ static bool axes_keep_packs_aligned(const gr_geometry *g, int k, int bytes, gr_a
     return true;
 }
 
-static gr_access access_in_walk(const gr_geometry *g, int k, int bytes)
+static int access_in_walk(const gr_geometry *g, int k, int bytes)
 {
     const gr_parameter *p = &g->builder.parameter;
     const gr_walk *walk = &p->launch.walk;
     const int64_t stride = p->words[walk->inner_at + k];
-    if (walk->period.value && p->words[walk->wraps_at + k]) return GR_WRAPPED;
-    if (stride != bytes) return stride ? GR_STRIDED : GR_UNIFORM;
-    const bool is_aligned = keeps_packs_aligned(g, k, bytes, p->words + p->launch.addresses_at) &&
+    const int64_t wrap = walk->period.value ? p->words[walk->wraps_at + k] : 0;
+    const int wrapped = wrap ? GR_WRAPPED : 0;
+    if (wrap && walk->wraps_in_packs) return GR_ANY_ACCESS | wrapped;
+    if (stride != bytes) return (stride ? GR_STRIDED : GR_UNIFORM) | wrapped;
+    const bool is_aligned = wrap % (g->variant.pack_elements * bytes) == 0 &&
+    keeps_packs_aligned(g, k, bytes, p->words + p->launch.addresses_at) &&
                             axes_keep_packs_aligned(g, k, bytes, p->launch.kept) &&
                             axes_keep_packs_aligned(g, k, bytes, walk->rows);
-    return is_aligned ? GR_PACKED : GR_DENSE;
+    return (is_aligned ? GR_PACKED : GR_DENSE) | wrapped;
 }
 
-static gr_access access_in_stage(const gr_geometry *g, int k, int bytes)
+static int access_in_stage(const gr_geometry *g, int k, int bytes)
 {
     const gr_parameter *p = &g->builder.parameter;
     const int64_t *steps = &p->words[p->launch.stage.loads.steps_at + k * (1 + GR_STAGE_WRAPS)];
@@ -68,7 +71,7 @@ static void find_accesses(const gr_plan *plan, const gr_geometry *g, form *f)
                                                       : access_in_walk(g, k, bytes);
     }
     for (int o = 0; g->pattern == GR_PATTERN_STORE && o < program->n_outputs; o++) {
-        const gr_access own =
+        const int own =
             access_in_walk(g, gr_plan_output(plan, o), gr_itemsize(program->output_dtypes[o]));
         f->stored = o == 0 || own == f->stored ? own : GR_ANY_ACCESS;
     }
@@ -81,7 +84,7 @@ static int input_bytes(const gr_program *program, const form *f)
 {
     int bytes = 0;
     for (int k = 0; k < program->n_operands; k++)
-        if (f->loaded[k] != GR_UNIFORM) bytes += gr_itemsize(program->operands[k].dtype);
+        if ((f->loaded[k] & ~GR_WRAPPED) != GR_UNIFORM) bytes += gr_itemsize(program->operands[k].dtype);
     return bytes;
 }
 
