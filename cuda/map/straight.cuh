@@ -48,7 +48,7 @@ template <class V, int LENGTH> constexpr int group_length<Group<V, LENGTH>> = LE
 
 template <class V> GR_DEVICE auto member(const V &x, int i)
 {
-    if constexpr (group_length<V> > 0)
+    if constexpr (group_length < V >> 0)
         return x.x[i];
     else
         return x;

@@ -50,10 +50,11 @@ GR_MATH float log1p(float x)
     const auto scaled = [=](float y) { return __builtin_bit_cast(float, bits(y) - shifted_n); };
     const float r = scaled(x) - ::fmaf(scaled(4), -0.25F, 1); // 2^-128 is no normal float.
     const float curve =
-        detail::polynomial(r, -0.5F, 0.3333345F, -0.2500011F, 0.19990848F, -0.16646878F, 0.1447763F, -0.13163936F, 0.10472552F, -0.045152284F);
+        detail::polynomial(r, -0.5F, 0.3333345F, -0.2500011F, 0.19990848F, -0.16646878F, 0.1447763F,
+                           -0.13163936F, 0.10472552F, -0.045152284F);
     // Both factors are negated so that the product is -0 where n is 0, which keeps a zero's sign.
-    const float whole = ::fmaf(float(int32_t(0 - shifted_n)), -0.693147182F / 0x1p23F,
-                               ::fmaf(r * r, curve, r));
+    const float whole =
+        ::fmaf(float(int32_t(0 - shifted_n)), -0.693147182F / 0x1p23F, ::fmaf(r * r, curve, r));
     const float special = detail::rough_log2(sum);
     return (sum > 0) & (sum < INFINITY) ? whole : special;
 }

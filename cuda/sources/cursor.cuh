@@ -312,9 +312,9 @@ template <int W, int Q, int WALKS = GR_MANY_ROWS | GR_JOINED_ROWS> class Cursor
             }
             return first_bits(N);
         }
-        const bool wraps_in_packs =
-            ACCESS == GR_ANY_ACCESS ? params.launch.walk.wraps_in_packs : ACCESS == GR_WRAPPED;
-        if (head.mask == first_bits(N) && wraps && !wraps_in_packs) {
+        const bool straddles =
+            ACCESS == GR_ANY_ACCESS ? params.launch.walk.straddles : ACCESS == GR_WRAPPED;
+        if (head.mask == first_bits(N) && wraps && !straddles) {
             const int64_t start = start_of(head);
             const bool packed = in_vectors(start | params.wrap(k));
             each_wrapped_pack(k, [&](int q, int64_t jumps) GR_INLINED {

@@ -38,3 +38,24 @@ def test_weights_that_are_broadcast_over_some_reduced_axes(gpu, width, spread):
     x = gr.asarray(a, device=gpu).reshape(-1)[1 : 1 + 33 * width].reshape(3, 11, width)
     got = gr.sum(gr.lazy(x) * gr.asarray(w, device=gpu), axis=(1, 2))
     np.testing.assert_array_equal(gr.asnumpy(got), (whole * w).sum((1, 2)))
+
+
+@pytest.mark.parametrize("mode", ["off", "wait"])
+def test_quotients_and_roots_are_rounded_correctly(gpu, mode):
+    """A GPU takes a quick way for groups of usual values, and another if any is not."""
+    rng = np.random.default_rng(0)
+    count = 2**12 if EMULATED else 2**23
+    anything = rng.integers(0, 2**32, (2, count), np.uint32).view(np.float32)
+    # Neighbours have like sizes, so that whole groups lie at each edge of the quick way's range.
+    scales = np.repeat(rng.integers(-149, 128, (2, count // 16)), 16, axis=1)
+    alike = np.ldexp(rng.uniform(1, 2, (2, count)), scales).astype(np.float32)
+    a, b = np.concatenate([anything, alike], axis=1)
+    x, y = (gr.lazy(gr.asarray(each, device=gpu)) for each in (a, b))
+
+    def formula(p, q):
+        return np.where(p < 0, p / q, np.where(q < 0, np.sqrt(p), np.reciprocal(q)))
+
+    with gr.compiling(mode), np.errstate(all="ignore"):
+        for sign_a, sign_b in [(-1, 1), (1, -1), (1, 1)]:
+            got = gr.asnumpy(formula(x * sign_a, y * sign_b).compute())
+            np.testing.assert_array_equal(got, formula(a * sign_a, b * sign_b))

@@ -94,8 +94,8 @@ typedef struct {
      * moves on by its wrap as well as its stride. The period's value is 0 if they are not. */
     gr_divisor period;
     int32_t wraps_at;
-    int32_t wraps_in_packs; /* A period may end in the middle of a pack. */
-    int32_t straddles; /* In the columns pattern: a thread's bytes may lie in two words. */
+    /* A pack may lie in two periods; or in the columns pattern, a thread's bytes in two words. */
+    int32_t straddles;
 } gr_walk;
 
 enum { GR_STAGE_WRAPS = 2, GR_SWIZZLE_BITS = 128 - GR_PACK_BYTES };

@@ -75,17 +75,32 @@ int64_t gr_most_splits(const gr_launch *launch)
     return MAX_PARTIAL_BYTES / launch->n_kept / launch->state_words / 8;
 }
 
+/* The fewest waves of an interpreter's blocks that make whole waves of a generated kernel's. That
+ * has no slots in its shared memory, so more of them may fit. */
+static int64_t waves_for_both_tiers(const gr_gpu_limits *limits, const gr_launch *launch,
+                                    gr_grid grid, int sm_threads)
+{
+    const int64_t with_slots = gr_resident_blocks(limits, grid, sm_threads);
+    grid.shared_bytes -= launch->states_at_bytes;
+    const int64_t without = gr_resident_blocks(limits, grid, sm_threads);
+    int64_t waves = 1;
+    while (waves * with_slots % without) waves++;
+    return waves;
+}
+
 static int64_t choose_splits(const gr_launch *launch, int64_t blocks, int64_t resident_blocks,
-                             bool shares_lines)
+                             int64_t whole_waves, bool shares_lines)
 {
     const int64_t tiles = launch->walk.n_tiles;
 
     /* An idle SM costs more than a short-lived thread, but a second wave does not. */
     int64_t splits =
         gr_max(gr_min(tiles, resident_blocks / blocks), tiles / gr_tuning.thread_tiles);
-    const int64_t wanted_waves =
-        shares_lines ? tiles * blocks / resident_blocks / gr_tuning.sharing_tiles : 1;
-    const int64_t waves = gr_max(gr_min(wanted_waves, gr_tuning.sharing_waves), 1);
+    const int64_t wave_tiles = tiles * blocks / resident_blocks;
+    int64_t waves = gr_max(gr_min(wave_tiles / gr_tuning.thread_tiles, whole_waves), 1);
+    if (shares_lines)
+        waves =
+            gr_max(gr_min(wave_tiles / gr_tuning.sharing_tiles, gr_tuning.sharing_waves), waves);
     splits = gr_min(splits, resident_blocks * waves / blocks);
     splits = gr_min(splits, gr_most_splits(launch));
     splits = gr_min(splits, GR_TICKETS / blocks - GR_SPARE_TICKETS);
@@ -111,7 +126,9 @@ void gr_split_outputs(const gr_gpu_limits *limits, gr_launch *launch, int sm_thr
 {
     int64_t splits = 1;
     if (launch->walk.n_tiles > gr_tuning.unsplit_tiles)
-        splits = choose_splits(launch, gr_ceil_div(launch->n_kept, launch->block_outputs),
-                               gr_resident_blocks(limits, *grid, sm_threads), shares_lines);
+        splits =
+            choose_splits(launch, gr_ceil_div(launch->n_kept, launch->block_outputs),
+                          gr_resident_blocks(limits, *grid, sm_threads),
+                          waves_for_both_tiers(limits, launch, *grid, sm_threads), shares_lines);
     gr_split_in(launch, splits, grid);
 }

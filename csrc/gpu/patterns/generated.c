@@ -3,12 +3,14 @@
 #include "gpu/abi/access.h"
 #include "gpu/abi/residency.h"
 #include "gpu/compiled/generate.h"
+#include "gpu/patterns/stage.h"
 #include "gpu/tuning.h"
 
 /* The class of a geometry: all of it that shapes a kernel's code. */
 typedef struct {
     uint8_t pattern, value_bytes, pack_elements, tile_packs;
-    uint8_t walks, folds_apart;
+    uint16_t tiles_apart; /* See ShortMapped::run. */
+    uint8_t walks;
     uint8_t pieces, batch; /* A tile is mapped in pieces, or several are loaded at once. */
     uint8_t sm_blocks, has_long_parameter;
     uint8_t stored, loaded[GR_MAX_OPERANDS]; /* Each is a gr_access. */
@@ -45,10 +47,10 @@ static int access_in_walk(const gr_geometry *g, int k, int bytes)
     const int64_t stride = p->words[walk->inner_at + k];
     const int64_t wrap = walk->period.value ? p->words[walk->wraps_at + k] : 0;
     const int wrapped = wrap ? GR_WRAPPED : 0;
-    if (wrap && walk->wraps_in_packs) return GR_ANY_ACCESS | wrapped;
+    if (wrap && walk->straddles) return GR_ANY_ACCESS | wrapped;
     if (stride != bytes) return (stride ? GR_STRIDED : GR_UNIFORM) | wrapped;
-    const bool is_aligned = wrap % (g->variant.pack_elements * bytes) == 0 &&
-    keeps_packs_aligned(g, k, bytes, p->words + p->launch.addresses_at) &&
+    const bool is_aligned = (wrap & (g->variant.pack_elements * bytes - 1)) == 0 &&
+                            keeps_packs_aligned(g, k, bytes, p->words + p->launch.addresses_at) &&
                             axes_keep_packs_aligned(g, k, bytes, p->launch.kept) &&
                             axes_keep_packs_aligned(g, k, bytes, walk->rows);
     return (is_aligned ? GR_PACKED : GR_DENSE) | wrapped;
@@ -84,7 +86,8 @@ static int input_bytes(const gr_program *program, const form *f)
 {
     int bytes = 0;
     for (int k = 0; k < program->n_operands; k++)
-        if ((f->loaded[k] & ~GR_WRAPPED) != GR_UNIFORM) bytes += gr_itemsize(program->operands[k].dtype);
+        if ((f->loaded[k] & ~GR_WRAPPED) != GR_UNIFORM)
+            bytes += gr_itemsize(program->operands[k].dtype);
     return bytes;
 }
 
@@ -110,6 +113,14 @@ static void size_work(const gr_program *program, const gr_geometry *g, form *f)
             gr_min(gr_tuning.bytes_in_flight / (tile_bytes * sm_threads), MOST_BATCH), 1);
 }
 
+/* All that are tiny or all that are not, so that few lengths of row need a kernel of their own. */
+static uint16_t family_of_tiles(const gr_launch *launch)
+{
+    const unsigned tiles = gr_tiles_of_stage(launch);
+    const unsigned others = GR_ALL_STAGE_TILES - GR_TINY_TILES;
+    return (uint16_t)((tiles & GR_TINY_TILES ? GR_TINY_TILES : 0) | (tiles & others ? others : 0));
+}
+
 static void find_form(const gr_plan *plan, const gr_geometry *g, form *f)
 {
     const gr_launch *launch = &g->builder.parameter.launch;
@@ -120,7 +131,7 @@ static void find_form(const gr_plan *plan, const gr_geometry *g, form *f)
         .tile_packs = (uint8_t)g->variant.tile_packs,
         .walks = (launch->walk.rows.count ? GR_MANY_ROWS : 0) |
                  (launch->walk.period.value ? GR_JOINED_ROWS : 0),
-        .folds_apart = (uint8_t)launch->stage.folds_apart,
+        .tiles_apart = launch->stage.folds_apart ? family_of_tiles(launch) : 0,
         .has_long_parameter = g->builder.used > GR_MEDIUM_WORDS,
     };
     find_accesses(plan, g, f);
@@ -145,10 +156,10 @@ static const char *write_parts(FILE *out, const form *f)
     if (f->pattern == GR_PATTERN_SHORT) {
         fprintf(out,
                 "using Map = gr::Widened<gr::Generated<Program, %d, false, %d>>;\n"
-                "using Source = gr::KnownStripes<Map::N, Accesses>;\n",
-                f->value_bytes, f->pieces);
-        return f->folds_apart ? "gr::ShortMapped<Map, Folds, Source>(params).run<true>()"
-                              : "gr::ShortMapped<Map, Folds, Source>(params).run<false>()";
+                "using Source = gr::KnownStripes<Map::N, Accesses>;\n"
+                "constexpr unsigned TILES = %d;\n",
+                f->value_bytes, f->pieces, f->tiles_apart);
+        return "gr::ShortMapped<Map, Folds, Source>(params).run<TILES>()";
     }
     write_cursor(out, f);
     if (f->pattern == GR_PATTERN_STORE) {

@@ -136,7 +136,7 @@ int64_t gr_builder_add_walk(gr_builder *b, const gr_plan *plan, const gr_variant
     const int pack_elements = variant->pack_elements;
     const int64_t peel =
         lead_wrap ? 0 : set_peel(b, plan, pack_elements, axes[0].stride_bytes[plan->lead]);
-    walk->wraps_in_packs = peel || walk->period.value % pack_elements;
+    walk->straddles = peel || walk->period.value % pack_elements;
     const int64_t packs = gr_ceil_div(walk->row_length + peel, pack_elements);
     walk->packs_per_row = gr_divisor_of(walk->rows.count ? packs : 1);
     return gr_ceil_div(packs * walk->n_rows, variant->tile_packs);

@@ -22,17 +22,17 @@ template <class Map, class Folds, class Source = StripedTile<Map::N>> class Shor
     {
         fill_stage();
         if (stage.folds_apart)
-            fold_apart();
+            fold_apart<GR_ALL_STAGE_TILES>();
         else
             fold_together();
     }
 
-    // For a kernel that knows stage.folds_apart.
-    template <bool FOLDS_APART> GR_DEVICE void run() const
+    // For a kernel that knows which gr_stage_tiles it folds apart: none, if it folds together.
+    template <unsigned TILES> GR_DEVICE void run() const
     {
         fill_stage();
-        if constexpr (FOLDS_APART)
-            fold_apart();
+        if constexpr (TILES != 0)
+            fold_apart<TILES>();
         else
             fold_together();
     }
@@ -69,21 +69,22 @@ template <class Map, class Folds, class Source = StripedTile<Map::N>> class Shor
         Map::run(params, launch.code, source, sink);
     }
 
-    GR_DEVICE void fold_apart() const
+    template <unsigned TILES> GR_DEVICE void fold_apart() const
     {
 #pragma unroll 1
-        for (int r = 0; r < launch.n_results; r++) make_result(r);
+        for (int r = 0; r < launch.n_results; r++) make_result<TILES>(r);
     }
 
     // Makes one result for all the outputs, as a named variant would: see gr_folds_apart.
-    GR_DEVICE void make_result(int result) const
+    template <unsigned TILES> GR_DEVICE void make_result(int result) const
     {
         const int j = params.result(result).first;
         Folds::template with_fold<Map>(launch, j, [&](auto r, auto d, int) GR_INLINED {
             if constexpr (gr_is_common_fold(r.value, d.value, Map::WIDTH)) {
                 using Identity = Named<d.value, GR_FN_none, r.value, false>;
                 const Plane<Value<d.value>> plane = {stage, values(j).at_bytes};
-                StagedOutputs<Identity, typename Identity::Folds>(params, plane, j, result).fold(0);
+                StagedOutputs<Identity, typename Identity::Folds, TILES>(params, plane, j, result)
+                    .fold(0);
             }
         });
     }
@@ -107,7 +108,7 @@ template <class Map, class Folds, class Source = StripedTile<Map::N>> class Shor
         });
     }
 
-    template <int R, int DTYPE> GR_DEVICE State<R> fold_one(int j, int position) const
+    template <int R, int DTYPE, class J> GR_DEVICE State<R> fold_one(J j, int position) const
     {
         const int log2_team = stage.log2_fold_team;
         const int rank = rank_in_team(stage);
