@@ -17,6 +17,7 @@ from benchmarks.bench import Bench, log
 from benchmarks.cliffs import cliffs
 from benchmarks.custom import custom
 from benchmarks.elementwise import elementwise
+from benchmarks.keyed_programs import keyed_programs
 from benchmarks.report import Report
 
 
@@ -34,6 +35,7 @@ TABLES: dict[str, Callable[[Bench], None]] = {
     "small": lambda b: b.compare("small", cases.small_calls(b.divisor)),
     "sizes": lambda b: b.compare("sizes", cases.sizes(b.divisor)),
     "keyed": lambda b: b.compare("keyed", cases.keyed(b.divisor)),
+    "keyed-programs": lambda b: b.compare("keyed-programs", keyed_programs(b.divisor)),
     "exact": lambda b: b.compare("exact", cases.exact(b.divisor)),
     "custom": lambda b: b.compare("custom", custom(b.divisor)),
     "streaming": Bench.streaming,

@@ -15,6 +15,7 @@ from benchmarks.case import Case
 from benchmarks.cliffs import cliffs
 from benchmarks.custom import custom
 from benchmarks.data import views
+from benchmarks.keyed_programs import keyed_programs
 from benchmarks.timing import median_seconds
 from gpured._check.gpu_paths import tuned
 from gpured._check.tiers import compile_together
@@ -23,6 +24,7 @@ TABLES = {name: getattr(cases, name) for name in ("axes", "sizes", "keyed", "exa
 TABLES |= {
     "cliffs": cliffs,
     "custom": custom,
+    "keyed-programs": keyed_programs,
     "programs": programs.programs,
     "stores": programs.stores,
 }

@@ -33,7 +33,7 @@ int64_t gr_runs_place(gr_runs *runs, int64_t n_rows, int64_t key_bytes, int64_t 
 {
     *runs = (gr_runs){.n_rows = n_rows, .key_bytes = key_bytes};
     runs->chunk_rows =
-        gr_min(gr_round_up(gr_max(n_rows / WANTED_CHUNKS, 1), GR_CHUNK_GRAIN), LONGEST_CHUNK);
+        gr_min(gr_round_up(gr_max(n_rows / WANTED_CHUNKS, 1), 2 * GR_CHUNK_GRAIN), LONGEST_CHUNK);
     runs->n_chunks = n_rows / runs->chunk_rows + 1;
     const int64_t marks =
         address + gr_round_up((runs->n_chunks + 1) * (int64_t)sizeof(int64_t), LINE_BYTES);

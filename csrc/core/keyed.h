@@ -63,7 +63,7 @@ typedef struct gr_runs {
 } gr_runs;
 
 enum {
-    GR_CHUNK_GRAIN = 512, /* A chunk is a multiple of this many rows. */
+    GR_CHUNK_GRAIN = 512, /* A chunk has an even number of grains of this many rows. */
     /* With more runs in a grain, copying their keys twice would move as much as reading them all.
      */
     GR_GRAIN_STASH = GR_CHUNK_GRAIN / 3,

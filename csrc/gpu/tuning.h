@@ -77,7 +77,7 @@
     /* An output of this many is read in packs or words, even if that leaves some loose. */        \
     X(tiled_elements, 48, 1, 8192)                                                                 \
     /* Keyed: ranges of segments or runs, or blocks of groups, fill the device this many times. */ \
-    X(segment_waves, 2, 1, 64)                                                                     \
+    X(segment_waves, 3, 1, 64)                                                                     \
     X(run_waves, 8, 1, 64)                                                                         \
     X(group_waves, 2, 1, 64)                                                                       \
     /* ...and a block has 2 to this power of threads. */                                           \
@@ -86,6 +86,13 @@
     /* Segments go in batches if they average under this many rows, and no batch has more. */      \
     X(batched_segment_rows, 7, 0, 1 << 20)                                                         \
     X(batch_rows, 8192, 0, 1 << 20)                                                                \
+    /* Up to this many groups are few. A warp has no more bins for them than this... */            \
+    X(few_groups, 128, 0, 128)                                                                     \
+    X(few_bins, 1024, 128, 4096)                                                                   \
+    /* ...and this many rows for each, unless that would leave SMs idle. */                        \
+    X(bin_rows, 32, 1, 1024)                                                                       \
+    /* Whether keyed kernels that load late ask the L2 cache for their next tile. */               \
+    X(prefetch, 1, 0, 1)                                                                           \
     /* Shared memory for a block's bins with their copies, and the most for a single copy. */      \
     X(bin_bytes, 73728, 0, 1 << 20)                                                                \
     X(lone_bin_bytes, 102400, 0, 1 << 20)                                                          \

@@ -154,6 +154,18 @@ GR_DEVICE void await_copies()
 #endif
 }
 
+// Asks the L2 cache for the whole packs among some bytes.
+GR_DEVICE void prefetch(int64_t address, int bytes)
+{
+#if defined(__CUDA_ARCH__) && __CUDA_ARCH__ >= 900
+    const int skipped = static_cast<int>(-address) & (GR_PACK_BYTES - 1);
+    const int whole = (bytes - skipped) & -GR_PACK_BYTES;
+    if (whole > 0)
+        asm volatile("cp.async.bulk.prefetch.L2.global [%0], %1;" ::"l"(address + skipped),
+                     "r"(whole));
+#endif
+}
+
 template <class T> GR_DEVICE void write_global(int64_t address, T x)
 {
     if constexpr (is_complex<T>) {

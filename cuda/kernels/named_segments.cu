@@ -2,24 +2,37 @@
 #include "map/named.cuh"
 #include "patterns/segments/batches.cuh"
 #include "patterns/segments/join.cuh"
-#include "patterns/segments/scan.cuh"
+#include "patterns/segments/tiles.cuh"
 
 using Parameter = gr::KeyedParameter<gr_segment_walk, gr_short_parameter>;
 using BatchParameter = gr::KeyedParameter<gr_batching, gr_short_parameter>;
 
-#define GR_ROW(dtype, reducer, counted)                                                            \
-    extern "C" __global__ void GR_BOUNDS(GR_SEGMENT_THREADS, GR_SCAN_SM_THREADS(counted))          \
+// One column gets its own copy, in which most addresses are constants.
+template <class Map> static GR_DEVICE void fold_tiles(const Parameter &p)
+{
+    using Tiles = gr::SegmentTiles<Map, typename Map::Folds, gr::EarlyLoader>;
+    const gr::Params params(p.common);
+    if (p.own.strips.log2_columns == 0)
+        Tiles(p.own, params, 0).run();
+    else
+        Tiles(p.own, params, p.own.strips.log2_columns).run();
+}
+
+#define GR_TILES_ROW(dtype, reducer, counted)                                                      \
+    extern "C" __global__ void GR_BOUNDS(                                                          \
+        GR_SEGMENT_THREADS, GR_FIXED_SEGMENTS_SM_THREADS(sizeof(gr::Stored<GR_##dtype>) / 4))      \
         segments_##dtype##_##reducer##_##counted(const __grid_constant__ Parameter p)              \
     {                                                                                              \
-        using Map = gr::NamedKeyed<GR_##dtype, GR_R_##reducer, counted>;                           \
-        gr::scan_segments<Map, Map::Folds>(p.own, gr::Params(p.common));                           \
+        fold_tiles<gr::NamedKeyed<GR_##dtype, GR_R_##reducer, counted>>(p);                        \
     }                                                                                              \
     extern "C" __global__ void __launch_bounds__(GR_BLOCK_THREADS)                                 \
         join_##dtype##_##reducer##_##counted(const __grid_constant__ Parameter p)                  \
     {                                                                                              \
         using Map = gr::NamedKeyed<GR_##dtype, GR_R_##reducer, counted>;                           \
         gr::join_segments<Map::Folds>(p.own, gr::Params(p.common));                                \
-    }                                                                                              \
+    }
+
+#define GR_BATCHES_ROW(dtype, reducer, counted)                                                    \
     extern "C" __global__ void GR_BOUNDS(GR_SEGMENT_THREADS, GR_BATCHES_SM_THREADS(counted))       \
         batches_##dtype##_##reducer##_##counted(const __grid_constant__ BatchParameter p)          \
     {                                                                                              \
@@ -29,4 +42,5 @@ using BatchParameter = gr::KeyedParameter<gr_batching, gr_short_parameter>;
         gr::SegmentBatches<Map, Map::Folds, ignores_zeros>(p.own, params).run();                   \
     }
 
-GR_NAMED_SEGMENTS(GR_ROW)
+GR_NAMED_SEGMENTS(GR_TILES_ROW)
+GR_NAMED_BATCHES(GR_BATCHES_ROW)

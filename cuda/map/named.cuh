@@ -77,6 +77,11 @@ template <int LOADED, int FUNCTION, int R, bool COUNTED, bool IS_USUAL = false> 
 
 // A row of GR_NAMED_SEGMENTS or GR_NAMED_GROUPS.
 template <int DTYPE, int R, bool COUNTED>
-using NamedKeyed = Named<DTYPE, GR_FN_none, R, COUNTED, true>;
+struct NamedKeyed : Named<DTYPE, GR_FN_none, R, COUNTED, R != GR_R_moments> {
+    static constexpr int OPERANDS = 1;
+    static constexpr bool has_mask = false;
+
+    template <class F> static GR_DEVICE void each_operand(F f) { f(0, Stored<DTYPE>{}); }
+};
 
 } // namespace gr

@@ -15,7 +15,7 @@ import numpy as np
 
 from gpured import _core
 from gpured._base.compiling import describe_compiler, in_mode
-from gpured._check import calls, custom, folds, functions, keyed, programs, tiers, tuples
+from gpured._check import calls, custom, folds, functions, keyed, keyed_tiers, programs, tiers, tuples
 from gpured._check import gpu_paths as _gpu_paths
 from gpured._check.case import Case, Trial, dtypes_in
 
@@ -28,6 +28,7 @@ TIER_CASES: list[Callable[[bool], Iterator[tiers.TierCase]]] = [
     programs.tier_cases,
     tuples.tier_cases,
     custom.tier_cases,
+    keyed_tiers.tier_cases,
 ]
 
 

@@ -44,15 +44,22 @@ KEYED_PATHS: dict[str, dict[str, int]] = {
         "group_waves": 64,
         "lone_bin_bytes": 0,
         "hot_votes": 2,
+        "few_groups": 0,
         "batched_segment_rows": 0,
     },
-    "named, batches of segments": {"batched_segment_rows": 2**20, "log2_segment_threads": 5},
-    "interpreted, shared bins": _ONE_WAVE | {"named": 0, "bin_bytes": 0},
+    "named, batches of segments, bins in turn": {
+        "batched_segment_rows": 2**20,
+        "log2_segment_threads": 5,
+        "few_bins": 128,
+        "bin_rows": 1,
+    },
+    "interpreted, shared bins": _ONE_WAVE | {"named": 0, "bin_bytes": 0, "few_groups": 0},
     "interpreted, 8-byte values, small pieces": _PIECES | {"named": 0, "width_part": 1},
     "interpreted, 16-byte values, several tables": {
         "named": 0,
         "width_part": 2,
         "log2_table_bins": 8,
+        "few_groups": 0,
     },
 }
 

@@ -43,7 +43,7 @@ def drifting(labels):
     return {"tenths": np.full(len(labels), 0.1), "one, then terms under half an eps": one_first}
 
 
-# On a GPU, these take bins for each thread, for each block, and only in global memory.
+# On a GPU, these take bins for each warp, for each block, and only in global memory.
 @pytest.mark.parametrize("size", [8, 1000, 2**17])
 def test_sums_by_group(device, size):
     for name, labels in labellings(ROWS).items():
@@ -122,7 +122,7 @@ def test_locked_bins_lose_nothing_however_small_their_cache(gpu, cache_bytes, co
     z = a + 1j * a[::-1]
     for name, labels in labellings(n_rows).items():
         keys = put(labels, gpu)
-        with tuned(bin_bytes=cache_bytes, lone_bin_bytes=cache_bytes), case(name):
+        with tuned(few_groups=0, bin_bytes=cache_bytes, lone_bin_bytes=cache_bytes), case(name):
             variance, total = gr.reduce_by_group(keys, put(a, gpu), ("var", "sum"), fill_value=0)
             greatest = gr.reduce_by_group(keys, put(z, gpu), "max", fill_value=0)
             for result, function, values, eps in [

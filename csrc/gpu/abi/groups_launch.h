@@ -2,7 +2,8 @@
  *
  * A bin is the state of one group in one column. Any reducer can keep it whole, behind a
  * lock: see cuda/fold/locked_bins.cuh. It is faster to split it into terms that atomics can update
- * one at a time, and the common reducers have such a form: see cuda/fold/bins.cuh. */
+ * one at a time, and the common reducers have such a form: see cuda/fold/bins.cuh. Few groups need
+ * neither: see cuda/patterns/groups/few.cuh. */
 #ifndef GR_GPU_GROUPS_LAUNCH_H
 #define GR_GPU_GROUPS_LAUNCH_H
 
@@ -96,12 +97,16 @@ typedef struct {
     gr_report *report;
 
     /* A block's own table, as [word][label][copy][column]. `spread` is copies times columns: 0 for
-     * no such table, and the block's size if each thread has its own bins. */
+     * no such table. */
     int32_t spread, bins_at_bytes;
     /* Its cache of locked bins follows, as [word][slot]. With a spread, each of those bins has a
      * slot. */
     uint32_t n_slots;
     int32_t hot_votes;
+
+    /* A block is then a warp, whose bins are Runnings. It leaves their states in `table`, as
+     * [word][replica][label][column], where each range of `block_rows` has a replica. */
+    bool are_few;
 } gr_grouping;
 
 #endif

@@ -6,16 +6,21 @@
 #include "gpu/abi/launch.h"
 
 /* Columns: the dtype loaded, the reducer, and whether a count is folded beside it. */
-#define GR_NAMED_GROUPS(X)                                                                         \
+#define GR_NAMED_SUMS(X)                                                                           \
     X(F32, sum, 0)                                                                                 \
     X(F32, sum, 1)                                                                                 \
     X(F64, long_sum, 0)                                                                            \
     X(F64, long_sum, 1)                                                                            \
     X(I32, int_sum, 0)                                                                             \
     X(I64, int_sum, 0)
+#define GR_NAMED_EXTREMES(X) X(F32, extreme, 0) X(F64, extreme, 0)
 
-/* Groups have no use for the extremes: they need a second result, to say which were empty. */
-#define GR_NAMED_SEGMENTS(X) GR_NAMED_GROUPS(X) X(F32, extreme, 0) X(F64, extreme, 0)
+/* Groups have no use for the extremes: they need a second result, to say which were empty. The
+ * moments give any one result, and the others only the usual one. */
+#define GR_NAMED_GROUPS(X) GR_NAMED_SUMS(X)
+#define GR_NAMED_FEW_GROUPS(X) GR_NAMED_SUMS(X) X(F32, moments, 0) X(F64, moments, 0)
+#define GR_NAMED_BATCHES(X) GR_NAMED_SUMS(X) GR_NAMED_EXTREMES(X)
+#define GR_NAMED_SEGMENTS(X) GR_NAMED_BATCHES(X) X(F32, moments, 0)
 
 /* Findings as kernels leave them: each position is stored as GR_NOWHERE less it, so that a zeroed
  * report is clean and atomicMax keeps the first. */
@@ -30,6 +35,16 @@ typedef struct {
     int64_t count;
     int32_t log2_columns;
 } gr_strips;
+
+/* A range takes no more rows of a column than this, which bounds the error of the moments of
+ * floats: see cuda/fold/running.cuh. */
+enum { GR_MOST_RANGE_ROWS = 1 << 20 };
+
+/* The words of a fold's Running, of that file. */
+GR_CONSTEXPR int gr_running_words(int reducer, int dtype)
+{
+    return reducer == GR_R_moments && dtype != GR_F64 ? 3 : gr_state_words(reducer);
+}
 
 /* --- boundaries.cu --- */
 
@@ -92,7 +107,7 @@ typedef struct {
  * boundaries are marks on rows, that many rows. A warp walks a range of tiles down one strip. */
 typedef struct {
     gr_strips strips;
-    const uint16_t *marks;    /* NULL for segments, which have the next two. */
+    const uint32_t *marks;    /* NULL for segments, which have the next two. */
     const uint16_t *low_bits; /* Of each offset. */
     /* For a tile with no boundary, 0. Else GR_HAS_ENDS, and the low bits of how many boundaries
      * there are up to its end. */
@@ -101,18 +116,28 @@ typedef struct {
     int64_t first_row, n_tiles, n_entries;
     int64_t n_ranges;
     int32_t range_tiles, range_entries, tile_steps;
-    /* Each warp's own shared memory: the boundaries, the masks, then the planes. */
-    int32_t warps_at_bytes, warp_bytes, planes_at_bytes;
+    /* Each warp's own shared memory: the boundaries, the open states, the rows that each fold sees,
+     * and then the planes. Folds of the same values share one, and any mask lies just before it. */
+    int32_t warps_at_bytes, warp_bytes, seen_at_bytes;
+    int32_t planes_at_bytes[GR_MAX_FOLDS];
+    uint32_t first_in_plane; /* A bit for each fold that takes its values before any other does. */
+    bool has_mask;
 } gr_segment_walk;
 
 enum {
     GR_SEGMENT_THREADS = 128, /* The most in a block. */
-    /* A word of heads for each lane, then a list of ends with one more at each side. */
-    GR_BOUNDARIES_BYTES = GR_WARP * 4 + (GR_WARP * GR_TILE_BYTES / 4 + 8) * 2,
-    GR_MASK_PLANE_BYTES = GR_WARP * 2,
-    /* A spare element after every 32 spreads segments of any length over the banks. */
-    GR_PLANE_PITCH = GR_WARP + 1,
-    GR_PLANE_BYTES = GR_PLANE_PITCH * GR_TILE_BYTES,
+    GR_LOG2_LANE_ROWS = 5,
+    GR_LANE_ROWS = 1 << GR_LOG2_LANE_ROWS, /* Of a tile, whatever their dtype. */
+    /* A word of heads for each lane, then a list of ends with one more before it. */
+    GR_BOUNDARIES_BYTES = GR_WARP * 4 + (GR_WARP * GR_LANE_ROWS + 8) * 2,
+    GR_OPEN_STATES = 2 * GR_WARP,
 };
+
+/* Where a lane's rows are in a plane. A spare pack sends those of any 8 neighbouring lanes to
+ * different banks. */
+GR_CONSTEXPR int gr_lane_rows_at(unsigned lane, unsigned element_bytes)
+{
+    return (int)(lane * (GR_LANE_ROWS * element_bytes + GR_PACK_BYTES));
+}
 
 #endif

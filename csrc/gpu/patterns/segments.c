@@ -1,27 +1,43 @@
 /* The segments pattern, over offsets or over the marks of runs. */
+#include "gpu/abi/widths.h"
 #include "gpu/patterns/keyed.h"
-#include "gpu/patterns/stage.h"
 #include "gpu/tuning.h"
 
-enum { JOIN_SHARED_BYTES = 40 << 10, JOIN_RANKS = 64, MAX_RANGE_TILES = 1 << 24, LINE_BYTES = 128 };
+enum {
+    JOIN_RANKS = 64,
+    LINE_BYTES = 128,
+    /* What an SM is taken to hold when the rows are cut into ranges. The true number depends on the
+     * program, and the bits of a result must not. */
+    SM_WARPS = 16,
+};
+static_assert(2 * GR_CHUNK_GRAIN % (GR_WARP * GR_LANE_ROWS) == 0, "a chunk has whole tiles");
+
+/* The words of a gr_order. With the boundaries, they decide the order of folding. */
+enum { LOG2_COLUMNS, TRIES_BATCHES };
+
+typedef struct {
+    const gr_gpu_limits *limits;
+    const gr_runs *runs; /* Or NULL, for the next two. */
+    const gr_offsets *offsets;
+    gr_findings *findings;
+} request;
 
 typedef struct {
     gr_segment_walk walk; /* With the start of `builder`, this is the kernel's parameter. */
     gr_builder builder;
     gr_keyed_variant variant;
     gr_grid grid;
-    int64_t resident_blocks;
 } segments_job;
 
 /* A named variant's kernels. */
-enum { SCAN, JOIN, BATCHES };
+enum { TILES, JOIN, BATCHES };
 
 #define KERNEL(...) GR_KEYED_KERNEL("segments", __VA_ARGS__)
 #define ROW(dtype, reducer, counted)                                                               \
     {GR_##dtype,                                                                                   \
      GR_R_##reducer,                                                                               \
      counted,                                                                                      \
-     {[SCAN] = KERNEL("segments", dtype, reducer, counted),                                        \
+     {[TILES] = KERNEL("segments", dtype, reducer, counted),                                       \
       [JOIN] = KERNEL("join", dtype, reducer, counted),                                            \
       [BATCHES] = KERNEL("batches", dtype, reducer, counted)}},
 static gr_keyed_named named[] = {GR_NAMED_SEGMENTS(ROW)};
@@ -29,46 +45,79 @@ static gr_kernel interpreters[] = {GR_INTERPRETER("segments", 0), GR_INTERPRETER
                                    GR_INTERPRETER("segments", 2)};
 static const gr_keyed_kernels kernels = {named, sizeof named / sizeof *named, interpreters, 0};
 
-/* Sets what each warp has to itself in shared memory, and returns the sets of states that each
- * thread has besides. */
-static int lay_out_warp(const gr_program *program, segments_job *job)
+static bool has_long_merge(const gr_program *program)
 {
-    gr_segment_walk *walk = &job->walk;
-    gr_stage *stage = &job->builder.parameter.launch.stage;
-    if (job->variant.is_named) {
-        const int running_words = (gr_tile_rows(&job->variant) + 1) * GR_PLANE_PITCH;
-        walk->warp_bytes = GR_BOUNDARIES_BYTES + running_words * program->state_words * 8;
-        return 0;
+    for (int j = 0; j < program->n_folds; j++) {
+        const gr_fold fold = program->folds[j];
+        if (gr_reducer_has(fold.reducer, GR_MERGES_SLOWLY) &&
+            gr_running_words(fold.reducer, fold.dtype) == gr_state_words(fold.reducer))
+            return true;
     }
-    const int n_planes = gr_assign_planes(program, stage->planes);
-    stage->mask_plane_bytes = program->has_mask ? GR_MASK_PLANE_BYTES : 0;
-    walk->planes_at_bytes = GR_BOUNDARIES_BYTES + n_planes * stage->mask_plane_bytes;
-    walk->warp_bytes = walk->planes_at_bytes + n_planes * GR_PLANE_BYTES;
-    return 2;
+    return false;
 }
 
-/* Shared memory is the interpreter's slots, the threads' states, and then the warps' own parts. */
-static int lay_out(const gr_gpu_limits *limits, const gr_plan *plan, segments_job *job,
+/* A short map is unrolled over a whole tile, which is loaded early. Any other takes a part at a
+ * time, which saves registers and time in the compiler. */
+static void write_kernel(FILE *out, const gr_compilable *wanted)
+{
+    const int words = gr_row_words(wanted->program);
+    const int64_t length = gr_code_length(wanted->program);
+    const bool is_early = words <= 4 && length <= 56 && !has_long_merge(wanted->program);
+    const gr_keyed_source source = {
+        .header = "segments/tiles.cuh",
+        .pattern = "SegmentTiles",
+        .own_parameter = "gr_segment_walk",
+        .block_threads = GR_SEGMENT_THREADS,
+        .sm_threads = GR_FIXED_SEGMENTS_SM_THREADS(is_early ? words : 0),
+        .map_rows = words <= 4 && length <= 128   ? 16
+                    : words <= 8 && length <= 256 ? 8
+                                                  : 4,
+        .loader = is_early ? "EarlyLoader" : "LateLoader",
+    };
+    gr_write_keyed_kernel(out, wanted, &source);
+}
+
+/* Sets what each warp has to itself in shared memory. */
+static void lay_out_warp(const gr_program *program, gr_segment_walk *walk)
+{
+    bool may_skip = program->has_mask;
+    for (int j = 0; j < program->n_folds; j++) may_skip |= program->folds[j].skips_nan;
+    walk->has_mask = program->has_mask;
+    walk->seen_at_bytes = GR_BOUNDARIES_BYTES + GR_OPEN_STATES * program->state_words * 8;
+    int end = walk->seen_at_bytes + (may_skip ? program->n_folds * GR_WARP * 4 : 0);
+    for (int i = 0, plane = 0; i < program->n_instructions; i++) {
+        const gr_instruction in = program->code[i];
+        if (in.opcode != GR_FOLD) continue;
+        if (program->code[i - 1].opcode != GR_FOLD) {
+            plane = end + (program->has_mask ? gr_lane_rows_at(GR_WARP, 1) : 0);
+            end = plane + gr_lane_rows_at(GR_WARP, (unsigned)gr_itemsize(gr_held_dtype(in.dtype)));
+            walk->first_in_plane |= 1U << in.a;
+        }
+        walk->planes_at_bytes[in.a] = plane;
+    }
+    walk->warp_bytes = end;
+}
+
+/* An interpreter's thread has slots and a set of states, besides its share of the warp's. */
+static int thread_bytes(const gr_program *program, const gr_segment_walk *walk, bool is_fixed)
+{
+    const int own = is_fixed ? 0 : program->n_slots * GR_TILE_BYTES + program->state_words * 8;
+    return own + (int)gr_ceil_div(walk->warp_bytes, GR_WARP);
+}
+
+/* Shared memory is the slots, the threads' states, and then the warps' own parts. */
+static int lay_out(const gr_gpu_limits *limits, const gr_program *program, segments_job *job,
                    gr_error *err)
 {
-    gr_segment_walk *walk = &job->walk;
-    gr_launch *launch = &job->builder.parameter.launch;
-    job->variant = gr_choose_keyed_variant(plan, &kernels);
-    if (gr_builder_start_keyed(&job->builder, plan, &job->variant, err) < 0) return -1;
-    *walk = (gr_segment_walk){.strips = gr_choose_strips(plan, &job->variant, GR_WARP)};
-    walk->tile_steps = GR_WARP * gr_tile_rows(&job->variant) >> walk->strips.log2_columns;
-
-    const int sets = lay_out_warp(plan->program, job);
-    const int thread_bytes = job->variant.slot_bytes + sets * launch->state_words * 8 +
-                             (int)gr_ceil_div(walk->warp_bytes, GR_WARP);
-    if (gr_fit_warps(limits, gr_tuning.log2_segment_threads, thread_bytes, &job->grid, err) < 0)
+    const bool is_fixed = job->variant.is_named || job->variant.is_compiled;
+    lay_out_warp(program, &job->walk);
+    if (gr_fit_warps(limits, gr_tuning.log2_segment_threads,
+                     thread_bytes(program, &job->walk, is_fixed), &job->grid, err) < 0)
         return -1;
     const int threads = job->grid.threads;
-    walk->warps_at_bytes = gr_seat_block(launch, (gr_block_shape){1, (int64_t)sets * threads},
-                                         false, threads * job->variant.slot_bytes);
-    const int sm_threads = job->variant.is_named ? GR_SCAN_SM_THREADS(launch->n_folds > 1)
-                                                 : GR_TEAMS_SM_THREADS(job->variant.value_bytes);
-    job->resident_blocks = gr_resident_blocks(limits, job->grid, sm_threads);
+    job->walk.warps_at_bytes =
+        gr_seat_block(&job->builder.parameter.launch, (gr_block_shape){1, is_fixed ? 0 : threads},
+                      false, threads * job->variant.slot_bytes);
     return 0;
 }
 
@@ -77,24 +126,21 @@ static int launch_join(const gr_queue *queue, segments_job *job, gr_error *err)
     static gr_kernel any = {.module = "keyed_finish", .name = "join_segments"};
     gr_launch *launch = &job->builder.parameter.launch;
     const int64_t columns = INT64_C(1) << job->walk.strips.log2_columns;
-    const int64_t most = gr_min(GR_BLOCK_THREADS, JOIN_SHARED_BYTES / 8 / launch->state_words);
-    const int64_t fitting = gr_max(most / columns, 1);
-    const int64_t ranks = gr_min(gr_min(fitting, JOIN_RANKS), job->walk.n_ranges - 1);
+    const int64_t ranks =
+        gr_min(gr_min(GR_BLOCK_THREADS / columns, JOIN_RANKS), job->walk.n_ranges - 1);
     const gr_block_shape shape = {columns, ranks};
     const gr_grid grid = {
         .blocks = gr_ceil_div(job->walk.n_ranges - 1, ranks) * job->walk.strips.count,
         .threads = (int)(columns * ranks),
         .shared_bytes = gr_seat_block(launch, shape, false, JOIN_RANKS * sizeof(int)),
     };
-    launch->merges_by_warps = job->variant.is_named && gr_can_merge_by_warps(shape, grid.threads);
     gr_kernel *kernel = job->variant.is_named ? &job->variant.kernel[JOIN] : &any;
     return gr_kernel_launch(queue, kernel, grid, job, err);
 }
 
-static int64_t wanted_ranges(const segments_job *job, int64_t waves)
+static int64_t wanted_ranges(const request *r, const segments_job *job, int64_t waves)
 {
-    const int64_t warps = job->resident_blocks * (job->grid.threads / GR_WARP);
-    return gr_max(warps * waves / job->walk.strips.count, 1);
+    return gr_max(waves * r->limits->multiprocessors * SM_WARPS / job->walk.strips.count, 1);
 }
 
 /* For a walk whose tiles, tables and length of range are set. */
@@ -121,22 +167,20 @@ static int launch_walk(const gr_queue *queue, segments_job *job, gr_error *err)
     return status;
 }
 
-int gr_gpu_reduce_runs(const gr_queue *queue, const gr_plan *plan, const gr_runs *runs,
-                       gr_error *err)
+static int fold_runs(const gr_queue *queue, const request *r, segments_job *job, gr_error *err)
 {
-    segments_job job;
-    if (lay_out(gr_gpu_limits_of(queue->device), plan, &job, err) < 0) return -1;
-    job.walk.marks = (const uint16_t *)runs->marks;
-    job.walk.before = runs->before;
-    job.walk.n_entries = runs->n_chunks;
-    job.walk.n_tiles = runs->n_rows / job.walk.tile_steps + 1;
-    const int64_t chunk_tiles = runs->chunk_rows / job.walk.tile_steps;
+    gr_segment_walk *walk = &job->walk;
+    const gr_runs *runs = r->runs;
+    walk->marks = runs->marks;
+    walk->before = runs->before;
+    walk->n_entries = runs->n_chunks;
+    walk->n_tiles = runs->n_rows / walk->tile_steps + 1;
     const int64_t chunks =
-        gr_min(gr_ceil_div(runs->n_chunks, wanted_ranges(&job, gr_tuning.run_waves)),
-               MAX_RANGE_TILES / chunk_tiles);
-    job.walk.range_entries = (int32_t)chunks;
-    job.walk.range_tiles = (int32_t)(chunks * chunk_tiles);
-    return launch_walk(queue, &job, err);
+        gr_min(gr_ceil_div(runs->n_chunks, wanted_ranges(r, job, gr_tuning.run_waves)),
+               GR_MOST_RANGE_ROWS / runs->chunk_rows);
+    walk->range_entries = (int32_t)chunks;
+    walk->range_tiles = (int32_t)(chunks * runs->chunk_rows / walk->tile_steps);
+    return launch_walk(queue, job, err);
 }
 
 /* Checks the offsets and waits, after placing the report, and any tables, in `scratch`. */
@@ -178,7 +222,9 @@ static bool suits_batches(const gr_plan *plan, const gr_offsets *offsets)
 {
     const gr_program *program = plan->program;
     const int64_t *strides = plan->reduced[0].stride_bytes;
-    return plan->n_kept_elements == 1 && offsets->count > 1 && !program->folds[0].skips_nan &&
+    return gr_choose_keyed_variant(plan, &kernels).is_named &&
+           program->folds[0].reducer != GR_R_moments && plan->n_kept_elements == 1 &&
+           offsets->count > 1 && !program->folds[0].skips_nan &&
            plan->n_reduced_elements / (offsets->count - 1) < gr_tuning.batched_segment_rows &&
            offsets->stride_bytes == gr_itemsize(offsets->dtype) &&
            strides[0] == gr_itemsize(program->operands[0].dtype) &&
@@ -219,30 +265,25 @@ static int try_batches(const gr_queue *queue, const segments_job *job, const gr_
     return status;
 }
 
-int gr_gpu_reduce_segments(const gr_queue *queue, const gr_plan *plan, const gr_offsets *offsets,
-                           gr_findings *findings, gr_error *err)
+static int fold_segments(const gr_queue *queue, const request *r, segments_job *job, gr_error *err)
 {
-    segments_job job;
-    gr_segment_walk *walk = &job.walk;
-    if (lay_out(gr_gpu_limits_of(queue->device), plan, &job, err) < 0) return -1;
-    gr_report report = {0};
-    if (job.variant.is_named && suits_batches(plan, offsets)) {
-        if (try_batches(queue, &job, plan, offsets, &report, findings, err) < 0) return -1;
-        if (!report.declined) return 0;
-    }
-    const int64_t most_tiles =
-        gr_ceil_div(plan->n_reduced_elements + offsets->count, walk->tile_steps);
+    gr_segment_walk *walk = &job->walk;
+    const gr_offsets *offsets = r->offsets;
+    const int64_t n_rows = job->builder.parameter.launch.length;
+    const int64_t most_steps = n_rows + offsets->count;
     gr_survey survey = {
         .offsets = *offsets,
-        .n_rows = plan->n_reduced_elements,
+        .n_rows = n_rows,
         /* Rounding a range up to a power of two may halve their number. */
-        .most_ranges = gr_max(2 * wanted_ranges(&job, gr_tuning.segment_waves) - 1,
-                              most_tiles / MAX_RANGE_TILES + 1),
+        .most_ranges = gr_max(2 * wanted_ranges(r, job, gr_tuning.segment_waves) - 1,
+                              most_steps / GR_MOST_RANGE_ROWS + 1),
         .log2_tile_steps = __builtin_ctz((unsigned)walk->tile_steps),
     };
     gr_buffer scratch = {0};
-    int status = survey_offsets(queue, &survey, most_tiles, &scratch, &report, findings, err);
-    if (status == 0 && findings->bad == GR_NOWHERE) {
+    gr_report report;
+    int status = survey_offsets(queue, &survey, gr_ceil_div(most_steps, walk->tile_steps), &scratch,
+                                &report, r->findings, err);
+    if (status == 0 && r->findings->bad == GR_NOWHERE) {
         const int64_t last_step =
             gr_step_of(report.last_offset, report.first_offset, offsets->count - 1);
         const int log2_range =
@@ -255,8 +296,73 @@ int gr_gpu_reduce_segments(const gr_queue *queue, const gr_plan *plan, const gr_
         walk->n_entries = (last_step >> log2_range) + 1;
         walk->range_entries = 1;
         walk->range_tiles = 1 << (log2_range - survey.log2_tile_steps);
-        status = launch_walk(queue, &job, err);
+        status = launch_walk(queue, job, err);
     }
     gr_buffer_release(queue, &scratch);
     return status;
+}
+
+/* --- A tuple's passes --- */
+
+static void choose(const gr_plan *plan, const void *context, gr_order *order)
+{
+    const request *r = context;
+    order->words[LOG2_COLUMNS] = gr_choose_strips(plan, GR_WARP, GR_LANE_ROWS).log2_columns;
+    order->words[TRIES_BATCHES] = r->offsets && suits_batches(plan, r->offsets);
+}
+
+static bool can_share(const gr_plan *plan, const gr_order *order, const void *context)
+{
+    const request *r = context;
+    gr_segment_walk walk = {0};
+    lay_out_warp(plan->program, &walk);
+    return !(order && order->words[TRIES_BATCHES]) &&
+           plan->program->state_words <= GR_KEYED_STATE_WORDS &&
+           thread_bytes(plan->program, &walk, false) * GR_WARP <=
+               r->limits->shared_bytes_per_block / 4;
+}
+
+static int run(const gr_queue *queue, const gr_plan *plan, const gr_order *order,
+               const void *context, gr_error *err)
+{
+    const request *r = context;
+    gr_order own;
+    if (!order) choose(plan, context, &own);
+    const int64_t *words = order ? order->words : own.words;
+    const int log2_columns = (int)words[LOG2_COLUMNS];
+
+    segments_job job;
+    job.walk = (gr_segment_walk){.strips = gr_strips_of(plan, log2_columns),
+                                 .tile_steps = GR_WARP * GR_LANE_ROWS >> log2_columns};
+    job.variant = gr_choose_keyed_variant(plan, &kernels);
+    if (gr_builder_start_keyed(&job.builder, plan, &job.variant, err) < 0) return -1;
+    if (words[TRIES_BATCHES]) {
+        gr_report report = {0};
+        if (try_batches(queue, &job, plan, r->offsets, &report, r->findings, err) < 0) return -1;
+        if (!report.declined) return 0;
+    }
+    const gr_keyed_form form = {.has_columns = log2_columns > 0};
+    if (gr_prefer_compiled_keyed(queue, plan, &job.builder, form, write_kernel, &job.variant, err) <
+        0)
+        return -1;
+    int status = lay_out(r->limits, plan->program, &job, err);
+    if (status == 0) status = (r->runs ? fold_runs : fold_segments)(queue, r, &job, err);
+    gr_release_keyed(&job.variant);
+    return status;
+}
+
+static const gr_method method = {choose, can_share, run, true};
+
+int gr_gpu_reduce_runs(const gr_queue *queue, const gr_plan *plan, const gr_runs *runs,
+                       gr_error *err)
+{
+    const request r = {.limits = gr_gpu_limits_of(queue->device), .runs = runs};
+    return gr_run_passes(queue, plan, &method, &r, err);
+}
+
+int gr_gpu_reduce_segments(const gr_queue *queue, const gr_plan *plan, const gr_offsets *offsets,
+                           gr_findings *findings, gr_error *err)
+{
+    const request r = {gr_gpu_limits_of(queue->device), NULL, offsets, findings};
+    return gr_run_passes(queue, plan, &method, &r, err);
 }

@@ -1,7 +1,7 @@
 // Segments of a few rows each, for a map of one operand and a fixed list of folds with one result.
 // Their offsets weigh as much as their values, so one pass both checks and uses them: a warp takes
 // a batch of segments, and a lane folds each. That is balanced only while no batch has many rows.
-// If one has, or an offset is bad, the kernel declines, and the host starts afresh with a scan.
+// If one has, or an offset is bad, the kernel declines, and the host starts afresh with tiles.
 #pragma once
 
 #include "fold/fixed_folds.cuh"

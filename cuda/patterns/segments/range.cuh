@@ -1,6 +1,6 @@
 // The segments pattern, for runs too. A warp walks a range of tiles down one strip. Each tile's
 // boundaries cut it into pieces, and the piece that is still open at its end is carried into the
-// next. scan.cuh and teams.cuh are the two ways to fold the pieces.
+// next. tiles.cuh folds the pieces.
 //
 // Boundary b closes segment b - 1. The first that a range meets closes a segment that began before
 // the range did, so that piece is left for join_segments, as is the one open at the range's end.
@@ -23,57 +23,70 @@ GR_DEVICE StateWords<int64_t> loose_end(const gr_launch &launch, int64_t r, bool
     return partial_states(launch, is_next * (launch.splits / 2) + r, column);
 }
 
-// A warp's range. Each lane loads N rows of a tile. With NEEDS_HEADS it also learns which of its
-// rank's N consecutive rows follow a boundary.
-template <int N, bool NEEDS_HEADS> class SegmentRange
+// A warp's range. Each rank has N consecutive rows of a tile.
+class SegmentRange
 {
+    static constexpr int N = GR_LANE_ROWS;
+
   protected:
+    // A tile, of whose pieces all but the last end in it.
+    struct Pieces {
+        int64_t first_row;
+        int n_rows, n_ends;
+    };
+
     GR_DEVICE SegmentRange(const gr_segment_walk &walk, const Params &params, int log2_columns)
         : walk(walk), params(params), launch(params.launch), log2_columns(log2_columns),
           rank(lane_id() >> log2_columns), in_strip(lane_id() - (rank << log2_columns)),
-          own_bytes(walk.warps_at_bytes + warp_in_block() * walk.warp_bytes)
+          own_bytes(opaque(walk.warps_at_bytes + warp_in_block() * walk.warp_bytes))
     {
         const uint32_t warp = blockIdx.x * (blockDim.x / GR_WARP) + warp_in_block();
         range = warp / static_cast<uint32_t>(walk.strips.count);
         column = ((warp - range * walk.strips.count) << log2_columns) + in_strip;
     }
 
-    // For each tile, calls `stage(rows)`, `consume(n_ends)` and `finish(n_ends)`. The next tile is
-    // staged between the last two, so that its loads are in flight while this one is finished.
-    template <class Stage, class Consume, class Finish>
-    GR_DEVICE void each_tile(Stage stage, Consume consume, Finish finish)
+    // For each tile, calls `start(its first row)`, `stage()` and `fold(pieces)`. The next tile is
+    // started between the last two, so that its loads may be in flight while this one is folded.
+    template <class Start, class Stage, class Fold>
+    GR_DEVICE void each_tile(Start start, Stage stage, Fold fold)
     {
         const int64_t tile = int64_t{range} * walk.range_tiles;
         passed = boundaries_before(walk, range);
         first_row = tile * tile_steps() + (walk.marks ? 0 : walk.first_row - passed);
-        if (lane_id() == 0) ends()[0] = 0;
-        // What says where a tile's boundaries are is loaded a tile earlier still.
-        uint32_t next_word = load_word(tile), word = 0;
+        if (lane_id() == 0) ends()[0] = -1;
+        // What says where a tile's boundaries are is loaded a tile earlier still: the marks of this
+        // rank's rows, or the tile's entry of `tile_ends`.
+        const uint32_t *marks =
+            walk.marks ? walk.marks + (tile * tile_steps() / N + rank) : nullptr;
+        const uint16_t *tile_ends = walk.tile_ends + (walk.marks ? 0 : tile);
+        const auto load_word = [&](int later) -> uint32_t {
+            return walk.marks ? __ldg(marks + later * (tile_steps() / N))
+                              : __ldg(tile_ends + later);
+        };
+        uint32_t next_word = load_word(0), word = 0;
         const int count = clamp_count(walk.n_tiles - tile, walk.range_tiles);
 #pragma unroll 1
-        for (int staged = 0; staged <= count; staged++) {
-            int n_ends = 0;
-            if (staged > 0) {
-                n_ends = walk.marks ? list_marks(word) : list_offsets(count_ends(word, passed));
-                const int n_rows = walk.marks ? tile_steps() : tile_steps() - n_ends;
-                if (lane_id() == 0) ends()[n_ends + 1] = static_cast<uint16_t>(n_rows);
-                __syncwarp();
-                consume(n_ends);
-                first_row += n_rows;
+        for (int started = 0; started <= count; started++) {
+            Pieces pieces = {first_row, 0, 0};
+            if (started > 0) {
+                pieces.n_ends =
+                    walk.marks ? list_marks(word) : list_offsets(count_ends(word, passed));
+                pieces.n_rows = walk.marks ? tile_steps() : tile_steps() - pieces.n_ends;
+                stage();
+                first_row += pieces.n_rows;
             }
-            if (staged < count) {
+            const int64_t next_passed = passed + pieces.n_ends;
+            if (started < count) {
                 word = next_word;
-                if (staged + 1 < count) next_word = load_word(tile + staged + 1);
-                if (!walk.marks && word)
-                    load_offsets(passed + n_ends, count_ends(word, passed + n_ends));
-                // The whole tile, though some of its steps may be boundaries.
-                stage(RowTile<N>(params, column, first_row + rank, LOG2_WARP - log2_columns,
-                                 launch.length));
+                if (started + 1 < count) next_word = load_word(started + 1);
+                if (!walk.marks && word) load_offsets(next_passed, count_ends(word, next_passed));
+                start(first_row); // The whole tile, though some of its steps may be boundaries.
             }
-            if (n_ends > 0) finish(n_ends);
             __syncwarp();
-            passed += n_ends;
-            has_closed |= n_ends > 0;
+            if (started > 0) fold(pieces);
+            __syncwarp();
+            passed = next_passed;
+            has_closed |= pieces.n_ends > 0;
         }
     }
 
@@ -90,8 +103,9 @@ template <int N, bool NEEDS_HEADS> class SegmentRange
             leave(loose_end(launch, range, false, column));
     }
 
-    // Piece p of the tile is its rows from ends()[p] up to ends()[p + 1].
-    GR_DEVICE uint16_t *ends() const { return shared_at<uint16_t>(own_bytes + GR_WARP * 4); }
+    // Piece p of the tile is its rows from ends()[p] up to ends()[p + 1]. The first, which
+    // began before the tile, is from -1.
+    GR_DEVICE int16_t *ends() const { return shared_at<int16_t>(own_bytes + GR_WARP * 4); }
 
     const gr_segment_walk &walk;
     const Params &params;
@@ -99,7 +113,7 @@ template <int N, bool NEEDS_HEADS> class SegmentRange
     const int log2_columns, rank, in_strip, own_bytes;
     uint32_t range;
     int64_t column;
-    int64_t first_row;       // Of the tile that was last staged.
+    int64_t first_row;       // Of the tile that was last started.
     int64_t passed;          // The boundaries before this tile.
     bool has_closed = false; // Whether an earlier tile of the range had one.
     uint32_t heads;          // A bit for each of this rank's rows that follows a boundary.
@@ -107,24 +121,20 @@ template <int N, bool NEEDS_HEADS> class SegmentRange
   private:
     static constexpr int IN_FLIGHT = 4;
 
-    // The marks of this rank's rows, or the tile's entry of `tile_ends`.
-    GR_DEVICE uint32_t load_word(int64_t tile) const
-    {
-        return __ldg(walk.marks ? walk.marks + ((tile * tile_steps() + rank * N) >> 4)
-                                : walk.tile_ends + tile);
-    }
-
     static GR_DEVICE int count_ends(uint32_t word, int64_t passed)
     {
         return word ? (word - static_cast<uint32_t>(passed)) % GR_HAS_ENDS : 0;
     }
 
+    // For at least one. Lanes with none to load take the last, and most tiles have few.
     GR_DEVICE void load_offsets(int64_t first, int count)
     {
-        const uint16_t *from = walk.low_bits + first + lane_id();
+        const uint16_t *from = opaque(walk.low_bits + first);
+        low[0] = __ldg(from + min(lane_id(), count - 1));
+        if (count <= GR_WARP) return;
 #pragma unroll
-        for (int i = 0; i < IN_FLIGHT; i++)
-            low[i] = lane_id() < count - i * GR_WARP ? __ldg(from + i * GR_WARP) : 0;
+        for (int i = 1; i < IN_FLIGHT; i++)
+            low[i] = __ldg(from + min(i * GR_WARP + lane_id(), count - 1));
     }
 
     GR_DEVICE int tile_steps() const { return GR_WARP * N >> log2_columns; }
@@ -133,15 +143,18 @@ template <int N, bool NEEDS_HEADS> class SegmentRange
 
     GR_DEVICE int list_marks(uint32_t word)
     {
-        // A word has the marks of 16 rows, of which N are this rank's.
-        heads = N == 16 ? word : word >> ((first_row + rank * N) & 15) & first_bits(N);
+        static_assert(N == 32, "a word has the marks of 32 rows");
+        heads = word;
         if (!__any_sync(ALL_LANES, heads)) return 0;
         const uint32_t bits = in_strip == 0 ? heads : 0;
         const int listed = running_total(__popc(bits));
-        uint16_t *end = ends() + 1 + (listed - __popc(bits));
-#pragma unroll
-        for (int i = 0; i < N; i++)
-            if (bits >> i & 1) *end++ = static_cast<uint16_t>(rank * N + i);
+        // Each lane starts at another row, or dense marks would send them all to two banks.
+#pragma unroll 1
+        for (uint32_t left = __funnelshift_r(bits, bits, lane_id()); left;) {
+            const int top = 31 - __clz(left), row = (top + lane_id()) & (N - 1);
+            ends()[listed + 1 - __popc(bits >> row)] = static_cast<int16_t>(rank * N + row);
+            left ^= 1U << top;
+        }
         return __shfl_sync(ALL_LANES, listed, GR_WARP - 1);
     }
 
@@ -150,26 +163,26 @@ template <int N, bool NEEDS_HEADS> class SegmentRange
         heads = 0;
         if (n_ends == 0) return 0;
         uint32_t *all_heads = shared_at<uint32_t>(own_bytes);
-        if constexpr (NEEDS_HEADS) {
-            all_heads[lane_id()] = 0;
-            __syncwarp();
-        }
+        all_heads[lane_id()] = 0;
+        __syncwarp();
+        const auto enter = [&](int i, int end) {
+            const uint32_t row = (low[i] - static_cast<uint32_t>(first_row)) & 0xFFFF;
+            if (end >= n_ends) return;
+            ends()[1 + end] = static_cast<int16_t>(row);
+            atomicOr(all_heads + row / N, 1U << row % N);
+        };
+        if (n_ends <= GR_WARP) {
+            enter(0, lane_id());
+        } else {
 #pragma unroll 1
-        for (int done = 0;;) {
+            for (int done = 0; done < n_ends; done += IN_FLIGHT * GR_WARP) {
+                if (done > 0) load_offsets(passed + done, n_ends - done);
 #pragma unroll
-            for (int i = 0; i < IN_FLIGHT && done < n_ends; i++, done += GR_WARP) {
-                if (done + lane_id() >= n_ends) continue;
-                const uint32_t row = (low[i] - static_cast<uint32_t>(first_row)) & 0xFFFF;
-                ends()[1 + done + lane_id()] = static_cast<uint16_t>(row);
-                if constexpr (NEEDS_HEADS) atomicOr(all_heads + row / N, 1U << row % N);
+                for (int i = 0; i < IN_FLIGHT; i++) enter(i, done + i * GR_WARP + lane_id());
             }
-            if (done >= n_ends) break;
-            load_offsets(passed + done, n_ends - done);
         }
-        if constexpr (NEEDS_HEADS) {
-            __syncwarp();
-            heads = all_heads[rank];
-        }
+        __syncwarp();
+        heads = all_heads[rank];
         return n_ends;
     }
 

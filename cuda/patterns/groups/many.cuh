@@ -1,6 +1,6 @@
-// The groups pattern. A block walks some rows of one strip, and adds each value to its label's bin:
-// in a table of the thread's own if groups are few, else atomically in one of the block's own if
-// that fits, else atomically in the global table, where the others end up too.
+// The groups pattern, for many. A block walks some rows of one strip, and adds each value to its
+// label's bin atomically: in a table of the block's own if that fits, else in the global table,
+// where the others end up too.
 // Reducers that atomics cannot serve go through fold/locked_bins.cuh.
 #pragma once
 
@@ -19,8 +19,8 @@ template <class Map, class Folds> class Grouper
     static constexpr bool has_locks = Folds::is_fixed || N == GR_TILE_BYTES / GR_LOCKING_WIDTH;
 
   public:
-    GR_DEVICE Grouper(const gr_grouping &g, const Params &params)
-        : g(g), params(params), launch(params.launch), log2_columns(g.strips.log2_columns),
+    GR_DEVICE Grouper(const gr_grouping &g, const Params &params, int log2_columns)
+        : g(g), params(params), launch(params.launch), log2_columns(log2_columns),
           split(blockIdx.x / static_cast<uint32_t>(g.strips.count)),
           first_column((blockIdx.x - split * g.strips.count) << log2_columns),
           column(first_column + (threadIdx.x & ((1 << log2_columns) - 1)))
@@ -187,13 +187,6 @@ template <class Map, class Folds> class Grouper
         const auto to_global = [&](uint32_t label, uint64_t term) {
             combine_atomically<OP>(global + label * launch.n_kept, to_error * word_stride(), term);
         };
-        if (g.spread == blockDim.x) {
-#pragma unroll
-            for (int i = 0; i < N; i++)
-                if (live >> i & 1)
-                    combine_into<OP>(own + labels[i] * g.spread, to_error * own_stride, terms[i]);
-            return;
-        }
         if (g.spread < GR_WARP) // Else no two lanes of a warp share a word.
             live = deposit_hot<OP>(terms, live, [&](uint32_t label, uint64_t term) {
                 if (g.spread)

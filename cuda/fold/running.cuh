@@ -1,0 +1,219 @@
+// A fold's state while it takes short stretches of rows from shared memory, and is often merged.
+// That is the reducer's own state, unless there is a form that is cheaper to merge. Each has:
+//
+//   add<STEP>(least, stretch)   folds the rows. STEP changes how they are read, and never a bit
+//   minds_step                  whether STEP makes any difference
+//   add_one(least, x, position) folds one value
+//   is_light                    whether that takes only a few instructions
+//   then(later)                 the merge of two
+//   state()                     the reducer's state
+//
+// It starts as the identity, and has as many words as gr_running_words says.
+#pragma once
+
+#include "fold/stage.cuh"
+#include "sources/rows.cuh"
+
+namespace gr
+{
+
+// The mask of the bits from number `first` on, which is from 0 to 32.
+GR_DEVICE uint32_t bits_from(int first) { return static_cast<uint32_t>(~uint64_t{0} << first); }
+
+// Some of N rows in shared memory: those from `from` up to `to` that are in the mask `seen`.
+template <class V, int N> struct Stretch {
+    const V *rows; // On a whole pack.
+    int from, to;
+    uint32_t seen;
+    int64_t position; // Of rows[0].
+
+    GR_DEVICE uint32_t mask() const { return ~bits_from(to) & bits_from(from) & seen; }
+
+    template <int COUNT> GR_DEVICE Values<V, COUNT> read(int row, uint32_t mask) const
+    {
+        Registers<COUNT * sizeof(V)> packs;
+#pragma unroll
+        for (int q = 0; q < COUNT * static_cast<int>(sizeof(V)) / GR_PACK_BYTES; q++)
+            packs.set(q, reinterpret_cast<const uint4 *>(rows + row)[q]);
+        Values<V, COUNT> v;
+        v.mask = mask >> row & first_bits(COUNT);
+#pragma unroll
+        for (int i = 0; i < COUNT; i++) v.x[i] = packs.template get<V>(i);
+        return v;
+    }
+
+    // Calls f(values, their first row) for each STEP rows that may hold some of the stretch.
+    template <int STEP, class F> GR_DEVICE void each_step(F f) const
+    {
+        const uint32_t all = mask();
+#pragma unroll 1
+        for (int row = from & -STEP; row < to; row += STEP) {
+            if constexpr (STEP == 1)
+                f(Values<V, 1>{{rows[row]}, seen == ~0U ? 1 : seen >> row & 1}, row);
+            else
+                f(read<STEP>(row, all), row);
+        }
+    }
+
+    // Calls f(value) for each row in order, and any number of times with `neutral` between them.
+    template <int STEP, class F> GR_DEVICE void each_row(V neutral, F f) const
+    {
+        each_step<STEP>([&](auto v, int) GR_INLINED {
+#pragma unroll
+            for (int i = 0; i < STEP; i++) f(v.has(i) ? v.x[i] : neutral);
+        });
+    }
+};
+
+template <int R, int DTYPE> struct Running {
+    using V = Value<DTYPE>;
+    static constexpr bool minds_step =
+        gr_reducer_has(R, GR_IS_TOTAL) && !gr_reducer_has(R, GR_IS_COUNT) && !is_complex<V>;
+    static constexpr bool is_light = Reducer<R>::words == 1 || R == GR_R_long_sum;
+    State<R> folded = Reducer<R>::identity();
+
+    GR_DEVICE void add_one(bool least, V x, int64_t position)
+    {
+        const State<R> one = Reducer<R>::lift({R, DTYPE, least, false}, to_value(x), position);
+        folded = Reducer<R>::merge(folded, one);
+    }
+
+    template <int STEP, int N> GR_DEVICE void add(bool least, const Stretch<V, N> &stretch)
+    {
+        if constexpr (gr_reducer_has(R, GR_IS_COUNT)) {
+            folded.bits += __popc(stretch.mask());
+        } else if constexpr (minds_step) {
+            stretch.template each_row<STEP>(V(0), [&](V x) GR_INLINED { add_one(false, x, 0); });
+        } else {
+            // Few rows at a time waste less on short stretches.
+            constexpr int AT_ONCE = has_slow_merge<R> ? 16 : 4;
+            stretch.template each_step<AT_ONCE>([&](auto v, int row) GR_INLINED {
+                fold<R, DTYPE>(folded, least, v, Run{stretch.position + row, 1});
+            });
+        }
+    }
+
+    GR_DEVICE Running then(Running later) const
+    {
+        return {Reducer<R>::merge(folded, later.folded)};
+    }
+
+    GR_DEVICE State<R> state() const { return folded; }
+};
+
+// The greatest of some floats or, for the least, of their negatives, which has the same rank.
+template <> struct Running<GR_R_extreme, GR_F32> {
+    static constexpr bool minds_step = true, is_light = true;
+    float best = lowest<float>;
+    uint32_t has_any = 0;
+
+    GR_DEVICE void add_one(bool least, float x, int64_t) { *this = then({least ? -x : x, 1}); }
+
+    template <int STEP, int N> GR_DEVICE void add(bool least, const Stretch<float, N> &stretch)
+    {
+        const float sign = least ? -1 : 1;
+        has_any |= stretch.mask();
+        stretch.template each_row<STEP>(sign * lowest<float>,
+                                        [&](float x) { best = better<false>(best, sign * x); });
+    }
+
+    GR_DEVICE Running then(Running later) const
+    {
+        return {better<false>(best, later.best), has_any | later.has_any};
+    }
+
+    GR_DEVICE gr_extreme state() const
+    {
+        return has_any ? gr_extreme_lift({GR_R_extreme, GR_F32}, gr_real(best), 0)
+                       : gr_extreme_identity();
+    }
+};
+
+// The moments of floats, as sums in doubles about the first of the values. Merging these takes no
+// division. The variance then cancels by a factor of the count at worst, so for GR_MOST_RANGE_ROWS
+// it keeps more bits than a float has.
+template <> struct Running<GR_R_moments, GR_F32> {
+    static constexpr bool minds_step = true, is_light = true;
+    double sum = 0, squares = 0;
+    float pivot = 0;
+    int count = 0;
+
+    GR_DEVICE void add_one(bool, float x, int64_t)
+    {
+        if (count++ == 0 && is_finite(x)) pivot = x;
+        add_to_sums(x);
+    }
+
+    GR_DEVICE void add_to_sums(double x)
+    {
+        sum += x - pivot;
+        squares = fma(x - pivot, x - pivot, squares);
+    }
+
+    template <int STEP, int N> GR_DEVICE void add(bool, const Stretch<float, N> &stretch)
+    {
+        const uint32_t mask = stretch.mask();
+        const float first = stretch.rows[(__ffs(mask) - 1) & (N - 1)];
+        if (count == 0 && mask && is_finite(first)) pivot = first;
+        count += __popc(mask);
+        stretch.template each_row<STEP>(pivot, [&](float x) GR_INLINED { add_to_sums(x); });
+    }
+
+    GR_DEVICE Running then(Running later) const
+    {
+        const float kept = count > 0 ? pivot : later.pivot;
+        const double gap = static_cast<double>(later.pivot) - kept;
+        const double moved = fma(gap, static_cast<double>(later.count), later.sum);
+        return {sum + moved, squares + fma(gap, later.sum + moved, later.squares), kept,
+                count + later.count};
+    }
+
+    GR_DEVICE gr_moments state() const
+    {
+        // An infinity has no variance.
+        return count > 0 ? gr_moments_about(pivot, count, sum, fma(sum, 0.0, squares))
+                         : gr_moments_identity();
+    }
+};
+
+// Calls f(Running{}, Constant<reducer>, Constant<dtype>, the offset of its state) for fold j.
+template <class Map, class Folds, class F>
+GR_DEVICE void with_running(const gr_launch &launch, int j, F f)
+{
+    with_keyed_fold<Map, Folds>(launch, j, [&](auto r, auto d, int offset) GR_INLINED {
+        constexpr int R = decltype(r)::value, DTYPE = decltype(d)::value;
+        static_assert(sizeof(Running<R, DTYPE>) == 8 * gr_running_words(R, DTYPE));
+        f(Running<R, DTYPE>{}, r, d, offset);
+    });
+}
+
+// Any of these as words, to pass between lanes.
+template <class T> struct AsWords {
+    static constexpr int COUNT = sizeof(T) / 8;
+    uint64_t words[COUNT];
+
+    static GR_DEVICE T read(const uint64_t *from, int stride)
+    {
+        AsWords x;
+#pragma unroll
+        for (int w = 0; w < COUNT; w++) x.words[w] = from[w * stride];
+        return bit_cast<T>(x);
+    }
+
+    static GR_DEVICE void write(uint64_t *to, int stride, T value)
+    {
+        const AsWords x = bit_cast<AsWords>(value);
+#pragma unroll
+        for (int w = 0; w < COUNT; w++) to[w * stride] = x.words[w];
+    }
+
+    static GR_DEVICE T from_below(T value, int lanes)
+    {
+        AsWords x = bit_cast<AsWords>(value);
+#pragma unroll
+        for (int w = 0; w < COUNT; w++) x.words[w] = __shfl_up_sync(ALL_LANES, x.words[w], lanes);
+        return bit_cast<T>(x);
+    }
+};
+
+} // namespace gr
