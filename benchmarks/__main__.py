@@ -17,6 +17,7 @@ from benchmarks.bench import Bench, log
 from benchmarks.cliffs import cliffs
 from benchmarks.custom import custom
 from benchmarks.elementwise import elementwise
+from benchmarks.indexing import indexing
 from benchmarks.keyed_programs import keyed_programs
 from benchmarks.report import Report
 
@@ -36,6 +37,7 @@ TABLES: dict[str, Callable[[Bench], None]] = {
     "sizes": lambda b: b.compare("sizes", cases.sizes(b.divisor)),
     "keyed": lambda b: b.compare("keyed", cases.keyed(b.divisor)),
     "keyed-programs": lambda b: b.compare("keyed-programs", keyed_programs(b.divisor)),
+    "indexing": lambda b: b.compare("indexing", indexing(b.divisor)),
     "exact": lambda b: b.compare("exact", cases.exact(b.divisor)),
     "custom": lambda b: b.compare("custom", custom(b.divisor)),
     "streaming": Bench.streaming,

@@ -92,6 +92,12 @@ class Source:
         flags[-1] = True
         return flags
 
+    def coin_flips(self, operand: Operand) -> Any:
+        return self._integers(operand.shape, "uint8", 0, 2, 0) > 0
+
+    def permutation(self, operand: Operand) -> Any:
+        return self._normal(operand.shape, "float32", 0).argsort()
+
     def labels(self, operand: Operand) -> Any:
         return self._integers(operand.shape, operand.dtype, 0, operand.parameter, 1)
 
@@ -107,7 +113,7 @@ class Source:
         return self._cast(self._arange(operand.shape[0]) // operand.parameter, operand.dtype)
 
     def even_offsets(self, operand: Operand) -> Any:
-        return self._arange(operand.shape[0]) * operand.parameter
+        return self._cast(self._arange(operand.shape[0]) * operand.parameter, operand.dtype)
 
     def uneven_offsets(self, operand: Operand) -> Any:
         """Of segments that cover `parameter` values, of a fifth to nine fifths of the mean length."""

@@ -201,8 +201,8 @@ def trim_memory(device: str, /) -> None: ...
 class Node:
     """One value of a graph. `op` is a name in FUNCTIONS, or a row of csrc/core/assemble.h.
 
-    A leaf's payload is its input: an array, a Counter or 16 bytes. In a recipe it is instead the
-    position of that input, and a constant whose bytes are yet to come is a "parameter".
+    A leaf's payload is its input: an array, a Counter, a Table or 16 bytes. In a recipe it is
+    the position of that input, and a constant whose bytes are yet to come is a "parameter".
     """
 
     def __new__(
@@ -279,7 +279,8 @@ def force_cpu_isa(name: str | None, /) -> None: ...
 def force_cpu_pattern(name: str | None, small: bool = False, /) -> None: ...
 def run(
     program: Program,
-    inputs: Sequence[Any],  # Arrays and Counters, which broadcast to `shape`, and constants.
+    # Arrays and Counters, which broadcast to `shape`; constants; and tables, each with its doubt.
+    inputs: Sequence[Any],
     # Of shape `shape` less the reduced axes, or with those as 1. A STATE result has one more
     # axis, last and contiguous, for its words.
     outputs: Sequence[_Data],
@@ -295,13 +296,29 @@ def run(
     It returns the positions of the first bad offset or label and the first empty segment, or None.
 
     "ordered", op[, offsets]      The outputs are the fields, then perhaps bools for those filled.
-    "find_runs", n_rows, stashes  Returns the runs and their count.
+    "find_runs", n_rows, stashes  Returns the runs and their count. With a bool for the first row
+                                  too, the program is a mask, and a "run" is a row that it selects.
     "heads" or "runs", runs
     "segments", offsets
     "groups", size, program, inputs
     "merge"                       The inputs are the states of each fold, twice over.
     "finish", length
     """
+
+def is_basic_key(key: Any, /) -> bool: ...  # Whether it gives a view. Others go to `_picked`.
+def move_rows(
+    array: _Data,
+    n_picked: int,
+    keys: _Data,
+    rows: _Data,
+    scatters: bool,
+    may_repeat: bool = True,
+    /,
+) -> None:
+    """Copies `rows` from, or to, the places that keys pick along the array's first axes."""
+
+def find_lasts(keys: _Data, n_places: int, lasts: _Data, /) -> None:
+    """For each key, the last position that has an equal one."""
 
 def state_dtype(reducer: str, dtype: np.dtype[Any], /) -> np.dtype[Any]: ...
 def find_bad_field(reducer: str, states: np.ndarray[Any, Any], length: int, /) -> str | None: ...

@@ -40,7 +40,8 @@ int gr_fail_too_large(gr_error *err, int limit, const char *what)
 
 static bool is_constant(const gr_node *node)
 {
-    return node->op == GR_NODE_constant || node->op == GR_NODE_parameter;
+    return node->op == GR_NODE_constant || node->op == GR_NODE_parameter ||
+           node->op == GR_NODE_table;
 }
 
 /* --- Scheduling --- */
@@ -76,6 +77,12 @@ static step step_for(const gr_node *nodes, int number, int running)
     } else if (node->op == GR_NODE_select) {
         s.opcode = GR_SELECT;
         s.condition = node->args[0];
+    } else if (node->op == GR_NODE_gather || node->op == GR_NODE_locate) {
+        s.opcode = node->op == GR_NODE_gather ? GR_GATHER : GR_LOCATE;
+        s.a = node->dtype;
+        s.running = node->args[0];
+        s.b = node->args[1];
+        s.b_first = false;
     }
     return s;
 }
@@ -145,31 +152,37 @@ static int new_operand(assembler *as, const gr_node *node)
 }
 
 /* The slot or the constant that holds a node's value. */
-static int locate(assembler *as, int number)
+static int holder_of(assembler *as, int number)
 {
     const gr_node *node = &as->nodes[number];
     gr_program *p = as->program;
     if (!is_constant(node)) return as->lifetimes[number].slot;
     for (int i = 0; i < p->n_constants; i++)
         if (as->sources->constants[i] == node->args[0]) return i;
-    if (p->n_constants == GR_MAX_CONSTANTS)
+    const bool is_table = node->op == GR_NODE_table;
+    const int first = p->n_constants;
+    p->n_constants += is_table ? GR_TABLE_CONSTANTS : 1;
+    if (p->n_constants > GR_MAX_CONSTANTS)
         return gr_fail_too_large(as->err, GR_MAX_CONSTANTS, "different constants");
-    as->sources->constants[p->n_constants] = node->args[0];
-    return p->n_constants++;
+    for (int i = first; i < p->n_constants; i++) {
+        as->sources->constants[i] = node->args[0];
+        as->sources->is_table[i] = is_table;
+    }
+    return first;
 }
 
 static int write_step(assembler *as, const step *s)
 {
     const gr_opcode fetch = is_constant(&as->nodes[s->running]) ? GR_CONST : GR_GET;
-    if (s->fetches && emit(as, fetch, s->running, locate(as, s->running), 0, 0) < 0) return -1;
+    if (s->fetches && emit(as, fetch, s->running, holder_of(as, s->running), 0, 0) < 0) return -1;
     int a = s->a;
     if (s->opcode == GR_LOAD) a = new_operand(as, &as->nodes[s->running]);
-    if (s->opcode == GR_CONST) a = locate(as, s->running);
+    if (s->opcode == GR_CONST) a = holder_of(as, s->running);
     if (s->opcode == GR_SELECT) a = as->lifetimes[s->condition].slot;
     if (s->b == NONE) return emit(as, s->opcode, s->running, a, 0, 0);
     const int flags =
         (s->b_first ? GR_B_FIRST : 0) | (is_constant(&as->nodes[s->b]) ? GR_B_IS_CONSTANT : 0);
-    return emit(as, s->opcode, s->running, a, locate(as, s->b), flags);
+    return emit(as, s->opcode, s->running, a, holder_of(as, s->b), flags);
 }
 
 /* Keeps the running value, made by step `position`, in the first slot that no later step reads. */

@@ -13,7 +13,10 @@
     X(constant, 0)  /* One value, known now. */                                                    \
     X(parameter, 0) /* One value, known when the program runs. */                                  \
     X(cast, 1)                                                                                     \
-    X(select, 3) /* A condition, then the values where it is true and false. */
+    X(select, 3) /* A condition, then the values where it is true and false. */                    \
+    X(table, 0)  /* A vector to read at computed indices. */                                       \
+    X(gather, 2) /* An index, then a table of elements. */                                         \
+    X(locate, 2) /* An index, then a table that is a counter. */
 
 #define GR_NODE_OP_ID(name, arity) GR_NODE_##name,
 enum { GR_LAST_FUNCTION = GR_FUNCTION_COUNT - 1, GR_NODE_OPS(GR_NODE_OP_ID) GR_NODE_OP_COUNT };
@@ -43,6 +46,7 @@ enum { GR_MAX_SINKS = 2 * GR_MAX_FOLDS };
 /* The input that each of a program's operands and constants comes from. */
 typedef struct {
     int32_t operands[GR_MAX_OPERANDS], constants[GR_MAX_CONSTANTS];
+    bool is_table[GR_MAX_CONSTANTS]; /* Whether the constant is one of those that a table takes. */
 } gr_sources;
 
 /* Writes the instructions and operands, and counts the constants, of a program that has none. */

@@ -26,7 +26,9 @@ typedef struct {
     void *context;
 } gr_queue;
 
-/* In core/ordered.h, core/partial.h and core/keyed.h. */
+/* In core/move.h, core/ordered.h, core/partial.h and core/keyed.h. */
+struct gr_move;
+struct gr_keys;
 struct gr_ordered_job;
 struct gr_partial_job;
 struct gr_runs;
@@ -62,6 +64,12 @@ typedef int gr_reduce_groups(const gr_queue *queue, const gr_plan *plan,
                              const struct gr_labels *labels, struct gr_findings *findings,
                              gr_error *err);
 
+typedef int gr_run_move(const gr_queue *queue, const struct gr_move *move, gr_error *err);
+
+/* Writes for each key, as a dense int64, the last position that has an equal one. */
+typedef int gr_find_lasts(const gr_queue *queue, const struct gr_keys *keys, int64_t lasts,
+                          gr_error *err);
+
 typedef struct gr_backend {
     gr_run_plan *run;
     gr_run_exact_pass *exact_pass;
@@ -73,6 +81,8 @@ typedef struct gr_backend {
     gr_reduce_runs *reduce_runs;
     gr_reduce_segments *reduce_segments;
     gr_reduce_groups *reduce_groups;
+    gr_run_move *move;
+    gr_find_lasts *find_lasts;
     /* The size of the keys that find_runs could stash while it ran this plan, or 0. */
     int64_t (*stashed_key_bytes)(const gr_plan *changes);
 } gr_backend;

@@ -52,6 +52,9 @@ GR_INLINE int64_t gr_step_of(int64_t offset, int64_t first_offset, int64_t i)
  * They take a 64th of the memory that offsets would for runs of one. */
 typedef struct gr_runs {
     int64_t n_rows, count;
+    /* The first row that a program says whether to mark. It is 1 where keys are compared with those
+     * before, and 0 for a mask, whose marks are then the rows that it selects. */
+    int64_t first_tested;
     int64_t chunk_rows, n_chunks;
     int64_t *before; /* How many marks precede each chunk, and then how many there are. */
     uint32_t *marks;

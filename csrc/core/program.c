@@ -52,6 +52,13 @@ static bool step(gr_program *p, machine *m, gr_instruction in)
         if (p->n_folds > 0 || in.a != p->n_outputs || in.a >= GR_MAX_OUTPUTS) return false;
         p->output_dtypes[p->n_outputs++] = in.dtype;
         return true;
+    case GR_GATHER:
+    case GR_LOCATE:
+        p->has_tables = true;
+        m->value = in.a;
+        return gr_dtype_in(in.dtype, GR_WORDS) && in.flags == GR_B_IS_CONSTANT &&
+               in.b + GR_TABLE_CONSTANTS <= p->n_constants &&
+               (in.opcode == GR_GATHER ? in.a < GR_DTYPE_COUNT : in.a == GR_I64);
     default: return false;
     }
 }
@@ -146,7 +153,7 @@ int gr_program_check(gr_program *p, gr_error *err)
             return gr_fail(err, GR_VALUE_ERROR, "invalid program: operand %d", i);
     }
     p->n_slots = p->n_outputs = p->state_words = 0;
-    p->has_mask = p->needs_index = false;
+    p->has_mask = p->needs_index = p->has_tables = false;
     p->dtypes = 0;
     machine m = {.value = UNSET};
     memset(m.slots, UNSET, sizeof m.slots);

@@ -6,6 +6,7 @@
 #include "core/error.h"
 #include "core/functions.h"
 #include "core/state.h"
+#include "core/table.h"
 
 enum {
     GR_MAX_INSTRUCTIONS = 1536,
@@ -28,12 +29,14 @@ enum {
     X(MASK)   /* Later folds see only elements where the value, a bool, is set. Replaces the */    \
               /* mask before it. */                                                                \
     X(FOLD)   /* Fold `a` takes the value. Each fold is named by exactly one instruction. */       \
-    X(STORE)  /* output `a` = value */
+    X(STORE)  /* output `a` = value */                                                             \
+    X(GATHER) /* value = element `value`, of dtype `a`, of the table at constant `b` */            \
+    X(LOCATE) /* The same for a table that is a counter: value = where that element lies */
 
 #define GR_OPCODE_ID(name) GR_##name,
 typedef enum { GR_OPCODES(GR_OPCODE_ID) GR_OPCODE_COUNT } gr_opcode;
 
-/* Flags of APPLY and SELECT. */
+/* Flags of APPLY and SELECT. GATHER and LOCATE always have the first alone. */
 enum {
     GR_B_IS_CONSTANT = 1,
     GR_B_FIRST = 2, /* `b` and the running value change places. */
@@ -53,6 +56,9 @@ typedef struct {
     uint64_t words[2];
 } gr_constant;
 
+/* How many constants a table takes. */
+enum { GR_TABLE_CONSTANTS = (sizeof(gr_table) + sizeof(gr_constant) - 1) / sizeof(gr_constant) };
+
 typedef struct {
     int n_instructions, n_constants, n_operands, n_folds, n_results;
     gr_instruction code[GR_MAX_INSTRUCTIONS];
@@ -65,11 +71,20 @@ typedef struct {
     int n_slots, n_outputs;
     uint8_t output_dtypes[GR_MAX_OUTPUTS];
     unsigned dtypes; /* Every dtype that the running value takes. */
-    bool has_mask, needs_index;
+    bool has_mask, needs_index, has_tables;
     bool has_fields; /* Then all its folds are fields, and it has no outputs. */
     int state_words; /* Of all folds together. */
     uint8_t state_offsets[GR_MAX_FOLDS];
 } gr_program;
+
+GR_INLINE bool gr_reads_table(int opcode) { return opcode == GR_GATHER || opcode == GR_LOCATE; }
+
+GR_INLINE gr_table gr_table_of(const gr_program *program, gr_instruction in)
+{
+    gr_table table;
+    memcpy(&table, program->constants + in.b, sizeof table);
+    return table;
+}
 
 /* Indexed by gr_reducer, "field" included. */
 extern const char *const gr_reducer_names[GR_REDUCER_COUNT + 1];

@@ -73,6 +73,12 @@ static int add_operation(graph *g, gr_instruction in, int value, const int *slot
     return add_vertex(g, node);
 }
 
+static int add_lookup(graph *g, gr_instruction in, int index)
+{
+    const uint8_t op = in.opcode == GR_GATHER ? GR_NODE_gather : GR_NODE_locate;
+    return add_vertex(g, (gr_node){op, in.a, 2, {index, add_leaf(g, GR_NODE_table, in.a, in.b)}});
+}
+
 static void read_code(graph *g, const gr_program *program)
 {
     int slots[GR_MAX_SLOTS] = {0};
@@ -88,6 +94,8 @@ static void read_code(graph *g, const gr_program *program)
         case GR_GET: value = slots[in.a]; break;
         case GR_PUT: slots[in.a] = value; break;
         case GR_CAST: value = add_vertex(g, (gr_node){GR_NODE_cast, in.a, 1, {value}}); break;
+        case GR_GATHER:
+        case GR_LOCATE: value = add_lookup(g, in, value); break;
         case GR_MASK: mask = value; break;
         case GR_FOLD:
             g->values[in.a] = value;
@@ -181,8 +189,11 @@ static int assemble_part(graph *g, const gr_program *whole, uint64_t results, gr
     const int n_sinks = list_sinks(g, whole, part->n_folds, taken, sinks);
     if (gr_assemble(g->numbered, g->n_numbered, sinks, n_sinks, part, &sources, err) < 0) return -1;
     for (int k = 0; k < part->n_operands; k++) origins[k] = sources.operands[k];
-    for (int i = 0; i < part->n_constants; i++)
-        part->constants[i] = whole->constants[sources.constants[i]];
+    for (int i = 0, count = 0; i < part->n_constants; i += count) {
+        count = sources.is_table[i] ? GR_TABLE_CONSTANTS : 1;
+        memcpy(part->constants + i, whole->constants + sources.constants[i],
+               (size_t)count * sizeof(gr_constant));
+    }
     return gr_program_check(part, err);
 }
 

@@ -19,5 +19,7 @@ const gr_backend gr_cpu_backend = {
     .reduce_runs = gr_cpu_reduce_runs,
     .reduce_segments = gr_cpu_reduce_segments,
     .reduce_groups = gr_cpu_reduce_groups,
+    .move = gr_cpu_move,
+    .find_lasts = gr_cpu_find_lasts,
     .stashed_key_bytes = stashed_key_bytes,
 };

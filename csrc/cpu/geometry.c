@@ -11,7 +11,8 @@ enum { SMALL_BLOCK = 64 };
 
 static bool is_step(gr_instruction in)
 {
-    return in.opcode == GR_APPLY || in.opcode == GR_CAST || in.opcode == GR_SELECT;
+    return in.opcode == GR_APPLY || in.opcode == GR_CAST || in.opcode == GR_SELECT ||
+           gr_reads_table(in.opcode);
 }
 
 int gr_cpu_count_steps(const gr_program *program)

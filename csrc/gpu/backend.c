@@ -11,5 +11,7 @@ const gr_backend gr_gpu_backend = {
     .reduce_runs = gr_gpu_reduce_runs,
     .reduce_segments = gr_gpu_reduce_segments,
     .reduce_groups = gr_gpu_reduce_groups,
+    .move = gr_gpu_move,
+    .find_lasts = gr_gpu_find_lasts,
     .stashed_key_bytes = gr_gpu_stashed_key_bytes,
 };

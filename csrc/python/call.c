@@ -106,11 +106,47 @@ static int admit_operand(gr_call *call, PyObject *input, gr_operand operand, gr_
     return gr_counter_of(input, data) ? 0 : gr_refuse(PyExc_TypeError, "expected a Counter");
 }
 
+/* `input` is a vector, and then a bool for its doubts. */
+static int admit_table(gr_call *call, PyObject *input, gr_instruction in, gr_table *table)
+{
+    const gr_operand operand = {in.a, in.opcode == GR_LOCATE};
+    gr_data data, doubt;
+    if (!input) return -1;
+    if (!PyTuple_CheckExact(input) || PyTuple_GET_SIZE(input) != 2)
+        return gr_refuse(PyExc_TypeError, "expected a table and its doubt");
+    if (admit_operand(call, PyTuple_GET_ITEM(input, 0), operand, &data) < 0 ||
+        gr_call_array(call, PyTuple_GET_ITEM(input, 1), GR_BOOL, false, &doubt) < 0 ||
+        check_writable(&doubt) < 0)
+        return -1;
+    if (data.ndim != 1 || data.shape[0] == 0 || doubt.ndim != 0)
+        return gr_refuse(PyExc_ValueError, "a table is a vector of one element or more");
+    *table = (gr_table){data.address, data.stride_bytes[0], data.shape[0], doubt.address,
+                        data.is_swapped};
+    return 0;
+}
+
+static const gr_program *bind_with_tables(gr_call *call, const gr_program_object *object,
+                                          gr_inputs inputs, gr_program *room)
+{
+    if (gr_program_copy_bound(object, inputs, room) < 0) return NULL;
+    for (int i = 0; i < room->n_instructions; i++) {
+        const gr_instruction in = room->code[i];
+        if (!gr_reads_table(in.opcode)) continue;
+        const int source = object->sources.is_table[in.b] ? object->sources.constants[in.b] : -1;
+        gr_table table;
+        if (admit_table(call, gr_input_at(inputs, source), in, &table) < 0) return NULL;
+        memcpy(room->constants + in.b, &table, sizeof table);
+    }
+    return room;
+}
+
 int gr_call_inputs(gr_call *call, gr_pass *pass, PyObject *program, gr_inputs inputs,
                    gr_program *room)
 {
     const gr_program_object *object = gr_program_of(program);
-    pass->program = object ? gr_program_bind(object, inputs, room) : NULL;
+    if (!object) return -1;
+    pass->program = object->program.has_tables ? bind_with_tables(call, object, inputs, room)
+                                               : gr_program_bind(object, inputs, room);
     if (!pass->program) return -1;
     for (int k = 0; k < pass->program->n_operands; k++) {
         PyObject *input = gr_input_at(inputs, object->sources.operands[k]);

@@ -26,17 +26,26 @@ int gr_read_constant(PyObject *input, gr_constant *constant)
     return 0;
 }
 
-const gr_program *gr_program_bind(const gr_program_object *self, gr_inputs inputs, gr_program *room)
+int gr_program_copy_bound(const gr_program_object *self, gr_inputs inputs, gr_program *room)
 {
-    if (!self->has_parameters) return &self->program;
     gr_program_copy(room, &self->program);
     for (int i = 0; i < room->n_constants; i++) {
         const int source = self->sources.constants[i];
-        if (source != GR_OWN_CONSTANT &&
+        if (source != GR_OWN_CONSTANT && !self->sources.is_table[i] &&
             gr_read_constant(gr_input_at(inputs, source), &room->constants[i]) < 0)
-            return NULL;
+            return -1;
     }
-    return room;
+    return 0;
+}
+
+const gr_program *gr_program_bind(const gr_program_object *self, gr_inputs inputs, gr_program *room)
+{
+    if (self->program.has_tables) {
+        gr_refuse(PyExc_ValueError, "only the program of a pass may read a table");
+        return NULL;
+    }
+    if (!self->has_parameters) return &self->program;
+    return gr_program_copy_bound(self, inputs, room) < 0 ? NULL : room;
 }
 
 /* --- A program from its instructions, as tests write them --- */

@@ -37,8 +37,11 @@ int gr_read_initial(PyObject *initial, const gr_program *p, gr_result *result);
 /* NULL, with a TypeError, for any other object. */
 const gr_program_object *gr_program_of(PyObject *object);
 
-/* The program with its parameters taken from `inputs`: itself, or else a copy in `room`. Returns
- * NULL with an exception. */
+/* Copies the program with its parameters taken from `inputs`. Its tables are left to the caller. */
+int gr_program_copy_bound(const gr_program_object *self, gr_inputs inputs, gr_program *room);
+
+/* The same for a program with no tables: itself, or else a copy in `room`. Returns NULL with an
+ * exception. */
 const gr_program *gr_program_bind(const gr_program_object *self, gr_inputs inputs,
                                   gr_program *room);
 

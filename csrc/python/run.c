@@ -154,7 +154,8 @@ static int read_find_runs(request *r, PyObject *parts)
     if (!PyArg_ParseTuple(parts, "np", &n_rows, &wants_keys) ||
         expect_rows(&job->pass, GR_BOOLS) < 0)
         return -1;
-    if (job->pass.shape[0] != n_rows - (n_rows > 0))
+    const int64_t first_tested = n_rows - job->pass.shape[0];
+    if (first_tested != 0 && first_tested != 1)
         return gr_refuse(PyExc_ValueError, "expected a change for each row but the first");
     const int64_t bytes = gr_job_size_runs(&r->call.queue, job, n_rows, wants_keys, &err);
     if (bytes < 0) return gr_raise(&err);
@@ -171,6 +172,7 @@ static int read_find_runs(request *r, PyObject *parts)
     held->array = gr_array_empty(r->call.queue.device, GR_U64, 1, &words, NULL);
     if (!held->array || gr_call_array(&r->call, held->array, -1, false, &data) < 0) return -1;
     gr_runs_place(&job->runs, n_rows, job->runs.key_bytes, data.address);
+    job->runs.first_tested = first_tested;
     return 0;
 }
 

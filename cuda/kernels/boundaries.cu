@@ -166,7 +166,8 @@ static GR_DEVICE uint32_t find_starts(const gr_marking &p, int64_t row, bool is_
 #pragma unroll 1
     for (int w = 0; w < WORDS && row <= p.runs.n_rows; w++) {
         const int64_t i = row + lane_id() + w * GR_WARP;
-        vote(w, i > 0 && i < p.runs.n_rows ? starts(w, keys[0]) : i <= p.runs.n_rows);
+        const bool is_tested = i >= p.runs.first_tested && i < p.runs.n_rows;
+        vote(w, is_tested ? starts(w, keys[0]) : i <= p.runs.n_rows);
     }
     return word;
 }

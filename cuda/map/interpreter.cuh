@@ -2,6 +2,7 @@
 // memory. All threads run the same instruction, and decoding it is paid once for a whole tile.
 #pragma once
 
+#include "map/lookup.cuh"
 #include "map/map.cuh"
 #include "map/operations.cuh"
 
@@ -10,6 +11,16 @@ namespace gr
 
 // The narrow dtypes whose values are not just their bits.
 constexpr unsigned RECODED = GR_NARROW & ~GR_UNSIGNED;
+
+// Turns elements as they lie in memory into values.
+template <int WIDTH, bool FLOATS> GR_DEVICE void recode(int dtype, AnyTile<WIDTH, FLOATS> &value)
+{
+    if (!gr_dtype_in(dtype, RECODED)) return;
+    with_dtype<RECODED & AnyTile<WIDTH, FLOATS>::dtypes>(dtype, [&](auto d) {
+        using E = Element<d.value>;
+        value.template map<uint32_t>([](typename E::Stored x) { return E::widen(x); });
+    });
+}
 
 template <int WIDTH, bool FLOATS, class Source>
 GR_DEVICE void load(const Source &source, int k, int dtype, AnyTile<WIDTH, FLOATS> &value)
@@ -31,11 +42,7 @@ GR_DEVICE void load(const Source &source, int k, int dtype, AnyTile<WIDTH, FLOAT
     } else {
         read(uint16_t{});
     }
-    if (!gr_dtype_in(dtype, RECODED)) return;
-    with_dtype<RECODED & AnyTile<WIDTH, FLOATS>::dtypes>(dtype, [&](auto d) {
-        using E = Element<d.value>;
-        value.template map<uint32_t>([](typename E::Stored x) { return E::widen(x); });
-    });
+    recode(dtype, value);
 }
 
 template <int WIDTH, bool FLOATS, class Source>
@@ -53,6 +60,38 @@ GR_DEVICE void load_operand(const gr_code &code, const Source &source, int k, in
         }
     }
     load(source, k, dtype, value);
+}
+
+// Runs a GATHER or a LOCATE, which gives `dtype` for indices of `index_dtype`. It goes a pack at a
+// time, because the addresses of a whole tile would make the interpreter spill.
+template <int WIDTH>
+GR_DEVICE void look_up(int opcode, int index_dtype, int dtype, Lookup table, AnyTile<WIDTH> &value)
+{
+    constexpr int W = AnyTile<WIDTH>::W;
+    const bool is_signed = gr_dtype_in(index_dtype, GR_SIGNED);
+#pragma unroll 1
+    for (int q = 0; q < AnyTile<WIDTH>::Q; q++) {
+        int64_t places[W];
+#pragma unroll
+        for (int i = 0; i < W; i++) {
+            const uint32_t low = value.template get<uint32_t>(i);
+            int64_t index = is_signed ? int64_t{static_cast<int32_t>(low)} : int64_t{low};
+            if constexpr (WIDTH > 4)
+                if (index_dtype == GR_I64 || index_dtype == GR_U64)
+                    index = value.template get<int64_t>(i);
+            places[i] = table.locate(index, is_signed);
+            if constexpr (WIDTH > 4) value.set(i, places[i]);
+        }
+        if (WIDTH == 4 || opcode == GR_GATHER)
+            with_stored_type<WIDTH>(dtype, [&](auto stored) {
+#pragma unroll
+                for (int i = 0; i < W; i++)
+                    value.set(i, Lookup::element_at<decltype(stored)>(places[i]));
+            });
+        value.rotate();
+    }
+    table.report();
+    recode(dtype, value);
 }
 
 // Runs a LOAD and the arithmetic after it, which would otherwise fetch the running value back from
@@ -125,6 +164,8 @@ GR_DEVICE void interpret(const gr_code &code, const int64_t *words, const Source
             cast(dtype, a, value);
         } else if (opcode == GR_CONST) {
             value.fill(constant);
+        } else if (!FLOATS && opcode != GR_MASK) {
+            if constexpr (!FLOATS) look_up(opcode, dtype, a, Lookup(constant), value);
         } else {
             mask = present & value.truths();
         }

@@ -11,6 +11,7 @@
 #pragma once
 
 #include "base/list.cuh"
+#include "map/lookup.cuh"
 #include "map/map.cuh"
 #include "map/operations.cuh"
 
@@ -95,6 +96,22 @@ template <class C, class A, class B> GR_DEVICE auto chosen(const C &test, const 
 {
     return group_of<group_length<C> | group_length<A> | group_length<B>>(
         [&](int i) { return member(test, i) ? member(a, i) : member(b, i); });
+}
+
+template <int OPCODE, int DTYPE, class Indices>
+GR_DEVICE auto looked_up(const int64_t *constant, const Indices &indices)
+{
+    using Index = decltype(member(indices, 0));
+    Lookup table(constant);
+    const auto values = group_of<group_length<Indices>>([&](int i) {
+        const int64_t place = table.locate(member(indices, i), Index(-1) < Index(1));
+        if constexpr (OPCODE == GR_LOCATE)
+            return place;
+        else
+            return Element<DTYPE>::widen(Lookup::element_at<Stored<DTYPE>>(place));
+    });
+    table.report();
+    return values;
 }
 
 } // namespace gr

@@ -8,10 +8,13 @@ from typing import TYPE_CHECKING, Any, Self
 import numpy as np
 
 from gpured import _core
+from gpured._api import indexing
 from gpured._api.methods import ArrayMethods
 from gpured._base.devices import resolve_device
 from gpured._base.dtypes import supported
 from gpured._eval.elementwise import assign
+from gpured._eval.moves import assign_picked, picked
+from gpured._trace.expr import lazy, placeholders_in
 
 if TYPE_CHECKING:
     from numpy.typing import DTypeLike
@@ -40,7 +43,20 @@ class Array(_core.Strided, ArrayMethods):
     def __setitem__(self, key: Any, value: Any) -> None:
         if not self._writable:
             raise ValueError("assignment destination is read-only")
-        assign(self[key], value)
+        if _core.is_basic_key(key):
+            assign(self[key], value)
+        else:
+            assign_picked(self, key, value)
+
+    def _picked(self, key: Any) -> Any:
+        """`self[key]`, for a key that holds arrays."""
+        return lazy(self)[key] if placeholders_in(key) else picked(self, key)
+
+    take, nonzero = indexing.take, indexing.nonzero
+
+    def compress(self, condition: Any, axis: Any = None, out: Any = None) -> Any:
+        """The slices along an axis where `condition` is true, as by `np.compress`."""
+        return indexing.compress(condition, self, axis, out)
 
     def __iter__(self) -> Iterator[Self]:
         return map(self.__getitem__, range(len(self)))

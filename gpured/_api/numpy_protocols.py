@@ -12,7 +12,7 @@ from typing import Any
 import numpy as np
 
 from gpured import _core
-from gpured._api import numpy_arrays, pairs, reductions
+from gpured._api import indexing, numpy_arrays, pairs, reductions, ufunc_methods
 from gpured._api.numpy_fallback import numpy_namesake
 from gpured._base.dtypes import UnsupportedInputError, requested, supported
 from gpured._core import Frame
@@ -83,6 +83,10 @@ def _array_ufunc(self: Any, ufunc: np.ufunc, method: str, *inputs: Any, **kwargs
             return pairs.vecdot(*inputs, **kwargs)
         if method == "reduce" and name in BINARY_OPS:
             return reductions.reduce(name, *inputs, **{"axis": 0, **kwargs})
+        if method == "reduceat" and name in BINARY_OPS:
+            return ufunc_methods.reduceat(name, *inputs, **kwargs)
+        if method == "at" and name is not None:
+            return ufunc_methods.at(name, *inputs)
     except UnsupportedInputError:
         if all(isinstance(x, (Operators, np.ndarray)) for x in inputs):
             raise
@@ -91,8 +95,10 @@ def _array_ufunc(self: Any, ufunc: np.ufunc, method: str, *inputs: Any, **kwargs
 
 
 def _where(condition: Any, *choices: Any) -> Any:
+    if not choices:
+        return indexing.nonzero(condition)
     if len(choices) != 2:
-        raise _lacking("np.where(condition) without two choices", (condition,))
+        raise ValueError("either both or neither of x and y should be given")
     return _select(condition, *choices)
 
 
@@ -134,6 +140,7 @@ def _isclose(a: Any, b: Any, rtol: Any = 1e-5, atol: Any = 1e-8, equal_nan: bool
 
 _FUNCTIONS: dict[Any, Callable[..., Any]] = {
     **{numpy_namesake(n): getattr(reductions, n) for n in OPS if hasattr(reductions, n)},
+    **indexing.FUNCTIONS,
     np.linalg.vecdot: pairs.vecdot,
     np.allclose: pairs.allclose,
     np.array_equal: pairs.array_equal,

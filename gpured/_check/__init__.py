@@ -15,7 +15,18 @@ import numpy as np
 
 from gpured import _core
 from gpured._base.compiling import describe_compiler, in_mode
-from gpured._check import calls, custom, folds, functions, keyed, keyed_tiers, programs, tiers, tuples
+from gpured._check import (
+    calls,
+    custom,
+    folds,
+    functions,
+    indexing,
+    keyed,
+    keyed_tiers,
+    programs,
+    tiers,
+    tuples,
+)
 from gpured._check import gpu_paths as _gpu_paths
 from gpured._check.case import Case, Trial, dtypes_in
 
@@ -29,6 +40,7 @@ TIER_CASES: list[Callable[[bool], Iterator[tiers.TierCase]]] = [
     tuples.tier_cases,
     custom.tier_cases,
     keyed_tiers.tier_cases,
+    indexing.tier_cases,
 ]
 
 
@@ -97,7 +109,7 @@ def _plan(device: str, quick: bool, only: str) -> Iterator[tuple[Case, Paths]]:
     always, in_turn = paths_of(device)
     turns = itertools.cycle(in_turn.items())
     count = len(in_turn) if only else 1 if quick else 2
-    for group in (folds, functions, calls, tuples, keyed):
+    for group in (folds, functions, calls, indexing, tuples, keyed):
         for case in group.cases(quick):
             if group is keyed and device != "cpu":
                 yield case, _tuned(_gpu_paths.KEYED_PATHS)

@@ -10,6 +10,7 @@ import numpy as np
 from gpured import _core
 from gpured._base.dtypes import supported
 from gpured._core import SCALAR, Frame
+from gpured._eval.bounds import check_gathers
 from gpured._eval.recipe import Job, Recipe, prepare, recipe_for, run
 from gpured._eval.terms import Shape, Term, as_term, has_dtype, indexed
 from gpured._ir.graph import Node, astype, constant, load
@@ -41,6 +42,8 @@ def compute(node: Node, frame: Frame) -> Any:
 def as_program(node: Node, shape: Shape, place: Place) -> tuple[_core.Program, list[Any]]:
     """A program that stores `node`, and its inputs, for a job that runs it as it goes."""
     recipe, inputs = storing(node)
+    if recipe.gathers:
+        check_gathers([node], shape, place)
     if len(recipe.passes) > 1:
         run(recipe_for(*recipe.key, True), inputs, Job(shape, (), shape, place, None))
     return recipe.passes[-1].program, list(map(place.fetch, inputs))
@@ -97,7 +100,7 @@ def store(destination: Data, node: Node, frame: Frame) -> None:
         _core.transfer(destination, run(recipe, inputs, job)[0])
 
 
-def _assigned_term(source: Any, destination: Data) -> Term:
+def assigned_term(source: Any, destination: Data) -> Term:
     if has_dtype(source):
         return as_term(source)
     # Python values convert straight to the dtype, so that 300 is an error for an int8.
@@ -106,13 +109,19 @@ def _assigned_term(source: Any, destination: Data) -> Term:
     return as_term(values) if values.ndim else (constant(values, values.dtype), SCALAR)
 
 
+def fitted(term: Term, ndim: int) -> Term:
+    """An assignment drops the leading axes of length 1 that its destination lacks."""
+    shape = term[1].shape
+    surplus = len(shape) - ndim
+    if surplus > 0 and shape[:surplus] == (1,) * surplus:
+        return indexed(term, (0,) * surplus)
+    return term
+
+
 def assign(destination: Data, source: Any) -> None:
     """`destination[...] = source`, for a scalar, a sequence, an Expr or an array on any device."""
     as_destination(destination)
-    node, frame = _assigned_term(source, destination)
-    surplus = len(frame.shape) - destination.ndim
-    if surplus > 0 and frame.shape[:surplus] == (1,) * surplus:
-        node, frame = indexed((node, frame), (0,) * surplus)
+    node, frame = fitted(assigned_term(source, destination), destination.ndim)
     data = node.payload
     if (
         node.op == "load"

@@ -13,6 +13,7 @@ from typing import Any, NamedTuple
 
 from gpured import _core
 from gpured._base.dtypes import BOOL, INT64, DType
+from gpured._eval.bounds import check_gathers
 from gpured._eval.terms import Shape
 from gpured._ir.folds import Fold, Result
 from gpured._ir.graph import Node, nodes_of
@@ -62,6 +63,7 @@ class Recipe:
         self.filled: int | None = None  # A value that the job sets if some results are empty.
         nodes, roots = _core.graphs(form, range(len(form)))  # Each leaf holds its input's position.
         self.n_values = len({node.payload for node in nodes if not node.args})
+        self.gathers = any(node.op == "table" for node in nodes)
         self.results: list[int] = [node.payload for node in write(self, settings, list(roots))]
         self.dtypes = {out.position: out.dtype for step in self.passes for out in step.outputs}
 
@@ -109,7 +111,7 @@ class Recipe:
     def may_fail_late(self) -> bool:
         """Whether it could raise after its main pass has begun to write."""
         has_more = self.passes[-1] is not self.main
-        return has_more or any(fold.traits.is_exact for fold in self.folds)
+        return has_more or self.gathers or any(fold.traits.is_exact for fold in self.folds)
 
 
 @functools.lru_cache(maxsize=1024)
@@ -175,7 +177,8 @@ def run(recipe: Recipe, inputs: Sequence[Any], job: Job, given: Sequence[Any] = 
     place, sounded = job.place, []
     if recipe.by_length and job.length is not None:
         sounded = sound_by_length(recipe, job.length, job.result_shape)
-    values: list[Any] = list(map(place.fetch, inputs) if place.is_mixed else inputs)
+    gathers = recipe.gathers and job.reads_input
+    values: list[Any] = list(map(place.fetch, inputs) if place.is_mixed or gathers else inputs)
     values += [None] * (recipe.n_values - len(values))
     for position, array in zip(recipe.results, given, strict=False):
         values[position] = array
@@ -199,5 +202,7 @@ def run(recipe: Recipe, inputs: Sequence[Any], job: Job, given: Sequence[Any] = 
             _core.run(step.program, values, outputs, job.result_shape, (), place.device)
         else:
             job.run_main(recipe, step, values, outputs)
+            if gathers and place.has_doubt():
+                check_gathers(_core.graphs(recipe.key[2], inputs)[1], job.shape, place)
             is_past_main = True
     return [values[position] for position in recipe.results]

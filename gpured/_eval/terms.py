@@ -95,11 +95,15 @@ def combine(build: Callable[..., Node], operands: Iterable[Any]) -> Term:
 # A view of a term is that view of each of its operands, which stay as small as they were.
 
 
-def _blank(frame: Frame) -> _core.Counter:
-    """Something with the frame's shape, to check a view and give its shape."""
+def known_shape(frame: Frame) -> Shape:
     if UNKNOWN in frame.shape:
         raise ValueError(UNKNOWN_SIZES)
-    return _core.Counter(0, frame.shape, (0,) * len(frame.shape))
+    return frame.shape
+
+
+def _blank(frame: Frame) -> _core.Counter:
+    """Something with the frame's shape, to check a view and give its shape."""
+    return _core.Counter(0, known_shape(frame), (0,) * len(frame.shape))
 
 
 def _viewed(term: Term, shape: Shape, view: Callable[[Any], Any]) -> Term:

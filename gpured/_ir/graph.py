@@ -13,9 +13,10 @@ from typing import Any
 import numpy as np
 
 from gpured import _core
-from gpured._base.dtypes import INT64, DType, is_integral, supported
+from gpured._base.dtypes import INT64, DType, is_integral, supported, widened
 from gpured._base.messages import warn
 from gpured._core import Node as Node
+from gpured._memory.tables import Table
 
 _CONSTANT_BYTES = 16
 
@@ -27,6 +28,14 @@ def load(data: Any) -> Node:
     if type(data) is _core.Counter:
         return Node("counter", INT64, (), data)
     return Node("load", _supported(data.dtype), (), data)
+
+
+def look_up(table: Table, index: Node) -> Node:
+    """The table's elements at some integers, of which the negative ones count from its end."""
+    is_counter = type(table.data) is _core.Counter or table.along is not None
+    dtype = INT64 if is_counter else _supported(table.data.dtype)
+    args = cast(index, widened(index.dtype)), Node("table", dtype, (), table)
+    return Node("locate" if is_counter else "gather", dtype, args)
 
 
 def unmasked(value: Any) -> Any:
@@ -94,6 +103,6 @@ def nodes_of(roots: Sequence[Node]) -> list[Node]:
 
 
 def substituted(roots: Sequence[Node], replace: Callable[[Any], Any]) -> tuple[Node, ...]:
-    """The same graphs, with `replace(x)` for each input but constants: another input, or a Node."""
+    """The same graphs, with `replace(x)`, another input or a Node, for each operand."""
     form, inputs = _core.number(roots)
-    return _core.graphs(form, [x if type(x) is bytes else replace(x) for x in inputs])[1]
+    return _core.graphs(form, [x if type(x) in (bytes, Table) else replace(x) for x in inputs])[1]

@@ -11,6 +11,7 @@ from gpured import _core
 from gpured._base.devices import resolve_device
 from gpured._base.dtypes import BOOL, DType
 from gpured._memory.interop import Data
+from gpured._memory.tables import Table, span_of
 
 
 def _device_of(operands: Sequence[Data]) -> str:
@@ -27,7 +28,7 @@ def _device_of(operands: Sequence[Data]) -> str:
 class Place:
     """The device of one call, and the operand whose kind and stream its results take."""
 
-    __slots__ = ("device", "gives_numpy", "is_mixed", "model")
+    __slots__ = ("_doubt", "_tables", "device", "gives_numpy", "is_mixed", "model")
 
     def __init__(self, frame: _core.Frame, device: str | None = None) -> None:
         """`device` is the user's choice."""
@@ -52,6 +53,8 @@ class Place:
             if isinstance(x, _core.Strided) and x._library and x.device != "cpu":
                 x._library.follow(x)
         self.model = model
+        self._doubt: Data | None = None
+        self._tables: dict[int, tuple[Any, Any]] | None = None
         self.gives_numpy = isinstance(model, np.ndarray) or (
             model is not None and model.device == "cpu" != self.device
         )
@@ -61,10 +64,35 @@ class Place:
         return cls(_core.Frame((), operands))
 
     def fetch(self, x: Any) -> Any:
-        """An input, on this device if it is an array."""
+        """An input, on this device if it is an array, and as `_core.run` takes it if a table."""
+        if type(x) is Table:
+            if self._doubt is None:
+                self._doubt = self.fetch(np.zeros((), BOOL))
+            return self._vector_of(x), self._doubt
         if getattr(x, "device", self.device) == self.device:
             return x
         return _core.moved(x, self.device, self.model)
+
+    def _vector_of(self, table: Table) -> Any:
+        # Several tables, and every streamed piece, may share one upload.
+        self._tables = self._tables or {}
+        if id(table.data) not in self._tables:
+            self._tables[id(table.data)] = table.data, self.fetch(table.data)
+        data = self._tables[id(table.data)][1]
+        if data.ndim == 1:
+            return data
+        span, steps = span_of(data)
+        if table.along is None:
+            return span
+        step = steps[table.along]
+        return _core.Counter((table.length - 1) * max(-step, 0), table.length, (step,))
+
+    def has_doubt(self) -> bool:
+        """Whether a table fetched here may have met a bad index. It waits for the device."""
+        return self._doubt is not None and bool(self._doubt.item())
+
+    def forget_doubt(self) -> None:
+        self._doubt = None
 
     def empty(self, shape: Sequence[int], dtype: DType) -> Data:
         if self.gives_numpy and self.device == "cpu":

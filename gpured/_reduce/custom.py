@@ -13,7 +13,7 @@ from gpured._base.dtypes import BOOL, DType
 from gpured._core import SCALAR
 from gpured._eval.recipe import Recipe, negative_exponents, prepare
 from gpured._ir.folds import Fold, graphs_of
-from gpured._ir.graph import Node, astype, constant, load, select, substituted
+from gpured._ir.graph import Node, astype, constant, load, nodes_of, select, substituted
 from gpured._ir.lowering import NEGATIVE_POWER, call
 from gpured._ir.statistics import NO_VALUE, Alarm, Options, as_element, reduce_dtype
 from gpured._memory.interop import Data
@@ -93,6 +93,8 @@ class CustomOp:
                 )
         results = joined.values
         if joined.frame is not SCALAR:
+            if any(node.op == "table" for node in nodes_of(results)):
+                raise TypeError("a custom op cannot index by an array; do that in the map")
             results = substituted(results, _captured_as_constant)
         start = _state(initial, "initial", is_tuple, self.dtypes)
         fill = _state(options.fill_value, "fill_value", is_tuple, self.dtypes) or start

@@ -23,6 +23,7 @@ from gpured._ir.graph import Node, constant, load
 from gpured._ir.lowering import call
 from gpured._memory.interop import Data
 from gpured._memory.place import Place
+from gpured._memory.tables import Table
 from gpured._reduce.custom import over_states
 
 NO_INDEX = np.iinfo(INT64).max
@@ -88,7 +89,8 @@ class Pieces:
 
     def __init__(self, recipe: Recipe, inputs: Sequence[Any]) -> None:
         self.recipe, self.head = recipe, recipe_for(*recipe.key, True)
-        self.inputs = [None if hasattr(x, "shape") else x for x in inputs]  # Just the constants.
+        # Just the constants.
+        self.inputs = [None if hasattr(x, "shape") or type(x) is Table else x for x in inputs]
 
     @property
     def state_bytes(self) -> int:

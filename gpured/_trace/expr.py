@@ -10,10 +10,12 @@ import numpy as np
 
 from gpured import _core
 from gpured._base.devices import resolve_device
-from gpured._base.dtypes import FLOAT64, INT64, DType, is_integral, supported
+from gpured._base.dtypes import BOOL, FLOAT64, INT64, DType, is_integral, supported
 from gpured._core import Frame
 from gpured._eval import terms
 from gpured._eval.elementwise import compute, evaluate
+from gpured._eval.gathers import gathered
+from gpured._eval.selection import Selection
 from gpured._eval.terms import Shape, Symbolic, as_term
 from gpured._ir import composites, graph
 from gpured._ir.graph import Node
@@ -24,6 +26,7 @@ from gpured._trace import saved_exprs
 from gpured._trace.operators import Operators
 
 _INT64_RANGE = range(-(2**63), 2**63)
+_ONE_ELEMENT = "a traced function works on one element at a time, so its arguments "
 
 
 class Deferred(Symbolic, Operators):
@@ -64,8 +67,8 @@ class Deferred(Symbolic, Operators):
 class Expr(Deferred):
     """An array that is not stored, made by `lazy`, `counting` or `constant`.
 
-    Operators, ufuncs, `np.where`, `np.clip`, `np.round`, `np.isclose`, `astype`, basic indexing
-    and transposing give another Expr. A reduction of one is fused with it.
+    Operators, ufuncs, `np.where`, `np.clip`, `np.round`, `np.isclose`, `astype`, indexing and
+    transposing give another Expr. A reduction of one is fused with it.
 
     >>> x = gr.lazy(np.arange(6).reshape(2, 3))
     >>> ((x - 1) ** 2).T
@@ -125,7 +128,17 @@ class Expr(Deferred):
         return Expr(*terms.reshaped(self._as_input(), shape))
 
     def __getitem__(self, key: Any) -> Expr:
-        return Expr(*terms.indexed(self._as_input(), key))
+        term = self._as_input()
+        if _core.is_basic_key(key):
+            return Expr(*terms.indexed(term, key))
+        placeholders = placeholders_in(key)
+        if any(x.dtype == BOOL for x in placeholders):
+            raise TypeError(_ONE_ELEMENT + "cannot be masks; use np.where, or where=")
+        selection = Selection(terms.known_shape(term[1]), key)
+        if placeholders and selection.row_shape:
+            raise TypeError(_ONE_ELEMENT + "cannot pick rows; give an index for every axis")
+        kind: type[Expr] = type(placeholders[0]) if placeholders else Expr
+        return kind(*gathered(term, selection))
 
     def __len__(self) -> int:
         if not self.shape:
@@ -155,6 +168,12 @@ class Expr(Deferred):
 
     def __repr__(self) -> str:
         return f"Expr(shape={self.shape}, dtype={self.dtype})"
+
+
+def placeholders_in(key: Any) -> list[Any]:
+    """The arguments of a traced function that a key holds."""
+    keys = key if isinstance(key, tuple) else (key,)
+    return [k for k in keys if isinstance(k, Deferred) and not isinstance(k, Expr)]
 
 
 def lazy(x: Any) -> Expr:

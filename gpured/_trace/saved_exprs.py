@@ -13,8 +13,9 @@ from gpured._eval.terms import Term, unbroadcast
 from gpured._ir.graph import Node, constant, load, nodes_of, value_of
 from gpured._memory.chunked import UNKNOWN, Chunked
 from gpured._memory.place import Place
+from gpured._memory.tables import Table
 
-VERSION = 1
+VERSION = 2  # It added tables. An Expr that has none is saved as version 1.
 
 
 def _saved_input(leaf: Node) -> Any:
@@ -23,13 +24,16 @@ def _saved_input(leaf: Node) -> Any:
         return np.array(value_of(leaf))
     if leaf.op == "counter":
         return x.start, x.shape, x.strides
+    if leaf.op == "table":
+        is_counter = type(x.data) is _core.Counter
+        return _saved_input(load(x.data)) if is_counter else x.data, x.along, x.axis
     return x.array if isinstance(x, Chunked) else unbroadcast(x)
 
 
 def save(node: Node, frame: Frame) -> dict[str, Any]:
     numbers = {node: i for i, node in enumerate(nodes_of([node]))}
     return {
-        "version": VERSION,
+        "version": VERSION if any(n.op == "table" for n in numbers) else 1,
         "nodes": [
             (n.op, n.dtype.name, tuple(map(numbers.get, n.args)) if n.args else _saved_input(n))
             for n in numbers
@@ -57,6 +61,10 @@ def restore(state: dict[str, Any]) -> Term:
             nodes.append(constant(detail, named(dtype)))
         elif op in ("load", "counter"):
             nodes.append(load(_core.Counter(*detail) if op == "counter" else _operand(detail)))
+        elif op == "table":
+            data, along, axis = detail
+            table = Table(_core.Counter(*data) if type(data) is tuple else data, along, axis)
+            nodes.append(Node(op, named(dtype), (), table))
         else:
             nodes.append(Node(op, named(dtype), tuple([nodes[arg] for arg in detail])))
     shape = tuple([UNKNOWN if n is None else n for n in state["shape"]])

@@ -84,10 +84,11 @@ def test_broadcast(a, shape):
         agree(a, lambda x, s=target: x._broadcast(s), lambda x, s=target: np.broadcast_to(x, s))
 
 
-@pytest.mark.parametrize("key", [[0], np.array([0]), True, np.True_, 1.0, "a", (0, [1])], ids=repr)
-def test_only_basic_indices_are_taken(key):
-    with pytest.raises(IndexError, match="only integers"):
-        gr.zeros((2, 2), device="cpu")[key]
+@pytest.mark.parametrize("key", [[0], np.array([0]), True, np.True_, (0, [1])], ids=repr)
+def test_only_basic_indices_give_views(key):
+    x = gr.zeros((2, 2), device="cpu")
+    x[key][...] = 1
+    assert not x.any()
 
 
 def test_huge_slices_and_shapes():

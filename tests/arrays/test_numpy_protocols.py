@@ -76,7 +76,7 @@ def test_a_function_that_we_lack_never_downloads_quietly(device):
         np.add.accumulate,
         np.subtract.reduce,
         lambda v: np.matmul(v, v),
-        lambda v: np.add.reduceat(v, [0, 2]),
+        lambda v: np.subtract.reduceat(v, [0, 2]),
     ):
         with case(function), pytest.raises(TypeError):
             function(x)

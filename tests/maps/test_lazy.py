@@ -87,8 +87,7 @@ def test_indexing_and_transposing(device):
     check(gr.argmax(expression.T, axis=1), expected.T.argmax(axis=1))
     with pytest.raises(IndexError):
         expression[5]
-    with pytest.raises((IndexError, TypeError)):
-        expression[[0, 1]]
+    check(expression[[0, 1]].compute(), expected[[0, 1]])
 
 
 def test_pairwise_distances_and_differences_of_neighbours(device):
@@ -206,5 +205,5 @@ def test_a_pickle_has_a_version_and_names_nothing_private():
     e = np.where(gr.counting(4) > 1, gr.lazy(np.ones(4, "f4")), 0.5)
     assert b"gpured._" not in pickle.dumps(e)
     assert e.__getstate__()["version"] == 1
-    with pytest.raises(ValueError, match=r"format 2.*upgrade gpured"):
-        gr.lazy(0).__setstate__({"version": 2})
+    with pytest.raises(ValueError, match=r"format 3.*upgrade gpured"):
+        gr.lazy(0).__setstate__({"version": 3})

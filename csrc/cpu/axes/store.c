@@ -24,13 +24,13 @@ static gr_cpu_array output_of(const gr_plan *plan, int output)
     return gr_cpu_output(plan, output, gr_itemsize(plan->program->output_dtypes[output]));
 }
 
-/* Whether the program's only store comes straight after a function or a cast. */
+/* Whether the program's only store comes straight after a function, a cast or a lookup. */
 static bool can_write_in_place(const gr_program *program)
 {
     if (program->n_outputs != 1) return false;
     const gr_instruction *last = &program->code[program->n_instructions - 1];
     return last->opcode == GR_STORE &&
-           (last[-1].opcode == GR_APPLY ||
+           (last[-1].opcode == GR_APPLY || gr_reads_table(last[-1].opcode) ||
             (last[-1].opcode == GR_CAST && last[-1].a != last[-1].dtype));
 }
 

@@ -59,17 +59,17 @@ static void mark_task(void *context, int64_t task, gr_cpu_worker *worker)
     for (int64_t chunk = task * job->task_chunks; chunk < end_chunk; chunk++) {
         const int64_t first = chunk * runs->chunk_rows;
         const int64_t end = gr_min(first + runs->chunk_rows, runs->n_rows);
-        for (int64_t row = gr_max(first, 1); row < end; row += job->capacity) {
+        for (int64_t row = gr_max(first, runs->first_tested); row < end; row += job->capacity) {
             flag_target target = {flags + (row - first), gr_min(job->capacity, end - row)};
-            const gr_cpu_block block =
-                gr_cpu_single_row(gr_cpu_kept(job->changes, row - 1, target.count));
+            const gr_cpu_block block = gr_cpu_single_row(
+                gr_cpu_kept(job->changes, row - runs->first_tested, target.count));
             if (!gr_cpu_evaluate(&machine, &block, keep_flags, &target)) return;
         }
         if (chunk == runs->n_chunks - 1) {
             memset(flags + (end - first), 0, (size_t)(runs->chunk_rows - (end - first)));
             flags[end - first] = 1;
         }
-        if (chunk == 0) flags[0] = 1;
+        if (chunk == 0 && runs->first_tested) flags[0] = 1;
         runs->before[chunk] = pack(flags, runs->chunk_rows, (uint8_t *)runs->marks + first / 8);
     }
 }

@@ -1,6 +1,7 @@
 #include "cpu/map/machine.h"
 
 #include "cpu/map/apply.h"
+#include "cpu/map/lookup.h"
 #include "cpu/vector/isa.h"
 
 int gr_cpu_widest_itemsize(const gr_program *program)
@@ -299,6 +300,16 @@ static value selected(const frame *f, gr_instruction in)
     return result;
 }
 
+static value looked_up(const frame *f, gr_instruction in, bool stores)
+{
+    const value result = stores ? destination(f, fresh(f, in.a)) : fresh(f, in.a);
+    const sweep s = sweep_over(f, result, f->running, f->running);
+    for (int64_t r = 0; r < s.n_rows; r++)
+        gr_cpu_look_up(f->machine->plan->program, in, row_of(result, r), row_of(f->running, r),
+                       s.length);
+    return result;
+}
+
 static gr_cpu_values values_of(value v) { return (gr_cpu_values){v.data, v.pitch_bytes}; }
 
 bool gr_cpu_evaluate(gr_cpu_machine *machine, const gr_cpu_block *block, gr_cpu_sink *sink,
@@ -328,6 +339,8 @@ bool gr_cpu_evaluate(gr_cpu_machine *machine, const gr_cpu_block *block, gr_cpu_
         case GR_CAST: assign(&f, &f.running, cast(&f, in, stores)); break;
         case GR_APPLY: assign(&f, &f.running, apply(&f, in, stores)); break;
         case GR_SELECT: assign(&f, &f.running, selected(&f, in)); break;
+        case GR_GATHER:
+        case GR_LOCATE: assign(&f, &f.running, looked_up(&f, in, stores)); break;
         case GR_MASK: assign(&f, &f.mask, f.running); break;
         default: sink(context, in.a, values_of(f.running), values_of(f.mask)); break;
         }

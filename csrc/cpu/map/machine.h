@@ -29,8 +29,8 @@ typedef struct {
     /* Whether a function or a cast asks for the rows after its current one. */
     bool prefetches_rows;
     bool is_far; /* Whether the plan's arrays are too large for L2. */
-    /* Set it if the program ends with a function or a cast and then its only store. That writes
-     * straight to the output wherever the block's rows allow, and then sets `has_stored`. */
+    /* Set it if the program ends with a function, a cast or a lookup and then its only store. That
+     * writes straight to the output wherever the block's rows allow, and then sets `has_stored`. */
     bool writes_in_place, has_stored;
     /* One bit for each array that may be read or written in place even with gaps between its
      * elements. Only for a program that passes them to a function and to nothing else. */

@@ -73,6 +73,7 @@ static bool can_narrow(const gr_program *program, int i, int narrow)
     const gr_instruction in = program->code[i];
     const int wide = wide_dtype(narrow);
     if (in.opcode == GR_CAST && in.a == wide) return in.dtype == narrow;
+    if (gr_reads_table(in.opcode) && in.a == wide) return false;
     if (in.dtype != wide) return true;
     if (in.opcode == GR_APPLY) return applies_narrow(program, i, narrow);
     return in.opcode == GR_GET || in.opcode == GR_PUT || is_cast(in, wide, narrow);

@@ -103,6 +103,10 @@ static void write_value(const writer *w, gr_instruction in)
         fputs(first, w->out);
     } else if (in.opcode == GR_CAST) {
         fprintf(w->out, "gr::cast_to<%s>(v%d)", dtype_ids[in.a], w->value);
+    } else if (gr_reads_table(in.opcode)) {
+        fprintf(w->out, "gr::looked_up<%s, %s>(constants + %d, v%d)",
+                in.opcode == GR_GATHER ? "GR_GATHER" : "GR_LOCATE", dtype_ids[in.a],
+                w->constant_word, w->value);
     } else if (in.opcode == GR_SELECT) {
         name_arguments(w, in, first, second);
         fprintf(w->out, "gr::chosen(v%d, %s, %s)", w->slots[in.a], first, second);
@@ -160,6 +164,7 @@ int64_t gr_code_length(const gr_program *program)
         const gr_instruction in = program->code[i];
         const int words = gr_itemsize(in.dtype) > 4 ? gr_itemsize(in.dtype) / 4 : 1;
         total += in.opcode == GR_APPLY ? lengths[gr_functions[in.a].length] * words : 1;
+        if (gr_reads_table(in.opcode)) total += lengths[GR_MEDIUM];
     }
     return total;
 }

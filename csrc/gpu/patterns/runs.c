@@ -35,6 +35,13 @@ static int64_t find_dense_keys(const gr_plan *changes)
     return gr_abs(a - b) == gr_itemsize(code[3].dtype) ? gr_min(a, b) : 0;
 }
 
+/* The same for a program that only loads a dense array of bools. */
+static int64_t find_dense_mask(const gr_plan *mask)
+{
+    const gr_program *p = mask->program;
+    return p->n_instructions == 2 && p->n_operands == 1 ? gr_dense_operand(mask, 0) : 0;
+}
+
 int64_t gr_gpu_stashed_key_bytes(const gr_plan *changes)
 {
     const bool stashes = gr_tuning.stash && find_dense_keys(changes);
@@ -51,10 +58,11 @@ static int mark_in_pieces(const gr_queue *queue, const gr_plan *changes, const g
     int status = gr_buffer_acquire(queue, piece_chunks * runs->chunk_rows, &flags, err);
     for (int64_t chunk = 0; chunk < runs->n_chunks && status == 0; chunk += piece_chunks) {
         const int64_t end_chunk = gr_min(chunk + piece_chunks, runs->n_chunks);
-        const int64_t first = gr_max(chunk * runs->chunk_rows - 1, 0);
-        const int64_t end = gr_min(end_chunk * runs->chunk_rows, runs->n_rows) - 1;
-        const gr_marking marking = {*runs, chunk, end_chunk, flags.address - first - 1};
-        status = gr_store_rows(queue, changes, first, end - first, flags.address, err);
+        const int64_t first = gr_max(chunk * runs->chunk_rows, runs->first_tested);
+        const int64_t end = gr_min(end_chunk * runs->chunk_rows, runs->n_rows);
+        const gr_marking marking = {*runs, chunk, end_chunk, flags.address - first};
+        status = gr_store_rows(queue, changes, first - runs->first_tested, end - first,
+                               flags.address, err);
         if (status == 0) status = launch_marking(queue, GR_BOOL, &marking, err);
     }
     gr_buffer_release(queue, &flags);
@@ -65,7 +73,8 @@ int gr_gpu_find_runs(const gr_queue *queue, const gr_plan *changes, gr_runs *run
 {
     static gr_kernel count = {.module = "boundaries", .name = "count_runs"};
     const gr_grid one_block = {1, GR_WARP * GR_WARP, GR_WARP * sizeof(int64_t)};
-    const gr_marking marking = {*runs, 0, runs->n_chunks, find_dense_keys(changes)};
+    const int64_t dense = runs->first_tested ? find_dense_keys(changes) : find_dense_mask(changes);
+    const gr_marking marking = {*runs, 0, runs->n_chunks, dense};
     const int status =
         marking.keys ? launch_marking(queue, changes->program->operands[0].dtype, &marking, err)
                      : mark_in_pieces(queue, changes, runs, err);

@@ -4,6 +4,7 @@
 
 int gr_constant_words(gr_instruction in)
 {
+    if (gr_reads_table(in.opcode)) return sizeof(gr_table) / 8;
     const bool has_b = in.opcode == GR_APPLY || in.opcode == GR_SELECT;
     if (in.opcode != GR_CONST && !(has_b && in.flags & GR_B_IS_CONSTANT)) return 0;
     return (int)gr_ceil_div(gr_itemsize(in.dtype), 8);
@@ -15,8 +16,11 @@ static uint32_t add_constant(gr_builder *b, const gr_code *code, const gr_progra
 {
     const gr_constant *constant = &program->constants[in.opcode == GR_CONST ? in.a : in.b];
     gr_constant held = {{0, 0}};
-    gr_element_write(&held, gr_held_dtype(in.dtype), gr_element_read(constant, in.dtype));
-    return (uint32_t)(gr_builder_add_bytes(b, &held, (size_t)gr_constant_words(in) * 8) -
+    if (!gr_reads_table(in.opcode)) {
+        gr_element_write(&held, gr_held_dtype(in.dtype), gr_element_read(constant, in.dtype));
+        constant = &held;
+    }
+    return (uint32_t)(gr_builder_add_bytes(b, constant, (size_t)gr_constant_words(in) * 8) -
                       code->constants_at);
 }
 

@@ -45,23 +45,38 @@ static PyObject *unpacked(PyObject *args)
 
 /* --- Indexing --- */
 
-static bool has_boolean_dtype(PyObject *object)
+static bool is_boolean(PyObject *dtype)
 {
-    PyObject *dtype = gr_attribute(object, "dtype");
-    PyObject *name = dtype ? PyObject_Str(dtype) : NULL;
+    PyObject *name = PyObject_Str(dtype);
     const char *text = name ? PyUnicode_AsUTF8(name) : NULL;
-    const bool is_boolean = text && strstr(text, "bool"); /* torch's is "torch.bool". */
-    Py_XDECREF(dtype);
+    const bool is_bool = text && strstr(text, "bool"); /* torch's is "torch.bool". */
     Py_XDECREF(name);
-    PyErr_Clear();
-    return is_boolean;
+    return is_bool;
 }
 
-/* To NumPy a boolean is a mask and an array is a list of positions. Neither gives a view. */
+/* To NumPy a boolean is a mask and an array is a list of positions. Neither gives a view, and nor
+ * does a traced function's placeholder, which has a dtype but no `ndim`. */
 static bool is_position(PyObject *key)
 {
     if (PyLong_CheckExact(key) || PyArray_IsScalar(key, Integer)) return PyIndex_Check(key);
-    return PyIndex_Check(key) && !PyBool_Check(key) && ndim_of(key) <= 0 && !has_boolean_dtype(key);
+    if (!PyIndex_Check(key) || PyBool_Check(key)) return false;
+    const long ndim = ndim_of(key);
+    PyObject *dtype = ndim > 0 ? NULL : gr_attribute(key, "dtype");
+    const bool is_one = dtype ? ndim == 0 && !is_boolean(dtype) : ndim <= 0;
+    Py_XDECREF(dtype);
+    PyErr_Clear();
+    return is_one;
+}
+
+bool gr_key_is_basic(PyObject *key)
+{
+    PyObject *const *keys = PyTuple_Check(key) ? PySequence_Fast_ITEMS(key) : &key;
+    const Py_ssize_t n_keys = PyTuple_Check(key) ? PyTuple_GET_SIZE(key) : 1;
+    for (Py_ssize_t k = 0; k < n_keys; k++)
+        if (keys[k] != Py_None && keys[k] != Py_Ellipsis && !PySlice_Check(keys[k]) &&
+            !is_position(keys[k]))
+            return false;
+    return true;
 }
 
 static int take_position(const gr_data *from, int axis, PyObject *key, gr_view_layout *to)
@@ -69,9 +84,7 @@ static int take_position(const gr_data *from, int axis, PyObject *key, gr_view_l
     if (!is_position(key)) {
         PyObject *name = PyType_GetName(Py_TYPE(key));
         if (!name) return -1;
-        gr_refuse(PyExc_IndexError,
-                  "only integers, slices, ... and None are valid indices, not %U; "
-                  "to select elements use where= or np.where",
+        gr_refuse(PyExc_IndexError, "only integers, slices, ... and None give a view, not %U",
                   name);
         Py_DECREF(name);
         return -1;

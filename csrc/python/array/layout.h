@@ -11,6 +11,9 @@ typedef struct {
     int64_t shape[GR_MAX_DIMS], strides[GR_MAX_DIMS];
 } gr_view_layout;
 
+/* Whether a key has only integers, slices, ... and None, and so gives a view. */
+bool gr_key_is_basic(PyObject *key);
+
 /* Each of these fills `to` with a view of `from`. It returns 0, or -1 with an exception. */
 int gr_layout_index(const gr_data *from, PyObject *key, gr_view_layout *to);
 int gr_layout_broadcast(const gr_data *from, PyObject *shape, gr_view_layout *to);

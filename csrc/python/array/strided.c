@@ -211,6 +211,7 @@ static PyObject *view_with(const gr_strided *self, const gr_view_layout *layout)
 
 static PyObject *strided_subscript(gr_strided *self, PyObject *key)
 {
+    if (!gr_key_is_basic(key)) return PyObject_CallMethod((PyObject *)self, "_picked", "(O)", key);
     const gr_data data = data_of_strided(self);
     gr_view_layout layout;
     return gr_layout_index(&data, key, &layout) < 0 ? NULL : view_with(self, &layout);
