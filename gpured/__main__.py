@@ -21,10 +21,11 @@ def demonstrate() -> None:
     print(f"x is a {a.shape[0]} x {a.shape[1]} array of {x.dtype} on {x.device}")
     print("gr.sum(np.cos, x, dims=0) =", gr.sum(np.cos, x, dims=0), sep="\n")
 
-    repeats = 20
+    repeats = 0
     start = time.perf_counter()
-    for _ in range(repeats):
+    while repeats == 0 or (repeats < 20 and time.perf_counter() < start + 1):
         result = gr.sum(np.cos, x, dims=0)
+        repeats += 1
     gr.synchronize()
     ours = (time.perf_counter() - start) / repeats
     start = time.perf_counter()

@@ -17,23 +17,23 @@
 #endif
 #endif
 
+/* Inlining gives each dtype and reducer a loop of its own. A build that is not meant to be fast
+ * does without, since forcing it there takes the compiler 7 to 30 times as long. */
 #ifdef __CUDACC__
 #define GR_INLINE static __host__ __device__ __forceinline__
-#else
+#elif defined(__OPTIMIZE__) && !defined(__SANITIZE_ADDRESS__)
 #define GR_INLINE static inline __attribute__((always_inline, unused))
+#else
+#define GR_INLINE static inline __attribute__((unused))
 #endif
 
-/* For a function that templates may call too. */
+/* GR_CONSTEXPR is for a function that templates may call too. GR_MAKE(type){...} is a value of a
+ * struct, since NVRTC has no compound literals. */
 #ifdef __cplusplus
 #define GR_CONSTEXPR GR_INLINE constexpr
-#else
-#define GR_CONSTEXPR GR_INLINE
-#endif
-
-/* GR_MAKE(type){...} is a value of a struct. NVRTC has no compound literals. */
-#ifdef __cplusplus
 #define GR_MAKE(type) type
 #else
+#define GR_CONSTEXPR GR_INLINE
 #define GR_MAKE(type) (type)
 #endif
 

@@ -13,6 +13,7 @@
 #define __device__
 #define __constant__
 #define __forceinline__ inline
+#define always_inline unused // Forced inlining would double the time to compile, and gain little.
 #define __noinline__ __attribute__((noinline))
 #define __align__(bytes) __attribute__((aligned(bytes)))
 
