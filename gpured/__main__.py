@@ -46,7 +46,7 @@ def describe_compiling() -> list[str]:
         problem = _core.cache_problem()
         cache = f"kernel cache: {_compiling.cache_folder()}"
         lines.append(f"{cache}; unusable: {problem}" if problem else cache)
-    except ValueError as error:
+    except (OSError, ValueError) as error:
         lines.append(f"no compiling: {error}")
     return lines
 

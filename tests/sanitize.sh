@@ -7,9 +7,12 @@ set -uo pipefail
 export GPURED_MEMORY=exact
 check=("${PYTHON:-python}" -m gpured check --quick --device cuda "$@")
 
+# With no compiler, the check would pass over the compiled kernels.
+if "${PYTHON:-python}" -m gpured info | grep '^no compiler'; then exit 1; fi
+
 sanitize() {
-    compute-sanitizer --tool "$@" --error-exitcode 1 --print-limit 10 "${check[@]}" 2>&1 |
-        sed --unbuffered "s/^/$1: /"
+    compute-sanitizer --tool "$@" --target-processes application-only --error-exitcode 1 \
+        --print-limit 10 "${check[@]}" 2>&1 | sed --unbuffered "s/^/$1: /"
 }
 
 # Without padding, an overrun could land in the next allocation and pass for a valid access.

@@ -60,7 +60,7 @@ def _compiler_command() -> list[str]:
     # A frozen application's executable would run the application again.
     python = "" if getattr(sys, "frozen", False) else sys.executable or ""
     script = os.path.join(os.path.dirname(__file__), "nvrtc.py")
-    return [python, "-P", script, _core.kernel_folder()]
+    return [python, "-P", script, os.path.abspath(_core.kernel_folder())]
 
 
 def describe_compiler() -> str:

@@ -48,7 +48,7 @@ class Compiler:
 
     def __init__(self, folder: str, any_release: bool = False) -> None:
         with open(os.path.join(folder, "compiler.txt"), encoding="ascii") as record:
-            built_by, _, *options = record.read().split()
+            built_by, self.build, *options = record.read().split()
         self.options = [*options, *OWN_OPTIONS, f"-I{folder}/include"]
         suitable = ALIKE_RELEASES if built_by in (*ALIKE_RELEASES, "none") else (built_by,)
         remedy = "pip install 'gpured[jit]'"
@@ -106,7 +106,10 @@ def serve(folder: str, parent: int) -> None:
     with open(SOCKET, "rb", closefd=False) as request:
         source = request.read()
     try:
-        letter, answer = b"c", Compiler(folder).compile(source)
+        compiler = Compiler(folder)
+        if compiler.build.encode() not in source.partition(b"\n")[0]:
+            raise NoCompilerError("gpured was rebuilt or upgraded after this process had started")
+        letter, answer = b"c", compiler.compile(source)
     except NoCompilerError as error:
         letter, answer = b"n", str(error).encode(errors="replace")
     except Exception as error:
@@ -118,7 +121,7 @@ def serve(folder: str, parent: int) -> None:
 def describe(folder: str) -> str:
     try:
         compiler = Compiler(folder)
-    except NoCompilerError as error:
+    except (NoCompilerError, OSError) as error:
         return f"no compiler: {error}"
     return f"compiler: NVRTC {compiler.release}, {compiler.path}"
 

@@ -97,12 +97,18 @@ def test_a_folder_that_others_can_write_to_is_not_used(cache):
     assert "unusable: another user owns it, or can write to it" in info
 
 
-def test_another_build_shares_no_entry(cache, tmp_path):
+def test_another_build_shares_no_entry_and_compiles_for_no_other(cache, tmp_path):
     folder = shutil.copytree(_core.kernel_folder(), tmp_path / "kernels", copy_function=os.symlink)
     release, _, *options = (folder / "compiler.txt").read_text().split()
     (folder / "compiler.txt").unlink()
     (folder / "compiler.txt").write_text(" ".join([release, "another", *options]))
-    assert script(ORIGIN, cache, "wait", GPURED_KERNEL_DIR=str(folder)) == "compiler"
+    code = f"""
+        {ORIGIN}
+        record = Path(_core.kernel_folder(), "compiler.txt")
+        record.write_text(record.read_text().replace("another", "upgraded"))
+        assert "upgraded after" in failure(gr.DeviceError, other_total)
+    """
+    assert script(code, cache, "wait", GPURED_KERNEL_DIR=str(folder)) == "compiler"
     assert len(entries(cache)) == 2
 
 
