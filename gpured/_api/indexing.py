@@ -1,4 +1,4 @@
-"""NumPy's functions that index by arrays, or find indices. On an Expr, those that take stay lazy."""
+"""NumPy's functions that index by arrays, or find indices. Taking from an Expr stays lazy."""
 
 from __future__ import annotations
 
@@ -144,7 +144,7 @@ def nonzero(a: Any) -> tuple[Any, ...]:
     """For each axis, the indices of the elements that are not zero, as by `np.nonzero`."""
     positions, shape, place = _true_positions(a)
     if not shape:
-        raise ValueError("nonzero needs an array with at least one axis; pass x[None]")
+        raise ValueError("Calling nonzero on 0d arrays is not allowed; pass x[None]")
     if len(shape) == 1:
         return (place.wrap(positions),)
     indices = unraveled(load(positions), shape)

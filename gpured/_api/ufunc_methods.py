@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
@@ -37,7 +37,7 @@ from gpured._trace.expr import Expr, constant, counting, lazy
 from gpured._trace.functions import functions
 
 _WRAPPING = ("add", "subtract", "multiply")
-_where: Callable[..., Expr] = np.where
+_where: Any = np.where  # NumPy's annotations do not know that it gives an Expr.
 
 
 def _stored(x: Expr, place: Place) -> Any:

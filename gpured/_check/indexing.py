@@ -73,5 +73,5 @@ def tier_cases(quick: bool) -> Iterator[TierCase]:
         ("short rows", lambda e: gr.max(e[:, :9], axis=1), "int8", "int16"),
         ("columns", lambda e: gr.mean(e, axis=0), "complex64", "int8"),
     ]
-    for name, *case in readers[: 2 if quick else None]:
-        yield TierCase(f"index fused, {name}", partial(_gathering, *case))
+    for name, read, dtype, index_dtype in readers[: 2 if quick else None]:
+        yield TierCase(f"index fused, {name}", partial(_gathering, read, dtype, index_dtype))

@@ -90,10 +90,11 @@ class Rows:
         """A row for each key, from values that broadcast to the result's shape."""
         (node, frame), shape = values, self.result_shape
         extents = zip(reversed(frame.shape), reversed(shape), strict=False)
-        if len(frame.shape) > len(shape) or any(n not in (1, wanted) for n, wanted in extents):
+        if len(frame.shape) > len(shape) or any(n not in (1, m) for n, m in extents):
+            given, wanted = (str(each).replace(" ", "") for each in (frame.shape, shape))
             raise ValueError(
-                f"shape mismatch: value array of shape {frame.shape} could not be broadcast to "
-                f"indexing result of shape {shape}"
+                f"shape mismatch: value array of shape {given} could not be broadcast to "
+                f"indexing result of shape {wanted}"
             )
         x = _stored(node, frame.shape, self.place)
         return self._listed((x.copy() if _core.may_overlap(x, self.view) else x)._broadcast(shape))

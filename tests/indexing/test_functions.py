@@ -92,7 +92,7 @@ def test_nonzero_and_its_kin(device):
         check(on_device(np.argwhere(x), x), np.argwhere(a))
     for a in (np.array([0, -0.0, np.nan, 1e-45], "f4"), np.zeros((2, 0)), np.array(3), np.array(0)):
         check(np.argwhere(put(a, device)), np.argwhere(a))
-    with pytest.raises(ValueError, match="at least one axis"):
+    with pytest.raises(ValueError, match="0d arrays"):
         np.nonzero(put(1, device))
 
 

@@ -61,7 +61,7 @@ def test_every_reader_fuses_it_and_names_a_bad_index(device, name):
     check(read(v[put(INDEX, device)]), gr.asnumpy(read(gr.lazy(put(V[INDEX], device)))))
     bad = INDEX.copy()
     bad[3, 299] = -51
-    with pytest.raises(IndexError, match="^index -51 is out of bounds for axis 0 with size 50$"):
+    with pytest.raises(IndexError, match=r"^index -51 is out of bounds for axis 0 with size 50$"):
         read(v[put(bad, device)])
 
 
