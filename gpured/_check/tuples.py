@@ -44,7 +44,7 @@ def differences(ops: Sequence[str], x: Any, **keywords: Any) -> list[int]:
     with warnings.catch_warnings(action="ignore"):  # Of slices with no values.
         together = gr.reduce(tuple(ops), x, **keywords)
         return [
-            np.count_nonzero(as_bytes(result) != as_bytes(gr.reduce(op, x, **keywords)))
+            int((as_bytes(result) != as_bytes(gr.reduce(op, x, **keywords))).sum())
             for op, result in zip(ops, together, strict=True)
         ]
 
@@ -72,7 +72,7 @@ GENERATED: list[tuple[str, Callable[[Any], Any], tuple[str, ...]]] = [
     ("float32", lambda x: x, ("mean", "argmax", "vector_norm")),
     ("float16", lambda x: x, ("sum", "argmin", "max", "count_nonzero")),
     ("int16", lambda x: x >> 3 ^ x, ("min", "max", "argmax")),
-    ("float32", abs, ("sum", "max")),
+    ("float32", np.absolute, ("sum", "max")),
     ("float16", lambda x: x.astype(np.float32) * 2, ("max", "nanargmin")),
 ]
 
