@@ -3,7 +3,6 @@
 import pickle
 import tracemalloc
 
-import dask.array as da
 import numpy as np
 import pytest
 from support import DTYPES, INTEGERS, case, check, keyed_paths, paths, put, sample, widen
@@ -197,6 +196,7 @@ def test_streamed_indices(gpu, monkeypatch):
 
 
 def test_dask_indices():
+    da = pytest.importorskip("dask.array")
     index = da.from_array(INDEX, (3, 100))
     check(gr.sum(gr.lazy(V)[index], axis=0).compute(), widen(V)[INDEX].sum(0), "f4")
     with pytest.raises(IndexError, match="out of bounds"):
