@@ -57,6 +57,7 @@ static int run_ordered(const gr_queue *queue, gr_job *job, gr_error *err)
         if (job->findings.bad != GR_NOWHERE || job->offsets.count == 1) return 0;
         ordered.segments.offsets = (const int64_t *)job->offsets.address;
         ordered.segments.count = job->offsets.count - 1;
+        ordered.has_empty_segment = job->findings.empty != GR_NOWHERE;
     }
     const gr_program *fields = job->pass.program;
     gr_program with_counter;

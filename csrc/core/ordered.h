@@ -42,8 +42,9 @@ typedef struct gr_ordered_job {
     const gr_program *op; /* Stores each field. */
     /* What each of the op's operands is, among the fields of `a` and then those of `b`. */
     uint8_t op_inputs[GR_MAX_OPERANDS];
-    gr_items results; /* With segments, they start unfilled. */
+    gr_items results; /* With segments, a first job starts by marking them as unfilled. */
     gr_segments segments;
+    bool has_empty_segment;
 } gr_ordered_job;
 
 typedef struct {
@@ -55,6 +56,12 @@ typedef struct {
 
 /* Checks that the job's op takes and gives the fields that `map` folds. */
 int gr_ordered_check(const gr_ordered_job *job, const gr_program *map, gr_error *err);
+
+/* How many results the job has to mark as unfilled. */
+GR_INLINE int64_t gr_results_to_clear(const gr_ordered_job *job)
+{
+    return job->segments.closes ? 0 : job->plan->n_kept_elements * job->segments.count;
+}
 
 /* Cuts each output into about `wanted` pieces, each a multiple of `grain` elements long. A second
  * job is never cut. */

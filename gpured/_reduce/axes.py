@@ -130,7 +130,9 @@ class Call:
             warns = place is None or place.device == "cpu"
             recipe, inputs = prepare_ops(names, is_tuple, traced, mask, options, warns=warns)
         else:
-            recipe, inputs = CustomOp(op, traced, options).prepare(traced.values, mask, length == 0)
+            recipe, inputs = CustomOp(op, traced, options).prepare(
+                traced.values, mask, is_empty=length == 0
+            )
         # A cast from complex has to warn on every call.
         if is_tuple or (options.dtype is not None and traced.values[0].dtype.kind == "c"):
             self.taught = None

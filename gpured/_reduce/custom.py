@@ -39,6 +39,7 @@ class _Settings(NamedTuple):
     has_initial: bool
     has_fill: bool
     may_be_empty: bool = False
+    in_parts: bool = False  # By segment or key.
 
 
 def _captured_as_constant(x: Any) -> Any:
@@ -102,10 +103,16 @@ class CustomOp:
         self._graphs = [*sides[0], *sides[1], *results, *start, *fill]
 
     def prepare(
-        self, values: Sequence[Node], mask: Node | None, may_be_empty: bool
+        self,
+        values: Sequence[Node],
+        mask: Node | None,
+        *,
+        is_empty: bool = False,
+        in_parts: bool = False,
     ) -> tuple[Recipe, list[Any]]:
         fields = [*map(astype, values, self.dtypes), *[mask] * bool(mask)]
-        flags = bool(mask), self._has_initial, self._has_fill, may_be_empty or bool(mask)
+        may_be_empty = is_empty or in_parts or bool(mask)
+        flags = bool(mask), self._has_initial, self._has_fill, may_be_empty, in_parts
         return prepare(_write_custom, _Settings(len(values), *flags), fields + self._graphs)  # type: ignore[arg-type]
 
 
@@ -159,14 +166,21 @@ def _write_custom(recipe: Recipe, settings: _Settings, roots: list[Node]) -> Seq
         recipe.check(has_failed, Alarm(ValueError, NEGATIVE_POWER))
     if recipe.unfinished:
         return results + [filled] * has_flags
+    # With no mask the offsets tell whether any result is unfilled, which saves a pass and a wait.
+    if_any_empty = None
+    if settings.in_parts and not mask:
+        if_any_empty = recipe.new_value(BOOL)
+        recipe.filled = if_any_empty.payload
     if not fill:
         if has_flags:
             message = "{} is empty, and a custom op has no identity; pass initial="
-            recipe.check(call("logical_not", filled), Alarm(ValueError, message))
+            recipe.check(call("logical_not", filled), Alarm(ValueError, message), if_any_empty)
         return results
     if not initial and not has_flags:
         return results
     values = results
     if initial:  # It goes on the left. An empty result is garbage, which the op must not see.
         values = applied(joined, initial, list(map(select, [filled] * n, results, initial)))
-    return recipe.store(list(map(select, [filled] * n, values, fill)), over=results)
+    return recipe.store(
+        list(map(select, [filled] * n, values, fill)), results, None if initial else if_any_empty
+    )

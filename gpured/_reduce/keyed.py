@@ -10,7 +10,7 @@ import numpy as np
 
 from gpured import _core
 from gpured._core import SCALAR, Frame
-from gpured._eval.elementwise import assign, evaluate
+from gpured._eval.elementwise import evaluate
 from gpured._eval.recipe import Job, Pass, Recipe, run
 from gpured._eval.terms import as_term, with_mask
 from gpured._ir.graph import load
@@ -63,7 +63,9 @@ class KeyedJob(Job):
             warns = self.place.device == "cpu"
             self._prepared = prepare_ops(names, self._is_tuple, traced, mask, options, part, warns)
         else:
-            self._prepared = CustomOp(op, traced, options).prepare(traced.values, mask, True)
+            self._prepared = CustomOp(op, traced, options).prepare(
+                traced.values, mask, in_parts=True
+            )
 
     def reduce(
         self, count: int, kind: tuple[Any, ...], refuse: Callable[[int], None] | None
@@ -77,14 +79,17 @@ class KeyedJob(Job):
     def run_main(self, recipe: Recipe, main: Pass, values: list[Any], outputs: list[Data]) -> None:
         kind, place = self._kind, self.place
         if self.is_custom:
-            assign(outputs[-1], False)  # The flags of segments that the op never meets.
             kind = (*recipe.kind, kind[1])
         bad, empty = _core.run(
             main.program, values, outputs, self.shape, self.axes, place.device, *kind
         )
         if bad is not None and self._refuse:
             self._refuse(bad)
-        if empty is not None and recipe.filled is not None:
+        if empty is None or recipe.filled is None:
+            return
+        if self.is_custom:
+            values[recipe.filled] = outputs[-1]
+        else:
             column = kind[1][:, *[None] * (len(self.shape) - self.axes[0] - 1)]
             differ = call("not_equal", load(column[1:]), load(column[:-1]))
             values[recipe.filled] = evaluate(differ, column[1:].shape, place)

@@ -390,6 +390,8 @@ static geometry choose_geometry(const gr_ordered_job *job)
 int gr_cpu_run_ordered(const gr_queue *queue, const gr_ordered_job *job, gr_error *err)
 {
     geometry g = choose_geometry(job);
+    const int64_t n_cleared = gr_results_to_clear(job);
+    if (n_cleared) memset((void *)job->results.filled, 0, (size_t)n_cleared);
     void *memory = NULL;
     if (g.pieces.count > 1) {
         const int64_t bytes = gr_pieces_place(job, &g.pieces, 0);

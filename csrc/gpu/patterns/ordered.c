@@ -162,10 +162,24 @@ static gr_grid lay_out(const gr_gpu_limits *limits, const gr_ordered_job *job, i
     return grid;
 }
 
+static int clear_results(const gr_queue *queue, const gr_ordered_job *job, gr_error *err)
+{
+    const gr_program *map = job->plan->program;
+    const int64_t count = gr_results_to_clear(job);
+    if (count == 0) return 0;
+    /* The pass that fills in for an unfilled result loads its fields too. */
+    for (int k = 0; k < map->n_folds && (map->has_mask || job->has_empty_segment); k++) {
+        const int64_t bytes = count * gr_itemsize(map->folds[k].dtype);
+        if (gr_zero(queue, job->results.fields[k], bytes, err) < 0) return -1;
+    }
+    return gr_zero(queue, job->results.filled, count, err);
+}
+
 int gr_gpu_run_ordered(const gr_queue *queue, const gr_ordered_job *job, gr_error *err)
 {
     static gr_kernel kernels[] = {GR_INTERPRETER("ordered", 0), GR_INTERPRETER("ordered", 1),
                                   GR_INTERPRETER("ordered", 2)};
+    if (clear_results(queue, job, err) < 0) return -1;
     const int queued = gr_run_compiled_ordered(queue, job, err);
     if (queued) return queued < 0 ? -1 : 0;
 
