@@ -1,8 +1,9 @@
 /* Reductions by a custom op, which need not commute and has no identity.
  *
  * An item is the op's result for a stretch of neighbouring elements, or is unfilled if none of them
- * counts. An interpreter keeps a queue of items for each output. It appends mapped elements, and makes
- * room by halving: one run of the op joins every pair of neighbours, of many outputs, at once.
+ * counts. An interpreter keeps a queue of items for each output. It appends mapped elements, and
+ * makes room by halving: one run of the op joins every pair of neighbours, of many outputs, at
+ * once.
  *
  * With segments, an item stands only for what follows the last segment end in its stretch. What
  * precedes the first end waits in that segment's result, and the item "closes" that segment.

@@ -79,6 +79,7 @@ typedef struct {
     int32_t search_shift; /* Of the first bits that the search for a segment finds. */
     /* A warp's shared memory starts with its buffer, which is also its pyramid. */
     int32_t warp_bytes, stacks_at_bytes;
+    int32_t prefetches;
 } gr_teams_launch;
 
 typedef struct {

@@ -153,6 +153,7 @@ static int fill_parameter(const gr_ordered_job *job, form *f, gr_teams_parameter
     b.parameter.launch.code = gr_builder_add_code(&b, plan->program, GR_PACK_BYTES);
     p->own.op = gr_builder_add_code(&b, job->op, GR_PACK_BYTES);
     p->own.results = job->results;
+    p->own.prefetches = (int32_t)gr_tuning.ordered_prefetch;
     p->own.segments = job->segments;
     p->own.n_kept = gr_divisor_of(plan->n_kept_elements);
     p->own.search_shift = gr_floor_log2(job->segments.count) / search_bits * search_bits;

@@ -119,7 +119,11 @@ template <class Form> class CompiledOrder
         for (uint32_t tile = 0;; tile++, begin += TILE) {
             const int length = opaque(clamp_count(end - begin, TILE));
             const bool is_last = __all_sync(ALL_LANES, end - begin <= TILE);
-            Node<Item> node = fold(source.read(begin, length), stack, begin, length);
+            const auto inputs = source.read(begin, length);
+            // A team loads nothing while it closes segments.
+            if (Form::HAS_SEGMENTS && own.prefetches)
+                source.expect(begin + TILE, clamp_count(end - begin - TILE, TILE));
+            Node<Item> node = fold(inputs, stack, begin, length);
             if (Lanes::rank() == 0) node = stack.add(node, tile, is_last);
             if (is_last) return node;
         }

@@ -61,6 +61,16 @@ template <class Form> class TeamTile
         return inputs;
     }
 
+    // Asks the L2 cache for the packed operands of a later tile.
+    GR_DEVICE void expect(int64_t first, int n_elements) const
+    {
+        Program::Inputs::each([&](auto in, int k) GR_INLINED {
+            constexpr int size = sizeof(typename decltype(in)::Type);
+            if (TEAM == GR_WARP && !Form::MANY_AXES && is_packed(k) && Lanes::rank() == 0)
+                prefetch(origins[k] + first * size, n_elements * size);
+        });
+    }
+
     // Where it cannot load packs, the lanes take elements in turn, so as to read memory together.
     template <class T, int K> GR_DEVICE void load(Constant<K>, Registers<N * sizeof(T)> &tile) const
     {
