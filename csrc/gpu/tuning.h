@@ -23,23 +23,25 @@
     /* Programs up to this long, by gr_code_length, may have kernels generated in their geometry.  \
      */                                                                                            \
     X(named_length, 48, -1, 1024)                                                                  \
-    /* Whether the interpreters for floats alone are used. */                                      \
-    X(floats, 1, 0, 1)                                                                             \
+    /* Whether the lean interpreters are used. */                                                  \
+    X(lean, 1, 0, 1)                                                                               \
     /* They copy operands a tile ahead if that and the slots take no more tiles than this. */      \
     X(buffer_tiles, 3, 0, 8)                                                                       \
     /* A generated kernel maps a tile in pieces if its inputs would take over these eighths of the \
      * registers, or its code over this many instructions. */                                      \
-    X(input_eighths, 4, 1, 8)                                                                      \
+    X(input_eighths, 5, 1, 8)                                                                      \
     X(unrolled_length, 4096, 1, 1 << 20)                                                           \
     /* It loads several tiles at once, up to this many bytes for an SM. */                         \
-    X(bytes_in_flight, 65536, 0, 1 << 20)                                                          \
+    X(bytes_in_flight, 98304, 0, 1 << 20)                                                          \
+    /* It prefetches if it runs this many instructions for each byte that it loads. */ \
+    X(prefetch_length, 8, 0, 1 << 20) \
     /* The narrowest interpreter used: 0, 1 or 2 for values of 4, 8 or 16 bytes. */                \
     X(width_part, 0, 0, 2)                                                                         \
     /* A block has 2 to this power of threads, if shared memory allows. */                         \
     X(log2_threads, 8, 2, 8)                                                                       \
     /* ...or this, for buffered rows: few such blocks fit, and one that is merging loads nothing.  \
      */                                                                                            \
-    X(log2_float_row_threads, 7, 2, 8)                                                             \
+    X(log2_buffered_threads, 7, 2, 8)                                                             \
     /* 2 to this power of threads read one unbroken run of a row. */                               \
     X(log2_team, 7, 0, 8)                                                                          \
     /* Rows up to this long are joined end to end, so that a tile is not spread over several. */   \

@@ -166,6 +166,14 @@ GR_DEVICE void prefetch(int64_t address, int bytes)
 #endif
 }
 
+// Asks the L2 cache for the line that holds an address.
+GR_DEVICE void prefetch_line(int64_t address)
+{
+#ifdef __CUDA_ARCH__
+    asm volatile("prefetch.global.L2 [%0];" ::"l"(address));
+#endif
+}
+
 template <class T> GR_DEVICE void write_global(int64_t address, T x)
 {
     if constexpr (is_complex<T>) {

@@ -1,4 +1,4 @@
-// The folds of the float interpreters: any folds, but the commonest come in bundles, which
+// The folds of the lean interpreters: any folds, but the commonest come in bundles, which
 // gpu/abi/bundles.h describes.
 #pragma once
 

@@ -42,15 +42,15 @@ template <int WIDTH, int BYTES> struct AnyValues {
     }
 };
 
-// A tile of them. With FLOATS it serves only one kind of float, and the registers that this saves
-// go to a tile twice as long.
-template <int WIDTH, bool FLOATS = false>
-struct AnyTile : AnyValues<WIDTH, FLOATS ? GR_FLOAT_TILE_BYTES : GR_TILE_BYTES> {
-    static constexpr unsigned dtypes = FLOATS ? GR_FLOAT_WIDTH_DTYPES(WIDTH) : width_dtypes<WIDTH>;
+// A tile of them, for one kind of interpreter.
+template <int WIDTH, int LEAN = GR_GENERAL>
+struct AnyTile : AnyValues<WIDTH, LEAN ? GR_LEAN_TILE_BYTES : GR_TILE_BYTES> {
+    static constexpr unsigned dtypes = LEAN ? gr_lean_dtypes(LEAN) : width_dtypes<WIDTH>;
     // The dtypes in which it holds them. Bools are held as uint32.
     static constexpr unsigned values = (GR_NUMBERS & dtypes) | GR_ONLY(GR_U32);
-    static constexpr int BYTES = FLOATS ? GR_FLOAT_TILE_BYTES : GR_TILE_BYTES;
+    static constexpr int BYTES = LEAN ? GR_LEAN_TILE_BYTES : GR_TILE_BYTES;
     static constexpr int FLOAT = WIDTH == 4 ? GR_F32 : GR_F64; // The widest that it holds.
+    static constexpr bool is_for_floats = LEAN == GR_LEAN_F32 || LEAN == GR_LEAN_F64;
     static constexpr int N = BYTES / WIDTH;
     static constexpr int W = GR_PACK_BYTES / WIDTH;
     static constexpr int Q = N / W;

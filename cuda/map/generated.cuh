@@ -111,16 +111,16 @@ GR_DEVICE void map_straight(const int64_t *constants, const Source &source, Sink
     outputs.give(source.mask(), sink);
 }
 
-// Stands in for Interpreted<WIDTH, FLOATS>, and like it may be Widened.
-template <class Program, int WIDTH, bool FLOATS = false, int PIECES = 1>
-struct Generated : ProgramMap<WIDTH, FLOATS> {
+// Stands in for Interpreted<WIDTH, LEAN>, and like it may be Widened.
+template <class Program, int WIDTH, int LEAN = GR_GENERAL, int PIECES = 1>
+struct Generated : ProgramMap<WIDTH, LEAN> {
     template <class Source, class Sink>
     static GR_DEVICE void run(const Params &params, const gr_code &code, const Source &source,
                               Sink sink)
     {
         map_straight<Program, PIECES>(constants_of(params, code), source,
                                       [&](auto out, const auto &values, uint32_t mask) GR_INLINED {
-                                          AnyTile<WIDTH, FLOATS> tile = {};
+                                          AnyTile<WIDTH, LEAN> tile = {};
 #pragma unroll
                                           for (int i = 0; i < Source::N; i++)
                                               tile.set(i, values.x[i]);
@@ -141,7 +141,8 @@ template <class Program, int PIECES = 1> struct GeneratedTyped {
     }
 };
 
-// The same, but folds take floats as a Widened interpreter gives them, and so round alike.
+// The same, but folds take floats as a Widened interpreter gives them, and so round alike. Integers
+// may stay narrow.
 template <class Program, int WIDTH, int PIECES> struct GeneratedWidened {
     static GR_DEVICE constexpr int folded(int dtype)
     {

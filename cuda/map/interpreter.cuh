@@ -13,19 +13,19 @@ namespace gr
 constexpr unsigned RECODED = GR_NARROW & ~GR_UNSIGNED;
 
 // Turns elements as they lie in memory into values.
-template <int WIDTH, bool FLOATS> GR_DEVICE void recode(int dtype, AnyTile<WIDTH, FLOATS> &value)
+template <int WIDTH, int LEAN> GR_DEVICE void recode(int dtype, AnyTile<WIDTH, LEAN> &value)
 {
     if (!gr_dtype_in(dtype, RECODED)) return;
-    with_dtype<RECODED & AnyTile<WIDTH, FLOATS>::dtypes>(dtype, [&](auto d) {
+    with_dtype<RECODED & AnyTile<WIDTH, LEAN>::dtypes>(dtype, [&](auto d) {
         using E = Element<d.value>;
         value.template map<uint32_t>([](typename E::Stored x) { return E::widen(x); });
     });
 }
 
-template <int WIDTH, bool FLOATS, class Source>
-GR_DEVICE void load(const Source &source, int k, int dtype, AnyTile<WIDTH, FLOATS> &value)
+template <int WIDTH, int LEAN, class Source>
+GR_DEVICE void load(const Source &source, int k, int dtype, AnyTile<WIDTH, LEAN> &value)
 {
-    constexpr int N = AnyTile<WIDTH, FLOATS>::N;
+    constexpr int N = AnyTile<WIDTH, LEAN>::N;
     const auto read = [&](auto stored) {
         using T = decltype(stored);
         Registers<N * sizeof(T)> raw = {};
@@ -33,9 +33,13 @@ GR_DEVICE void load(const Source &source, int k, int dtype, AnyTile<WIDTH, FLOAT
 #pragma unroll
         for (int i = 0; i < N; i++) value.set(i, raw.template get<T>(i));
     };
-    if constexpr (!FLOATS) {
+    if constexpr (LEAN == GR_LEAN_C64) {
+        if (dtype == GR_C64) return read(Complex<float>{});
+        if (dtype == GR_F32) return read(uint32_t{});
+        read(uint8_t{});
+    } else if constexpr (!AnyTile<WIDTH, LEAN>::is_for_floats) {
         with_stored_type<WIDTH>(dtype, read);
-    } else if (dtype == AnyTile<WIDTH, FLOATS>::FLOAT) {
+    } else if (dtype == AnyTile<WIDTH, LEAN>::FLOAT) {
         return read(std::conditional_t<WIDTH == 4, uint32_t, uint64_t>{});
     } else if (WIDTH == 8 || dtype == GR_BOOL) {
         read(uint8_t{});
@@ -45,11 +49,11 @@ GR_DEVICE void load(const Source &source, int k, int dtype, AnyTile<WIDTH, FLOAT
     recode(dtype, value);
 }
 
-template <int WIDTH, bool FLOATS, class Source>
+template <int WIDTH, int LEAN, class Source>
 GR_DEVICE void load_operand(const gr_code &code, const Source &source, int k, int dtype,
-                            AnyTile<WIDTH, FLOATS> &value)
+                            AnyTile<WIDTH, LEAN> &value)
 {
-    if constexpr (!FLOATS && WIDTH > 4) {
+    if constexpr (!LEAN && WIDTH > 4) {
         if (code.counters >> k & 1) {
             Registers<AnyTile<WIDTH>::N * 8> counted = {};
             source.count(k, counted);
@@ -107,13 +111,13 @@ GR_DEVICE void combine_with_load(const Source &source, uint32_t loading, uint32_
 }
 
 // Runs `code` on one tile. The sink takes each FOLD, or each STORE: a program has only one kind.
-template <int WIDTH, bool FLOATS, bool FUSES, class Source, class Sink>
+template <int WIDTH, int LEAN, bool FUSES, class Source, class Sink>
 GR_DEVICE void interpret(const gr_code &code, const int64_t *words, const Source &source, Sink sink)
 {
     const uint32_t *steps = reinterpret_cast<const uint32_t *>(words + code.steps_at);
     const uint32_t present = source.mask();
     uint32_t mask = present;
-    using Tile = AnyTile<WIDTH, FLOATS>;
+    using Tile = AnyTile<WIDTH, LEAN>;
     using Float = Value<Tile::FLOAT>;
     static_assert(GR_FN_multiply - GR_FN_add == 2 && GR_FN_subtract - GR_FN_add == 1);
     Tile value = {};
@@ -131,9 +135,9 @@ GR_DEVICE void interpret(const gr_code &code, const int64_t *words, const Source
             if constexpr (FUSES)
                 combine_with_load<Float>(source, steps[pc + 1], steps[pc + 2], value);
             pc += 2;
-        } else if (FLOATS && opcode == GR_APPLY && dtype == Tile::FLOAT && a >= GR_FN_add &&
+        } else if (Tile::is_for_floats && opcode == GR_APPLY && dtype == Tile::FLOAT && a >= GR_FN_add &&
                    a <= GR_FN_multiply) {
-            if constexpr (FLOATS) Arithmetic<Float>::run(step, constant, value);
+            if constexpr (Tile::is_for_floats) Arithmetic<Float>::run(step, constant, value);
         } else if (opcode == GR_FOLD || opcode == GR_STORE) {
             sink(Target{a, dtype}, value, mask);
         } else if (opcode == GR_APPLY && a < GR_FIRST_BINARY) {
@@ -164,24 +168,24 @@ GR_DEVICE void interpret(const gr_code &code, const int64_t *words, const Source
             cast(dtype, a, value);
         } else if (opcode == GR_CONST) {
             value.fill(constant);
-        } else if (!FLOATS && opcode != GR_MASK) {
-            if constexpr (!FLOATS) look_up(opcode, dtype, a, Lookup(constant), value);
+        } else if (!LEAN && opcode != GR_MASK) {
+            if constexpr (!LEAN) look_up(opcode, dtype, a, Lookup(constant), value);
         } else {
             mask = present & value.truths();
         }
     }
 }
 
-// The map that runs any program whose values fit in WIDTH bytes, or with FLOATS, any that AnyTile
+// The map that runs any program whose values fit in WIDTH bytes, or with LEAN, any that AnyTile
 // then takes. FUSES spends code and registers on making one step of a GR_PUT_FOR_ONE_LOAD and the
 // next two.
-template <int WIDTH, bool FLOATS = false, bool FUSES = FLOATS>
-struct Interpreted : ProgramMap<WIDTH, FLOATS> {
+template <int WIDTH, int LEAN = GR_GENERAL, bool FUSES = AnyTile<WIDTH, LEAN>::is_for_floats>
+struct Interpreted : ProgramMap<WIDTH, LEAN> {
     template <class Source, class Sink>
     static GR_DEVICE void run(const Params &params, const gr_code &code, const Source &source,
                               Sink sink)
     {
-        interpret<WIDTH, FLOATS, FUSES>(code, params.words, source, sink);
+        interpret<WIDTH, LEAN, FUSES>(code, params.words, source, sink);
     }
 };
 

@@ -51,8 +51,8 @@ template <class V, int LENGTH> struct TypedTile {
 };
 
 // All of a map but run(), for programs whose values are held in an AnyTile.
-template <int BYTES, bool FLOATS = false> struct ProgramMap {
-    using Tile = AnyTile<BYTES, FLOATS>;
+template <int BYTES, int LEAN = GR_GENERAL> struct ProgramMap {
+    using Tile = AnyTile<BYTES, LEAN>;
     static constexpr int WIDTH = BYTES, N = Tile::N, W = Tile::W, Q = Tile::Q;
 
     static GR_DEVICE constexpr int folded(int dtype) { return gr_held_dtype(dtype); }

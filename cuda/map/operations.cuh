@@ -12,12 +12,12 @@ template <int DTYPE> using Operand = std::conditional_t<DTYPE == GR_BOOL, bool, 
 // The dtypes for which a function is inlined into an interpreter. The time to compile one grows
 // faster than its length, so those with many dtypes call out for all but the commonest: of the long
 // functions at a width of 8 bytes, and of all at 16.
-template <int F, int WIDTH, bool FLOATS = false> GR_DEVICE constexpr unsigned inlined_dtypes()
+template <int F, int WIDTH, int LEAN = GR_GENERAL> GR_DEVICE constexpr unsigned inlined_dtypes()
 {
     const bool is_arithmetic = F == GR_FN_add || F == GR_FN_subtract || F == GR_FN_multiply;
     const bool moves_parts = F == GR_FN_real || F == GR_FN_imag || F == GR_FN_conjugate;
     if (WIDTH == 16) return is_arithmetic || moves_parts ? GR_INEXACT : 0;
-    if (WIDTH == 4 || FLOATS || Function<F>::length == GR_LIGHT) return GR_ANY_DTYPE;
+    if (WIDTH == 4 || LEAN || Function<F>::length == GR_LIGHT) return GR_ANY_DTYPE;
     switch (F) {
     case GR_FN_divide:
     case GR_FN_sqrt:
@@ -59,17 +59,17 @@ __device__ __noinline__ Bits<WIDTH> call(int function, int dtype, Bits<WIDTH> x,
 }
 
 // Returns false if the function is not inlined for this dtype.
-template <int F, int WIDTH, bool FLOATS>
-GR_DEVICE bool apply(int dtype, AnyTile<WIDTH, FLOATS> &a, AnyTile<WIDTH, FLOATS> &b)
+template <int F, int WIDTH, int LEAN>
+GR_DEVICE bool apply(int dtype, AnyTile<WIDTH, LEAN> &a, AnyTile<WIDTH, LEAN> &b)
 {
-    using Tile = AnyTile<WIDTH, FLOATS>;
+    using Tile = AnyTile<WIDTH, LEAN>;
     constexpr unsigned dtypes =
-        Function<F>::dtypes & Tile::dtypes & inlined_dtypes<F, WIDTH, FLOATS>();
+        Function<F>::dtypes & Tile::dtypes & inlined_dtypes<F, WIDTH, LEAN>();
     with_dtype<dtypes>(dtype, [&](auto d) {
         using V = Operand<d.value>;
         // Long code is compiled for one pack only, and the tile rotates through it.
         constexpr bool rotates =
-            Function<F>::length > (FLOATS && WIDTH == 4 ? GR_MEDIUM : GR_LIGHT);
+            Function<F>::length > (LEAN == GR_LEAN_F32 ? GR_MEDIUM : GR_LIGHT);
 #pragma unroll 1
         for (int q = 0; q < (rotates ? Tile::Q : 1); q++) {
             apply_to_group<F, rotates ? Tile::W : Tile::N>(
@@ -88,16 +88,16 @@ GR_DEVICE bool apply(int dtype, AnyTile<WIDTH, FLOATS> &a, AnyTile<WIDTH, FLOATS
         break;
 
 // A unary function is given `a` twice.
-template <int ARITY, int WIDTH, bool FLOATS>
-GR_DEVICE void apply_any(int function, int dtype, AnyTile<WIDTH, FLOATS> &a,
-                         AnyTile<WIDTH, FLOATS> &b)
+template <int ARITY, int WIDTH, int LEAN>
+GR_DEVICE void apply_any(int function, int dtype, AnyTile<WIDTH, LEAN> &a,
+                         AnyTile<WIDTH, LEAN> &b)
 {
     bool is_done = false;
     switch (function) {
         GR_FUNCTIONS(GR_APPLY_CASE)
     default: break;
     }
-    if constexpr (WIDTH > 4 && !FLOATS) {
+    if constexpr (WIDTH > 4 && !LEAN) {
         using Held = Bits<WIDTH>;
 #pragma unroll 1
         for (int q = 0; q < AnyTile<WIDTH>::Q && !is_done; q++) {
@@ -125,10 +125,10 @@ template <int TO, class From> GR_DEVICE Value<TO> cast_to(From x)
 }
 
 // The same for a tile, in two stages so that there is no code for each pair of dtypes.
-template <int WIDTH, bool FLOATS>
-GR_DEVICE void cast(int from, int to, AnyTile<WIDTH, FLOATS> &value)
+template <int WIDTH, int LEAN>
+GR_DEVICE void cast(int from, int to, AnyTile<WIDTH, LEAN> &value)
 {
-    constexpr unsigned values = AnyTile<WIDTH, FLOATS>::values;
+    constexpr unsigned values = AnyTile<WIDTH, LEAN>::values;
     const int wide_to = to == GR_BOOL ? to : gr_held_dtype(to);
     with_dtype<values>(gr_held_dtype(from), [&](auto f) {
         using From = Value<f.value>;
@@ -140,20 +140,20 @@ GR_DEVICE void cast(int from, int to, AnyTile<WIDTH, FLOATS> &value)
         with_dtype<(values | GR_BOOLS) & ~GR_ONLY(f.value)>(
             wide_to, [&](auto t) { value.template map<From>(cast_to<decltype(t)::value, From>); });
     });
-    with_dtype<GR_NARROW & ~GR_BOOLS & AnyTile<WIDTH, FLOATS>::dtypes>(to, [&](auto t) {
+    with_dtype<GR_NARROW & ~GR_BOOLS & AnyTile<WIDTH, LEAN>::dtypes>(to, [&](auto t) {
         using E = Element<t.value>;
         value.template map<Value<t.value>>([](auto x) { return E::widen(E::narrow(x)); });
     });
 }
 
 // Keeps `value` where the slot holds true, and takes `other` elsewhere.
-template <int WIDTH, bool FLOATS>
-GR_DEVICE void select(int slot, AnyTile<WIDTH, FLOATS> &value, const AnyTile<WIDTH, FLOATS> &other)
+template <int WIDTH, int LEAN>
+GR_DEVICE void select(int slot, AnyTile<WIDTH, LEAN> &value, const AnyTile<WIDTH, LEAN> &other)
 {
 #pragma unroll
-    for (int q = 0; q < AnyTile<WIDTH, FLOATS>::Q; q++) {
+    for (int q = 0; q < AnyTile<WIDTH, LEAN>::Q; q++) {
         Registers<GR_PACK_BYTES> keep;
-        keep.set(0, AnyTile<WIDTH, FLOATS>::slot_pack(slot, q));
+        keep.set(0, AnyTile<WIDTH, LEAN>::slot_pack(slot, q));
 #pragma unroll
         for (int w = 0; w < 4; w++)
             if (!keep.words[w - w % (WIDTH / 4)])

@@ -37,12 +37,17 @@ template <int LENGTH> class StripedTile
         const auto read = [&](int i, int64_t at) { tile.set(i, read_global<T>(at)); };
         const Path path = path_of(k);
         const int last = warp_first + WARP_ELEMENTS - 1;
-        if constexpr (ACCESS == GR_DENSE) {
-            const int64_t start = path.origin + first() * size;
+        if constexpr (ACCESS != GR_ANY_ACCESS) { // Dense or uniform, and near if it is wrapped.
+            constexpr int stride = (ACCESS & ~GR_WRAPPED) == GR_DENSE ? size : 0;
+            const int wrap = ACCESS & GR_WRAPPED ? static_cast<int>(path.wraps[0]) : 0;
+            const int64_t start = path.origin + first() * stride;
             const int left = loads.n_elements - first();
 #pragma unroll
-            for (int i = 0; i < N; i++)
-                if (i * GR_WARP < left) read(i, start + i * GR_WARP * size);
+            for (int i = 0; i < N; i++) {
+                const int passed = turns(0, first() + i * GR_WARP);
+                if (i * GR_WARP < left)
+                    read(i, start + int64_t{passed} * wrap + i * GR_WARP * stride);
+            }
             return;
         }
         const bool is_straight = last < loads.n_elements && path.wraps[1] == 0 &&

@@ -26,10 +26,10 @@ PATHS: dict[str, dict[str, int]] = {
     "named, columns": _SMALL | _LINES | {"columns": 1, "sharing_tiles": 1},
     "interpreted": {"named": 0},
     "interpreted, lines, small blocks": _SMALL | _LINES | _UNJOINED | {"named": 0},
-    "interpreted, general lines": _LINES | {"named": 0, "floats": 0},
+    "interpreted, general lines": _LINES | {"named": 0, "lean": 0},
     "interpreted, short, small blocks": _SMALL | _SHORT | {"named": 0, "stage_bytes": 4096},
     "interpreted, 8-byte values": _SHORT | _TEAMS | _WIDE,
-    "interpreted, 8-byte values, lines": _SMALL | _LINES | _WIDE | {"floats": 0},
+    "interpreted, 8-byte values, lines": _SMALL | _LINES | _WIDE | {"lean": 0},
     "interpreted, 16-byte values": {"named": 0, "width_part": 2},
 }
 

@@ -1,6 +1,6 @@
 /* The commonest folds of floats, which earn faster code in an interpreter.
  *
- * Finding the code for a FOLD takes a float interpreter longer than running it. So common folds
+ * Finding the code for a FOLD takes a lean interpreter longer than running it. So common folds
  * that take the same values and treat NaN alike make one step, a bundle, which is run as straight
  * code. A bundle is a word with a byte for each place: 0, or one more than a state's offset. */
 #ifndef GR_GPU_BUNDLES_H

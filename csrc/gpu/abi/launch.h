@@ -12,7 +12,7 @@ enum {
      * 16-byte load can fetch. */
     GR_PACK_BYTES = 16,
     GR_TILE_BYTES = 64,
-    GR_FLOAT_TILE_BYTES = 128, /* In the interpreters for floats alone. */
+    GR_LEAN_TILE_BYTES = 128, /* In the lean interpreters. */
     /* In the columns pattern, a thread keeps this many neighbouring outputs. */
     GR_THREAD_COLUMNS = 4,
     /* A ticket is a counter that tells the last of some blocks that it is the last. A launch has up
@@ -75,7 +75,7 @@ typedef struct {
     /* The operands that are copied a tile ahead, and the first of the slots that they take. */
     uint32_t buffered;
     int32_t first_buffer;
-    int32_t bundles_at;  /* For a float interpreter, each fold's: see gpu/abi/bundles.h. */
+    int32_t bundles_at;  /* For a lean interpreter, each fold's: see gpu/abi/bundles.h. */
     uint32_t prefetched; /* The operands that a keyed kernel asks the L2 cache for, a tile ahead. */
 } gr_code;
 

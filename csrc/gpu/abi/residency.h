@@ -7,7 +7,7 @@
 #define GR_GPU_RESIDENCY_H
 
 #define GR_NAMED_SM_THREADS 1024
-#define GR_FLOAT_SM_THREADS 512
+#define GR_LEAN_SM_THREADS 512
 #define GR_PROGRAM_SM_THREADS(width) ((width) < 16 ? 768 : 512)
 #define GR_SHORT_SM_THREADS(width) ((width) < 8 ? 1024 : 768)
 #define GR_ORDERED_SM_THREADS 512

@@ -18,9 +18,24 @@ enum {
      : (bytes) == 8 ? (unsigned)(GR_INTEGRAL | GR_FLOATS)                                          \
                     : (unsigned)GR_ANY_DTYPE)
 
-/* The same for the float interpreters, whose widths are 4 and 8. */
-#define GR_FLOAT_WIDTH_DTYPES(bytes)                                                               \
-    (GR_BOOLS | ((bytes) == 4 ? (unsigned)GR_SHORT_FLOATS : GR_ONLY(GR_F64)))
+/* The kinds of interpreter. A lean one takes few dtypes, and the registers that this saves go to a
+ * longer tile. */
+enum { GR_GENERAL, GR_LEAN_F32, GR_LEAN_F64, GR_LEAN_INTEGERS, GR_LEAN_C64, GR_LEAN_END };
+
+GR_CONSTEXPR unsigned gr_lean_dtypes(int lean)
+{
+    switch (lean) {
+    case GR_LEAN_F32: return GR_BOOLS | (unsigned)GR_SHORT_FLOATS;
+    case GR_LEAN_F64: return GR_BOOLS | GR_ONLY(GR_F64);
+    case GR_LEAN_INTEGERS: return GR_WIDTH_DTYPES(4) & GR_INTEGRAL;
+    default: return GR_BOOLS | GR_ONLY(GR_F32) | GR_ONLY(GR_C64);
+    }
+}
+
+GR_CONSTEXPR int gr_lean_width(int lean)
+{
+    return lean == GR_LEAN_F32 || lean == GR_LEAN_INTEGERS ? 4 : 8;
+}
 
 /* The float that fills a width of 4 or 8 bytes. */
 GR_CONSTEXPR int gr_widest_float(int bytes) { return bytes == 4 ? GR_F32 : GR_F64; }

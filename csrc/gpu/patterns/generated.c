@@ -10,7 +10,7 @@
 typedef struct {
     uint8_t pattern, value_bytes, pack_elements, tile_packs;
     uint16_t tiles_apart; /* See ShortMapped::run. */
-    uint8_t walks;
+    uint8_t walks, widens, prefetches;
     uint8_t pieces, batch; /* A tile is mapped in pieces, or several are loaded at once. */
     uint8_t sm_blocks, has_long_parameter;
     uint8_t stored, loaded[GR_MAX_OPERANDS]; /* Each is a gr_access. */
@@ -60,7 +60,9 @@ static int access_in_stage(const gr_geometry *g, int k, int bytes)
 {
     const gr_parameter *p = &g->builder.parameter;
     const int64_t *steps = &p->words[p->launch.stage.loads.steps_at + k * (1 + GR_STAGE_WRAPS)];
-    return steps[0] == bytes && !steps[1] && !steps[2] ? GR_DENSE : GR_ANY_ACCESS;
+    if (!(p->launch.stage.loads.near >> k & 1) || (steps[0] && steps[0] != bytes))
+        return GR_ANY_ACCESS;
+    return (steps[0] ? GR_DENSE : GR_UNIFORM) | (steps[1] ? GR_WRAPPED : 0);
 }
 
 static void find_accesses(const gr_plan *plan, const gr_geometry *g, form *f)
@@ -102,13 +104,15 @@ static void size_work(const gr_program *program, const gr_geometry *g, form *f)
         sm_threads = GR_NAMED_SM_THREADS;
     f->sm_blocks = (uint8_t)(sm_threads / GR_BLOCK_THREADS);
 
-    /* Inputs may take half of the registers. */
+    const int64_t code_length = gr_code_length(program) * length;
     const int64_t pieces = gr_max(
         gr_ceil_div(tile_bytes * sm_threads, SM_REGISTER_BYTES * gr_tuning.input_eighths / 8),
-        gr_ceil_div(gr_code_length(program) * length, gr_tuning.unrolled_length));
+        gr_ceil_div(code_length, gr_tuning.unrolled_length));
     f->pieces = f->batch = 1;
     while (f->pieces < pieces && f->pieces < f->tile_packs) f->pieces *= 2;
-    if (g->pattern == GR_PATTERN_LINES && !(f->walks & GR_MANY_ROWS) && f->pieces == 1)
+    if (g->pattern != GR_PATTERN_LINES || f->walks & GR_MANY_ROWS) return;
+    f->prefetches = code_length >= gr_tuning.prefetch_length * tile_bytes;
+    if (f->pieces == 1 && !f->prefetches)
         f->batch = (uint8_t)gr_max(
             gr_min(gr_tuning.bytes_in_flight / (tile_bytes * sm_threads), MOST_BATCH), 1);
 }
@@ -129,6 +133,7 @@ static void find_form(const gr_plan *plan, const gr_geometry *g, form *f)
         .value_bytes = (uint8_t)g->variant.element_bytes,
         .pack_elements = (uint8_t)g->variant.pack_elements,
         .tile_packs = (uint8_t)g->variant.tile_packs,
+        .widens = !g->variant.lean,
         .walks = (launch->walk.rows.count ? GR_MANY_ROWS : 0) |
                  (launch->walk.period.value ? GR_JOINED_ROWS : 0),
         .tiles_apart = launch->stage.folds_apart ? family_of_tiles(launch) : 0,
@@ -146,6 +151,8 @@ static void write_cursor(FILE *out, const form *f)
             f->tile_packs, f->walks);
     if (f->batch > 1)
         fprintf(out, "using Source = gr::Batched<Cursor, Program, %d>;\n", f->batch);
+    else if (f->prefetches)
+        fputs("using Source = gr::Prefetching<Cursor, Program>;\n", out);
     else
         fputs("using Source = Cursor;\n", out);
 }
@@ -155,7 +162,7 @@ static const char *write_parts(FILE *out, const form *f)
 {
     if (f->pattern == GR_PATTERN_SHORT) {
         fprintf(out,
-                "using Map = gr::Widened<gr::Generated<Program, %d, false, %d>>;\n"
+                "using Map = gr::Widened<gr::Generated<Program, %d, GR_GENERAL, %d>>;\n"
                 "using Source = gr::KnownStripes<Map::N, Accesses>;\n"
                 "constexpr unsigned TILES = %d;\n",
                 f->value_bytes, f->pieces, f->tiles_apart);
@@ -163,11 +170,14 @@ static const char *write_parts(FILE *out, const form *f)
     }
     write_cursor(out, f);
     if (f->pattern == GR_PATTERN_STORE) {
-        fprintf(out, "using Map = gr::Generated<Program, %d, false, %d>;\n", f->value_bytes,
+        fprintf(out, "using Map = gr::Generated<Program, %d, GR_GENERAL, %d>;\n", f->value_bytes,
                 f->pieces);
         return "gr::store_elements<Map, Source>(params)";
     }
-    fprintf(out, "using Map = gr::GeneratedWidened<Program, %d, %d>;\n", f->value_bytes, f->pieces);
+    if (f->widens)
+        fprintf(out, "using Map = gr::GeneratedWidened<Program, %d, %d>;\n", f->value_bytes, f->pieces);
+    else
+        fprintf(out, "using Map = gr::GeneratedTyped<Program, %d>;\n", f->pieces);
     return "gr::reduce_lines<Source, Map, Folds, gr::USUALLY_WHOLE>(params)";
 }
 

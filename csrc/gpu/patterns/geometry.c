@@ -23,7 +23,7 @@ static gr_pattern choose_pattern(const gr_gpu_limits *limits, const gr_plan *pla
     if (gr_suits_columns(plan, variant)) return GR_PATTERN_COLUMNS;
     if (gr_suits_short(limits, plan, variant)) return GR_PATTERN_SHORT;
     if (!variant->named) {
-        gr_prefer_floats(plan, variant);
+        gr_prefer_lean(plan, variant);
     } else if (leaves_tiles_empty(plan, &interpreted) &&
                gr_suits_short(limits, plan, &interpreted)) {
         *variant = interpreted;

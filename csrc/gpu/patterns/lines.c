@@ -21,7 +21,7 @@ static gr_block_shape choose_shape(const gr_gpu_limits *limits, const gr_plan *p
     const bool along_rows = gr_plan_reduces_inner(plan);
     int64_t log2_threads = gr_tuning.log2_threads;
     if (variant->buffered && along_rows && plan->n_kept_elements > 1)
-        log2_threads = gr_min(log2_threads, gr_tuning.log2_float_row_threads);
+        log2_threads = gr_min(log2_threads, gr_tuning.log2_buffered_threads);
     const int thread_bytes = variant->slot_bytes + plan->program->state_words * PADDED_WORD_BYTES;
     const int threads = gr_fit_threads(limits, log2_threads, thread_bytes, 0);
     const int64_t useful_ranks = gr_useful_ranks(limits, tiles, plan->n_kept_elements);
@@ -41,7 +41,7 @@ void gr_lay_out_lines(const gr_gpu_limits *limits, const gr_plan *plan, gr_geome
     const int64_t tiles = gr_builder_add_walk(b, plan, variant, plan->reduced, plan->n_reduced);
     if (!variant->named)
         launch->code = gr_builder_add_code(b, plan->program, variant->element_bytes);
-    if (variant->floats) gr_builder_add_bundles(b, plan->program, variant->element_bytes);
+    if (variant->lean) gr_builder_add_bundles(b, plan->program, variant->element_bytes);
     launch->code.buffered = variant->buffered;
     launch->code.first_buffer = variant->first_buffer;
 

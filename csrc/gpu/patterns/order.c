@@ -20,7 +20,7 @@ void gr_order_of(const gr_plan *plan, const gr_geometry *g, gr_gpu_order *order)
     *order = (gr_gpu_order){
         .pattern = (int32_t)g->pattern,
         .is_named = g->variant.named != NULL,
-        .floats = g->variant.floats,
+        .lean = g->variant.lean,
         .element_bytes = g->variant.element_bytes,
     };
     if (g->pattern == GR_PATTERN_SHORT) {
@@ -53,8 +53,9 @@ bool gr_variant_in_order(const gr_plan *plan, const gr_gpu_order *order, gr_vari
     }
     const int part = gr_floor_log2(order->element_bytes / 4);
     *variant = gr_variant_of_part(program, part);
-    if (order->floats) gr_prefer_floats(plan, variant);
-    return gr_program_part(program) <= part;
+    if (!order->lean) return gr_program_part(program) <= part;
+    gr_prefer_lean(plan, variant);
+    return variant->lean == order->lean;
 }
 
 bool gr_lay_out_in_order(const gr_gpu_limits *limits, const gr_plan *plan,

@@ -7,7 +7,7 @@
 
 /* It is compared as bytes, so it has no padding. */
 struct gr_gpu_order {
-    int32_t pattern, is_named, floats, element_bytes;
+    int32_t pattern, is_named, lean, element_bytes;
     /* The lines and columns patterns. */
     int32_t block_outputs, ranks, splits, spacing, team_mask, period;
     /* The short pattern. */

@@ -47,7 +47,7 @@ gr_code gr_builder_add_code(gr_builder *b, const gr_program *program, int value_
 /* How many words an instruction adds to the constants, which are in the order of their uses. */
 int gr_constant_words(gr_instruction in);
 
-/* For a float interpreter, rewrites the launch's code so that its common folds come in bundles. */
+/* For a lean interpreter, rewrites the launch's code so that its common folds come in bundles. */
 void gr_builder_add_bundles(gr_builder *b, const gr_program *program, int value_bytes);
 
 /* For a named bundle, renumbers the launch's folds by their places. */

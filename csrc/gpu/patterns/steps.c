@@ -56,9 +56,18 @@ int gr_slots_when_fused(const gr_program *program, int value_bytes)
     return count;
 }
 
+/* Whether a CAST leaves the registers as they are, since they hold narrow dtypes widened. */
+static bool is_idle(gr_instruction in)
+{
+    if (in.opcode != GR_CAST || gr_held_dtype(in.a) != in.a) return false;
+    const unsigned words = GR_ONLY(GR_I32) | GR_ONLY(GR_U32);
+    const int from = gr_held_dtype(in.dtype);
+    return from == in.a || (gr_dtype_in(from, words) && gr_dtype_in(in.a, words));
+}
+
 gr_code gr_builder_add_code(gr_builder *b, const gr_program *program, int value_bytes)
 {
-    gr_code code = {.n_steps = program->n_instructions, .constants_at = b->used};
+    gr_code code = {.constants_at = b->used};
     for (int k = 0; k < program->n_operands; k++)
         code.counters |= (uint32_t)program->operands[k].is_counter << k;
     uint32_t steps[GR_MAX_INSTRUCTIONS];
@@ -67,10 +76,10 @@ gr_code gr_builder_add_code(gr_builder *b, const gr_program *program, int value_
         if (in.opcode == GR_PUT)
             in.flags = is_put_for_one_load(program, i, value_bytes) ? GR_PUT_FOR_ONE_LOAD : 0;
         const uint32_t operand = gr_constant_words(in) ? add_constant(b, &code, program, in) : in.b;
-        steps[i] = gr_step_encode(in, operand);
+        if (!is_idle(in)) steps[code.n_steps++] = gr_step_encode(in, operand);
     }
     code.steps_at =
-        gr_builder_add_bytes(b, steps, (size_t)program->n_instructions * sizeof steps[0]);
+        gr_builder_add_bytes(b, steps, (size_t)code.n_steps * sizeof steps[0]);
     return code;
 }
 

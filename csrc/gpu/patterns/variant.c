@@ -174,29 +174,44 @@ static int parameter_words(const gr_plan *plan)
            plan->program->n_instructions * 3 / 2 + 1;
 }
 
-void gr_prefer_floats(const gr_plan *plan, gr_variant *variant)
+/* The first lean interpreter that can run a program, or else GR_GENERAL. */
+static int lean_kind(const gr_program *program)
 {
-    const int value_bytes = variant->element_bytes;
+    int lean = GR_LEAN_F32;
+    while (lean < GR_LEAN_END && program->dtypes & ~gr_lean_dtypes(lean)) lean++;
+    const int width = gr_lean_width(lean);
+    if (lean == GR_LEAN_END || program->has_tables || width < 4 << gr_tuning.width_part)
+        return GR_GENERAL;
+    for (int j = 0; j < program->n_folds; j++)
+        if (gr_state_words(program->folds[j].reducer) > GR_WIDTH_STATE_WORDS(width))
+            return GR_GENERAL;
+    return lean;
+}
+
+void gr_prefer_lean(const gr_plan *plan, gr_variant *variant)
+{
+    const int lean = gr_tuning.lean ? lean_kind(plan->program) : GR_GENERAL;
+    const int value_bytes = gr_lean_width(lean);
     /* Shorter runs would leave its long tiles half empty. */
-    if (!gr_tuning.floats || value_bytes > 8 ||
-        plan->n_reduced > 1 + gr_joins_rows(plan, plan->reduced, plan->n_reduced) ||
+    if (!lean || plan->n_reduced > 1 + gr_joins_rows(plan, plan->reduced, plan->n_reduced) ||
         parameter_words(plan) > GR_MEDIUM_WORDS ||
-        plan->n_reduced_elements * value_bytes < GR_FLOAT_TILE_BYTES ||
-        plan->program->dtypes & ~GR_FLOAT_WIDTH_DTYPES(value_bytes))
+        plan->n_reduced_elements * value_bytes < GR_LEAN_TILE_BYTES)
         return;
-    variant->floats = true;
+    variant->lean = lean;
+    variant->element_bytes = value_bytes;
+    variant->pack_elements = GR_PACK_BYTES / value_bytes;
     variant->n_patterns = 1 + GR_PATTERN_LINES;
-    variant->sm_threads = GR_FLOAT_SM_THREADS;
-    variant->tile_packs = GR_FLOAT_TILE_BYTES / GR_PACK_BYTES;
+    variant->sm_threads = GR_LEAN_SM_THREADS;
+    variant->tile_packs = GR_LEAN_TILE_BYTES / GR_PACK_BYTES;
     const int n_slots = gr_slots_when_fused(plan->program, value_bytes);
     variant->first_buffer = n_slots;
     variant->buffered = operands_to_buffer(plan, value_bytes, n_slots);
-    variant->slot_bytes = (n_slots + __builtin_popcount(variant->buffered)) * GR_FLOAT_TILE_BYTES;
+    variant->slot_bytes = (n_slots + __builtin_popcount(variant->buffered)) * GR_LEAN_TILE_BYTES;
 }
 
 gr_kernel *gr_built_kernel(const gr_variant *variant, gr_pattern pattern)
 {
-    static gr_kernel floats[] = {GR_INTERPRETER("floats", 0), GR_INTERPRETER("floats", 1)};
+    static gr_kernel lean[] = {GR_INTERPRETER("lean", 0), GR_INTERPRETER("lean", 1), GR_INTERPRETER("lean", 2), GR_INTERPRETER("lean", 3)};
     static gr_kernel lines[] = {GR_INTERPRETER("lines", 0), GR_INTERPRETER("lines", 1),
                                 GR_INTERPRETER("lines", 2)};
     static gr_kernel staged[] = {GR_INTERPRETER("short", 0), GR_INTERPRETER("short", 1)};
@@ -206,5 +221,5 @@ gr_kernel *gr_built_kernel(const gr_variant *variant, gr_pattern pattern)
     const int part = __builtin_ctz((unsigned)variant->element_bytes / 4);
     if (pattern == GR_PATTERN_STORE) return &stores[part];
     if (pattern == GR_PATTERN_SHORT) return &staged[part];
-    return variant->floats ? &floats[part] : &lines[part];
+    return variant->lean ? &lean[variant->lean - GR_LEAN_F32] : &lines[part];
 }

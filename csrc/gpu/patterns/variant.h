@@ -27,7 +27,7 @@ extern const int gr_n_named_variants;
 typedef struct {
     gr_named *named; /* Or NULL. */
     bool is_bundle;  /* The row is of GR_NAMED_BUNDLES. */
-    bool floats;     /* The program has only floats of one kind, and takes longer tiles. */
+    int lean; /* The kind of interpreter: see gpu/abi/widths.h. */
     int n_patterns;  /* Of those that fold, how many it has, counting from lines. */
     /* Of an element in a tile: the operand's size in a named variant, else the width of a value. */
     int element_bytes;
@@ -53,7 +53,7 @@ bool gr_walks_as_named(const gr_plan *plan);
 /* Each changes a program's variant to a faster one, if the plan allows. */
 void gr_prefer_named(const gr_plan *plan, gr_variant *variant);
 void gr_prefer_bundle(const gr_plan *plan, gr_variant *variant); /* If it walks as named. */
-void gr_prefer_floats(const gr_plan *plan, gr_variant *variant);
+void gr_prefer_lean(const gr_plan *plan, gr_variant *variant);
 
 /* The gr_kernel of one part of cuda/kernels/program_`pattern`.cu. */
 #define GR_INTERPRETER(pattern, part)                                                              \
