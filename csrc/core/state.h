@@ -254,7 +254,7 @@ GR_INLINE void gr_result_write(const gr_result *result, gr_folded first, gr_fold
         v = gr_own_result_of(result, first, second);
 #ifdef __cplusplus
     /* Which of two NaNs a sum keeps depends on how its kernel was compiled, so a GPU writes one. */
-    if (!gr_reducer_has(reducer, GR_IS_EXTREME) && gr_dtype_in(result->dtype, GR_INEXACT))
+    if (!gr_reducer_has(reducer, GR_IS_EXTREME) && !gr_dtype_in(result->dtype, GR_INTEGRAL))
         v = gr_complex(v.re != v.re ? NAN : v.re, v.im != v.im ? NAN : v.im);
 #endif
     gr_element_write(at, result->dtype, v);

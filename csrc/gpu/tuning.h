@@ -20,8 +20,7 @@
     /* Whether the named variants, and their columns pattern, are used. */                         \
     X(named, 1, 0, 1)                                                                              \
     X(columns, 1, 0, 1)                                                                            \
-    /* Programs up to this long, by gr_code_length, may have kernels generated in their geometry.  \
-     */                                                                                            \
+    /* Programs up to this gr_code_length may have kernels generated in their geometry. */         \
     X(named_length, 48, -1, 1024)                                                                  \
     /* Whether the lean interpreters are used. */                                                  \
     X(lean, 1, 0, 1)                                                                               \
@@ -33,15 +32,14 @@
     X(unrolled_length, 4096, 1, 1 << 20)                                                           \
     /* It loads several tiles at once, up to this many bytes for an SM. */                         \
     X(bytes_in_flight, 98304, 0, 1 << 20)                                                          \
-    /* It prefetches if it runs this many instructions for each byte that it loads. */ \
-    X(prefetch_length, 8, 0, 1 << 20) \
+    /* It prefetches if it runs this many instructions for each byte that it loads. */             \
+    X(prefetch_length, 8, 0, 1 << 20)                                                              \
     /* The narrowest interpreter used: 0, 1 or 2 for values of 4, 8 or 16 bytes. */                \
     X(width_part, 0, 0, 2)                                                                         \
     /* A block has 2 to this power of threads, if shared memory allows. */                         \
     X(log2_threads, 8, 2, 8)                                                                       \
-    /* ...or this, for buffered rows: few such blocks fit, and one that is merging loads nothing.  \
-     */                                                                                            \
-    X(log2_buffered_threads, 7, 2, 8)                                                             \
+    /* ...or this for buffered rows: few such blocks fit, and one that merges loads nothing. */    \
+    X(log2_buffered_threads, 7, 2, 8)                                                              \
     /* 2 to this power of threads read one unbroken run of a row. */                               \
     X(log2_team, 7, 0, 8)                                                                          \
     /* Rows up to this long are joined end to end, so that a tile is not spread over several. */   \

@@ -1,5 +1,4 @@
-// The lines pattern for programs of few dtypes, over one row: the common case, made lean. There is a
-// part for each kind in gpu/abi/widths.h.
+// The lines pattern over one row, for programs of few dtypes: each lean kind of gpu/abi/widths.h.
 // Parts: 4
 #include "fold/bundled_folds.cuh"
 #include "map/interpreter.cuh"

@@ -135,8 +135,8 @@ GR_DEVICE void interpret(const gr_code &code, const int64_t *words, const Source
             if constexpr (FUSES)
                 combine_with_load<Float>(source, steps[pc + 1], steps[pc + 2], value);
             pc += 2;
-        } else if (Tile::is_for_floats && opcode == GR_APPLY && dtype == Tile::FLOAT && a >= GR_FN_add &&
-                   a <= GR_FN_multiply) {
+        } else if (Tile::is_for_floats && opcode == GR_APPLY && dtype == Tile::FLOAT &&
+                   a >= GR_FN_add && a <= GR_FN_multiply) {
             if constexpr (Tile::is_for_floats) Arithmetic<Float>::run(step, constant, value);
         } else if (opcode == GR_FOLD || opcode == GR_STORE) {
             sink(Target{a, dtype}, value, mask);

@@ -68,8 +68,7 @@ GR_DEVICE bool apply(int dtype, AnyTile<WIDTH, LEAN> &a, AnyTile<WIDTH, LEAN> &b
     with_dtype<dtypes>(dtype, [&](auto d) {
         using V = Operand<d.value>;
         // Long code is compiled for one pack only, and the tile rotates through it.
-        constexpr bool rotates =
-            Function<F>::length > (LEAN == GR_LEAN_F32 ? GR_MEDIUM : GR_LIGHT);
+        constexpr bool rotates = Function<F>::length > (LEAN == GR_LEAN_F32 ? GR_MEDIUM : GR_LIGHT);
 #pragma unroll 1
         for (int q = 0; q < (rotates ? Tile::Q : 1); q++) {
             apply_to_group<F, rotates ? Tile::W : Tile::N>(
@@ -89,8 +88,7 @@ GR_DEVICE bool apply(int dtype, AnyTile<WIDTH, LEAN> &a, AnyTile<WIDTH, LEAN> &b
 
 // A unary function is given `a` twice.
 template <int ARITY, int WIDTH, int LEAN>
-GR_DEVICE void apply_any(int function, int dtype, AnyTile<WIDTH, LEAN> &a,
-                         AnyTile<WIDTH, LEAN> &b)
+GR_DEVICE void apply_any(int function, int dtype, AnyTile<WIDTH, LEAN> &a, AnyTile<WIDTH, LEAN> &b)
 {
     bool is_done = false;
     switch (function) {
@@ -125,8 +123,7 @@ template <int TO, class From> GR_DEVICE Value<TO> cast_to(From x)
 }
 
 // The same for a tile, in two stages so that there is no code for each pair of dtypes.
-template <int WIDTH, int LEAN>
-GR_DEVICE void cast(int from, int to, AnyTile<WIDTH, LEAN> &value)
+template <int WIDTH, int LEAN> GR_DEVICE void cast(int from, int to, AnyTile<WIDTH, LEAN> &value)
 {
     constexpr unsigned values = AnyTile<WIDTH, LEAN>::values;
     const int wide_to = to == GR_BOOL ? to : gr_held_dtype(to);

@@ -175,7 +175,8 @@ static const char *write_parts(FILE *out, const form *f)
         return "gr::store_elements<Map, Source>(params)";
     }
     if (f->widens)
-        fprintf(out, "using Map = gr::GeneratedWidened<Program, %d, %d>;\n", f->value_bytes, f->pieces);
+        fprintf(out, "using Map = gr::GeneratedWidened<Program, %d, %d>;\n", f->value_bytes,
+                f->pieces);
     else
         fprintf(out, "using Map = gr::GeneratedTyped<Program, %d>;\n", f->pieces);
     return "gr::reduce_lines<Source, Map, Folds, gr::USUALLY_WHOLE>(params)";

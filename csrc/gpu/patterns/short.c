@@ -120,7 +120,8 @@ bool gr_suits_short(const gr_gpu_limits *limits, const gr_plan *plan, const gr_v
            gr_can_stage(limits, plan, variant, stage_outputs(plan, variant));
 }
 
-static void lay_out_share(const gr_gpu_limits *limits, const gr_plan *plan, share s, gr_geometry *g)
+static void lay_out_share(const gr_gpu_limits *limits, const gr_plan *plan, share s, int threads,
+                          gr_geometry *g)
 {
     gr_axis blocks[GR_MAX_DIMS];
     gr_axis_copy(&blocks[0], &plan->kept[s.cut], plan->n_arrays);
@@ -141,7 +142,7 @@ static void lay_out_share(const gr_gpu_limits *limits, const gr_plan *plan, shar
     if (g->variant.named)
         g->grid = gr_stage_by_copy(&g->builder, plan, g->variant.element_bytes, &x, is_aligned);
     else
-        g->grid = gr_stage_by_map(limits, &g->builder, plan, &g->variant, &x);
+        g->grid = gr_stage_by_map(limits, &g->builder, plan, &g->variant, &x, threads);
     g->grid.blocks = gr_axes_elements(blocks, n_block_axes);
 }
 
@@ -149,7 +150,7 @@ void gr_lay_out_short(const gr_gpu_limits *limits, const gr_plan *plan, gr_geome
 {
     g->stage_outputs = g->order ? g->order->stage_outputs : stage_outputs(plan, &g->variant);
     const share s = largest_share(plan, &g->variant, g->stage_outputs);
-    lay_out_share(limits, plan, s, g);
+    lay_out_share(limits, plan, s, g->order ? g->order->threads : 0, g);
     /* A launch of its own for the remainder spares every block a bounds check. */
     g->has_remainder = s.n_chunks * s.chunk < plan->kept[s.cut].extent;
 }
@@ -158,7 +159,9 @@ void gr_lay_out_short_remainder(const gr_gpu_limits *limits, const gr_plan *plan
 {
     const share s = largest_share(plan, &g->variant, g->stage_outputs);
     const int64_t done = s.n_chunks * s.chunk;
-    lay_out_share(limits, plan, (share){s.cut, done, plan->kept[s.cut].extent - done, 1}, g);
+    const share rest = {s.cut, done, plan->kept[s.cut].extent - done, 1};
+    /* The threads decide the order of folding, so they must not follow what else a tuple holds. */
+    lay_out_share(limits, plan, rest, g->grid.threads, g);
     if (g->variant.is_bundle) gr_builder_go_by_places(&g->builder, plan->program);
     g->has_remainder = false;
 }

@@ -184,7 +184,7 @@ static gr_stage_loads add_loads(gr_builder *b, const gr_plan *plan, const gr_blo
 }
 
 gr_grid gr_stage_by_map(const gr_gpu_limits *limits, gr_builder *b, const gr_plan *plan,
-                        const gr_variant *variant, const gr_block_axes *x)
+                        const gr_variant *variant, const gr_block_axes *x, int threads)
 {
     gr_launch *launch = &b->parameter.launch;
     gr_stage *stage = &launch->stage;
@@ -201,10 +201,10 @@ gr_grid gr_stage_by_map(const gr_gpu_limits *limits, gr_builder *b, const gr_pla
         (int32_t)gr_round_up((int64_t)stage->loads.n_elements * value_bytes, GR_WARP_TILE_BYTES);
     stage->mask_plane_bytes = plan->program->has_mask ? stage->plane_bytes / value_bytes : 0;
     const int all_planes_bytes = n_planes * (stage->plane_bytes + stage->mask_plane_bytes);
-    gr_grid grid = {
-        .threads = gr_fit_threads(limits, gr_tuning.log2_short_threads, thread_bytes(plan, variant),
-                                  all_planes_bytes),
-    };
+    if (threads == 0)
+        threads = gr_fit_threads(limits, gr_tuning.log2_short_threads, thread_bytes(plan, variant),
+                                 all_planes_bytes);
+    gr_grid grid = {.threads = threads};
     add_outputs(b, plan, x, value_bytes, true, grid.threads);
     stage->values_at_bytes = grid.threads * slot_bytes(plan, variant);
     stage->masks_at_bytes = stage->values_at_bytes + n_planes * stage->plane_bytes;

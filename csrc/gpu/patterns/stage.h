@@ -22,8 +22,9 @@ typedef struct {
 /* For raw elements of `bytes`. `is_aligned` says that every block's first starts a pack. */
 gr_grid gr_stage_by_copy(gr_builder *b, const gr_plan *plan, int bytes, gr_block_axes *x,
                          bool is_aligned);
+/* With `threads` of 0, a block has as many as suit its shared memory. */
 gr_grid gr_stage_by_map(const gr_gpu_limits *limits, gr_builder *b, const gr_plan *plan,
-                        const gr_variant *variant, const gr_block_axes *x);
+                        const gr_variant *variant, const gr_block_axes *x, int threads);
 
 /* The gr_stage_tiles in which a launch folds its outputs. A kernel needs code for no others. */
 unsigned gr_tiles_of_stage(const gr_launch *launch);

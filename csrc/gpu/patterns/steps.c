@@ -78,8 +78,7 @@ gr_code gr_builder_add_code(gr_builder *b, const gr_program *program, int value_
         const uint32_t operand = gr_constant_words(in) ? add_constant(b, &code, program, in) : in.b;
         if (!is_idle(in)) steps[code.n_steps++] = gr_step_encode(in, operand);
     }
-    code.steps_at =
-        gr_builder_add_bytes(b, steps, (size_t)code.n_steps * sizeof steps[0]);
+    code.steps_at = gr_builder_add_bytes(b, steps, (size_t)code.n_steps * sizeof steps[0]);
     return code;
 }
 

@@ -211,7 +211,8 @@ void gr_prefer_lean(const gr_plan *plan, gr_variant *variant)
 
 gr_kernel *gr_built_kernel(const gr_variant *variant, gr_pattern pattern)
 {
-    static gr_kernel lean[] = {GR_INTERPRETER("lean", 0), GR_INTERPRETER("lean", 1), GR_INTERPRETER("lean", 2), GR_INTERPRETER("lean", 3)};
+    static gr_kernel lean[] = {GR_INTERPRETER("lean", 0), GR_INTERPRETER("lean", 1),
+                               GR_INTERPRETER("lean", 2), GR_INTERPRETER("lean", 3)};
     static gr_kernel lines[] = {GR_INTERPRETER("lines", 0), GR_INTERPRETER("lines", 1),
                                 GR_INTERPRETER("lines", 2)};
     static gr_kernel staged[] = {GR_INTERPRETER("short", 0), GR_INTERPRETER("short", 1)};

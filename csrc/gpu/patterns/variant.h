@@ -27,7 +27,7 @@ extern const int gr_n_named_variants;
 typedef struct {
     gr_named *named; /* Or NULL. */
     bool is_bundle;  /* The row is of GR_NAMED_BUNDLES. */
-    int lean; /* The kind of interpreter: see gpu/abi/widths.h. */
+    int lean;        /* The kind of interpreter: see gpu/abi/widths.h. */
     int n_patterns;  /* Of those that fold, how many it has, counting from lines. */
     /* Of an element in a tile: the operand's size in a named variant, else the width of a value. */
     int element_bytes;
