@@ -115,14 +115,6 @@ class Source:
     def even_offsets(self, operand: Operand) -> Any:
         return self._cast(self._arange(operand.shape[0]) * operand.parameter, operand.dtype)
 
-    def uneven_offsets(self, operand: Operand) -> Any:
-        """Of segments that cover `parameter` values, of a fifth to nine fifths of the mean length."""
-        count = operand.shape[0] - 1
-        mean = operand.parameter // count
-        shifts = self._integers(operand.shape, "int64", -(mean * 2 // 5), mean * 2 // 5 + 1, 3)
-        shifts[0] = shifts[-1] = 0
-        return self._arange(count + 1) * operand.parameter // count + shifts
-
     def skewed_offsets(self, operand: Operand) -> Any:
         """Of segments that cover `parameter` values, with power-law lengths of at least one."""
         return self._offsets(operand, np.random.default_rng(0).pareto(1.0, operand.shape[0] - 1))

@@ -15,14 +15,6 @@ MAPS: dict[str, tuple[int, Function]] = {
 }
 
 
-def _from_totals(op: str, total: Function, values: Any, counts: Any) -> Any:
-    """`total` sums an array over each part. A deviation found this way cancels: ours does not."""
-    if op == "sum":
-        return total(values)
-    mean = total(values) / counts
-    return abs(total(values * values) / counts - mean * mean) ** 0.5
-
-
 def _case(
     parts: str, keys: Operand, op: str, map_name: str, values: Operand, size: int = 0
 ) -> Case:
@@ -40,19 +32,25 @@ def _case(
                 return torch.bincount(keys, weights=x, minlength=size)
             return torch.segment_reduce(x, "sum", offsets=keys)
 
-        counts = None if op == "sum" else torch.bincount(keys) if size else keys.diff()
-        return _from_totals(op, total, function(torch, *arrays), counts)
+        x = function(torch, *arrays)
+        if op == "sum":
+            return total(x)
+        # torch has no keyed variance. This is its quickest way to one, though it cancels.
+        counts = torch.bincount(keys) if size else keys.diff()
+        return abs(total(x * x) / counts - (total(x) / counts) ** 2) ** 0.5
 
     def reference(xp: Any, keys: Any, *arrays: Any) -> Any:
-        def total(x: Any) -> Any:
-            if size:
-                return xp.bincount(keys, weights=x, minlength=size)
-            running = xp.cumsum(x, 0)[keys[1:] - 1]
-            running[1:] = running[1:] - running[:-1]
-            return running
-
         x = function(xp, *(xp.asarray(a, dtype=xp.float64) for a in arrays))
-        return _from_totals(op, total, x, total(x * 0 + 1))
+        labels = keys
+        if not size:
+            starts = xp.asarray(x * 0, dtype=keys.dtype)
+            starts[keys[1:-1]] = 1
+            labels = xp.cumsum(starts, 0)
+        totals, counts = (xp.bincount(labels, weights=w, minlength=size) for w in (x, x * 0 + 1))
+        if op == "sum":
+            return totals
+        squares = (x - (totals / counts)[labels]) ** 2
+        return (xp.bincount(labels, weights=squares, minlength=size) / counts) ** 0.5
 
     operands = (Operand(values.shape, values.dtype, parameter=seed) for seed in range(n_operands))
     dtype = "" if values.dtype == "float32" else f", {values.dtype}"
@@ -66,7 +64,7 @@ def keyed_programs(divisor: int) -> Iterator[Case]:
 
     def by_segment(op: str, map_name: str, length: int, values: Operand = floats) -> Case:
         (n_rows,) = values.shape
-        offsets = Operand((max(n_rows // length, 1) + 1,), "int64", "uneven_offsets", n_rows)
+        offsets = Operand((max(n_rows // length, 1) + 1,), "int64", "ragged_offsets", n_rows)
         return _case(f"segments of about {length}", offsets, op, map_name, values)
 
     def by_group(op: str, map_name: str, size: int, values: Operand = floats) -> Case:

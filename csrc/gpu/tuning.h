@@ -90,7 +90,7 @@
     X(few_groups, 128, 0, 128)                                                                     \
     X(few_bins, 1024, 128, 4096)                                                                   \
     /* ...and this many rows for each, unless that would leave SMs idle. */                        \
-    X(bin_rows, 32, 1, 1024)                                                                       \
+    X(bin_rows, 16, 1, 1024)                                                                       \
     /* Whether keyed kernels that load late ask the L2 cache for their next tile. */               \
     X(prefetch, 1, 0, 1)                                                                           \
     /* Shared memory for a block's bins with their copies, and the most for a single copy. */      \

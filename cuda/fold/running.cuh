@@ -1,10 +1,10 @@
 // A fold's state while it takes short stretches of rows from shared memory, and is often merged.
 // That is the reducer's own state, unless there is a form that is cheaper to merge. Each has:
 //
-//   add<STEP>(least, stretch)   folds the rows. STEP changes how they are read, and never a bit
-//   minds_step                  whether STEP makes any difference
+//   add(least, stretch)         folds the rows
 //   add_one(least, x, position) folds one value
-//   is_light                    whether that takes only a few instructions
+//   is_light                    whether that takes only a few instructions. It then also gives the
+//                               bits that add() would
 //   then(later)                 the merge of two
 //   state()                     the reducer's state
 //
@@ -19,6 +19,8 @@ namespace gr
 
 // The mask of the bits from number `first` on, which is from 0 to 32.
 GR_DEVICE uint32_t bits_from(int first) { return static_cast<uint32_t>(~uint64_t{0} << first); }
+
+constexpr int STRETCH_STEP = 8; // The rows that are usually read at once.
 
 // Some of N rows in shared memory: those from `from` up to `to` that are in the mask `seen`.
 template <class V, int N> struct Stretch {
@@ -48,28 +50,31 @@ template <class V, int N> struct Stretch {
         const uint32_t all = mask();
 #pragma unroll 1
         for (int row = from & -STEP; row < to; row += STEP) {
-            if constexpr (STEP == 1)
-                f(Values<V, 1>{{rows[row]}, seen == ~0U ? 1 : seen >> row & 1}, row);
-            else
-                f(read<STEP>(row, all), row);
+            f(read<STEP>(row, all), row);
         }
     }
 
     // Calls f(value) for each row in order, and any number of times with `neutral` between them.
-    template <int STEP, class F> GR_DEVICE void each_row(V neutral, F f) const
+    template <class F> GR_DEVICE void each_row(V neutral, F f) const
     {
-        each_step<STEP>([&](auto v, int) GR_INLINED {
+        each_step<STRETCH_STEP>([&](auto v, int) GR_INLINED {
 #pragma unroll
-            for (int i = 0; i < STEP; i++) f(v.has(i) ? v.x[i] : neutral);
+            for (int i = 0; i < STRETCH_STEP; i++) {
+                V x = v.has(i) ? v.x[i] : neutral;
+                // nvcc would widen a float first, and then take two selects.
+                if constexpr (std::is_same_v<V, float>)
+                    x = bit_cast<V>(opaque(bit_cast<uint32_t>(x)));
+                f(x);
+            }
         });
     }
 };
 
 template <int R, int DTYPE> struct Running {
     using V = Value<DTYPE>;
-    static constexpr bool minds_step =
-        gr_reducer_has(R, GR_IS_TOTAL) && !gr_reducer_has(R, GR_IS_COUNT) && !is_complex<V>;
-    static constexpr bool is_light = Reducer<R>::words == 1 || R == GR_R_long_sum;
+    static constexpr bool is_real_total = gr_reducer_has(R, GR_IS_TOTAL) && !is_complex<V>;
+    static constexpr bool is_light =
+        is_real_total || (Reducer<R>::words == 1 && !gr_reducer_rounds(R));
     State<R> folded = Reducer<R>::identity();
 
     GR_DEVICE void add_one(bool least, V x, int64_t position)
@@ -78,12 +83,12 @@ template <int R, int DTYPE> struct Running {
         folded = Reducer<R>::merge(folded, one);
     }
 
-    template <int STEP, int N> GR_DEVICE void add(bool least, const Stretch<V, N> &stretch)
+    template <int N> GR_DEVICE void add(bool least, const Stretch<V, N> &stretch)
     {
         if constexpr (gr_reducer_has(R, GR_IS_COUNT)) {
             folded.bits += __popc(stretch.mask());
-        } else if constexpr (minds_step) {
-            stretch.template each_row<STEP>(V(0), [&](V x) GR_INLINED { add_one(false, x, 0); });
+        } else if constexpr (is_real_total) {
+            stretch.each_row(V(0), [&](V x) GR_INLINED { add_one(false, x, 0); });
         } else {
             // Few rows at a time waste less on short stretches.
             constexpr int AT_ONCE = has_slow_merge<R> ? 16 : 4;
@@ -103,18 +108,18 @@ template <int R, int DTYPE> struct Running {
 
 // The greatest of some floats or, for the least, of their negatives, which has the same rank.
 template <> struct Running<GR_R_extreme, GR_F32> {
-    static constexpr bool minds_step = true, is_light = true;
+    static constexpr bool is_light = true;
     float best = lowest<float>;
     uint32_t has_any = 0;
 
     GR_DEVICE void add_one(bool least, float x, int64_t) { *this = then({least ? -x : x, 1}); }
 
-    template <int STEP, int N> GR_DEVICE void add(bool least, const Stretch<float, N> &stretch)
+    template <int N> GR_DEVICE void add(bool least, const Stretch<float, N> &stretch)
     {
         const float sign = least ? -1 : 1;
         has_any |= stretch.mask();
-        stretch.template each_row<STEP>(sign * lowest<float>,
-                                        [&](float x) { best = better<false>(best, sign * x); });
+        stretch.each_row(sign * lowest<float>,
+                         [&](float x) { best = better<false>(best, sign * x); });
     }
 
     GR_DEVICE Running then(Running later) const
@@ -133,7 +138,7 @@ template <> struct Running<GR_R_extreme, GR_F32> {
 // division. The variance then cancels by a factor of the count at worst, so for GR_MOST_RANGE_ROWS
 // it keeps more bits than a float has.
 template <> struct Running<GR_R_moments, GR_F32> {
-    static constexpr bool minds_step = true, is_light = true;
+    static constexpr bool is_light = true;
     double sum = 0, squares = 0;
     float pivot = 0;
     int count = 0;
@@ -150,13 +155,13 @@ template <> struct Running<GR_R_moments, GR_F32> {
         squares = fma(x - pivot, x - pivot, squares);
     }
 
-    template <int STEP, int N> GR_DEVICE void add(bool, const Stretch<float, N> &stretch)
+    template <int N> GR_DEVICE void add(bool, const Stretch<float, N> &stretch)
     {
         const uint32_t mask = stretch.mask();
         const float first = stretch.rows[(__ffs(mask) - 1) & (N - 1)];
         if (count == 0 && mask && is_finite(first)) pivot = first;
         count += __popc(mask);
-        stretch.template each_row<STEP>(pivot, [&](float x) GR_INLINED { add_to_sums(x); });
+        stretch.each_row(pivot, [&](float x) GR_INLINED { add_to_sums(x); });
     }
 
     GR_DEVICE Running then(Running later) const
@@ -176,9 +181,17 @@ template <> struct Running<GR_R_moments, GR_F32> {
     }
 };
 
+// Whether the folds numbered J, of a fixed list, are all light.
+template <class Map, class Folds, int... J> GR_DEVICE constexpr bool are_light()
+{
+    return (Running<Folds::template Item<J>::reducer,
+                    Map::folded(Folds::template Item<J>::dtype)>::is_light &&
+            ...);
+}
+
 // Calls f(Running{}, Constant<reducer>, Constant<dtype>, the offset of its state) for fold j.
-template <class Map, class Folds, class F>
-GR_DEVICE void with_running(const gr_launch &launch, int j, F f)
+template <class Map, class Folds, class J, class F>
+GR_DEVICE void with_running(const gr_launch &launch, J j, F f)
 {
     with_keyed_fold<Map, Folds>(launch, j, [&](auto r, auto d, int offset) GR_INLINED {
         constexpr int R = decltype(r)::value, DTYPE = decltype(d)::value;

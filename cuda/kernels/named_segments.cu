@@ -7,15 +7,20 @@
 using Parameter = gr::KeyedParameter<gr_segment_walk, gr_short_parameter>;
 using BatchParameter = gr::KeyedParameter<gr_batching, gr_short_parameter>;
 
-// One column gets its own copy, in which most addresses are constants.
 template <class Map> static GR_DEVICE void fold_tiles(const Parameter &p)
 {
-    using Tiles = gr::SegmentTiles<Map, typename Map::Folds, gr::EarlyLoader>;
+    using Folds = typename Map::Folds;
+    using Tiles = gr::SegmentTiles<Map, Folds, gr::EarlyLoader>;
     const gr::Params params(p.common);
-    if (p.own.strips.log2_columns == 0)
+    const int log2_columns = p.own.strips.log2_columns;
+    // A heavy fold has no registers to spare for early loads. Otherwise one column gets its own
+    // copy, in which most addresses are constants.
+    if constexpr (!gr::are_light<Map, Folds, 0>())
+        gr::SegmentTiles<Map, Folds, gr::LateLoader>(p.own, params, log2_columns).run();
+    else if (log2_columns == 0)
         Tiles(p.own, params, 0).run();
     else
-        Tiles(p.own, params, p.own.strips.log2_columns).run();
+        Tiles(p.own, params, log2_columns).run();
 }
 
 #define GR_TILES_ROW(dtype, reducer, counted)                                                      \

@@ -14,6 +14,10 @@
 namespace gr
 {
 
+template <class Map, class = void> constexpr bool is_fixed_map = false;
+template <class Map>
+constexpr bool is_fixed_map<Map, std::enable_if_t<(Map::OPERANDS >= 0)>> = true;
+
 // Loads each operand when the map asks for it, by when the dense ones should be in the L2 cache.
 template <class Map, int N> class LateLoader
 {
@@ -102,11 +106,16 @@ template <class Map, int N> class EarlyLoader : LateLoader<Map, N>
         }
         const int n_rows = Late::template part<N>(0).n_rows;
         Map::each_operand([&](int k, auto stored) GR_INLINED {
-            const int64_t stride = this->params.inner_stride(k);
+            const int64_t stride = this->params.inner_stride(k), gap = stride << this->log2_step;
             int64_t at = origins[k] + from * stride;
+            if (n_rows == N) {
 #pragma unroll
-            for (int i = 0; i < N; i++, at += stride << this->log2_step)
-                if (i < n_rows) load(k, i, stored, at);
+                for (int i = 0; i < N; i++, at = opaque(at + gap)) load(k, i, stored, at);
+            } else {
+#pragma unroll
+                for (int i = 0; i < N; i++, at += gap)
+                    if (i < n_rows) load(k, i, stored, at);
+            }
         });
     }
 

@@ -40,16 +40,21 @@ template <int LENGTH> struct RowTile {
         n_rows = min((left + step - 1) >> log2_step, N);
     }
 
-    GR_DEVICE uint32_t mask() const { return (1U << n_rows) - 1; }
+    GR_DEVICE uint32_t mask() const { return first_bits(n_rows); }
 
     // Calls f(i, element) for each row of the array whose row 0 is at `origin`.
-    template <class T, class F> GR_DEVICE void read(int64_t origin, int64_t stride, F f) const
+    // IS_USUALLY_WHOLE spends code on sparing strided rows their predicates.
+    template <class T, bool IS_USUALLY_WHOLE = false, class F>
+    GR_DEVICE void read(int64_t origin, int64_t stride, F f) const
     {
         constexpr int size = sizeof(T);
         int64_t at = origin + first * stride;
         if (n_rows == N && step == GR_WARP && stride == size) {
 #pragma unroll
             for (int i = 0; i < N; i++) f(i, read_global<T>(at + i * GR_WARP * size));
+        } else if (IS_USUALLY_WHOLE && n_rows == N) {
+#pragma unroll
+            for (int i = 0; i < N; i++, at = opaque(at + step * stride)) f(i, read_global<T>(at));
         } else {
             const int64_t gap = step * stride;
 #pragma unroll
@@ -74,10 +79,35 @@ template <int LENGTH> struct RowTile {
 };
 
 // Folds::with_fold, less the code for reducers that no keyed reduction takes.
-template <class Map, class Folds, class F>
-GR_DEVICE void with_keyed_fold(const gr_launch &launch, int j, F f)
+template <class Map, class Folds, class J, class F>
+GR_DEVICE void with_keyed_fold(const gr_launch &launch, J j, F f)
 {
     Folds::template with_fold<Map, GR_IS_EXACT>(launch, j, f);
+}
+
+// Calls f(V{}) with the type of fold j's values, if it skips NaNs.
+template <class Map, class Folds, class J, class F>
+GR_DEVICE void if_skips_nan(const gr_launch &launch, J j, F f)
+{
+    const gr_fold fold = Folds::describe(launch, j);
+    if (!fold.skips_nan) return;
+    const auto call = [&](auto d) GR_INLINED { f(Value<decltype(d)::value>{}); };
+    if constexpr (Folds::is_fixed)
+        with_keyed_fold<Map, Folds>(launch, j, [&](auto, auto d, int) GR_INLINED { call(d); });
+    else
+        Map::template with_folded<GR_INEXACT>(fold, call);
+}
+
+// The mask of the values that fold j sees.
+template <class Map, class Folds, class J, class Tile>
+GR_DEVICE uint32_t seen_by_keyed(const gr_launch &launch, J j, const Tile &tile, uint32_t mask)
+{
+    if_skips_nan<Map, Folds>(launch, j, [&](auto value) GR_INLINED {
+        auto v = values_of<decltype(value)>(tile, mask);
+        v.drop_nans();
+        mask = v.mask;
+    });
+    return mask;
 }
 
 // Writes the results of one segment or group, for one column.
@@ -87,5 +117,44 @@ GR_DEVICE void finish_keyed(const Params &params, SharedStates states, int64_t k
     Folds::finish(params, states,
                   [&](int k) { return params.origin(k, column) + key * params.inner_stride(k); });
 }
+
+// Where the results of one column of a segment or a group go.
+template <class Folds, bool = Folds::is_fixed> struct KeyedResults {
+    const Params &params;
+    int64_t column, part = 0;
+
+    GR_DEVICE void advance(int64_t parts) { part += parts; }
+    GR_DEVICE void finish(SharedStates states) const
+    {
+        finish_keyed<Folds>(params, states, part, column);
+    }
+};
+
+template <class Folds> struct KeyedResults<Folds, true> {
+    static constexpr int COUNT = Folds::Results::COUNT;
+    const Params &params;
+    int64_t addresses[COUNT], strides[COUNT];
+
+    GR_DEVICE KeyedResults(const Params &params, int64_t column) : params(params)
+    {
+#pragma unroll
+        for (int r = 0; r < COUNT; r++) {
+            addresses[r] = params.origin(params.launch.first_output + r, column);
+            strides[r] = params.inner_stride(params.launch.first_output + r);
+        }
+    }
+
+    GR_DEVICE void advance(int64_t parts)
+    {
+#pragma unroll
+        for (int r = 0; r < COUNT; r++) addresses[r] += parts * strides[r];
+    }
+
+    GR_DEVICE void finish(const typename Folds::States &states) const
+    {
+        states.finish(params.launch.folds, &params.result(0), params.launch.length,
+                      [&](int r) { return addresses[r]; });
+    }
+};
 
 } // namespace gr

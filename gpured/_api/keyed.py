@@ -221,8 +221,8 @@ def reduce_by_group(
     """Reduces the values that share each label from 0 to `size - 1`, wherever they lie.
 
     Label -1 drops its value, and `size` defaults to the largest label plus one. An empty group
-    gives `fill_value`, else `initial`, else what `op` gives for no elements. On a GPU, floats are
-    accumulated in float64 in any order, so the last bits may vary.
+    gives `fill_value`, else `initial`, else what `op` gives for no elements. On a GPU, over 128
+    groups are accumulated in float64 in any order, so the last bits may vary.
 
     >>> gr.reduce_by_group([1, 0, 1, -1], [1.0, 2.0, 4.0, 8.0], "mean")
     array([2. , 2.5])

@@ -87,6 +87,12 @@ def _many_operands(kind: str, device: str) -> Trial:
     return _trial(kind, "sum", 200, np.asarray(np.sum(arrays, 0, np.int32))[corner], x, device)
 
 
+def _float_map(op: str, extents: tuple[int, ...], device: str) -> Trial:
+    a, b = (small_numbers(extents, "float32", seed) for seed in range(2))
+    x, y = (gr.lazy(upload(array, device)) for array in (a, b))
+    return _trial("segment", op, None, (a - b) * a, (x - y) * x, device)
+
+
 def _key_dtype(dtype: str, length: int, device: str) -> Trial:
     keys = (np.arange(3001) // length % 100).astype(dtype)
     x, want = upload(keys, device), keys[::length]
@@ -98,6 +104,8 @@ def cases(quick: bool) -> Iterator[Case]:
         yield Case(f"{dtype} keys, runs of {run}", functools.partial(_key_dtype, dtype, run))
     for kind in KINDS:
         yield Case(f"by {kind} sum of many operands", functools.partial(_many_operands, kind))
+    for op, shape in (("sum", (3001,)), ("nanmean", (601, 5)), ("var", (3001,))):
+        yield Case(f"by segment {op} of a float map", functools.partial(_float_map, op, shape))
     for i, (kind, (op, dtype)) in enumerate(itertools.product(KINDS, SUMS + OTHERS)):
         shapes: list[tuple[int, ...]] = [(3001,), (601, 5)]
         # Some kernels for segments take only a single column.

@@ -91,7 +91,8 @@ def reducer_of(drawn: Drawn, device: str) -> Callable[[Any], Any]:
         keys = upload(np.cumsum(starts), device)
         return lambda op: gr.reduce_by_key(keys, values, op, return_keys=False, **options)
     offsets = upload(np.sort(rng.integers(0, n_rows + 1, starts.sum() + 2)), device)
-    return lambda op: gr.reduce_by_segment(offsets, values, op, **options | {"fill_value": 0})
+    options["fill_value"] = 0
+    return lambda op: gr.reduce_by_segment(offsets, values, op, **options)
 
 
 def tier_case(drawn: Drawn) -> TierCase:

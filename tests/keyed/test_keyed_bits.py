@@ -1,5 +1,7 @@
 """A keyed result has the same bits on every run, in either tier, and beside any other ops."""
 
+from functools import partial
+
 import numpy as np
 import pytest
 from support import EMULATED, case, check, put, quietly
@@ -28,12 +30,12 @@ def calls(gpu, n_rows):
     for length in (3, 50, n_rows // 3):
         keys = np.cumsum(rng.random(n_rows) < 1 / length)
         offsets = put(np.append(np.unique(keys, return_index=True)[1], n_rows), gpu)
-        yield f"segments of {length}", lambda x, op, o=offsets: gr.reduce_by_segment(o, x, op)
+        yield f"segments of {length}", partial(gr.reduce_by_segment, offsets)
     keys = put(np.cumsum(rng.random(n_rows) < 0.05), gpu)
-    yield "runs", lambda x, op: gr.reduce_by_key(keys, x, op)[1]
+    yield "runs", partial(gr.reduce_by_key, keys, return_keys=False)
     for size in (24, 128):
         labels = put(rng.permutation(n_rows) % size, gpu)
-        yield f"{size} groups", lambda x, op, k=labels: gr.reduce_by_group(k, x, op)
+        yield f"{size} groups", partial(gr.reduce_by_group, labels)
 
 
 @pytest.mark.parametrize(("dtype", "row"), [("f4", ()), ("f8", ()), ("f4", (5,))], ids=str)
@@ -48,6 +50,21 @@ def test_each_op_of_a_tuple_gives_what_it_gives_alone(gpu, dtype, row):
             for op, result in zip(some, call(x, some), strict=True):
                 with case(name, op, some):
                     assert bits(result) == alone[op]
+
+
+@pytest.mark.parametrize("row", [(), (5,)], ids=str)
+@pytest.mark.parametrize("op", ["sum", "nanmean", "nanstd"])
+def test_maps_of_floats_give_the_bits_of_the_general_interpreter(gpu, op, row):
+    a = noisy("f4", (ROWS // 4, *row))
+    a[::7] = np.nan if op.startswith("nan") else 0
+    x, y = gr.lazy(put(a, gpu)), gr.lazy(put(a[::-1].copy(), gpu))
+    values = np.tanh(x) * y - x
+    for name, call in calls(gpu, len(a)):
+        for options in ({}, {"where": y > 0}):
+            with quietly(), case(name, options):
+                lean = bits(call(values, op, **options))
+                with tuned(width_part=1):
+                    assert bits(call(values, op, **options)) == lean
 
 
 def test_a_tuple_of_arrays_that_lie_in_different_ways(gpu):

@@ -107,6 +107,7 @@ typedef struct {
     /* A block is then a warp, whose bins are Runnings. It leaves their states in `table`, as
      * [word][replica][label][column], where each range of `block_rows` has a replica. */
     bool are_few;
+    bool finishes; /* There is one range, and its warps write the results. */
 } gr_grouping;
 
 #endif

@@ -14,13 +14,17 @@
     X(I32, int_sum, 0)                                                                             \
     X(I64, int_sum, 0)
 #define GR_NAMED_EXTREMES(X) X(F32, extreme, 0) X(F64, extreme, 0)
+#define GR_NAMED_MOMENTS(X) X(F32, moments, 0) X(F64, moments, 0)
 
 /* Groups have no use for the extremes: they need a second result, to say which were empty. The
  * moments give any one result, and the others only the usual one. */
 #define GR_NAMED_GROUPS(X) GR_NAMED_SUMS(X)
-#define GR_NAMED_FEW_GROUPS(X) GR_NAMED_SUMS(X) X(F32, moments, 0) X(F64, moments, 0)
+#define GR_NAMED_FEW_GROUPS(X) GR_NAMED_SUMS(X) GR_NAMED_MOMENTS(X)
 #define GR_NAMED_BATCHES(X) GR_NAMED_SUMS(X) GR_NAMED_EXTREMES(X)
-#define GR_NAMED_SEGMENTS(X) GR_NAMED_BATCHES(X) X(F32, moments, 0)
+#define GR_NAMED_SEGMENTS(X) GR_NAMED_BATCHES(X) GR_NAMED_MOMENTS(X)
+
+/* The folds that segments have for any map of floats. Each costs a copy of the interpreter. */
+#define GR_FLOAT_SEGMENTS(X) X(F32, sum, 0) X(F32, sum, 1) X(F32, moments, 0)
 
 /* Findings as kernels leave them: each position is stored as GR_NOWHERE less it, so that a zeroed
  * report is clean and atomicMax keeps the first. */

@@ -14,10 +14,10 @@
 #define GR_PARTIAL_SM_THREADS 1024
 
 /* A map that is fixed at compile time holds a tile of its operands, in `words` for each row. */
-#define GR_FIXED_SEGMENTS_SM_THREADS(words) ((words) <= 1 ? 512 : (words) <= 3 ? 384 : 256)
+#define GR_FIXED_SEGMENTS_SM_THREADS(words) ((words) <= 1 ? 512 : 384)
 #define GR_FEW_GROUPS_SM_THREADS(words) ((words) <= 1 ? 512 : 384)
 #define GR_BATCHES_SM_THREADS(counted) ((counted) ? 768 : 1024)
-#define GR_PROGRAM_SEGMENTS_SM_THREADS(width) ((width) < 16 ? 640 : 512)
+#define GR_PROGRAM_SEGMENTS_SM_THREADS 512
 #define GR_NAMED_GROUPS_SM_THREADS 768
 #define GR_PROGRAM_GROUPS_SM_THREADS 512
 

@@ -127,6 +127,8 @@ static int lay_out_few(const gr_queue *queue, const gr_plan *plan, int64_t piece
     g->bins_at_bytes = job->variant.slot_bytes * GR_WARP;
     job->grid = (gr_grid){0, GR_WARP, g->bins_at_bytes + place_runnings(plan->program, g)};
     cut_ranges(gr_gpu_limits_of(queue->device), piece_rows, g);
+    g->finishes = job->variant.has_fixed_folds && g->n_replicas == 1 &&
+                  piece_rows == plan->n_reduced_elements;
     return 0;
 }
 
@@ -322,7 +324,7 @@ static int fill_table(const gr_queue *queue, const gr_plan *plan, const gr_plan 
     const int64_t bin_words = g->are_few ? (int64_t)plan->program->state_words * g->n_replicas
                                          : g->n_words + (int64_t)g->n_locked_words * g->n_replicas;
     gr_report report;
-    const int64_t bytes = (int64_t)sizeof report + n_bins * bin_words * 8;
+    const int64_t bytes = (int64_t)sizeof report + (g->finishes ? 0 : n_bins * bin_words * 8);
 
     gr_buffer scratch = {0};
     if (gr_buffer_acquire(queue, bytes, &scratch, err) < 0) return -1;
@@ -332,7 +334,7 @@ static int fill_table(const gr_queue *queue, const gr_plan *plan, const gr_plan 
     int status = gr_zero(queue, scratch.address, g->are_few ? (int64_t)sizeof report : bytes, err);
     if (status == 0) status = launch_passes(queue, labels, job, err);
     if (status == 0) status = gr_read_report(queue, scratch.address, &report, findings, err);
-    if (status == 0 && n_bins > 0) status = launch_finish(queue, job, n_bins, err);
+    if (status == 0 && n_bins > 0 && !g->finishes) status = launch_finish(queue, job, n_bins, err);
     gr_buffer_release(queue, &scratch);
     return status;
 }

@@ -4,18 +4,29 @@
 #include "gpu/runtime/device.h"
 #include "gpu/tuning.h"
 
+gr_kernel *gr_find_keyed_row(const gr_program *program, const gr_named *wanted,
+                             gr_keyed_named *rows, size_t n_rows)
+{
+    if (wanted->reducer != GR_R_moments && !gr_is_usual_result(program, 0, wanted->dtype))
+        return NULL;
+    for (gr_keyed_named *row = rows; row < rows + n_rows; row++)
+        if (row->dtype == wanted->dtype && row->reducer == wanted->reducer &&
+            row->counted == wanted->counted)
+            return row->kernels;
+    return NULL;
+}
+
 gr_keyed_variant gr_choose_keyed_variant(const gr_plan *plan, const gr_keyed_kernels *kernels)
 {
     gr_named wanted;
-    const bool may_be_named =
-        gr_read_as_named(plan, &wanted) && wanted.map == GR_FN_none &&
-        (wanted.reducer == GR_R_moments || gr_is_usual_result(plan->program, 0, wanted.dtype));
-    for (gr_keyed_named *row = kernels->named;
-         may_be_named && row < kernels->named + kernels->n_named; row++)
-        if (row->dtype == wanted.dtype && row->reducer == wanted.reducer &&
-            row->counted == wanted.counted)
-            return (gr_keyed_variant){
-                .kernel = row->kernels, .is_named = true, .value_bytes = gr_itemsize(row->dtype)};
+    gr_kernel *named = NULL;
+    if (gr_read_as_named(plan, &wanted) && wanted.map == GR_FN_none)
+        named = gr_find_keyed_row(plan->program, &wanted, kernels->named, kernels->n_named);
+    if (named)
+        return (gr_keyed_variant){.kernel = named,
+                                  .is_named = true,
+                                  .has_fixed_folds = true,
+                                  .value_bytes = gr_itemsize(wanted.dtype)};
     const int part = (int)gr_max(gr_program_part(plan->program), kernels->first_part);
     return (gr_keyed_variant){.kernel = &kernels->interpreters[part - kernels->first_part],
                               .value_bytes = 4 << part,
@@ -39,10 +50,9 @@ int gr_builder_start_keyed(gr_builder *b, const gr_plan *plan, const gr_keyed_va
     gr_launch *launch = &b->parameter.launch;
     gr_builder_start(b, plan, plan->address, plan->kept, plan->n_kept);
     launch->walk.inner_at = gr_builder_add_axes(b, plan->reduced, 1).at + GR_DIVISOR_WORDS;
-    if (!variant->is_named) {
+    if (!variant->is_named)
         launch->code = gr_builder_add_code(b, plan->program, variant->value_bytes);
-        launch->code.prefetched = gr_tuning.prefetch ? dense_operands(plan) : 0;
-    }
+    launch->code.prefetched = gr_tuning.prefetch ? dense_operands(plan) : 0;
     return gr_builder_check(b, err);
 }
 
@@ -62,8 +72,10 @@ int gr_prefer_compiled_keyed(const gr_queue *queue, const gr_plan *plan, const g
     gr_kernel *kernel = NULL;
     if (gr_compiled_acquire(queue, &wanted, &kernel, err) < 0) return -1;
     if (kernel)
-        *variant = (gr_keyed_variant){
-            .kernel = kernel, .is_compiled = true, .value_bytes = variant->value_bytes};
+        *variant = (gr_keyed_variant){.kernel = kernel,
+                                      .is_compiled = true,
+                                      .has_fixed_folds = true,
+                                      .value_bytes = variant->value_bytes};
     return 0;
 }
 

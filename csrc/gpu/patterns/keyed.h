@@ -14,7 +14,7 @@
 
 typedef struct {
     gr_kernel *kernel; /* For a named variant, the first of its row's. */
-    bool is_named, is_compiled;
+    bool is_named, is_compiled, has_fixed_folds;
     int value_bytes;
     int slot_bytes; /* Shared memory for each thread. */
 } gr_keyed_variant;
@@ -37,6 +37,10 @@ typedef struct {
     gr_kernel *interpreters;
     int first_part;
 } gr_keyed_kernels;
+
+/* The kernels of the row that has these folds and gives the program's result, or NULL. */
+gr_kernel *gr_find_keyed_row(const gr_program *program, const gr_named *wanted,
+                             gr_keyed_named *rows, size_t n_rows);
 
 gr_keyed_variant gr_choose_keyed_variant(const gr_plan *plan, const gr_keyed_kernels *kernels);
 

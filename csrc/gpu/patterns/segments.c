@@ -9,6 +9,7 @@ enum {
     /* What an SM is taken to hold when the rows are cut into ranges. The true number depends on the
      * program, and the bits of a result must not. */
     SM_WARPS = 16,
+    MOST_FLOAT_SLOTS = 4, /* More of these long tiles would leave an SM too few warps. */
 };
 static_assert(2 * GR_CHUNK_GRAIN % (GR_WARP * GR_LANE_ROWS) == 0, "a chunk has whole tiles");
 
@@ -45,6 +46,32 @@ static gr_kernel interpreters[] = {GR_INTERPRETER("segments", 0), GR_INTERPRETER
                                    GR_INTERPRETER("segments", 2)};
 static const gr_keyed_kernels kernels = {named, sizeof named / sizeof *named, interpreters, 0};
 
+#define FLOAT_ROW(dtype, reducer, counted)                                                         \
+    {GR_##dtype,                                                                                   \
+     GR_R_##reducer,                                                                               \
+     counted,                                                                                      \
+     {{.module = "program_float_segments", .name = "float_segments_" #reducer "_" #counted}}},
+static gr_keyed_named float_rows[] = {GR_FLOAT_SEGMENTS(FLOAT_ROW)};
+
+/* Replaces the general interpreter with the one for floats, if that has the program's folds. */
+static void prefer_floats(const gr_program *program, gr_keyed_variant *variant)
+{
+    gr_named wanted = {.dtype = program->folds[0].dtype};
+    const int n_slots = gr_slots_when_fused(program, 4);
+    if (!gr_tuning.lean || variant->is_named || variant->value_bytes != 4 ||
+        program->dtypes & ~gr_lean_dtypes(GR_LEAN_F32) || program->has_tables ||
+        n_slots > MOST_FLOAT_SLOTS || !gr_read_named_folds(program, &wanted) ||
+        program->folds[program->n_folds - 1].dtype != wanted.dtype)
+        return;
+    gr_kernel *kernel =
+        gr_find_keyed_row(program, &wanted, float_rows, sizeof float_rows / sizeof *float_rows);
+    if (kernel)
+        *variant = (gr_keyed_variant){.kernel = kernel,
+                                      .has_fixed_folds = true,
+                                      .value_bytes = 4,
+                                      .slot_bytes = n_slots * GR_LEAN_TILE_BYTES};
+}
+
 static bool has_long_merge(const gr_program *program)
 {
     for (int j = 0; j < program->n_folds; j++) {
@@ -60,9 +87,11 @@ static bool has_long_merge(const gr_program *program)
  * time, which saves registers and time in the compiler. */
 static void write_kernel(FILE *out, const gr_compilable *wanted)
 {
+    const gr_keyed_form *form = wanted->form;
     const int words = gr_row_words(wanted->program);
     const int64_t length = gr_code_length(wanted->program);
-    const bool is_early = words <= 4 && length <= 56 && !has_long_merge(wanted->program);
+    const bool is_early =
+        words <= (form->has_columns ? 2 : 3) && length <= 56 && !has_long_merge(wanted->program);
     const gr_keyed_source source = {
         .header = "segments/tiles.cuh",
         .pattern = "SegmentTiles",
@@ -98,21 +127,22 @@ static void lay_out_warp(const gr_program *program, gr_segment_walk *walk)
     walk->warp_bytes = end;
 }
 
-/* An interpreter's thread has slots and a set of states, besides its share of the warp's. */
-static int thread_bytes(const gr_program *program, const gr_segment_walk *walk, bool is_fixed)
+/* A thread has slots, states unless the folds are fixed, and its share of what the warp has. */
+static int thread_bytes(const gr_program *program, const gr_segment_walk *walk,
+                        const gr_keyed_variant *variant)
 {
-    const int own = is_fixed ? 0 : program->n_slots * GR_TILE_BYTES + program->state_words * 8;
-    return own + (int)gr_ceil_div(walk->warp_bytes, GR_WARP);
+    return variant->slot_bytes + (variant->has_fixed_folds ? 0 : program->state_words * 8) +
+           (int)gr_ceil_div(walk->warp_bytes, GR_WARP);
 }
 
 /* Shared memory is the slots, the threads' states, and then the warps' own parts. */
 static int lay_out(const gr_gpu_limits *limits, const gr_program *program, segments_job *job,
                    gr_error *err)
 {
-    const bool is_fixed = job->variant.is_named || job->variant.is_compiled;
+    const bool is_fixed = job->variant.has_fixed_folds;
     lay_out_warp(program, &job->walk);
     if (gr_fit_warps(limits, gr_tuning.log2_segment_threads,
-                     thread_bytes(program, &job->walk, is_fixed), &job->grid, err) < 0)
+                     thread_bytes(program, &job->walk, &job->variant), &job->grid, err) < 0)
         return -1;
     const int threads = job->grid.threads;
     job->walk.warps_at_bytes =
@@ -316,9 +346,10 @@ static bool can_share(const gr_plan *plan, const gr_order *order, const void *co
     const request *r = context;
     gr_segment_walk walk = {0};
     lay_out_warp(plan->program, &walk);
+    const gr_keyed_variant general = {.slot_bytes = plan->program->n_slots * GR_TILE_BYTES};
     return !(order && order->words[TRIES_BATCHES]) &&
            plan->program->state_words <= GR_KEYED_STATE_WORDS &&
-           thread_bytes(plan->program, &walk, false) * GR_WARP <=
+           thread_bytes(plan->program, &walk, &general) * GR_WARP <=
                r->limits->shared_bytes_per_block / 4;
 }
 
@@ -335,6 +366,7 @@ static int run(const gr_queue *queue, const gr_plan *plan, const gr_order *order
     job.walk = (gr_segment_walk){.strips = gr_strips_of(plan, log2_columns),
                                  .tile_steps = GR_WARP * GR_LANE_ROWS >> log2_columns};
     job.variant = gr_choose_keyed_variant(plan, &kernels);
+    prefer_floats(plan->program, &job.variant);
     if (gr_builder_start_keyed(&job.builder, plan, &job.variant, err) < 0) return -1;
     if (words[TRIES_BATCHES]) {
         gr_report report = {0};

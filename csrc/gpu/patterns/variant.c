@@ -42,16 +42,25 @@ static bool has_named_operand(const gr_plan *plan)
            plan->program->n_operands == 1 && !plan->program->operands[0].is_counter;
 }
 
+bool gr_read_named_folds(const gr_program *p, gr_named *row)
+{
+    if (p->n_results != 1 || p->n_folds > 2) return false;
+    row->reducer = p->folds[0].reducer;
+    row->counted = p->n_folds == 2;
+    if (p->results[0].first != 0 || p->results[0].second != (row->counted ? 1 : GR_NO_FOLD))
+        return false;
+    return !row->counted ||
+           (p->folds[1].reducer == GR_R_count && p->folds[1].skips_nan == p->folds[0].skips_nan);
+}
+
 bool gr_read_as_named(const gr_plan *plan, gr_named *row)
 {
     const gr_program *p = plan->program;
     const int n_maps = p->n_instructions - p->n_folds - 1;
-    if (!has_named_operand(plan) || p->n_results != 1 || p->n_folds > 2 || n_maps > 1 ||
+    if (!has_named_operand(plan) || !gr_read_named_folds(p, row) || n_maps > 1 ||
         p->code[0].opcode != GR_LOAD)
         return false;
     row->dtype = p->operands[0].dtype;
-    row->reducer = p->folds[0].reducer;
-    row->counted = p->n_folds == 2;
     row->map = GR_FN_none;
     if (n_maps == 1) {
         const gr_instruction map = p->code[1];
@@ -62,10 +71,7 @@ bool gr_read_as_named(const gr_plan *plan, gr_named *row)
         else
             return false;
     }
-    if (p->results[0].first != 0 || p->results[0].second != (row->counted ? 1 : GR_NO_FOLD))
-        return false;
-    return !row->counted ||
-           (p->folds[1].reducer == GR_R_count && p->folds[1].skips_nan == p->folds[0].skips_nan);
+    return true;
 }
 
 bool gr_is_usual_result(const gr_program *program, int r, int dtype)

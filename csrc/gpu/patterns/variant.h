@@ -64,6 +64,9 @@ void gr_prefer_lean(const gr_plan *plan, gr_variant *variant);
 /* The kernel, compiled ahead of time, that runs a variant in one of its patterns. */
 gr_kernel *gr_built_kernel(const gr_variant *variant, gr_pattern pattern);
 
+/* Reads the folds of a program with one result: any fold, and then a count or none. */
+bool gr_read_named_folds(const gr_program *p, gr_named *row);
+
 /* Reads a plan's program as LOAD, a map or none, FOLD, and a counting FOLD or none. */
 bool gr_read_as_named(const gr_plan *plan, gr_named *row);
 

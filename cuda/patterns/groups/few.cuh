@@ -58,8 +58,9 @@ template <class Map, class Folds, template <class, int> class Loader> class FewG
             next.start(row + rank + tile_rows, end);
             if (row >= first) fold_rows(current, labelled, row + rank);
         }
-        each_fold([&](auto blank, auto r, int j, int offset)
-                      GR_INLINED { hand_in<decltype(r)::value, decltype(blank)>(j, offset); });
+        if (column >= launch.n_kept) return;
+#pragma unroll 1
+        for (unsigned label = rank; label < g.n_labels; label += 1 << log2_step) hand_in(label);
     }
 
   private:
@@ -79,7 +80,7 @@ template <class Map, class Folds, template <class, int> class Loader> class FewG
     // Calls f(Running{}, Constant<reducer>, j, offset).
     template <class F> GR_DEVICE void each_fold(F f) const
     {
-        Folds::each_index(launch, [&](int j) GR_INLINED {
+        Folds::each_index(launch, [&](auto j) GR_INLINED {
             with_running<Map, Folds>(launch, j,
                                      [&](auto blank, auto r, auto, int offset)
                                          GR_INLINED { f(blank, r, j, offset); });
@@ -89,9 +90,10 @@ template <class Map, class Folds, template <class, int> class Loader> class FewG
     GR_DEVICE void load_labels(const RowTile<N> &rows)
     {
         if (g.label_dtype == GR_I32)
-            rows.template read<uint32_t>(g.labels, 4, [&](int i, uint32_t x) { labels[i].x = x; });
+            rows.template read<uint32_t, true>(g.labels, 4,
+                                               [&](int i, uint32_t x) { labels[i].x = x; });
         else
-            rows.template read<uint2>(g.labels, 8, [&](int i, uint2 x) { labels[i] = x; });
+            rows.template read<uint2, true>(g.labels, 8, [&](int i, uint2 x) { labels[i] = x; });
     }
 
     // From the labels that were last loaded. Returns the mask of the rows that are in a group.
@@ -118,21 +120,26 @@ template <class Map, class Folds, template <class, int> class Loader> class FewG
     GR_DEVICE void fold_rows(const Loader<Map, N> &loader, uint32_t labelled, int64_t row) const
     {
         const auto add = [&](auto targets, const auto &tile, uint32_t mask) GR_INLINED {
-            const uint32_t seen =
-                seen_by<Map>(Folds::describe(launch, targets.first), tile, mask & labelled);
-            targets.each([&](int j) GR_INLINED {
-                with_running<Map, Folds>(launch, j, [&](auto blank, auto, auto d, int) GR_INLINED {
-                    using V = Value<decltype(d)::value>;
-                    deposit<decltype(blank)>(j, values_of<V>(tile, seen), row);
+            if constexpr (can_fuse(decltype(targets){})) {
+                deposit_fused(targets, tile, mask & labelled);
+            } else {
+                targets.each([&](auto j) GR_INLINED {
+                    const uint32_t seen =
+                        seen_by_keyed<Map, Folds>(launch, j, tile, mask & labelled);
+                    with_running<Map, Folds>(
+                        launch, j, [&](auto blank, auto, auto d, int) GR_INLINED {
+                            using V = Value<decltype(d)::value>;
+                            deposit<decltype(blank)>(j, values_of<V>(tile, seen), row);
+                        });
                 });
-            });
+            }
         };
         loader.each_part([&](int, const auto &source)
                              GR_INLINED { Map::run(params, launch.code, source, add); });
     }
 
-    template <class T, class V>
-    GR_DEVICE void deposit(int j, const Values<V, N> &v, int64_t row) const
+    template <class T, class J, class V>
+    GR_DEVICE void deposit(J j, const Values<V, N> &v, int64_t row) const
     {
         uint64_t *const words = table(j);
         const bool least = Folds::describe(launch, j).least;
@@ -142,13 +149,7 @@ template <class Map, class Folds, template <class, int> class Loader> class FewG
             AsWords<T>::write(words + bin, n_bins, running);
         };
         if constexpr (T::is_light) {
-#pragma unroll
-            for (int first = 0; first < N; first += TURN_ROWS)
-                each_turn(v.mask, [&](uint32_t own) GR_INLINED {
-#pragma unroll
-                    for (int i = first; i < first + TURN_ROWS; i++)
-                        if (own >> i & 1) add(bins[i], v.x[i], i);
-                });
+            each_light_turn(v.mask, [&](int i) GR_INLINED { add(bins[i], v.x[i], i); });
         } else {
             // One copy of the reducer's code serves every row, so selects pick the row's registers.
 #pragma unroll 1
@@ -168,6 +169,45 @@ template <class Map, class Folds, template <class, int> class Loader> class FewG
         }
     }
 
+    // Light folds of the same values wait for their bins together.
+    template <int DTYPE, int... J> static GR_DEVICE constexpr bool can_fuse(Targets<DTYPE, J...>)
+    {
+        return sizeof...(J) > 1 && are_light<Map, Folds, J...>();
+    }
+
+    static GR_DEVICE constexpr bool can_fuse(Target) { return false; }
+
+    template <int DTYPE, int FIRST, int... J, class Tile>
+    GR_DEVICE void deposit_fused(Targets<DTYPE, FIRST, J...>, const Tile &tile, uint32_t mask) const
+    {
+        each_light_turn(seen_by_keyed<Map, Folds>(launch, Index<FIRST>{}, tile, mask),
+                        [&](int i) GR_INLINED { add_to_each<FIRST, J...>(bins[i], tile.x[i]); });
+    }
+
+    // Every bin is read before any is written.
+    template <int J, int... OTHERS, class V> GR_DEVICE void add_to_each(uint32_t bin, V x) const
+    {
+        with_running<Map, Folds>(launch, Index<J>{}, [&](auto running, auto, auto, int) GR_INLINED {
+            using Words = AsWords<decltype(running)>;
+            running = Words::read(table(J) + bin, n_bins);
+            if constexpr (sizeof...(OTHERS) > 0) add_to_each<OTHERS...>(bin, x);
+            running.add_one(Folds::describe(launch, Index<J>{}).least, x, 0);
+            Words::write(table(J) + bin, n_bins, running);
+        });
+    }
+
+    // Calls f(i) for each row of the mask, in this lane's turn.
+    template <class F> GR_DEVICE void each_light_turn(uint32_t mask, F f) const
+    {
+#pragma unroll
+        for (int first = 0; first < N; first += TURN_ROWS)
+            each_turn(mask, [&](uint32_t own) GR_INLINED {
+#pragma unroll
+                for (int i = first; i < first + TURN_ROWS; i++)
+                    if (own >> i & 1) f(i);
+            });
+    }
+
     // Calls f(mask) when this lane has its copy to itself, and f(0) while others do.
     template <class F> GR_DEVICE void each_turn(uint32_t mask, F f) const
     {
@@ -179,28 +219,47 @@ template <class Map, class Folds, template <class, int> class Loader> class FewG
         } while ((first_lane += g.spread) < GR_WARP);
     }
 
-    // Merges the copies of fold j's bins into the range's replica.
-    template <int R, class T> GR_DEVICE void hand_in(int j, int offset) const
+    template <class T> GR_DEVICE T merge_copies(int j, unsigned label) const
     {
-        if (column >= launch.n_kept) return;
         const unsigned copies = g.spread >> log2_columns;
+        const uint64_t *own = table(j) + label * g.spread + in_strip();
+        // Each label starts at another copy, and so in another bank.
+        const auto copy = [&](unsigned c) {
+            return AsWords<T>::read(own + (((label + c) & (copies - 1)) << log2_columns), n_bins);
+        };
+        T total = copy(0);
 #pragma unroll 1
-        for (unsigned label = lane_id() >> log2_columns; label < g.n_labels;
-             label += 1 << log2_step) {
-            const uint64_t *own = table(j) + label * g.spread + in_strip();
-            // Each label starts at another copy, and so in another bank.
-            const auto copy = [&](unsigned c) {
-                return AsWords<T>::read(own + (((label + c) & (copies - 1)) << log2_columns),
-                                        n_bins);
-            };
-            T total = copy(0);
-#pragma unroll 1
-            for (unsigned c = 1; c < copies; c++) total = total.then(copy(c));
-            const auto to = replica_of(g, launch, range, label * launch.n_kept + column);
-            State<R> state = total.state();
-            if (g.first_row > 0) // An earlier piece of the labels had a range of this number.
-                state = Reducer<R>::merge(to.template get<R>(offset), state);
-            to.template set<R>(offset, state);
+        for (unsigned c = 1; c < copies; c++) total = total.then(copy(c));
+        return total;
+    }
+
+    // Merges a label's states into the range's replica, or finishes them.
+    GR_DEVICE void hand_in(unsigned label) const
+    {
+        const auto replica = replica_of(g, launch, range, label * launch.n_kept + column);
+        const auto each_state = [&](auto to) GR_INLINED {
+            each_fold([&](auto blank, auto r, int j, int offset) GR_INLINED {
+                constexpr int R = decltype(r)::value;
+                State<R> state = merge_copies<decltype(blank)>(j, label).state();
+                // An earlier piece of the labels had a range of this number. Otherwise, this is
+                // what finish_groups would do first.
+                const bool continues = g.first_row > 0;
+                if (continues || g.finishes)
+                    state = Reducer<R>::merge(continues ? replica.template get<R>(offset)
+                                                        : Reducer<R>::identity(),
+                                              state);
+                to->template set<R>(offset, state);
+            });
+        };
+        if constexpr (Folds::is_fixed) {
+            typename Folds::States states;
+            each_state(&states);
+            if (!g.finishes) return states.write(replica);
+            KeyedResults<Folds> results(params, column);
+            results.advance(label);
+            results.finish(states);
+        } else {
+            each_state(&replica);
         }
     }
 

@@ -16,7 +16,7 @@ template <class Map, class Folds> class Grouper
     static constexpr int N = Map::N;
     using Tile = RowTile<N>;
     // See GR_LOCKING_WIDTH.
-    static constexpr bool has_locks = Folds::is_fixed || N == GR_TILE_BYTES / GR_LOCKING_WIDTH;
+    static constexpr bool has_locks = N == GR_TILE_BYTES / GR_LOCKING_WIDTH;
 
   public:
     GR_DEVICE Grouper(const gr_grouping &g, const Params &params, int log2_columns)
@@ -48,8 +48,9 @@ template <class Map, class Folds> class Grouper
                 g.label_dtype == GR_I32 ? read_labels<int32_t>(tile) : read_labels<int64_t>(tile);
             const auto add = [&](auto targets, const auto &mapped, uint32_t mask) {
                 // Each fold finds its own NaNs: sharing that work here makes the kernel spill.
-                targets.each([&](int j) GR_INLINED {
-                    const uint32_t seen = seen_by<Map>(launch.folds[j], mapped, mask & labelled);
+                targets.each([&](auto j) GR_INLINED {
+                    const uint32_t seen =
+                        seen_by_keyed<Map, Folds>(launch, j, mapped, mask & labelled);
                     add_terms(j, mapped, seen, tile);
                     add_states(j, mapped, seen, tile);
                 });
@@ -57,7 +58,7 @@ template <class Map, class Folds> class Grouper
             Map::run(params, launch.code, tile, add);
         }
         __syncthreads();
-        Folds::each_index(launch, [&](int j) GR_INLINED {
+        Folds::each_index(launch, [&](auto j) GR_INLINED {
             if (g.spread) flush_terms(j);
             with_cache(j, [](auto, auto, const auto &cache) { cache.flush(); });
         });
@@ -93,14 +94,29 @@ template <class Map, class Folds> class Grouper
         return inside;
     }
 
-    GR_DEVICE gr_bin_form form_of(int j) const
+    template <class J> GR_DEVICE gr_bin_form form_of(J j) const
     {
         const gr_fold fold = Folds::describe(launch, j);
         return gr_bin_form_of(fold.reducer, fold.dtype);
     }
 
+    // Calls f(Constant<op>) for a term of fold j. A fixed fold has code only for the ops of its
+    // form.
+    template <class J, class F> static GR_DEVICE void with_op(J, int op, F f)
+    {
+        if constexpr (Folds::is_fixed) {
+            using Item = typename Folds::template Item<J::value>;
+            constexpr gr_bin_form form = gr_bin_form_of(Item::reducer, Item::dtype);
+            if constexpr (form.first_op != form.other_op)
+                if (op == form.first_op) return f(Constant<form.first_op>{});
+            f(Constant<form.other_op>{});
+        } else {
+            with_bin_op(op, f);
+        }
+    }
+
     // Calls f(term, op, gr_long_terms) for the terms of fold j that belong to this pass.
-    template <class F> GR_DEVICE void each_term(int j, F f) const
+    template <class J, class F> GR_DEVICE void each_term(J j, F f) const
     {
         const gr_bin_form form = form_of(j);
         const int end = g.pass == 0 ? form.n_first_pass : form.n_terms;
@@ -114,17 +130,18 @@ template <class Map, class Folds> class Grouper
     }
 
     // Calls f(Constant<reducer>, Constant<dtype>, cache) if fold j takes locked bins in this pass.
-    template <class F> GR_DEVICE void with_cache(int j, F f) const
+    template <class J, class F> GR_DEVICE void with_cache(J j, F f) const
     {
         if (g.n_locked_words == 0 || g.pass > 0 || form_of(j).n_terms > 0) return;
         with_keyed_fold<Map, Folds>(launch, j, [&](auto r, auto d, int) {
-            if constexpr (has_locks && may_be_locked<r.value>())
+            if constexpr (Folds::is_fixed ? gr_bin_form_of(r.value, d.value).n_terms == 0
+                                          : has_locks && may_be_locked<r.value>())
                 f(r, d, BinCache<r.value>(g, launch, j, split, first_column));
         });
     }
 
-    template <class Mapped>
-    GR_DEVICE void add_states(int j, const Mapped &mapped, uint32_t mask, const Tile &tile) const
+    template <class J, class Mapped>
+    GR_DEVICE void add_states(J j, const Mapped &mapped, uint32_t mask, const Tile &tile) const
     {
         with_cache(j, [&](auto r, auto d, const auto &cache) {
             constexpr int R = r.value, DTYPE = d.value;
@@ -146,8 +163,8 @@ template <class Map, class Folds> class Grouper
         });
     }
 
-    template <class Mapped>
-    GR_DEVICE void add_terms(int j, const Mapped &mapped, uint32_t mask, const Tile &tile)
+    template <class J, class Mapped>
+    GR_DEVICE void add_terms(J j, const Mapped &mapped, uint32_t mask, const Tile &tile)
     {
         each_term(j, [&](int w, int op, int to_error) {
             uint64_t terms[N] = {};
@@ -169,8 +186,8 @@ template <class Map, class Folds> class Grouper
                     }
                 }
             });
-            with_bin_op(op,
-                        [&](auto o) { deposit<o.value>(g.places[j] + w, to_error, terms, live); });
+            with_op(j, op,
+                    [&](auto o) { deposit<o.value>(g.places[j] + w, to_error, terms, live); });
         });
     }
 
@@ -244,10 +261,10 @@ template <class Map, class Folds> class Grouper
     }
 
     // Adds the block's table to the global one.
-    GR_DEVICE void flush_terms(int j) const
+    template <class J> GR_DEVICE void flush_terms(J j) const
     {
         each_term(j, [&](int w, int op, int to_error) {
-            with_bin_op(op, [&](auto o) {
+            with_op(j, op, [&](auto o) {
 #pragma unroll 1
                 for (unsigned label = threadIdx.x >> log2_columns; label < g.n_labels;
                      label += blockDim.x >> log2_columns)

@@ -120,6 +120,7 @@ class SegmentRange
 
   private:
     static constexpr int IN_FLIGHT = 4;
+    static constexpr int DENSE_ROWS = 4; // Marks are dense if runs average no more.
 
     static GR_DEVICE int count_ends(uint32_t word, int64_t passed)
     {
@@ -148,14 +149,25 @@ class SegmentRange
         if (!__any_sync(ALL_LANES, heads)) return 0;
         const uint32_t bits = in_strip == 0 ? heads : 0;
         const int listed = running_total(__popc(bits));
-        // Each lane starts at another row, or dense marks would send them all to two banks.
+        const int count = __shfl_sync(ALL_LANES, listed, GR_WARP - 1);
+        const int earlier = listed - __popc(bits);
+        if (count * DENSE_ROWS < tile_steps()) { // Each lane lists its own.
+            int16_t *end = ends() + 1 + earlier;
 #pragma unroll 1
-        for (uint32_t left = __funnelshift_r(bits, bits, lane_id()); left;) {
-            const int top = 31 - __clz(left), row = (top + lane_id()) & (N - 1);
-            ends()[listed + 1 - __popc(bits >> row)] = static_cast<int16_t>(rank * N + row);
-            left ^= 1U << top;
+            for (uint32_t left = bits; left; left &= left - 1)
+                *end++ = static_cast<int16_t>(rank * N + __ffs(left) - 1);
+            return count;
         }
-        return __shfl_sync(ALL_LANES, listed, GR_WARP - 1);
+        // Else the warp lists each rank's in turn, which keeps its stores in different banks.
+#pragma unroll 8
+        for (int other = 0; other < GR_WARP >> log2_columns; other++) {
+            const uint32_t marks = __shfl_sync(ALL_LANES, bits, other << log2_columns);
+            const int first = __shfl_sync(ALL_LANES, earlier, other << log2_columns);
+            if (marks >> lane_id() & 1)
+                ends()[1 + first + __popc(marks & ~(~0U << lane_id()))] =
+                    static_cast<int16_t>(other * N + lane_id());
+        }
+        return count;
     }
 
     GR_DEVICE int list_offsets(int n_ends)

@@ -19,45 +19,6 @@
 namespace gr
 {
 
-// Where the results of one column of a segment go.
-template <class Map, class Folds, bool = Folds::is_fixed> struct KeyedResults {
-    const Params &params;
-    int64_t column, segment = 0;
-
-    GR_DEVICE void advance(int64_t segments) { segment += segments; }
-    GR_DEVICE void finish(SharedStates states) const
-    {
-        finish_keyed<Folds>(params, states, segment, column);
-    }
-};
-
-template <class Map, class Folds> struct KeyedResults<Map, Folds, true> {
-    static constexpr int COUNT = Folds::Results::COUNT;
-    const Params &params;
-    int64_t addresses[COUNT], strides[COUNT];
-
-    GR_DEVICE KeyedResults(const Params &params, int64_t column) : params(params)
-    {
-#pragma unroll
-        for (int r = 0; r < COUNT; r++) {
-            addresses[r] = params.origin(Map::OPERANDS + r, column);
-            strides[r] = params.inner_stride(Map::OPERANDS + r);
-        }
-    }
-
-    GR_DEVICE void advance(int64_t segments)
-    {
-#pragma unroll
-        for (int r = 0; r < COUNT; r++) addresses[r] += segments * strides[r];
-    }
-
-    GR_DEVICE void finish(const typename Folds::States &states) const
-    {
-        states.finish(params.launch.folds, &params.result(0), params.launch.length,
-                      [&](int r) { return addresses[r]; });
-    }
-};
-
 // `Loader` is one of sources/loaders.cuh.
 template <class Map, class Folds, template <class, int> class Loader>
 class SegmentTiles : SegmentRange
@@ -91,10 +52,10 @@ class SegmentTiles : SegmentRange
     }
 
   private:
-    using Results = KeyedResults<Map, Folds>;
+    using Results = KeyedResults<Folds>;
     static constexpr int PITCH = GR_OPEN_STATES;
-    // Rows are read STEP at a time, or singly if a tile's pieces average fewer than SHORT_ROWS.
-    static constexpr int STEP = 8, SHORT_ROWS = 6;
+    // If a tile's pieces average fewer than SHORT_ROWS, a lane folds AT_ONCE of them side by side.
+    static constexpr int SHORT_ROWS = 6, AT_ONCE = 4;
 
     // Some of one lane's rows, and whether they continue the piece that is open as those begin.
     struct Share {
@@ -105,7 +66,7 @@ class SegmentTiles : SegmentRange
     // Calls f(Running{}, Constant<reducer>, Constant<dtype>, j, offset).
     template <class F> GR_DEVICE void each_fold(F f) const
     {
-        Folds::each_index(launch, [&](int j) GR_INLINED {
+        Folds::each_index(launch, [&](auto j) GR_INLINED {
             with_running<Map, Folds>(launch, j,
                                      [&](auto blank, auto r, auto d, int offset)
                                          GR_INLINED { f(blank, r, d, j, offset); });
@@ -127,11 +88,11 @@ class SegmentTiles : SegmentRange
 
     GR_DEVICE bool has_mask() const
     {
-        if constexpr (Folds::is_fixed) return Map::has_mask;
+        if constexpr (is_fixed_map<Map>) return Map::has_mask;
         return walk.has_mask;
     }
 
-    GR_DEVICE bool sees_all(int j) const
+    template <class J> GR_DEVICE bool sees_all(J j) const
     {
         return !has_mask() && !Folds::describe(launch, j).skips_nan;
     }
@@ -149,7 +110,7 @@ class SegmentTiles : SegmentRange
         loader.each_part([&](int first, const auto &source) GR_INLINED {
             Map::run(params, launch.code, source,
                      [&](auto targets, const auto &tile, uint32_t mask) GR_INLINED {
-                         if (!Folds::is_fixed && !(walk.first_in_plane >> targets.first & 1))
+                         if (!is_fixed_map<Map> && !(walk.first_in_plane >> targets.first & 1))
                              return;
                          with_held_type(targets, [&](auto held) GR_INLINED {
                              using T = decltype(held);
@@ -206,7 +167,7 @@ class SegmentTiles : SegmentRange
         }
     }
 
-    GR_DEVICE void note_seen(int j) const
+    template <class J> GR_DEVICE void note_seen(J j) const
     {
         uint32_t mask = ~0U;
         if (has_mask()) {
@@ -218,22 +179,19 @@ class SegmentTiles : SegmentRange
             for (int w = 0; w < N / 4; w++) // The product gathers a bit of each byte at its top.
                 mask |= bytes.x[w] * 0x10204080 >> 28 << 4 * w;
         }
-        const gr_fold fold = Folds::describe(launch, j);
-        if (fold.skips_nan) {
-            Map::template with_folded<GR_INEXACT>(fold, [&](auto d) GR_INLINED {
-                using V = Value<decltype(d)::value>;
-                const Stretch<V, N> all = {rows_of<V>(j, lane_id()), 0, N, ~0U};
-                all.template each_step<STEP>([&](auto v, int row) GR_INLINED {
-                    mask &= ~(v.where([](V x) { return is_nan(x); }) << row);
-                });
+        if_skips_nan<Map, Folds>(launch, j, [&](auto value) GR_INLINED {
+            using V = decltype(value);
+            const Stretch<V, N> all = {rows_of<V>(j, lane_id()), 0, N, ~0U};
+            all.template each_step<STRETCH_STEP>([&](auto v, int row) GR_INLINED {
+                mask &= ~(v.where([](V x) { return is_nan(x); }) << row);
             });
-        }
+        });
         seen(j)[lane_id()] = mask;
     }
 
     GR_DEVICE void fold_pieces(const Pieces &pieces)
     {
-        Folds::each_index(launch, [&](int j) GR_INLINED {
+        Folds::each_index(launch, [&](auto j) GR_INLINED {
             if (!sees_all(j)) note_seen(j);
         });
         const Share tail = {lane_id(), 31 - __clz(heads | 1),
@@ -245,8 +203,11 @@ class SegmentTiles : SegmentRange
         results.advance(passed + (rank - 1));
         // An interpreter takes the tails as one more round, so as to have each fold's code once.
         if constexpr (Folds::is_fixed) fold_shares(pieces, true, tail);
+        const bool are_short = has_short_way() && pieces.n_ends * SHORT_ROWS > pieces.n_rows;
+        const int n_singly = are_short ? min(has_closed ? 0 : ranks, n_ends) : n_ends;
+        int piece = Folds::is_fixed ? rank : rank - ranks;
 #pragma unroll 1
-        for (int piece = Folds::is_fixed ? rank : rank - ranks; piece < n_ends; piece += ranks) {
+        for (; piece < n_singly; piece += ranks) {
             const bool is_tail = !Folds::is_fixed && piece < 0;
             const auto states = fold_shares(pieces, is_tail, is_tail ? tail : end_of(piece));
             if (is_tail) continue;
@@ -256,6 +217,62 @@ class SegmentTiles : SegmentRange
                 results.finish(states);
             results.advance(ranks);
         }
+        if constexpr (has_short_way()) {
+#pragma unroll 1
+            for (; piece < n_ends; piece += AT_ONCE * ranks) finish_short(piece, n_ends, results);
+        }
+    }
+
+    // It serves a total or an extreme, with perhaps a count.
+    static GR_DEVICE constexpr bool has_short_way()
+    {
+        if constexpr (!Folds::is_fixed)
+            return false;
+        else
+            return Folds::COUNT <= 2 && Folds::WORDS <= 3 &&
+                   are_light<Map, Folds, 0, Folds::COUNT - 1>();
+    }
+
+    // A very short piece is one chain of waits for shared memory, so several overlap.
+    GR_DEVICE void finish_short(int first, int n_ends, Results &results) const
+    {
+        const int ranks = GR_WARP >> log2_columns;
+        Share shares[AT_ONCE];
+        int longest = 0;
+#pragma unroll
+        for (int p = 0; p < AT_ONCE; p++) {
+            shares[p] = end_of(min(first + p * ranks, n_ends - 1));
+            longest = max(longest, shares[p].to - shares[p].from);
+        }
+        typename Folds::States states[AT_ONCE];
+        each_fold([&](auto blank, auto r, auto d, auto j, int offset) GR_INLINED {
+            using T = decltype(blank);
+            using V = Value<decltype(d)::value>;
+            T running[AT_ONCE];
+            uint32_t left[AT_ONCE]; // A bit for each row from the share's first.
+#pragma unroll
+            for (int p = 0; p < AT_ONCE; p++) {
+                const Share &own = shares[p];
+                if (own.continues)
+                    running[p] = AsWords<T>::read(open_states(offset) + own.lane, PITCH);
+                left[p] = ((sees_all(j) ? ~0U : seen(j)[own.lane]) & ~(~0U << own.to)) >> own.from;
+            }
+#pragma unroll 1
+            for (int i = 0; i < longest; i++) {
+#pragma unroll
+                for (int p = 0; p < AT_ONCE; p++) {
+                    const V x = rows_of<V>(j, shares[p].lane)[(shares[p].from + i) & (N - 1)];
+                    if (left[p] >> i & 1)
+                        running[p].add_one(Folds::describe(launch, j).least, x, 0);
+                }
+            }
+#pragma unroll
+            for (int p = 0; p < AT_ONCE; p++)
+                states[p].template set<decltype(r)::value>(offset, running[p].state());
+        });
+#pragma unroll
+        for (int p = 0; p < AT_ONCE; p++, results.advance(ranks))
+            if (first + p * ranks < n_ends) results.finish(states[p]);
     }
 
     // The rows of a piece that are in the lane of the boundary that ends it.
@@ -272,8 +289,7 @@ class SegmentTiles : SegmentRange
     {
         auto states = blank_states();
         const int64_t position = pieces.first_row + (share.lane >> log2_columns) * N;
-        const bool are_short = !are_tails && pieces.n_ends * SHORT_ROWS > pieces.n_rows;
-        each_fold([&](auto running, auto r, auto d, int j, int offset) GR_INLINED {
+        each_fold([&](auto running, auto r, auto d, auto j, int offset) GR_INLINED {
             using Words = AsWords<decltype(running)>;
             using V = Value<decltype(d)::value>;
             uint64_t *open = open_states(offset) + share.lane;
@@ -282,13 +298,7 @@ class SegmentTiles : SegmentRange
             if (share.continues) running = Words::read(open, PITCH);
             const Stretch<V, N> stretch = {rows_of<V>(j, share.lane), share.from, share.to,
                                            sees_all(j) ? ~0U : seen(j)[share.lane], position};
-            const bool least = Folds::describe(launch, j).least;
-            // An interpreter has the code of every reducer, and only one copy of each.
-            constexpr bool has_short_way = Folds::is_fixed && decltype(running)::minds_step;
-            if (has_short_way && are_short)
-                running.template add<has_short_way ? 1 : STEP>(least, stretch);
-            else
-                running.template add<STEP>(least, stretch);
+            running.add(Folds::describe(launch, j).least, stretch);
             if (are_tails) {
                 __syncwarp();
                 Words::write(open + (1 << log2_columns), PITCH, join_tails(running));
