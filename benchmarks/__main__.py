@@ -20,6 +20,7 @@ from benchmarks.elementwise import elementwise
 from benchmarks.indexing import indexing
 from benchmarks.keyed_programs import keyed_programs
 from benchmarks.report import Report
+from benchmarks.scans import scans
 
 
 def _main_cases(bench: Bench) -> Any:
@@ -40,12 +41,13 @@ TABLES: dict[str, Callable[[Bench], None]] = {
     "indexing": lambda b: b.compare("indexing", indexing(b.divisor)),
     "exact": lambda b: b.compare("exact", cases.exact(b.divisor)),
     "custom": lambda b: b.compare("custom", custom(b.divisor)),
+    "scans": lambda b: b.compare("scans", scans(b.divisor, b.device == "cpu")),
     "streaming": Bench.streaming,
     "cliffs": lambda b: b.compare("cliffs", cliffs(b.divisor), is_sweep=True),
     "memory": lambda b: b.memory(_main_cases(b)),
     "import": Bench.importing,
 }
-CPU_TABLES = ["host", "elementwise", "small", "sizes", "memory", "import"]
+CPU_TABLES = ["host", "elementwise", "small", "sizes", "scans", "memory", "import"]
 GPU_TABLES = [name for name in TABLES if name not in ("host", "elementwise")]
 PEERS = [*libraries.CPU_PEERS, *libraries.GPU_PEERS]
 

@@ -1,5 +1,6 @@
-// CUB's keyed reductions, for cub.py. As in CUB, a null `scratch` asks for its size.
+// CUB's keyed reductions and scans, for cub.py. As in CUB, a null `scratch` asks for its size.
 #include <cub/device/device_reduce.cuh>
+#include <cub/device/device_scan.cuh>
 #include <cub/device/device_segmented_reduce.cuh>
 
 extern "C" int by_key(void *scratch, size_t *scratch_bytes, const int *keys, const float *values,
@@ -14,4 +15,17 @@ extern "C" int by_segment(void *scratch, size_t *scratch_bytes, const int64_t *o
 {
     return cub::DeviceSegmentedReduce::Sum(scratch, *scratch_bytes, values, sums, n_segments,
                                            offsets, offsets + 1);
+}
+
+extern "C" int scan_add(void *scratch, size_t *scratch_bytes, const float *values, float *results,
+                        int64_t n)
+{
+    return cub::DeviceScan::InclusiveSum(scratch, *scratch_bytes, values, results, int(n));
+}
+
+extern "C" int scan_maximum(void *scratch, size_t *scratch_bytes, const float *values,
+                            float *results, int64_t n)
+{
+    return cub::DeviceScan::InclusiveScan(scratch, *scratch_bytes, values, results,
+                                          cuda::maximum<>{}, int(n));
 }

@@ -31,6 +31,11 @@ class Cub:
         self._call(self.library.by_segment, [offsets, values, sums], len(sums))
         return sums
 
+    def scan(self, name: str, values: Any) -> Any:
+        results = torch.empty_like(values)
+        self._call(getattr(self.library, f"scan_{name}"), [values, results], len(values))
+        return results
+
     def wait(self) -> None:
         torch.cuda.synchronize()
 

@@ -16,6 +16,7 @@ from benchmarks.cliffs import cliffs
 from benchmarks.custom import custom
 from benchmarks.data import views
 from benchmarks.keyed_programs import keyed_programs
+from benchmarks.scans import scans
 from benchmarks.timing import median_seconds
 from gpured._check.gpu_paths import tuned
 from gpured._check.tiers import compile_together
@@ -26,6 +27,7 @@ TABLES |= {
     "custom": custom,
     "keyed-programs": keyed_programs,
     "programs": programs.programs,
+    "scans": scans,
     "stores": programs.stores,
 }
 

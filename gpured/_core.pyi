@@ -14,6 +14,7 @@ DTYPES: Final[tuple[str, ...]]
 OPCODES: Final[tuple[str, ...]]
 RESULT_KINDS: Final[tuple[str, ...]]
 FUNCTIONS: Final[tuple[tuple[str, int, int], ...]]  # name, arity, bit set of dtypes
+CARRY_BYTES: Final[tuple[int, ...]]  # Of a line of a scan, by its number of fields.
 REDUCERS: Final[tuple[Reducer, ...]]
 LIMITS: Final[Mapping[str, int]]  # instructions, constants, slots, operands, folds, outputs...
 
@@ -296,6 +297,9 @@ def run(
     It returns the positions of the first bad offset or label and the first empty segment, or None.
 
     "ordered", op[, offsets]      The outputs are the fields, then perhaps bools for those filled.
+    "scan", op, function, is_sequential, initial, heads, carries_in, carries_out
+                                  See csrc/core/scan.h. `function` may be "", `initial` lists
+                                  positions among the inputs, and the last three may be None.
     "find_runs", n_rows, stashes  Returns the runs and their count. With a bool for the first row
                                   too, the program is a mask, and a "run" is a row that it selects.
     "heads" or "runs", runs

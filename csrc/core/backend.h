@@ -26,10 +26,11 @@ typedef struct {
     void *context;
 } gr_queue;
 
-/* In core/move.h, core/ordered.h, core/partial.h and core/keyed.h. */
+/* In core/move.h, core/ordered.h, core/scan.h, core/partial.h and core/keyed.h. */
 struct gr_move;
 struct gr_keys;
 struct gr_ordered_job;
+struct gr_scan_job;
 struct gr_partial_job;
 struct gr_runs;
 struct gr_heads;
@@ -44,6 +45,7 @@ typedef int gr_run_plan(const gr_queue *queue, const gr_plan *plan, gr_error *er
 typedef int gr_run_exact_pass(const gr_queue *queue, const gr_plan *plan, int r, gr_error *err);
 
 typedef int gr_run_ordered(const gr_queue *queue, const struct gr_ordered_job *job, gr_error *err);
+typedef int gr_run_scan(const gr_queue *queue, const struct gr_scan_job *job, gr_error *err);
 typedef int gr_run_partial(const gr_queue *queue, const struct gr_partial_job *job, gr_error *err);
 
 /* `changes` is a plan of n_rows - 1 rows, which stores whether the next row starts a run. */
@@ -74,6 +76,7 @@ typedef struct gr_backend {
     gr_run_plan *run;
     gr_run_exact_pass *exact_pass;
     gr_run_ordered *run_ordered;
+    gr_run_scan *scan;
     gr_run_partial *run_partial;
     gr_find_runs *find_runs;
     gr_take_heads *take_heads;

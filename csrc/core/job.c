@@ -73,6 +73,11 @@ static int run_ordered(const gr_queue *queue, gr_job *job, gr_error *err)
     return queue->backend->run_ordered(queue, &ordered, err);
 }
 
+static int run_scan(const gr_queue *queue, gr_job *job, gr_error *err)
+{
+    return gr_scan_run(queue, &job->pass, job->scan, err);
+}
+
 int64_t gr_job_size_runs(const gr_queue *queue, gr_job *job, int64_t n_rows, bool wants_keys,
                          gr_error *err)
 {
@@ -171,6 +176,7 @@ double gr_job_cost(const gr_job *job)
     }
     int steps = pass->program->n_instructions;
     if (job->kind == GR_JOB_ordered) steps += job->ordered.op->n_instructions;
+    if (job->kind == GR_JOB_scan) steps += job->scan.op->n_instructions;
     if (job->kind == GR_JOB_merge || job->kind == GR_JOB_finish)
         steps = 16 * pass->program->state_words;
     return elements * steps;

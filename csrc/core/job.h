@@ -4,12 +4,13 @@
 #define GR_JOB_H
 
 #include "core/keyed.h"
-#include "core/ordered.h"
+#include "core/scan.h"
 
 /* Columns: name, and the members of gr_job that it needs besides the pass. */
 #define GR_JOB_KINDS(X)                                                                            \
     X(axes)      /* Folds along the pass's axes, or stores. */                                     \
     X(ordered)   /* Folds with a custom op: `ordered`, and `offsets` if there are segments. */     \
+    X(scan)      /* Stores a running result for each element: `scan`. */                           \
     X(find_runs) /* Fills `runs`, from a pass that stores whether each next row starts one. */     \
     X(heads)     /* Copies the one operand's element at the start of each of `runs`: `n_parts`. */ \
     X(runs)      /* Folds each of `runs`. */                                                       \
@@ -31,6 +32,7 @@ typedef struct {
     gr_runs runs;
     const gr_pass *labels; /* Stores a label for each row. */
     gr_ordered_job ordered;
+    gr_scan_job scan;
     const uint64_t *states[2][GR_MAX_FOLDS]; /* Dense, for each fold. */
     int64_t length;
     gr_findings findings; /* Set by running it. */

@@ -3,6 +3,8 @@
 int gr_plan_keyed(const gr_pass *pass, gr_plan *plan, gr_error *err)
 {
     const gr_program *program = pass->program;
+    if (program->n_folds == 0)
+        return gr_fail(err, GR_VALUE_ERROR, "a program that stores cannot reduce");
     for (int i = 0; i < program->n_folds; i++)
         if (program->has_fields || gr_reducer_has(program->folds[i].reducer, GR_IS_EXACT))
             return gr_fail(err, GR_VALUE_ERROR, "invalid program: fold %d cannot be keyed", i);

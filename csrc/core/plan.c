@@ -140,9 +140,7 @@ static void gather_axes(const gr_pass *pass, gr_plan *plan)
         const bool reduced = (pass->reduced_axes >> d) & 1;
         gr_axis *axis = reduced ? &plan->reduced[plan->n_reduced++] : &plan->kept[plan->n_kept++];
         axis->extent = pass->shape[d];
-        for (int k = 0; k < index; k++)
-            axis->stride_bytes[k] =
-                reduced && k >= pass->program->n_operands ? 0 : pass->arrays[k].stride_bytes[d];
+        for (int k = 0; k < index; k++) axis->stride_bytes[k] = pass->arrays[k].stride_bytes[d];
         axis->stride_bytes[index] = reduced ? position_step : 0;
         if (reduced) position_step *= axis->extent;
     }
@@ -175,7 +173,7 @@ int gr_plan_pass(const gr_pass *pass, bool ordered, gr_plan *plan, gr_error *err
     const gr_program *program = pass->program;
     if (pass->ndim < 0 || pass->ndim > GR_MAX_DIMS)
         return gr_fail(err, GR_VALUE_ERROR, "at most %d dimensions are supported", GR_MAX_DIMS);
-    if (program->n_folds == 0 && pass->reduced_axes != 0)
+    if (program->n_folds == 0 && pass->reduced_axes != 0 && !ordered)
         return gr_fail(err, GR_VALUE_ERROR, "a program that stores cannot reduce");
     if (count_elements(pass, plan, err) < 0) return -1;
 

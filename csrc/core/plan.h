@@ -22,7 +22,7 @@ typedef struct {
     const gr_program *program;
     int ndim;
     int64_t shape[GR_MAX_DIMS];
-    uint64_t reduced_axes; /* One bit each. None where the program stores. */
+    uint64_t reduced_axes; /* One bit each. None where the program stores, but in a scan. */
     /* The operands, then the outputs, all broadcast to `shape`. An output does not overlap itself,
      * nor an operand unless the program stores and the two are the same view. */
     gr_view arrays[GR_MAX_ARRAYS];

@@ -12,6 +12,7 @@ const gr_backend gr_cpu_backend = {
     .run = run,
     .exact_pass = gr_cpu_exact_pass,
     .run_ordered = gr_cpu_run_ordered,
+    .scan = gr_cpu_scan,
     .run_partial = gr_cpu_run_partial,
     .find_runs = gr_cpu_find_runs,
     .take_heads = gr_cpu_take_heads,

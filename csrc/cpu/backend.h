@@ -9,6 +9,7 @@ extern const gr_backend gr_cpu_backend;
 gr_run_plan gr_cpu_reduce, gr_cpu_store;
 gr_run_exact_pass gr_cpu_exact_pass;
 gr_run_ordered gr_cpu_run_ordered;
+gr_run_scan gr_cpu_scan;
 gr_run_partial gr_cpu_run_partial;
 gr_find_runs gr_cpu_find_runs;
 gr_take_heads gr_cpu_take_heads;

@@ -83,6 +83,14 @@ enum {
     GR_CPU_ITEM_BYTES = 64,
     /* The items that one run of a custom op joins: its queues and pairs then stay near L1. */
     GR_CPU_ORDERED_BLOCK = 2048,
+    /* The same in a scan, whose tree has many short levels to repay. */
+    GR_CPU_SCAN_BLOCK = 4096,
+    /* A scan takes fewer neighbouring lines than this one at a time, and more side by side. */
+    GR_CPU_MIN_SCAN_LANES = 8,
+    /* The rows of a block of columns, at least. */
+    GR_CPU_MIN_SCAN_DEPTH = 4,
+    /* With this many strips of lines to share among threads, none is split. */
+    GR_CPU_UNSPLIT_STRIPS = 8,
 
     /* The least work in a task, in bytes streamed: about 20 us, which is what waking a thread
      * takes. */

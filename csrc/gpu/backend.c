@@ -4,6 +4,7 @@ const gr_backend gr_gpu_backend = {
     .run = gr_gpu_run,
     .exact_pass = gr_gpu_exact_pass,
     .run_ordered = gr_gpu_run_ordered,
+    .scan = gr_gpu_scan,
     .run_partial = gr_gpu_run_partial,
     .find_runs = gr_gpu_find_runs,
     .take_heads = gr_gpu_take_heads,

@@ -9,6 +9,7 @@ extern const gr_backend gr_gpu_backend;
 gr_run_plan gr_gpu_run;
 gr_run_exact_pass gr_gpu_exact_pass;
 gr_run_ordered gr_gpu_run_ordered;
+gr_run_scan gr_gpu_scan;
 gr_run_partial gr_gpu_run_partial;
 gr_find_runs gr_gpu_find_runs;
 gr_take_heads gr_gpu_take_heads;

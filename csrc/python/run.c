@@ -215,18 +215,25 @@ static int read_heads(request *r, PyObject *parts)
 
 /* --- Custom ops --- */
 
+/* Returns NULL with an exception. */
+static const gr_program *read_op(request *r, PyObject *object, uint8_t *op_inputs)
+{
+    const gr_program_object *op = gr_program_of(object);
+    if (!op) return NULL;
+    for (int k = 0; k < op->program.n_operands; k++)
+        op_inputs[k] = (uint8_t)gr_min(op->sources.operands[k], UINT8_MAX);
+    return gr_program_bind(op, r->inputs, &r->second_program);
+}
+
 static int read_ordered(request *r, PyObject *parts)
 {
     gr_job *job = &r->job;
     const gr_program *p = job->pass.program;
     PyObject *object = NULL, *offsets = NULL;
     if (!PyArg_ParseTuple(parts, "O|O", &object, &offsets)) return -1;
-    const gr_program_object *op = gr_program_of(object);
     job->ordered = (gr_ordered_job){0};
-    job->ordered.op = op ? gr_program_bind(op, r->inputs, &r->second_program) : NULL;
+    job->ordered.op = read_op(r, object, job->ordered.op_inputs);
     if (!job->ordered.op) return -1;
-    for (int k = 0; k < op->program.n_operands; k++)
-        job->ordered.op_inputs[k] = (uint8_t)gr_min(op->sources.operands[k], UINT8_MAX);
 
     job->n_parts = 1;
     if (offsets) {
@@ -249,6 +256,71 @@ static int read_ordered(request *r, PyObject *parts)
             return -1;
     if (!has_flags) return 0;
     return read_dense(r, r->outputs.items[p->n_folds], GR_BOOL, true, size, &items->filled);
+}
+
+/* --- Scans --- */
+
+static int read_scan_initial(request *r, PyObject *positions)
+{
+    gr_scan_job *scan = &r->job.scan;
+    int64_t listed[GR_MAX_DIMS];
+    const int count = gr_read_dims(positions, listed);
+    if (count < 0) return -1;
+    scan->has_initial = count > 0;
+    if (count > GR_MAX_FIELDS || (count > 0 && count != r->job.pass.program->n_outputs))
+        return gr_refuse(PyExc_ValueError, "expected an initial value for each field, or for none");
+    for (int f = 0; f < count; f++)
+        if (gr_read_constant(gr_input_at(r->inputs, (int)listed[f]), &scan->initial[f]) < 0)
+            return -1;
+    return 0;
+}
+
+static int read_scan_heads(request *r, PyObject *heads)
+{
+    if (heads == Py_None) return 0;
+    gr_scan_job *scan = &r->job.scan;
+    int64_t address = 0;
+    scan->n_heads = PyObject_Length(heads);
+    if (scan->n_heads < 0 || read_dense(r, heads, GR_I64, false, scan->n_heads, &address) < 0)
+        return -1;
+    scan->heads = (const int64_t *)address;
+    return 0;
+}
+
+static int read_carries(request *r, PyObject *array, bool written, int64_t *address)
+{
+    const gr_pass *pass = &r->job.pass;
+    const int words = gr_carry_bytes(pass->program->n_outputs) / (int)sizeof(uint64_t);
+    int64_t size = 0;
+    if (array == Py_None) return 0;
+    if (count_results(pass, words, &size) < 0) return -1;
+    return read_dense(r, array, GR_U64, written, size, address);
+}
+
+static int read_scan(request *r, PyObject *parts)
+{
+    gr_scan_job *scan = &r->job.scan;
+    gr_pass *pass = &r->job.pass;
+    PyObject *op = NULL, *initial = NULL, *heads = NULL, *carries_in = NULL, *carries_out = NULL;
+    const char *function = NULL;
+    int is_sequential = 0;
+    if (!PyArg_ParseTuple(parts, "OspOOOO", &op, &function, &is_sequential, &initial, &heads,
+                          &carries_in, &carries_out))
+        return -1;
+    *scan = (gr_scan_job){.is_sequential = is_sequential};
+    while (scan->function < GR_NO_FUNCTION &&
+           strcmp(gr_functions[scan->function].name, function) != 0)
+        scan->function++;
+    scan->op = read_op(r, op, scan->op_inputs);
+    if (!scan->op || read_scan_initial(r, initial) < 0) return -1;
+
+    const uint64_t scanned_axes = pass->reduced_axes;
+    pass->reduced_axes = 0;
+    if (gr_call_outputs(&r->call, pass, r->outputs) < 0) return -1;
+    pass->reduced_axes = scanned_axes;
+    if (read_scan_heads(r, heads) < 0 || read_carries(r, carries_in, false, &scan->carries_in) < 0)
+        return -1;
+    return read_carries(r, carries_out, true, &scan->carries_out);
 }
 
 /* --- Stored states. The inputs are the states of each fold, and the program's code is not run. */

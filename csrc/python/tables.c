@@ -1,4 +1,5 @@
 /* The core's tables as Python sees them, and NumPy's dtypes as the core does. */
+#include "core/scan.h"
 #include "python/binding.h"
 
 static PyArray_Descr *descrs[GR_DTYPE_COUNT];
@@ -121,6 +122,8 @@ static int add_and_release(PyObject *module, const char *name, PyObject *value)
     return status;
 }
 
+static PyObject *carry_row(int n_fields) { return PyLong_FromLong(gr_carry_bytes(n_fields)); }
+
 static int add_table(PyObject *module, const char *name, PyObject *(*row_at)(int), int count)
 {
     PyObject *table = PyTuple_New(count);
@@ -148,6 +151,7 @@ int gr_add_tables_binding(PyObject *module)
         add_table(module, "RESULT_KINDS", result_kind_row, GR_RESULT_KIND_COUNT) < 0 ||
         add_table(module, "FUNCTIONS", function_row, GR_FUNCTION_COUNT) < 0 ||
         add_table(module, "REDUCERS", reducer_row, GR_R_field + 1) < 0 ||
+        add_table(module, "CARRY_BYTES", carry_row, GR_MAX_FIELDS + 1) < 0 ||
         PyModule_AddFunctions(module, methods) < 0)
         return -1;
     return add_and_release(module, "LIMITS",

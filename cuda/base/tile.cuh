@@ -126,6 +126,20 @@ GR_DEVICE void start_copy(uint4 &shared, int64_t address)
 #endif
 }
 
+// The same for one element, if it is large enough.
+template <class T> GR_DEVICE void start_copy(T &shared, int64_t address)
+{
+#if defined(__CUDA_ARCH__) && __CUDA_ARCH__ >= 800
+    if constexpr (sizeof(T) >= 4 && !is_complex<T>) {
+        const uint32_t to = static_cast<uint32_t>(__cvta_generic_to_shared(&shared));
+        asm volatile("cp.async.ca.shared.global [%0], [%1], %2;" ::"r"(to), "l"(address),
+                     "n"(sizeof(T))
+                     : "memory");
+    } else
+#endif
+        shared = read_global<T>(address);
+}
+
 // Closes a group of copies. Those of all but the last `pending` groups have arrived after
 // await_groups().
 GR_DEVICE void end_group()

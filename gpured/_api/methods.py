@@ -7,7 +7,7 @@ from typing import Any, cast
 
 import numpy as np
 
-from gpured._api import reductions
+from gpured._api import reductions, scans
 from gpured._core import Frame
 from gpured._eval.elementwise import evaluate
 from gpured._eval.shortcuts import remembered
@@ -60,6 +60,7 @@ class ArrayMethods(Operators):
     argmin, argmax = _method("argmin"), _method("argmax")
     mean = _method("mean")
     var, std = _method("var"), _method("std")
+    cumsum, cumprod = cast("Method", scans.cumsum), cast("Method", scans.cumprod)
 
 
 for _name, _operator in vars(Operators).items():

@@ -12,7 +12,7 @@ from typing import Any
 import numpy as np
 
 from gpured import _core
-from gpured._api import indexing, numpy_arrays, pairs, reductions, ufunc_methods
+from gpured._api import indexing, numpy_arrays, pairs, reductions, scans, ufunc_methods
 from gpured._api.numpy_fallback import numpy_namesake
 from gpured._base.dtypes import UnsupportedInputError, requested, supported
 from gpured._core import Frame
@@ -87,6 +87,8 @@ def _array_ufunc(self: Any, ufunc: np.ufunc, method: str, *inputs: Any, **kwargs
             return ufunc_methods.reduceat(name, *inputs, **kwargs)
         if method == "at" and name is not None:
             return ufunc_methods.at(name, *inputs)
+        if method == "accumulate" and name is not None:
+            return scans.accumulate(name, *inputs, **kwargs)
     except UnsupportedInputError:
         if all(isinstance(x, (Operators, np.ndarray)) for x in inputs):
             raise
@@ -141,6 +143,7 @@ def _isclose(a: Any, b: Any, rtol: Any = 1e-5, atol: Any = 1e-8, equal_nan: bool
 _FUNCTIONS: dict[Any, Callable[..., Any]] = {
     **{numpy_namesake(n): getattr(reductions, n) for n in OPS if hasattr(reductions, n)},
     **indexing.FUNCTIONS,
+    **{numpy_namesake(f.__name__): f for f in scans.CUMULATIVE},
     np.linalg.vecdot: pairs.vecdot,
     np.allclose: pairs.allclose,
     np.array_equal: pairs.array_equal,

@@ -25,7 +25,7 @@ def _in_front(args: tuple[Any, ...]) -> tuple[Any, ...]:
     return (trace(Mapped(args[0], args[1:])),)
 
 
-def _around_op(args: tuple[Any, ...]) -> tuple[Any, ...]:
+def around_op(args: tuple[Any, ...]) -> tuple[Any, ...]:
     # A bad op is refused before the map is traced, as the two may have changed places.
     if len(args) > 1 and not op_names(args[1]) and isinstance(args[0], (str, np.ufunc)):
         code = getattr(args[1], "__code__", None)
@@ -36,7 +36,7 @@ def _around_op(args: tuple[Any, ...]) -> tuple[Any, ...]:
     return None, *args[1:2], trace(Mapped(args[0], args[2:]))
 
 
-@functools.partial(public, takes_map=_around_op)
+@functools.partial(public, takes_map=around_op)
 def mapreduce(
     call: Call,
     f: Any,
@@ -106,7 +106,7 @@ def reduce(
     return call.reduce(op, trace(x), axis, keepdims, out, where, options, names)
 
 
-def _of_one_array(
+def of_one_array(
     name: str, family: Callable[Concatenate[Call, P], Any], summary: str, *examples: str
 ) -> Reduction[P]:
     doc = (
@@ -117,170 +117,170 @@ def _of_one_array(
     return publish(name, family, doc, takes_map=_in_front)
 
 
-sum = _of_one_array(
+sum = of_one_array(
     "sum",
     families.total,
     "The sum along axes, as `np.sum`, and accurate at any length.",
     ">>> gr.sum([[1, 2], [3, 4]], axis=0)\narray([4, 6])",
     ">>> gr.sum(np.square, [[1, 2], [3, 4]], dims=1)\narray([ 5, 25])",
 )
-prod = _of_one_array(
+prod = of_one_array(
     "prod",
     families.total,
     "The product along axes, as `np.prod`.",
     ">>> gr.prod([[1, 2], [3, 4]], axis=1)\narray([ 2, 12])",
 )
-fsum = _of_one_array(
+fsum = of_one_array(
     "fsum",
     families.total,
     "The exact sum, rounded once: the same bits on any device and in any order.",
     ">>> gr.fsum([1e100, 0.1, 0.2, 0.3, -1e100])\nnp.float64(0.6)",
 )
-nansum = _of_one_array(
+nansum = of_one_array(
     "nansum",
     families.total,
     "The sum of the values that are not NaN, as `np.nansum`.",
     ">>> gr.nansum([1.0, np.nan, 2.0])\nnp.float64(3.0)",
 )
-nanprod = _of_one_array(
+nanprod = of_one_array(
     "nanprod",
     families.total,
     "The product of the values that are not NaN, as `np.nanprod`.",
     ">>> gr.nanprod([3.0, np.nan, 2.0])\nnp.float64(6.0)",
 )
-min = _of_one_array(
+min = of_one_array(
     "min",
     families.extreme,
     "The least value along axes, as `np.min`. A NaN wins.",
     ">>> gr.min([[4, 2], [3, 9]], axis=0)\narray([3, 2])",
 )
-max = _of_one_array(
+max = of_one_array(
     "max",
     families.extreme,
     "The greatest value along axes, as `np.max`. A NaN wins.",
     ">>> gr.max('abs', [3, -7, 5])\nnp.int64(7)",
 )
-amin = _of_one_array(
+amin = of_one_array(
     "amin",
     families.extreme,
     "Another name for `min`.",
     ">>> gr.amin([4, 2, 3])\nnp.int64(2)",
 )
-amax = _of_one_array(
+amax = of_one_array(
     "amax",
     families.extreme,
     "Another name for `max`.",
     ">>> gr.amax([4, 2, 3])\nnp.int64(4)",
 )
-nanmin = _of_one_array(
+nanmin = of_one_array(
     "nanmin",
     families.extreme,
     "The least value that is not NaN, as `np.nanmin`.",
     ">>> gr.nanmin([3.0, np.nan, 2.0])\nnp.float64(2.0)",
 )
-nanmax = _of_one_array(
+nanmax = of_one_array(
     "nanmax",
     families.extreme,
     "The greatest value that is not NaN, as `np.nanmax`.",
     ">>> gr.nanmax([3.0, np.nan, 2.0])\nnp.float64(3.0)",
 )
-ptp = _of_one_array(
+ptp = of_one_array(
     "ptp",
     families.ptp,
     "The greatest value less the least, as `np.ptp`, in one pass.",
     ">>> gr.ptp([[4, 2], [3, 9]], axis=1)\narray([2, 6])",
 )
-any = _of_one_array(
+any = of_one_array(
     "any",
     families.truth,
     "Whether any value is true, as `np.any`.",
     ">>> gr.any(np.isnan, [1.0, np.nan])\nnp.True_",
 )
-all = _of_one_array(
+all = of_one_array(
     "all",
     families.truth,
     "Whether every value is true, as `np.all`.",
     ">>> gr.all(lambda v: v > 0, [[1, 2], [3, -4]], dims=1)\narray([ True, False])",
 )
-count_nonzero = _of_one_array(
+count_nonzero = of_one_array(
     "count_nonzero",
     families.count_nonzero,
     "How many values are not zero, as `np.count_nonzero`.",
     ">>> gr.count_nonzero([[0, 2], [3, 4]], axis=0)\narray([1, 2])",
 )
-argmin = _of_one_array(
+argmin = of_one_array(
     "argmin",
     families.position,
     "The position of the first NaN, or else of the first least value, as `np.argmin`.",
     ">>> gr.argmin([4, 2, 2])\nnp.int64(1)",
 )
-argmax = _of_one_array(
+argmax = of_one_array(
     "argmax",
     families.position,
     "The position of the first NaN, or else of the first greatest value, as `np.argmax`.",
     ">>> gr.argmax([[4, 2], [3, 9]], axis=1)\narray([0, 1])",
 )
-nanargmin = _of_one_array(
+nanargmin = of_one_array(
     "nanargmin",
     families.position,
     "`argmin` without the NaNs, as `np.nanargmin`. It waits for the GPU.",
     ">>> gr.nanargmin([np.nan, 3.0, 2.0])\nnp.int64(2)",
 )
-nanargmax = _of_one_array(
+nanargmax = of_one_array(
     "nanargmax",
     families.position,
     "`argmax` without the NaNs, as `np.nanargmax`. It waits for the GPU.",
     ">>> gr.nanargmax([np.nan, 3.0, 2.0])\nnp.int64(1)",
 )
-mean = _of_one_array(
+mean = of_one_array(
     "mean",
     families.mean,
     "The mean along axes, as `np.mean`, and accurate at any length.",
     ">>> gr.mean([[1, 2], [3, 4]], axis=0)\narray([2., 3.])",
 )
-nanmean = _of_one_array(
+nanmean = of_one_array(
     "nanmean",
     families.mean,
     "The mean of the values that are not NaN, as `np.nanmean`.",
     ">>> gr.nanmean([1.0, np.nan, 2.0])\nnp.float64(1.5)",
 )
-var = _of_one_array(
+var = of_one_array(
     "var",
     families.spread,
     "The variance along axes, as `np.var`, in one pass that does not cancel.",
     ">>> gr.var([1e9 + 1, 1e9 + 3, 1e9 + 5], ddof=1)\nnp.float64(4.0)",
 )
-std = _of_one_array(
+std = of_one_array(
     "std",
     families.spread,
     "The standard deviation along axes, as `np.std`, in one pass that does not cancel.",
     ">>> gr.std([[1, 2], [5, 4]], axis=0)\narray([2., 1.])",
 )
-nanvar = _of_one_array(
+nanvar = of_one_array(
     "nanvar",
     families.spread,
     "The variance of the values that are not NaN, as `np.nanvar`.",
     ">>> gr.nanvar([1.0, np.nan, 5.0])\nnp.float64(4.0)",
 )
-nanstd = _of_one_array(
+nanstd = of_one_array(
     "nanstd",
     families.spread,
     "The standard deviation of the values that are not NaN, as `np.nanstd`.",
     ">>> gr.nanstd([1.0, np.nan, 5.0])\nnp.float64(2.0)",
 )
-average = _of_one_array(
+average = of_one_array(
     "average",
     families.average,
     "The weighted mean, as `np.average`. With weights it waits for the GPU.",
     ">>> gr.average([1, 5], weights=[3, 1], returned=True)\n(np.float64(2.0), np.float64(4.0))",
 )
-vector_norm = _of_one_array(
+vector_norm = of_one_array(
     "vector_norm",
     families.vector_norm,
     "A norm along axes, as `np.linalg.vector_norm`, with no overflow on the way.",
     ">>> gr.vector_norm(np.float32([3e30, 4e30]))\nnp.float32(5e+30)",
 )
-logsumexp = _of_one_array(
+logsumexp = of_one_array(
     "logsumexp",
     families.logsumexp,
     "`log(sum(b * exp(a)))` with no overflow on the way, as in `scipy.special`.",

@@ -24,6 +24,7 @@ from gpured._check import (
     keyed,
     keyed_tiers,
     programs,
+    scans,
     tiers,
     tuples,
 )
@@ -38,6 +39,7 @@ FAILURES_SHOWN = 20
 TIER_CASES: list[Callable[[bool], Iterator[tiers.TierCase]]] = [
     programs.tier_cases,
     tuples.tier_cases,
+    scans.tier_cases,
     custom.tier_cases,
     keyed_tiers.tier_cases,
     indexing.tier_cases,
@@ -109,10 +111,12 @@ def _plan(device: str, quick: bool, only: str) -> Iterator[tuple[Case, Paths]]:
     always, in_turn = paths_of(device)
     turns = itertools.cycle(in_turn.items())
     count = len(in_turn) if only else 1 if quick else 2
-    for group in (folds, functions, calls, indexing, tuples, keyed):
+    for group in (folds, functions, calls, indexing, tuples, keyed, scans):
         for case in group.cases(quick):
             if group is keyed and device != "cpu":
                 yield case, _tuned(_gpu_paths.KEYED_PATHS)
+            elif group is scans and device != "cpu":
+                yield case, _tuned(_gpu_paths.SCAN_PATHS)
             else:
                 yield case, always | dict(itertools.islice(turns, count))
 

@@ -99,8 +99,8 @@ class CustomOp:
             results = substituted(results, _captured_as_constant)
         start = _state(initial, "initial", is_tuple, self.dtypes)
         fill = _state(options.fill_value, "fill_value", is_tuple, self.dtypes) or start
-        self._has_initial, self._has_fill = bool(start), bool(fill)
-        self._graphs = [*sides[0], *sides[1], *results, *start, *fill]
+        self.has_initial, self._has_fill = bool(start), bool(fill)
+        self.graphs = [*sides[0], *sides[1], *results, *start, *fill]
 
     def prepare(
         self,
@@ -112,8 +112,8 @@ class CustomOp:
     ) -> tuple[Recipe, list[Any]]:
         fields = [*map(astype, values, self.dtypes), *[mask] * bool(mask)]
         may_be_empty = is_empty or in_parts or bool(mask)
-        flags = bool(mask), self._has_initial, self._has_fill, may_be_empty, in_parts
-        return prepare(_write_custom, _Settings(len(values), *flags), fields + self._graphs)  # type: ignore[arg-type]
+        flags = bool(mask), self.has_initial, self._has_fill, may_be_empty, in_parts
+        return prepare(_write_custom, _Settings(len(values), *flags), fields + self.graphs)  # type: ignore[arg-type]
 
 
 def over_states(recipe: Recipe, inputs: Sequence[Any], states: Sequence[Data]) -> Any:
@@ -129,6 +129,26 @@ def _any(conditions: Sequence[Node]) -> Node:
     return functools.reduce(functools.partial(call, "logical_or"), conditions)
 
 
+def _applied(
+    graphs: Sequence[Node], arguments: Sequence[Node], a: Sequence[Node], b: Sequence[Node]
+) -> list[Node]:
+    n = len(arguments) // 2
+    given = dict(zip([x.payload for x in arguments], [*a[:n], *b[:n]], strict=True))
+    return list(substituted(graphs, lambda position: given.get(position, position)))
+
+
+def program_of_op(arguments: Sequence[Node], joined: Sequence[Node]) -> _core.Program:
+    """A kernel cannot raise, so where the op has an integer power, one more field says whether any
+    exponent was negative."""
+    failures, n = negative_exponents(joined), len(joined)
+    dtypes = [x.dtype for x in joined] + [BOOL] * bool(failures)
+    a, b = ([Node("load", d, (), i) for i, d in enumerate(dtypes, at)] for at in (0, len(dtypes)))
+    op = _applied(joined, arguments, a, b)
+    if failures:
+        op.append(_any([a[n], b[n], *_applied(failures, arguments, a, b)]))
+    return _core.compile_stores(op)
+
+
 def _write_custom(recipe: Recipe, settings: _Settings, roots: list[Node]) -> Sequence[Node]:
     def take(count: int) -> list[Node]:
         return [roots.pop(0) for _ in range(count)]
@@ -138,30 +158,19 @@ def _write_custom(recipe: Recipe, settings: _Settings, roots: list[Node]) -> Seq
     arguments, joined = take(2 * n), take(n)
     initial, fill = take(n * settings.has_initial), take(n * settings.has_fill)
 
-    def applied(graphs: Sequence[Node], a: Sequence[Node], b: Sequence[Node]) -> list[Node]:
-        given = dict(zip([x.payload for x in arguments], [*a[:n], *b[:n]], strict=True))
-        return list(substituted(graphs, lambda position: given.get(position, position)))
-
-    # A kernel cannot raise, so where the op has an integer power, one more field says whether any
-    # exponent was negative.
     failures = negative_exponents(joined)
     may_fail = bool(failures)
     fields += [constant(False, BOOL)] * may_fail
-    width = len(fields)
-    a, b = ([Node("load", x.dtype, (), i) for i, x in enumerate(fields, at)] for at in (0, width))
-    op = applied(joined, a, b)
-    if may_fail:
-        op.append(_any([a[n], b[n], *applied(failures, a, b)]))
-
     recipe.folds = folds = [Fold("field", value, mask) for value in fields]
-    recipe.kind = ("ordered", _core.compile_stores(op))
+    recipe.kind = ("ordered", program_of_op(arguments, joined))
     recipe.check_exponents(graphs_of(recipe.folds))
     has_flags = settings.has_mask if recipe.unfinished else settings.may_be_empty
     dtypes = [x.dtype for x in fields] + [BOOL] * has_flags
     outputs = recipe.add_main(_core.compile_folds(folds, []), [(dtype, ()) for dtype in dtypes])
     results, filled = outputs[:n], outputs[-1] if has_flags else constant(True, BOOL)
     if may_fail:
-        failures = applied(failures, initial, results) if initial and not recipe.unfinished else []
+        joins_initial = initial and not recipe.unfinished
+        failures = _applied(failures, arguments, initial, results) if joins_initial else []
         has_failed = call("logical_and", _any([outputs[n], *failures]), filled)
         recipe.check(has_failed, Alarm(ValueError, NEGATIVE_POWER))
     if recipe.unfinished:
@@ -180,7 +189,8 @@ def _write_custom(recipe: Recipe, settings: _Settings, roots: list[Node]) -> Seq
         return results
     values = results
     if initial:  # It goes on the left. An empty result is garbage, which the op must not see.
-        values = applied(joined, initial, list(map(select, [filled] * n, results, initial)))
+        right = list(map(select, [filled] * n, results, initial))
+        values = _applied(joined, arguments, initial, right)
     return recipe.store(
         list(map(select, [filled] * n, values, fill)), results, None if initial else if_any_empty
     )

@@ -27,7 +27,7 @@ from gpured._reduce.pieces import Partial, Pieces, Span, cut, in_pieces, kept
 
 
 @contextlib.contextmanager
-def _one_thread() -> Iterator[None]:
+def one_thread() -> Iterator[None]:
     """Dask already runs a task on each core."""
     _core.work_alone(True)
     try:
@@ -53,7 +53,7 @@ class _Tasks(NamedTuple):
     keeps_dims: bool
     device: str | None
 
-    @_one_thread()
+    @one_thread()
     def fold(self, *blocks: Any) -> _Folded:
         """`blocks` are the chunk's number along each axis, and then the operands' parts."""
         ndim = len(self.edges)
@@ -87,11 +87,11 @@ class _Tasks(NamedTuple):
         total = functools.reduce(lambda a, b: self.pieces.merge(a, b, place), partials)
         return _Folded(total, tuple(shape), parts[0].model)
 
-    @_one_thread()
+    @one_thread()
     def merge(self, nested: Any, axis: Any, keepdims: bool) -> _Folded:
         return self._joined(nested, self.axes)
 
-    @_one_thread()
+    @one_thread()
     def finish(self, nested: Any) -> list[Any]:
         while type(nested) is list:
             (nested,) = nested
@@ -124,7 +124,7 @@ def _common_chunks(arrays: Sequence[da.Array], axis: int, extent: int) -> tuple[
     return tuple(np.diff(sorted(edges)).tolist()) or (0,)
 
 
-def _aligned(operands: Sequence[Any], shape: Shape, whole_axes: Shape) -> tuple[Any, list[Any]]:
+def aligned(operands: Sequence[Any], shape: Shape, whole_axes: Shape) -> tuple[Any, list[Any]]:
     """The chunks of the whole, and the operands as Dask arrays that are cut into those."""
     arrays = [_as_dask(x, len(shape)) for x in operands]
     chunks = [_common_chunks(arrays, axis, extent) for axis, extent in enumerate(shape)]
@@ -149,7 +149,7 @@ def reduce_chunks(
     operands = [x for x in inputs if hasattr(x, "device")]
     if UNKNOWN in first.shape and first not in operands:  # Only its chunks can tell their sizes.
         operands.append(first)
-    chunks, arrays = _aligned(operands, shape, axes[1:] if pieces.is_ordered else ())
+    chunks, arrays = aligned(operands, shape, axes[1:] if pieces.is_ordered else ())
     edges = [None if math.isnan(c[0]) else [0, *itertools.accumulate(c)] for c in chunks]
     model = as_data(first.array._meta)
     blanked = [None if hasattr(x, "device") else x for x in inputs]

@@ -21,6 +21,7 @@ from gpured._eval.terms import Shape
 from gpured._memory.interop import Data
 from gpured._memory.place import Place
 from gpured._reduce.pieces import Span, cut, in_pieces, kept
+from gpured._reduce.scan_job import ScanJob, carry_bytes
 
 # A piece of a shape. Every slice has a start and a stop within it, and no step.
 Piece = tuple[slice, ...]
@@ -122,6 +123,30 @@ def _progress_bar(total: int, shown: bool) -> Iterator[Callable[[int], Any]]:
         yield bar.update
 
 
+@contextlib.contextmanager
+def _sender(
+    inputs: Sequence[Any], job: Job, size: Shape, progress: bool
+) -> Iterator[Callable[[Piece], list[Any]]]:
+    """Gives a function that makes the inputs of a piece, on the job's device."""
+    host = list(filter(_is_on_host, inputs))
+
+    def inputs_in(piece: Piece) -> list[Any]:
+        sent = next(buffers).send(*[cut(x, piece) for x in host])
+        advance(math.prod(_extents(piece)))
+        return [sent.pop(0) if _is_on_host(x) else cut(x, piece) for x in inputs]
+
+    with (
+        _staging_buffers(job.place.device, sum(_bytes_in(size, x) for x in host)) as buffers,
+        _progress_bar(math.prod(job.shape), progress) as advance,
+    ):
+        yield inputs_in
+
+
+def _strips(job: Job, size: Shape) -> Iterator[Piece]:
+    whole = tuple([slice(0, n) for n in job.shape])
+    return _split(whole, size, kept(range(len(whole)), job.axes))
+
+
 def stream(
     recipe: Recipe,
     inputs: Sequence[Any],
@@ -145,11 +170,6 @@ def stream(
         output_bytes += 4 * pieces.state_bytes
         size = _piece_shape(pieces.is_ordered, host, shape, axes, output_bytes)
 
-    def inputs_in(piece: Piece) -> list[Any]:
-        sent = next(buffers).send(*[cut(x, piece) for x in host])
-        advance(math.prod(_extents(piece)))
-        return [sent.pop(0) if _is_on_host(x) else cut(x, piece) for x in inputs]
-
     def reduce_strip(strip: Piece, result_shape: Shape) -> list[Data]:
         if not has_states:
             return run(
@@ -165,14 +185,29 @@ def stream(
         assert total
         return pieces.finish(total, result_shape, place, sounds=False)
 
-    with (
-        _staging_buffers(place.device, sum(_bytes_in(size, x) for x in host)) as buffers,
-        _progress_bar(math.prod(shape), progress) as advance,
-    ):
-        whole = tuple([slice(0, n) for n in shape])
-        for strip in _split(whole, size, kept(range(len(shape)), axes)):
+    with _sender(inputs, job, size, progress) as inputs_in:
+        for strip in _strips(job, size):
             key = strip if len(job.result_shape) == len(shape) else kept(strip, axes)
             parts = [output[*key, ...] for output in outputs]
             for part, result in zip(parts, reduce_strip(strip, parts[0].shape), strict=True):
                 _core.transfer(part, result)
     return outputs
+
+
+def stream_scan(
+    recipe: Recipe, inputs: Sequence[Any], job: ScanJob, outputs: Sequence[Data], progress: bool
+) -> None:
+    """Each piece of a line goes on from the carries of the one before."""
+    shape, axes = job.shape, job.axes
+    heads = None if job.heads is None else _core.asnumpy(job.heads)
+    held = [*filter(_is_on_host, inputs), *outputs]
+    size = _piece_shape(True, held, shape, axes, 2 * carry_bytes(len(recipe.dtypes)))
+    with _sender(inputs, job, size, progress) as inputs_in:
+        for strip in _strips(job, size):
+            carries, start = None, 0
+            for piece in _split(strip, size, axes):
+                extents = _extents(piece)
+                part = ScanJob.of_piece(extents, axes, job.place, heads, start, carries)
+                for output, result in zip(outputs, run(recipe, inputs_in(piece), part), strict=True):
+                    _core.transfer(output[piece], result)
+                carries, start = part.carries, start + math.prod([extents[a] for a in axes])

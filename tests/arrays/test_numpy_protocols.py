@@ -69,11 +69,9 @@ def test_a_function_that_we_lack_never_downloads_quietly(device):
     for function in (
         np.median,
         np.sort,
-        np.cumsum,
         np.linalg.inv,
         np.fft.fft,
         np.modf,
-        np.add.accumulate,
         np.subtract.reduce,
         lambda v: np.matmul(v, v),
         lambda v: np.subtract.reduceat(v, [0, 2]),

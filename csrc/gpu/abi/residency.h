@@ -11,6 +11,8 @@
 #define GR_PROGRAM_SM_THREADS(width) ((width) < 16 ? 768 : 512)
 #define GR_SHORT_SM_THREADS(width) ((width) < 8 ? 1024 : 768)
 #define GR_ORDERED_SM_THREADS 512
+#define GR_SCAN_LINES_SM_THREADS(item_words) ((item_words) <= 4 ? 1024 : 512)
+#define GR_COMPILED_SCAN_SM_THREADS(item_words) ((item_words) <= 4 ? 768 : 256)
 #define GR_PARTIAL_SM_THREADS 1024
 
 /* A map that is fixed at compile time holds a tile of its operands, in `words` for each row. */

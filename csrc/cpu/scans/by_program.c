@@ -1,0 +1,270 @@
+/* Scans by any op. A block's rows are positions, and one run of the op's program joins many pairs
+ * of them: those of one level of Brent and Kung's tree, which takes two joins for each element. */
+#include "cpu/map/apply.h"
+#include "cpu/scans/strip.h"
+#include "cpu/tuning.h"
+#include "cpu/vector/isa.h"
+
+/* Every `step`th row of the block, `count` of them. */
+typedef struct {
+    int64_t first, step, count;
+} rows;
+
+typedef struct {
+    gr_plan op_plan;
+    gr_cpu_machine op;
+    char *items[GR_MAX_FIELDS];                       /* The block. */
+    char *left[GR_MAX_FIELDS], *right[GR_MAX_FIELDS]; /* The pairs being joined. */
+    /* For each row, whether a head is among the elements that it stands for. */
+    bool *is_cut, has_heads;
+    rows joined; /* Where the running op's results go. */
+} memory;
+
+/* NumPy's loop, if the op is just that. It needs no tree. */
+static gr_cpu_function function_of(const gr_scan_job *job)
+{
+    const int dtype = gr_scan_dtype(job, 0);
+    if (job->function == GR_NO_FUNCTION || gr_functions[job->function].arity != 2 ||
+        gr_function_result(job->function, dtype) != dtype)
+        return (gr_cpu_function){0};
+    return gr_cpu_functions[job->function][dtype];
+}
+
+static bool choose(gr_cpu_scan_geometry *g)
+{
+    g->n_planes = gr_scan_fields(g->job);
+    for (int f = 0; f < g->n_planes; f++) g->itemsizes[f] = gr_itemsize(gr_scan_dtype(g->job, f));
+    return !g->job->is_sequential && !function_of(g->job).run;
+}
+
+static int64_t field_bytes(const gr_cpu_scan_geometry *g, int field)
+{
+    return gr_cpu_spaced(g->width * g->depth * g->itemsizes[field]);
+}
+
+static int64_t own_bytes(const gr_cpu_scan_geometry *g)
+{
+    int64_t bytes = gr_cpu_spaced(sizeof(memory)) + gr_cpu_spaced(g->depth);
+    for (int f = 0; f < g->n_planes; f++) bytes += 3 * field_bytes(g, f);
+    return bytes + gr_cpu_machine_bytes(g->job->op, g->width * g->depth);
+}
+
+static void start(gr_cpu_strip *strip)
+{
+    const gr_cpu_scan_geometry *g = strip->geometry;
+    memory *own = strip->own;
+    char *next = (char *)own + gr_cpu_spaced(sizeof *own);
+    own->is_cut = (bool *)next;
+    next += gr_cpu_spaced(g->depth);
+    for (int f = 0; f < g->n_planes; f++) {
+        own->items[f] = next;
+        own->left[f] = next + field_bytes(g, f);
+        own->right[f] = next + 2 * field_bytes(g, f);
+        next += 3 * field_bytes(g, f);
+    }
+    gr_plan *plan = &own->op_plan;
+    plan->program = g->job->op;
+    plan->swapped = 0;
+    plan->n_kept = 1;
+    plan->n_reduced = 0;
+    plan->n_kept_elements = plan->kept[0].extent = g->width * g->depth;
+    plan->n_reduced_elements = 1;
+    for (int k = 0; k < plan->program->n_operands; k++) {
+        const int input = g->job->op_inputs[k], field = input % g->n_planes;
+        plan->address[k] = (intptr_t)(input < g->n_planes ? own->left : own->right)[field];
+        plan->kept[0].stride_bytes[k] = g->itemsizes[field];
+    }
+    gr_cpu_machine_init(&own->op, plan, g->width * g->depth, strip->map.worker, next);
+    own->op.aligned = UINT32_MAX; /* Its stores go elsewhere, so no operand needs a copy. */
+}
+
+static int64_t row_bytes(const gr_cpu_strip *strip, int field)
+{
+    return strip->n_lines * strip->geometry->itemsizes[field];
+}
+
+static char *row_at(const gr_cpu_strip *strip, int field, int64_t row)
+{
+    return ((const memory *)strip->own)->items[field] + row * row_bytes(strip, field);
+}
+
+static char *state_of(const gr_cpu_strip *strip, char *states, int field)
+{
+    return states + field * strip->geometry->plane_bytes;
+}
+
+/* The steps are in rows. */
+static void copy_rows(const gr_cpu_strip *strip, int field, char *to, int64_t to_step,
+                      const char *from, int64_t from_step, int64_t count)
+{
+    const int64_t bytes = row_bytes(strip, field);
+    if (bytes <= GR_CPU_ITEM_BYTES) {
+        gr_cpu_isa->copy((gr_cpu_grid){(intptr_t)to, 0, to_step * bytes},
+                         (gr_cpu_grid){(intptr_t)from, 0, from_step * bytes}, 1, count, (int)bytes);
+        return;
+    }
+    for (int64_t i = 0; i < count; i++)
+        memcpy(to + i * to_step * bytes, from + i * from_step * bytes, (size_t)bytes);
+}
+
+static void take_joined(void *context, int field, gr_cpu_values values, gr_cpu_values mask)
+{
+    const gr_cpu_strip *strip = context;
+    const rows to = ((const memory *)strip->own)->joined;
+    copy_rows(strip, field, row_at(strip, field, to.first), to.step, values.data, 1, to.count);
+}
+
+/* Joins `left` to some rows, and then puts back those for which `is_cut` is `spared`. */
+static bool join_left(gr_cpu_strip *strip, rows to, bool spared)
+{
+    memory *own = strip->own;
+    const int n_fields = strip->geometry->n_planes;
+    for (int f = 0; f < n_fields; f++)
+        copy_rows(strip, f, own->right[f], 1, row_at(strip, f, to.first), to.step, to.count);
+    own->joined = to;
+    const gr_cpu_range pairs = gr_cpu_kept(&own->op_plan, 0, to.count * strip->n_lines);
+    const gr_cpu_block block = gr_cpu_single_row(pairs);
+    if (!gr_cpu_evaluate(&own->op, &block, take_joined, strip)) return false;
+    for (int64_t i = 0, row = to.first; own->has_heads && i < to.count; i++, row += to.step)
+        for (int f = 0; f < n_fields && own->is_cut[row] == spared; f++)
+            memcpy(row_at(strip, f, row), own->right[f] + i * row_bytes(strip, f),
+                   (size_t)row_bytes(strip, f));
+    return true;
+}
+
+/* Joins to each of some rows the one that is `distance` before it. */
+static bool join_earlier(gr_cpu_strip *strip, rows to, int64_t distance)
+{
+    memory *own = strip->own;
+    if (to.count == 0) return true;
+    for (int f = 0; f < strip->geometry->n_planes; f++)
+        copy_rows(strip, f, own->left[f], 1, row_at(strip, f, to.first - distance), to.step,
+                  to.count);
+    if (!join_left(strip, to, true)) return false;
+    for (int64_t i = 0, row = to.first; own->has_heads && i < to.count; i++, row += to.step)
+        own->is_cut[row] |= own->is_cut[row - distance];
+    return true;
+}
+
+static bool join_states(gr_cpu_strip *strip)
+{
+    const memory *own = strip->own;
+    for (int f = 0; f < strip->geometry->n_planes; f++)
+        memcpy(own->left[f], state_of(strip, strip->states, f), (size_t)row_bytes(strip, f));
+    return join_left(strip, (rows){0, 1, 1}, true);
+}
+
+static bool join_initial(gr_cpu_strip *strip, int64_t n_rows)
+{
+    const gr_cpu_scan_geometry *g = strip->geometry;
+    const memory *own = strip->own;
+    for (int f = 0; f < g->n_planes; f++)
+        gr_cpu_isa->copy((gr_cpu_grid){(intptr_t)own->left[f], 0, g->itemsizes[f]},
+                         (gr_cpu_grid){(intptr_t)&g->job->initial[f], 0, 0}, 1,
+                         n_rows * strip->n_lines, g->itemsizes[f]);
+    return join_left(strip, (rows){0, 1, n_rows}, false);
+}
+
+static bool scan_by_tree(gr_cpu_strip *strip)
+{
+    const int64_t n = strip->n_positions;
+    int64_t d = 1;
+    for (; 2 * d <= n; d *= 2)
+        if (!join_earlier(strip, (rows){2 * d - 1, 2 * d, n / (2 * d)}, d)) return false;
+    /* A full block is a power of two deep, so its last row is done by now. */
+    for (d /= 2; d > 0 && strip->writes; d /= 2)
+        if (!join_earlier(strip, (rows){3 * d - 1, 2 * d, (n - d) / (2 * d)}, d)) return false;
+    return true;
+}
+
+static bool scan_by_rows(gr_cpu_strip *strip)
+{
+    for (int64_t row = 1; row < strip->n_positions; row++)
+        if (!join_earlier(strip, (rows){row, 1, 1}, 1)) return false;
+    return true;
+}
+
+/* Along a line, the loop reads each result just after it has written it, as in NumPy itself. */
+static void scan_by_function(const gr_cpu_strip *strip, gr_cpu_function function)
+{
+    const memory *own = strip->own;
+    const intptr_t size = strip->geometry->itemsizes[0], pitch = row_bytes(strip, 0);
+    const bool is_across = strip->n_lines >= GR_CPU_MIN_SCAN_LANES;
+    const intptr_t step = is_across ? size : pitch, strides[] = {step, step, step};
+    memcpy(own->right[0], own->items[0], (size_t)(strip->n_positions * pitch));
+    for (int64_t first = 0, end; first < strip->n_positions; first = end) {
+        end = gr_cpu_next_head(strip, first + 1);
+        const intptr_t count = is_across ? strip->n_lines : end - first - 1;
+        const int64_t n_calls = is_across ? end - first - 1 : strip->n_lines;
+        for (int64_t i = 0; i < n_calls && count > 0; i++) {
+            const int64_t at = (first + 1) * pitch + i * (is_across ? pitch : size);
+            char *arrays[] = {own->items[0] + at - pitch, own->right[0] + at, own->items[0] + at};
+            function.run(arrays, &count, strides, function.data);
+        }
+    }
+}
+
+static void take_mapped(void *context, int field, gr_cpu_values values, gr_cpu_values mask)
+{
+    const gr_cpu_strip *strip = context;
+    memcpy(row_at(strip, field, 0), values.data,
+           (size_t)(strip->n_positions * row_bytes(strip, field)));
+}
+
+/* Returns the number of rows up to and including the last head. */
+static int64_t note_heads(const gr_cpu_strip *strip)
+{
+    memory *own = strip->own;
+    int64_t end = 0;
+    memset(own->is_cut, 0, (size_t)strip->n_positions);
+    for (int64_t row; (row = gr_cpu_next_head(strip, end)) < strip->n_positions; end = row + 1)
+        own->is_cut[row] = true;
+    /* Nothing is ever joined to the first row but the states and the initial value. */
+    own->has_heads = end > 1;
+    return end;
+}
+
+static void keep_row(gr_cpu_strip *strip, int64_t row)
+{
+    for (int f = 0; f < strip->geometry->n_planes; f++)
+        memcpy(state_of(strip, strip->states, f), row_at(strip, f, row),
+               (size_t)row_bytes(strip, f));
+    strip->has_states = true;
+}
+
+static bool scan_block(gr_cpu_strip *strip)
+{
+    const gr_cpu_scan_geometry *g = strip->geometry;
+    const memory *own = strip->own;
+    strip->map.is_flat = true;
+    if (!gr_cpu_evaluate(&strip->map, &strip->block, take_mapped, strip)) return false;
+    const int64_t heads_end = note_heads(strip);
+    if (heads_end > 0 && g->job->has_initial && !join_initial(strip, heads_end)) return false;
+    if (strip->has_states && !own->is_cut[0] && !join_states(strip)) return false;
+
+    const gr_cpu_function function = function_of(g->job);
+    const bool is_wide = g->job->is_sequential || strip->n_lines >= GR_CPU_BLOCK_RUN;
+    if (function.run)
+        scan_by_function(strip, function);
+    else if (!(is_wide ? scan_by_rows(strip) : scan_by_tree(strip)))
+        return false;
+    keep_row(strip, strip->n_positions - 1);
+    for (int f = 0; f < g->n_planes && strip->writes; f++)
+        gr_cpu_scatter(&strip->block, gr_cpu_output(g->job->plan, f, g->itemsizes[f]),
+                       (gr_cpu_values){own->items[f], row_bytes(strip, f)});
+    return true;
+}
+
+static bool merge(gr_cpu_strip *strip, char *totals)
+{
+    memory *own = strip->own;
+    if (totals == strip->states) return true;
+    for (int f = 0; f < strip->geometry->n_planes; f++)
+        memcpy(own->items[f], state_of(strip, totals, f), (size_t)row_bytes(strip, f));
+    own->has_heads = false;
+    if (!join_states(strip)) return false;
+    keep_row(strip, 0);
+    return true;
+}
+
+const gr_cpu_scan_method gr_cpu_scan_by_program = {choose, own_bytes, start, scan_block, merge};

@@ -1,0 +1,151 @@
+/* Shapes the blocks of a scan. All that the bits depend on follows from the plan, the op's program
+ * and the device, and none of it from the kernel that runs. */
+#include "gpu/patterns/scan_geometry.h"
+
+#include "gpu/patterns/blocks.h"
+#include "gpu/tuning.h"
+
+enum { BANK_BYTES = 128, SLOT_BYTES = 16, SECTOR_ELEMENTS = 8, FEWEST_IN_RUN = 4, FEWEST_JOINED = 4 };
+
+static int64_t power_of_two_from(int64_t n) { return gr_power_of_two_within(2 * n - 1); }
+
+static int item_words(const gr_scan_job *job, const gr_scan_launch *scan)
+{
+    const int own = gr_scan_state_words(job->function, scan->dtypes[0]);
+    return own ? own : scan->field_words[scan->n_fields];
+}
+
+static int64_t longest_run(const gr_scan_launch *scan)
+{
+    int64_t bytes = 0;
+    for (int k = 0; k < scan->n_fields; k++) bytes += gr_itemsize(scan->dtypes[k]);
+    return gr_min(gr_power_of_two_within(gr_tuning.scan_run_bytes / bytes), GR_LONGEST_RUN);
+}
+
+/* If every array goes on from the end of one line to the start of the next, makes them one. */
+static bool join_lines(gr_plan *plan)
+{
+    const int first = gr_plan_output(plan, 0);
+    const gr_axis *along = &plan->reduced[0];
+    if ((along->stride_bytes[first] < 0) != (plan->kept[0].stride_bytes[first] < 0))
+        gr_axis_flip(plan, &plan->kept[0]);
+    gr_axis axes[] = {*along, plan->kept[0]};
+    if (plan->kept[0].extent == 1 || gr_axes_merge(axes, 2, gr_plan_index(plan)) > 1) return false;
+    plan->n_kept_elements /= plan->kept[0].extent;
+    plan->n_reduced_elements = plan->reduced[0].extent = axes[0].extent;
+    plan->kept[0].extent = 1;
+    plan->n_kept = gr_axes_merge(plan->kept, plan->n_kept, plan->n_arrays);
+    return true;
+}
+
+static bool lies_across(const gr_plan *plan, int k)
+{
+    return plan->n_kept_elements > 1 &&
+           gr_abs(plan->kept[0].stride_bytes[k]) < gr_abs(plan->reduced[0].stride_bytes[k]);
+}
+
+/* The lines that a block should have for its accesses to be whole. Strips are made about equal. */
+static int64_t fewest_lines(const gr_plan *plan, const gr_scan_launch *scan, int64_t threads)
+{
+    if (!scan->reads_across && !scan->writes_across) return 1;
+    const int64_t wanted = gr_min(gr_tuning.scan_columns, threads), n = plan->n_kept_elements;
+    return n < 4 * wanted && n % wanted ? gr_ceil_div(n, gr_ceil_div(n, wanted)) : gr_min(wanted, n);
+}
+
+static void shape_block(const gr_plan *plan, int64_t threads, gr_scan_launch *scan)
+{
+    const int64_t length = plan->n_reduced_elements, n_lines = plan->n_kept_elements;
+    const int64_t longest = longest_run(scan), fewest = fewest_lines(plan, scan, threads);
+    int64_t ranks = gr_max(gr_ceil_div(length, longest),
+                           gr_min(threads / n_lines, gr_ceil_div(length, FEWEST_IN_RUN)));
+    if (!scan->reads_across || !scan->writes_across)
+        ranks = gr_max(ranks, gr_min(SECTOR_ELEMENTS, gr_ceil_div(length, FEWEST_IN_RUN)));
+    ranks = gr_min(ranks, threads / fewest);
+    const int64_t run = gr_min(power_of_two_from(gr_ceil_div(length, ranks)), longest);
+    ranks = gr_min(ranks, gr_ceil_div(length, run));
+    scan->ranks = (int32_t)ranks;
+    scan->lines = (int32_t)gr_min(threads / ranks / fewest * fewest, n_lines);
+    scan->log2_run = gr_floor_log2(run);
+    scan->depth = (int32_t)(ranks * run);
+    if (scan->period && scan->depth < length) scan->depth -= scan->depth % scan->period;
+    scan->n_groups = (int32_t)gr_ceil_div(ranks, GR_GROUP_RUNS);
+    scan->n_steps = gr_ceil_div(length, scan->depth);
+    scan->log2_fan = (int32_t)gr_min(gr_floor_log2(gr_max(ranks, 2)), gr_tuning.log2_scan_fan);
+    scan->n_levels = 0;
+    while (!scan->period && (scan->n_steps - 1) >> scan->n_levels * scan->log2_fan) scan->n_levels++;
+}
+
+/* Lays out shared memory, up to the op's slots. */
+static void place_stage(const gr_scan_job *job, gr_scan_launch *scan)
+{
+    scan->line_pitch = scan->ranks * ((1 << scan->log2_run) + 1);
+    if (scan->reads_across && scan->ranks > 1) {
+        /* A warp has this many ranks of each line, which are to lie in neighbouring banks. */
+        const int banks = BANK_BYTES / (int)gr_max(gr_itemsize(scan->dtypes[0]), 4);
+        const int wanted = (int)gr_ceil_div(banks, scan->lines);
+        scan->line_pitch += (wanted - scan->line_pitch) & (banks - 1);
+    }
+    int64_t bytes = GR_PACK_BYTES; /* For the ticket. */
+    for (int k = 0; k < scan->n_fields; k++) {
+        scan->planes_at_bytes[k] = (int32_t)bytes;
+        bytes += gr_round_up((int64_t)scan->lines * scan->line_pitch * gr_itemsize(scan->dtypes[k]),
+                             GR_PACK_BYTES);
+    }
+    const int siblings = scan->n_levels * ((1 << scan->log2_fan) - 1);
+    scan->line_nodes = (scan->ranks + (scan->n_groups > 1 ? scan->n_groups : 0) + siblings + 1) | 1;
+    scan->nodes_at_bytes = (int32_t)bytes;
+    bytes += (int64_t)scan->lines * scan->line_nodes * gr_node_words(item_words(job, scan)) * 4;
+    scan->slots_at_bytes = (int32_t)gr_round_up(bytes, SLOT_BYTES);
+}
+
+int gr_scan_slot_bytes(const gr_scan_job *job, const gr_scan_launch *scan)
+{
+    return job->op->n_slots * scan->lines * scan->ranks * SLOT_BYTES;
+}
+
+static void shape_sequential(const gr_plan *plan, gr_scan_launch *scan)
+{
+    scan->lines = (int32_t)gr_min(GR_WARP, plan->n_kept_elements);
+    scan->ranks = scan->depth = 1;
+    scan->n_steps = 1;
+}
+
+static void shape_to_fit(const gr_gpu_limits *limits, const gr_scan_job *job, const gr_plan *plan,
+                         int64_t threads, gr_scan_launch *scan)
+{
+    scan->writes_across = lies_across(plan, gr_plan_output(plan, 0));
+    scan->reads_across = plan->n_kept_elements > 1 && !gr_plan_reduces_inner(plan);
+    for (;; threads /= 2) {
+        shape_block(plan, threads, scan);
+        place_stage(job, scan);
+        if (scan->slots_at_bytes + gr_scan_slot_bytes(job, scan) <= limits->shared_bytes_per_block)
+            return;
+    }
+}
+
+void gr_shape_scan(const gr_gpu_limits *limits, const gr_scan_job *job, gr_plan *plan,
+                   gr_scan_launch *scan)
+{
+    const int64_t threads = INT64_C(1) << gr_tuning.log2_scan_threads;
+    const int64_t length = plan->n_reduced_elements;
+    if (job->is_sequential) {
+        shape_sequential(plan, scan);
+    } else {
+        shape_to_fit(limits, job, plan, threads, scan);
+        /* So few threads to a line would read and write it in scraps. */
+        const bool is_short = scan->ranks < GR_WARP && scan->lines >= FEWEST_JOINED;
+        if (is_short && scan->n_steps == 1 && !job->n_heads && join_lines(plan)) {
+            scan->period = (int32_t)length;
+            shape_to_fit(limits, job, plan, threads, scan);
+        }
+    }
+    scan->n_strips = (uint32_t)gr_min(gr_ceil_div(plan->n_kept_elements, scan->lines), UINT32_MAX);
+}
+
+int64_t gr_scan_tree_bytes(const gr_scan_job *job, const gr_plan *plan, const gr_scan_launch *scan)
+{
+    int64_t nodes = 0;
+    for (int level = 0; level < scan->n_levels; level++)
+        nodes += scan->n_steps >> level * scan->log2_fan;
+    return nodes ? (1 + nodes * item_words(job, scan) * plan->n_kept_elements) * 8 : 0;
+}

@@ -1,0 +1,92 @@
+"""Float scans: their error, their monotony, their special values and their bits."""
+
+import numpy as np
+import pytest
+from running import scan_paths
+from support import BFLOAT16, EMULATED, bits, case, check, epsilon, put, thread_counts
+
+import gpured as gr
+
+inf, nan = np.inf, np.nan
+
+
+def shapes(device):
+    """Each with the axis to scan."""
+    n = 2100 if EMULATED and device != "cpu" else 300_001
+    return [((n,), 0), ((2, n // 2), 1), ((n // 3, 3), 0), ((n // 35, 35), 0), ((n // 50, 50), 1)]
+
+
+def exact_prefixes(a, axis):
+    """Within far less than one rounding of float64: each term is split in two that sum exactly."""
+    a = a.astype("f8")
+    unit = np.abs(a).sum() * 2.0**-50
+    unit = 2.0 ** np.ceil(np.log2(unit))
+    coarse = np.round(a / unit) * unit
+    return coarse.cumsum(axis) + (a - coarse).cumsum(axis)
+
+
+@pytest.mark.parametrize("dtype", ["f4", "f8"])
+def test_terms_too_small_for_the_total_still_count(device, dtype):
+    for shape, axis in shapes(device):
+        a = np.full(shape, epsilon(dtype) * 0.49, dtype)
+        np.moveaxis(a, axis, 0)[0] = 1
+        for path in scan_paths(device):
+            with case(shape, path):
+                check(gr.cumsum(put(a, device), axis), exact_prefixes(a, axis), dtype, eps=4)
+
+
+@pytest.mark.parametrize("dtype", [np.dtype("f2"), BFLOAT16], ids=str)
+def test_16_bit_floats_never_accumulate_in_their_own_width(device, dtype):
+    x, counts = put(np.ones(5000, dtype), device), np.arange(1.0, 5001)
+    check(gr.cumsum(x), counts, dtype)
+    check(np.logaddexp.accumulate(x), 1 + np.log(counts), dtype, eps=1)
+
+
+@pytest.mark.parametrize("dtype", ["f4", "f8"])
+def test_sums_of_non_negative_terms_never_fall_and_are_level_across_zeros(device, dtype):
+    rng = np.random.default_rng(1)
+    for shape, axis in shapes(device):
+        a = (np.exp(rng.normal(0, 6, shape)) * (rng.random(shape) < 0.5)).astype(dtype)
+        cut = shape[axis] // 3
+        for path in scan_paths(device):
+            for offsets in (None, [0, cut, shape[axis]]):
+                with case(shape, path, offsets):
+                    sums = gr.asnumpy(gr.scan("add", put(a, device), axis=axis, offsets=offsets))
+                    steps = np.delete(np.diff(sums, axis=axis), cut - 1 if offsets else [], axis)
+                    terms = np.delete(a, [0, cut] if offsets else 0, axis)
+                    assert (steps >= 0).all()
+                    assert not steps[terms == 0].any()
+
+
+def test_bits_repeat_with_any_threads(device):
+    rng = np.random.default_rng(2)
+    for shape, axis in shapes(device)[:3]:
+        x = put(rng.normal(size=shape), device)
+        for op in ("add", "multiply", "logaddexp", np.hypot):
+            for path in scan_paths(device) if device == "cpu" else ["default"]:
+                with case(shape, op, path):
+                    assert len({bits(gr.scan(op, x, axis=axis)) for _ in thread_counts()}) == 1
+
+
+def test_infinities_nan_and_signed_zeros(device):
+    rows = [[-0.0, -0.0, 1, inf, 1, -inf], [1, nan, 2, 3, 4, 5], [-inf, 0, inf, -7, nan, 2]]
+    for dtype in ("f4", "f8"):
+        a = np.repeat(np.array(rows, dtype), 50, axis=1)
+        for ufunc in (np.add, np.maximum, np.minimum, np.fmax, np.logaddexp):
+            with np.errstate(invalid="ignore"):
+                expected = ufunc.accumulate(a.astype("f8"), 1)
+            for path in scan_paths(device):
+                with case(dtype, ufunc, path):
+                    check(ufunc.accumulate(put(a, device), 1), expected, dtype, eps=32, scale=1)
+        assert np.signbit(gr.asnumpy(gr.cumsum(put(a[0], device)))[:100]).all()
+
+
+def test_a_stretch_may_overflow_where_no_prefix_does(device):
+    for dtype in ("f4", "f8", "c16"):
+        a = np.full(2500, 2, dtype)
+        a[0] = 0
+        check(gr.cumprod(put(a, device)), np.zeros_like(a))
+    a = np.tile([2.0**-1000, 2.0**1000, 2.0**1000, 2.0**-1000], 50)
+    check(gr.cumprod(put(a, device)), a.cumprod())
+    a = np.tile(np.float32([-3e38, 3e38, 3e38, -3e38]), 50)
+    check(gr.cumsum(put(a, device)), a.cumsum())
