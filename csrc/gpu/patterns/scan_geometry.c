@@ -134,7 +134,8 @@ void gr_shape_scan(const gr_gpu_limits *limits, const gr_scan_job *job, gr_plan 
         shape_to_fit(limits, job, plan, threads, scan);
         /* So few threads to a line would read and write it in scraps. */
         const bool is_short = scan->ranks < GR_WARP && scan->lines >= FEWEST_JOINED;
-        if (is_short && scan->n_steps == 1 && !job->n_heads && join_lines(plan)) {
+        const bool is_plain = !job->n_heads && !job->carries_in && !job->carries_out;
+        if (is_short && is_plain && scan->n_steps == 1 && join_lines(plan)) {
             scan->period = (int32_t)length;
             shape_to_fit(limits, job, plan, threads, scan);
         }
