@@ -9,7 +9,8 @@ from benchmarks.case import Function
 
 ELEMENTWISE = ("abs", "cos", "exp", "clip", "asarray", "log", "log1p", "tanh")
 ELEMENTWISE += ("where", "maximum", "conj")
-OTHERS = ("sum", "prod", "any", "argmax", "argmin", "nanmean", "cumsum", "cumprod", "bincount", "float64")
+OTHERS = ("sum", "prod", "any", "argmax", "argmin", "nanmean", "bincount", "float64")
+OTHERS += ("cumsum", "cumprod")
 NOT_IN_TORCH = ("min", "max", "mean", "var")
 
 

@@ -31,7 +31,8 @@ static bool steps_evenly(const gr_plan *plan, int k)
 {
     const gr_axis *axes = plan->reduced;
     for (int d = 1; d < plan->n_reduced; d++)
-        if (axes[d].stride_bytes[k] != axes[d - 1].stride_bytes[k] * axes[d - 1].extent) return false;
+        if (axes[d].stride_bytes[k] != axes[d - 1].stride_bytes[k] * axes[d - 1].extent)
+            return false;
     return true;
 }
 

@@ -18,8 +18,8 @@ typedef struct gr_scan_job {
     const gr_pass *pass;
     /* That pass, ordered, with one more array after the outputs: a counter of the lines. */
     const gr_plan *plan;
-    const gr_program *op;                /* As in gr_ordered_job, */
-    uint8_t op_inputs[GR_MAX_OPERANDS];  /* and so are these. */
+    const gr_program *op;               /* As in gr_ordered_job, */
+    uint8_t op_inputs[GR_MAX_OPERANDS]; /* and so are these. */
     int function;       /* What the op is, if it is one function. A back end may have its own. */
     bool is_sequential; /* The op is not associative. Then there are no heads and no initial. */
     bool has_initial;   /* It goes on the left of each head, and of a line that has no carry. */

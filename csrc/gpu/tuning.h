@@ -107,10 +107,12 @@
     /* A scan's block has 2 to this power of threads, each with a run of up to these bytes. */     \
     X(log2_scan_threads, 8, 1, 8)                                                                  \
     X(scan_run_bytes, 256, 1, 1024)                                                                \
-    /* It takes this many neighbouring columns, and a node of its tree has 2 to this of children. */ \
+    /* It takes this many neighbouring columns, and joins rows that would have fewer threads. */   \
     X(scan_columns, 32, 1, 256)                                                                    \
+    X(scan_row_ranks, 16, 1, 64)                                                                   \
+    /* A node of the tree over its blocks has 2 to this power of children. */                      \
     X(log2_scan_fan, 5, 1, 5)                                                                      \
-    X(scan_copies, 1, 0, 1)                                                                      \
+    X(scan_copies, 1, 0, 1)                                                                        \
     X(scan_ahead, 0, 0, 5000)                                                                      \
     /* A custom op queues 2 to these powers of a row's, or a column's, elements at a time. */      \
     X(log2_row_depth, 5, 0, 9)                                                                     \

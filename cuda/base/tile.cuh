@@ -194,7 +194,12 @@ template <class T> GR_DEVICE void write_global(int64_t address, T x)
         write_global(address, x.re);
         write_global(address + sizeof x.re, x.im);
     } else {
+#ifdef __CUDA_ARCH__
+        // A generic store would keep each later read of shared memory behind it.
+        *static_cast<T *>(__cvta_global_to_generic(address)) = x;
+#else
         *reinterpret_cast<T *>(address) = x;
+#endif
     }
 }
 

@@ -23,7 +23,8 @@ template <int LOADED, int DTYPE> struct NamedFields {
         GR_BLOCK_THREADS, GR_SCAN_LINES_SM_THREADS(Op_##function##_##loaded##_##dtype::WORDS))     \
         scan_##function##_##loaded##_##dtype(const __grid_constant__ gr_scan_parameter p)          \
     {                                                                                              \
-        gr::scan_lines<NamedFields<GR_##loaded, GR_##dtype>, Op_##function##_##loaded##_##dtype>(p); \
+        gr::scan_lines<NamedFields<GR_##loaded, GR_##dtype>, Op_##function##_##loaded##_##dtype>(  \
+            p);                                                                                    \
     }
 
 #if GR_PART == 0

@@ -33,9 +33,9 @@ def _in_place(method: Any) -> Method:
     return remembered(update, method.build, method.ufunc, lambda *xs: (xs, xs[0]))
 
 
-def _method(name: str) -> Method:
+def _method(name: str, module: Any = reductions) -> Method:
     """A reduction is a function, so it binds as a method with no call in between."""
-    return cast("Method", getattr(reductions, name))
+    return cast("Method", getattr(module, name))
 
 
 class ArrayMethods(Operators):
@@ -60,7 +60,7 @@ class ArrayMethods(Operators):
     argmin, argmax = _method("argmin"), _method("argmax")
     mean = _method("mean")
     var, std = _method("var"), _method("std")
-    cumsum, cumprod = cast("Method", scans.cumsum), cast("Method", scans.cumprod)
+    cumsum, cumprod = _method("cumsum", scans), _method("cumprod", scans)
 
 
 for _name, _operator in vars(Operators).items():

@@ -86,7 +86,9 @@ def mapscan(
     array([4., 4., 3.])
     """
     how = Scan(_binary(op), requested(dtype), bool(reverse), _given(initial), offsets)
-    return _scan(call, how, trace(xs[0] if f is None and len(xs) == 1 else Mapped(f, xs)), axis, out)
+    return _scan(
+        call, how, trace(xs[0] if f is None and len(xs) == 1 else Mapped(f, xs)), axis, out
+    )
 
 
 @public
@@ -160,7 +162,9 @@ def _standard(
 ) -> Any:
     traced = _one_value(x)
     if call.chosen(axis) is None and len(traced.frame.shape) > 1:
-        raise ValueError("For arrays which have more than one dimension ``axis`` argument is required.")
+        raise ValueError(
+            "For arrays which have more than one dimension ``axis`` argument is required."
+        )
     return _cumulate(call, traced, axis, dtype, out, bool(include_initial))
 
 

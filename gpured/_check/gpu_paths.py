@@ -65,8 +65,8 @@ KEYED_PATHS: dict[str, dict[str, int]] = {
 
 SCAN_PATHS: dict[str, dict[str, int]] = {
     "default": {},
-    "named, a deep tree": {"log2_scan_threads": 3, "scan_run_bytes": 16, "scan_columns": 2},
-    "interpreted, groups of runs": {"named": 0, "log2_scan_threads": 6, "scan_run_bytes": 8},
+    "named, a deep tree": {"log2_scan_threads": 3, "scan_run_bytes": 32, "scan_columns": 2},
+    "interpreted, groups of runs": {"named": 0, "log2_scan_threads": 6, "scan_run_bytes": 16},
 }
 
 

@@ -57,12 +57,23 @@ def _is_defined(name: str, x: Node) -> bool:
 
 def _write_scan(recipe: Recipe, settings: _Settings, roots: list[Node]) -> Sequence[Node]:
     n = settings.n_fields
-    fields, arguments, joined, initial = roots[:n], roots[n : 3 * n], roots[3 * n : 4 * n], roots[4 * n :]
+    fields, arguments, joined, initial = (
+        roots[:n],
+        roots[n : 3 * n],
+        roots[3 * n : 4 * n],
+        roots[4 * n :],
+    )
     may_fail = bool(negative_exponents(joined))
     function = "" if may_fail else _function_of(arguments, joined[0])
     fields += [constant(False, BOOL)] * may_fail
     starts = [x.payload for x in initial[: len(fields)]]
-    recipe.kind = ("scan", program_of_op(arguments, joined), function, settings.is_sequential, starts)
+    recipe.kind = (
+        "scan",
+        program_of_op(arguments, joined),
+        function,
+        settings.is_sequential,
+        starts,
+    )
     recipe.check_exponents(fields)
     outputs = recipe.add_main(_core.compile_stores(fields), [(x.dtype, ()) for x in fields])
     if may_fail:
@@ -103,8 +114,10 @@ class ScanJob(Job):
         place, before, after = self.place, self.carries, None
         if self.is_piece and 0 not in self.shape:
             words = carry_bytes(len(outputs)) // UINT64.itemsize
-            self.carries = after = place.empty((math.prod(kept(self.shape, self.axes)) * words,), UINT64)
-        parts = (*recipe.kind, place.fetch(self.heads), before, after)
+            self.carries = after = place.empty(
+                (math.prod(kept(self.shape, self.axes)) * words,), UINT64
+            )
+        parts: tuple[Any, ...] = (*recipe.kind, place.fetch(self.heads), before, after)
         return _core.run(main.program, values, outputs, self.shape, self.axes, place.device, *parts)
 
 
@@ -120,7 +133,9 @@ def heads_of(offsets: Any, length: int, reverse: bool) -> Data:
     term: Term = as_term(offsets)
     node, frame = term
     if len(frame.shape) != 1 or frame.shape == (0,):
-        raise ValueError(f"offsets must be one-dimensional and not empty, not of shape {frame.shape}")
+        raise ValueError(
+            f"offsets must be one-dimensional and not empty, not of shape {frame.shape}"
+        )
     if node.dtype.kind not in "iu":
         raise TypeError(f"offsets must be integers, not {node.dtype}; convert them with astype")
     (count,), place = frame.shape, Place(frame)
@@ -132,7 +147,9 @@ def heads_of(offsets: Any, length: int, reverse: bool) -> Data:
         return int(evaluate(part(i), (), place).item())
 
     if (ends := (element(0), element(-1))) != (0, length):
-        raise ValueError(f"offsets must cover the axis, from 0 to {length}, not {ends[0]} to {ends[1]}")
+        raise ValueError(
+            f"offsets must cover the axis, from 0 to {length}, not {ends[0]} to {ends[1]}"
+        )
     falls = call("less", part(slice(1, None)), part(slice(-1)))
     if count > 1 and (i := _first_true(falls, count - 1, place)) is not None:
         raise ValueError(

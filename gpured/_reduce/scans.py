@@ -63,7 +63,9 @@ class _Lines(NamedTuple):
     def forwards(self, traced: Traced) -> Traced:
         if not self.scan.reverse:
             return traced
-        key = tuple([slice(None, None, -1 if a in self.axes else 1) for a in range(len(self.shape))])
+        key = tuple(
+            [slice(None, None, -1 if a in self.axes else 1) for a in range(len(self.shape))]
+        )
         values = [indexed((value, traced.frame), key)[0] for value in traced.values]
         return traced._replace(values=tuple(values))
 
@@ -87,7 +89,9 @@ def scan_along(call: Call, scan: Scan, traced: Traced, axis: Any, out: Any) -> A
             raise TypeError("the scan of a Dask array is lazy and takes no out; use da.store")
         outs = list(for_each_op(len(traced.values), out, "out")) if traced.is_tuple else [out]
         destinations = [x if x is None else _destination(x, lines.result_shape) for x in outs]
-        options = options._replace(out=tuple([x if x is None else supported(x.dtype) for x in destinations]))
+        options = options._replace(
+            out=tuple([x if x is None else supported(x.dtype) for x in destinations])
+        )
     op = CustomOp(scan.op, traced, options)
     recipe, inputs = prepare_scan(op, lines.forwards(traced).values, scan.is_sequential)
     heads = None if scan.offsets is None else heads_of(scan.offsets, lines.length, scan.reverse)
@@ -126,11 +130,11 @@ def _scan_now(
         home.empty(lines.result_shape, recipe.dtypes[position]) if x is None else x
         for position, x in zip_longest(recipe.results, outs if is_direct else ())
     ]
-    parts = list(map(lines.written, results))
+    written = list(map(lines.written, results))
     if is_streamed:
-        stream_scan(recipe, inputs, job, parts, progress)
+        stream_scan(recipe, inputs, job, written, progress)
     else:
-        run(recipe, inputs, job, parts)
+        run(recipe, inputs, job, written)
     if lines.scan.includes_identity:
         assign(results[0][lines.along(slice(1))], lines.scan.op.identity)
     if outs:

@@ -208,6 +208,8 @@ def stream_scan(
             for piece in _split(strip, size, axes):
                 extents = _extents(piece)
                 part = ScanJob.of_piece(extents, axes, job.place, heads, start, carries)
-                for output, result in zip(outputs, run(recipe, inputs_in(piece), part), strict=True):
+                for output, result in zip(
+                    outputs, run(recipe, inputs_in(piece), part), strict=True
+                ):
                     _core.transfer(output[piece], result)
                 carries, start = part.carries, start + math.prod([extents[a] for a in axes])

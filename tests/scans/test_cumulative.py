@@ -8,9 +8,7 @@ from support import BFLOAT16, DTYPES, case, check, layouts, put, quietly, sample
 import gpured as gr
 
 CLASSIC = ["cumsum", "cumprod", "nancumsum", "nancumprod"]
-BINARY = sorted(
-    name for name in gr.functions if getattr(getattr(np, name, None), "nin", None) == 2
-)
+BINARY = sorted(name for name in gr.functions if getattr(getattr(np, name, None), "nin", None) == 2)
 
 
 def factors(dtype, shape):

@@ -57,7 +57,12 @@ def test_random_calls(device, seed):
             with case(path):
                 a, keywords = random_call(rng, 1500 if is_slow else 40_000)
                 has_initial = rng.random() < 0.5
-                check_scan(AFFINE, a, device, **keywords | {"initial": (3, 5, 7)} if has_initial else keywords)
+                check_scan(
+                    AFFINE,
+                    a,
+                    device,
+                    **keywords | {"initial": (3, 5, 7)} if has_initial else keywords,
+                )
                 terms = (a >> 26).astype(rng.choice(["f4", "f8"]), order="K")
                 check_sum(terms, device, **keywords | {"initial": 9} if has_initial else keywords)
 
@@ -107,25 +112,25 @@ def test_all_the_elements_in_c_order(device):
 
 
 def test_edges_of_small_gpu_blocks(gpu):
-    """Runs of 2, groups of 34, blocks of 64, and a tree whose nodes have 128, 256 and 512."""
-    with tuned(log2_scan_threads=5, scan_run_bytes=24, log2_scan_fan=1, scan_columns=4):
-        for length in around(2, 34, 64, 128, 256, 512):
+    """Runs of 3, groups of 51, blocks of 96, and a tree whose nodes have 192, 384 and 768."""
+    with tuned(log2_scan_threads=5, scan_run_bytes=48, log2_scan_fan=1, scan_columns=4):
+        for length in around(3, 51, 96, 192, 384, 768):
             check_scan(AFFINE, sample("i4", length), gpu, offsets=[0, length // 2, length])
-            check_sum(sample("f8", length), gpu)
-        for length, lines in itertools.product(around(16, 32), around(4)):
+            check_sum(sample("f8", length * 5 // 3), gpu)  # Its runs are of 5.
+        for length, lines in itertools.product(around(24, 48), around(4)):
             check_scan(AFFINE, sample("i4", (length, lines)), gpu, axis=0)
             check_sum(sample("f8", (3 * lines, length)), gpu, axis=1)
 
 
 @pytest.mark.huge
 def test_edges_of_whole_blocks(device):
-    """Every power of two is the edge of something, and 17 runs make a GPU's group."""
-    for length in around(*2 ** np.arange(1, 16), 17 * 16, 17 * 64):
+    """The CPU's edges are powers of two. A GPU has runs of 63, or of 21 for three fields."""
+    for length in around(*2 ** np.arange(1, 16), *np.outer([21, 63], [17, 256, 512]).flat):
         check_scan(AFFINE, sample("i4", length), device)
         check_sum(sample("f4", (5, length)), device, axis=1, reverse=True)
-    for length, lines in itertools.product(around(64, 512), around(8, 32, 256)):
+    for length, lines in itertools.product(around(63, 504, 512), around(8, 32, 256)):
         check(gr.cumsum(put(a := sample("f4", (length, lines)), device), 0), a.cumsum(0))
-    for length in around(2**19, 2**20):
+    for length in around(2**19, 2**20, 31 * 256 * 32, 31 * 256 * 1024):
         check(gr.cumsum(put(a := sample("i4", length), device)), a.cumsum())
 
 

@@ -97,7 +97,7 @@ def test_streaming_by_a_custom_op(gpu, budget):
     a = sample("i4", (2, 40, 50))
     for keywords in CALLS:
         with case(keywords):
-            keywords = keywords | {"axis": keywords["axis"] + 1}  # noqa: PLW2901
+            keywords = keywords | {"axis": keywords["axis"] + 1}
             results = gr.mapscan(AFFINE.lift, AFFINE.op, a, device=gpu, **keywords)
             AFFINE.check(results, running(AFFINE.op, AFFINE.lift(a), **keywords))
 

@@ -15,7 +15,7 @@
     X(minimum, dtype, T, UINT64_MAX)                                                               \
     X(maximum, dtype, T, 0)
 #define SIGNED_OPS(X, dtype, T, most)                                                              \
-    X(minimum, dtype, T, most) X(maximum, dtype, T, (uint64_t)(-(most) - 1))
+    X(minimum, dtype, T, most) X(maximum, dtype, T, (uint64_t)(-(most)-1))
 #define INTEGER_OPS(X)                                                                             \
     UNSIGNED_OPS(X, U8, uint8_t)                                                                   \
     UNSIGNED_OPS(X, U16, uint16_t)                                                                 \

@@ -227,8 +227,10 @@ static int run_tasks(const gr_queue *queue, work *w, gr_error *err)
     w->totals = malloc((size_t)(n_tasks * states_bytes(g)));
     if (!w->totals) return gr_fail(err, GR_MEMORY_ERROR, "out of host memory");
     int status = gr_cpu_parallel_for(queue, n_tasks, scratch, total_split, w, err);
-    if (status == 0) status = gr_cpu_parallel_for(queue, g->n_strips, scratch, find_carries, w, err);
-    if (status == 0) status = gr_cpu_parallel_for(queue, n_tasks, scratch, scan_later_split, w, err);
+    if (status == 0)
+        status = gr_cpu_parallel_for(queue, g->n_strips, scratch, find_carries, w, err);
+    if (status == 0)
+        status = gr_cpu_parallel_for(queue, n_tasks, scratch, scan_later_split, w, err);
     free(w->totals);
     return status;
 }

@@ -11,8 +11,9 @@
 #include "gpu/abi/widths.h"
 
 enum {
-    GR_LONGEST_RUN = 64, /* Its heads are the bits of one word. */
-    GR_GROUP_RUNS = 17,  /* Odd, so that neighbouring groups start in different banks. */
+    /* Runs and groups are odd, so that neighbours start in different banks with no gap between. */
+    GR_LONGEST_RUN = 63, /* Its heads are the bits of one word. */
+    GR_GROUP_RUNS = 17,
 };
 
 /* Columns: the function, the dtype loaded, and the dtype scanned. Each list is one module. */
@@ -60,7 +61,7 @@ GR_CONSTEXPR int gr_scan_state_words(int function, int dtype)
 GR_CONSTEXPR int gr_node_words(int item_words) { return (item_words + 1) | 1; }
 
 typedef struct {
-    int32_t lines, ranks, log2_run, depth;
+    int32_t lines, ranks, run, depth;
     int32_t n_groups;
     uint32_t n_strips; /* Sets of lines that share a block. */
     int64_t n_steps;   /* The blocks along a line. */
@@ -74,7 +75,7 @@ typedef struct {
     /* Zeroed, if there are several steps: a ticket, and then the tree's levels from the lowest. */
     int64_t tree;
     int32_t n_levels, log2_fan;
-    int64_t marks; /* A bit for each position, set at heads. 0 if there are none. */
+    int64_t marks; /* A bit for each position, set at heads, and a spare word. Or 0. */
     int64_t carries_in, carries_out;
 
     /* Shared memory has a plane of the stage for each field, the nodes, and an op's slots. */

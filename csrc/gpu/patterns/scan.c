@@ -98,12 +98,14 @@ static void write_kernel(FILE *out, const gr_compilable *wanted)
     }
     if (f->function == GR_NO_FUNCTION) {
         gr_write_custom_op(out, "Custom", wanted->op, f->op_inputs);
-        fprintf(out, "using Op = gr::GeneratedOp<Custom, %d>;\n", (copies_of(wanted->op, 16) + 1) / 2);
+        fprintf(out, "using Op = gr::GeneratedOp<Custom, %d>;\n",
+                (copies_of(wanted->op, 16) + 1) / 2);
     } else {
         fprintf(out, "using Op = gr::BuiltInOp<GR_FN_%s, %d>;\n", gr_functions[f->function].name,
                 wanted->op->output_dtypes[0]);
     }
-    fputs("extern \"C\" __global__ void GR_BOUNDS(GR_BLOCK_THREADS, GR_COMPILED_SCAN_SM_THREADS(Op::words()))\n"
+    fputs("extern \"C\" __global__ void GR_BOUNDS(GR_BLOCK_THREADS, "
+          "GR_COMPILED_SCAN_SM_THREADS(Op::words()))\n"
           "    generated(const __grid_constant__ gr_scan_parameter p)\n"
           "{\n"
           "    gr::scan_lines<Map, Op>(p);\n"
@@ -149,8 +151,8 @@ static gr_scan_launch describe_fields(const gr_scan_job *job, bool is_stored)
         .n_fields = gr_scan_fields(job),
         .has_initial = job->has_initial,
         .is_sequential = job->is_sequential,
-        .copies = gr_tuning.scan_copies,
-        .ahead = gr_tuning.scan_ahead,
+        .copies = (int32_t)gr_tuning.scan_copies,
+        .ahead = (int32_t)gr_tuning.scan_ahead,
     };
     for (int k = 0; k < scan.n_fields; k++) {
         scan.dtypes[k] = (uint8_t)gr_scan_dtype(job, k);
@@ -197,7 +199,7 @@ static int launch(const gr_queue *queue, const gr_scan_job *job, gr_kernel *kern
     const gr_grid grid = {scan->n_strips * scan->n_steps, scan->lines * scan->ranks,
                           scan->slots_at_bytes + slot_bytes};
     const int64_t tree_bytes = gr_scan_tree_bytes(job, &plan, scan);
-    const int64_t mark_bytes = job->n_heads ? gr_ceil_div(plan.n_reduced_elements, 64) * 8 : 0;
+    const int64_t mark_bytes = job->n_heads ? (plan.n_reduced_elements / 64 + 2) * 8 : 0;
     if (tree_bytes + mark_bytes == 0) return gr_kernel_launch(queue, kernel, grid, &p, err);
 
     gr_buffer scratch = {0};

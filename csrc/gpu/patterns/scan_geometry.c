@@ -5,9 +5,13 @@
 #include "gpu/patterns/blocks.h"
 #include "gpu/tuning.h"
 
-enum { BANK_BYTES = 128, SLOT_BYTES = 16, SECTOR_ELEMENTS = 8, FEWEST_IN_RUN = 4, FEWEST_JOINED = 4 };
-
-static int64_t power_of_two_from(int64_t n) { return gr_power_of_two_within(2 * n - 1); }
+enum {
+    BANK_BYTES = 128,
+    SLOT_BYTES = 16,
+    SECTOR_ELEMENTS = 8,
+    FEWEST_IN_RUN = 4,
+    FEWEST_JOINED = 4
+};
 
 static int item_words(const gr_scan_job *job, const gr_scan_launch *scan)
 {
@@ -17,9 +21,9 @@ static int item_words(const gr_scan_job *job, const gr_scan_launch *scan)
 
 static int64_t longest_run(const gr_scan_launch *scan)
 {
-    int64_t bytes = 0;
-    for (int k = 0; k < scan->n_fields; k++) bytes += gr_itemsize(scan->dtypes[k]);
-    return gr_min(gr_power_of_two_within(gr_tuning.scan_run_bytes / bytes), GR_LONGEST_RUN);
+    int64_t bytes = gr_itemsize(scan->dtypes[0]);
+    for (int k = 1; k < scan->n_fields; k++) bytes += gr_itemsize(scan->dtypes[k]);
+    return gr_min(gr_max(gr_tuning.scan_run_bytes / bytes - 1, 0) | 1, GR_LONGEST_RUN);
 }
 
 /* If every array goes on from the end of one line to the start of the next, makes them one. */
@@ -49,7 +53,17 @@ static int64_t fewest_lines(const gr_plan *plan, const gr_scan_launch *scan, int
 {
     if (!scan->reads_across && !scan->writes_across) return 1;
     const int64_t wanted = gr_min(gr_tuning.scan_columns, threads), n = plan->n_kept_elements;
-    return n < 4 * wanted && n % wanted ? gr_ceil_div(n, gr_ceil_div(n, wanted)) : gr_min(wanted, n);
+    return n < 4 * wanted && n % wanted ? gr_ceil_div(n, gr_ceil_div(n, wanted))
+                                        : gr_min(wanted, n);
+}
+
+/* The positions of the joined lines that fit. They are a multiple of a sector if that costs little,
+ * so that every block starts on one. */
+static int32_t whole_lines(int32_t depth, int32_t period)
+{
+    int32_t unit = period;
+    while (unit % SECTOR_ELEMENTS && unit * FEWEST_JOINED * 2 <= depth) unit *= 2;
+    return depth - depth % unit;
 }
 
 static void shape_block(const gr_plan *plan, int64_t threads, gr_scan_launch *scan)
@@ -61,25 +75,30 @@ static void shape_block(const gr_plan *plan, int64_t threads, gr_scan_launch *sc
     if (!scan->reads_across || !scan->writes_across)
         ranks = gr_max(ranks, gr_min(SECTOR_ELEMENTS, gr_ceil_div(length, FEWEST_IN_RUN)));
     ranks = gr_min(ranks, threads / fewest);
-    const int64_t run = gr_min(power_of_two_from(gr_ceil_div(length, ranks)), longest);
+    /* The steps along a line are made about equal. */
+    const int64_t run = gr_ceil_div(length, ranks * gr_ceil_div(length, ranks * longest)) | 1;
     ranks = gr_min(ranks, gr_ceil_div(length, run));
     scan->ranks = (int32_t)ranks;
     scan->lines = (int32_t)gr_min(threads / ranks / fewest * fewest, n_lines);
-    scan->log2_run = gr_floor_log2(run);
+    scan->run = (int32_t)run;
     scan->depth = (int32_t)(ranks * run);
-    if (scan->period && scan->depth < length) scan->depth -= scan->depth % scan->period;
+    if (scan->period && scan->depth < length) scan->depth = whole_lines(scan->depth, scan->period);
     scan->n_groups = (int32_t)gr_ceil_div(ranks, GR_GROUP_RUNS);
     scan->n_steps = gr_ceil_div(length, scan->depth);
     scan->log2_fan = (int32_t)gr_min(gr_floor_log2(gr_max(ranks, 2)), gr_tuning.log2_scan_fan);
     scan->n_levels = 0;
-    while (!scan->period && (scan->n_steps - 1) >> scan->n_levels * scan->log2_fan) scan->n_levels++;
+    while (!scan->period && (scan->n_steps - 1) >> scan->n_levels * scan->log2_fan)
+        scan->n_levels++;
 }
 
 /* Lays out shared memory, up to the op's slots. */
 static void place_stage(const gr_scan_job *job, gr_scan_launch *scan)
 {
-    scan->line_pitch = scan->ranks * ((1 << scan->log2_run) + 1);
-    if (scan->reads_across && scan->ranks > 1) {
+    scan->line_pitch = scan->ranks * scan->run;
+    if (!scan->reads_across && scan->ranks >= SECTOR_ELEMENTS) {
+        const int64_t in_pack = GR_PACK_BYTES / gr_itemsize(scan->dtypes[0]);
+        scan->line_pitch = (int32_t)gr_round_up(scan->line_pitch, in_pack);
+    } else if (scan->reads_across && scan->ranks > 1) {
         /* A warp has this many ranks of each line, which are to lie in neighbouring banks. */
         const int banks = BANK_BYTES / (int)gr_max(gr_itemsize(scan->dtypes[0]), 4);
         const int wanted = (int)gr_ceil_div(banks, scan->lines);
@@ -106,7 +125,7 @@ int gr_scan_slot_bytes(const gr_scan_job *job, const gr_scan_launch *scan)
 static void shape_sequential(const gr_plan *plan, gr_scan_launch *scan)
 {
     scan->lines = (int32_t)gr_min(GR_WARP, plan->n_kept_elements);
-    scan->ranks = scan->depth = 1;
+    scan->ranks = scan->run = scan->depth = 1;
     scan->n_steps = 1;
 }
 
@@ -133,7 +152,8 @@ void gr_shape_scan(const gr_gpu_limits *limits, const gr_scan_job *job, gr_plan 
     } else {
         shape_to_fit(limits, job, plan, threads, scan);
         /* So few threads to a line would read and write it in scraps. */
-        const bool is_short = scan->ranks < GR_WARP && scan->lines >= FEWEST_JOINED;
+        const bool is_short =
+            scan->ranks < gr_tuning.scan_row_ranks && scan->lines >= FEWEST_JOINED;
         const bool is_plain = !job->n_heads && !job->carries_in && !job->carries_out;
         if (is_short && is_plain && scan->n_steps == 1 && join_lines(plan)) {
             scan->period = (int32_t)length;

@@ -25,7 +25,8 @@ class InterpretedOp
     {
 #pragma unroll 1
         for (int k = 0; k < p.scan.n_fields; k++)
-            with_stored_type<WIDTH>(p.scan.dtypes[k], [&](auto stored) GR_INLINED { f(stored, k); });
+            with_stored_type<WIDTH>(p.scan.dtypes[k],
+                                    [&](auto stored) GR_INLINED { f(stored, k); });
     }
 
     template <class From> GR_DEVICE void lift(From from, Item &item) const
@@ -114,7 +115,8 @@ class InterpretedOp
     GR_MATH_CALL void run(const gr_scan_parameter &p, const Item &a, const Item &b, Item &joined)
     {
         const gr_scan_launch &scan = p.scan;
-        const uint32_t *steps = reinterpret_cast<const uint32_t *>(p.common.words + scan.op.steps_at);
+        const uint32_t *steps =
+            reinterpret_cast<const uint32_t *>(p.common.words + scan.op.steps_at);
         const auto slot = [&](int s) -> uint4 & {
             return shared_at<uint4>(scan.slots_at_bytes)[s * blockDim.x + threadIdx.x];
         };

@@ -58,7 +58,7 @@ template <class Op> class Nodes
     // Once each run's total is written, finds all the carries. The whole block calls this.
     GR_DEVICE void find_carries() const
     {
-        const int n_runs = (seat.count + (1 << scan.log2_run) - 1) >> scan.log2_run;
+        const int n_runs = (seat.count + scan.run - 1) / scan.run;
         const int n_groups = (n_runs + GR_GROUP_RUNS - 1) / GR_GROUP_RUNS;
         const int first_run = seat.rank * GR_GROUP_RUNS;
         Item total;
@@ -159,7 +159,8 @@ template <class Op> class Nodes
 
     GR_DEVICE void fetch_sibling(int level, int sibling) const
     {
-        const volatile uint64_t *from = published(level, ancestor(level) - earlier(level) + sibling);
+        const volatile uint64_t *from =
+            published(level, ancestor(level) - earlier(level) + sibling);
         Item item;
         for (;;) {
             uint32_t tag = CUT;
@@ -195,7 +196,8 @@ template <class Op> class Nodes
             for (int level = low + seat.rank; level < high && seat.count; level += scan.ranks) {
                 if (!earlier(level)) continue;
                 Item carry;
-                const bool is_carry_cut = scan_siblings(first_sibling(level), earlier(level), carry);
+                const bool is_carry_cut =
+                    scan_siblings(first_sibling(level), earlier(level), carry);
                 if (high == scan.n_levels || is_cut) continue;
                 op.join(carry, total, total);
                 is_cut = is_carry_cut;

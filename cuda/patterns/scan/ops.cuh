@@ -137,7 +137,7 @@ template <int FUNCTION, int DTYPE> struct BuiltInOp {
     using E = Element<DTYPE>;
     static constexpr int WORDS = sizeof(State) / 4;
     static constexpr bool NESTS = FUNCTION == GR_FN_add && gr_dtype_in(DTYPE, GR_FLOATS);
-    static constexpr int UNROLL = WORDS <= 2 ? 8 : NESTS ? 4 : 1;
+    static constexpr int UNROLL = WORDS <= 2 ? 7 : NESTS ? 4 : 1; // 7 divides the longest run.
     static_assert(gr_scan_state_words(FUNCTION, DTYPE) == 0 ||
                   gr_scan_state_words(FUNCTION, DTYPE) == WORDS);
 

@@ -13,9 +13,9 @@ template <class Op> class Run
 
   public:
     GR_DEVICE Run(const Op &op, const Seat &seat)
-        : op(op), seat(seat), scan(seat.p.scan), start(seat.rank << scan.log2_run),
-          count(clamp_count(seat.count - start, 1 << scan.log2_run)),
-          first_index(seat.staged(start).index), heads(count ? find_heads() : 0)
+        : op(op), seat(seat), scan(seat.p.scan), start(seat.rank * scan.run),
+          count(clamp_count(seat.count - start, scan.run)), first_index(seat.staged(start).index),
+          heads(count ? find_heads() : 0)
     {
     }
 
@@ -45,8 +45,11 @@ template <class Op> class Run
     {
         const int64_t position = seat.first + start;
         uint64_t bits = position == 0 && !scan.carries_in;
-        if (scan.marks)
-            bits |= read_global<uint64_t>(scan.marks + position / 64 * 8) >> position % 64;
+        if (scan.marks) {
+            const int64_t at = scan.marks + (position >> 6) * 8;
+            bits |= read_global<uint64_t>(at) >> (position & 63);
+            bits |= read_global<uint64_t>(at + 8) << 1 << (~position & 63);
+        }
         if (scan.period) {
 #pragma unroll 1
             for (int i = scan.period - 1 - (start + scan.period - 1) % scan.period; i < count;
@@ -165,11 +168,11 @@ template <class Map, class Op> GR_DEVICE void scan_lines(const gr_scan_parameter
     const uint32_t ticket = take_ticket(p.scan);
     const uint32_t step = ticket / p.scan.n_strips, strip = ticket - step * p.scan.n_strips;
     const Seat seat(p, strip, step, p.scan.reads_across);
-#ifdef __CUDA_ARCH__
-    if (p.scan.ahead && seat.first + int64_t(p.scan.ahead + 1) * p.scan.depth <= p.common.launch.length)
-        for (int i = threadIdx.x * 32; i < p.scan.depth; i += blockDim.x * 32)
-            asm volatile("prefetch.global.L2 [%0];" ::"l"(seat.address(0, i + p.scan.ahead * p.scan.depth)));
-#endif
+    if (p.scan.ahead && threadIdx.x == 0 &&
+        seat.first + int64_t(p.scan.ahead + 1) * p.scan.depth <= p.common.launch.length)
+        for (int k = 0; k < p.scan.n_fields; k++)
+            prefetch(seat.address(k, p.scan.ahead * p.scan.depth),
+                     p.scan.depth * int(Params(p.common).inner_stride(k)));
     Map::fill(op, seat);
     __syncthreads();
     Run<Op>(op, seat).scan_with(Nodes<Op>(op, seat, step));

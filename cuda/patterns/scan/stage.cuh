@@ -50,10 +50,9 @@ struct Seat {
         if (number >= p.common.launch.n_kept) count = 0;
     }
 
-    // Each run is followed by a gap, so that the next starts in another bank.
     GR_DEVICE Staged staged(int position) const
     {
-        return {p.scan, line * p.scan.line_pitch + position + (position >> p.scan.log2_run)};
+        return {p.scan, line * p.scan.line_pitch + position};
     }
 
     GR_DEVICE int64_t address(int k, int position) const
@@ -62,7 +61,10 @@ struct Seat {
         return params.origin(k, number) + (first + position) * params.inner_stride(k);
     }
 
-    GR_DEVICE int64_t stride(int k) const { return Params(p.common).inner_stride(k) * p.scan.ranks; }
+    GR_DEVICE int64_t stride(int k) const
+    {
+        return Params(p.common).inner_stride(k) * p.scan.ranks;
+    }
 };
 
 // A source of some of a thread's positions. Unless it IS_FULL, the last of them may repeat.
@@ -141,21 +143,41 @@ template <int FROM, int TO> struct Conversion {
     }
 };
 
-// Calls f(element of the stage, address) for each of a thread's positions in array `k`.
-template <int UNROLL, class F> GR_DEVICE void each_position(const Seat &seat, int k, F f)
+// Calls f(element, address) for a thread's share of `count` elements, `stride` bytes apart.
+template <int UNROLL, class T, class F>
+GR_DEVICE void each_shared(const Seat &seat, T *staged, int64_t at, int64_t stride, int count, F f)
 {
-    if (seat.rank >= seat.count) return;
-    int64_t at = seat.address(k, seat.rank);
-    const int64_t stride = seat.stride(k);
     const int ranks = seat.p.scan.ranks;
-    int position = seat.rank;
+    int left = count - seat.rank;
+    staged += seat.rank;
+    at += seat.rank * stride;
+    stride *= ranks;
 #pragma unroll 1
-    for (; UNROLL > 1 && position + (UNROLL - 1) * ranks < seat.count;) {
+    for (; UNROLL > 1 && left > (UNROLL - 1) * ranks; left -= UNROLL * ranks) {
 #pragma unroll
-        for (int i = 0; i < UNROLL; i++, position += ranks, at += stride) f(seat.staged(position), at);
+        for (int i = 0; i < UNROLL; i++, staged += ranks, at = opaque(at + stride)) f(*staged, at);
     }
 #pragma unroll 1
-    for (; position < seat.count; position += ranks, at += stride) f(seat.staged(position), at);
+    for (; left > 0; left -= ranks, staged += ranks, at += stride) f(*staged, at);
+}
+
+// Pairs a field of the stage with array `k`, by whole packs where both allow it.
+template <int UNROLL, class T, class F>
+GR_DEVICE void each_pair(const Seat &seat, int field, int k, F f)
+{
+    if (!seat.count) return;
+    constexpr int IN_PACK = GR_PACK_BYTES / sizeof(T);
+    const Staged first = seat.staged(0);
+    T *staged = &first.get<T>(field);
+    const int64_t at = seat.address(k, 0), stride = Params(seat.p.common).inner_stride(k);
+    int done = 0;
+    if (stride == sizeof(T) && at % GR_PACK_BYTES == 0 && first.index % IN_PACK == 0) {
+        const int n_packs = seat.count / IN_PACK;
+        each_shared<(UNROLL + 1) / 2>(seat, reinterpret_cast<uint4 *>(staged), at, GR_PACK_BYTES,
+                                      n_packs, f);
+        done = n_packs * IN_PACK;
+    }
+    each_shared<UNROLL>(seat, staged + done, at + done * stride, stride, seat.count - done, f);
 }
 
 // Fills the stage with fields that are in arrays already.
@@ -163,9 +185,9 @@ struct StoredFields {
     template <class Op> static GR_DEVICE void fill(const Op &op, const Seat &seat)
     {
         op.each_field([&](auto stored, int k) GR_INLINED {
-            using T = decltype(stored);
-            each_position<Op::UNROLL>(seat, seat.p.scan.first_source + k,
-                                      [&](Staged to, int64_t at) { start_copy(to.get<T>(k), at); });
+            each_pair<Op::UNROLL, decltype(stored)>(seat, k, seat.p.scan.first_source + k,
+                                                    [](auto &to, int64_t at)
+                                                        GR_INLINED { start_copy(to, at); });
         });
         await_copies();
     }
@@ -174,10 +196,9 @@ struct StoredFields {
 template <class Op> GR_DEVICE void write_results(const Op &op, const Seat &seat)
 {
     op.each_field([&](auto stored, int k) GR_INLINED {
-        each_position<Op::UNROLL>(seat, seat.p.common.launch.first_output + k,
-                                  [&](Staged from, int64_t at) {
-                                      write_global(at, from.get<decltype(stored)>(k));
-                                  });
+        each_pair<Op::UNROLL, decltype(stored)>(seat, k, seat.p.common.launch.first_output + k,
+                                                [](const auto &from, int64_t at)
+                                                    GR_INLINED { write_global(at, from); });
     });
 }
 
