@@ -126,6 +126,20 @@ GR_DEVICE void start_copy(uint4 &shared, int64_t address)
 #endif
 }
 
+// The same for one element, if it is large enough.
+template <class T> GR_DEVICE void start_copy(T &shared, int64_t address)
+{
+#if defined(__CUDA_ARCH__) && __CUDA_ARCH__ >= 800
+    if constexpr (sizeof(T) >= 4 && !is_complex<T>) {
+        const uint32_t to = static_cast<uint32_t>(__cvta_generic_to_shared(&shared));
+        asm volatile("cp.async.ca.shared.global [%0], [%1], %2;" ::"r"(to), "l"(address),
+                     "n"(sizeof(T))
+                     : "memory");
+    } else
+#endif
+        shared = read_global<T>(address);
+}
+
 // Closes a group of copies. Those of all but the last `pending` groups have arrived after
 // await_groups().
 GR_DEVICE void end_group()
@@ -180,7 +194,12 @@ template <class T> GR_DEVICE void write_global(int64_t address, T x)
         write_global(address, x.re);
         write_global(address + sizeof x.re, x.im);
     } else {
+#ifdef __CUDA_ARCH__
+        // A generic store would keep each later read of shared memory behind it.
+        *static_cast<T *>(__cvta_global_to_generic(address)) = x;
+#else
         *reinterpret_cast<T *>(address) = x;
+#endif
     }
 }
 
