@@ -12,14 +12,13 @@ typedef struct {
     uint64_t sign;     /* The top bit of a signed integer or a float, and otherwise 0. */
     uint64_t infinity; /* Its bits in a float, and otherwise 0. */
     bool is_bool;      /* Any byte but 0 is true. */
-} gr_order;
+} gr_key_order;
 
-GR_INLINE gr_order gr_order_of(int dtype)
+GR_INLINE gr_key_order gr_key_order_of(int dtype)
 {
-    gr_order order;
-    order.sign = gr_dtype_in(dtype, GR_SIGNED | GR_FLOATS)
-                     ? (uint64_t)1 << (8 * gr_itemsize(dtype) - 1)
-                     : 0;
+    gr_key_order order;
+    order.sign =
+        gr_dtype_in(dtype, GR_SIGNED | GR_FLOATS) ? (uint64_t)1 << (8 * gr_itemsize(dtype) - 1) : 0;
     order.infinity = dtype == GR_F16    ? 0x7C00U
                      : dtype == GR_BF16 ? 0x7F80U
                      : dtype == GR_F32  ? 0x7F800000U
@@ -32,14 +31,14 @@ GR_INLINE gr_order gr_order_of(int dtype)
 /* `bits` is the element, extended with zeros. The functions for 32 bits serve elements of up to 4
  * bytes, and those for 64 serve all. */
 #define GR_DEFINE_ORDER_KEY(word, key_of, bits_of)                                                 \
-    GR_INLINE word key_of(word bits, gr_order order)                                               \
+    GR_INLINE word key_of(word bits, gr_key_order order)                                           \
     {                                                                                              \
         const word sign = (word)order.sign, magnitude = bits & (sign - 1);                         \
         if (!order.infinity) return order.is_bool ? bits != 0 : bits ^ sign;                       \
         const word number = bits & sign ? sign - magnitude : sign + magnitude;                     \
         return magnitude > (word)order.infinity ? sign | (sign - 1) : number;                      \
     }                                                                                              \
-    GR_INLINE word bits_of(word key, gr_order order)                                               \
+    GR_INLINE word bits_of(word key, gr_key_order order)                                           \
     {                                                                                              \
         const word sign = (word)order.sign, infinity = (word)order.infinity;                       \
         if (!infinity) return key ^ sign;                                                          \
@@ -51,6 +50,6 @@ GR_DEFINE_ORDER_KEY(uint32_t, gr_order_key32, gr_order_bits32)
 GR_DEFINE_ORDER_KEY(uint64_t, gr_order_key64, gr_order_bits64)
 
 /* The key of every NaN, for the order of a float. */
-GR_INLINE uint64_t gr_nan_key(gr_order order) { return order.sign | (order.sign - 1); }
+GR_INLINE uint64_t gr_nan_key(gr_key_order order) { return order.sign | (order.sign - 1); }
 
 #endif
