@@ -41,7 +41,7 @@ class _TypedOp:
 
     def prepare(self, values: Sequence[Node]) -> Any:
         if callable(self._op):
-            return self._custom.prepare(values, None, False)
+            return self._custom.prepare(values, None)
         names = self._op if self.gives_tuple else (self._op,)
         # What is saved must not depend on which states the ops could share.
         traced = Traced(tuple(values), SCALAR, self.is_tuple)
