@@ -21,6 +21,7 @@ from benchmarks.indexing import indexing
 from benchmarks.keyed_programs import keyed_programs
 from benchmarks.report import Report
 from benchmarks.scans import scans
+from benchmarks.sorting import sorting
 
 
 def _main_cases(bench: Bench) -> Any:
@@ -39,6 +40,7 @@ TABLES: dict[str, Callable[[Bench], None]] = {
     "keyed": lambda b: b.compare("keyed", cases.keyed(b.divisor)),
     "keyed-programs": lambda b: b.compare("keyed-programs", keyed_programs(b.divisor)),
     "indexing": lambda b: b.compare("indexing", indexing(b.divisor)),
+    "sorting": lambda b: b.compare("sorting", sorting(b.divisor, b.device == "cpu")),
     "exact": lambda b: b.compare("exact", cases.exact(b.divisor)),
     "custom": lambda b: b.compare("custom", custom(b.divisor)),
     "scans": lambda b: b.compare("scans", scans(b.divisor, b.device == "cpu")),
@@ -47,7 +49,7 @@ TABLES: dict[str, Callable[[Bench], None]] = {
     "memory": lambda b: b.memory(_main_cases(b)),
     "import": Bench.importing,
 }
-CPU_TABLES = ["host", "elementwise", "small", "sizes", "scans", "memory", "import"]
+CPU_TABLES = ["host", "elementwise", "small", "sizes", "scans", "sorting", "memory", "import"]
 GPU_TABLES = [name for name in TABLES if name not in ("host", "elementwise")]
 PEERS = [*libraries.CPU_PEERS, *libraries.GPU_PEERS]
 

@@ -99,7 +99,14 @@ class Source:
         return self._normal(operand.shape, "float32", 0).argsort()
 
     def labels(self, operand: Operand) -> Any:
-        return self._integers(operand.shape, operand.dtype, 0, operand.parameter, 1)
+        whole = operand.dtype if "int" in operand.dtype else "int32"
+        labels = self._integers(operand.shape, whole, 0, operand.parameter, 1)
+        return self._cast(labels, operand.dtype)
+
+    def sparse_labels(self, operand: Operand) -> Any:
+        """Scattered over all of int64, as hashes are."""
+        mixed = self.labels(operand) * 0x5851F42D4C957F2D
+        return (mixed ^ mixed >> 29) * 0x14057B7EF767814F
 
     def sorted_labels(self, operand: Operand) -> Any:
         (n,), groups = operand.shape, operand.parameter

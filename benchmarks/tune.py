@@ -17,6 +17,7 @@ from benchmarks.custom import custom
 from benchmarks.data import views
 from benchmarks.keyed_programs import keyed_programs
 from benchmarks.scans import scans
+from benchmarks.sorting import sorting
 from benchmarks.timing import median_seconds
 from gpured._check.gpu_paths import tuned
 from gpured._check.tiers import compile_together
@@ -28,6 +29,7 @@ TABLES |= {
     "keyed-programs": keyed_programs,
     "programs": programs.programs,
     "scans": scans,
+    "sorting": sorting,
     "stores": programs.stores,
 }
 

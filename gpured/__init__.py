@@ -65,6 +65,8 @@ from gpured._api.scans import (
     nancumsum,
     scan,
 )
+from gpured._api.sorting import argpartition, argsort, partition, sort
+from gpured._api.unique import unique, unique_all, unique_counts, unique_inverse, unique_values
 from gpured._base.compiling import compiling
 from gpured._base.devices import (
     default_device,
@@ -91,6 +93,8 @@ __all__ = [
     "any",
     "argmax",
     "argmin",
+    "argpartition",
+    "argsort",
     "array_equal",
     "asarray",
     "asnumpy",
@@ -133,6 +137,7 @@ __all__ = [
     "nansum",
     "nanvar",
     "ones",
+    "partition",
     "prod",
     "ptp",
     "reduce",
@@ -141,11 +146,17 @@ __all__ = [
     "reduce_by_segment",
     "scan",
     "set_num_threads",
+    "sort",
     "std",
     "sum",
     "synchronize",
     "testing",
     "to_device",
+    "unique",
+    "unique_all",
+    "unique_counts",
+    "unique_inverse",
+    "unique_values",
     "var",
     "vecdot",
     "vector_norm",

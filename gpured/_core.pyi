@@ -324,6 +324,14 @@ def move_rows(
 def find_lasts(keys: _Data, n_places: int, lasts: _Data, /) -> None:
     """For each key, the last position that has an equal one."""
 
+def sort_rows(rows: _Data, values: _Data | None, positions: _Data | None, /) -> None:
+    """Sorts along the last axis, stably. All three are in C order, and none is complex."""
+
+TALLY_SLOTS: Final[int]
+
+def tally(vector: _Data, table: _Data, /) -> None:
+    """Fills three rows of TALLY_SLOTS int64: see gr_tally_table, in csrc/core/sort.h."""
+
 def state_dtype(reducer: str, dtype: np.dtype[Any], /) -> np.dtype[Any]: ...
 def find_bad_field(reducer: str, states: np.ndarray[Any, Any], length: int, /) -> str | None: ...
 

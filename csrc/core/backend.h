@@ -72,6 +72,12 @@ typedef int gr_run_move(const gr_queue *queue, const struct gr_move *move, gr_er
 typedef int gr_find_lasts(const gr_queue *queue, const struct gr_keys *keys, int64_t lasts,
                           gr_error *err);
 
+/* See core/sort.h. */
+struct gr_sort;
+struct gr_tally;
+typedef int gr_run_sort(const gr_queue *queue, const struct gr_sort *sort, gr_error *err);
+typedef int gr_run_tally(const gr_queue *queue, const struct gr_tally *tally, gr_error *err);
+
 typedef struct gr_backend {
     gr_run_plan *run;
     gr_run_exact_pass *exact_pass;
@@ -84,6 +90,8 @@ typedef struct gr_backend {
     gr_reduce_runs *reduce_runs;
     gr_reduce_segments *reduce_segments;
     gr_reduce_groups *reduce_groups;
+    gr_run_sort *sort;
+    gr_run_tally *tally;
     gr_run_move *move;
     gr_find_lasts *find_lasts;
     /* The size of the keys that find_runs could stash while it ran this plan, or 0. */

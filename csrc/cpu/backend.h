@@ -17,6 +17,8 @@ gr_check_offsets gr_cpu_check_offsets;
 gr_reduce_runs gr_cpu_reduce_runs;
 gr_reduce_segments gr_cpu_reduce_segments;
 gr_reduce_groups gr_cpu_reduce_groups;
+gr_run_sort gr_cpu_sort;
+gr_run_tally gr_cpu_tally;
 gr_run_move gr_cpu_move;
 gr_find_lasts gr_cpu_find_lasts;
 

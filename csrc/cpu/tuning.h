@@ -99,6 +99,9 @@ enum {
     GR_CPU_HEAVY_COST = 8,
     /* The cells of a table that take about as long to merge or write. */
     GR_CPU_TASK_CELLS = 1 << 14,
+    /* The least elements that a task sorts, and those that it tallies in a table of its own. */
+    GR_CPU_SORTED_ELEMENTS = 1 << 14,
+    GR_CPU_TALLIED_ELEMENTS = 1 << 18,
     /* Enough to balance a few hundred threads. */
     GR_CPU_MAX_TASKS = 1024,
     /* While many are left, a thread takes this many neighbours. Threads that write to the same new

@@ -17,6 +17,8 @@ gr_check_offsets gr_gpu_check_offsets;
 gr_reduce_runs gr_gpu_reduce_runs;
 gr_reduce_segments gr_gpu_reduce_segments;
 gr_reduce_groups gr_gpu_reduce_groups;
+gr_run_sort gr_gpu_sort;
+gr_run_tally gr_gpu_tally;
 gr_run_move gr_gpu_move;
 gr_find_lasts gr_gpu_find_lasts;
 int64_t gr_gpu_stashed_key_bytes(const gr_plan *changes);

@@ -114,6 +114,15 @@
     X(log2_scan_fan, 5, 1, 5)                                                                      \
     X(scan_copies, 1, 0, 1)                                                                        \
     X(scan_ahead, 0, 0, 5000)                                                                      \
+    /* Rows up to this long are sorted by merging, if they fit a block. */                         \
+    X(merged_length, 4096, 0, 4096)                                                                \
+    /* Longer ones are split to fill the device this many times, with blocks of 2 to this power of \
+     * threads. */                                                                                 \
+    X(radix_waves, 2, 1, 64)                                                                       \
+    X(log2_radix_threads, 8, 8, 9)                                                                 \
+    X(radix_prefetch, 1, 0, 1)                                                                     \
+    /* Their positions are carried in 4 bytes if they are no longer than this. */                  \
+    X(narrow_position_length, 1LL << 32, 0, 1LL << 32)                                             \
     /* A custom op queues 2 to these powers of a row's, or a column's, elements at a time. */      \
     X(log2_row_depth, 5, 0, 9)                                                                     \
     X(log2_column_depth, 4, 0, 9)                                                                  \

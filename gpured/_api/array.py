@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any, Self
 import numpy as np
 
 from gpured import _core
-from gpured._api import indexing
+from gpured._api import indexing, sorting
 from gpured._api.methods import ArrayMethods
 from gpured._base.devices import resolve_device
 from gpured._base.dtypes import supported
@@ -53,6 +53,8 @@ class Array(_core.Strided, ArrayMethods):
         return lazy(self)[key] if placeholders_in(key) else picked(self, key)
 
     take, nonzero = indexing.take, indexing.nonzero
+    sort, argsort = sorting.sort_in_place, sorting.argsort
+    partition, argpartition = sorting.partition_in_place, sorting.argpartition
 
     def compress(self, condition: Any, axis: Any = None, out: Any = None) -> Any:
         """The slices along an axis where `condition` is true, as by `np.compress`."""

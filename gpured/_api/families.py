@@ -18,7 +18,7 @@ from gpured._trace.expr import Expr, lazy
 from gpured._trace.tracing import Traced, trace
 
 
-def _as_expr(a: Any) -> Expr:
+def as_expr(a: Any) -> Expr:
     """A reduction's first argument, for one that needs to know its shape or dtype."""
     values, frame, is_tuple = trace(a)
     if is_tuple:
@@ -157,7 +157,7 @@ def average(
     axis = tuple(axis) if np.iterable(axis) and not isinstance(axis, str) else axis
     if weights is None and not returned:
         return call.reduce("average", trace(a), axis, keepdims)
-    x = _as_expr(a)
+    x = as_expr(a)
     names, options, frame = ("mean", "count as mean"), Options(), x._frame
     if weights is not None:
         axes = None if axis is None else normalize_axis_tuple(axis, x.ndim, "axis")
@@ -180,7 +180,7 @@ def vector_norm(
 
 
 def logsumexp(call: Call, a: Any, axis: Any = None, b: Any = None, keepdims: bool = False) -> Any:
-    x = _as_expr(a)
+    x = as_expr(a)
     weights, other = as_argument(1 if b is None else b)
     dtype = inexact(common_dtype(x._node, weights))
     frame = x._frame.join(other)

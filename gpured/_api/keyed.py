@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import functools
 import operator
 from typing import Any, SupportsIndex
 
@@ -14,11 +13,12 @@ from gpured._base.dtypes import INT32, INT64, UnsupportedInputError, requested
 from gpured._core import Frame
 from gpured._eval.elementwise import as_program, evaluate
 from gpured._eval.recipe import Job, run
+from gpured._eval.runs import Runs
 from gpured._eval.terms import Term, as_term, indexed
-from gpured._ir.graph import Node, cast, load, substituted
+from gpured._ir.graph import Node, cast, substituted
 from gpured._ir.lowering import call
 from gpured._ir.statistics import NO_VALUE, Options
-from gpured._memory.interop import Data, as_data
+from gpured._memory.interop import as_data
 from gpured._memory.place import Place
 from gpured._reduce.keyed import KeyedJob, is_several
 from gpured._reduce.ops import prepare_ops
@@ -68,41 +68,6 @@ def _as_key(given: Any) -> tuple[Term, Any]:
     return as_term(np.logical_xor.accumulate(changes)), keys
 
 
-def _rows(key: Node, rows: slice) -> Node:
-    return substituted([key], lambda x: x if x.shape in ((), (1,)) else x[rows])[0]
-
-
-class _Runs:
-    """Where the runs of some keys begin. Finding them waits for the device."""
-
-    def __init__(self, keys: list[Node], n_rows: int, wants_keys: bool, place: Place) -> None:
-        self._n_rows, self._place = n_rows, place
-        shape = (max(n_rows - 1, 0),)
-        changes = (call("not_equal", _rows(key, np.s_[1:]), _rows(key, np.s_[:-1])) for key in keys)
-        change = functools.reduce(functools.partial(call, "logical_or"), changes)
-        program, inputs = as_program(change, shape, place)
-        self.marks, self.count = _core.run(
-            program, inputs, (), shape, (), place.device, "find_runs", n_rows, wants_keys
-        )
-
-    def _take(self, leaf: Node, extra: int = 0) -> Data:
-        place, shape = self._place, (self._n_rows + extra,)
-        heads = place.empty((self.count + extra,), leaf.dtype)
-        program, inputs = as_program(leaf, shape, place)
-        _core.run(program, inputs, [heads], shape, (), place.device, "heads", self.marks)
-        return heads
-
-    def heads(self, key: Node) -> Data:
-        """The first key of each run. A lazy key is computed from its operands' elements there."""
-        if key.op == "load":
-            return self._take(key)
-        (at_heads,) = substituted([key], lambda x: load(self._take(load(x))))
-        return evaluate(at_heads, (self.count,), self._place)
-
-    def offsets(self) -> Data:
-        return self._take(load(_core.Counter(0, self._n_rows + 1, (1,))), extra=1)
-
-
 @takes_dim
 def reduce_by_key(
     keys: Any,
@@ -133,7 +98,7 @@ def reduce_by_key(
         _check_vector(frame, "keys", job.n_rows)
     place = job.place
     nodes = [_fetched(node, place) for node, _ in terms]
-    runs = _Runs(nodes, job.n_rows, return_keys, place)
+    runs = Runs(nodes, job.n_rows, return_keys, place)
     heads = [
         runs.heads(node) if original is None else original[_core.asnumpy(runs.offsets())[:-1]]
         for node, original in zip(nodes, originals, strict=True)

@@ -14,6 +14,7 @@ from gpured._trace.tracing import Traced
 _BLIND_TO_MASKS = frozenset(("ptp", "count_nonzero", "vector_norm", "vecdot", "array_equal"))
 # NumPy's versions of these never give back an ndarray's subclass, and of those not for a scalar.
 _DROP_SUBCLASSES = frozenset(("vector_norm", "logsumexp", "allclose", "array_equal"))
+_DROP_SUBCLASSES |= {"unique", "unique_values", "unique_counts", "unique_inverse", "unique_all"}
 _DROP_FROM_SCALARS = frozenset(("argmin", "argmax", "nanargmin", "nanargmax", "count_nonzero"))
 
 

@@ -12,7 +12,16 @@ from typing import Any
 import numpy as np
 
 from gpured import _core
-from gpured._api import indexing, numpy_arrays, pairs, reductions, scans, ufunc_methods
+from gpured._api import (
+    indexing,
+    numpy_arrays,
+    pairs,
+    reductions,
+    scans,
+    sorting,
+    ufunc_methods,
+    unique,
+)
 from gpured._api.numpy_fallback import numpy_namesake
 from gpured._base.dtypes import UnsupportedInputError, requested, supported
 from gpured._core import Frame
@@ -145,6 +154,8 @@ _FUNCTIONS: dict[Any, Callable[..., Any]] = {
     **indexing.FUNCTIONS,
     **{numpy_namesake(f.__name__): f for f in scans.CUMULATIVE},
     np.linalg.vecdot: pairs.vecdot,
+    **sorting.FUNCTIONS,
+    **unique.FUNCTIONS,
     np.allclose: pairs.allclose,
     np.array_equal: pairs.array_equal,
     np.where: _where,

@@ -69,6 +69,16 @@ SCAN_PATHS: dict[str, dict[str, int]] = {
     "interpreted, groups of runs": {"named": 0, "log2_scan_threads": 6, "scan_run_bytes": 16},
 }
 
+SORT_PATHS: dict[str, dict[str, int]] = {
+    "default": {},
+    "by digits, many splits": {"merged_length": 0, "radix_waves": 64},
+    "by digits, large blocks, 8-byte positions": {
+        "merged_length": 0,
+        "log2_radix_threads": 9,
+        "narrow_position_length": 0,
+    },
+}
+
 
 @contextmanager
 def tuned(**settings: int) -> Iterator[None]:

@@ -68,7 +68,6 @@ def test_a_function_that_we_lack_never_downloads_quietly(device):
     x = put(sample("f4", (4, 4)), device)
     for function in (
         np.median,
-        np.sort,
         np.linalg.inv,
         np.fft.fft,
         np.modf,

@@ -167,7 +167,7 @@ def test_what_cannot_be_traced_says_what_to_write(device):
         (lambda v: max(v, 0), r"np\.maximum|np\.where"),
         (lambda v: math.cos(v), r"np\.cos"),
         (lambda v: float(v), r"astype|np\."),
-        (lambda v: np.sort(v), "sort"),
+        (lambda v: np.roll(v, 1), "roll"),
         (lambda v: scipy.special.j0(v), "j0"),
         (lambda v: np.asarray(v), "placeholder|trace|lazy"),
         (lambda v: v - v.mean(), "placeholder|trace|element"),

@@ -14,6 +14,8 @@
 #define GR_SCAN_LINES_SM_THREADS(item_words) ((item_words) <= 4 ? 1024 : 512)
 #define GR_COMPILED_SCAN_SM_THREADS(item_words) ((item_words) <= 4 ? 768 : 256)
 #define GR_PARTIAL_SM_THREADS 1024
+#define GR_RADIX_SM_THREADS(itemsize) ((itemsize) < 8 ? 1024 : 512)
+#define GR_TALLY_SM_THREADS 1024
 
 /* A map that is fixed at compile time holds a tile of its operands, in `words` for each row. */
 #define GR_FIXED_SEGMENTS_SM_THREADS(words) ((words) <= 1 ? 512 : 384)
