@@ -18,6 +18,7 @@ from benchmarks.cliffs import cliffs
 from benchmarks.custom import custom
 from benchmarks.elementwise import elementwise
 from benchmarks.indexing import indexing
+from benchmarks.keyed_gathers import keyed_gathers
 from benchmarks.keyed_programs import keyed_programs
 from benchmarks.report import Report
 from benchmarks.scans import scans
@@ -39,6 +40,7 @@ TABLES: dict[str, Callable[[Bench], None]] = {
     "sizes": lambda b: b.compare("sizes", cases.sizes(b.divisor)),
     "keyed": lambda b: b.compare("keyed", cases.keyed(b.divisor)),
     "keyed-programs": lambda b: b.compare("keyed-programs", keyed_programs(b.divisor)),
+    "keyed-gathers": lambda b: b.compare("keyed-gathers", keyed_gathers(b.divisor)),
     "indexing": lambda b: b.compare("indexing", indexing(b.divisor)),
     "sorting": lambda b: b.compare("sorting", sorting(b.divisor, b.device == "cpu")),
     "exact": lambda b: b.compare("exact", cases.exact(b.divisor)),

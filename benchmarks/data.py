@@ -108,6 +108,9 @@ class Source:
         mixed = self.labels(operand) * 0x5851F42D4C957F2D
         return (mixed ^ mixed >> 29) * 0x14057B7EF767814F
 
+    def sparse_ids(self, operand: Operand) -> Any:
+        return self.labels(operand) * 10**11 + 7
+
     def sorted_labels(self, operand: Operand) -> Any:
         (n,), groups = operand.shape, operand.parameter
         return self._cast(self._arange(n) * groups // n, operand.dtype)

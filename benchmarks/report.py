@@ -196,6 +196,7 @@ LAYOUTS: dict[str, tuple[str, Callable[[Report, str], str]]] = {
     "sizes": ("Sizes", Report.microseconds),
     "keyed": ("Keyed reductions", Report.times_and_shares),
     "keyed-programs": ("Keyed variances and maps", Report.times_and_shares),
+    "keyed-gathers": ("Keyed medians, exact sums and unordered keys", Report.times_and_shares),
     "indexing": ("Indexing", Report.times_and_shares),
     "exact": ("Exact sums", Report.times_and_shares),
     "scans": ("Scans", Report.times_and_shares),

@@ -20,7 +20,7 @@ from gpured._memory.place import Place
 from gpured._reduce import saved_states
 from gpured._reduce.axes import axes_of, axis_index, check_arg_ops
 from gpured._reduce.custom import CustomOp
-from gpured._reduce.ops import op_names, prepare_ops
+from gpured._reduce.ops import as_ddof, op_names, prepare_ops
 from gpured._reduce.pieces import Partial, Span, in_pieces, kept
 from gpured._trace.functions import device_name
 from gpured._trace.tracing import Mapped, Traced, trace
@@ -31,8 +31,9 @@ VERSION = 1
 class _TypedOp:
     """An op, for values of some dtypes."""
 
-    def __init__(self, op: Any, dtypes: tuple[DType, ...], is_tuple: bool) -> None:
+    def __init__(self, op: Any, dtypes: tuple[DType, ...], is_tuple: bool, ddof: float) -> None:
         self._op, self.dtypes, self.is_tuple = op, dtypes, is_tuple
+        self._options = Options(ddof=ddof)
         self.gives_tuple = is_tuple if callable(op) else isinstance(op, tuple)
         blanks = tuple([Node("load", dtype, (), i) for i, dtype in enumerate(dtypes)])
         if callable(op):
@@ -45,7 +46,7 @@ class _TypedOp:
         names = self._op if self.gives_tuple else (self._op,)
         # What is saved must not depend on which states the ops could share.
         traced = Traced(tuple(values), SCALAR, self.is_tuple)
-        return prepare_ops(names, self.gives_tuple, traced, None, Options(), shares=False)
+        return prepare_ops(names, self.gives_tuple, traced, None, self._options, shares=False)
 
 
 class _Progress(NamedTuple):
@@ -77,7 +78,8 @@ class Accumulator:
     """A reduction whose input comes in batches, which it never holds.
 
     `result()` gives, within rounding, what `gr.mapreduce(f, op, ..., axis=axis)` would for all the
-    batches joined along the first reduced axis. It pickles wherever `f` and `op` do.
+    batches joined along the first reduced axis. `ddof` is for the variances among the ops. It
+    pickles wherever `f` and `op` do.
 
     >>> stats = gr.Accumulator(("mean", "argmax"), axis=0)
     >>> stats.update(np.array([[1.0, 8.0], [2.0, 4.0]]))
@@ -89,8 +91,9 @@ class Accumulator:
     __module__ = "gpured"
 
     @takes_dim
-    def __init__(self, op: Any, axis: Any = None, *, f: Any = None) -> None:
+    def __init__(self, op: Any, axis: Any = None, *, f: Any = None, ddof: float = 0) -> None:
         names = op_names(op)
+        self._ddof = as_ddof(ddof, names)
         self._op = op if names is None else names if isinstance(op, tuple) else names[0]
         self._axis = _checked_axis(axis)
         check_arg_ops(names or (), axis)
@@ -115,7 +118,8 @@ class Accumulator:
         """Adds all of `other`'s batches after this one's, and leaves `other` as it is."""
         if not isinstance(other, Accumulator):
             raise TypeError(f"only an Accumulator can be merged, not a {type(other).__name__}")
-        if _differ(self._op, other._op) or _differ(self._f, other._f) or self._axis != other._axis:
+        differ = _differ(self._op, other._op) or _differ(self._f, other._f)
+        if differ or (self._axis, self._ddof) != (other._axis, other._ddof):
             raise ValueError(f"{other!r} cannot be merged into {self!r}")
         if more := other._progress:
             self._check_dtypes(more.op.dtypes, more.op.is_tuple)
@@ -139,7 +143,7 @@ class Accumulator:
     def _typed_for(self, traced: Traced) -> _TypedOp:
         dtypes = tuple([value.dtype for value in traced.values])
         if not self._progress:
-            return _TypedOp(self._op, dtypes, traced.is_tuple)
+            return _TypedOp(self._op, dtypes, traced.is_tuple, self._ddof)
         op = self._progress.op
         # Joining the batches would widen this one. After a map, it would be too late to.
         if self._f is not None or not np.can_cast(dtypes[0], op.dtypes[0]):
@@ -174,11 +178,12 @@ class Accumulator:
 
     def __repr__(self) -> str:
         mapped = "" if self._f is None else f", f={self._f!r}"
-        return f"Accumulator({self._op!r}, axis={self._axis}{mapped})"
+        ddof = f", ddof={self._ddof:g}" if self._ddof else ""
+        return f"Accumulator({self._op!r}, axis={self._axis}{mapped}{ddof})"
 
     def __copy__(self) -> Accumulator:
         """States are never changed in place, so a copy can share them where they are."""
-        twin = Accumulator(self._op, self._axis, f=self._f)
+        twin = Accumulator(self._op, self._axis, f=self._f, ddof=self._ddof)
         twin._progress = self._progress
         return twin
 
@@ -187,6 +192,8 @@ class Accumulator:
 
     def __getstate__(self) -> dict[str, Any]:
         state = {"version": VERSION, "op": self._op, "axis": self._axis, "f": self._f}
+        if self._ddof:
+            state["ddof"] = self._ddof
         if self._progress:
             op, shape, partial, _ = self._progress
             state["dtypes"] = tuple([dtype.name for dtype in op.dtypes])
@@ -210,14 +217,18 @@ class Accumulator:
 
 
 def _restored(state: Any) -> Accumulator:
-    settings = {"version", "op", "axis", "f"}
     expect = saved_states.expect
     expect(type(state) is dict, "it is not a dict")
+    settings, ddof = (
+        {"version", "op", "axis", "f"} | state.keys() & {"ddof"},
+        state.get("ddof", 0.0),
+    )
+    expect(type(ddof) is float, "its ddof")
     expect(
         state.keys() in (settings, settings | {"dtypes", "is_tuple", "shape", "arrays"}), "its keys"
     )
     expect(type(state["version"]) is int and state["version"] == VERSION, "its version")
-    restored = Accumulator(state["op"], state["axis"], f=state["f"])
+    restored = Accumulator(state["op"], state["axis"], f=state["f"], ddof=ddof)
     if state.keys() == settings:
         return restored
     shape, is_tuple = saved_states.read_shape(state["shape"]), state["is_tuple"]
@@ -225,7 +236,7 @@ def _restored(state: Any) -> Accumulator:
     expect(type(is_tuple) is bool and (is_tuple or len(dtypes) == 1), "is_tuple")
     expect(restored._f is not None or not is_tuple, "is_tuple")
     expect(restored._axis is not None or len(shape) == 1, "its shape")
-    op, axes = _TypedOp(restored._op, dtypes, is_tuple), restored._axes(shape)
+    op, axes = _TypedOp(restored._op, dtypes, is_tuple, ddof), restored._axes(shape)
     length = math.prod([shape[axis] for axis in axes])
     partial = saved_states.read(op.pieces, state["arrays"], kept(shape, axes), length)
     restored._progress = _Progress(op, shape, partial, np.empty(0))

@@ -14,6 +14,7 @@ from gpured._ir.lowering import as_dtype
 from gpured._ir.statistics import NO_VALUE, Options, truncates
 from gpured._reduce.axes import Call, axes_of
 from gpured._reduce.logsumexp import signed_logsumexp
+from gpured._reduce.ops import as_ddof
 from gpured._trace.expr import Expr, lazy
 from gpured._trace.tracing import Traced, trace
 
@@ -108,9 +109,7 @@ def spread(
         if ddof != 0:
             raise ValueError("ddof and correction can't be provided simultaneously.")
         ddof = correction
-    if ddof is None:
-        raise TypeError("ddof must be a number, not None")
-    op, options = call.name, Options(requested(dtype), ddof=float(ddof))
+    op, options = call.name, Options(requested(dtype), ddof=as_ddof(ddof, (call.name,)))
     traced, center = trace(a), None if mean is NO_VALUE else mean
     x, frame = traced.values[0], traced.frame
     if options.dtype is not None:

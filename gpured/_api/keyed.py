@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 import operator
 from typing import Any, SupportsIndex
 
@@ -9,19 +10,21 @@ import numpy as np
 
 from gpured import _core
 from gpured._api.public import takes_dim
-from gpured._base.dtypes import INT32, INT64, UnsupportedInputError, requested
+from gpured._base.dtypes import BOOL, INT32, INT64, UnsupportedInputError, requested
 from gpured._core import Frame
-from gpured._eval.elementwise import as_program, evaluate
+from gpured._eval.elementwise import evaluate
 from gpured._eval.recipe import Job, run
 from gpured._eval.runs import Runs
 from gpured._eval.terms import Term, as_term, indexed
-from gpured._ir.graph import Node, cast, substituted
+from gpured._ir.graph import Node, cast
 from gpured._ir.lowering import call
 from gpured._ir.statistics import NO_VALUE, Options
 from gpured._memory.interop import as_data
 from gpured._memory.place import Place
-from gpured._reduce.keyed import KeyedJob, is_several
+from gpured._reduce.by_rows import Values, stored
+from gpured._reduce.keyed import KeyedCall, is_several
 from gpured._reduce.ops import prepare_ops
+from gpured._reduce.parts import Consecutive, Groups, Parts, Segments, fetched, numbered
 from gpured._trace.tracing import Traced
 
 _LARGEST_INT32, _LARGEST_INT64 = 2**31 - 1, 2**63 - 1
@@ -48,24 +51,59 @@ def _element(term: Term, position: int, place: Place) -> int:
     return int(evaluate(indexed(term, position)[0], (), place).item())
 
 
-def _fetched(node: Node, place: Place) -> Node:
-    """The graph with its arrays at `place`, so that they are uploaded once."""
-    if not place.is_mixed:
-        return node
-    return substituted([node], place.fetch)[0]
-
-
-def _as_key(given: Any) -> tuple[Term, Any]:
-    """A key's term. For dates, strings and other dtypes that only NumPy has, that is a bool which
-    flips wherever the key changes, and the keys themselves come with it."""
+def _as_key(given: Any, is_consecutive: bool = True) -> tuple[Term, Any]:
+    """A key's term. For dates, strings and other dtypes that only NumPy has, the keys come with a
+    stand-in: a bool which flips wherever the key changes, or each one's place among the distinct."""
     try:
         return as_term(given), None
     except UnsupportedInputError:
         keys: Any = as_data(given)
     _check_vector(Frame(keys.shape), "keys")
+    if not is_consecutive:
+        return as_term(np.unique(keys, return_inverse=True)[1]), keys
     changes = np.zeros(keys.shape, bool)
     changes[1:] = keys[1:] != keys[:-1]
     return as_term(np.logical_xor.accumulate(changes)), keys
+
+
+def _length_of(frame: Frame, name: str) -> int:
+    _check_vector(frame, name)
+    return frame.shape[0]
+
+
+def _in_runs(
+    keyed: KeyedCall, keys: list[Node], originals: Any, wants_keys: bool
+) -> tuple[Parts, list[Any]]:
+    """The parts, and if wanted, the keys of each."""
+    runs = Runs(keys, keyed.n_rows, wants_keys, keyed.place)
+    return Consecutive(runs, keyed.n_rows, keyed.place), [
+        runs.heads(key) if original is None else original[_core.asnumpy(runs.offsets())[:-1]]
+        for key, original in zip(keys, originals, strict=True)
+        if wants_keys
+    ]
+
+
+def _in_groups(
+    keyed: KeyedCall, keys: list[Node], originals: Any, wants_keys: bool
+) -> tuple[Parts, list[Any]]:
+    """The same, for keys in any order."""
+    place, n_rows = keyed.place, keyed.n_rows
+    labels, firsts = numbered(keys, n_rows, place)
+    at_firsts = functools.partial(Values((n_rows,), 0, place).at, rows=stored(firsts))
+    heads = [
+        evaluate(at_firsts(key), firsts.shape, place)
+        if original is None
+        else original[_core.asnumpy(firsts)]
+        for key, original in zip(keys, originals, strict=True)
+        if wants_keys
+    ]
+    labels = _as_positions(labels, Frame((n_rows,)), "labels", firsts.size <= _LARGEST_INT32)
+    groups = Groups(labels, firsts.size, n_rows, place)
+    if not keyed.is_custom:
+        return groups, heads
+    labels, order = groups.in_order()
+    keyed.reorder(order)
+    return Consecutive(Runs([labels], n_rows, False, place), n_rows, place), heads
 
 
 @takes_dim
@@ -75,11 +113,13 @@ def reduce_by_key(
     op: Any = "add",
     *,
     return_keys: bool = True,
+    consecutive: bool = True,
     axis: SupportsIndex = 0,
     where: Any = True,
     initial: Any = NO_VALUE,
     fill_value: Any = NO_VALUE,
     dtype: Any = None,
+    ddof: float = 0,
     device: str | None = None,
 ) -> Any:
     """Reduces each run of equal consecutive keys, and returns `(run_keys, results)`.
@@ -88,24 +128,26 @@ def reduce_by_key(
     `return_keys=False` only the results are returned. `where` drops values and never splits a run.
     A run that it empties gives `fill_value`, else `initial`, else what `op` gives for no elements.
 
+    With `consecutive=False`, equal keys are grouped wherever they lie. They come back sorted, and
+    NaN keys form one last group.
+
     >>> gr.reduce_by_key([7, 7, 2, 7], [1.0, 2.0, 3.0, 4.0])
     (array([7, 2, 7]), array([3., 3., 4.]))
+    >>> gr.reduce_by_key([7, 7, 2, 7], [1.0, 2.0, 3.0, 4.0], "median", consecutive=False)
+    (array([2, 7]), array([3., 2.]))
     """
-    terms, originals = zip(*map(_as_key, keys if is_several(keys) else [keys]), strict=True)
-    options, frames = Options(requested(dtype), None, initial, fill_value), [f for _, f in terms]
-    job = KeyedJob("run", frames, values, op, axis, where, options, device)
+    given = keys if is_several(keys) else [keys]
+    terms, originals = zip(*(_as_key(key, consecutive) for key in given), strict=True)
+    options = Options(requested(dtype), None, initial, fill_value, ddof)
+    part, frames = Consecutive.name if consecutive else Groups.name, [frame for _, frame in terms]
+    count_rows = functools.partial(_length_of, frames[0], "keys")
+    keyed = KeyedCall(part, frames, count_rows, values, op, axis, where, options, device)
     for frame in frames:
-        _check_vector(frame, "keys", job.n_rows)
-    place = job.place
-    nodes = [_fetched(node, place) for node, _ in terms]
-    runs = Runs(nodes, job.n_rows, return_keys, place)
-    heads = [
-        runs.heads(node) if original is None else original[_core.asnumpy(runs.offsets())[:-1]]
-        for node, original in zip(nodes, originals, strict=True)
-        if return_keys
-    ]
-    kind = ("segments", runs.offsets()) if job.is_custom else ("runs", runs.marks)
-    results = job.reduce(runs.count, kind, None)
+        _check_vector(frame, "keys", keyed.n_rows)
+    place = keyed.place
+    nodes = [fetched(node, place) for node, _ in terms]
+    parts, heads = (_in_runs if consecutive else _in_groups)(keyed, nodes, originals, return_keys)
+    results = keyed.reduce(parts)
     if not return_keys:
         return results
     run_keys = [place.wrap(x) if o is None else x for x, o in zip(heads, originals, strict=True)]
@@ -123,6 +165,7 @@ def reduce_by_segment(
     initial: Any = NO_VALUE,
     fill_value: Any = NO_VALUE,
     dtype: Any = None,
+    ddof: float = 0,
     device: str | None = None,
 ) -> Any:
     """Reduces `values[offsets[i]:offsets[i + 1]]` along `axis`, for each `i`.
@@ -133,16 +176,19 @@ def reduce_by_segment(
     array([ 2, -1,  5])
     """
     term = node, frame = as_term(offsets)
-    options = Options(requested(dtype), None, initial, fill_value)
-    job = KeyedJob("segment", [frame], values, op, axis, where, options, device)
-    _check_vector(frame, "offsets")
-    (count,), place = frame.shape, job.place
-    if count == 0:
+    options = Options(requested(dtype), None, initial, fill_value, ddof)
+    if (count := _length_of(frame, "offsets")) == 0:
         raise ValueError("offsets cannot be empty: there is one more than there are segments")
     node = _as_positions(node, frame, "offsets")
-    array = node.payload
+
+    def count_rows() -> int:
+        mask = () if where is NO_VALUE else as_term(where)[1].shape
+        return mask[0] if mask else max(_element((node, frame), -1, Place(frame, device)), 0)
+
+    keyed = KeyedCall(Segments.name, [frame], count_rows, values, op, axis, where, options, device)
+    place, n_rows, array = keyed.place, keyed.n_rows, node.payload
     if (
-        job.is_custom
+        keyed.is_custom
         or node.op != "load"
         or array.shape != (count,)
         or not _core.is_addressable(array, place.device)
@@ -151,12 +197,12 @@ def reduce_by_segment(
 
     def refuse(bad: int) -> None:
         offset = _element(term, bad, place)
-        if not 0 <= offset <= job.n_rows:
-            raise ValueError(f"offsets[{bad}] is {offset}, outside the values: 0 to {job.n_rows}")
+        if not 0 <= offset <= n_rows:
+            raise ValueError(f"offsets[{bad}] is {offset}, outside the values: 0 to {n_rows}")
         previous = _element(term, bad - 1, place)
         raise ValueError(f"offsets[{bad}] is {offset}, after {previous}; offsets must not fall")
 
-    return job.reduce(count - 1, ("segments", array), refuse)
+    return keyed.reduce(Segments(array, n_rows, place, refuse))
 
 
 def _size_for(labels: Node, frame: Frame, size: SupportsIndex | None, place: Place) -> int:
@@ -181,11 +227,12 @@ def reduce_by_group(
     initial: Any = NO_VALUE,
     fill_value: Any = NO_VALUE,
     dtype: Any = None,
+    ddof: float = 0,
     device: str | None = None,
 ) -> Any:
     """Reduces the values that share each label from 0 to `size - 1`, wherever they lie.
 
-    Label -1 drops its value, and `size` defaults to the largest label plus one. An empty group
+    Labels are integers or bools. Label -1 drops its value, and `size` defaults to the largest label plus one. An empty group
     gives `fill_value`, else `initial`, else what `op` gives for no elements. On a GPU, over 128
     groups are accumulated in float64 in any order, so the last bits may vary.
 
@@ -196,18 +243,21 @@ def reduce_by_group(
     if original is not None:
         raise TypeError(
             f"labels must be integers, not {original.dtype}; "
-            "np.unique(labels, return_inverse=True) numbers them"
+            "np.unique(labels, return_inverse=True) numbers them, "
+            "and reduce_by_key takes any keys, with consecutive=False"
         )
-    options = Options(requested(dtype), None, initial, fill_value)
-    job = KeyedJob("group", [frame], values, op, axis, where, options, device)
-    if job.is_custom:
+    node = cast(node, INT32) if node.dtype == BOOL else node
+    options = Options(requested(dtype), None, initial, fill_value, ddof)
+    count_rows = functools.partial(_length_of, frame, "labels")
+    keyed = KeyedCall(Groups.name, [frame], count_rows, values, op, axis, where, options, device)
+    if keyed.is_custom:
         raise TypeError(
             "reduce_by_group takes no custom op, as it combines values in no fixed order; "
-            "sort by label and use reduce_by_key"
+            "use reduce_by_key, with consecutive=False"
         )
-    _check_vector(frame, "labels", job.n_rows)
-    place = job.place
-    node = _fetched(node, place)
+    _check_vector(frame, "labels", keyed.n_rows)
+    place = keyed.place
+    node = fetched(node, place)
     count = _size_for(node, frame, size, place)
     positions = _as_positions(node, frame, "labels", is_small=count <= _LARGEST_INT32)
 
@@ -217,4 +267,4 @@ def reduce_by_group(
             "must be at least 0 and less than size, or -1 to drop its value"
         )
 
-    return job.reduce(count, ("groups", count, *as_program(positions, frame.shape, place)), refuse)
+    return keyed.reduce(Groups(positions, count, keyed.n_rows, place, refuse))

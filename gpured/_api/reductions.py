@@ -16,7 +16,7 @@ from gpured._base.messages import warn
 from gpured._core import Strided
 from gpured._ir.statistics import NO_VALUE, Options
 from gpured._reduce.axes import Call
-from gpured._reduce.ops import op_names
+from gpured._reduce.ops import as_ddof, op_names
 from gpured._trace.expr import Expr
 from gpured._trace.tracing import Mapped, trace
 
@@ -48,6 +48,7 @@ def mapreduce(
     keepdims: bool = False,
     initial: Any = NO_VALUE,
     where: Any = True,
+    ddof: float = 0,
 ) -> Any:
     """Reduces `f(*xs)` with `op`, in one pass and without storing it.
 
@@ -56,7 +57,7 @@ def mapreduce(
 
     `op` is a binary function such as "add" or `np.maximum`, the name of a reduction such as
     "mean", a tuple of those, or an associative callable. The keywords are those of `ufunc.reduce`,
-    and `dims` is another name for `axis`.
+    with `ddof` for variances. `dims` is another name for `axis`.
 
     >>> x, y = np.array([[1, 2], [3, 4]]), np.array([1, 1])
     >>> gr.mapreduce(lambda p, q: (p - q) ** 2, "add", x, y, dims=1)
@@ -64,7 +65,8 @@ def mapreduce(
     >>> gr.mapreduce(lambda v: (v, v % 2 == 0), ("max", "sum"), x)
     (np.int64(4), np.int64(2))
     """
-    options, names = Options(requested(dtype), initial=initial), op_names(op)
+    names = op_names(op)
+    options = Options(requested(dtype), initial=initial, ddof=as_ddof(ddof, names))
     return call.reduce(
         op,
         trace(xs[0] if f is None and len(xs) == 1 else Mapped(f, xs)),
@@ -89,13 +91,15 @@ def reduce(
     keepdims: bool = False,
     initial: Any = NO_VALUE,
     where: Any = True,
+    ddof: float = 0,
 ) -> Any:
     """`mapreduce` with no map. A tuple of ops gives a tuple of results, from one pass.
 
     >>> gr.reduce(("min", "max", "mean"), [3.0, 1.0, 8.0])
     (np.float64(1.0), np.float64(8.0), np.float64(4.0))
     """
-    options, names = Options(requested(dtype), initial=initial), op_names(op)
+    names = op_names(op)
+    options = Options(requested(dtype), initial=initial, ddof=as_ddof(ddof, names))
     takes_parts = names is None or isinstance(op, tuple)
     if takes_parts and isinstance(x, tuple) and [v for v in x if isinstance(v, (Strided, Expr))]:
         message = (

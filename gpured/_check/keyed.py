@@ -14,6 +14,12 @@ import gpured as gr
 from gpured._check.case import Case, NDArray, Trial, small_numbers, upload, within
 
 KINDS = ("key", "segment", "group")
+# The ops that gather rows, and are not among NumPy's functions. Sums of small numbers are exact.
+GATHERED: dict[str, Any] = {
+    "first": lambda a, axis: a[0],
+    "last": lambda a, axis: a[-1],
+    "fsum": np.sum,
+}
 
 # The ops and dtypes that have kernels of their own, and a sum for each width of interpreter.
 SUMS = [
@@ -47,20 +53,23 @@ def _trial(kind: str, op: str, length: int | None, values: NDArray, x: Any, devi
     """`x` is the values, or an expression for them, on the device."""
     offsets = _offsets(len(values), length)
     labels = np.repeat(np.arange(len(offsets) - 1, dtype=np.int32), np.diff(offsets))
-    if kind == "group":
+    if kind in ("group", "unordered key"):
         np.random.default_rng(0).shuffle(labels)
     wide = (
         values.astype(np.result_type(values, np.float64)) if values.dtype.kind in "fc" else values
     )
-    results = []
+    results, reference = [], GATHERED.get(op) or getattr(np, op)
     for rows in np.split(np.argsort(labels, kind="stable"), offsets[1:-1]):
-        result = getattr(np, op)(wide[rows], axis=0)
+        result = reference(wide[rows], axis=0)
         results.append(rows[result] if op.startswith("arg") else result)
-    want = np.array(results, getattr(np, op)(values[:1], axis=0).dtype)
+    want = np.array(results, reference(values[:1], axis=0).dtype)
 
     keys = upload(offsets if kind == "segment" else labels, device)
 
     def run() -> NDArray:
+        if kind == "unordered key":
+            ids = gr.lazy(keys) * 2.5 - 100
+            return gr.asnumpy(gr.reduce_by_key(ids, x, op, consecutive=False)[1])
         got = getattr(gr, f"reduce_by_{kind}")(keys, x, op)
         if kind != "key":
             return gr.asnumpy(got)
@@ -104,6 +113,10 @@ def cases(quick: bool) -> Iterator[Case]:
         yield Case(f"{dtype} keys, runs of {run}", functools.partial(_key_dtype, dtype, run))
     for kind in KINDS:
         yield Case(f"by {kind} sum of many operands", functools.partial(_many_operands, kind))
+    kinds = itertools.cycle((*KINDS, "unordered key"))
+    for kind, op in zip(kinds, (*GATHERED, "sum", "nanmedian", "median", "first"), strict=False):
+        trial = functools.partial(_one_array, kind, op, "float32", (301, 2), None)
+        yield Case(f"by {kind} {op}", trial)
     for op, shape in (("sum", (3001,)), ("nanmean", (601, 5)), ("var", (3001,))):
         yield Case(f"by segment {op} of a float map", functools.partial(_float_map, op, shape))
     for i, (kind, (op, dtype)) in enumerate(itertools.product(KINDS, SUMS + OTHERS)):

@@ -458,10 +458,14 @@ _PRIVATE_OPS = {
 }
 
 
+def refuse_keywords(name: str, taken: tuple[str, ...], options: Options) -> None:
+    if options.dtype is not None and "dtype" not in taken:
+        raise TypeError(f"{name} takes no dtype; cast in the map instead, with astype")
+    if options.initial is not NO_VALUE and "initial" not in taken:
+        raise TypeError(f"{name} takes no initial")
+
+
 def describe(name: str, x: Node, options: Options) -> Statistic:
     op = OPS.get(name) or _PRIVATE_OPS[name]
-    if options.dtype is not None and "dtype" not in op.keywords:
-        raise TypeError(f"{name} takes no dtype; cast in the map instead, with astype")
-    if options.initial is not NO_VALUE and "initial" not in op.keywords:
-        raise TypeError(f"{name} takes no initial")
+    refuse_keywords(name, op.keywords, options)
     return op.describe(x, options)

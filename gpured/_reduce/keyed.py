@@ -2,25 +2,32 @@
 
 from __future__ import annotations
 
-import math
 from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy as np
 
-from gpured import _core
+from gpured._base.dtypes import supported
 from gpured._core import SCALAR, Frame
-from gpured._eval.elementwise import evaluate
-from gpured._eval.recipe import Job, Pass, Recipe, run
-from gpured._eval.terms import as_term, with_mask
-from gpured._ir.graph import load
-from gpured._ir.lowering import call
-from gpured._ir.statistics import Options
+from gpured._eval.recipe import run
+from gpured._eval.terms import Term, as_term, with_mask
+from gpured._ir.graph import constant
+from gpured._ir.statistics import NO_VALUE, Options
 from gpured._memory.interop import Data
 from gpured._memory.place import Place
+from gpured._reduce import by_rows
 from gpured._reduce.axes import axis_index
 from gpured._reduce.custom import CustomOp
-from gpured._reduce.ops import op_names, prepare_ops
+from gpured._reduce.ops import (
+    KEYED_OPS,
+    as_ddof,
+    fill_of_each,
+    initial_of_each,
+    op_names,
+    prepare_ops,
+    values_of_each,
+)
+from gpured._reduce.parts import Parts, PartsJob
 from gpured._trace.tracing import Traced
 
 
@@ -29,13 +36,20 @@ def is_several(given: Any) -> bool:
     return isinstance(given, tuple) and not all(map(np.isscalar, given))
 
 
-class KeyedJob(Job):
-    """The values of one call, ready to run before it is known how many results there will be."""
+def _as_values(given: Any) -> Term:
+    if isinstance(given, (int, float, complex, np.number, np.bool)):
+        return constant(given, supported(np.asarray(given).dtype)), SCALAR
+    return as_term(given)
+
+
+class KeyedCall:
+    """The values and the ops of one call, checked before its parts are found."""
 
     def __init__(
         self,
         part: str,
         keys: Sequence[Frame],
+        count_rows: Callable[[], int],
         values: Any,
         op: Any,
         axis: Any,
@@ -43,57 +57,71 @@ class KeyedJob(Job):
         options: Options,
         device: str | None,
     ) -> None:
-        """`part` is "run", "segment" or "group"."""
-        names = op_names(op)
-        self._part, self.is_custom = part, names is None
+        """`part` is the name of the Parts, and `count_rows` says how often to repeat a scalar."""
+        names = op_names(op, is_keyed=True)
+        options = options._replace(ddof=as_ddof(options.ddof, names))
         has_parts = (names is None or isinstance(op, tuple)) and is_several(values)
-        terms = list(map(as_term, values)) if has_parts else [as_term(values)]
+        terms = list(map(_as_values, values)) if has_parts else [_as_values(values)]
         frame = SCALAR
         for _, other in terms:
             frame = frame.join(other)
-        frame, mask = with_mask(frame, where)
-        shape, axes = frame.shape, (axis_index(axis, len(frame.shape)),)
-        self.n_rows = shape[axes[0]]
-        traced = Traced(tuple([node for node, _ in terms]), frame, has_parts)
+        if not frame.shape:
+            frame = frame.reshaped((count_rows(),))
+        frame, self._mask = with_mask(frame, where)
+        self._shape, self._axis = frame.shape, axis_index(axis, len(frame.shape))
+        self.n_rows = self._shape[self._axis]
+        self._traced = traced = Traced(tuple([node for node, _ in terms]), frame, has_parts)
         for key in reversed(keys):
-            frame = key.reshaped(shape).join(frame)
-        super().__init__(shape, axes, (), Place(frame, device), None)
+            frame = key.reshaped(self._shape).join(frame)
+        self.place, self.is_custom = Place(frame, device), names is None
         self._is_tuple = isinstance(op, tuple) if names else has_parts
-        if names:
-            warns = self.place.device == "cpu"
-            self._prepared = prepare_ops(names, self._is_tuple, traced, mask, options, part, warns)
-        else:
-            self._prepared = CustomOp(op, traced, options).prepare(
-                traced.values, mask, in_parts=True
-            )
-
-    def reduce(
-        self, count: int, kind: tuple[Any, ...], refuse: Callable[[int], None] | None
-    ) -> Any:
-        """Folds `count` parts. `kind` is for `_core.run`, and `refuse` takes a bad position."""
-        (axis,), self._kind, self._refuse = self.axes, kind, refuse
-        self.result_shape = (*self.shape[:axis], count, *self.shape[axis + 1 :])
-        results = tuple(map(self.place.wrap, run(*self._prepared, self)))
-        return results if self._is_tuple else results[0]
-
-    def run_main(self, recipe: Recipe, main: Pass, values: list[Any], outputs: list[Data]) -> None:
-        kind, place = self._kind, self.place
-        if self.is_custom:
-            kind = (*recipe.kind, kind[1])
-        bad, empty = _core.run(
-            main.program, values, outputs, self.shape, self.axes, place.device, *kind
-        )
-        if bad is not None and self._refuse:
-            self._refuse(bad)
-        if empty is None or recipe.filled is None:
+        self._by_rows: dict[int, by_rows.Op] = {}
+        if names is None:
+            self._custom = CustomOp(op, traced, options)
             return
-        if self.is_custom:
-            values[recipe.filled] = outputs[-1]
-        else:
-            column = kind[1][:, *[None] * (len(self.shape) - self.axes[0] - 1)]
-            differ = call("not_equal", load(column[1:]), load(column[:-1]))
-            values[recipe.filled] = evaluate(differ, column[1:].shape, place)
+        if not KEYED_OPS.isdisjoint(names):
+            names, traced, options = self._set_aside(names, options)
+        is_tuple, warns = self._is_tuple, self.place.device == "cpu"
+        self._folds = names and prepare_ops(
+            names, is_tuple, traced, self._mask, options, part, warns
+        )
 
-    def name_result(self, position: int) -> str:
-        (axis,), shape = self.axes, self.result_shape
-        return f"{self._part} {position // math.prod(shape[axis + 1 :]) % shape[axis]}"
+    def _set_aside(
+        self, names: tuple[str, ...], options: Options
+    ) -> tuple[tuple[str, ...], Traced, Options]:
+        """Keeps the ops that are not folds, and returns the request for the others."""
+        values = values_of_each(len(names), self._traced)
+        initials = initial_of_each(len(names), self._is_tuple, options.initial)
+        fills = fill_of_each(len(names), self._is_tuple, options.fill_value)
+        for i, name in enumerate(names):
+            if name in KEYED_OPS:
+                own = options._replace(initial=initials[i], fill_value=fills[i])
+                self._by_rows[i] = by_rows.Op(name, values[i], own)
+        rest = [i for i in range(len(names)) if i not in self._by_rows]
+        options = options._replace(
+            initial=tuple([initials[i] for i in rest]),
+            fill_value=tuple([fills[i] for i in rest]),
+        )
+        traced = Traced(tuple([values[i] for i in rest]), self._traced.frame, True)
+        return tuple([names[i] for i in rest]), traced, options
+
+    def reorder(self, order: Data) -> None:
+        """For a custom op: takes the rows of the values and the mask in this order."""
+        values = by_rows.Values(self._shape, self._axis, self.place)
+        nodes = [values.at(node, by_rows.stored(order)) for node in self._traced.values]
+        self._traced = Traced(tuple(nodes), self._traced.frame, self._traced.is_tuple)
+        self._mask = self._mask and values.at(self._mask, by_rows.stored(order))
+
+    def reduce(self, parts: Parts) -> Any:
+        job = PartsJob(parts, self._shape, self._axis, self.is_custom)
+        if self.is_custom:
+            prepared = self._custom.prepare(self._traced.values, self._mask, in_parts=True)
+            results = run(*prepared, job)
+        else:
+            results = run(*self._folds, job) if self._folds else []
+        if self._by_rows:
+            rows = by_rows.PartRows(parts, self._shape, self._axis, self._mask)
+            for i, op in self._by_rows.items():
+                results.insert(i, op.run(rows))
+        wrapped = tuple(map(self.place.wrap, results))
+        return wrapped if self._is_tuple else wrapped[0]

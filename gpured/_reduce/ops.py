@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import numbers
 import pickle
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -23,12 +23,15 @@ from gpured._trace.tracing import Traced
 
 # These have no reducer, and are traced like an op of the user's own.
 ALSO_ASSOCIATIVE = frozenset(("copysign", "gcd", "hypot", "lcm", "logaddexp2"))
+# A keyed call gathers the rows of these, and cannot fold them. Only "fsum" is also in OPS.
+KEYED_OPS = frozenset(("first", "last", "median", "nanmedian", "fsum"))
+_VARIANCES = frozenset(("var", "std", "nanvar", "nanstd"))
 # Packages whose function with the name of an op means that op.
 _HOMES_OF_REDUCTIONS = ("builtins", "gpured", "math", "numpy", "scipy")
 
 
-def _op_name(op: Any) -> str | None:
-    """The key in OPS that `op` names or means, or None for a callable of the user's own."""
+def _op_name(op: Any, known: Collection[str]) -> str | None:
+    """The `known` name that `op` names or means, or None for a callable of the user's own."""
     if isinstance(op, list) and op and all(isinstance(x, str) or callable(x) for x in op):
         raise TypeError("several ops go in a tuple, not a list")
     if not isinstance(op, str) and not callable(op):
@@ -40,9 +43,12 @@ def _op_name(op: Any) -> str | None:
     if name is None:
         home = str(getattr(op, "__module__", "")).partition(".")[0]
         own = getattr(op, "__name__", None)
-        return own if own in OPS and home in _HOMES_OF_REDUCTIONS else None
-    if name in OPS:
+        return own if own in known and home in _HOMES_OF_REDUCTIONS else None
+    if name in known:
         return name
+    if name in KEYED_OPS:
+        other = f"call gr.{name}" if "median" in name else "index the array"
+        raise ValueError(f"{name!r} is an op only by key, segment or group; along axes, {other}")
     if name in ALSO_ASSOCIATIVE:
         if name is op:
             raise ValueError(f"{op!r} is not an op name; pass np.{op} itself, as a custom op")
@@ -52,22 +58,32 @@ def _op_name(op: Any) -> str | None:
             f"{name} is not an associative binary function, so it cannot be an op; "
             f"as a map it comes first, as in gr.mapreduce({name!r}, 'add', x)"
         )
-    raise unknown_name("op", name, OPS)
+    raise unknown_name("op", name, known)
 
 
-def op_names(op: Any) -> tuple[str, ...] | None:
-    """The key in OPS of an op, or of each of a tuple; None for a custom op."""
+def op_names(op: Any, is_keyed: bool = False) -> tuple[str, ...] | None:
+    """The name of an op, or of each of a tuple; None for a custom op."""
     if type(op) is str and op in OPS:
         return (op,)
+    known = OPS.keys() | KEYED_OPS if is_keyed else OPS
     if not isinstance(op, tuple):
-        name = _op_name(op)
+        name = _op_name(op, known)
         return None if name is None else (name,)
-    names = tuple(name for name in map(_op_name, op) if name is not None)
+    names = tuple(name for one in op if (name := _op_name(one, known)) is not None)
     if len(names) < len(op):
         raise TypeError("a tuple of ops takes no custom callable; write one op on tuples instead")
     if not names:
         raise ValueError("a tuple of ops cannot be empty")
     return names
+
+
+def as_ddof(ddof: Any, names: tuple[str, ...] | None) -> float:
+    """`ddof=`, for all the variances among some ops."""
+    if ddof is None:
+        raise TypeError("ddof must be a number, not None")
+    if ddof != 0 and _VARIANCES.isdisjoint(names or ()):
+        raise TypeError("ddof is only for the ops var, std, nanvar and nanstd")
+    return float(ddof)
 
 
 def for_each_op(count: int, given: Any, name: str) -> Sequence[Any]:
@@ -122,6 +138,27 @@ def _frozen(values: Sequence[Any]) -> bytes:
     return pickle.dumps(list(map(_scalar, values)))
 
 
+def values_of_each(count: int, traced: Traced) -> tuple[Node, ...]:
+    if not traced.is_tuple:
+        return traced.values * count
+    if len(traced.values) != count:
+        raise ValueError(
+            f"there are {len(traced.values)} values for {count} op(s); give each an op"
+        )
+    return traced.values
+
+
+def initial_of_each(count: int, is_tuple: bool, initial: Any) -> Sequence[Any]:
+    if initial is NO_VALUE or not is_tuple:
+        return [initial] * count
+    return [NO_VALUE if x is None else x for x in for_each_op(count, initial, "initial")]
+
+
+def fill_of_each(count: int, is_tuple: bool, fill: Any) -> Sequence[Any]:
+    is_spread = is_tuple and isinstance(fill, tuple)
+    return for_each_op(count, fill, "fill_value") if is_spread else [fill] * count
+
+
 def prepare_ops(
     names: tuple[str, ...],
     is_tuple: bool,
@@ -133,11 +170,8 @@ def prepare_ops(
     shares: bool = True,
 ) -> tuple[Recipe, list[Any]]:
     """`is_tuple` says whether the ops came as one, and with it their keywords."""
-    count, roots, other = len(names), traced.values, options.other
-    if not traced.is_tuple:
-        roots *= count
-    elif len(roots) != count:
-        raise ValueError(f"there are {len(roots)} values for {count} op(s); give each an op")
+    count, other = len(names), options.other
+    roots = values_of_each(count, traced)
     if options.dtype is not None and other is None:
         for value in traced.values:
             warn_of_cast(value.dtype, options.dtype)
@@ -146,12 +180,10 @@ def prepare_ops(
     if other:
         roots, options = (*roots, other), options._replace(other=None)
     if options.initial is not NO_VALUE:
-        each = for_each_op(count, options.initial, "initial") if is_tuple else [options.initial]
-        each = [NO_VALUE if x is None and is_tuple else x for x in each]
+        each = initial_of_each(count, is_tuple, options.initial)
         options = options._replace(initial=_frozen(each))
-    if (fill := options.fill_value) is not NO_VALUE:
-        is_spread = is_tuple and isinstance(fill, tuple)
-        each = for_each_op(count, fill, "fill_value") if is_spread else [fill] * count
+    if options.fill_value is not NO_VALUE:
+        each = fill_of_each(count, is_tuple, options.fill_value)
         options = options._replace(fill_value=_frozen(each))
     request = (names, options, mask is not None, other is not None, part, warns, shares)
     return prepare(_write_ops, request, roots)
@@ -201,12 +233,14 @@ def _alarm_for_no_elements(name: str, has_mask: bool) -> Alarm:
     return Alarm(ValueError, message, most=0)
 
 
+def alarm_for_empty_part(name: str) -> Alarm:
+    return Alarm(ValueError, f"{{}} is empty, and {name} has no identity; pass fill_value=")
+
+
 def _write_ops(recipe: Recipe, settings: Any, roots: list[Node]) -> Sequence[Node]:
     request = Request(*settings)
     names, part, options = request.names, request.part, _options_of(request, roots)
     statistics = list(map(describe, names, roots, options))
-    if part and "fsum" in names:
-        raise TypeError('keyed reductions do not take "fsum"; use "add", with dtype=np.float64')
     if not part:
         lacking = [s.lacks_identity for s in statistics if s.lacks_identity]
         recipe.by_length = [_alarm_for_no_elements(name, request.has_mask) for name in lacking]
@@ -240,8 +274,7 @@ def _write_ops(recipe: Recipe, settings: Any, roots: list[Node]) -> Sequence[Nod
 
     for name, statistic, fill in zip(names, statistics, fills, strict=True):
         if filled and statistic.lacks_identity and not fill:
-            message = f"{{}} is empty, and {name} has no identity; pass fill_value="
-            recipe.check(call("logical_not", filled), Alarm(ValueError, message), needs=filled)
+            recipe.check(call("logical_not", filled), alarm_for_empty_part(name), needs=filled)
         for alarm in statistic.alarms:
             due = alarm.is_due(outputs[alarm.witness])  # type: ignore[index]
             recipe.check(call("logical_and", due, filled) if filled and fill else due, alarm)

@@ -31,6 +31,37 @@ def reduce_2_1_3(request, device):
     return functools.partial(function, put(keys, device))
 
 
+# Scalars and bools
+
+
+@pytest.mark.parametrize("scalar", [3, 0.5, True, np.float32(2), 1j], ids=repr)
+def test_a_scalar_is_the_value_of_every_row(device, reduce_2_1_3, scalar):
+    totals = np.array([np.sum([scalar] * n) for n in (2, 1, 3)])
+    for value in (scalar, np.array(scalar), put(scalar, device)):
+        check(reduce_2_1_3(value), totals)
+        check(reduce_2_1_3(value, "last"), np.full(3, scalar))
+    keep = put(np.array([1, 0, 0, 1, 1, 0], bool), device)
+    check(reduce_2_1_3(scalar, "count", where=keep), [1, 0, 2])
+
+
+def test_a_scalar_by_segment_is_as_long_as_the_offsets_or_the_mask(device):
+    offsets = put([1, 3, 3, 4], device)
+    check(gr.reduce_by_segment(offsets, 1), [2, 0, 1])
+    check(gr.reduce_by_segment(offsets, 1, where=np.arange(9) > 1), [1, 0, 1])
+    with pytest.raises(ValueError, match=r"offsets\[1\] is -2"):
+        gr.reduce_by_segment(put([0, -2], device), 1)
+
+
+def test_bools_are_labels(device):
+    x = put([1.0, -2.0, 4.0, -8.0], device)
+    for labels in (put([True, False, True, False], device), gr.lazy(x) > 0):
+        check(gr.reduce_by_group(labels, x), [-10.0, 5.0])
+        check(gr.reduce_by_group(labels, x, "median", size=3, fill_value=9), [-5.0, 2.5, 9.0])
+    check(gr.reduce_by_group(gr.lazy(x) > 9, x), [-5.0])
+    with pytest.raises(ValueError, match=r"labels\[0\] is 1"):
+        gr.reduce_by_group(gr.lazy(x) > 0, x, size=1)
+
+
 # Keys
 
 
@@ -320,8 +351,8 @@ def test_labels_at_the_edges_of_the_range(device):
         (lambda x: by_key(([1, 2, 3], [1]), x), ValueError, "1 keys for 3 values"),
         (lambda x: by_key([[1, 2, 3]], x), ValueError, "keys must be one-dimensional"),
         (lambda x: by_key([1, 2, 3], x, axis=1), np.exceptions.AxisError, "axis 1"),
-        (lambda x: by_key([1, 2, 3], x[0]), np.exceptions.AxisError, "axis 0"),
-        (lambda x: by_key([1, 2, 3], x, "fsum"), TypeError, "fsum"),
+        (lambda x: by_key([1, 2, 3], x[0], axis=1), np.exceptions.AxisError, "axis 1"),
+        (lambda x: gr.reduce_by_segment([False, True], x), TypeError, "offsets must be integers"),
         (lambda x: by_key([1, 2, 3], x, "meen"), ValueError, "did you mean 'mean'"),
         (lambda x: by_key([1, 2, 3], x, where=[True, False]), ValueError, "broadcast"),
         (lambda x: by_key([1, 2, 3], x, fill_value=2**70), OverflowError, "int"),
