@@ -297,9 +297,8 @@ def run(
     It returns the positions of the first bad offset or label and the first empty segment, or None.
 
     "ordered", op[, offsets]      The outputs are the fields, then perhaps bools for those filled.
-    "scan", op, function, is_sequential, initial, heads, carries_in, carries_out
-                                  See csrc/core/scan.h. `function` may be "", `initial` lists
-                                  positions among the inputs, and the last three may be None.
+    "scan", (op, function, ufunc, is_sequential, initial), heads, carries_in, carries_out
+                                  See csrc/python/ops.h. The last three may be None.
     "find_runs", n_rows, stashes  Returns the runs and their count. With a bool for the first row
                                   too, the program is a mask, and a "run" is a row that it selects.
     "heads" or "runs", runs

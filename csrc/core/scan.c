@@ -5,7 +5,7 @@ static bool op_fits(const gr_scan_job *job, const gr_program *map)
     const gr_program *op = job->op;
     const int n = map->n_outputs;
     bool fits = map->n_folds == 0 && n <= GR_MAX_FIELDS && op->n_folds == 0 && op->n_outputs == n &&
-                (n == 1 || job->function == GR_NO_FUNCTION) &&
+                (n == 1 || (job->function == GR_NO_FUNCTION && !job->loop)) &&
                 !(job->is_sequential && (job->has_initial || job->n_heads));
     for (int f = 0; fits && f < n; f++) fits = op->output_dtypes[f] == map->output_dtypes[f];
     for (int k = 0; fits && k < op->n_operands; k++)

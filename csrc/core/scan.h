@@ -24,6 +24,9 @@ typedef struct gr_scan_job {
     bool is_sequential; /* The op is not associative. Then there are no heads and no initial. */
     bool has_initial;   /* It goes on the left of each head, and of a line that has no carry. */
     gr_constant initial[GR_MAX_FIELDS];
+    /* The op as one of NumPy's inner loops, and that loop's last argument; or NULL. */
+    void (*loop)(char **arrays, const int64_t *count, const int64_t *strides, void *data);
+    void *loop_data;
     /* The positions of the heads, in any order. Those outside the line are ignored. */
     const int64_t *heads;
     int64_t n_heads;

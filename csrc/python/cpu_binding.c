@@ -10,10 +10,10 @@
 #include <unistd.h>
 
 #include "cpu/geometry.h"
-#include "cpu/map/apply.h"
 #include "cpu/map/narrow.h"
 #include "cpu/pool.h"
 #include "cpu/vector/isa.h"
+#include "python/loops.h"
 
 /* The dtypes that a function may take or give. */
 static const char type_numbers[GR_DTYPE_COUNT] = {
@@ -21,17 +21,19 @@ static const char type_numbers[GR_DTYPE_COUNT] = {
     [GR_I16] = NPY_INT16,       [GR_U16] = NPY_UINT16,  [GR_I32] = NPY_INT32,
     [GR_U32] = NPY_UINT32,      [GR_I64] = NPY_INT64,   [GR_U64] = NPY_UINT64,
     [GR_F32] = NPY_FLOAT32,     [GR_F64] = NPY_FLOAT64, [GR_C64] = NPY_COMPLEX64,
-    [GR_C128] = NPY_COMPLEX128,
+    [GR_C128] = NPY_COMPLEX128, [GR_F16] = NPY_FLOAT16,
 };
 
-static gr_cpu_function find_loop(const PyUFuncObject *ufunc, int function, int dtype)
+gr_cpu_function gr_find_loop(PyObject *ufunc, int arity, int dtype, int result_dtype)
 {
+    if (strcmp(Py_TYPE(ufunc)->tp_name, "numpy.ufunc") != 0 || dtype == GR_BF16)
+        return (gr_cpu_function){0};
+    const PyUFuncObject *loops = (PyUFuncObject *)ufunc;
     char wanted[3] = {type_numbers[dtype], type_numbers[dtype]};
-    const int arity = gr_functions[function].arity;
-    wanted[arity] = type_numbers[gr_function_result(function, dtype)];
-    for (int i = 0; i < ufunc->ntypes && ufunc->nargs == arity + 1; i++)
-        if (memcmp(ufunc->types + (ptrdiff_t)i * ufunc->nargs, wanted, (size_t)ufunc->nargs) == 0)
-            return (gr_cpu_function){ufunc->functions[i], ufunc->data ? ufunc->data[i] : NULL};
+    wanted[arity] = type_numbers[result_dtype];
+    for (int i = 0; i < loops->ntypes && loops->nargs == arity + 1; i++)
+        if (memcmp(loops->types + (ptrdiff_t)i * loops->nargs, wanted, (size_t)loops->nargs) == 0)
+            return (gr_cpu_function){loops->functions[i], loops->data ? loops->data[i] : NULL};
     return (gr_cpu_function){0};
 }
 
@@ -40,8 +42,8 @@ static int borrow_loop(PyObject *umath, int function, int dtype)
     const char *name = gr_functions[function].name;
     PyObject *ufunc = PyObject_GetAttrString(umath, name);
     if (!ufunc) return -1;
-    if (strcmp(Py_TYPE(ufunc)->tp_name, "numpy.ufunc") == 0)
-        gr_cpu_functions[function][dtype] = find_loop((PyUFuncObject *)ufunc, function, dtype);
+    gr_cpu_functions[function][dtype] = gr_find_loop(ufunc, gr_functions[function].arity, dtype,
+                                                     gr_function_result(function, dtype));
     Py_DECREF(ufunc);
     if (gr_cpu_functions[function][dtype].run) return 0;
     PyErr_Format(PyExc_ImportError, "gpured needs NumPy's %s loop for %s, which this NumPy lacks",

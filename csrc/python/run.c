@@ -1,6 +1,8 @@
 /* `run`, which reads a job of any kind from Python's arguments: see _core.pyi. */
 #include "python/call.h"
 
+#include "python/ops.h"
+
 typedef struct {
     gr_call call;
     gr_job job;
@@ -215,16 +217,6 @@ static int read_heads(request *r, PyObject *parts)
 
 /* --- Custom ops --- */
 
-/* Returns NULL with an exception. */
-static const gr_program *read_op(request *r, PyObject *object, uint8_t *op_inputs)
-{
-    const gr_program_object *op = gr_program_of(object);
-    if (!op) return NULL;
-    for (int k = 0; k < op->program.n_operands; k++)
-        op_inputs[k] = (uint8_t)gr_min(op->sources.operands[k], UINT8_MAX);
-    return gr_program_bind(op, r->inputs, &r->second_program);
-}
-
 static int read_ordered(request *r, PyObject *parts)
 {
     gr_job *job = &r->job;
@@ -232,7 +224,7 @@ static int read_ordered(request *r, PyObject *parts)
     PyObject *object = NULL, *offsets = NULL;
     if (!PyArg_ParseTuple(parts, "O|O", &object, &offsets)) return -1;
     job->ordered = (gr_ordered_job){0};
-    job->ordered.op = read_op(r, object, job->ordered.op_inputs);
+    job->ordered.op = gr_read_op(object, r->inputs, job->ordered.op_inputs, &r->second_program);
     if (!job->ordered.op) return -1;
 
     job->n_parts = 1;
@@ -260,21 +252,6 @@ static int read_ordered(request *r, PyObject *parts)
 
 /* --- Scans --- */
 
-static int read_scan_initial(request *r, PyObject *positions)
-{
-    gr_scan_job *scan = &r->job.scan;
-    int64_t listed[GR_MAX_DIMS];
-    const int count = gr_read_dims(positions, listed);
-    if (count < 0) return -1;
-    scan->has_initial = count > 0;
-    if (count > GR_MAX_FIELDS || (count > 0 && count != r->job.pass.program->n_outputs))
-        return gr_refuse(PyExc_ValueError, "expected an initial value for each field, or for none");
-    for (int f = 0; f < count; f++)
-        if (gr_read_constant(gr_input_at(r->inputs, (int)listed[f]), &scan->initial[f]) < 0)
-            return -1;
-    return 0;
-}
-
 static int read_scan_heads(request *r, PyObject *heads)
 {
     if (heads == Py_None) return 0;
@@ -301,19 +278,10 @@ static int read_scan(request *r, PyObject *parts)
 {
     gr_scan_job *scan = &r->job.scan;
     gr_pass *pass = &r->job.pass;
-    PyObject *op = NULL, *initial = NULL, *heads = NULL, *carries_in = NULL, *carries_out = NULL;
-    const char *function = NULL;
-    int is_sequential = 0;
-    if (!PyArg_ParseTuple(parts, "OspOOOO", &op, &function, &is_sequential, &initial, &heads,
-                          &carries_in, &carries_out))
+    PyObject *how = NULL, *heads = NULL, *carries_in = NULL, *carries_out = NULL;
+    if (!PyArg_ParseTuple(parts, "O!OOO", &PyTuple_Type, &how, &heads, &carries_in, &carries_out) ||
+        gr_read_scan(how, r->inputs, pass->program->n_outputs, scan, &r->second_program) < 0)
         return -1;
-    *scan = (gr_scan_job){.is_sequential = is_sequential};
-    while (scan->function < GR_NO_FUNCTION &&
-           strcmp(gr_functions[scan->function].name, function) != 0)
-        scan->function++;
-    scan->op = read_op(r, op, scan->op_inputs);
-    if (!scan->op || read_scan_initial(r, initial) < 0) return -1;
-
     const uint64_t scanned_axes = pass->reduced_axes;
     pass->reduced_axes = 0;
     if (gr_call_outputs(&r->call, pass, r->outputs) < 0) return -1;

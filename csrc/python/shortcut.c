@@ -6,6 +6,7 @@
 #include "python/call.h"
 
 #include "python/graph.h"
+#include "python/ops.h"
 #include "python/signature.h"
 
 enum {
@@ -24,6 +25,7 @@ typedef struct {
 
 typedef struct {
     PyObject *program, *checks;
+    PyObject *scan; /* What gr_read_scan takes, or NULL. */
     PyObject
         *constants; /* A tuple with an item for each input: its bytes if it is fixed, or None. */
     int n_inputs;
@@ -43,6 +45,7 @@ static void release_lesson(PyObject *capsule)
     lesson *l = PyCapsule_GetPointer(capsule, NULL);
     Py_XDECREF(l->program);
     Py_XDECREF(l->checks);
+    Py_XDECREF(l->scan);
     Py_XDECREF(l->constants);
     PyMem_Free(l);
 }
@@ -91,12 +94,15 @@ static bool read_inputs(PyObject *inputs, const gr_arguments *given, lesson *l)
 static bool read_lesson(PyObject *taught, const gr_arguments *given, lesson *l)
 {
     PyObject *program = NULL, *inputs = NULL, *model = NULL, *out = NULL, *checks = NULL;
+    PyObject *scan = NULL;
     unsigned long long axes = 0;
-    if (!PyArg_ParseTuple(taught, "OO!OOKpdO!", &program, &PyTuple_Type, &inputs, &model, &out,
-                          &axes, &l->keeps_dims, &l->too_few, &PyTuple_Type, &checks))
+    if (!PyArg_ParseTuple(taught, "OO!OOKpdO!O!", &program, &PyTuple_Type, &inputs, &model, &out,
+                          &axes, &l->keeps_dims, &l->too_few, &PyTuple_Type, &checks, &PyTuple_Type,
+                          &scan))
         return false;
     l->program = Py_NewRef(program);
     l->checks = Py_NewRef(checks);
+    l->scan = PyTuple_GET_SIZE(scan) ? Py_NewRef(scan) : NULL;
     l->axes = axes;
     l->n_inputs = (int)PyTuple_GET_SIZE(inputs);
     l->constants = PyTuple_New(l->n_inputs);
@@ -134,7 +140,7 @@ typedef struct {
     const gr_arguments *given;
     gr_call call;
     gr_job job;
-    gr_program program;
+    gr_program program, op;
     int ndim; /* Of the results. */
     int64_t shape[GR_MAX_DIMS];
     /* The inputs and then the outputs, as a recipe numbers them. The outputs are owned. */
@@ -142,6 +148,11 @@ typedef struct {
     int n_values;
     PyObject *number; /* Owned. */
 } repetition;
+
+static uint64_t axes_of(const repetition *r)
+{
+    return r->lesson->axes & ((UINT64_C(1) << r->job.pass.ndim) - 1);
+}
 
 /* The shape that the inputs broadcast to, if they do: admitting them finds that out. */
 static void find_shapes(repetition *r)
@@ -158,7 +169,8 @@ static void find_shapes(repetition *r)
         int64_t *own = pass->shape + pass->ndim - data->ndim;
         for (int d = 0; d < data->ndim; d++) own[d] = gr_max(own[d], data->shape[d]);
     }
-    pass->reduced_axes = r->lesson->axes & ((UINT64_C(1) << pass->ndim) - 1);
+    /* A scan's outputs are admitted as those of a store. */
+    pass->reduced_axes = r->lesson->scan ? 0 : axes_of(r);
     r->ndim = 0;
     for (int d = 0; d < pass->ndim; d++) {
         const bool reduced = (pass->reduced_axes >> d) & 1;
@@ -271,19 +283,28 @@ static int run_check(repetition *r, PyObject *check)
     return none ? 0 : -1;
 }
 
+static int run_main(repetition *r)
+{
+    if (!r->lesson->scan) return gr_call_job(&r->call, &r->job);
+    const gr_inputs inputs = {r->values, r->lesson->n_inputs};
+    const int n_fields = r->job.pass.program->n_outputs;
+    r->job.pass.reduced_axes = axes_of(r);
+    if (gr_read_scan(r->lesson->scan, inputs, n_fields, &r->job.scan, &r->op) < 0) return -1;
+    return gr_call_job(&r->call, &r->job);
+}
+
 static PyObject *run_lesson(repetition *r)
 {
     const lesson *l = r->lesson;
     const gr_program *p = r->job.pass.program;
     const bool gives_scalar = r->ndim == 0 && !r->given->arrays[l->model].memory;
-    if (l->out != NOWHERE)
-        return gr_call_job(&r->call, &r->job) < 0 ? NULL : Py_NewRef(r->given->objects[l->out]);
+    if (l->out != NOWHERE) return run_main(r) < 0 ? NULL : Py_NewRef(r->given->objects[l->out]);
     if (gives_scalar && p->n_outputs == 1 && PyTuple_GET_SIZE(l->checks) == 0) {
         gr_constant element;
         PyArray_Descr *descr = gr_descr_of(p->output_dtypes[0]);
         return descr && run_into(r, &element) == 0 ? PyArray_Scalar(&element, descr, NULL) : NULL;
     }
-    if (allocate_outputs(r) < 0 || gr_call_job(&r->call, &r->job) < 0) return NULL;
+    if (allocate_outputs(r) < 0 || run_main(r) < 0) return NULL;
     for (Py_ssize_t i = 0; i < PyTuple_GET_SIZE(l->checks); i++)
         if (run_check(r, PyTuple_GET_ITEM(l->checks, i)) < 0) return NULL;
     PyObject *result = Py_NewRef(r->values[l->n_inputs]);
@@ -299,7 +320,7 @@ static PyObject *repeat(const lesson *l, const gr_arguments *given)
     r.n_values = l->n_inputs;
     r.number = NULL;
     gr_call_begin(&r.call, given->arrays[0].device);
-    gr_job_begin(&r.job, GR_JOB_axes);
+    gr_job_begin(&r.job, l->scan ? GR_JOB_scan : GR_JOB_axes);
     find_shapes(&r);
     PyObject *result = NULL;
     if (has_traced_shape(&r) && reduces_enough(&r) && admit_inputs(&r) &&

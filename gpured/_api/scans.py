@@ -7,9 +7,11 @@ from typing import Any
 
 import numpy as np
 
+from gpured import _core
 from gpured._api.public import public
 from gpured._api.reductions import around_op, of_one_array
 from gpured._base.dtypes import is_integral, requested
+from gpured._eval.shortcuts import SETTING_TYPES
 from gpured._ir.composites import where
 from gpured._ir.lowering import RULES
 from gpured._ir.lowering import call as applied
@@ -123,8 +125,9 @@ def _given(initial: Any) -> Any:
     return None if initial is NO_VALUE else initial
 
 
-def accumulate(name: str, array: Any, axis: Any = 0, dtype: Any = None, out: Any = None) -> Any:
-    """`np.<name>.accumulate`."""
+def _accumulate(
+    call: Call, name: str, array: Any, axis: Any = 0, dtype: Any = None, out: Any = None
+) -> Any:
     if RULES[name].ufunc.nin != 2:
         raise ValueError("accumulate only supported for binary functions")
     traced = trace(array)
@@ -134,7 +137,15 @@ def accumulate(name: str, array: Any, axis: Any = 0, dtype: Any = None, out: Any
         raise ValueError("accumulate does not allow multiple axes")
     is_sequential = name not in BINARY_OPS and name not in ALSO_ASSOCIATIVE
     how = Scan(getattr(np, name), requested(dtype), is_sequential=is_sequential)
-    return _scan(Call("accumulate"), how, traced, axis, out)
+    return _scan(call, how, traced, axis, out)
+
+
+# `np.<name>.accumulate`.
+accumulate = _core.Shortcut(
+    lambda args, kwargs, taught: _accumulate(Call("accumulate", taught=taught), *args, **kwargs),
+    SETTING_TYPES,
+    False,
+)
 
 
 def _cumulate(call: Call, traced: Traced, axis: Any, dtype: Any, out: Any, whole: bool) -> Any:

@@ -38,22 +38,26 @@ class Lesson(NamedTuple):
     keeps_dims: bool
     too_few: float  # No more elements than this would sound an alarm.
     checks: tuple[tuple[_core.Program, Callable[[], None]], ...]
+    scan: tuple[Any, ...]  # How it scans along the axes, if it does not reduce.
 
 
 def lessons_of(recipe: Recipe, inputs: Sequence[Any], job: Job, out: Any) -> list[Lesson]:
     """One, if the result is the main pass's first output and only checks on the CPU follow it."""
     main, *rest = recipe.passes
     checks = tuple([(step.program, step.alarm.sound) for step in rest if step.alarm])
-    if main is not recipe.main or recipe.kind or recipe.results != [main.outputs[0].position]:
+    kind, scan = recipe.kind[:2] or ("axes", ())
+    if main is not recipe.main or kind == "ordered" or recipe.results != [main.outputs[0].position]:
         return []
-    if len(checks) < len(rest) or (checks and job.place.device != "cpu"):
+    if len(checks) < len(rest) or (checks and (scan or job.place.device != "cpu")):
         return []
     if len(job.shape) > max([getattr(x, "ndim", 0) for x in inputs]):
         return []  # The shortcut takes the shape from the inputs.
     axes, keeps_dims = sum(1 << axis for axis in job.axes), len(job.result_shape) == len(job.shape)
     too_few = max([alarm.most for alarm in recipe.by_length], default=-1)
     model = job.place.model
-    return [Lesson(main.program, tuple(inputs), model, out, axes, keeps_dims, too_few, checks)]
+    return [
+        Lesson(main.program, tuple(inputs), model, out, axes, keeps_dims, too_few, checks, scan)
+    ]
 
 
 def _elementwise_lessons(

@@ -24,7 +24,7 @@ from gpured._trace.tracing import Placeholder, Traced, trace_call
 MAX_FIELDS = 16
 
 
-class _Argument(NamedTuple):
+class Argument(NamedTuple):
     """The payload of an op's load: a field of `a` (side 0) or of `b`."""
 
     side: int
@@ -43,7 +43,7 @@ class _Settings(NamedTuple):
 
 
 def _captured_as_constant(x: Any) -> Any:
-    if isinstance(x, _Argument):
+    if isinstance(x, Argument):
         return x
     if getattr(x, "device", None) == "dask":
         raise TypeError("a custom op cannot capture a Dask array; compute it first")
@@ -77,7 +77,7 @@ class CustomOp:
             self.dtypes = [reduce_dtype(name, traced.values[0].dtype, options.dtype, out)]
             initial = op.identity if initial is NO_VALUE else initial
         sides = [
-            [Node("load", dtype, (), _Argument(side, i)) for i, dtype in enumerate(self.dtypes)]
+            [Node("load", dtype, (), Argument(side, i)) for i, dtype in enumerate(self.dtypes)]
             for side in (0, 1)
         ]
         arguments = [tuple([Placeholder(node, SCALAR) for node in side]) for side in sides]

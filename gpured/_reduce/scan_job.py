@@ -24,31 +24,33 @@ from gpured._reduce.ops import prepare_ops
 from gpured._reduce.pieces import kept
 from gpured._trace.tracing import Traced
 
-_BINARY = frozenset(name for name, arity, _ in _core.FUNCTIONS if arity == 2)
+_BINARY = {name: i for i, (name, arity, _) in enumerate(_core.FUNCTIONS) if arity == 2}
+_NO_FUNCTION = len(_core.FUNCTIONS)
 
 
 class _Settings(NamedTuple):
     """The graphs are the fields, the op's arguments and results, and any initial with a False."""
 
     n_fields: int
+    ufunc: np.ufunc | None
     is_sequential: bool
 
 
 def prepare_scan(
-    op: CustomOp, values: Sequence[Node], is_sequential: bool
+    op: CustomOp, values: Sequence[Node], ufunc: np.ufunc | None, is_sequential: bool
 ) -> tuple[Recipe, list[Any]]:
     graphs = [*map(astype, values, op.dtypes), *op.graphs[: (3 + op.has_initial) * len(values)]]
     graphs += [constant(False, BOOL)] * op.has_initial
-    return prepare(_write_scan, _Settings(len(values), is_sequential), graphs)
+    return prepare(_write_scan, _Settings(len(values), ufunc, is_sequential), graphs)
 
 
-def _function_of(arguments: Sequence[Node], joined: Node) -> str:
-    """The name of the one function that an op is, or else an empty one."""
+def _function_of(arguments: Sequence[Node], joined: Node) -> int:
+    """The number of the one function that an op is."""
     name = (joined.args[0] if joined.op == "cast" else joined).op
     if name not in _BINARY or len(arguments) != 2 or not _is_defined(name, joined):
-        return ""
+        return _NO_FUNCTION
     forms = [_core.number([*arguments, x])[0] for x in (joined, primitive(name, *arguments))]
-    return name if forms[0] == forms[1] else ""
+    return _BINARY[name] if forms[0] == forms[1] else _NO_FUNCTION
 
 
 def _is_defined(name: str, x: Node) -> bool:
@@ -64,16 +66,14 @@ def _write_scan(recipe: Recipe, settings: _Settings, roots: list[Node]) -> Seque
         roots[4 * n :],
     )
     may_fail = bool(negative_exponents(joined))
-    function = "" if may_fail else _function_of(arguments, joined[0])
+    function = _NO_FUNCTION if may_fail else _function_of(arguments, joined[0])
     fields += [constant(False, BOOL)] * may_fail
     starts = [x.payload for x in initial[: len(fields)]]
-    recipe.kind = (
-        "scan",
-        program_of_op(arguments, joined),
-        function,
-        settings.is_sequential,
-        starts,
-    )
+    # NumPy's loop for an integer power raises, and one for float16 would stall a running total.
+    stalls = fields[0].dtype == np.float16 and not settings.is_sequential
+    ufunc = None if may_fail or stalls else settings.ufunc
+    how = program_of_op(arguments, joined), function, ufunc, settings.is_sequential, starts
+    recipe.kind = ("scan", how)
     recipe.check_exponents(fields)
     outputs = recipe.add_main(_core.compile_stores(fields), [(x.dtype, ()) for x in fields])
     if may_fail:

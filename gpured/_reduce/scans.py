@@ -7,17 +7,20 @@ from collections.abc import Sequence
 from itertools import zip_longest
 from typing import Any, NamedTuple
 
+import numpy as np
+
 from gpured import _core
 from gpured._base.dtypes import supported
 from gpured._eval.elementwise import as_destination, assign, deliver, writes_directly
 from gpured._eval.recipe import Recipe, run
+from gpured._eval.shortcuts import lessons_of
 from gpured._eval.terms import Shape, indexed
 from gpured._ir.statistics import Options
 from gpured._memory.chunked import Chunked
 from gpured._memory.interop import Data
 from gpured._memory.place import Place
 from gpured._reduce.axes import Call, axis_index
-from gpured._reduce.custom import CustomOp
+from gpured._reduce.custom import Argument, CustomOp
 from gpured._reduce.ops import for_each_op
 from gpured._reduce.scan_job import ScanJob, heads_of, prepare_scan
 from gpured._reduce.streaming import stream_scan, streams
@@ -57,6 +60,12 @@ class _Lines(NamedTuple):
         shape[self.axis or 0] += self.scan.includes_identity
         return tuple(shape)
 
+    @property
+    def is_plain(self) -> bool:
+        """Whether the job sees the arrays as the caller does."""
+        scan = self.scan
+        return self.result_shape == self.shape and not scan.reverse and scan.offsets is None
+
     def along(self, key: slice) -> tuple[slice, ...]:
         return (slice(None),) * (self.axis or 0) + (key,)
 
@@ -93,14 +102,17 @@ def scan_along(call: Call, scan: Scan, traced: Traced, axis: Any, out: Any) -> A
             out=tuple([x if x is None else supported(x.dtype) for x in destinations])
         )
     op = CustomOp(scan.op, traced, options)
-    recipe, inputs = prepare_scan(op, lines.forwards(traced).values, scan.is_sequential)
+    ufunc = scan.op if isinstance(scan.op, np.ufunc) else None
+    recipe, inputs = prepare_scan(op, lines.forwards(traced).values, ufunc, scan.is_sequential)
+    if traced.is_tuple or (scan.dtype is not None and traced.values[0].dtype.kind == "c"):
+        call.taught = None  # A cast from complex has to warn on every call.
     heads = None if scan.offsets is None else heads_of(scan.offsets, lines.length, scan.reverse)
     if is_lazy:
         results = _scan_lazily(recipe, inputs, frame, lines, heads, call.device)
     else:
         place = Place(frame, call.device)
         job = ScanJob(frame.shape, lines.axes, place, heads)
-        results = _scan_now(recipe, inputs, job, frame, lines, destinations, call.progress)
+        results = _scan_now(recipe, inputs, job, frame, lines, destinations, call)
         results = [place.wrap(r) if x is None else x for r, x in zip_longest(results, outs)]
     return tuple(results) if traced.is_tuple else results[0]
 
@@ -119,10 +131,10 @@ def _scan_now(
     frame: _core.Frame,
     lines: _Lines,
     outs: Sequence[Any],
-    progress: bool,
+    call: Call,
 ) -> list[Data]:
     """The results, which have been delivered to any `outs`."""
-    is_streamed = job.place.is_mixed and streams(inputs, job, progress)
+    is_streamed = job.place.is_mixed and streams(inputs, job, call.progress)
     home = Place(frame) if is_streamed else job.place
     parts = [x if x is None else lines.written(x) for x in outs]
     is_direct = bool(outs) and _writes_directly(recipe, inputs, parts, home, is_streamed)
@@ -132,13 +144,18 @@ def _scan_now(
     ]
     written = list(map(lines.written, results))
     if is_streamed:
-        stream_scan(recipe, inputs, job, written, progress)
+        stream_scan(recipe, inputs, job, written, call.progress)
     else:
         run(recipe, inputs, job, written)
     if lines.scan.includes_identity:
         assign(results[0][lines.along(slice(1))], lines.scan.op.identity)
     if outs:
         deliver(results, outs)
+    is_plain = is_direct == bool(outs) and lines.is_plain and not job.place.is_mixed
+    if call.taught is not None and is_plain:
+        # An op's arguments are among the inputs, but nothing reads them there.
+        given = [b"" if isinstance(x, Argument) else x for x in inputs]
+        call.taught += lessons_of(recipe, given, job, outs[0] if outs else None)
     return results
 
 

@@ -1,5 +1,6 @@
 """A call that takes a shortcut does exactly what the general path does."""
 
+import itertools
 import operator
 import sys
 import warnings
@@ -96,6 +97,27 @@ def test_where_initial_and_out_do_what_the_general_path_does(name):
                         assert bits(out) == bits(outs[0])
 
 
+def test_scans_do_what_the_general_path_does(device):
+    def smallest(x, **keywords):
+        return gr.scan("minimum", x, **keywords)
+
+    def differences(x, **keywords):
+        return np.subtract.accumulate(x, **keywords)
+
+    calls = [(gr.cumsum, {}), (gr.nancumprod, {"dtype": "f8"}), (differences, {})]
+    calls += [(gr.cumulative_sum, {"include_initial": True})]
+    calls += [
+        (smallest, {k: v}) for k, v in dict(initial=2, reverse=True, offsets=(0, 1, 2)).items()
+    ]
+    for a in (GAPS, CLEAN[:, 0], CLEAN.astype("i1"), CLEAN.astype("c8")):
+        x = gr.asarray(put(a, device))
+        for (function, keywords), axis in itertools.product(calls, (None, 0, 1)):
+            expected = generally(function, x, axis=axis, **keywords)
+            for attempt in range(2):
+                with case(a, function, keywords, axis, attempt):
+                    assert outcome(function, x, axis=axis, **keywords) == expected
+
+
 def test_an_out_that_overlaps_or_is_read_only_takes_no_shortcut():
     for _ in range(2):
         a, out = np.arange(6000.0).reshape(2, 3000), np.empty(3000)
@@ -187,6 +209,10 @@ def test_when_the_shortcut_fires(device):
             lambda: operator.iadd(x, c),
             lambda: np.maximum(y, c, out=out),
             lambda: np.where(mask, x, 0),
+            lambda: x.cumsum(1),
+            lambda: gr.nancumprod(lambda v: v + c, y),
+            lambda: gr.scan("max", y, initial=2, out=out),
+            lambda: np.subtract.accumulate(x),
         ]
         declined = [
             lambda: gr.sum(lambda v, w: w, x, y),
@@ -197,6 +223,7 @@ def test_when_the_shortcut_fires(device):
             lambda: gr.reduce_by_segment([0, 1], x),
             lambda: np.add(x[1:], 1, out=x[:-1]),
             lambda: x ** (c + 0.123),
+            lambda: gr.cumsum(x[1:], 0, out=x[:-1]),
         ]
         return taken, declined
 

@@ -67,6 +67,25 @@ def test_random_calls(device, seed):
                 check_sum(terms, device, **keywords | {"initial": 9} if has_initial else keywords)
 
 
+@pytest.mark.parametrize(
+    ("name", "dtype"),
+    [("gcd", "i4"), ("copysign", "f8"), ("minimum", "i2"), ("multiply", "u8"), ("add", "c8")],
+)
+def test_random_calls_of_a_ufunc_in_place_or_not(device, name, dtype):
+    ufunc, rng = getattr(np, name), np.random.default_rng(7)
+    for path in scan_paths(device):
+        for _ in range(4 if EMULATED and device != "cpu" else 20):
+            a, keywords = random_call(rng, 1500 if EMULATED else 20_000)
+            a = ((a >> 26 | 1) * 9).astype(dtype, order="K")
+            initial = (15,) if rng.random() < 0.5 else None
+            (expected,) = running(lambda p, q: (ufunc(*p, *q),), (a,), initial=initial, **keywords)
+            x = put(a, device)
+            outs = [None, x, put(a.T.copy(), device).T]
+            keywords |= {"out": outs[rng.integers(3)], "initial": initial and initial[0]}
+            with case(path, a.shape, a.strides, keywords):
+                check(gr.scan(ufunc, x, dtype=dtype, **keywords), expected)
+
+
 @pytest.mark.parametrize("name", EXACT)
 def test_wide_items(device, name):
     for shape, axis in [((700,), 0), ((9, 40), 1), ((40, 9), 0)]:

@@ -36,11 +36,10 @@ static int64_t block_bytes(const gr_cpu_scan_geometry *g)
 
 static bool choose(gr_cpu_scan_geometry *g)
 {
-    const gr_plan *plan = g->job->plan;
     g->n_planes = g->loops->n_planes;
     for (int p = 0; p < g->n_planes; p++)
         g->itemsizes[p] = lanes_of(g) * gr_itemsize(g->loops->plane_dtype);
-    g->by_rows = gr_plan_reduces_inner(plan) && plan->n_reduced_elements >= GR_CPU_MIN_ROW;
+    g->by_rows = gr_cpu_has_long_lines(g->job->plan);
     return g->loops->merge != NULL;
 }
 

@@ -1,6 +1,5 @@
 /* Scans by any op. A block's rows are positions, and one run of the op's program joins many pairs
  * of them: those of one level of Brent and Kung's tree, which takes two joins for each element. */
-#include "cpu/map/apply.h"
 #include "cpu/scans/strip.h"
 #include "cpu/tuning.h"
 #include "cpu/vector/isa.h"
@@ -20,21 +19,11 @@ typedef struct {
     rows joined; /* Where the running op's results go. */
 } memory;
 
-/* NumPy's loop, if the op is just that. It needs no tree. */
-static gr_cpu_function function_of(const gr_scan_job *job)
-{
-    const int dtype = gr_scan_dtype(job, 0);
-    if (job->function == GR_NO_FUNCTION || gr_functions[job->function].arity != 2 ||
-        gr_function_result(job->function, dtype) != dtype)
-        return (gr_cpu_function){0};
-    return gr_cpu_functions[job->function][dtype];
-}
-
 static bool choose(gr_cpu_scan_geometry *g)
 {
     g->n_planes = gr_scan_fields(g->job);
     for (int f = 0; f < g->n_planes; f++) g->itemsizes[f] = gr_itemsize(gr_scan_dtype(g->job, f));
-    return !g->job->is_sequential && !function_of(g->job).run;
+    return !g->job->is_sequential;
 }
 
 static int64_t field_bytes(const gr_cpu_scan_geometry *g, int field)
@@ -184,26 +173,6 @@ static bool scan_by_rows(gr_cpu_strip *strip)
     return true;
 }
 
-/* Along a line, the loop reads each result just after it has written it, as in NumPy itself. */
-static void scan_by_function(const gr_cpu_strip *strip, gr_cpu_function function)
-{
-    const memory *own = strip->own;
-    const intptr_t size = strip->geometry->itemsizes[0], pitch = row_bytes(strip, 0);
-    const bool is_across = strip->n_lines >= GR_CPU_MIN_SCAN_LANES;
-    const intptr_t step = is_across ? size : pitch, strides[] = {step, step, step};
-    memcpy(own->right[0], own->items[0], (size_t)(strip->n_positions * pitch));
-    for (int64_t first = 0, end; first < strip->n_positions; first = end) {
-        end = gr_cpu_next_head(strip, first + 1);
-        const intptr_t count = is_across ? strip->n_lines : end - first - 1;
-        const int64_t n_calls = is_across ? end - first - 1 : strip->n_lines;
-        for (int64_t i = 0; i < n_calls && count > 0; i++) {
-            const int64_t at = (first + 1) * pitch + i * (is_across ? pitch : size);
-            char *arrays[] = {own->items[0] + at - pitch, own->right[0] + at, own->items[0] + at};
-            function.run(arrays, &count, strides, function.data);
-        }
-    }
-}
-
 static void take_mapped(void *context, int field, gr_cpu_values values, gr_cpu_values mask)
 {
     const gr_cpu_strip *strip = context;
@@ -242,12 +211,8 @@ static bool scan_block(gr_cpu_strip *strip)
     if (heads_end > 0 && g->job->has_initial && !join_initial(strip, heads_end)) return false;
     if (strip->has_states && !own->is_cut[0] && !join_states(strip)) return false;
 
-    const gr_cpu_function function = function_of(g->job);
     const bool is_wide = g->job->is_sequential || strip->n_lines >= GR_CPU_BLOCK_RUN;
-    if (function.run)
-        scan_by_function(strip, function);
-    else if (!(is_wide ? scan_by_rows(strip) : scan_by_tree(strip)))
-        return false;
+    if (!(is_wide ? scan_by_rows(strip) : scan_by_tree(strip))) return false;
     keep_row(strip, strip->n_positions - 1);
     for (int f = 0; f < g->n_planes && strip->writes; f++)
         gr_cpu_scatter(&strip->block, gr_cpu_output(g->job->plan, f, g->itemsizes[f]),

@@ -42,16 +42,25 @@
 #define JOIN_fmin(a, b) ((a) < (b) || (b) != (b) ? (a) : (b))
 #define JOIN_fmax(a, b) ((a) > (b) || (b) != (b) ? (a) : (b))
 
+#define UNROLLED _Pragma("GCC unroll 2")
+
 /* NOLINTBEGIN(bugprone-macro-parentheses,misc-redundant-expression): the arguments are types. */
 #define DEFINE_LOOPS(function, dtype, T, Held)                                                     \
     static void function##_along_##dtype(gr_cpu_lanes lane, const void *from, void *to, int64_t n, \
                                          int64_t step)                                             \
     {                                                                                              \
+        const T *x = from;                                                                         \
+        T *y = to;                                                                                 \
         Held last = *PLANE(Held, lane, 0);                                                         \
-        for (int64_t i = 0; i != n * step; i += step) {                                            \
-            last = (Held)JOIN_##function(last, ((const T *)from)[i]);                              \
-            ((T *)to)[i] = (T)last;                                                                \
+        /* Integers go in pairs, so that only one join in two waits for the one before. */         \
+        const int64_t n_pairs = gr_dtype_in(GR_##dtype, GR_INTEGRAL) ? n / 2 : 0;                  \
+        UNROLLED for (int64_t i = 0; i < n_pairs; i++, n -= 2, x += 2 * step, y += 2 * step)       \
+        {                                                                                          \
+            const T pair = (T)JOIN_##function(x[0], x[step]);                                      \
+            y[0] = (T)JOIN_##function(last, x[0]);                                                 \
+            y[step] = (T)(last = (Held)JOIN_##function(last, pair));                               \
         }                                                                                          \
+        for (; n > 0; n--, x += step, y += step) *y = (T)(last = (Held)JOIN_##function(last, *x)); \
         *PLANE(Held, lane, 0) = last;                                                              \
     }                                                                                              \
     static void function##_across_##dtype(gr_cpu_lanes lanes, const void *from, void *to,          \

@@ -185,7 +185,7 @@ static void shape_blocks(gr_cpu_scan_geometry *g)
     const gr_plan *plan = g->job->plan;
     const int64_t length = plan->n_reduced_elements;
     int64_t capacity = gr_cpu_block_elements(plan->program);
-    if (!g->loops)
+    if (g->method == &gr_cpu_scan_by_program)
         capacity = gr_min(gr_min(capacity, gr_cpu_block_elements(g->job->op)), GR_CPU_SCAN_BLOCK);
     const int64_t depth = gr_plan_reduces_inner(plan) ? capacity : GR_CPU_MIN_SCAN_DEPTH;
     g->width = gr_min(capacity / gr_min(depth, length), plan->n_kept_elements);
@@ -198,7 +198,8 @@ static gr_cpu_scan_geometry choose_geometry(const gr_scan_job *job)
     const gr_plan *plan = job->plan;
     const int64_t length = plan->n_reduced_elements, task = gr_cpu_task_elements(plan);
     gr_cpu_scan_geometry g = {.job = job, .loops = loops_of(job), .split_length = length};
-    g.method = g.loops ? &gr_cpu_scan_by_loops : &gr_cpu_scan_by_program;
+    g.method = job->loop ? &gr_cpu_scan_by_function : &gr_cpu_scan_by_program;
+    if (g.loops) g.method = &gr_cpu_scan_by_loops;
     const bool may_split = g.method->choose(&g);
     shape_blocks(&g);
     for (int p = 0; p < g.n_planes; p++)

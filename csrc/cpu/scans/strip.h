@@ -1,10 +1,11 @@
-/* One thread's scan of a strip of lines, a block at a time. There are two methods: loops that are
- * written for the op, or else runs of the op's program. */
+/* One thread's scan of a strip of lines, a block at a time. There are three methods: loops that
+ * are written for the op, NumPy's loop for it, or else runs of the op's program. */
 #ifndef GR_CPU_SCAN_STRIP_H
 #define GR_CPU_SCAN_STRIP_H
 
 #include "cpu/map/machine.h"
 #include "cpu/scans/loops.h"
+#include "cpu/tuning.h"
 
 typedef struct {
     const gr_scan_job *job;
@@ -43,7 +44,14 @@ typedef struct gr_cpu_scan_method {
     bool (*merge)(gr_cpu_strip *strip, char *totals);
 } gr_cpu_scan_method;
 
-extern const gr_cpu_scan_method gr_cpu_scan_by_loops, gr_cpu_scan_by_program;
+extern const gr_cpu_scan_method gr_cpu_scan_by_loops, gr_cpu_scan_by_function,
+    gr_cpu_scan_by_program;
+
+/* Whether lines are best taken one at a time. */
+GR_INLINE bool gr_cpu_has_long_lines(const gr_plan *plan)
+{
+    return gr_plan_reduces_inner(plan) && plan->n_reduced_elements >= GR_CPU_MIN_ROW;
+}
 
 /* The first head of the block from its element `i` on, or else the number of its elements. */
 int64_t gr_cpu_next_head(const gr_cpu_strip *strip, int64_t i);
