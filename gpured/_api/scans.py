@@ -22,6 +22,11 @@ from gpured._reduce.scans import Scan, scan_along
 from gpured._trace.tracing import Mapped, Traced, trace
 
 _UFUNCS_OF_REDUCTIONS = {
+    "+": "add",
+    "*": "multiply",
+    "&": "bitwise_and",
+    "|": "bitwise_or",
+    "^": "bitwise_xor",
     "sum": "add",
     "prod": "multiply",
     "min": "minimum",
@@ -32,6 +37,7 @@ _UFUNCS_OF_REDUCTIONS = {
     "nanmax": "fmax",
     "any": "logical_or",
     "all": "logical_and",
+    "logsumexp": "logaddexp",
 }
 
 

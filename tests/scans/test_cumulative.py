@@ -91,6 +91,14 @@ def test_numpys_spellings_stay_on_the_device(device):
     check(gr.cumsum(gr.counting(5, device=device)), np.arange(5).cumsum())
 
 
+def test_each_name_of_a_binary_op_ends_on_its_reduction(device):
+    x = put(np.array([6, 3, 7, 2]), device)
+    for op in "+ * & | ^ sum prod min max amin amax nanmin nanmax any all".split():
+        with case(op):
+            check(gr.scan(op, x)[-1], gr.asnumpy(gr.reduce(op, x)))
+    check(gr.scan("logsumexp", x)[-1], gr.asnumpy(gr.logsumexp(x)), eps=4)
+
+
 def test_include_initial(device):
     a = sample("i2", (3, 4))
     for axis in (0, 1):
