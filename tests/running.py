@@ -18,7 +18,8 @@ def running(op, fields, axis=0, reverse=False, offsets=None, initial=None):
 
     def join(left, rows):
         with quietly():
-            joined = op(tuple(left), tuple(field[rows] for field in fields))
+            sides = tuple(left), tuple(field[rows] for field in fields)
+            joined = op(*sides[:: -1 if reverse else 1])
         for field, value in zip(fields, joined, strict=True):
             field[rows] = value
 

@@ -116,7 +116,7 @@ def scan(
 
     `op` is an associative binary function such as "add" or `np.maximum`, or such a callable. With
     `reverse`, element `i` is the reduction of elements `i` to the end. `offsets` cut the axis into
-    segments, each of which is scanned on its own, and `initial` comes first in each.
+    segments, each of which is scanned on its own. `initial` comes before each, or in reverse after.
 
     >>> gr.scan("maximum", [3, 1, 4, 1, 5])
     array([3, 3, 4, 4, 5])

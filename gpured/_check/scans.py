@@ -64,7 +64,8 @@ def _recurrence(extents: tuple[int, ...], axis: int, device: str) -> Trial:
     keywords = {"axis": axis, "reverse": True, "offsets": offsets, "initial": (1, 7)}
 
     def run() -> NDArray:
-        return gr.asnumpy(gr.mapscan(lambda *xs: xs, _compose, *given, **keywords)[1])
+        scanned = gr.mapscan(lambda *xs: xs, lambda p, q: _compose(q, p), *given, **keywords)
+        return gr.asnumpy(scanned[1])
 
     return Trial(run, want, within(want))
 

@@ -102,6 +102,10 @@ class CustomOp:
         self.has_initial, self._has_fill = bool(start), bool(fill)
         self.graphs = [*sides[0], *sides[1], *results, *start, *fill]
 
+    def swap_arguments(self) -> None:
+        n = len(self.dtypes)
+        self.graphs[: 2 * n] = self.graphs[n : 2 * n] + self.graphs[:n]
+
     def prepare(
         self,
         values: Sequence[Node],

@@ -103,6 +103,9 @@ def scan_along(call: Call, scan: Scan, traced: Traced, axis: Any, out: Any) -> A
         )
     op = CustomOp(scan.op, traced, options)
     ufunc = scan.op if isinstance(scan.op, np.ufunc) else None
+    if scan.reverse and ufunc in (None, np.copysign):  # The other associative ufuncs commute.
+        ufunc = None
+        op.swap_arguments()  # The job meets the later elements first.
     recipe, inputs = prepare_scan(op, lines.forwards(traced).values, ufunc, scan.is_sequential)
     if traced.is_tuple or (scan.dtype is not None and traced.values[0].dtype.kind == "c"):
         call.taught = None  # A cast from complex has to warn on every call.

@@ -123,6 +123,14 @@ def test_outs_that_are_the_inputs_swapped(device):
         check(result, expected)
 
 
+def test_a_scan_in_reverse_keeps_the_elements_in_order(device):
+    x = put(sample("i4", 9), device)
+    results = gr.mapscan(AFFINE.lift, AFFINE.op, x, reverse=True)
+    for i in range(9):
+        for result, whole in zip(results, gr.mapreduce(AFFINE.lift, AFFINE.op, x[i:]), strict=True):
+            check(result[i], gr.asnumpy(whole))
+
+
 def test_all_the_elements_in_c_order(device):
     a = sample("i4", (6, 7, 8)).transpose(2, 0, 1)
     keywords = {"reverse": True, "offsets": [0, 5, 5, 200, a.size]}
