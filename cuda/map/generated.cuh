@@ -49,8 +49,8 @@ template <class Program, int N> struct OutputTiles {
     Record<Tile, typename Program::Outputs> tiles = {};
 
     // Maps some elements into the end of each tile, whose other values move up to make room.
-    template <int COUNT>
-    GR_DEVICE void append(const int64_t *constants, const InputTiles<Program, COUNT> &inputs)
+    template <int COUNT, class Inputs>
+    GR_DEVICE void append(const int64_t *constants, const Inputs &inputs)
     {
         append_each<COUNT>(constants,
                            [&](auto in, int i) GR_INLINED { return inputs.value(in, i); });
@@ -99,14 +99,15 @@ template <class Program, int N> struct OutputTiles {
 template <class Program, int PIECES, class Source, class Sink>
 GR_DEVICE void map_straight(const int64_t *constants, const Source &source, Sink sink)
 {
-    [[maybe_unused]] constexpr int LENGTH = Source::N / PIECES;
+    constexpr int LENGTH = Source::N / PIECES;
     OutputTiles<Program, Source::N> outputs;
     if constexpr (PIECES == 1) {
-        outputs.append(constants, inputs_of<Program>(source));
+        outputs.template append<LENGTH>(constants, inputs_of<Program>(source));
     } else {
 #pragma unroll 1
         for (int i = 0; i < PIECES; i++)
-            outputs.append(constants, inputs_of<Program>(source.template piece<LENGTH>(i)));
+            outputs.template append<LENGTH>(constants,
+                                            inputs_of<Program>(source.template piece<LENGTH>(i)));
     }
     outputs.give(source.mask(), sink);
 }

@@ -26,6 +26,8 @@ template <int W, int Q, int WALKS, class Access> class KnownCursor : public Curs
   public:
     using Base::N;
 
+    static GR_DEVICE constexpr int access(int k) { return Access::loaded(k); }
+
     GR_DEVICE KnownCursor(const Params &params, int64_t output) : Base(params, output)
     {
 #pragma unroll
@@ -58,8 +60,8 @@ template <int W, int Q, int WALKS, class Access> class KnownCursor : public Curs
     // For a whole tile of one row.
     template <class In> GR_DEVICE void prefetch(In) const
     {
-        constexpr int access = Access::loaded(In::index), size = sizeof(typename In::Type);
-        if constexpr (access == GR_PACKED || access == GR_DENSE) {
+        constexpr int size = sizeof(typename In::Type);
+        if constexpr (access(In::index) == GR_PACKED || access(In::index) == GR_DENSE) {
 #pragma unroll
             for (int q = 0; q < Q; q++)
                 prefetch_line(origins[In::index] + (this->first() + this->distance(q * W)) * size);

@@ -33,6 +33,7 @@ _SHAPES = [
     Shape((1100, 12), (1,)),
     Shape((70, 300), (1,)),
 ]
+_COLUMNS = [Shape((130, 64), (0,)), Shape((2, 333, 516), (1,)), Shape((9001, 6), (0,))]
 _SETTINGS = [
     *[{}] * 3,
     *(settings for name, settings in PATHS.items() if name.startswith("interpreted")),
@@ -89,6 +90,9 @@ def program(seed: int, device: str) -> Call:
     floats = [np.dtype(name) for name in ("float32", "float32", "float64")]
     dtypes = rng.choice([[rng.choice(floats)], [rng.choice(dtypes_in())], dtypes_in()])
     count = rng.choice([1, 2, 2, 3, 6])
+    if seed % 6 == 5:  # A thread takes several narrow columns.
+        shape, count = rng.choice(_COLUMNS), rng.choice([1, 2])
+        dtypes = [rng.choice([dtype for dtype in dtypes_in() if dtype.itemsize < 4])]
     operands = [_operand(rng, shape, rng.choice(dtypes), device, k == 0) for k in range(count)]
     try:
         value = _expression(rng, operands)

@@ -40,6 +40,19 @@ def test_weights_that_are_broadcast_over_some_reduced_axes(gpu, width, spread):
     np.testing.assert_array_equal(gr.asnumpy(got), (whole * w).sum((1, 2)))
 
 
+@pytest.mark.parametrize(("dtype", "abreast"), [("uint8", 4), ("float16", 2)])
+def test_a_thread_takes_a_word_of_narrow_columns(gpu, dtype, abreast):
+    rng = np.random.default_rng(0)
+    a, b = rng.uniform(0, 9, (2, 3, 1001, 260)).astype(dtype)
+    w = rng.random((1001, 1)) > 0.5
+    x, y = (gr.lazy(gr.asarray(each, device=gpu)) for each in (a, b))
+    value = (x + y) * gr.asarray(w, device=gpu)
+    tiers.assert_same_bits(lambda: gr.reduce(("sum", "argmax"), value, axis=1))
+    assert f"constexpr int C = {abreast};" in tiers.cached_kernels()[-1][0]
+    want = ((a + b) * w).sum(1, np.float64)
+    np.testing.assert_allclose(gr.asnumpy(gr.sum(value, axis=1)), want, rtol=1e-3)
+
+
 @pytest.mark.parametrize("mode", ["off", "wait"])
 def test_quotients_and_roots_are_rounded_correctly(gpu, mode):
     """A GPU takes a quick way for groups of usual values, and another if any is not."""

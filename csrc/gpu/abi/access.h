@@ -10,6 +10,7 @@ typedef enum {
     GR_DENSE,   /* Its elements are neighbours. */
     GR_UNIFORM, /* It has one element for a whole row. */
     GR_STRIDED, /* Evenly spaced. */
+    GR_ABREAST, /* That, and a thread loads those of several outputs at once. */
     /* Added to one of those: rows are joined, and the array jumps between packs. */
     GR_WRAPPED = 8,
 } gr_access;

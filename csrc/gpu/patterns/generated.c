@@ -10,6 +10,7 @@
 typedef struct {
     uint8_t pattern, value_bytes, pack_elements, tile_packs;
     uint16_t tiles_apart; /* See ShortMapped::run. */
+    uint16_t abreast;     /* The outputs that a thread takes. */
     uint8_t walks, widens, prefetches;
     uint8_t pieces, batch; /* A tile is mapped in pieces, or several are loaded at once. */
     uint8_t sm_blocks, has_long_parameter;
@@ -83,35 +84,58 @@ static void find_accesses(const gr_plan *plan, const gr_geometry *g, form *f)
 
 /* --- How much a thread does at once --- */
 
-/* The bytes that a thread holds for each element of its tile once it has loaded them. */
-static int input_bytes(const gr_program *program, const form *f)
+/* The bytes that a thread holds once it has loaded the tiles of some outputs abreast. */
+static int64_t input_bytes(const gr_plan *plan, const form *f, int abreast)
 {
-    int bytes = 0;
-    for (int k = 0; k < program->n_operands; k++)
+    const gr_program *program = plan->program;
+    int64_t bytes = 0;
+    for (int k = 0; k < program->n_operands; k++) {
+        const int64_t own = gr_itemsize(program->operands[k].dtype);
         if ((f->loaded[k] & ~GR_WRAPPED) != GR_UNIFORM)
-            bytes += gr_itemsize(program->operands[k].dtype);
-    return bytes;
+            bytes += gr_is_abreast(plan, k) ? own * abreast : own;
+    }
+    return gr_max(bytes, 1) * f->pack_elements * f->tile_packs;
 }
 
-static void size_work(const gr_program *program, const gr_geometry *g, form *f)
+static int64_t code_length(const gr_plan *plan, const form *f)
 {
-    enum { SM_REGISTER_BYTES = 256 << 10, MOST_BATCH = 4 };
-    const int length = f->pack_elements * f->tile_packs;
-    const int tile_bytes = (int)gr_max(input_bytes(program, f), 1) * length;
+    return gr_code_length(plan->program) * f->pack_elements * f->tile_packs;
+}
+
+/* Into how many parts those tiles must be cut, to fit the registers and to keep the code short. */
+static int64_t pieces_needed(const gr_plan *plan, const form *f, int abreast)
+{
+    enum { SM_REGISTER_BYTES = 256 << 10 };
+    return gr_max(gr_ceil_div(input_bytes(plan, f, abreast) * f->sm_blocks * GR_BLOCK_THREADS,
+                              SM_REGISTER_BYTES * gr_tuning.input_eighths / 8),
+                  gr_ceil_div(code_length(plan, f) * abreast, gr_tuning.unrolled_length));
+}
+
+static void go_abreast(const gr_plan *plan, int block_outputs, form *f)
+{
+    int count = gr_outputs_abreast(plan);
+    while (count > 1 && (block_outputs % count || pieces_needed(plan, f, count) > 1)) count /= 2;
+    f->abreast = (uint16_t)count;
+    for (int k = 0; count > 1 && k < plan->program->n_operands; k++)
+        if (gr_is_abreast(plan, k)) f->loaded[k] = GR_ABREAST;
+}
+
+static void size_work(const gr_plan *plan, const gr_geometry *g, form *f)
+{
+    enum { MOST_BATCH = 4 };
+    const int64_t tile_bytes = input_bytes(plan, f, 1);
     int sm_threads = g->variant.sm_threads;
     /* Only the lines pattern sizes its grid for a number of threads. */
-    if (g->pattern != GR_PATTERN_LINES && tile_bytes <= 2 * GR_TILE_BYTES)
+    if (g->pattern != GR_PATTERN_LINES && tile_bytes / 2 <= GR_TILE_BYTES)
         sm_threads = GR_NAMED_SM_THREADS;
     f->sm_blocks = (uint8_t)(sm_threads / GR_BLOCK_THREADS);
 
-    const int64_t code_length = gr_code_length(program) * length;
-    const int64_t pieces = gr_max(
-        gr_ceil_div(tile_bytes * sm_threads, SM_REGISTER_BYTES * gr_tuning.input_eighths / 8),
-        gr_ceil_div(code_length, gr_tuning.unrolled_length));
-    f->pieces = f->batch = 1;
-    while (f->pieces < pieces && f->pieces < f->tile_packs) f->pieces *= 2;
+    f->abreast = f->pieces = f->batch = 1;
+    while (f->pieces < pieces_needed(plan, f, 1) && f->pieces < f->tile_packs) f->pieces *= 2;
     if (g->pattern != GR_PATTERN_LINES || f->walks & GR_MANY_ROWS) return;
-    f->prefetches = code_length >= gr_tuning.prefetch_length * tile_bytes;
+    go_abreast(plan, g->builder.parameter.launch.block_outputs, f);
+    if (f->abreast > 1) return;
+    f->prefetches = code_length(plan, f) >= gr_tuning.prefetch_length * tile_bytes;
     if (f->pieces == 1 && !f->prefetches)
         f->batch = (uint8_t)gr_max(
             gr_min(gr_tuning.bytes_in_flight / (tile_bytes * sm_threads), MOST_BATCH), 1);
@@ -140,7 +164,7 @@ static void find_form(const gr_plan *plan, const gr_geometry *g, form *f)
         .has_long_parameter = g->builder.used > GR_MEDIUM_WORDS,
     };
     find_accesses(plan, g, f);
-    size_work(plan->program, g, f);
+    size_work(plan, g, f);
 }
 
 /* --- The source --- */
@@ -179,6 +203,10 @@ static const char *write_parts(FILE *out, const form *f)
                 f->pieces);
     else
         fprintf(out, "using Map = gr::GeneratedTyped<Program, %d>;\n", f->pieces);
+    if (f->abreast > 1) {
+        fprintf(out, "constexpr int C = %d;\n", f->abreast);
+        return "gr::reduce_abreast<Source, Program, C, Map, Folds>(params)";
+    }
     return "gr::reduce_lines<Source, Map, Folds, gr::USUALLY_WHOLE>(params)";
 }
 
@@ -194,7 +222,7 @@ static void write_kernel(FILE *out, const gr_compilable *wanted)
             "#include \"fold/fixed_folds.cuh\"\n"
             "#include \"patterns/%s.cuh\"\n"
             "#include \"sources/known.cuh\"\n",
-            headers[f->pattern]);
+            f->abreast > 1 ? "abreast" : headers[f->pattern]);
     gr_write_program(out, "Program", wanted->program);
     if (f->pattern != GR_PATTERN_STORE) gr_write_folds(out, "Folds", wanted->program);
     fprintf(out, "using Accesses = gr::Accesses<%d", f->stored);
@@ -235,6 +263,8 @@ int gr_acquire_generated(const gr_queue *queue, const gr_plan *plan, gr_geometry
         .n_elements = plan->n_kept_elements * plan->n_reduced_elements,
     };
     if (gr_compiled_acquire(queue, &wanted, kernel, err) < 0) return -1;
-    if (*kernel) drop_slots(g);
+    if (!*kernel) return 0;
+    drop_slots(g);
+    g->grid.threads /= f.abreast;
     return 0;
 }

@@ -32,6 +32,11 @@ int gr_launch_geometry(const gr_queue *queue, gr_kernel *kernel, gr_geometry *g,
 void gr_lay_out_lines(const gr_gpu_limits *limits, const gr_plan *plan, gr_geometry *g);
 void gr_lay_out_store(const gr_gpu_limits *limits, const gr_plan *plan, gr_geometry *g);
 
+/* In the lines pattern, how many neighbouring outputs a thread of a generated kernel can take, and
+ * whether it then loads an operand for them all at once: see cuda/patterns/abreast.cuh. */
+int gr_outputs_abreast(const gr_plan *plan);
+bool gr_is_abreast(const gr_plan *plan, int k);
+
 bool gr_suits_columns(const gr_plan *plan, const gr_variant *variant);
 void gr_lay_out_columns(const gr_gpu_limits *limits, const gr_plan *plan, gr_geometry *g);
 
