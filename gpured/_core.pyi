@@ -320,6 +320,31 @@ def move_rows(
 ) -> None:
     """Copies `rows` from, or to, the places that keys pick along the array's first axes."""
 
+# Selection. Results lie along an output's first axis, and the kept axes follow. A function that
+# takes `x` does nothing and returns False unless its slices can be read as they lie: see slices.h.
+TARGET_WORDS: int
+MAX_DIGIT_BITS: int
+
+def quantiles(
+    x: _Data, axes: Sequence[int], q: _Data, method: str, skips_nan: bool, out: _Data, /
+) -> bool: ...
+def topk(x: _Data, axes: Sequence[int], largest: bool, values: _Data, indices: _Data, /) -> bool: ...
+def tally_digits(x: _Data, axes: Sequence[int], targets: _Data, counts: _Data, /) -> bool:
+    """Adds a piece to the counts of one pass of a search: see ranks.h."""
+
+def advance_search(
+    targets: _Data,
+    counts: _Data,
+    dtype: np.dtype[Any],
+    length: int,
+    q: _Data,
+    method: str,
+    skips_nan: bool,
+    out: _Data,
+    /,
+) -> bool:
+    """Ends a pass, on the host. Returns whether it was the last, and `out` has been written."""
+
 def find_lasts(keys: _Data, n_places: int, lasts: _Data, /) -> None:
     """For each key, the last position that has an equal one."""
 

@@ -78,6 +78,16 @@ struct gr_tally;
 typedef int gr_run_sort(const gr_queue *queue, const struct gr_sort *sort, gr_error *err);
 typedef int gr_run_tally(const gr_queue *queue, const struct gr_tally *tally, gr_error *err);
 
+/* These are in core/ranks.h. */
+struct gr_quantiles;
+struct gr_topk;
+struct gr_digit_tally;
+typedef int gr_run_quantiles(const gr_queue *queue, const struct gr_quantiles *job, gr_error *err);
+typedef int gr_run_topk(const gr_queue *queue, const struct gr_topk *job, gr_error *err);
+typedef int gr_run_tally_digits(const gr_queue *queue, const struct gr_digit_tally *job,
+                                gr_error *err);
+
+
 typedef struct gr_backend {
     gr_run_plan *run;
     gr_run_exact_pass *exact_pass;
@@ -91,6 +101,9 @@ typedef struct gr_backend {
     gr_reduce_segments *reduce_segments;
     gr_reduce_groups *reduce_groups;
     gr_run_sort *sort;
+    gr_run_quantiles *quantiles;
+    gr_run_topk *topk;
+    gr_run_tally_digits *tally_digits;
     gr_run_tally *tally;
     gr_run_move *move;
     gr_find_lasts *find_lasts;

@@ -135,6 +135,16 @@ enum {
     /* All the tables, or other partial states, of one pass. */
     GR_CPU_TABLE_BYTES = 48 << 20,
 
+    /* Selection sorts slices of up to this many bytes of keys, as the columns of rows this long,
+     * and reads such columns in strips this wide. These were measured on a Zen 3, with AVX2. */
+    GR_CPU_SORTED_BYTES = 2 << 10,
+    GR_CPU_SORTED_ROW_BYTES = 64,
+    GR_CPU_SORTED_STRIP_BYTES = 512,
+    /* Longer columns are read together, up to this many bytes of keys, or this many in a search. */
+    GR_CPU_GROUP_BYTES = 2 << 20,
+    GR_CPU_GROUP_SLICES = 16,
+    GR_CPU_COUNT_COPIES = 4, /* A power of two. */
+
     /* Asking whether to stop takes the GIL, which can mean a wait of 5 ms. */
     GR_CPU_POLL_NANOSECONDS = 100 * 1000 * 1000,
     /* The interpreter checks whether to stop after this many instructions, and the caller reads

@@ -125,6 +125,24 @@
     X(radix_prefetch, 1, 0, 1)                                                                     \
     /* Their positions are carried in 4 bytes if they are no longer than this. */                  \
     X(narrow_position_length, 1LL << 32, 0, 1LL << 32)                                             \
+    /* Selection: a warp reads up to 2 to this power of columns, if there are this many. */        \
+    X(log2_columns, 5, 0, 5)                                                                       \
+    X(least_columns, 4, 2, 1024)                                                                   \
+    /* Slices of up to this many bytes of keys are sorted. */                                      \
+    X(sorted_bytes, 4096, 0, 4096)                                                                 \
+    /* Longer ones are narrowed by a block with up to this many warps and this much shared memory, \
+     * if it would have no more than this many keys, or each SM would have this many blocks. */    \
+    X(narrowing_warps, 8, 1, 16)                                                                   \
+    X(narrowing_bytes, 76800, 0, 1 << 20)                                                          \
+    X(unsplit_keys, 1 << 16, 0, 1 << 30)                                                           \
+    X(narrowing_blocks, 2, 0, 1 << 20)                                                             \
+    /* Otherwise they are searched, by this many blocks for each SM. */                            \
+    X(search_blocks, 4, 1, 64)                                                                     \
+    /* From this length a search starts with a bracket, drawn from a sample of up to this size     \
+     * this many standard deviations wide of the quantile. */                                      \
+    X(bracketed_length, 1 << 21, 1, INT64_MAX)                                                     \
+    X(sample_size, 1 << 16, 1, 1 << 20)                                                            \
+    X(bracket_sigmas, 5, 0, 16)                                                                    \
     /* A custom op queues 2 to these powers of a row's, or a column's, elements at a time. */      \
     X(log2_row_depth, 5, 0, 9)                                                                     \
     X(log2_column_depth, 4, 0, 9)                                                                  \

@@ -31,6 +31,7 @@ int gr_add_counter_binding(PyObject *module);
 int gr_add_program_binding(PyObject *module);
 int gr_add_run_binding(PyObject *module);
 int gr_add_move_binding(PyObject *module);
+int gr_add_ranks_binding(PyObject *module);
 int gr_add_graph_binding(PyObject *module);
 int gr_add_sort_binding(PyObject *module);
 int gr_add_frame_binding(PyObject *module);

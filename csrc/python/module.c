@@ -66,6 +66,7 @@ static int execute(PyObject *module)
         gr_add_run_binding,        //
         gr_add_gpu_tuning_binding, //
         gr_add_move_binding,       //
+        gr_add_ranks_binding,      //
         gr_add_graph_binding,      //
         gr_add_sort_binding,       //
         gr_add_frame_binding,      //

@@ -24,6 +24,7 @@ from gpured._check import (
     keyed,
     keyed_tiers,
     programs,
+    ranks,
     scans,
     sorting,
     tiers,
@@ -112,10 +113,12 @@ def _plan(device: str, quick: bool, only: str) -> Iterator[tuple[Case, Paths]]:
     always, in_turn = paths_of(device)
     turns = itertools.cycle(in_turn.items())
     count = len(in_turn) if only else 1 if quick else 2
-    for group in (folds, functions, calls, indexing, tuples, keyed, scans, sorting):
+    for group in (folds, functions, calls, ranks, indexing, tuples, keyed, scans, sorting):
         for case in group.cases(quick):
             if group is keyed and device != "cpu":
                 yield case, _tuned(_gpu_paths.KEYED_PATHS)
+            elif group is ranks and device != "cpu":
+                yield case, _tuned(_gpu_paths.RANK_PATHS)
             elif group is scans and device != "cpu":
                 yield case, _tuned(_gpu_paths.SCAN_PATHS)
             elif group is sorting and device != "cpu":

@@ -51,6 +51,32 @@ typedef struct {
     int64_t first_row; /* Its index, which is past any that the states have seen. */
 } gr_cpu_scattering;
 
+/* Dense order keys, of 4 or 8 bytes each. */
+typedef struct {
+    const void *data;
+    int64_t count;
+    int bytes;
+} gr_cpu_keys;
+
+typedef struct {
+    uint64_t low, span; /* From low to low + span. */
+} gr_cpu_key_range;
+
+/* Each digit has a few counts, which keys take in turn, so that a run of equal keys does not wait
+ * on one. A spare digit takes the keys that are out of range. */
+GR_INLINE int64_t gr_cpu_count_cells(int digit_bits)
+{
+    return (((int64_t)1 << digit_bits) + 1) * GR_CPU_COUNT_COPIES;
+}
+
+GR_INLINE uint32_t gr_cpu_digit_count(const uint32_t *counts, int digit)
+{
+    uint32_t count = 0;
+    for (int copy = 0; copy < GR_CPU_COUNT_COPIES; copy++)
+        count += counts[digit * GR_CPU_COUNT_COPIES + copy];
+    return count;
+}
+
 typedef struct {
     const char *name;
 
@@ -77,6 +103,17 @@ typedef struct {
      * folds, each over `length` elements. */
     void (*finish)(const gr_program *program, int r, gr_cpu_states states, int64_t length,
                    int64_t n, void *to);
+
+    /* The rows of keys follow each other. */
+    void (*make_keys)(void *keys, gr_cpu_values values, int64_t n_rows, int64_t n_columns, int dtype,
+                      bool inverts);
+    /* Each row is GR_CPU_SORTED_ROW_BYTES long. */
+    void (*sort_columns)(void *keys, int64_t n_rows, int key_bytes);
+    /* Returns the number of keys below `top`, and finds their range. */
+    int64_t (*survey_keys)(gr_cpu_keys keys, uint64_t top, gr_cpu_key_range *range);
+    void (*count_digits)(gr_cpu_keys keys, gr_cpu_key_range range, int digit_bits, uint32_t *counts);
+    /* Lists the keys in range, and may write one more. `kept` may be the keys themselves. */
+    void (*keep_keys)(gr_cpu_keys keys, gr_cpu_key_range range, void *kept);
 
     void (*scatter)(gr_fold fold, const gr_cpu_scattering *rows, gr_cpu_states states);
     /* Sets labels->wide, to `buffer` if they need widening. Returns the position of the first that

@@ -1,0 +1,57 @@
+#include "core/slices.h"
+
+#include "core/plan.h"
+
+enum { INPUT, RESULT, N_ARRAYS };
+
+static void sort_by_stride(gr_axis *axes, int count)
+{
+    for (int i = 1; i < count; i++) {
+        gr_axis axis;
+        gr_axis_copy(&axis, &axes[i], N_ARRAYS);
+        const int64_t stride = gr_abs(axis.stride_bytes[INPUT]);
+        int j = i;
+        for (; j > 0 && stride < gr_abs(axes[j - 1].stride_bytes[INPUT]); j--)
+            gr_axis_copy(&axes[j], &axes[j - 1], N_ARRAYS);
+        gr_axis_copy(&axes[j], &axis, N_ARRAYS);
+    }
+}
+
+/* Lists the reduced axes or the kept ones, merged and innermost first. Returns how many. */
+static int list_axes(const gr_slices_layout *layout, bool reduced, gr_axis *axes)
+{
+    const int64_t *steps = reduced ? NULL : layout->result_steps;
+    int count = 0, kept = layout->ndim - __builtin_popcountll(layout->reduced_axes);
+    for (int d = layout->ndim - 1; d >= 0; d--) {
+        if ((layout->reduced_axes >> d & 1) != reduced) continue;
+        axes[count].extent = layout->shape[d];
+        axes[count].stride_bytes[INPUT] = layout->stride_bytes[d];
+        axes[count++].stride_bytes[RESULT] = steps ? steps[--kept] : 0;
+    }
+    if (reduced || steps) sort_by_stride(axes, count);
+    count = gr_axes_merge(axes, count, N_ARRAYS);
+    if (count > 0) return count;
+    axes[0].extent = 1;
+    axes[0].stride_bytes[INPUT] = axes[0].stride_bytes[RESULT] = 0;
+    return 1;
+}
+
+bool gr_plan_slices(const gr_slices_layout *layout, gr_slices *slices)
+{
+    gr_axis axes[GR_MAX_DIMS];
+    if (list_axes(layout, true, axes) > 1) return false;
+    *slices = (gr_slices){
+        .address = layout->address,
+        .length = axes[0].extent,
+        .stride_bytes = axes[0].stride_bytes[INPUT],
+        .dtype = layout->dtype,
+    };
+    slices->n_axes = list_axes(layout, false, axes);
+    if (slices->n_axes > GR_MAX_SLICE_AXES) return false;
+    slices->count = gr_axes_elements(axes, slices->n_axes);
+    for (int d = 0; d < slices->n_axes; d++) {
+        const int64_t *strides = axes[d].stride_bytes;
+        slices->axes[d] = (gr_slice_axis){axes[d].extent, strides[INPUT], strides[RESULT]};
+    }
+    return true;
+}

@@ -1,0 +1,58 @@
+/* Top-k by a tournament: see cuda/kernels/topk.cu. */
+#include "gpu/ranks/teams.h"
+
+static int in_registers(const gr_queue *queue, gr_topk_launch *launch, gr_error *err)
+{
+    static gr_kernel kernels[] = GR_KEY_KERNELS("topk", "play_in_registers");
+    const gr_slices *slices = &launch->job.slices;
+    launch->log2_width = gr_log2_width_to_hold(slices, GR_TOPK_KEYS);
+    const gr_grid grid = gr_grid_of_warps(gr_slice_groups(slices, launch->log2_width), GR_BLOCK_THREADS);
+    return gr_kernel_launch(queue, &kernels[gr_has_wide_keys(slices)], grid, launch, err);
+}
+
+/* The top level has no more nodes than a warp has lanes. */
+static int lay_out_tree(gr_topk_launch *launch, gr_error *err)
+{
+    int64_t count = gr_ceil_div(launch->job.slices.length, 1 << GR_LOG2_LEAF);
+    for (int level = 0; level < GR_MAX_LEVELS; level++, count = gr_ceil_div(count, GR_WARP)) {
+        launch->level_starts[level + 1] = launch->level_starts[level] + count;
+        launch->n_levels = level + 1;
+        if (count <= GR_WARP) return 0;
+    }
+    return gr_fail(err, GR_VALUE_ERROR, "the axis is too long for topk");
+}
+
+static int play_tree(const gr_queue *queue, gr_topk_launch *launch, gr_error *err)
+{
+    static gr_kernel leaves[] = GR_KEY_KERNELS("topk", "build_leaves");
+    static gr_kernel level = {.module = "topk", .name = "build_level"};
+    static gr_kernel play[] = GR_KEY_KERNELS("topk", "play_tree");
+    const gr_slices *slices = &launch->job.slices;
+    const int64_t *starts = launch->level_starts;
+    const bool is_wide = gr_has_wide_keys(slices);
+    launch->log2_width = gr_log2_width_to_stream(slices);
+    const int64_t parts = gr_ceil_div(starts[1], GR_WARP >> launch->log2_width);
+    gr_grid grid = gr_grid_of_warps(gr_slice_groups(slices, launch->log2_width) * parts, GR_BLOCK_THREADS);
+    if (gr_kernel_launch(queue, &leaves[is_wide], grid, launch, err) < 0) return -1;
+    for (launch->level = 1; launch->level < launch->n_levels; launch->level++) {
+        const int64_t nodes = starts[launch->level + 1] - starts[launch->level];
+        grid = gr_grid_of_warps(slices->count * nodes, GR_BLOCK_THREADS);
+        if (gr_kernel_launch(queue, &level, grid, launch, err) < 0) return -1;
+    }
+    grid = gr_grid_of_warps(slices->count, GR_BLOCK_THREADS);
+    return gr_kernel_launch(queue, &play[is_wide], grid, launch, err);
+}
+
+int gr_gpu_topk(const gr_queue *queue, const gr_topk *job, gr_error *err)
+{
+    gr_topk_launch launch = {.job = *job, .order = gr_key_order_of(job->slices.dtype)};
+    if (job->slices.length <= GR_TOPK_KEYS * GR_WARP) return in_registers(queue, &launch, err);
+    if (lay_out_tree(&launch, err) < 0) return -1;
+    const int64_t n_nodes = job->slices.count * launch.level_starts[launch.n_levels];
+    gr_buffer nodes = {0};
+    int status = gr_buffer_acquire(queue, n_nodes * (int64_t)sizeof(gr_contender), &nodes, err);
+    launch.nodes = gr_device_pointer(nodes.address);
+    if (status == 0) status = play_tree(queue, &launch, err);
+    gr_buffer_release(queue, &nodes);
+    return status;
+}

@@ -1,0 +1,58 @@
+"""Quantiles and top-k, down each of their paths."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from functools import partial
+
+import numpy as np
+
+import gpured as gr
+from gpured import _core
+from gpured._check.case import Case, NDArray, Trial, dtypes_in, upload, within
+
+_QUANTILES = (0.5, 0.93)
+_K = 9
+
+
+def _data(shape: tuple[int, int], dtype: str) -> NDArray:
+    """With ties, and with NaN if the dtype has it."""
+    rng = np.random.default_rng(0)
+    a = rng.normal(60, 20, shape)
+    if np.dtype(dtype).kind not in "biu":
+        a[rng.random(shape) < 0.1] = np.nan
+    return np.asarray(a > 60 if dtype == "bool" else a.clip(0, 127), dtype)
+
+
+def _quantiles(shape: tuple[int, int], axis: int, dtype: str, device: str) -> Trial:
+    a = _data(shape, dtype)
+    x = upload(a, device)
+    want = np.nanquantile(a.astype(float), _QUANTILES, axis, method="midpoint")
+
+    def run() -> NDArray:
+        out = gr.empty(want.shape, float, device=device)
+        _core.quantiles(x, (axis,), np.array(_QUANTILES), "midpoint", True, out)
+        return gr.asnumpy(out)
+
+    return Trial(run, want, within(want, 1e-13))
+
+
+def _topk(shape: tuple[int, int], axis: int, dtype: str, device: str) -> Trial:
+    a = _data(shape, dtype)
+    x = upload(a, device)
+    want = np.moveaxis(np.argsort(a.astype(float), axis, kind="stable"), axis, 0)[:_K]
+
+    def run() -> NDArray:
+        out = gr.empty(want.shape, np.int64, device=device)
+        _core.topk(x, (axis,), False, gr.empty(want.shape, dtype, device=device), out)
+        return gr.asnumpy(out)
+
+    return Trial(run, want, within(want))
+
+
+def cases(quick: bool) -> Iterator[Case]:
+    real = [dtype.name for dtype in dtypes_in() if dtype.kind != "c"]
+    for dtype in ("float32", "float64") if quick else real:
+        for shape, axis in (((5, 13), 1), ((100, 6), 0), ((1, 9000), 1)):
+            for name, trial in (("quantiles", _quantiles), ("topk", _topk)):
+                yield Case(f"{name} {shape} {dtype}", partial(trial, shape, axis, dtype))
