@@ -51,9 +51,12 @@ def _cross_entropy(shape: tuple[int, ...]) -> Case:
         rows = xp.cumsum(labels >= 0, 0) - 1
         return xp.mean(xp.logsumexp(logits, 1) - logits[rows, labels])
 
+    def reference(xp: Any, logits: Any, labels: Any) -> Any:
+        return formula(xp, xp.asarray(logits, dtype=xp.float64), labels)
+
     peers = {"torch": lambda torch, *arrays: torch.nn.functional.cross_entropy(*arrays)}
     name = f"cross-entropy by label, {shape[0]}x{shape[1]}"
-    return Case(name, (Operand(shape), _indices(*shape)), ours, formula, peers)
+    return Case(name, (Operand(shape), _indices(*shape)), ours, formula, peers, reference)
 
 
 def _assigned(x: Any, index: Any, values: Any) -> Any:

@@ -98,7 +98,11 @@ template <class T> GR_DEVICE T read_global(int64_t address)
         using Part = decltype(T::re);
         return {read_global<Part>(address), read_global<Part>(address + sizeof(Part))};
     } else {
+#ifdef GR_HAS_TABLES // In a generated kernel. What is read once should not evict those from L2.
+        return __ldcs(reinterpret_cast<const T *>(address));
+#else
         return __ldg(reinterpret_cast<const T *>(address));
+#endif
     }
 }
 

@@ -16,8 +16,8 @@ import numpy as np
 from gpured import _core
 from gpured._base.dtypes import INT64, supported
 from gpured._core import Frame, Strided
-from gpured._eval.elementwise import as_destination, assigned_term, evaluate, fitted, store
-from gpured._eval.gathers import gathered, reads_nothing, steps_to, total_of
+from gpured._eval.elementwise import as_destination, assigned_term, compute, evaluate, fitted, store
+from gpured._eval.gathers import gathered, gathered_from_vector, reads_nothing, steps_to, total_of
 from gpured._eval.masks import Selected, flat_view
 from gpured._eval.selection import Selection
 from gpured._eval.terms import Shape, Term, as_term, indexed
@@ -109,7 +109,10 @@ class Rows:
 
 def picked(x: Data, key: Any) -> Any:
     """`x[key]`, as a new array of the kind that `x` is."""
-    term, selection = as_term(x), Selection(x.shape, key)
+    term = as_term(x)
+    if simple := gathered_from_vector(term, key):
+        return compute(*simple)
+    selection = Selection(x.shape, key)
     place, mask = Place(selection.placing(term[1])), selection.lone_mask
     if mask and not selection.row_shape and (vector := flat_view(selection.view_of(x))) is not None:
         return place.wrap(Selected(mask, place).among(vector))

@@ -14,7 +14,7 @@ from gpured._base.dtypes import BOOL, FLOAT64, INT64, DType, is_integral, suppor
 from gpured._core import Frame
 from gpured._eval import terms
 from gpured._eval.elementwise import compute, evaluate
-from gpured._eval.gathers import gathered
+from gpured._eval.gathers import gathered, gathered_from_vector
 from gpured._eval.selection import Selection
 from gpured._eval.terms import Shape, Symbolic, as_term
 from gpured._ir import composites, graph
@@ -131,6 +131,8 @@ class Expr(Deferred):
         term = self._as_input()
         if _core.is_basic_key(key):
             return Expr(*terms.indexed(term, key))
+        if simple := gathered_from_vector(term, key):
+            return Expr(*simple)
         placeholders = placeholders_in(key)
         if any(x.dtype == BOOL for x in placeholders):
             raise TypeError(_ONE_ELEMENT + "cannot be masks; use np.where, or where=")

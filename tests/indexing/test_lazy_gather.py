@@ -120,6 +120,14 @@ def test_an_index_is_checked_though_no_operand_needs_it(device):
                 gr.sum(e[key])
 
 
+def test_a_vector_of_one_element_or_of_one_repeated(device):
+    for x in (put([7], device), gr.broadcast_to(put(7, device), (3,))):
+        check(x[put([[0, -1]], device)], [[7, 7]])
+        check(gr.lazy(x)[put(0, device)], 7)
+        with pytest.raises(IndexError, match=f"index 3 .* axis 0 with size {x.size}"):
+            x[put([0, 3], device)]
+
+
 def test_it_reads_its_arrays_when_it_runs(device):
     v, index = put(V, device), put([0, 99], device)
     e = gr.lazy(v)[index]

@@ -50,6 +50,7 @@ gr_bytes gr_source_of(const gr_compilable *wanted, int device)
     FILE *out = open_memstream(&source.data, &source.size);
     if (!out) return source;
     fprintf(out, "// gpured %s sm_%d\n", gr_compiling.build, gr_gpu_info_of(device)->capability);
+    if (wanted->program->has_tables) fputs("#define GR_HAS_TABLES\n", out);
     wanted->write(out, wanted);
     const bool has_failed = ferror(out);
     if (fclose(out) != 0 || has_failed || !source.data)
