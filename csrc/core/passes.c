@@ -57,18 +57,6 @@ static int take_alone(const passes *p, int r, gr_subplan *part, gr_order *order)
     return 0;
 }
 
-/* Those made from the same folds as result `r`, as a sum and a mean are, have its order too. */
-static uint64_t twins_of(const gr_program *program, int r)
-{
-    const gr_result *own = &program->results[r];
-    uint64_t twins = 0;
-    for (int other = 0; other < program->n_results; other++)
-        if (program->results[other].first == own->first &&
-            program->results[other].second == own->second)
-            twins |= bit(other);
-    return twins;
-}
-
 /* The usual case, found with the least work. Returns 1 if all the results that round have one order
  * and the whole plan's axes, and then sets it; else 0, or -1. */
 static int find_common_order(const passes *p, gr_order *common)
@@ -76,14 +64,13 @@ static int find_common_order(const passes *p, gr_order *common)
     gr_subplan *lone = malloc(sizeof *lone);
     if (!lone) return gr_fail(p->err, GR_MEMORY_ERROR, "out of host memory");
     int agree = 1;
-    for (uint64_t left = p->rounding; left && agree > 0;) {
+    for (uint64_t left = p->rounding; left && agree > 0; left &= left - 1) {
         const int r = __builtin_ctzll(left);
         gr_order own;
         agree = take_alone(p, r, lone, &own);
         if (agree < 0) break;
         if (left == p->rounding) *common = own;
         agree = memcmp(&own, common, sizeof own) == 0 && gr_subplan_walks_as(lone, p->whole, NULL);
-        left &= ~twins_of(p->whole->program, r);
     }
     free(lone);
     return agree;

@@ -92,6 +92,14 @@ extern const char *const gr_reducer_names[GR_REDUCER_COUNT + 1];
 /* Checks every index and dtype, so that a back end can trust them, and fills in the rest. */
 int gr_program_check(gr_program *program, gr_error *err);
 
+/* Whether any of its results may depend on the order of folding. */
+GR_INLINE bool gr_program_rounds(const gr_program *program)
+{
+    for (int j = 0; j < program->n_folds; j++)
+        if (gr_reducer_rounds(program->folds[j].reducer)) return true;
+    return false;
+}
+
 /* Skips the unused parts of the long arrays, whose copying would show in a small call's time. */
 void gr_program_copy(gr_program *to, const gr_program *from);
 

@@ -48,13 +48,28 @@ static bool can_share(const gr_plan *plan, const gr_order *order, const void *co
     return !order || keep_order(context, plan, order, &own, &g) != NO_KERNEL;
 }
 
+/* A bundle finds out its folds and results as it runs, so a generated kernel beats it too. */
+static int run_built(const gr_queue *queue, const gr_plan *plan, gr_geometry *g, bool may_compile,
+                     gr_error *err)
+{
+    gr_geometry known;
+    if (may_compile && g->variant.is_bundle && gr_can_generate_named(plan, &known.variant)) {
+        known.pattern = g->pattern;
+        known.order = g->order;
+        gr_lay_out(gr_gpu_limits_of(queue->device), plan, &known);
+        const int ran = gr_run_generated_named(queue, plan, &known, err);
+        if (ran != 0) return ran < 0 ? -1 : 0;
+    }
+    return gr_run_geometry(queue, plan, g, may_compile, err);
+}
+
 static int run_in_order(const gr_queue *queue, const gr_plan *plan, const gr_order *order,
                         const request *r, gr_error *err)
 {
     gr_gpu_order own;
     gr_geometry g;
     if (keep_order(r, plan, order, &own, &g) == BUILT_KERNEL)
-        return gr_run_geometry(queue, plan, &g, true, err);
+        return run_built(queue, plan, &g, true, err);
     const int ran = gr_run_generated_named(queue, plan, &g, err);
     if (ran != 0) return ran < 0 ? -1 : 0;
     return run_passes(queue, plan, (request){r->limits, false}, err);
@@ -69,7 +84,7 @@ static int run(const gr_queue *queue, const gr_plan *plan, const gr_order *order
     if (gr_geometry_of(r->limits, plan, &g, err) < 0) return -1;
     gr_geometry faster;
     if (g.variant.named || !r->counts_on_compiler || !gr_lay_out_exact(r->limits, plan, &faster))
-        return gr_run_geometry(queue, plan, &g, r->counts_on_compiler, err);
+        return run_built(queue, plan, &g, r->counts_on_compiler, err);
     const int ran = gr_run_generated_named(queue, plan, &faster, err);
     if (ran != 0) return ran < 0 ? -1 : 0;
     return gr_run_geometry(queue, plan, &g, false, err);

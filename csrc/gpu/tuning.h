@@ -26,14 +26,14 @@
     X(lean, 1, 0, 1)                                                                               \
     /* They copy operands a tile ahead if that and the slots take no more tiles than this. */      \
     X(buffer_tiles, 3, 0, 8)                                                                       \
+    /* An interpreter prefetches along rows if its program has this many instructions. */          \
+    X(prefetching_length, 4, 0, 1024)                                                              \
     /* A generated kernel maps a tile in pieces if its inputs would take over these eighths of the \
      * registers, or its code over this many instructions. */                                      \
     X(input_eighths, 5, 1, 8)                                                                      \
     X(unrolled_length, 4096, 1, 1 << 20)                                                           \
     /* It loads several tiles at once, up to this many bytes for an SM. */                         \
     X(bytes_in_flight, 98304, 0, 1 << 20)                                                          \
-    /* It prefetches if it runs this many instructions for each byte that it loads. */             \
-    X(prefetch_length, 8, 0, 1 << 20)                                                              \
     /* Down narrow columns, its threads each take up to this many bytes of a row. */               \
     X(abreast_bytes, 4, 1, 4)                                                                      \
     /* The narrowest interpreter used: 0, 1 or 2 for values of 4, 8 or 16 bytes. */                \

@@ -20,6 +20,7 @@ template <class S, class V = S> struct ElementOf {
     using Value = V;
     static GR_DEVICE V widen(S x) { return x; }
     static GR_DEVICE S narrow(V x) { return static_cast<S>(x); }
+    static GR_DEVICE V rounded(V x) { return narrow(x); } // To a value that can be stored.
 };
 
 template <int DTYPE> struct Element;
@@ -50,6 +51,7 @@ template <> struct Element<GR_C128> : ElementOf<Complex<double>> {
 
 template <> struct Element<GR_BOOL> : ElementOf<uint8_t, uint32_t> {
     static GR_DEVICE uint32_t widen(uint8_t x) { return x != 0; }
+    static GR_DEVICE uint32_t rounded(uint32_t x) { return widen(narrow(x)); }
 };
 
 // The GPU's conversions make every NaN positive, which copysign and signbit would show.
@@ -63,11 +65,27 @@ template <> struct Element<GR_F16> : ElementOf<uint16_t, float> {
     {
         return (gr_f16_from_float(x) & 0x7FFF) | (gr_float_bits(x) >> 16 & 0x8000);
     }
+
+    static GR_DEVICE float rounded(float x)
+    {
+        return copysignf(gr_f16_to_float(gr_f16_from_float(x)), x);
+    }
 };
 
 template <> struct Element<GR_BF16> : ElementOf<uint16_t, float> {
     static GR_DEVICE float widen(uint16_t x) { return gr_bf16_to_float(x); }
     static GR_DEVICE uint16_t narrow(float x) { return gr_bf16_from_float(x); }
+
+    static GR_DEVICE float rounded(float x)
+    {
+        uint32_t bits;
+#if defined(__CUDA_ARCH__) && __CUDA_ARCH__ >= 800
+        asm("cvt.rn.bf16x2.f32 %0, %1, %2;" : "=r"(bits) : "f"(x), "f"(0.0F));
+#else
+        bits = (x != x ? 0x7FFFU : narrow(x)) << 16; // The NaN that the instruction gives.
+#endif
+        return copysignf(gr_float_from_bits(bits), x);
+    }
 };
 
 template <int DTYPE> using Stored = typename Element<DTYPE>::Stored;

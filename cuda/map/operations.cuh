@@ -119,7 +119,7 @@ template <int TO, class From> GR_DEVICE Value<TO> cast_to(From x)
     else if constexpr (TO == GR_BOOL)
         return convert<bool>(x);
     else
-        return Element<TO>::widen(Element<TO>::narrow(convert<Value<TO>>(x)));
+        return Element<TO>::rounded(convert<Value<TO>>(x));
 }
 
 // The same for a tile, in two stages so that there is no code for each pair of dtypes.
@@ -139,7 +139,7 @@ template <int WIDTH, int LEAN> GR_DEVICE void cast(int from, int to, AnyTile<WID
     });
     with_dtype<GR_NARROW & ~GR_BOOLS & AnyTile<WIDTH, LEAN>::dtypes>(to, [&](auto t) {
         using E = Element<t.value>;
-        value.template map<Value<t.value>>([](auto x) { return E::widen(E::narrow(x)); });
+        value.template map<Value<t.value>>([](auto x) { return E::rounded(x); });
     });
 }
 

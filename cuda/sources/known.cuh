@@ -57,36 +57,7 @@ template <int W, int Q, int WALKS, class Access> class KnownCursor : public Curs
         Base::template store<T, Access::stored>(k, tile);
     }
 
-    // For a whole tile of one row.
-    template <class In> GR_DEVICE void prefetch(In) const
-    {
-        constexpr int size = sizeof(typename In::Type);
-        if constexpr (access(In::index) == GR_PACKED || access(In::index) == GR_DENSE) {
-#pragma unroll
-            for (int q = 0; q < Q; q++)
-                prefetch_line(origins[In::index] + (this->first() + this->distance(q * W)) * size);
-        }
-    }
-
     int64_t origins[Access::COUNT + 1];
-};
-
-// Asks for the next tile of one row before mapping this one. After a long map, a thread would
-// otherwise wait for memory, and too few others have work meanwhile.
-template <class Known, class Program> class Prefetching : public Known
-{
-  public:
-    using Known::Known;
-
-    template <class F> GR_DEVICE void each_tile(int64_t tile, int rank, F f)
-    {
-        Known::each_tile(tile, rank, [&]() GR_INLINED {
-            Known next = *this;
-            if (next.skip_to_whole(1))
-                Program::Inputs::each([&](auto in, int) GR_INLINED { next.prefetch(in); });
-            f();
-        });
-    }
 };
 
 // Loads up to BATCH tiles of one row at once. Where a tile has few bytes, one for each thread is

@@ -65,13 +65,14 @@ def cases(quick: bool) -> Iterator[Case]:
             yield Case(f"tuple {ops} {dtype} {shape}", partial(_trial, ops, dtype, shape))
 
 
-# Programs of one operand that no built kernel runs in the geometry of the named variants. Columns:
+# Programs of one operand whose generated kernels have the geometry of the named variants. Columns:
 # the dtype, the map, and the ops.
 GENERATED: list[tuple[str, Callable[[Any], Any], tuple[str, ...]]] = [
     ("uint8", lambda x: x > 100, ("sum",)),
     ("float32", lambda x: x, ("mean", "argmax", "vector_norm")),
     ("float16", lambda x: x, ("sum", "argmin", "max", "count_nonzero")),
     ("int16", lambda x: x >> 3 ^ x, ("min", "max", "argmax")),
+    ("float32", lambda x: x, ("min", "max", "mean", "var")),
     ("float32", np.absolute, ("sum", "max")),
     ("float16", lambda x: x.astype(np.float32) * 2, ("max", "nanargmin")),
 ]
@@ -85,7 +86,7 @@ def generated(number: int, shape: Shape, device: str) -> Call:
 
 
 def tier_cases(quick: bool) -> Iterator[TierCase]:
-    for number in range(1 if quick else 4):
-        more = [] if quick else [AWKWARD[number]]
+    for number in range(1 if quick else 5):
+        more = [] if quick else [AWKWARD[number % len(AWKWARD)]]
         for shape in PATTERNS + more:
             yield TierCase(f"one operand {number} {shape}", partial(generated, number, shape))

@@ -111,15 +111,17 @@ def test_with_a_value_for_each_op(gpu):
 
 
 def test_ops_that_agree_read_the_input_once(gpu):
-    """Each pass that no named kernel runs is counted."""
-    x = gr.lazy(put(noise(np.dtype("f4"), (5, 1000)), gpu))
-    for ops, value, passes in [
-        (("min", "max", "mean", "var"), x, 0),
-        (("min", "max", "mean", "var", "argmax"), x * x, 1),
+    """A pass of several ops is counted, and one of a lone op with a named kernel is not."""
+    x = gr.lazy(put(noise(np.dtype("f4"), (600, 1000)), gpu))
+    for ops, value in [
+        (("min", "max", "mean", "var"), x),
+        (("mean", "std"), x),
+        (("min", "max", "mean", "var", "argmax"), x * x),
     ]:
-        with tiers.counted() as rises:
-            gr.reduce(ops, value, axis=1)
-        assert rises["interpreted"] == passes
+        for axis in (0, 1):
+            with tiers.counted() as rises:
+                gr.reduce(ops, value, axis=axis)
+            assert rises["interpreted"] == 1
 
 
 @pytest.mark.huge

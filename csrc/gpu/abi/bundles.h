@@ -67,4 +67,12 @@ GR_CONSTEXPR bool gr_is_common_fold(int reducer, int dtype, int width)
     return false;
 }
 
+/* Whether the short pattern has code to make a fold's result by itself. A generated kernel has it
+ * for more folds, but only for those whose bits cannot show that. */
+GR_CONSTEXPR bool gr_goes_apart(int reducer, int dtype, int width, bool is_generated)
+{
+    return gr_is_common_fold(reducer, dtype, width) ||
+           (is_generated && !gr_reducer_rounds(reducer));
+}
+
 #endif

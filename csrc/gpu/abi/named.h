@@ -23,7 +23,7 @@ enum { GR_FN_none = GR_FUNCTION_COUNT, GR_FN_float64 };
     X(module, C64, none, complex_sum, 0, SHORT)                                                    \
     X(module, C128, none, complex_sum, 0, SHORT)                                                   \
     X(module, F16, none, sum, 1, COLUMNS)                                                          \
-    X(module, F32, none, sum, 1, COLUMNS)                                                          \
+    X(module, F32, none, sum, 1, SHORT)                                                            \
     X(module, F64, none, long_sum, 1, SHORT)
 
 #define GR_NAMED_1(X, module)                                                                      \

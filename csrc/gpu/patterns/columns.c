@@ -45,6 +45,9 @@ bool gr_suits_columns(const gr_plan *plan, const gr_variant *variant)
     if (!gr_tuning.columns || variant->n_patterns <= GR_PATTERN_COLUMNS || plan->n_reduced != 1 ||
         length < tile_rows(variant) || plan->kept[0].stride_bytes[0] != variant->element_bytes)
         return false;
+    /* No variance comes here. A mean of words loses a point or two by going where variances do,
+     * and can then share their pass in a tuple. */
+    if (variant->element_bytes >= 4 && plan->program->results[0].kind == GR_AS_MEAN) return false;
     /* Short columns are better staged, unless they fill their tiles. */
     const bool is_long = length > gr_longest_short(plan, variant);
     if (is_in_vectors(plan, variant)) return is_long || length % tile_rows(variant) == 0;

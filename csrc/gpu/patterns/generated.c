@@ -10,8 +10,8 @@
 typedef struct {
     uint8_t pattern, value_bytes, pack_elements, tile_packs;
     uint16_t tiles_apart; /* See ShortMapped::run. */
-    uint16_t abreast;     /* The outputs that a thread takes. */
-    uint8_t walks, widens, prefetches;
+    uint8_t abreast;      /* The outputs that a thread takes. */
+    uint8_t walks, widens;
     uint8_t pieces, batch; /* A tile is mapped in pieces, or several are loaded at once. */
     uint8_t sm_blocks, has_long_parameter;
     uint8_t stored, loaded[GR_MAX_OPERANDS]; /* Each is a gr_access. */
@@ -97,25 +97,21 @@ static int64_t input_bytes(const gr_plan *plan, const form *f, int abreast)
     return gr_max(bytes, 1) * f->pack_elements * f->tile_packs;
 }
 
-static int64_t code_length(const gr_plan *plan, const form *f)
-{
-    return gr_code_length(plan->program) * f->pack_elements * f->tile_packs;
-}
-
 /* Into how many parts those tiles must be cut, to fit the registers and to keep the code short. */
 static int64_t pieces_needed(const gr_plan *plan, const form *f, int abreast)
 {
     enum { SM_REGISTER_BYTES = 256 << 10 };
+    const int64_t code_length = gr_code_length(plan->program) * f->pack_elements * f->tile_packs;
     return gr_max(gr_ceil_div(input_bytes(plan, f, abreast) * f->sm_blocks * GR_BLOCK_THREADS,
                               SM_REGISTER_BYTES * gr_tuning.input_eighths / 8),
-                  gr_ceil_div(code_length(plan, f) * abreast, gr_tuning.unrolled_length));
+                  gr_ceil_div(code_length * abreast, gr_tuning.unrolled_length));
 }
 
 static void go_abreast(const gr_plan *plan, int block_outputs, form *f)
 {
     int count = gr_outputs_abreast(plan);
     while (count > 1 && (block_outputs % count || pieces_needed(plan, f, count) > 1)) count /= 2;
-    f->abreast = (uint16_t)count;
+    f->abreast = (uint8_t)count;
     for (int k = 0; count > 1 && k < plan->program->n_operands; k++)
         if (gr_is_abreast(plan, k)) f->loaded[k] = GR_ABREAST;
 }
@@ -134,17 +130,22 @@ static void size_work(const gr_plan *plan, const gr_geometry *g, form *f)
     while (f->pieces < pieces_needed(plan, f, 1) && f->pieces < f->tile_packs) f->pieces *= 2;
     if (g->pattern != GR_PATTERN_LINES || f->walks & GR_MANY_ROWS) return;
     go_abreast(plan, g->builder.parameter.launch.block_outputs, f);
-    if (f->abreast > 1) return;
-    f->prefetches = code_length(plan, f) >= gr_tuning.prefetch_length * tile_bytes;
-    if (f->pieces == 1 && !f->prefetches)
+    if (f->pieces == 1 && f->abreast == 1)
         f->batch = (uint8_t)gr_max(
             gr_min(gr_tuning.bytes_in_flight / (tile_bytes * sm_threads), MOST_BATCH), 1);
 }
 
-/* All that are tiny or all that are not, so that few lengths of row need a kernel of their own. */
-static uint16_t family_of_tiles(const gr_launch *launch)
+/* The gr_stage_tiles in which results are made apart: all that are tiny or all that are not, so
+ * that few lengths of row need a kernel of their own. */
+static uint16_t tiles_apart(const gr_program *program, const gr_geometry *g)
 {
-    const unsigned tiles = gr_tiles_of_stage(launch);
+    /* Beside a fold that rounds, the kernel has to do as the interpreter does. */
+    if (g->pattern != GR_PATTERN_SHORT ||
+        !gr_folds_apart(program, g->variant.element_bytes, !gr_program_rounds(program)))
+        return 0;
+    gr_launch launch = g->builder.parameter.launch;
+    launch.stage.folds_apart = true;
+    const unsigned tiles = gr_tiles_of_stage(&launch);
     const unsigned others = GR_ALL_STAGE_TILES - GR_TINY_TILES;
     return (uint16_t)((tiles & GR_TINY_TILES ? GR_TINY_TILES : 0) | (tiles & others ? others : 0));
 }
@@ -160,7 +161,7 @@ static void find_form(const gr_plan *plan, const gr_geometry *g, form *f)
         .widens = !g->variant.lean,
         .walks = (launch->walk.rows.count ? GR_MANY_ROWS : 0) |
                  (launch->walk.period.value ? GR_JOINED_ROWS : 0),
-        .tiles_apart = launch->stage.folds_apart ? family_of_tiles(launch) : 0,
+        .tiles_apart = tiles_apart(plan->program, g),
         .has_long_parameter = g->builder.used > GR_MEDIUM_WORDS,
     };
     find_accesses(plan, g, f);
@@ -175,8 +176,6 @@ static void write_cursor(FILE *out, const form *f)
             f->tile_packs, f->walks);
     if (f->batch > 1)
         fprintf(out, "using Source = gr::Batched<Cursor, Program, %d>;\n", f->batch);
-    else if (f->prefetches)
-        fputs("using Source = gr::Prefetching<Cursor, Program>;\n", out);
     else
         fputs("using Source = Cursor;\n", out);
 }

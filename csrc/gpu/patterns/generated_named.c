@@ -32,9 +32,9 @@ bool gr_can_generate_named(const gr_plan *plan, gr_variant *variant)
 bool gr_lay_out_exact(const gr_gpu_limits *limits, const gr_plan *plan, gr_geometry *g)
 {
     const gr_program *program = plan->program;
-    for (int j = 0; j < program->n_folds; j++)
-        if (gr_reducer_rounds(program->folds[j].reducer)) return false;
-    if (program->n_folds == 0 || !gr_can_generate_named(plan, &g->variant)) return false;
+    if (program->n_folds == 0 || gr_program_rounds(program) ||
+        !gr_can_generate_named(plan, &g->variant))
+        return false;
     /* Outside a stage, wider elements already fill the loads of an interpreter's geometry. */
     const bool is_narrow = g->variant.element_bytes < 4;
     if (is_narrow && gr_suits_columns(plan, &g->variant))

@@ -1,7 +1,6 @@
 /* Generated kernels in the geometry of the named variants, for short programs of one operand. They
  * serve a tuple whose results that round are named when alone, and programs in which nothing
- * rounds, which are free to take any geometry. No built kernel runs what they do in the same
- * geometry. */
+ * rounds, which are free to take any geometry. */
 #ifndef GR_GPU_GENERATED_NAMED_H
 #define GR_GPU_GENERATED_NAMED_H
 

@@ -85,7 +85,7 @@ int64_t gr_longest_short(const gr_plan *plan, const gr_variant *variant)
 {
     const int bytes = variant->element_bytes;
     const bool is_narrow = bytes < 4;
-    const bool is_quick = !variant->named && gr_folds_apart(plan->program, bytes);
+    const bool is_quick = !variant->named && gr_folds_apart(plan->program, bytes, false);
     if (!gr_plan_reduces_inner(plan)) {
         const int64_t length = plan->n_reduced_elements;
         const int64_t tile = (int64_t)variant->pack_elements * variant->tile_packs;

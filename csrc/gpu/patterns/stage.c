@@ -15,12 +15,12 @@ int gr_assign_planes(const gr_program *program, uint8_t *planes)
     return count;
 }
 
-bool gr_folds_apart(const gr_program *program, int value_bytes)
+bool gr_folds_apart(const gr_program *program, int value_bytes, bool is_generated)
 {
     for (int r = 0; r < program->n_results; r++) {
         const gr_fold fold = program->folds[program->results[r].first];
         if (program->results[r].second != GR_NO_FOLD ||
-            !gr_is_common_fold(fold.reducer, fold.dtype, value_bytes))
+            !gr_goes_apart(fold.reducer, fold.dtype, value_bytes, is_generated))
             return false;
     }
     return !program->has_mask;
@@ -190,7 +190,7 @@ gr_grid gr_stage_by_map(const gr_gpu_limits *limits, gr_builder *b, const gr_pla
     gr_stage *stage = &launch->stage;
     const int value_bytes = variant->element_bytes;
     stage->loads = add_loads(b, plan, x);
-    stage->folds_apart = gr_folds_apart(plan->program, value_bytes);
+    stage->folds_apart = gr_folds_apart(plan->program, value_bytes, false);
     for (int r = 0; r < plan->program->n_results; r++)
         stage->usual_results |=
             (uint32_t)gr_is_usual_result(plan->program, r, gr_widest_float(value_bytes)) << r;

@@ -35,8 +35,8 @@ int gr_assign_planes(const gr_program *program, uint8_t *planes);
 
 /* Whether each result comes from one common fold of floats, and so can be made for all the outputs
  * in turn, as a named variant's is. Otherwise the code for every fold and result is chosen again at
- * each output, which is far slower. */
-bool gr_folds_apart(const gr_program *program, int value_bytes);
+ * each output, which is far slower. For `is_generated`, see gr_goes_apart. */
+bool gr_folds_apart(const gr_program *program, int value_bytes, bool is_generated);
 
 /* Whether a program leaves room in shared memory for its smallest block. */
 bool gr_stage_fits_a_warp(const gr_gpu_limits *limits, const gr_plan *plan,

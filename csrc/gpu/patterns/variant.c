@@ -151,18 +151,14 @@ gr_variant gr_variant_of_part(const gr_program *program, int part)
 static uint32_t operands_to_buffer(const gr_plan *plan, int value_bytes, int n_slots)
 {
     const gr_program *program = plan->program;
+    const uint32_t streaming = gr_streaming_operands(plan); /* Copies bypass the L1 cache. */
     uint32_t loaded = 0;
     uint32_t chosen = 0;
     for (int i = 0; i < program->n_instructions; i++) {
         const gr_instruction in = program->code[i];
         if (in.opcode != GR_LOAD) continue;
         const uint32_t bit = 1U << in.a;
-        const bool is_dense = gr_itemsize(in.dtype) == value_bytes &&
-                              plan->reduced[0].stride_bytes[in.a] == value_bytes &&
-                              (plan->n_reduced == 1 || gr_wrap_of(plan->reduced, in.a) == 0);
-        /* Copies bypass the L1 cache, which is what serves an operand that the outputs share. */
-        const bool is_shared = plan->n_kept_elements > 1 && plan->kept[0].stride_bytes[in.a] == 0;
-        if (is_dense && !is_shared && !(loaded & bit))
+        if (gr_itemsize(in.dtype) == value_bytes && streaming & ~loaded & bit)
             chosen |= bit;
         else
             chosen &= ~bit;

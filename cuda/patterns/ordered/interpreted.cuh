@@ -15,13 +15,6 @@ static __device__ __noinline__ int64_t address_of(const gr_ordered_parameter &p,
     return params.origin(k, output) + params.offset(p.ordered.reduced, k, position);
 }
 
-GR_DEVICE void prefetch(int64_t address)
-{
-#ifdef __CUDA_ARCH__
-    asm volatile("prefetch.global.L2 [%0];" ::"l"(address));
-#endif
-}
-
 // It is the source of the elements that the map loads. The op is a second program for the same
 // interpreter, with no loads and no sink: it reads and writes the planes as slots.
 template <class Map> class OrderedFold
@@ -200,7 +193,7 @@ template <class Map> class OrderedFold
                 params.origin(k, queues.first_output) + params.offset(ordered.reduced, k, begin);
             // Few warps fit beside their queues, and each waits for one operand at a time.
             if (IS_MEMORY && ordered.prefetches && begin + 2 * queues.depth() <= end)
-                prefetch(first + queues.depth() * along + offset_of(threadIdx.x * N));
+                prefetch_line(first + queues.depth() * along + offset_of(threadIdx.x * N));
             at[0] = first + offset_of(threadIdx.x);
             queues.spread(at, offset_of);
         } else {

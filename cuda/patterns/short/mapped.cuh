@@ -80,7 +80,7 @@ template <class Map, class Folds, class Source = StripedTile<Map::N>> class Shor
     {
         const int j = params.result(result).first;
         Folds::template with_fold<Map>(launch, j, [&](auto r, auto d, int) GR_INLINED {
-            if constexpr (gr_is_common_fold(r.value, d.value, Map::WIDTH)) {
+            if constexpr (gr_goes_apart(r.value, d.value, Map::WIDTH, Folds::is_fixed)) {
                 using Identity = Named<d.value, GR_FN_none, r.value, false>;
                 const Plane<Value<d.value>> plane = {stage, values(j).at_bytes};
                 StagedOutputs<Identity, typename Identity::Folds, TILES>(params, plane, j, result)
