@@ -50,6 +50,15 @@ template <class T> struct Plane {
         }
     }
 
+    // The same for a tile of packs, which are GR_WARP packs apart.
+    template <int BYTES> GR_DEVICE void write_packs(int first, const Registers<BYTES> &tile) const
+    {
+#pragma unroll
+        for (int q = 0; q < BYTES / GR_PACK_BYTES; q++)
+            at_byte<uint4>(first * sizeof(T) + q * GR_WARP * GR_PACK_BYTES) =
+                tile.template get<uint4>(q);
+    }
+
     // Reads N neighbours, in the widest loads that their alignment allows.
     template <int N> GR_DEVICE Registers<N * sizeof(T)> read(int position) const
     {

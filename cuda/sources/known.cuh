@@ -102,14 +102,14 @@ inputs_of(const Batched<Known, Program, BATCH> &source)
     return source.inputs;
 }
 
-template <int LENGTH, class Access> class KnownStripes : public StripedTile<LENGTH>
+template <int LENGTH, int PACK, class Access> class KnownStripes : public StripedTile<LENGTH, PACK>
 {
-    using Base = StripedTile<LENGTH>;
+    using Base = StripedTile<LENGTH, PACK>;
 
   public:
     using Base::Base;
 
-    template <int PART> GR_DEVICE KnownStripes<PART, Access> piece(int i) const
+    template <int PART> GR_DEVICE KnownStripes<PART, PACK, Access> piece(int i) const
     {
         return {this->params, this->warp_first + i * PART * GR_WARP};
     }
@@ -117,7 +117,10 @@ template <int LENGTH, class Access> class KnownStripes : public StripedTile<LENG
     template <class T, int K>
     GR_DEVICE void load(Constant<K>, Registers<LENGTH * sizeof(T)> &tile) const
     {
-        Base::template load<T, Access::loaded(K)>(K, tile);
+        if constexpr (Access::loaded(K) == GR_ANY_ACCESS)
+            Base::template load<T>(K, tile);
+        else
+            Base::template load_known<T, Access::loaded(K)>(K, tile);
     }
 };
 

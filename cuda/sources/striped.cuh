@@ -1,7 +1,7 @@
 // The source of the short pattern, when a program fills its stage. A block's elements are counted
 // in the order in which they are staged, and a warp takes a run of them, striped: neighbouring
 // lanes have neighbouring elements. Loads are then coalesced however the operands are aligned or
-// broadcast.
+// broadcast. Where they are known to be aligned, lanes take packs of neighbours in turn instead.
 #pragma once
 
 #include "base/params.cuh"
@@ -11,10 +11,10 @@
 namespace gr
 {
 
-template <int LENGTH> class StripedTile
+template <int LENGTH, int PACK_LENGTH = 1> class StripedTile
 {
   public:
-    static constexpr int N = LENGTH;
+    static constexpr int N = LENGTH, PACK = PACK_LENGTH;
     static constexpr int WARP_ELEMENTS = N * GR_WARP;
 
     GR_DEVICE StripedTile(const Params &params, int warp_first)
@@ -22,34 +22,50 @@ template <int LENGTH> class StripedTile
     {
     }
 
-    // Element i of the tile is i * GR_WARP after this one.
-    GR_DEVICE int first() const { return warp_first + lane_id(); }
+    GR_DEVICE int first() const { return warp_first + lane_id() * PACK; }
+
+    // How far element i of the tile is from that one.
+    static GR_DEVICE constexpr int distance(int i) { return i / PACK * PACK * GR_WARP + i % PACK; }
 
     GR_DEVICE uint32_t mask() const
     {
-        return first_bits(clamp_count((loads.n_elements - first() + GR_WARP - 1) / GR_WARP, N));
+        constexpr int GAP = distance(PACK);
+        return first_bits(PACK *
+                          clamp_count((loads.n_elements - first() + GAP - 1) / GAP, N / PACK));
     }
 
-    template <class T, int ACCESS = GR_ANY_ACCESS>
-    GR_DEVICE void load(int k, Registers<N * sizeof(T)> &tile) const
+    // For an operand that is dense or uniform, and near if it is wrapped. No pack straddles a wrap
+    // or the end.
+    template <class T, int ACCESS>
+    GR_DEVICE void load_known(int k, Registers<N * sizeof(T)> &tile) const
     {
+        constexpr int stride = (ACCESS & ~GR_WRAPPED) == GR_DENSE ? sizeof(T) : 0;
+        const Path path = path_of(k);
+        const int wrap = ACCESS & GR_WRAPPED ? static_cast<int>(path.wraps[0]) : 0;
+        const int64_t start = path.origin + first() * stride;
+        const int left = loads.n_elements - first();
+#pragma unroll
+        for (int i = 0; i < N; i += PACK) {
+            const int passed = turns(0, first() + distance(i));
+            const int64_t at = start + int64_t{passed} * wrap + distance(i) * stride;
+            if (distance(i) >= left) continue;
+            if constexpr (stride != 0) {
+                tile.set(i / PACK, read_global<Bits<PACK * sizeof(T)>>(at));
+            } else {
+                const T x = read_global<T>(at);
+#pragma unroll
+                for (int e = 0; e < PACK; e++) tile.set(i + e, x);
+            }
+        }
+    }
+
+    template <class T> GR_DEVICE void load(int k, Registers<N * sizeof(T)> &tile) const
+    {
+        static_assert(PACK == 1);
         constexpr int size = sizeof(T);
         const auto read = [&](int i, int64_t at) { tile.set(i, read_global<T>(at)); };
         const Path path = path_of(k);
         const int last = warp_first + WARP_ELEMENTS - 1;
-        if constexpr (ACCESS != GR_ANY_ACCESS) { // Dense or uniform, and near if it is wrapped.
-            constexpr int stride = (ACCESS & ~GR_WRAPPED) == GR_DENSE ? size : 0;
-            const int wrap = ACCESS & GR_WRAPPED ? static_cast<int>(path.wraps[0]) : 0;
-            const int64_t start = path.origin + first() * stride;
-            const int left = loads.n_elements - first();
-#pragma unroll
-            for (int i = 0; i < N; i++) {
-                const int passed = turns(0, first() + i * GR_WARP);
-                if (i * GR_WARP < left)
-                    read(i, start + int64_t{passed} * wrap + i * GR_WARP * stride);
-            }
-            return;
-        }
         const bool is_straight = last < loads.n_elements && path.wraps[1] == 0 &&
                                  (path.wraps[0] == 0 || turns(0, warp_first) == turns(0, last));
         const int64_t start = path.origin + turns(0, warp_first) * path.wraps[0];

@@ -53,6 +53,20 @@ def test_a_thread_takes_a_word_of_narrow_columns(gpu, dtype, abreast):
     np.testing.assert_allclose(gr.asnumpy(gr.sum(value, axis=1)), want, rtol=1e-3)
 
 
+@pytest.mark.parametrize(
+    ("dtype", "width", "op"), [("float32", 64, "var"), ("float16", 12, "argmin"), ("int64", 6, "max")]
+)
+def test_aligned_short_rows_are_staged_by_packs(gpu, dtype, width, op):
+    rng = np.random.default_rng(0)
+    a, row, column = (
+        rng.uniform(0, 9, shape).astype(dtype) for shape in ((701, width), width, (701, 1))
+    )
+    x, r, c = (gr.lazy(gr.asarray(each, device=gpu)) for each in (a, row, column))
+    keywords = {"axis": 1} | ({"where": x > 3, "initial": 0} if op == "max" else {})
+    tiers.assert_same_bits(lambda: gr.reduce(op, (x - r) * c, **keywords))
+    assert "KnownStripes<Map::N, 1," not in tiers.cached_kernels()[-1][0]
+
+
 @pytest.mark.parametrize("mode", ["off", "wait"])
 def test_quotients_and_roots_are_rounded_correctly(gpu, mode):
     """A GPU takes a quick way for groups of usual values, and another if any is not."""

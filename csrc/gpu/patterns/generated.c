@@ -10,6 +10,7 @@
 typedef struct {
     uint8_t pattern, value_bytes, pack_elements, tile_packs;
     uint16_t tiles_apart; /* See ShortMapped::run. */
+    uint16_t stripe;      /* The neighbours that a lane loads into a stage. */
     uint8_t abreast;      /* The outputs that a thread takes. */
     uint8_t walks, widens;
     uint8_t pieces, batch; /* A tile is mapped in pieces, or several are loaded at once. */
@@ -41,6 +42,16 @@ static bool axes_keep_packs_aligned(const gr_geometry *g, int k, int bytes, gr_a
     return true;
 }
 
+/* Whether they are aligned at the start of each output, or block of the short pattern, and after
+ * each wrap. */
+static bool starts_aligned(const gr_geometry *g, int k, int bytes, int64_t wrap)
+{
+    const gr_parameter *p = &g->builder.parameter;
+    return (wrap & (g->variant.pack_elements * bytes - 1)) == 0 &&
+           keeps_packs_aligned(g, k, bytes, p->words + p->launch.addresses_at) &&
+           axes_keep_packs_aligned(g, k, bytes, p->launch.kept);
+}
+
 static int access_in_walk(const gr_geometry *g, int k, int bytes)
 {
     const gr_parameter *p = &g->builder.parameter;
@@ -50,10 +61,8 @@ static int access_in_walk(const gr_geometry *g, int k, int bytes)
     const int wrapped = wrap ? GR_WRAPPED : 0;
     if (wrap && walk->straddles) return GR_ANY_ACCESS | wrapped;
     if (stride != bytes) return (stride ? GR_STRIDED : GR_UNIFORM) | wrapped;
-    const bool is_aligned = (wrap & (g->variant.pack_elements * bytes - 1)) == 0 &&
-                            keeps_packs_aligned(g, k, bytes, p->words + p->launch.addresses_at) &&
-                            axes_keep_packs_aligned(g, k, bytes, p->launch.kept) &&
-                            axes_keep_packs_aligned(g, k, bytes, walk->rows);
+    const bool is_aligned =
+        starts_aligned(g, k, bytes, wrap) && axes_keep_packs_aligned(g, k, bytes, walk->rows);
     return (is_aligned ? GR_PACKED : GR_DENSE) | wrapped;
 }
 
@@ -64,6 +73,26 @@ static int access_in_stage(const gr_geometry *g, int k, int bytes)
     if (!(p->launch.stage.loads.near >> k & 1) || (steps[0] && steps[0] != bytes))
         return GR_ANY_ACCESS;
     return (steps[0] ? GR_DENSE : GR_UNIFORM) | (steps[1] ? GR_WRAPPED : 0);
+}
+
+static bool stages_packs(const gr_program *program, const gr_geometry *g, const form *f)
+{
+    const gr_parameter *p = &g->builder.parameter;
+    const gr_stage_loads *loads = &p->launch.stage.loads;
+    if (g->pattern != GR_PATTERN_SHORT || !gr_tuning.staged_packs ||
+        loads->n_elements % f->pack_elements)
+        return false;
+    for (int k = 0; k < program->n_operands; k++) {
+        const int access = f->loaded[k];
+        if (access == GR_ANY_ACCESS ||
+            (access & GR_WRAPPED && gr_stage_period(loads) % f->pack_elements))
+            return false;
+        const int64_t wrap = p->words[loads->steps_at + k * (1 + GR_STAGE_WRAPS) + 1];
+        if ((access & ~GR_WRAPPED) == GR_DENSE &&
+            !starts_aligned(g, k, gr_itemsize(program->operands[k].dtype), wrap))
+            return false;
+    }
+    return true;
 }
 
 static void find_accesses(const gr_plan *plan, const gr_geometry *g, form *f)
@@ -165,6 +194,7 @@ static void find_form(const gr_plan *plan, const gr_geometry *g, form *f)
         .has_long_parameter = g->builder.used > GR_MEDIUM_WORDS,
     };
     find_accesses(plan, g, f);
+    f->stripe = stages_packs(plan->program, g, f) ? f->pack_elements : 1;
     size_work(plan, g, f);
 }
 
@@ -186,9 +216,9 @@ static const char *write_parts(FILE *out, const form *f)
     if (f->pattern == GR_PATTERN_SHORT) {
         fprintf(out,
                 "using Map = gr::Widened<gr::Generated<Program, %d, GR_GENERAL, %d>>;\n"
-                "using Source = gr::KnownStripes<Map::N, Accesses>;\n"
+                "using Source = gr::KnownStripes<Map::N, %d, Accesses>;\n"
                 "constexpr unsigned TILES = %d;\n",
-                f->value_bytes, f->pieces, f->tiles_apart);
+                f->value_bytes, f->pieces, f->stripe, f->tiles_apart);
         return "gr::ShortMapped<Map, Folds, Source>(params).run<TILES>()";
     }
     write_cursor(out, f);

@@ -183,6 +183,11 @@ static gr_stage_loads add_loads(gr_builder *b, const gr_plan *plan, const gr_blo
     return added;
 }
 
+int64_t gr_stage_period(const gr_stage_loads *loads)
+{
+    return gr_ceil_div(INT64_C(1) << 32, loads->multipliers[0]);
+}
+
 gr_grid gr_stage_by_map(const gr_gpu_limits *limits, gr_builder *b, const gr_plan *plan,
                         const gr_variant *variant, const gr_block_axes *x, int threads)
 {

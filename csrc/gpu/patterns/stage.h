@@ -26,6 +26,9 @@ gr_grid gr_stage_by_copy(gr_builder *b, const gr_plan *plan, int bytes, gr_block
 gr_grid gr_stage_by_map(const gr_gpu_limits *limits, gr_builder *b, const gr_plan *plan,
                         const gr_variant *variant, const gr_block_axes *x, int threads);
 
+/* The elements from one first wrap to the next, if there are any wraps. */
+int64_t gr_stage_period(const gr_stage_loads *loads);
+
 /* The gr_stage_tiles in which a launch folds its outputs. A kernel needs code for no others. */
 unsigned gr_tiles_of_stage(const gr_launch *launch);
 

@@ -60,11 +60,14 @@ template <class Map, class Folds, class Source = StripedTile<Map::N>> class Shor
     GR_DEVICE void map(const Source &source) const
     {
         const auto sink = [&](auto targets, const auto &mapped, uint32_t mask) GR_INLINED {
-            values(targets.first).write(source.first(), mapped.tile);
+            if constexpr (Source::PACK > 1)
+                values(targets.first).write_packs(source.first(), mapped.tile);
+            else
+                values(targets.first).write(source.first(), mapped.tile);
             if (!stage.mask_plane_bytes) return;
 #pragma unroll
             for (int i = 0; i < Map::N; i++)
-                masks(targets.first)[source.first() + i * GR_WARP] = mask >> i & 1;
+                masks(targets.first)[source.first() + Source::distance(i)] = mask >> i & 1;
         };
         Map::run(params, launch.code, source, sink);
     }
