@@ -10,8 +10,9 @@
 typedef struct {
     uint8_t pattern, value_bytes, pack_elements, tile_packs;
     uint16_t tiles_apart; /* See ShortMapped::run. */
-    uint16_t abreast;     /* The outputs that a thread takes. */
-    uint8_t walks, widens, prefetches;
+    uint16_t stripe;      /* The neighbours that a lane loads into a stage. */
+    uint8_t abreast;      /* The outputs that a thread takes. */
+    uint8_t walks, widens;
     uint8_t pieces, batch; /* A tile is mapped in pieces, or several are loaded at once. */
     uint8_t sm_blocks, has_long_parameter;
     uint8_t stored, loaded[GR_MAX_OPERANDS]; /* Each is a gr_access. */
@@ -41,6 +42,16 @@ static bool axes_keep_packs_aligned(const gr_geometry *g, int k, int bytes, gr_a
     return true;
 }
 
+/* Whether they are aligned at the start of each output, or block of the short pattern, and after
+ * each wrap. */
+static bool starts_aligned(const gr_geometry *g, int k, int bytes, int64_t wrap)
+{
+    const gr_parameter *p = &g->builder.parameter;
+    return (wrap & (g->variant.pack_elements * bytes - 1)) == 0 &&
+           keeps_packs_aligned(g, k, bytes, p->words + p->launch.addresses_at) &&
+           axes_keep_packs_aligned(g, k, bytes, p->launch.kept);
+}
+
 static int access_in_walk(const gr_geometry *g, int k, int bytes)
 {
     const gr_parameter *p = &g->builder.parameter;
@@ -50,10 +61,8 @@ static int access_in_walk(const gr_geometry *g, int k, int bytes)
     const int wrapped = wrap ? GR_WRAPPED : 0;
     if (wrap && walk->straddles) return GR_ANY_ACCESS | wrapped;
     if (stride != bytes) return (stride ? GR_STRIDED : GR_UNIFORM) | wrapped;
-    const bool is_aligned = (wrap & (g->variant.pack_elements * bytes - 1)) == 0 &&
-                            keeps_packs_aligned(g, k, bytes, p->words + p->launch.addresses_at) &&
-                            axes_keep_packs_aligned(g, k, bytes, p->launch.kept) &&
-                            axes_keep_packs_aligned(g, k, bytes, walk->rows);
+    const bool is_aligned =
+        starts_aligned(g, k, bytes, wrap) && axes_keep_packs_aligned(g, k, bytes, walk->rows);
     return (is_aligned ? GR_PACKED : GR_DENSE) | wrapped;
 }
 
@@ -64,6 +73,26 @@ static int access_in_stage(const gr_geometry *g, int k, int bytes)
     if (!(p->launch.stage.loads.near >> k & 1) || (steps[0] && steps[0] != bytes))
         return GR_ANY_ACCESS;
     return (steps[0] ? GR_DENSE : GR_UNIFORM) | (steps[1] ? GR_WRAPPED : 0);
+}
+
+static bool stages_packs(const gr_program *program, const gr_geometry *g, const form *f)
+{
+    const gr_parameter *p = &g->builder.parameter;
+    const gr_stage_loads *loads = &p->launch.stage.loads;
+    if (g->pattern != GR_PATTERN_SHORT || !gr_tuning.staged_packs ||
+        loads->n_elements % f->pack_elements)
+        return false;
+    for (int k = 0; k < program->n_operands; k++) {
+        const int access = f->loaded[k];
+        if (access == GR_ANY_ACCESS ||
+            (access & GR_WRAPPED && gr_stage_period(loads) % f->pack_elements))
+            return false;
+        const int64_t wrap = p->words[loads->steps_at + k * (1 + GR_STAGE_WRAPS) + 1];
+        if ((access & ~GR_WRAPPED) == GR_DENSE &&
+            !starts_aligned(g, k, gr_itemsize(program->operands[k].dtype), wrap))
+            return false;
+    }
+    return true;
 }
 
 static void find_accesses(const gr_plan *plan, const gr_geometry *g, form *f)
@@ -97,25 +126,21 @@ static int64_t input_bytes(const gr_plan *plan, const form *f, int abreast)
     return gr_max(bytes, 1) * f->pack_elements * f->tile_packs;
 }
 
-static int64_t code_length(const gr_plan *plan, const form *f)
-{
-    return gr_code_length(plan->program) * f->pack_elements * f->tile_packs;
-}
-
 /* Into how many parts those tiles must be cut, to fit the registers and to keep the code short. */
 static int64_t pieces_needed(const gr_plan *plan, const form *f, int abreast)
 {
     enum { SM_REGISTER_BYTES = 256 << 10 };
+    const int64_t code_length = gr_code_length(plan->program) * f->pack_elements * f->tile_packs;
     return gr_max(gr_ceil_div(input_bytes(plan, f, abreast) * f->sm_blocks * GR_BLOCK_THREADS,
                               SM_REGISTER_BYTES * gr_tuning.input_eighths / 8),
-                  gr_ceil_div(code_length(plan, f) * abreast, gr_tuning.unrolled_length));
+                  gr_ceil_div(code_length * abreast, gr_tuning.unrolled_length));
 }
 
 static void go_abreast(const gr_plan *plan, int block_outputs, form *f)
 {
     int count = gr_outputs_abreast(plan);
     while (count > 1 && (block_outputs % count || pieces_needed(plan, f, count) > 1)) count /= 2;
-    f->abreast = (uint16_t)count;
+    f->abreast = (uint8_t)count;
     for (int k = 0; count > 1 && k < plan->program->n_operands; k++)
         if (gr_is_abreast(plan, k)) f->loaded[k] = GR_ABREAST;
 }
@@ -134,17 +159,22 @@ static void size_work(const gr_plan *plan, const gr_geometry *g, form *f)
     while (f->pieces < pieces_needed(plan, f, 1) && f->pieces < f->tile_packs) f->pieces *= 2;
     if (g->pattern != GR_PATTERN_LINES || f->walks & GR_MANY_ROWS) return;
     go_abreast(plan, g->builder.parameter.launch.block_outputs, f);
-    if (f->abreast > 1) return;
-    f->prefetches = code_length(plan, f) >= gr_tuning.prefetch_length * tile_bytes;
-    if (f->pieces == 1 && !f->prefetches)
+    if (f->pieces == 1 && f->abreast == 1)
         f->batch = (uint8_t)gr_max(
             gr_min(gr_tuning.bytes_in_flight / (tile_bytes * sm_threads), MOST_BATCH), 1);
 }
 
-/* All that are tiny or all that are not, so that few lengths of row need a kernel of their own. */
-static uint16_t family_of_tiles(const gr_launch *launch)
+/* The gr_stage_tiles in which results are made apart: all that are tiny or all that are not, so
+ * that few lengths of row need a kernel of their own. */
+static uint16_t tiles_apart(const gr_program *program, const gr_geometry *g)
 {
-    const unsigned tiles = gr_tiles_of_stage(launch);
+    /* Beside a fold that rounds, the kernel has to do as the interpreter does. */
+    if (g->pattern != GR_PATTERN_SHORT ||
+        !gr_folds_apart(program, g->variant.element_bytes, !gr_program_rounds(program)))
+        return 0;
+    gr_launch launch = g->builder.parameter.launch;
+    launch.stage.folds_apart = true;
+    const unsigned tiles = gr_tiles_of_stage(&launch);
     const unsigned others = GR_ALL_STAGE_TILES - GR_TINY_TILES;
     return (uint16_t)((tiles & GR_TINY_TILES ? GR_TINY_TILES : 0) | (tiles & others ? others : 0));
 }
@@ -160,10 +190,11 @@ static void find_form(const gr_plan *plan, const gr_geometry *g, form *f)
         .widens = !g->variant.lean,
         .walks = (launch->walk.rows.count ? GR_MANY_ROWS : 0) |
                  (launch->walk.period.value ? GR_JOINED_ROWS : 0),
-        .tiles_apart = launch->stage.folds_apart ? family_of_tiles(launch) : 0,
+        .tiles_apart = tiles_apart(plan->program, g),
         .has_long_parameter = g->builder.used > GR_MEDIUM_WORDS,
     };
     find_accesses(plan, g, f);
+    f->stripe = stages_packs(plan->program, g, f) ? f->pack_elements : 1;
     size_work(plan, g, f);
 }
 
@@ -175,8 +206,6 @@ static void write_cursor(FILE *out, const form *f)
             f->tile_packs, f->walks);
     if (f->batch > 1)
         fprintf(out, "using Source = gr::Batched<Cursor, Program, %d>;\n", f->batch);
-    else if (f->prefetches)
-        fputs("using Source = gr::Prefetching<Cursor, Program>;\n", out);
     else
         fputs("using Source = Cursor;\n", out);
 }
@@ -187,9 +216,9 @@ static const char *write_parts(FILE *out, const form *f)
     if (f->pattern == GR_PATTERN_SHORT) {
         fprintf(out,
                 "using Map = gr::Widened<gr::Generated<Program, %d, GR_GENERAL, %d>>;\n"
-                "using Source = gr::KnownStripes<Map::N, Accesses>;\n"
+                "using Source = gr::KnownStripes<Map::N, %d, Accesses>;\n"
                 "constexpr unsigned TILES = %d;\n",
-                f->value_bytes, f->pieces, f->tiles_apart);
+                f->value_bytes, f->pieces, f->stripe, f->tiles_apart);
         return "gr::ShortMapped<Map, Folds, Source>(params).run<TILES>()";
     }
     write_cursor(out, f);

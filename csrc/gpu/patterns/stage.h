@@ -26,6 +26,9 @@ gr_grid gr_stage_by_copy(gr_builder *b, const gr_plan *plan, int bytes, gr_block
 gr_grid gr_stage_by_map(const gr_gpu_limits *limits, gr_builder *b, const gr_plan *plan,
                         const gr_variant *variant, const gr_block_axes *x, int threads);
 
+/* The elements from one first wrap to the next, if there are any wraps. */
+int64_t gr_stage_period(const gr_stage_loads *loads);
+
 /* The gr_stage_tiles in which a launch folds its outputs. A kernel needs code for no others. */
 unsigned gr_tiles_of_stage(const gr_launch *launch);
 
@@ -35,8 +38,8 @@ int gr_assign_planes(const gr_program *program, uint8_t *planes);
 
 /* Whether each result comes from one common fold of floats, and so can be made for all the outputs
  * in turn, as a named variant's is. Otherwise the code for every fold and result is chosen again at
- * each output, which is far slower. */
-bool gr_folds_apart(const gr_program *program, int value_bytes);
+ * each output, which is far slower. For `is_generated`, see gr_goes_apart. */
+bool gr_folds_apart(const gr_program *program, int value_bytes, bool is_generated);
 
 /* Whether a program leaves room in shared memory for its smallest block. */
 bool gr_stage_fits_a_warp(const gr_gpu_limits *limits, const gr_plan *plan,

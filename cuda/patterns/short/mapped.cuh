@@ -60,11 +60,14 @@ template <class Map, class Folds, class Source = StripedTile<Map::N>> class Shor
     GR_DEVICE void map(const Source &source) const
     {
         const auto sink = [&](auto targets, const auto &mapped, uint32_t mask) GR_INLINED {
-            values(targets.first).write(source.first(), mapped.tile);
+            if constexpr (Source::PACK > 1)
+                values(targets.first).write_packs(source.first(), mapped.tile);
+            else
+                values(targets.first).write(source.first(), mapped.tile);
             if (!stage.mask_plane_bytes) return;
 #pragma unroll
             for (int i = 0; i < Map::N; i++)
-                masks(targets.first)[source.first() + i * GR_WARP] = mask >> i & 1;
+                masks(targets.first)[source.first() + Source::distance(i)] = mask >> i & 1;
         };
         Map::run(params, launch.code, source, sink);
     }
@@ -80,7 +83,7 @@ template <class Map, class Folds, class Source = StripedTile<Map::N>> class Shor
     {
         const int j = params.result(result).first;
         Folds::template with_fold<Map>(launch, j, [&](auto r, auto d, int) GR_INLINED {
-            if constexpr (gr_is_common_fold(r.value, d.value, Map::WIDTH)) {
+            if constexpr (gr_goes_apart(r.value, d.value, Map::WIDTH, Folds::is_fixed)) {
                 using Identity = Named<d.value, GR_FN_none, r.value, false>;
                 const Plane<Value<d.value>> plane = {stage, values(j).at_bytes};
                 StagedOutputs<Identity, typename Identity::Folds, TILES>(params, plane, j, result)
