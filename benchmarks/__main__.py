@@ -22,6 +22,7 @@ from benchmarks.keyed_gathers import keyed_gathers
 from benchmarks.keyed_programs import keyed_programs
 from benchmarks.report import Report
 from benchmarks.scans import scans
+from benchmarks.ranks import ranks
 from benchmarks.sorting import sorting
 
 
@@ -43,15 +44,26 @@ TABLES: dict[str, Callable[[Bench], None]] = {
     "keyed-gathers": lambda b: b.compare("keyed-gathers", keyed_gathers(b.divisor)),
     "indexing": lambda b: b.compare("indexing", indexing(b.divisor)),
     "sorting": lambda b: b.compare("sorting", sorting(b.divisor, b.device == "cpu")),
+    "ranks": lambda b: b.compare("ranks", ranks(b.divisor, b.device == "cpu")),
     "exact": lambda b: b.compare("exact", cases.exact(b.divisor)),
     "custom": lambda b: b.compare("custom", custom(b.divisor)),
     "scans": lambda b: b.compare("scans", scans(b.divisor, b.device == "cpu")),
     "streaming": Bench.streaming,
     "cliffs": lambda b: b.compare("cliffs", cliffs(b.divisor), is_sweep=True),
-    "memory": lambda b: b.memory(_main_cases(b)),
+    "memory": lambda b: b.memory([*_main_cases(b), *ranks(b.divisor, b.device == "cpu")]),
     "import": Bench.importing,
 }
-CPU_TABLES = ["host", "elementwise", "small", "sizes", "scans", "sorting", "memory", "import"]
+CPU_TABLES = [
+    "host",
+    "elementwise",
+    "small",
+    "sizes",
+    "scans",
+    "sorting",
+    "ranks",
+    "memory",
+    "import",
+]
 GPU_TABLES = [name for name in TABLES if name not in ("host", "elementwise")]
 PEERS = [*libraries.CPU_PEERS, *libraries.GPU_PEERS]
 

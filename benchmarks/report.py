@@ -200,6 +200,7 @@ LAYOUTS: dict[str, tuple[str, Callable[[Report, str], str]]] = {
     "indexing": ("Indexing", Report.times_and_shares),
     "exact": ("Exact sums", Report.times_and_shares),
     "scans": ("Scans", Report.times_and_shares),
+    "ranks": ("Medians, quantiles and top-k", Report.times_and_shares),
     "sorting": ("Sorting and distinct values", Report.times_and_shares),
     "custom": ("Custom ops", Report.times_and_shares),
     "streaming": ("Streaming", Report.streaming),

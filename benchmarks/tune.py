@@ -16,6 +16,7 @@ from benchmarks.cliffs import cliffs
 from benchmarks.custom import custom
 from benchmarks.data import views
 from benchmarks.keyed_programs import keyed_programs
+from benchmarks.ranks import ranks
 from benchmarks.scans import scans
 from benchmarks.sorting import sorting
 from benchmarks.timing import median_seconds
@@ -28,6 +29,7 @@ TABLES |= {
     "custom": custom,
     "keyed-programs": keyed_programs,
     "programs": programs.programs,
+    "ranks": ranks,
     "scans": scans,
     "sorting": sorting,
     "stores": programs.stores,

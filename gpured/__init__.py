@@ -23,6 +23,15 @@ from gpured._api.creation import (
 )
 from gpured._api.keyed import reduce_by_group, reduce_by_key, reduce_by_segment
 from gpured._api.pairs import allclose, array_equal, vecdot
+from gpured._api.ranks import (
+    median,
+    nanmedian,
+    nanpercentile,
+    nanquantile,
+    percentile,
+    quantile,
+    topk,
+)
 from gpured._api.reductions import (
     all,
     amax,
@@ -123,6 +132,7 @@ __all__ = [
     "mapscan",
     "max",
     "mean",
+    "median",
     "memory_info",
     "min",
     "nanargmax",
@@ -131,15 +141,20 @@ __all__ = [
     "nancumsum",
     "nanmax",
     "nanmean",
+    "nanmedian",
     "nanmin",
+    "nanpercentile",
     "nanprod",
+    "nanquantile",
     "nanstd",
     "nansum",
     "nanvar",
     "ones",
     "partition",
+    "percentile",
     "prod",
     "ptp",
+    "quantile",
     "reduce",
     "reduce_by_group",
     "reduce_by_key",
@@ -152,6 +167,7 @@ __all__ = [
     "synchronize",
     "testing",
     "to_device",
+    "topk",
     "unique",
     "unique_all",
     "unique_counts",

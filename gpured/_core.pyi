@@ -320,16 +320,20 @@ def move_rows(
 ) -> None:
     """Copies `rows` from, or to, the places that keys pick along the array's first axes."""
 
-# Selection. Results lie along an output's first axis, and the kept axes follow. A function that
-# takes `x` does nothing and returns False unless its slices can be read as they lie: see slices.h.
+# Selection. Results lie along an output's first axis, and the kept axes follow.
 TARGET_WORDS: int
 MAX_DIGIT_BITS: int
 
+def has_slices(x: _Data, axes: Sequence[int], /) -> bool:
+    """Whether the functions below can read `x` as it lies: see slices.h."""
+
 def quantiles(
     x: _Data, axes: Sequence[int], q: _Data, method: str, skips_nan: bool, out: _Data, /
-) -> bool: ...
-def topk(x: _Data, axes: Sequence[int], largest: bool, values: _Data, indices: _Data, /) -> bool: ...
-def tally_digits(x: _Data, axes: Sequence[int], targets: _Data, counts: _Data, /) -> bool:
+) -> None: ...
+def topk(
+    x: _Data, axes: Sequence[int], largest: bool, values: _Data, indices: _Data, /
+) -> None: ...
+def tally_digits(x: _Data, axes: Sequence[int], targets: _Data, counts: _Data, /) -> None:
     """Adds a piece to the counts of one pass of a search: see ranks.h."""
 
 def advance_search(

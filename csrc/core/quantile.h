@@ -1,7 +1,7 @@
 /* Which ranks a quantile lies between, and its value from their order keys. Both devices use it.
  *
- * The greatest key of a dtype is its top key: NaN, or the greatest integer. Selection ranks only the
- * keys below it, and any later rank has the top key. So that key can also pad a tile. */
+ * The greatest key of a dtype is its top key: NaN, or the greatest integer. Selection ranks only
+ * the keys below it, and any later rank has the top key. So that key can also pad a tile. */
 #ifndef GR_QUANTILE_H
 #define GR_QUANTILE_H
 

@@ -93,7 +93,8 @@ GR_INLINE bool gr_targets_share(const gr_target *a, const gr_target *b)
 /* Whether a pass counts for target `t` of a slice. */
 GR_INLINE bool gr_target_counts(const gr_target *targets, int64_t t, uint64_t top)
 {
-    return gr_target_span(&targets[t], top) && !(t && gr_targets_share(&targets[t - 1], &targets[t]));
+    return gr_target_span(&targets[t], top) &&
+           !(t && gr_targets_share(&targets[t - 1], &targets[t]));
 }
 
 /* Starts the lower or upper target of a quantile, over all the keys below the top one. */

@@ -5,7 +5,8 @@
 
 #include "core/dtype.h"
 
-enum { GR_MAX_SLICE_AXES = 6 };
+/* Kept axes that are longer than 1. More would make over 2^40 slices. */
+enum { GR_MAX_SLICE_AXES = 40 };
 
 typedef struct {
     int64_t extent, stride_bytes;

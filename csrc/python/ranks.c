@@ -68,6 +68,22 @@ static bool plan(const input *in, const int64_t *result_steps, gr_slices *slices
     return !x->is_swapped && gr_data_is_aligned(x) && gr_plan_slices(&layout, slices);
 }
 
+static int plan_or_refuse(const input *in, const int64_t *result_steps, gr_slices *slices)
+{
+    if (plan(in, result_steps, slices)) return 0;
+    return gr_refuse(PyExc_ValueError, "expected native slices with evenly spaced elements");
+}
+
+static PyObject *has_slices(PyObject *module, PyObject *args)
+{
+    PyObject *x = NULL, *axes = NULL;
+    input in;
+    gr_slices slices;
+    if (!PyArg_ParseTuple(args, "OO:has_slices", &x, &axes) || admit_input(x, axes, &in) < 0)
+        return NULL;
+    return PyBool_FromLong(plan(&in, NULL, &slices));
+}
+
 static void *start_of(const gr_data *data) { return (void *)(intptr_t)data->address; } /* NOLINT */
 
 static int admit_dense(gr_call *call, PyObject *object, int dtype, int ndim, bool written,
@@ -118,7 +134,7 @@ static int run_quantiles(const gr_queue *queue, void *argument, gr_error *err)
 static PyObject *execute(input *in, gr_work *work, void *job)
 {
     const double cost = 8 * (double)gr_data_size(&in->data);
-    return gr_call_execute(&in->call, work, job, cost) < 0 ? NULL : Py_NewRef(Py_True);
+    return gr_call_execute(&in->call, work, job, cost) < 0 ? NULL : Py_NewRef(Py_None);
 }
 
 static PyObject *quantiles(PyObject *module, PyObject *args)
@@ -135,7 +151,7 @@ static PyObject *quantiles(PyObject *module, PyObject *args)
         admit_input(x, axes, &in) < 0 || admit_output(&in, out_object, -1, &out, steps) < 0 ||
         admit_rule(q, &out, in.data.dtype, &job->rule, &work.q) < 0)
         return NULL;
-    if (!plan(&in, steps + 1, &job->slices)) Py_RETURN_FALSE;
+    if (plan_or_refuse(&in, steps + 1, &job->slices) < 0) return NULL;
     job->rule.length = job->slices.length;
     job->rule.skips_nan = skips_nan;
     job->results = out.address;
@@ -156,7 +172,8 @@ static PyObject *topk(PyObject *module, PyObject *args)
     input in;
     gr_data values, indices;
     int64_t steps[GR_MAX_DIMS], index_steps[GR_MAX_DIMS];
-    if (!PyArg_ParseTuple(args, "OOpOO:topk", &x, &axes, &largest, &values_object, &indices_object) ||
+    if (!PyArg_ParseTuple(args, "OOpOO:topk", &x, &axes, &largest, &values_object,
+                          &indices_object) ||
         admit_input(x, axes, &in) < 0 ||
         admit_output(&in, values_object, in.data.dtype, &values, steps) < 0 ||
         admit_output(&in, indices_object, GR_I64, &indices, index_steps) < 0)
@@ -164,11 +181,12 @@ static PyObject *topk(PyObject *module, PyObject *args)
     gr_topk job = {.k = values.shape[0], .largest = largest, .result_step = steps[0]};
     job.values = values.address;
     job.indices = indices.address;
-    if (!plan(&in, steps + 1, &job.slices)) Py_RETURN_FALSE;
+    if (plan_or_refuse(&in, steps + 1, &job.slices) < 0) return NULL;
     if (in.n_kept != in.data.ndim - 1 || job.k > job.slices.length || indices.shape[0] != job.k ||
         memcmp(steps, index_steps, (size_t)values.ndim * sizeof *steps) != 0 ||
         gr_data_overlap(&values, &indices))
-        return PyErr_Format(PyExc_ValueError, "expected one axis, and like room for k results twice");
+        return PyErr_Format(PyExc_ValueError,
+                            "expected one axis, and like room for k results twice");
     return execute(&in, run_topk, &job);
 }
 
@@ -199,12 +217,12 @@ static PyObject *tally_digits(PyObject *module, PyObject *args)
     PyObject *x = NULL, *axes = NULL, *state[2] = {NULL};
     input in;
     gr_data targets, counts;
-    gr_digit_tally job;
+    gr_digit_tally job = {0};
     if (!PyArg_ParseTuple(args, "OOOO:tally_digits", &x, &axes, &state[0], &state[1]) ||
         admit_input(x, axes, &in) < 0 ||
         (job.digit_bits = admit_search(&in.call, state, false, &targets, &counts)) < 0)
         return NULL;
-    if (!plan(&in, NULL, &job.slices)) Py_RETURN_FALSE;
+    if (plan_or_refuse(&in, NULL, &job.slices) < 0) return NULL;
     if (job.slices.count != targets.shape[0])
         return PyErr_Format(PyExc_ValueError, "expected targets for each slice");
     job.n_targets = targets.shape[1];
@@ -222,9 +240,9 @@ static PyObject *advance_search(PyObject *module, PyObject *args)
     gr_call host;
     gr_data targets, counts, out;
     gr_call_begin(&host, GR_CPU);
-    if (!PyArg_ParseTuple(args, "OOO&LOO&pO:advance_search", &state[0], &state[1], gr_dtype_converter,
-                          &dtype, &length, &q, method_converter, &search.rule.method, &skips_nan,
-                          &out_object) ||
+    if (!PyArg_ParseTuple(args, "OOO&LOO&pO:advance_search", &state[0], &state[1],
+                          gr_dtype_converter, &dtype, &length, &q, method_converter,
+                          &search.rule.method, &skips_nan, &out_object) ||
         (digit_bits = admit_search(&host, state, true, &targets, &counts)) < 0 ||
         admit_dense(&host, out_object, -1, 2, true, &out) < 0 ||
         admit_rule(q, &out, dtype, &search.rule, &search.q) < 0)
@@ -243,6 +261,7 @@ static PyObject *advance_search(PyObject *module, PyObject *args)
 }
 
 static PyMethodDef methods[] = {
+    {"has_slices", has_slices, METH_VARARGS, NULL},
     {"quantiles", quantiles, METH_VARARGS, NULL},
     {"topk", topk, METH_VARARGS, NULL},
     {"tally_digits", tally_digits, METH_VARARGS, NULL},

@@ -164,7 +164,8 @@ GR_DEVICE void build_level(const gr_topk_launch &p)
 }
 
 // The best element of the winner's leaf among those that rank after it.
-template <class Key> GR_DEVICE gr_contender runner_up(const Contest<Key> &contest, gr_contender winner)
+template <class Key>
+GR_DEVICE gr_contender runner_up(const Contest<Key> &contest, gr_contender winner)
 {
     const Team team{0};
     const int64_t start = winner.index >> GR_LOG2_LEAF << GR_LOG2_LEAF;
@@ -198,13 +199,15 @@ template <class Key> GR_DEVICE void play_tree(const gr_topk_launch &p)
         gr_contender path[GR_MAX_LEVELS];
 #pragma unroll
         for (int level = 0; level < GR_MAX_LEVELS; level++)
-            if (level < p.n_levels) path[level] = sibling(p, nodes, level, leaf >> level * LOG2_WARP);
+            if (level < p.n_levels)
+                path[level] = sibling(p, nodes, level, leaf >> level * LOG2_WARP);
         best = runner_up(contest, best);
 #pragma unroll
         for (int level = 0; level < GR_MAX_LEVELS; level++) {
             if (level == p.n_levels) break;
             const int64_t node = leaf >> level * LOG2_WARP;
-            if (lane_id() == (node & (GR_WARP - 1))) nodes[p.level_starts[level] + node] = path[level] = best;
+            if (lane_id() == (node & (GR_WARP - 1)))
+                nodes[p.level_starts[level] + node] = path[level] = best;
             best = best_sibling<Key>(path[level]);
         }
     }
@@ -213,10 +216,10 @@ template <class Key> GR_DEVICE void play_tree(const gr_topk_launch &p)
 } // namespace gr
 
 #define GR_KERNELS(bits)                                                                           \
-    GR_RANKS_KERNEL(play_in_registers_##bits, gr_topk_launch, GR_BLOCK_THREADS, 4,                       \
-              play_in_registers<gr::Key##bits>)                                                    \
-    GR_RANKS_KERNEL(build_leaves_##bits, gr_topk_launch, GR_BLOCK_THREADS, 4,                            \
-              build_leaves<gr::Key##bits>)                                                         \
+    GR_RANKS_KERNEL(play_in_registers_##bits, gr_topk_launch, GR_BLOCK_THREADS, 4,                 \
+                    play_in_registers<gr::Key##bits>)                                              \
+    GR_RANKS_KERNEL(build_leaves_##bits, gr_topk_launch, GR_BLOCK_THREADS, 4,                      \
+                    build_leaves<gr::Key##bits>)                                                   \
     GR_RANKS_KERNEL(play_tree_##bits, gr_topk_launch, GR_BLOCK_THREADS, 3, play_tree<gr::Key##bits>)
 
 GR_KERNELS(32)

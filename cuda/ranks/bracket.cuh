@@ -20,14 +20,16 @@ template <class Key> GR_DEVICE void draw_samples(const gr_bracket_launch &p)
     hash = (hash ^ hash >> 32) * 0x9E3779B97F4A7C15ULL;
     const int64_t position = start + __umul64hi(hash, least);
     const int64_t address = gr_slice_at(&p.slices, i).address + position * p.slices.stride_bytes;
-    reinterpret_cast<Key *>(p.samples)[thread] = Reader<Key>::key_of(read_global<Key>(address), p.order);
+    reinterpret_cast<Key *>(p.samples)[thread] =
+        Reader<Key>::key_of(read_global<Key>(address), p.order);
 }
 
 // A block for each bound of each slice.
 template <class Key> GR_DEVICE void draw_brackets(const gr_bracket_launch &p)
 {
     const int64_t i = blockIdx.x / 2, is_high = blockIdx.x % 2;
-    const auto samples = Reader<Key>::of_keys(p.samples + i * p.sample_size * sizeof(Key), p.sample_size);
+    const auto samples =
+        Reader<Key>::of_keys(p.samples + i * p.sample_size * sizeof(Key), p.sample_size);
     const Narrower<Key> narrower{p.narrowing, samples};
     narrower.survey();
     const double n_below_top = narrower.n_below_top();
@@ -36,7 +38,8 @@ template <class Key> GR_DEVICE void draw_brackets(const gr_bracket_launch &p)
     const double margin = p.sigmas * (sqrt(n * p.q * (1 - p.q)) + 2);
     const double rank = is_high ? n * p.q + margin : fmin(n * p.q - margin, n_below_top - 1);
     Key bound = is_high ? samples.top() - 1 : 0;
-    if (rank >= 0 && rank < n_below_top) bound = narrower.find(static_cast<uint32_t>(rank), false).lower;
+    if (rank >= 0 && rank < n_below_top)
+        bound = narrower.find(static_cast<uint32_t>(rank), false).lower;
     if (threadIdx.x != 0) return;
     gr_bracket &bracket = p.brackets[i];
     bracket.bounds[is_high] = bound;
@@ -75,7 +78,8 @@ template <class Key> GR_DEVICE void fill_brackets(const gr_bracket_launch &p)
     constexpr int N = TILE_KEYS<Key>, WARPS = GR_BLOCK_THREADS / GR_WARP;
     constexpr Key TOP = ~Key{0};
     const Team team{0};
-    const uint32_t n_slices = p.slices.count, i = blockIdx.x % n_slices, split = blockIdx.x / n_slices;
+    const uint32_t n_slices = p.slices.count, i = blockIdx.x % n_slices,
+                   split = blockIdx.x / n_slices;
     auto reader = Reader<Key>::of(p.slices, p.order, gr_slice_at(&p.slices, i));
     reader.itemsize = sizeof(Key); // Narrower elements take no bracket.
     gr_bracket &bracket = p.brackets[i];

@@ -20,7 +20,10 @@ struct Team {
     GR_DEVICE int size() const { return GR_WARP >> log2_width; }
     GR_DEVICE int column() const { return lane_id() & (width() - 1); }
     GR_DEVICE int member() const { return lane_id() >> log2_width; }
-    GR_DEVICE int64_t n_groups(int64_t n_slices) const { return (n_slices + width() - 1) >> log2_width; }
+    GR_DEVICE int64_t n_groups(int64_t n_slices) const
+    {
+        return (n_slices + width() - 1) >> log2_width;
+    }
 
     // Lanes past the last slice repeat it, so that they can take part in everything but writing.
     GR_DEVICE int64_t slice(int64_t group, int64_t n_slices) const
@@ -102,7 +105,8 @@ template <class Key> struct Reader {
 
     // A lane's key `j` is that of element `start + j * team.size() + team.member()`, or `padding`
     // if there is none.
-    template <int N> GR_DEVICE void read(Team team, int64_t start, Key (&keys)[N], Key padding) const
+    template <int N>
+    GR_DEVICE void read(Team team, int64_t start, Key (&keys)[N], Key padding) const
     {
         const int64_t first = start + team.member(), step = stride_bytes * team.size();
         const int count = clamp_count((length - first + team.size() - 1) >> team.log2_size(), N);
@@ -176,7 +180,7 @@ GR_DEVICE void *global_pointer(int64_t address) { return reinterpret_cast<void *
 } // namespace gr
 
 // A kernel that calls a function of `gr`, with at least this many blocks on an SM.
-#define GR_RANKS_KERNEL(name, Parameter, threads, blocks, ...)                                           \
+#define GR_RANKS_KERNEL(name, Parameter, threads, blocks, ...)                                     \
     extern "C" __global__ void __launch_bounds__(threads, blocks)                                  \
         name(const __grid_constant__ Parameter p)                                                  \
     {                                                                                              \

@@ -108,7 +108,9 @@ template <class Key> struct Narrower {
 
         const int share = max((n_digits << p.log2_width) / static_cast<int>(blockDim.x), 1);
         const int first = (threadIdx.x >> p.log2_width) * share, end = min(first + share, n_digits);
-        const auto count_of = [&](int digit) { return counts()[(digit << p.log2_width) + column()]; };
+        const auto count_of = [&](int digit) {
+            return counts()[(digit << p.log2_width) + column()];
+        };
         uint32_t own = 0;
         for (int digit = first; digit < end; digit++) own += count_of(digit);
         uint32_t before = team().total_before(own, s.warp_totals);

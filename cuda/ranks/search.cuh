@@ -43,7 +43,8 @@ template <class Key> GR_DEVICE void tally_digits(const gr_digit_tally_launch &p)
         count_digits(team, keys, low, span, tally.digit_bits, counts);
     }
     __syncthreads();
-    auto *totals = reinterpret_cast<Key64 *>(tally.counts) + ((i * n_targets + t) << tally.digit_bits);
+    auto *totals =
+        reinterpret_cast<Key64 *>(tally.counts) + ((i * n_targets + t) << tally.digit_bits);
     for (int c = threadIdx.x; counts_own && c < n_counts; c += GR_BLOCK_THREADS)
         if (counts[c]) atomicAdd(totals + (c >> team.log2_width), Key64{counts[c]});
 }
@@ -99,7 +100,8 @@ GR_DEVICE void narrow_targets(const gr_search_launch &p)
         if (t == 0 || !gr_targets_share(&previous, &target))
             share.take(p.counts + ((first + t) << p.digit_bits), p.digit_bits);
         previous = target;
-        if (!target.is_placed) target = gr_target_place(&job.rule, job.q[t / 2], t % 2, share.total);
+        if (!target.is_placed)
+            target = gr_target_place(&job.rule, job.q[t / 2], t % 2, share.total);
         if (target.span)
             share.narrow(target, p.digit_bits, &targets[t]);
         else if (threadIdx.x == 0)

@@ -15,7 +15,8 @@ template <class Key> GR_DEVICE void put_in_order(Key &a, Key &b)
 }
 
 // Batcher's odd-even merge, of the keys that are STEP apart among COUNT from FIRST.
-template <int FIRST, int COUNT, int STEP, class Key, int N> GR_DEVICE void merge_halves(Key (&keys)[N])
+template <int FIRST, int COUNT, int STEP, class Key, int N>
+GR_DEVICE void merge_halves(Key (&keys)[N])
 {
     if constexpr (2 * STEP < COUNT) {
         merge_halves<FIRST, COUNT, 2 * STEP>(keys);

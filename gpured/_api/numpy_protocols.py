@@ -16,6 +16,7 @@ from gpured._api import (
     indexing,
     numpy_arrays,
     pairs,
+    ranks,
     reductions,
     scans,
     sorting,
@@ -152,6 +153,7 @@ def _isclose(a: Any, b: Any, rtol: Any = 1e-5, atol: Any = 1e-8, equal_nan: bool
 _FUNCTIONS: dict[Any, Callable[..., Any]] = {
     **{numpy_namesake(n): getattr(reductions, n) for n in OPS if hasattr(reductions, n)},
     **indexing.FUNCTIONS,
+    **ranks.FUNCTIONS,
     **{numpy_namesake(f.__name__): f for f in scans.CUMULATIVE},
     np.linalg.vecdot: pairs.vecdot,
     **sorting.FUNCTIONS,

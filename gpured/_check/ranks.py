@@ -8,7 +8,6 @@ from functools import partial
 import numpy as np
 
 import gpured as gr
-from gpured import _core
 from gpured._check.case import Case, NDArray, Trial, dtypes_in, upload, within
 
 _QUANTILES = (0.5, 0.93)
@@ -27,32 +26,33 @@ def _data(shape: tuple[int, int], dtype: str) -> NDArray:
 def _quantiles(shape: tuple[int, int], axis: int, dtype: str, device: str) -> Trial:
     a = _data(shape, dtype)
     x = upload(a, device)
-    want = np.nanquantile(a.astype(float), _QUANTILES, axis, method="midpoint")
-
-    def run() -> NDArray:
-        out = gr.empty(want.shape, float, device=device)
-        _core.quantiles(x, (axis,), np.array(_QUANTILES), "midpoint", True, out)
-        return gr.asnumpy(out)
-
-    return Trial(run, want, within(want, 1e-13))
+    want = np.nanquantile(a.astype(float), _QUANTILES, axis, method="higher").astype(dtype)
+    call = partial(gr.nanquantile, x, _QUANTILES, axis, method="higher")
+    return Trial(lambda: gr.asnumpy(call()), want, within(want))
 
 
 def _topk(shape: tuple[int, int], axis: int, dtype: str, device: str) -> Trial:
     a = _data(shape, dtype)
     x = upload(a, device)
-    want = np.moveaxis(np.argsort(a.astype(float), axis, kind="stable"), axis, 0)[:_K]
+    want = np.argsort(a.astype(float), axis, kind="stable").take(range(_K), axis)
+    return Trial(lambda: gr.asnumpy(gr.topk(x, _K, axis, largest=False)[1]), want, within(want))
 
-    def run() -> NDArray:
-        out = gr.empty(want.shape, np.int64, device=device)
-        _core.topk(x, (axis,), False, gr.empty(want.shape, dtype, device=device), out)
-        return gr.asnumpy(out)
 
-    return Trial(run, want, within(want))
+def _mapped_median(shape: tuple[int, int], axis: int, dtype: str, device: str) -> Trial:
+    a = _data(shape, dtype)
+    x, want = upload(a, device), np.nanmedian(a.astype(float), axis)
+    return Trial(
+        lambda: gr.asnumpy(gr.nanmedian(gr.lazy(x).astype(float), axis)), want, within(want)
+    )
 
 
 def cases(quick: bool) -> Iterator[Case]:
     real = [dtype.name for dtype in dtypes_in() if dtype.kind != "c"]
     for dtype in ("float32", "float64") if quick else real:
         for shape, axis in (((5, 13), 1), ((100, 6), 0), ((1, 9000), 1)):
-            for name, trial in (("quantiles", _quantiles), ("topk", _topk)):
+            for name, trial in (
+                ("quantiles", _quantiles),
+                ("topk", _topk),
+                ("median", _mapped_median),
+            ):
                 yield Case(f"{name} {shape} {dtype}", partial(trial, shape, axis, dtype))

@@ -14,13 +14,12 @@ from typing import Any
 import numpy as np
 
 from gpured import _core
-from gpured._base.dtypes import INT32, INT64, DType, inexact, is_integral, widened
+from gpured._base.dtypes import INT32, INT64, DType, inexact, is_integral
 from gpured._core import Frame
 from gpured._eval.elementwise import evaluate, store
 from gpured._eval.masks import Selected
 from gpured._eval.moves import assign_picked
 from gpured._eval.recipe import Job, run
-from gpured._eval.sorting import sorted_along
 from gpured._eval.terms import Shape, as_term
 from gpured._ir.graph import Node, cast, constant, load, nodes_of, select
 from gpured._ir.lowering import call
@@ -29,6 +28,7 @@ from gpured._memory.interop import Data
 from gpured._memory.place import Place
 from gpured._reduce.ops import alarm_for_empty_part, as_fill, prepare_ops
 from gpured._reduce.parts import Consecutive, Groups, Parts, PartsJob, fetched
+from gpured._reduce.quantiles import median_along
 from gpured._trace.expr import Expr
 from gpured._trace.tracing import Traced
 
@@ -173,15 +173,7 @@ class PartRows(Values):
 
 
 def _nanmedian(job: Job, x: Node) -> Data:
-    (axis,), place, frame = job.axes, job.place, Frame(job.shape)
-    ranked = load(sorted_along((x, frame), axis, place))
-    numbers = Traced((call("equal", ranked, ranked),), frame)
-    (count,) = run(*prepare_ops(("sum",), False, numbers, None, Options()), job)
-    n: Any = stored(count)[*[slice(None)] * axis, None]
-    values, wide = Values(job.shape, axis, place), widened(x.dtype)
-    low, high = (cast(values.along(ranked, rank), wide) for rank in ((n - 1) // 2, n // 2))
-    middle = select(_node(n % 2 == 1), low, call("divide", call("add", low, high), 2))
-    return evaluate(cast(middle, x.dtype), n.shape, place).reshape(job.result_shape)
+    return median_along((x, Frame(job.shape)), job.axes, job.place, skips_nan=True)
 
 
 class Op:

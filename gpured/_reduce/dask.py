@@ -42,22 +42,20 @@ class _Folded(NamedTuple):
     model: Data  # An empty array, of the chunks' kind and on their device.
 
 
-class _Tasks(NamedTuple):
-    """All that a task needs besides its blocks."""
+class Chunking(NamedTuple):
+    """How a task comes by the inputs of its chunk."""
 
-    pieces: Pieces
     inputs: list[Any]  # Constants and counters, and None for each that comes as a block.
     model: Data
     edges: list[list[int] | None]  # Of the chunks along each axis, where those are known.
-    axes: Shape
-    keeps_dims: bool
     device: str | None
 
-    @one_thread()
-    def fold(self, *blocks: Any) -> _Folded:
-        """`blocks` are the chunk's number along each axis, and then the operands' parts."""
-        ndim = len(self.edges)
-        operands = list(map(as_data, blocks[ndim:]))
+    def opened(self, blocks: Sequence[Any]) -> tuple[list[Any], Shape, Place, Place]:
+        """The chunk's inputs and shape, where it lies, and where its work runs.
+
+        `blocks` are the chunk's number along each axis, and then the operands' parts.
+        """
+        operands = list(map(as_data, blocks[len(self.edges) :]))
         piece = []
         for axis, (edges, (i,)) in enumerate(zip(self.edges, blocks, strict=False)):
             if edges:
@@ -67,8 +65,21 @@ class _Tasks(NamedTuple):
                 piece.append(slice(0, min(extents, default=1)))
         shape = tuple([s.stop - s.start for s in piece])
         frame = Frame(shape, (self.model, *operands))
-        home, work = Place(frame), Place(frame, self.device)
         inputs = [operands.pop(0) if x is None else cut(x, piece) for x in self.inputs]
+        return inputs, shape, Place(frame), Place(frame, self.device)
+
+
+class _Tasks(NamedTuple):
+    """All that a task needs besides its blocks."""
+
+    pieces: Pieces
+    chunking: Chunking
+    axes: Shape
+    keeps_dims: bool
+
+    @one_thread()
+    def fold(self, *blocks: Any) -> _Folded:
+        inputs, shape, home, work = self.chunking.opened(blocks)
         partial = self.pieces.fold(inputs, shape, self.axes, work)
         return _Folded(partial.fetched(home), shape, home.empty_model())
 
@@ -98,7 +109,7 @@ class _Tasks(NamedTuple):
         partial, shape, model = nested
         shape = tuple([1 if axis in self.axes else n for axis, n in enumerate(shape)])
         shape, place = shape if self.keeps_dims else kept(shape, self.axes), Place.of(model)
-        was_unknown = not all(self.edges[axis] for axis in self.axes)
+        was_unknown = not all(self.chunking.edges[axis] for axis in self.axes)
         results = self.pieces.finish(partial.fetched(place), shape, place, was_unknown)
         return list(map(place.wrap, results))
 
@@ -139,28 +150,37 @@ def aligned(operands: Sequence[Any], shape: Shape, whole_axes: Shape) -> tuple[A
     ]
 
 
+def chunked(
+    inputs: Sequence[Any], frame: Frame, whole_axes: Shape, device: Any
+) -> tuple[Chunking, Any, list[Any]]:
+    """Also the chunks, and the arguments by which `da.blockwise` gives a task its blocks."""
+    first = next(x for x in frame.anchors if isinstance(x, Chunked))
+    operands = [x for x in inputs if hasattr(x, "device")]
+    if UNKNOWN in first.shape and first not in operands:  # Only its chunks can tell their sizes.
+        operands.append(first)
+    chunks, arrays = aligned(operands, frame.shape, whole_axes)
+    edges = [None if math.isnan(c[0]) else [0, *itertools.accumulate(c)] for c in chunks]
+    blanked = [None if hasattr(x, "device") else x for x in inputs]
+    indices = tuple(range(len(chunks)))
+    numbers = [(da.arange(len(c), chunks=1), (axis,)) for axis, c in enumerate(chunks)]
+    arguments = list(itertools.chain(*numbers, *((x, indices) for x in arrays)))
+    return Chunking(blanked, as_data(first.array._meta), edges, device), chunks, arguments
+
+
 def reduce_chunks(
     recipe: Recipe, inputs: list[Any], frame: Frame, axes: Shape, keeps_dims: bool, device: Any
 ) -> list[da.Array]:
     """A lazy array for each of the recipe's results."""
     shape, axes, pieces = frame.shape, tuple(sorted(axes)), in_pieces(recipe, inputs)
     sound_by_length(recipe, math.prod([shape[axis] for axis in axes]), kept(shape, axes))
-    first = next(x for x in frame.anchors if isinstance(x, Chunked))
-    operands = [x for x in inputs if hasattr(x, "device")]
-    if UNKNOWN in first.shape and first not in operands:  # Only its chunks can tell their sizes.
-        operands.append(first)
-    chunks, arrays = aligned(operands, shape, axes[1:] if pieces.is_ordered else ())
-    edges = [None if math.isnan(c[0]) else [0, *itertools.accumulate(c)] for c in chunks]
-    model = as_data(first.array._meta)
-    blanked = [None if hasattr(x, "device") else x for x in inputs]
-    tasks = _Tasks(pieces, blanked, model, edges, axes, keeps_dims, device)
+    chunking, chunks, arguments = chunked(inputs, frame, axes[1:] * pieces.is_ordered, device)
+    tasks = _Tasks(pieces, chunking, axes, keeps_dims)
 
     indices, opaque = tuple(range(len(shape))), np.empty((0,) * len(shape), object)
-    numbers = [(da.arange(len(c), chunks=1), (axis,)) for axis, c in enumerate(chunks)]
     folded = da.blockwise(
         tasks.fold,
         indices,
-        *itertools.chain(*numbers, *((x, indices) for x in arrays)),
+        *arguments,
         adjust_chunks=dict(enumerate(chunks)),
         align_arrays=False,
         meta=opaque,
@@ -170,7 +190,7 @@ def reduce_chunks(
     merged = da.reduction(folded, _unchanged, tasks.merge, axes, keepdims=True, **settings)
     left = indices if keeps_dims else kept(indices, axes)
     values = da.blockwise(tasks.finish, left, merged, indices, meta=opaque, token="gpured-finish")
-    place = Place.of(model)
+    place = Place.of(chunking.model)
     metas = [place.wrap(place.empty((0,) * len(left), recipe.dtypes[r])) for r in recipe.results]
     return [
         da.blockwise(operator.itemgetter(i), left, values, left, meta=meta, token="gpured")

@@ -125,7 +125,7 @@ def _progress_bar(total: int, shown: bool) -> Iterator[Callable[[int], Any]]:
 
 @contextlib.contextmanager
 def _sender(
-    inputs: Sequence[Any], job: Job, size: Shape, progress: bool
+    inputs: Sequence[Any], job: Job, size: Shape, progress: bool, n_passes: int = 1
 ) -> Iterator[Callable[[Piece], list[Any]]]:
     """Gives a function that makes the inputs of a piece, on the job's device."""
     host = list(filter(_is_on_host, inputs))
@@ -137,7 +137,7 @@ def _sender(
 
     with (
         _staging_buffers(job.place.device, sum(_bytes_in(size, x) for x in host)) as buffers,
-        _progress_bar(math.prod(job.shape), progress) as advance,
+        _progress_bar(n_passes * math.prod(job.shape), progress) as advance,
     ):
         yield inputs_in
 

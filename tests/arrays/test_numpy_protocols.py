@@ -67,7 +67,7 @@ def test_host_input_with_our_out_or_where(device):
 def test_a_function_that_we_lack_never_downloads_quietly(device):
     x = put(sample("f4", (4, 4)), device)
     for function in (
-        np.median,
+        np.gradient,
         np.linalg.inv,
         np.fft.fft,
         np.modf,

@@ -43,7 +43,7 @@ def test_reduce_takes_our_functions_on_numpy_data():
 
 
 @pytest.mark.parametrize("dtype", ["f4", "f8", "i2"])
-@pytest.mark.parametrize("name", ["sum", "mean", "std", "var", "min", "max", "count"])
+@pytest.mark.parametrize("name", ["sum", "mean", "std", "var", "min", "max", "median", "count"])
 def test_reductions_stay_on_the_device(device, no_download, name, dtype):
     a = field(dtype)
     ours, theirs = xr.DataArray(put(a, device), dims=DIMS), xr.DataArray(a, dims=DIMS)

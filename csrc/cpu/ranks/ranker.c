@@ -118,7 +118,8 @@ static int64_t count_below_top(const gr_ranker *ranker)
     const gr_known_ranks *sorted = &ranker->known;
     int64_t low = 0, high = sorted->count;
     for (int64_t probe = high - 1; low < high; probe = (low + high) / 2) {
-        const bool is_top = gr_cpu_key_at(sorted->keys, probe * sorted->step, ranker->bytes) == ranker->top;
+        const bool is_top =
+            gr_cpu_key_at(sorted->keys, probe * sorted->step, ranker->bytes) == ranker->top;
         low = is_top ? low : probe + 1;
         high = is_top ? probe : high;
     }
@@ -157,7 +158,8 @@ static void ranking_task(void *context, int64_t task, gr_cpu_worker *worker)
     const ranking *job = context;
     const gr_slices *slices = job->visitor->slices;
     const int64_t end = gr_min((task + 1) * job->task_size, slices->count);
-    for (int64_t i = task * job->task_size; i < end && !gr_cpu_stopped(worker); i += job->group_size) {
+    for (int64_t i = task * job->task_size; i < end && !gr_cpu_stopped(worker);
+         i += job->group_size) {
         const gr_slice_group group = {slices, i, gr_min(job->group_size, end - i)};
         (job->sorts ? sort_group : narrow_group)(job, group, worker->scratch);
     }
@@ -166,27 +168,32 @@ static void ranking_task(void *context, int64_t task, gr_cpu_worker *worker)
 int gr_cpu_rank_slices(const gr_queue *queue, const gr_slice_visitor *visitor, gr_error *err)
 {
     const gr_slices *slices = visitor->slices;
-    if (slices->length > INT32_MAX) return gr_fail(err, GR_VALUE_ERROR, "a slice is too long to hold");
+    if (slices->length > INT32_MAX)
+        return gr_fail(err, GR_VALUE_ERROR, "a slice is too long to hold");
     const int bytes = gr_key_bytes(slices);
     const int64_t n = slices->length, width = GR_CPU_SORTED_ROW_BYTES / bytes;
-    ranking job = {.visitor = visitor, .sorts = n * bytes <= GR_CPU_SORTED_BYTES && slices->count > 2};
+    ranking job = {.visitor = visitor,
+                   .sorts = n * bytes <= GR_CPU_SORTED_BYTES && slices->count > 2};
     int64_t group_bytes = 0, spare_bytes = 2 * n * GR_CPU_SORTED_ROW_BYTES;
     /* A line more in each pitch keeps rows from falling in one set of the cache. */
     if (job.sorts) {
-        const int64_t most = gr_slices_are_columns(slices) ? GR_CPU_SORTED_STRIP_BYTES / bytes : width;
+        const int64_t most =
+            gr_slices_are_columns(slices) ? GR_CPU_SORTED_STRIP_BYTES / bytes : width;
         job.group_size = gr_round_up(gr_min(most, slices->count), width);
         job.pitch_bytes = job.group_size * gr_itemsize(slices->dtype) + GR_CPU_LINE_BYTES;
         group_bytes = n * job.pitch_bytes;
     } else {
         job.pitch_bytes = gr_round_up(n * bytes, GR_CPU_ALIGNMENT) + GR_CPU_LINE_BYTES;
-        job.group_size = gr_min(gr_cpu_slices_per_line(slices), gr_ceil_div(GR_CPU_GROUP_BYTES, job.pitch_bytes));
+        job.group_size = gr_min(gr_cpu_slices_per_line(slices),
+                                gr_ceil_div(GR_CPU_GROUP_BYTES, job.pitch_bytes));
         group_bytes = job.group_size * job.pitch_bytes;
         spare_bytes = job.pitch_bytes;
     }
     job.group_at = gr_round_up(visitor->scratch_bytes, GR_CPU_ALIGNMENT);
     job.spare_at = job.group_at + gr_round_up(group_bytes, GR_CPU_ALIGNMENT);
     job.counts_at = job.spare_at + spare_bytes;
-    const int64_t counts_bytes = 2 * gr_cpu_count_cells(digit_bits_for(n)) * (int64_t)sizeof(uint32_t);
+    const int64_t counts_bytes =
+        2 * gr_cpu_count_cells(digit_bits_for(n)) * (int64_t)sizeof(uint32_t);
     const int64_t task_size = gr_max(GR_CPU_TASK_BYTES / GR_CPU_HEAVY_COST / (n * bytes),
                                      gr_ceil_div(slices->count, GR_CPU_MAX_TASKS));
     job.task_size = gr_round_up(task_size, job.group_size);

@@ -1,7 +1,8 @@
 /* Finds keys by rank in slices that a thread can hold whole.
  *
  * Short slices are sorted side by side, a vector at a time. A longer one is narrowed: its keys are
- * counted by their leading digit, those with the wanted digit are kept, and so on until few are left. */
+ * counted by their leading digit, those with the wanted digit are kept, and so on until few are
+ * left. */
 #ifndef GR_CPU_RANKER_H
 #define GR_CPU_RANKER_H
 

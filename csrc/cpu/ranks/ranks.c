@@ -25,14 +25,16 @@ typedef struct {
 
 enum { COUNTED_RUN = 16 };
 
-/* A stable sort by key: runs by counting, and then merges. Returns the array that has the result. */
+/* A stable sort by key: runs by counting, and then merges. Returns the array that has the result.
+ */
 static entry *sort_entries(entry *entries, entry *spare, int64_t n)
 {
     for (int64_t i = 0; i < n; i++) {
         const int64_t start = i / COUNTED_RUN * COUNTED_RUN, end = gr_min(start + COUNTED_RUN, n);
         int64_t rank = start;
         for (int64_t j = start; j < end; j++)
-            rank += (entries[j].key < entries[i].key) | ((entries[j].key == entries[i].key) & (j < i));
+            rank +=
+                (entries[j].key < entries[i].key) | ((entries[j].key == entries[i].key) & (j < i));
         spare[rank] = entries[i];
     }
     entry *from = spare, *to = entries;

@@ -28,7 +28,8 @@ typedef struct {
     gr_cpu_key_range range;
 } counted;
 
-static int list_targets(const gr_digit_tally *tally, gr_slice_group group, int64_t first, counted *list)
+static int list_targets(const gr_digit_tally *tally, gr_slice_group group, int64_t first,
+                        counted *list)
 {
     const uint64_t top = gr_top_key(tally->slices.dtype);
     int count = 0;
@@ -37,7 +38,8 @@ static int list_targets(const gr_digit_tally *tally, gr_slice_group group, int64
         const gr_target *targets = tally->targets + start;
         for (int64_t t = first; t < gr_min(first + TASK_TARGETS, tally->n_targets); t++)
             if (gr_target_counts(targets, t, top))
-                list[count++] = (counted){i, start + t, {targets[t].low, gr_target_span(&targets[t], top)}};
+                list[count++] =
+                    (counted){i, start + t, {targets[t].low, gr_target_span(&targets[t], top)}};
     }
     return count;
 }
@@ -87,6 +89,7 @@ int gr_cpu_tally_digits(const gr_queue *queue, const gr_digit_tally *tally, gr_e
         gr_min(tally->n_targets, TASK_TARGETS) * job.n_cells * (int64_t)sizeof(uint32_t);
     const int64_t n_pieces = gr_ceil_div(slices->length, job.piece_length);
     return gr_cpu_parallel_for(queue, job.n_batches * job.n_groups * n_pieces,
-                               job.group_size * ((int64_t)BLOCK_KEYS * gr_key_bytes(slices) + counts_bytes),
+                               job.group_size *
+                                   ((int64_t)BLOCK_KEYS * gr_key_bytes(slices) + counts_bytes),
                                tally_task, &job, err);
 }

@@ -105,13 +105,14 @@ typedef struct {
                    int64_t n, void *to);
 
     /* The rows of keys follow each other. */
-    void (*make_keys)(void *keys, gr_cpu_values values, int64_t n_rows, int64_t n_columns, int dtype,
-                      bool inverts);
+    void (*make_keys)(void *keys, gr_cpu_values values, int64_t n_rows, int64_t n_columns,
+                      int dtype, bool inverts);
     /* Each row is GR_CPU_SORTED_ROW_BYTES long. */
     void (*sort_columns)(void *keys, int64_t n_rows, int key_bytes);
     /* Returns the number of keys below `top`, and finds their range. */
     int64_t (*survey_keys)(gr_cpu_keys keys, uint64_t top, gr_cpu_key_range *range);
-    void (*count_digits)(gr_cpu_keys keys, gr_cpu_key_range range, int digit_bits, uint32_t *counts);
+    void (*count_digits)(gr_cpu_keys keys, gr_cpu_key_range range, int digit_bits,
+                         uint32_t *counts);
     /* Lists the keys in range, and may write one more. `kept` may be the keys themselves. */
     void (*keep_keys)(gr_cpu_keys keys, gr_cpu_key_range range, void *kept);
 

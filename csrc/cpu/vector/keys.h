@@ -35,8 +35,8 @@ GR_INLINE void make_keys_of(char *keys, gr_cpu_values values, int64_t n_rows, in
     }
 }
 
-static void make_keys(void *keys, gr_cpu_values values, int64_t n_rows, int64_t n_columns, int dtype,
-                      bool inverts)
+static void make_keys(void *keys, gr_cpu_values values, int64_t n_rows, int64_t n_columns,
+                      int dtype, bool inverts)
 {
     const gr_key_order order = gr_key_order_of(dtype);
     const uint64_t inversion = inverts ? gr_top_key(dtype) : 0;
@@ -64,7 +64,8 @@ GR_INLINE void sort_columns_of(char *keys, int64_t n, int bytes)
     int64_t half = 1;
     while (2 * half < n) half *= 2;
     for (int64_t p = half; p > 0; p /= 2) {
-        for (int64_t q = 2 * half, distance = p, start = 0; q > p; q /= 2, distance = q - p, start = p) {
+        for (int64_t q = 2 * half, distance = p, start = 0; q > p;
+             q /= 2, distance = q - p, start = p) {
             /* The rows whose bit `p` is that of `start`. */
             for (int64_t i = start; i + distance < n; i = (((i | p) + 1) & ~p) | start)
                 order_rows(keys + i * GR_CPU_SORTED_ROW_BYTES,
@@ -131,8 +132,9 @@ GR_INLINE void count_stretch(const char *keys, int n, gr_cpu_key_range range, in
     for (int i = 0; i < n; i++) {
         const uint64_t offset = difference(bits_at(keys, i, bytes), range.low, bytes);
         const uint32_t digit = bytes == 4 ? (uint32_t)offset >> shift : (uint32_t)(offset >> shift);
-        cells[i] = (is_at_most(offset, range.span, bytes) ? digit : spare_digit) * GR_CPU_COUNT_COPIES +
-                   ((uint32_t)i & (GR_CPU_COUNT_COPIES - 1));
+        cells[i] =
+            (is_at_most(offset, range.span, bytes) ? digit : spare_digit) * GR_CPU_COUNT_COPIES +
+            ((uint32_t)i & (GR_CPU_COUNT_COPIES - 1));
     }
 #pragma GCC unroll 8
     for (int i = 0; i < n; i++) counts[cells[i]]++;
@@ -156,7 +158,8 @@ static void count_digits(gr_cpu_keys keys, gr_cpu_key_range range, int digit_bit
         count_digits_of(keys.data, keys.count, range, digit_bits, counts, 8);
 }
 
-GR_INLINE void keep_keys_of(const char *keys, int64_t n, gr_cpu_key_range range, char *kept, int bytes)
+GR_INLINE void keep_keys_of(const char *keys, int64_t n, gr_cpu_key_range range, char *kept,
+                            int bytes)
 {
     for (; n > 0; n -= KEYS_PER_TEST, keys += (ptrdiff_t)KEYS_PER_TEST * bytes) {
         if (n >= KEYS_PER_TEST && !has_any_inside(keys, range, bytes)) continue;

@@ -16,9 +16,9 @@
         .name = (isa_name), .copy = copy_grid, .move = move_grid, .count = count_grid,             \
         .swap_bytes = swap_bytes, .cast = cast_values, .select = select_values, .fold = fold_tile, \
         .reset = reset_states, .merge = merge_states, .finish = finish_states,                     \
-        .make_keys = make_keys, .sort_columns = sort_columns, .survey_keys = survey_keys, \
-        .count_digits = count_digits, .keep_keys = keep_keys, \
-        .scatter = scatter_values, .read_labels = read_labels,                                     \
+        .make_keys = make_keys, .sort_columns = sort_columns, .survey_keys = survey_keys,          \
+        .count_digits = count_digits, .keep_keys = keep_keys, .scatter = scatter_values,           \
+        .read_labels = read_labels,                                                                \
     }
 
 #endif

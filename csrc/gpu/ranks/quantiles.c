@@ -30,13 +30,16 @@ static int by_sorting(const gr_queue *queue, const gr_quantiles *job, gr_error *
     const gr_slices *slices = &job->slices;
     const int key_bytes = gr_key_bytes(slices), most_keys = GR_SORTED_BYTES / key_bytes;
     /* Lanes that each had a whole row would load a sector apiece. */
-    const bool is_few = slices->length <= (gr_slices_are_columns(slices) ? most_keys / 2 : most_keys);
+    const bool is_few =
+        slices->length <= (gr_slices_are_columns(slices) ? most_keys / 2 : most_keys);
     const int lane_keys = is_few ? GR_FEW_SORTED_KEYS : most_keys;
-    const gr_quantiles_launch launch = {.job = *job, .narrowing.log2_width = gr_log2_width_to_hold(slices, lane_keys)};
+    const gr_quantiles_launch launch = {
+        .job = *job, .narrowing.log2_width = gr_log2_width_to_hold(slices, lane_keys)};
     gr_grid grid =
         gr_grid_of_warps(gr_slice_groups(slices, launch.narrowing.log2_width), GR_SORTING_THREADS);
     grid.shared_bytes = GR_SORTING_THREADS * lane_keys * key_bytes;
-    return gr_kernel_launch(queue, &(is_few ? few : many)[gr_has_wide_keys(slices)], grid, &launch, err);
+    return gr_kernel_launch(queue, &(is_few ? few : many)[gr_has_wide_keys(slices)], grid, &launch,
+                            err);
 }
 
 /* --- Narrowing --- */
@@ -46,12 +49,14 @@ static gr_grid lay_out_narrowing(const gr_queue *queue, const gr_slices *slices,
                                  gr_narrowing *narrowing)
 {
     int digit_bits = GR_LEAST_DIGIT_BITS;
-    while (digit_bits < most_digit_bits(log2_width) && 4 << digit_bits < slices->length) digit_bits++;
+    while (digit_bits < most_digit_bits(log2_width) && 4 << digit_bits < slices->length)
+        digit_bits++;
     const int64_t tiles = n_tiles(slices, log2_width), tile_bytes = GR_TILE_BYTES * GR_WARP;
     const int fixed_bytes =
         (int)sizeof(gr_narrowing_state) + gr_block_counts_bytes(log2_width, digit_bits);
-    const int64_t room = gr_min(gr_tuning.narrowing_bytes,
-                                gr_gpu_limits_of(queue->device)->shared_bytes_per_block) - fixed_bytes;
+    const int64_t room =
+        gr_min(gr_tuning.narrowing_bytes, gr_gpu_limits_of(queue->device)->shared_bytes_per_block) -
+        fixed_bytes;
     /* A cache of a small part is not worth the blocks that it would keep off the SM. */
     const int64_t cached = tiles * tile_bytes <= 2 * room ? gr_min(tiles, room / tile_bytes) : 0;
     *narrowing = (gr_narrowing){log2_width, digit_bits, (int)cached};
@@ -60,12 +65,14 @@ static gr_grid lay_out_narrowing(const gr_queue *queue, const gr_slices *slices,
     return (gr_grid){0, warps * GR_WARP, fixed_bytes + (int)(cached * tile_bytes)};
 }
 
-static int by_narrowing(const gr_queue *queue, const gr_quantiles *job, int log2_width, gr_error *err)
+static int by_narrowing(const gr_queue *queue, const gr_quantiles *job, int log2_width,
+                        gr_error *err)
 {
     static gr_kernel kernels[] = GR_KEY_KERNELS("quantiles", "narrow_slices");
     const int64_t groups = gr_slice_groups(&job->slices, log2_width);
     const int64_t spare = gr_gpu_limits_of(queue->device)->multiprocessors / groups;
-    gr_quantiles_launch launch = {.job = *job, .quantile_blocks = (int)gr_min(gr_max(spare, 1), job->count)};
+    gr_quantiles_launch launch = {.job = *job,
+                                  .quantile_blocks = (int)gr_min(gr_max(spare, 1), job->count)};
     gr_grid grid = lay_out_narrowing(queue, &job->slices, log2_width, &launch.narrowing);
     grid.blocks = groups * launch.quantile_blocks;
     return gr_kernel_launch(queue, &kernels[gr_has_wide_keys(&job->slices)], grid, &launch, err);
@@ -76,7 +83,8 @@ static int by_narrowing(const gr_queue *queue, const gr_quantiles *job, int log2
 /* How many blocks share each group of slices. */
 static int64_t splits_of(const gr_queue *queue, const gr_slices *slices, int log2_width)
 {
-    const int64_t blocks = gr_gpu_limits_of(queue->device)->multiprocessors * gr_tuning.search_blocks;
+    const int64_t blocks =
+        gr_gpu_limits_of(queue->device)->multiprocessors * gr_tuning.search_blocks;
     const int64_t most = gr_ceil_div(n_tiles(slices, log2_width), GR_BLOCK_THREADS / GR_WARP);
     const int64_t wanted = gr_min(blocks / gr_slice_groups(slices, log2_width), most);
     return gr_max(wanted, gr_ceil_div(slices->length, BLOCK_ELEMENTS));
@@ -87,8 +95,8 @@ static int launch_tally(const gr_queue *queue, gr_digit_tally_launch *launch, gr
 {
     static gr_kernel kernels[] = GR_KEY_KERNELS("quantiles", "tally_digits");
     const gr_digit_tally *tally = &launch->tally;
-    const int log2_width =
-        (int)gr_min(gr_log2_width_to_stream(&tally->slices), GR_LOG2_BLOCK_COUNTS - tally->digit_bits);
+    const int log2_width = (int)gr_min(gr_log2_width_to_stream(&tally->slices),
+                                       GR_LOG2_BLOCK_COUNTS - tally->digit_bits);
     launch->order = gr_key_order_of(tally->slices.dtype);
     launch->log2_width = launch->candidates ? 0 : log2_width;
     launch->splits = splits_of(queue, &tally->slices, launch->log2_width);
@@ -111,7 +119,8 @@ static int run_passes(const gr_queue *queue, gr_search_launch *search, int64_t c
     static gr_kernel narrow = {.module = "quantiles", .name = "narrow_targets"};
     const gr_slices *slices = &search->job.slices;
     gr_digit_tally_launch tally = {
-        .tally = {*slices, 2 * search->job.count, search->digit_bits, search->targets, search->counts},
+        .tally = {*slices, 2 * search->job.count, search->digit_bits, search->targets,
+                  search->counts},
         .candidates = candidates,
         .capacity = search->capacity,
     };
@@ -131,7 +140,8 @@ static int start_search(const gr_queue *queue, gr_search_launch *search, gr_buff
 {
     const int64_t n_targets = search->job.slices.count * 2 * search->job.count;
     const int64_t targets_bytes = n_targets * (int64_t)sizeof(gr_target);
-    const int64_t bytes = targets_bytes + n_targets * (int64_t)(sizeof(uint64_t) << search->digit_bits);
+    const int64_t bytes =
+        targets_bytes + n_targets * (int64_t)(sizeof(uint64_t) << search->digit_bits);
     if (gr_buffer_acquire(queue, bytes, state, err) < 0) return -1;
     search->targets = gr_device_pointer(state->address);
     search->counts = gr_device_pointer(state->address + targets_bytes);
@@ -141,7 +151,8 @@ static int start_search(const gr_queue *queue, gr_search_launch *search, gr_buff
 static int by_search(const gr_queue *queue, const gr_quantiles *job, int log2_width, gr_error *err)
 {
     gr_search_launch search = {.digit_bits = most_digit_bits(log2_width)};
-    const int64_t each_bytes = job->slices.count * (int64_t)(2 * sizeof(uint64_t) << search.digit_bits);
+    const int64_t each_bytes =
+        job->slices.count * (int64_t)(2 * sizeof(uint64_t) << search.digit_bits);
     const int most = (int)gr_max(SEARCH_BYTES / each_bytes, 1);
     int status = 0;
     for (int first = 0; status == 0 && first < job->count; first += most) {
@@ -162,7 +173,8 @@ static int start_brackets(const gr_queue *queue, const gr_slices *slices, gr_bra
 {
     static gr_kernel kernels[] = GR_KEY_KERNELS("quantiles", "draw_samples");
     /* Each draw fetches a sector, and together they should be a small part of the slice. */
-    const int64_t size = gr_min(gr_tuning.sample_size, gr_ceil_div(slices->length, 4 * SECTOR_BYTES));
+    const int64_t size =
+        gr_min(gr_tuning.sample_size, gr_ceil_div(slices->length, 4 * SECTOR_BYTES));
     const double sigmas = (double)gr_tuning.bracket_sigmas;
     const double widest = sigmas * (sqrt((double)size) + 4) / (double)size;
     *launch = (gr_bracket_launch){
@@ -175,7 +187,8 @@ static int start_brackets(const gr_queue *queue, const gr_slices *slices, gr_bra
     };
     const int64_t brackets_bytes = slices->count * (int64_t)sizeof(gr_bracket);
     const int64_t row_bytes = slices->count * gr_key_bytes(slices);
-    if (gr_buffer_acquire(queue, brackets_bytes + (size + launch->capacity) * row_bytes, scratch, err) < 0)
+    if (gr_buffer_acquire(queue, brackets_bytes + (size + launch->capacity) * row_bytes, scratch,
+                          err) < 0)
         return -1;
     launch->brackets = gr_device_pointer(scratch->address);
     launch->samples = scratch->address + brackets_bytes;
@@ -236,8 +249,9 @@ int gr_gpu_quantiles(const gr_queue *queue, const gr_quantiles *job, gr_error *e
     if (slices->length >= gr_tuning.bracketed_length && log2_width == 0 &&
         gr_itemsize(slices->dtype) == key_bytes)
         return by_brackets(queue, job, err);
-    const bool fills_device = gr_slice_groups(slices, log2_width) >=
-                              gr_gpu_limits_of(queue->device)->multiprocessors * gr_tuning.narrowing_blocks;
+    const bool fills_device =
+        gr_slice_groups(slices, log2_width) >=
+        gr_gpu_limits_of(queue->device)->multiprocessors * gr_tuning.narrowing_blocks;
     if (slices->length <= (fills_device ? BLOCK_ELEMENTS : gr_tuning.unsplit_keys >> log2_width))
         return by_narrowing(queue, job, log2_width, err);
     return by_search(queue, job, log2_width, err);

@@ -8,7 +8,12 @@
 
 /* Initialises a kernel for each width of key. */
 #define GR_KEY_KERNELS(module_name, stem)                                                          \
-    {{.module = (module_name), .name = stem "_32"}, {.module = (module_name), .name = stem "_64"}}
+    {                                                                                              \
+        {.module = (module_name), .name = stem "_32"},                                             \
+        {                                                                                          \
+            .module = (module_name), .name = stem "_64"                                            \
+        }                                                                                          \
+    }
 
 /* The width at which a team's lanes, with `lane_keys` each, just hold a slice. */
 GR_INLINE int gr_log2_width_to_hold(const gr_slices *slices, int lane_keys)

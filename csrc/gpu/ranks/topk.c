@@ -6,7 +6,8 @@ static int in_registers(const gr_queue *queue, gr_topk_launch *launch, gr_error 
     static gr_kernel kernels[] = GR_KEY_KERNELS("topk", "play_in_registers");
     const gr_slices *slices = &launch->job.slices;
     launch->log2_width = gr_log2_width_to_hold(slices, GR_TOPK_KEYS);
-    const gr_grid grid = gr_grid_of_warps(gr_slice_groups(slices, launch->log2_width), GR_BLOCK_THREADS);
+    const gr_grid grid =
+        gr_grid_of_warps(gr_slice_groups(slices, launch->log2_width), GR_BLOCK_THREADS);
     return gr_kernel_launch(queue, &kernels[gr_has_wide_keys(slices)], grid, launch, err);
 }
 
@@ -32,7 +33,8 @@ static int play_tree(const gr_queue *queue, gr_topk_launch *launch, gr_error *er
     const bool is_wide = gr_has_wide_keys(slices);
     launch->log2_width = gr_log2_width_to_stream(slices);
     const int64_t parts = gr_ceil_div(starts[1], GR_WARP >> launch->log2_width);
-    gr_grid grid = gr_grid_of_warps(gr_slice_groups(slices, launch->log2_width) * parts, GR_BLOCK_THREADS);
+    gr_grid grid =
+        gr_grid_of_warps(gr_slice_groups(slices, launch->log2_width) * parts, GR_BLOCK_THREADS);
     if (gr_kernel_launch(queue, &leaves[is_wide], grid, launch, err) < 0) return -1;
     for (launch->level = 1; launch->level < launch->n_levels; launch->level++) {
         const int64_t nodes = starts[launch->level + 1] - starts[launch->level];

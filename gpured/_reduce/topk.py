@@ -1,0 +1,174 @@
+"""The k best elements of each slice, and their indices. Results here have them on the last axis."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Sequence
+from typing import NamedTuple
+
+from gpured import _core
+from gpured._base.dtypes import INT64
+from gpured._eval.elementwise import evaluate
+from gpured._eval.masks import flat_view
+from gpured._eval.sorting import sorted_with_order, taken
+from gpured._eval.terms import as_term
+from gpured._ir.graph import load
+from gpured._ir.lowering import call
+from gpured._memory.interop import Data
+from gpured._memory.place import Place
+from gpured._reduce.slices import Block, Cutter, fold_last_axis
+
+# A GPU plays a round for each result, one after another. Past this many a sort is quicker.
+MOST_ROUNDS = 128
+# Tiles repay their extra calls if there are this many elements, and this many for each result.
+LEAST_TILED = 1 << 17
+_LEAST_SHARE = 256
+# What choosing needs for each element that it takes whole, at most.
+_SCRATCH_BYTES = 32
+
+
+class Best(NamedTuple):
+    values: Data
+    indices: Data
+
+    def shifted(self, start: int, place: Place) -> Best:
+        indices = call("add", load(self.indices), start)
+        return Best(self.values, evaluate(indices, self.indices.shape, place)) if start else self
+
+
+def _axis_first(x: Data, axis: int = -1) -> Data:
+    others = [d for d in range(x.ndim) if d != axis % x.ndim]
+    return x.transpose(axis % x.ndim, *others)
+
+
+class Chooser(NamedTuple):
+    k: int
+    largest: bool
+
+    def check(self, length: int) -> None:
+        if self.k < 0 or self.k > length:
+            raise ValueError(f"k is {self.k}, but must be from 0 to the axis's length, {length}")
+
+    def _is_played(self, place: Place) -> bool:
+        return place.device != "cpu" and self.k <= MOST_ROUNDS
+
+    def _tile_length(self, shape: Sequence[int], length: int) -> int:
+        """About as many tiles as there are elements in k of them, or else 1."""
+        if length < _LEAST_SHARE * self.k or math.prod(shape) < LEAST_TILED:
+            return 1
+        return 1 << (length // self.k).bit_length() // 2
+
+    def write(self, x: Data, axis: int, values: Data, indices: Data, out_axis: int = -1) -> None:
+        outputs = (_axis_first(out, out_axis) for out in (values, indices))
+        _core.topk(x, (axis,), self.largest, *outputs)
+
+    def _by_sorting(self, x: Data, place: Place) -> Best:
+        """Read from the far end, a stable sort of the reversed slice has ties by lowest index."""
+        step, last = -1 if self.largest else 1, x.ndim - 1
+        values, order = sorted_with_order(as_term(x[..., ::step]), last, place)
+        values, order = (y[..., ::step][..., : self.k] for y in (values, order))
+        indices = call("subtract", x.shape[-1] - 1, load(order)) if self.largest else load(order)
+        return Best(*(evaluate(node, order.shape, place) for node in (load(values), indices)))
+
+    def _by_tiles(self, x: Data, tile: int, place: Place) -> Best:
+        """The k best elements lie in the k tiles whose best elements are best."""
+        *others, length = x.shape
+        end = length - length % tile
+        tiles = x[..., :end].reshape(*others, -1, tile)
+        leaders = fold_last_axis("max" if self.largest else "fmin", load(tiles), tiles.shape, place)
+        chosen = self.of_rows(leaders, place).indices
+        chosen = Chooser(self.k, False).of_rows(chosen, place).values  # In order, for the ties.
+        firsts = _core.Counter(0, math.prod(others), (end // tile,)).reshape(*others, 1)
+        keys = evaluate(call("add", load(chosen), load(firsts)), chosen.shape, place).reshape(-1)
+        candidates = place.empty((keys.size, tile), x.dtype)
+        _core.move_rows(tiles, tiles.ndim - 1, keys, candidates, False)
+        values, among = self.of_rows(candidates.reshape(*others, -1), place)
+        starts = taken(
+            chosen,
+            evaluate(call("right_shift", load(among), tile.bit_length() - 1), among.shape, place),
+            place,
+        )
+        indices = call(
+            "add", call("multiply", load(starts), tile), call("bitwise_and", load(among), tile - 1)
+        )
+        best = Best(values, evaluate(indices, among.shape, place))
+        if end == length:
+            return best
+        return self.merged([best, self.of_rows(x[..., end:], place).shifted(end, place)], place)
+
+    def of_rows(self, x: Data, place: Place) -> Best:
+        """Of an array that the core can read along its last axis. Short rows give all they have."""
+        length = x.shape[-1]
+        if length < self.k:
+            return self._replace(k=length).of_rows(x, place)
+        if not self._is_played(place):
+            if (tile := self._tile_length(x.shape, length)) > 1:
+                return self._by_tiles(x, tile, place)
+            if place.device != "cpu":
+                return self._by_sorting(x, place)
+        best = Best(*(place.empty((*x.shape[:-1], self.k), dtype) for dtype in (x.dtype, INT64)))
+        self.write(x, x.ndim - 1, *best)
+        return best
+
+    def of_block(self, block: Block, start: int = 0) -> Best:
+        """Several axes are taken in C order, and `start` is the index of the first element."""
+        if 0 in block.shape or self.k == 0:
+            shape = (*block.kept_shape, min(self.k, block.length))
+            return Best(*(block.place.empty(shape, d) for d in (block.nodes[0].dtype, INT64)))
+        if len(block.axes) == 1:
+            x, (axis,) = block.slices()
+            x = x.transpose(*range(axis), *range(axis + 1, x.ndim), axis)
+        else:
+            x = block.rows(block.nodes[0]).reshape(*block.kept_shape, -1)
+        return self.of_rows(x, block.place).shifted(start, block.place)
+
+    def merged(self, parts: Sequence[Best], place: Place) -> Best:
+        """The parts are in order of position, which is then the order of any ties."""
+        ends = [0]
+        for part in parts:
+            ends.append(ends[-1] + part.values.shape[-1])
+        joined = [place.empty((*x.shape[:-1], ends[-1]), x.dtype) for x in parts[0]]
+        if joined[0].size == 0:
+            return Best(*(x[..., : self.k] for x in joined))
+        for part, start, end in zip(parts, ends, ends[1:], strict=False):
+            for whole, x in zip(joined, part, strict=True):
+                _core.transfer(whole[..., start:end], x)
+        values, among = self.of_rows(joined[0], place)
+        return Best(values, taken(joined[1], among, place))
+
+    def along(self, block: Block, home: Place, progress: bool) -> Best:
+        """The results in place of the block's one axis, or as vectors if it has several."""
+        node, place, axis = block.nodes[0], block.place, min(block.axes, default=0)
+        is_array = node.op == "load" and node.payload.shape == block.shape
+        if is_array and len(block.axes) != 1 and (vector := flat_view(node.payload)) is not None:
+            block = Block([load(vector)], vector.shape, (0,), place)
+        shape = (*block.kept_shape[:axis], self.k, *block.kept_shape[axis:])
+        if 0 in shape:
+            return Best(*(place.empty(shape, dtype) for dtype in (node.dtype, INT64)))
+        x = block.in_place() if len(block.axes) == 1 else None
+        tile = self._tile_length(block.shape, block.length)
+        if x is not None and (self._is_played(place) or (place.device == "cpu" and tile == 1)):
+            best = Best(*(place.empty(shape, dtype) for dtype in (node.dtype, INT64)))
+            self.write(x, axis, *best, axis)
+            return best
+
+        cutter = Cutter(block, progress)
+        best = Best(
+            *((home if cutter.streams else place).empty(shape, d) for d in (node.dtype, INT64))
+        )
+        scratch_bytes = 0 if self._is_played(place) else _SCRATCH_BYTES / tile
+        most = cutter.most_elements(scratch_bytes + (x is None) * node.dtype.itemsize)
+        # A piece with few more elements than results would spend its time on merging.
+        least = 4 * self.k * cutter.least_slices
+        cutter.choose(max(most, least), most // self.k, is_ordered=True)
+        with cutter.reading() as pieces_of:
+            for strip, key in cutter.strips():
+                found, start = None, 0
+                for piece in pieces_of(strip):
+                    own = self.of_block(piece, start)
+                    found = own if found is None else self.merged([found, own], place)
+                    start += piece.length
+                assert found
+                for whole, part in zip(best, found, strict=True):
+                    _core.transfer(_axis_first(whole, axis)[:, *key], _axis_first(part))
+        return best
