@@ -10,7 +10,7 @@ from benchmarks.case import Case, Function, Operand, shrunk
 from benchmarks.custom import compose
 
 N, SIDE = 2**28, 2**14
-# torch scans each column in one thread, and takes seconds over columns longer than this.
+# torch scans each column in one thread, and takes seconds over longer ones. It is left out there.
 _LONGEST_FOR_TORCH = 2**20
 
 
@@ -21,7 +21,8 @@ def _cumsum(shape: tuple[int, ...], axis: int, dtype: str = "float32", **keyword
     name = f"cumsum {dtype}, {' x '.join(map(str, shape))}" + f", axis {axis}" * (len(shape) > 1)
     operands = (Operand(shape, dtype),)
     if len(shape) > 1 and shape[axis] > _LONGEST_FOR_TORCH:
-        keywords["reference"] = _by_rows
+        peers = {"numpy": formula, "jax.jit": lambda jax, x: formula(jax.numpy, x)}
+        return Case(name, operands, lambda x: gr.cumsum(x, axis), peers=peers, reference=_by_rows)
     return Case(name, operands, lambda x: gr.cumsum(x, axis), formula, **keywords)
 
 
@@ -54,11 +55,17 @@ def _recurrence(shape: tuple[int, ...]) -> Case:
             a[:, d:], x[:, d:] = compose((a[:, :-d], x[:, :-d]), (a[:, d:], x[:, d:]))
         return a, x
 
+    def in_torch(torch: Any, a: Any, x: Any) -> Any:
+        return torch._higher_order_ops.associative_scan(compose, (a, x), dim=1)
+
     return Case(
         f"y = a * y + x, {shape[0]} x {shape[1]}, axis 1",
         (Operand(shape, fill="shares"), Operand(shape, parameter=1)),
         lambda a, x: gr.mapscan(lambda p, q: (p, q), compose, a, x, axis=1),
-        peers={"jax.jit": lambda jax, a, x: jax.lax.associative_scan(compose, (a, x), axis=1)},
+        peers={
+            "jax.jit": lambda jax, a, x: jax.lax.associative_scan(compose, (a, x), axis=1),
+            "torch.compile": in_torch,
+        },
         reference=reference,
     )
 
