@@ -2,29 +2,20 @@
 // Parts: 2
 #include "patterns/scan/scan.cuh"
 
-template <int LOADED, int DTYPE> struct NamedFields {
-    template <class Op> static GR_DEVICE void fill(const Op &op, const gr::Seat &seat)
-    {
-        using Mapped = gr::MappedFields<gr::Conversion<LOADED, DTYPE>, 16>;
-        if constexpr (LOADED != DTYPE)
-            Mapped::fill(op, seat);
-        else if constexpr (DTYPE != GR_F32 || GR_PART != 0)
-            gr::StoredFields::fill(op, seat);
-        else if (!seat.p.scan.copies)
-            gr::MappedFields<gr::Conversion<LOADED, DTYPE>, 32>::fill(op, seat);
-        else
-            gr::StoredFields::fill(op, seat);
-    }
-};
+template <int FUNCTION, int LOADED, int DTYPE> GR_DEVICE void scan_named(const gr_scan_parameter &p)
+{
+    using Converted = gr::MappedFields<gr::Conversion<LOADED, DTYPE>, 16>;
+    using Map = std::conditional_t<LOADED == DTYPE, gr::StoredFields, Converted>;
+    gr::scan_lines<Map, gr::BuiltInOp<FUNCTION, DTYPE>>(p);
+}
 
 #define GR_KERNEL(module, function, loaded, dtype)                                                 \
-    using Op_##function##_##loaded##_##dtype = gr::BuiltInOp<GR_FN_##function, GR_##dtype>;        \
     extern "C" __global__ void GR_BOUNDS(                                                          \
-        GR_BLOCK_THREADS, GR_SCAN_LINES_SM_THREADS(Op_##function##_##loaded##_##dtype::WORDS))     \
+        GR_BLOCK_THREADS,                                                                          \
+        GR_SCAN_LINES_SM_THREADS(gr_scan_state_words(GR_FN_##function, GR_##dtype)))               \
         scan_##function##_##loaded##_##dtype(const __grid_constant__ gr_scan_parameter p)          \
     {                                                                                              \
-        gr::scan_lines<NamedFields<GR_##loaded, GR_##dtype>, Op_##function##_##loaded##_##dtype>(  \
-            p);                                                                                    \
+        scan_named<GR_FN_##function, GR_##loaded, GR_##dtype>(p);                                  \
     }
 
 #if GR_PART == 0

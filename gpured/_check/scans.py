@@ -14,8 +14,8 @@ from gpured._check.case import Case, NDArray, Trial, dtypes_in, small_numbers, u
 from gpured._check.gpu_paths import SCAN_PATHS
 from gpured._check.tiers import Call, TierCase
 
-# Shapes, with the axis scanned: one line, long and short rows, and wide and narrow columns.
-LAYOUTS = [((1301,), 0), ((2, 601), 1), ((190, 7), 1), ((41, 35), 0), ((401, 3), 0)]
+# Shapes, with the axis scanned: one line, long and short rows, and wide, narrow and short columns.
+LAYOUTS = [((1301,), 0), ((2, 601), 1), ((190, 7), 1), ((41, 35), 0), ((401, 3), 0), ((3, 401), 0)]
 # Each has blocks that wait for each other, however blocks are tuned.
 LONG_LAYOUTS = [((70_001,), 0), ((3, 33_001), 1), ((2101, 40), 0)]
 

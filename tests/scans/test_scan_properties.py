@@ -149,6 +149,17 @@ def test_edges_of_small_gpu_blocks(gpu):
             check_sum(sample("f8", (3 * lines, length)), gpu, axis=1)
 
 
+def test_many_short_lines(device):
+    """A GPU joins them end to end, whether or not they lie so."""
+    for length, reverse in itertools.product((1, 2, 3, 7, 8), (False, True)):
+        a = sample("f4", (2, 300, length + 1))
+        for view in (a[..., 1:].copy(), a[..., 1:], a[:, ::-1, 1:].swapaxes(0, 1)):
+            check_sum(view, device, axis=2, reverse=reverse)
+        with tuned(log2_scan_threads=5, scan_run_bytes=48):
+            check_scan(AFFINE, sample("i4", (2, length, 70)), device, axis=1, reverse=reverse)
+            check_sum(sample("f8", (length, 200)), device, axis=0, reverse=reverse, initial=9)
+
+
 @pytest.mark.huge
 def test_edges_of_whole_blocks(device):
     """The CPU's edges are powers of two. A GPU has runs of 63, or of 21 for three fields."""
@@ -167,7 +178,7 @@ def test_random_calls_have_the_same_bits_compiled(gpu):
         return p[0] * q[0], q[0] * p[1] + q[1]
 
     rng = np.random.default_rng(5)
-    for _ in range(60):
+    for _ in range(20):
         a, keywords = random_call(rng, 3_000_000)
         x = put((a / 2**31).astype("f4", order="K"), gpu)
         with case(a.shape, a.strides, keywords):

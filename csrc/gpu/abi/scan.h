@@ -60,17 +60,26 @@ GR_CONSTEXPR int gr_scan_state_words(int function, int dtype)
 /* In shared memory, a node is an item and a flag. An odd pitch spreads nodes over the banks. */
 GR_CONSTEXPR int gr_node_words(int item_words) { return (item_words + 1) | 1; }
 
+/* What neighbouring threads take, as they read or write global memory. */
+enum {
+    GR_ALONG_LINES,   /* Neighbouring positions. */
+    GR_ACROSS_LINES,  /* Neighbouring lines. */
+    GR_ACROSS_JOINED, /* One position of neighbouring lines that have been joined. */
+};
+
 typedef struct {
     int32_t lines, ranks, run, depth;
     int32_t n_groups;
     uint32_t n_strips; /* Sets of lines that share a block. */
     int64_t n_steps;   /* The blocks along a line. */
-    /* Dense short lines are joined end to end, and `depth` is then a multiple of this. Else 0. */
+    /* Short lines are joined end to end, and `depth` is then a multiple of this. Else 0. If there
+     * are jumps between them, the walk has their wraps, and `ranks` is a multiple too. */
     int32_t period;
-    /* Whether neighbouring threads take neighbouring lines, as they read and as they write. */
-    int32_t reads_across, writes_across;
+    int32_t reading, writing;
     int32_t first_source; /* The array that holds the first field, if it needs no map. */
-    int32_t copies, ahead;
+    /* Bit k has each block ask the L2 cache for array k's part of the step that is this far on. */
+    uint64_t prefetched;
+    int32_t steps_ahead, early;
 
     /* Zeroed, if there are several steps: a ticket, and then the tree's levels from the lowest. */
     int64_t tree;

@@ -96,8 +96,8 @@ void gr_builder_add_rows(gr_builder *b, const gr_axis *axes, int count)
     walk->n_rows = gr_axes_elements(axes + 1, count - 1);
 }
 
-/* Makes one row of the two innermost axes. Returns the lead array's wrap. */
-static int64_t add_joined_rows(gr_builder *b, const gr_plan *plan, const gr_axis *axes, int count)
+int64_t gr_builder_add_joined_rows(gr_builder *b, const gr_plan *plan, const gr_axis *axes,
+                                   int count)
 {
     gr_walk *walk = &b->parameter.launch.walk;
     int64_t wraps[GR_MAX_ARRAYS] = {0};
@@ -151,7 +151,7 @@ int64_t gr_builder_add_walk(gr_builder *b, const gr_plan *plan, const gr_variant
     walk->lead = plan->lead;
     int64_t lead_wrap = 0;
     if (!variant->named && gr_joins_rows(plan, axes, count))
-        lead_wrap = add_joined_rows(b, plan, axes, count);
+        lead_wrap = gr_builder_add_joined_rows(b, plan, axes, count);
     else
         gr_builder_add_rows(b, axes, count);
 

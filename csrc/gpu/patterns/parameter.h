@@ -31,6 +31,10 @@ gr_axes gr_builder_add_axes(gr_builder *b, const gr_axis *axes, int count);
 /* Sets just the rows of the walk: `axes[0]` runs along them. */
 void gr_builder_add_rows(gr_builder *b, const gr_axis *axes, int count);
 
+/* The same, with one row made of the first two axes. Returns the lead array's wrap. */
+int64_t gr_builder_add_joined_rows(gr_builder *b, const gr_plan *plan, const gr_axis *axes,
+                                   int count);
+
 /* Whether a walk that is not a named variant's makes one row of the first two of these axes. */
 bool gr_joins_rows(const gr_plan *plan, const gr_axis *axes, int count);
 

@@ -151,8 +151,7 @@ static gr_scan_launch describe_fields(const gr_scan_job *job, bool is_stored)
         .n_fields = gr_scan_fields(job),
         .has_initial = job->has_initial,
         .is_sequential = job->is_sequential,
-        .copies = (int32_t)gr_tuning.scan_copies,
-        .ahead = (int32_t)gr_tuning.scan_ahead,
+        .early = (int32_t)gr_tuning.scan_early,
     };
     for (int k = 0; k < scan.n_fields; k++) {
         scan.dtypes[k] = (uint8_t)gr_scan_dtype(job, k);
@@ -169,7 +168,10 @@ static int fill_parameter(const gr_scan_job *job, const gr_plan *plan, gr_scan_p
 {
     gr_builder b;
     gr_builder_start(&b, plan, plan->address, plan->kept, plan->n_kept);
-    gr_builder_add_rows(&b, plan->reduced, 1);
+    if (plan->n_reduced > 1)
+        gr_builder_add_joined_rows(&b, plan, plan->reduced, 2);
+    else
+        gr_builder_add_rows(&b, plan->reduced, 1);
     b.parameter.launch.code = gr_builder_add_code(&b, plan->program, GR_PACK_BYTES);
     p->scan.op = gr_builder_add_code(&b, job->op, GR_PACK_BYTES);
     p->common = b.parameter;

@@ -26,32 +26,42 @@ static int64_t longest_run(const gr_scan_launch *scan)
     return gr_min(gr_max(gr_tuning.scan_run_bytes / bytes - 1, 0) | 1, GR_LONGEST_RUN);
 }
 
-/* If every array goes on from the end of one line to the start of the next, makes them one. */
-static bool join_lines(gr_plan *plan)
+/* Makes one line of those along the innermost kept axis, if every array goes on from the end of one
+ * to the start of the next, or else if that `may_wrap`. The plan then has both axes as reduced. */
+static bool join_lines(gr_plan *plan, bool may_wrap)
 {
     const int first = gr_plan_output(plan, 0);
-    const gr_axis *along = &plan->reduced[0];
-    if ((along->stride_bytes[first] < 0) != (plan->kept[0].stride_bytes[first] < 0))
+    const int64_t count = plan->kept[0].extent;
+    if ((plan->reduced[0].stride_bytes[first] < 0) != (plan->kept[0].stride_bytes[first] < 0))
         gr_axis_flip(plan, &plan->kept[0]);
-    gr_axis axes[] = {*along, plan->kept[0]};
-    if (plan->kept[0].extent == 1 || gr_axes_merge(axes, 2, gr_plan_index(plan)) > 1) return false;
-    plan->n_kept_elements /= plan->kept[0].extent;
-    plan->n_reduced_elements = plan->reduced[0].extent = axes[0].extent;
+    gr_axis axes[] = {plan->reduced[0], plan->kept[0]};
+    const int n_axes = gr_axes_merge(axes, 2, gr_plan_index(plan));
+    if (count == 1 || (n_axes > 1 && !may_wrap)) return false;
+    plan->n_reduced = n_axes;
+    for (int d = 0; d < n_axes; d++) gr_axis_copy(&plan->reduced[d], &axes[d], plan->n_arrays);
+    plan->n_kept_elements /= count;
+    plan->n_reduced_elements *= count;
     plan->kept[0].extent = 1;
     plan->n_kept = gr_axes_merge(plan->kept, plan->n_kept, plan->n_arrays);
     return true;
 }
 
-static bool lies_across(const gr_plan *plan, int k)
+/* The seating that suits array `k`, or `otherwise` if it is broadcast. */
+static int seating_for(const gr_plan *plan, int k, int otherwise)
 {
-    return plan->n_kept_elements > 1 &&
-           gr_abs(plan->kept[0].stride_bytes[k]) < gr_abs(plan->reduced[0].stride_bytes[k]);
+    const bool wraps = plan->n_reduced > 1;
+    const gr_axis *lines = wraps ? &plan->reduced[1] : &plan->kept[0];
+    const int64_t across = gr_abs(lines->stride_bytes[k]);
+    const int64_t along = gr_abs(plan->reduced[0].stride_bytes[k]);
+    if (lines->extent == 1 || across == 0 || along == 0) return otherwise;
+    if (along <= across) return GR_ALONG_LINES;
+    return wraps ? GR_ACROSS_JOINED : GR_ACROSS_LINES;
 }
 
 /* The lines that a block should have for its accesses to be whole. Strips are made about equal. */
 static int64_t fewest_lines(const gr_plan *plan, const gr_scan_launch *scan, int64_t threads)
 {
-    if (!scan->reads_across && !scan->writes_across) return 1;
+    if (scan->reading != GR_ACROSS_LINES && scan->writing != GR_ACROSS_LINES) return 1;
     const int64_t wanted = gr_min(gr_tuning.scan_columns, threads), n = plan->n_kept_elements;
     return n < 4 * wanted && n % wanted ? gr_ceil_div(n, gr_ceil_div(n, wanted))
                                         : gr_min(wanted, n);
@@ -72,12 +82,13 @@ static void shape_block(const gr_plan *plan, int64_t threads, gr_scan_launch *sc
     const int64_t longest = longest_run(scan), fewest = fewest_lines(plan, scan, threads);
     int64_t ranks = gr_max(gr_ceil_div(length, longest),
                            gr_min(threads / n_lines, gr_ceil_div(length, FEWEST_IN_RUN)));
-    if (!scan->reads_across || !scan->writes_across)
+    if (scan->reading != GR_ACROSS_LINES || scan->writing != GR_ACROSS_LINES)
         ranks = gr_max(ranks, gr_min(SECTOR_ELEMENTS, gr_ceil_div(length, FEWEST_IN_RUN)));
-    ranks = gr_min(ranks, threads / fewest);
+    const int64_t unit = plan->n_reduced > 1 ? scan->period : 1;
+    ranks = gr_min(ranks, threads / fewest / unit * unit);
     /* The steps along a line are made about equal. */
     const int64_t run = gr_ceil_div(length, ranks * gr_ceil_div(length, ranks * longest)) | 1;
-    ranks = gr_min(ranks, gr_ceil_div(length, run));
+    ranks = gr_round_up(gr_min(ranks, gr_ceil_div(length, run)), unit);
     scan->ranks = (int32_t)ranks;
     scan->lines = (int32_t)gr_min(threads / ranks / fewest * fewest, n_lines);
     scan->run = (int32_t)run;
@@ -95,10 +106,10 @@ static void shape_block(const gr_plan *plan, int64_t threads, gr_scan_launch *sc
 static void place_stage(const gr_scan_job *job, gr_scan_launch *scan)
 {
     scan->line_pitch = scan->ranks * scan->run;
-    if (!scan->reads_across && scan->ranks >= SECTOR_ELEMENTS) {
+    if (scan->reading != GR_ACROSS_LINES && scan->ranks >= SECTOR_ELEMENTS) {
         const int64_t in_pack = GR_PACK_BYTES / gr_itemsize(scan->dtypes[0]);
         scan->line_pitch = (int32_t)gr_round_up(scan->line_pitch, in_pack);
-    } else if (scan->reads_across && scan->ranks > 1) {
+    } else if (scan->reading == GR_ACROSS_LINES && scan->ranks > 1) {
         /* A warp has this many ranks of each line, which are to lie in neighbouring banks. */
         const int banks = BANK_BYTES / (int)gr_max(gr_itemsize(scan->dtypes[0]), 4);
         const int wanted = (int)gr_ceil_div(banks, scan->lines);
@@ -132,14 +143,39 @@ static void shape_sequential(const gr_plan *plan, gr_scan_launch *scan)
 static void shape_to_fit(const gr_gpu_limits *limits, const gr_scan_job *job, const gr_plan *plan,
                          int64_t threads, gr_scan_launch *scan)
 {
-    scan->writes_across = lies_across(plan, gr_plan_output(plan, 0));
-    scan->reads_across = plan->n_kept_elements > 1 && !gr_plan_reduces_inner(plan);
+    scan->writing = seating_for(plan, gr_plan_output(plan, 0), GR_ALONG_LINES);
+    scan->reading = seating_for(plan, plan->lead, scan->writing);
     for (;; threads /= 2) {
         shape_block(plan, threads, scan);
         place_stage(job, scan);
         if (scan->slots_at_bytes + gr_scan_slot_bytes(job, scan) <= limits->shared_bytes_per_block)
             return;
     }
+}
+
+/* Whether a block's step of array `k`, or that of all the strips of columns, is one stretch. */
+static bool is_unbroken(const gr_plan *plan, const gr_scan_launch *scan, int k, int64_t itemsize)
+{
+    const int64_t along = gr_abs(plan->reduced[0].stride_bytes[k]);
+    if (scan->reading != GR_ACROSS_LINES) return scan->lines == 1 && along == itemsize;
+    return plan->n_kept == 1 && plan->kept[0].stride_bytes[k] == itemsize &&
+           along == itemsize * plan->n_kept_elements;
+}
+
+static void choose_prefetches(const gr_plan *plan, gr_scan_launch *scan)
+{
+    const gr_program *map = plan->program;
+    int64_t step_bytes = 0;
+    for (int i = 0; i < (scan->first_source ? scan->n_fields : map->n_operands); i++) {
+        const gr_operand source =
+            scan->first_source ? (gr_operand){scan->dtypes[i], false} : map->operands[i];
+        const int k = scan->first_source + i, itemsize = gr_itemsize(source.dtype);
+        if (source.is_counter || !is_unbroken(plan, scan, k, itemsize)) continue;
+        scan->prefetched |= UINT64_C(1) << k;
+        step_bytes += plan->n_kept_elements * scan->depth * itemsize;
+    }
+    scan->steps_ahead = step_bytes ? (int32_t)(gr_tuning.scan_ahead_bytes / step_bytes) : 0;
+    if (!scan->steps_ahead) scan->prefetched = 0;
 }
 
 void gr_shape_scan(const gr_gpu_limits *limits, const gr_scan_job *job, gr_plan *plan,
@@ -152,15 +188,16 @@ void gr_shape_scan(const gr_gpu_limits *limits, const gr_scan_job *job, gr_plan 
     } else {
         shape_to_fit(limits, job, plan, threads, scan);
         /* So few threads to a line would read and write it in scraps. */
-        const bool is_short =
-            scan->ranks < gr_tuning.scan_row_ranks && scan->lines >= FEWEST_JOINED;
+        const bool is_short = scan->ranks < GR_WARP && scan->lines >= FEWEST_JOINED;
+        const bool may_wrap = length < gr_tuning.scan_wraps && length <= threads;
         const bool is_plain = !job->n_heads && !job->carries_in && !job->carries_out;
-        if (is_short && is_plain && scan->n_steps == 1 && join_lines(plan)) {
+        if (is_short && is_plain && scan->n_steps == 1 && join_lines(plan, may_wrap)) {
             scan->period = (int32_t)length;
             shape_to_fit(limits, job, plan, threads, scan);
         }
     }
     scan->n_strips = (uint32_t)gr_min(gr_ceil_div(plan->n_kept_elements, scan->lines), UINT32_MAX);
+    if (scan->n_levels) choose_prefetches(plan, scan);
 }
 
 int64_t gr_scan_tree_bytes(const gr_scan_job *job, const gr_plan *plan, const gr_scan_launch *scan)

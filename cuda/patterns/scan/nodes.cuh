@@ -55,8 +55,11 @@ template <class Op> class Nodes
         words[node * pitch() + op.words()] = is_cut;
     }
 
+    // Takes the siblings that need no wait. That is worth doing while the stage fills.
+    GR_DEVICE void fetch_published() { fetch_siblings(scan.n_levels, false); }
+
     // Once each run's total is written, finds all the carries. The whole block calls this.
-    GR_DEVICE void find_carries() const
+    GR_DEVICE void find_carries()
     {
         const int n_runs = (seat.count + scan.run - 1) / scan.run;
         const int n_groups = (n_runs + GR_GROUP_RUNS - 1) / GR_GROUP_RUNS;
@@ -157,7 +160,8 @@ template <class Op> class Nodes
             to[w * n_lines()] = uint64_t{is_cut ? CUT : WHOLE} << 32 | total.words[w];
     }
 
-    GR_DEVICE void fetch_sibling(int level, int sibling) const
+    // Returns false if it is not published yet.
+    GR_DEVICE bool fetch_sibling(int level, int sibling, bool waits) const
     {
         const volatile uint64_t *from =
             published(level, ancestor(level) - earlier(level) + sibling);
@@ -170,27 +174,37 @@ template <class Op> class Nodes
                 item.words[w] = static_cast<uint32_t>(tagged);
                 tag = min(tag, static_cast<uint32_t>(tagged >> 32));
             }
-            if (tag != NOT_YET) return write(first_sibling(level) + sibling, item, tag == CUT);
+            if (tag != NOT_YET) write(first_sibling(level) + sibling, item, tag == CUT);
+            if (tag != NOT_YET || !waits) return tag != NOT_YET;
 #ifdef __CUDA_ARCH__
             __nanosleep(100);
 #endif
         }
     }
 
+    // Fetches this thread's share of the earlier siblings, on the levels below `high`.
+    GR_DEVICE void fetch_siblings(int high, bool waits)
+    {
+        uint64_t bit = 1;
+#pragma unroll 1
+        for (int i = seat.rank; seat.count && i < high << scan.log2_fan;
+             i += scan.ranks, bit <<= 1) {
+            const int level = i >> scan.log2_fan, sibling = i & last_sibling();
+            if (!(fetched & bit) && sibling < earlier(level) &&
+                fetch_sibling(level, sibling, waits))
+                fetched |= bit;
+        }
+    }
+
     // Rank 0 has the block's total. A parent is published before any higher level is waited for,
     // or each parent would wait for the one before it.
-    GR_DEVICE void look_back(Item &total, bool is_cut) const
+    GR_DEVICE void look_back(Item &total, bool is_cut)
     {
 #pragma unroll 1
         for (int low = 0, high = 0; low < scan.n_levels; low = high) {
             if (seat.count && seat.rank == 0) publish(low, total, is_cut);
             high = earlier(low) == last_sibling() ? low + 1 : scan.n_levels;
-#pragma unroll 1
-            for (int i = (low << scan.log2_fan) + seat.rank; i < high << scan.log2_fan;
-                 i += scan.ranks) {
-                const int level = i >> scan.log2_fan, sibling = i & last_sibling();
-                if (seat.count && sibling < earlier(level)) fetch_sibling(level, sibling);
-            }
+            fetch_siblings(high, true);
             __syncthreads();
 #pragma unroll 1
             for (int level = low + seat.rank; level < high && seat.count; level += scan.ranks) {
@@ -210,6 +224,7 @@ template <class Op> class Nodes
     const gr_scan_launch &scan;
     const uint32_t step;
     uint32_t *const words;
+    uint64_t fetched = 0; // A bit for each sibling of this thread's share.
 };
 
 } // namespace gr

@@ -69,18 +69,20 @@ template <class V> struct Product {
         double parts[PARTS], exponent;
     };
 
-    template <class X> static GR_DEVICE State lift(X x) { return in_range(convert<V>(x), 0); }
+    template <class X> static GR_DEVICE State lift(X x)
+    {
+        const State s = state_of(convert<V>(x), 0);
+        return sizeof(X) < sizeof(V) ? s : in_range(s);
+    }
 
     static GR_DEVICE State merge(State a, State b)
     {
-        return in_range(fn::multiply(scaled(a), scaled(b)), a.exponent + b.exponent);
+        return in_range(state_of(fn::multiply(scaled(a), scaled(b)), a.exponent + b.exponent));
     }
 
     static GR_DEVICE V finish(State s)
     {
-        constexpr double beyond_any_double = 4096;
-        if (s.exponent == 0) return scaled(s);
-        return scaled(shifted(s, fmax(fmin(s.exponent, beyond_any_double), -beyond_any_double)));
+        return scaled(s.exponent == 0 ? s : shifted(s, s.exponent));
     }
 
   private:
@@ -91,20 +93,36 @@ template <class V> struct Product {
         return x;
     }
 
-    GR_MATH_CALL State shifted(State s, int bits)
+    static GR_DEVICE State state_of(V x, double exponent)
     {
-        for (double &part : s.parts) part = ldexp(part, bits);
+        State s = {{}, exponent};
+        memcpy(s.parts, &x, sizeof x);
+        return s;
+    }
+
+    GR_MATH_CALL State shifted(State s, double bits)
+    {
+        constexpr double beyond_any_double = 4096;
+        const int clamped = fmax(fmin(bits, beyond_any_double), -beyond_any_double);
+        for (double &part : s.parts) part = ldexp(part, clamped);
         s.exponent -= bits;
         return s;
     }
 
-    static GR_DEVICE State in_range(V x, double exponent)
+    GR_MATH_CALL State brought_near(State s)
     {
-        State s = {{}, exponent};
-        memcpy(s.parts, &x, sizeof x);
         const double size = fmax(fabs(s.parts[0]), fabs(s.parts[PARTS - 1]));
-        const bool is_far = (size > 0x1p+500 && size < INFINITY) || (size < 0x1p-500 && size > 0);
-        return is_far ? shifted(s, size > 1 ? -600 : 600) : s;
+        return size > 0 && size < INFINITY ? shifted(s, size > 1 ? -600 : 600) : s;
+    }
+
+    // Within 2^500 of 1, so that no product of two overflows.
+    static GR_DEVICE State in_range(State s)
+    {
+        constexpr uint32_t bias = 1023, reach = 500;
+        uint32_t biased = 0;
+        for (double part : s.parts)
+            biased = max(biased, uint32_t(bit_cast<uint64_t>(part) >> 52) & 0x7FF);
+        return biased - (bias - reach) < 2 * reach ? s : brought_near(s);
     }
 };
 
@@ -137,7 +155,10 @@ template <int FUNCTION, int DTYPE> struct BuiltInOp {
     using E = Element<DTYPE>;
     static constexpr int WORDS = sizeof(State) / 4;
     static constexpr bool NESTS = FUNCTION == GR_FN_add && gr_dtype_in(DTYPE, GR_FLOATS);
-    static constexpr int UNROLL = WORDS <= 2 ? 7 : NESTS ? 4 : 1; // 7 divides the longest run.
+    // Both 7 and 3 divide the longest run.
+    static constexpr int UNROLL = WORDS <= 2                                  ? 7
+                                  : WORDS == 4 && FUNCTION != GR_FN_logaddexp ? 3
+                                                                              : 1;
     static_assert(gr_scan_state_words(FUNCTION, DTYPE) == 0 ||
                   gr_scan_state_words(FUNCTION, DTYPE) == WORDS);
 

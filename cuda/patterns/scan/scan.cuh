@@ -20,7 +20,7 @@ template <class Op> class Run
     }
 
     // The whole block calls this.
-    GR_DEVICE void scan_with(const Nodes<Op> &nodes) const
+    GR_DEVICE void scan_with(Nodes<Op> &nodes) const
     {
         Item total;
         if (count) {
@@ -167,17 +167,18 @@ template <class Map, class Op> GR_DEVICE void scan_lines(const gr_scan_parameter
     const Op op(p);
     const uint32_t ticket = take_ticket(p.scan);
     const uint32_t step = ticket / p.scan.n_strips, strip = ticket - step * p.scan.n_strips;
-    const Seat seat(p, strip, step, p.scan.reads_across);
-    if (p.scan.ahead && threadIdx.x == 0 &&
-        seat.first + int64_t(p.scan.ahead + 1) * p.scan.depth <= p.common.launch.length)
-        for (int k = 0; k < p.scan.n_fields; k++)
-            prefetch(seat.address(k, p.scan.ahead * p.scan.depth),
-                     p.scan.depth * int(Params(p.common).inner_stride(k)));
-    Map::fill(op, seat);
+    const Seat reader(p, strip, step, p.scan.reading);
+    Map::fill(op, reader);
+    prefetch_later_step(reader, strip);
+    const Seat seat(p, strip, step,
+                    p.scan.reading == GR_ACROSS_LINES ? GR_ACROSS_LINES : GR_ALONG_LINES);
+    Nodes<Op> nodes(op, seat, step);
+    if (p.scan.early) nodes.fetch_published();
+    await_copies();
     __syncthreads();
-    Run<Op>(op, seat).scan_with(Nodes<Op>(op, seat, step));
+    Run<Op>(op, seat).scan_with(nodes);
     __syncthreads();
-    write_results(op, Seat(p, strip, step, p.scan.writes_across));
+    write_results(op, Seat(p, strip, step, p.scan.writing));
 }
 
 // The fields of one element of the sources and of the outputs.
@@ -199,7 +200,7 @@ struct Unstaged {
 template <class Op> GR_DEVICE void scan_sequentially(const gr_scan_parameter &p)
 {
     const Op op(p);
-    Seat seat(p, blockIdx.x, 0, true);
+    Seat seat(p, blockIdx.x, 0, GR_ACROSS_LINES);
     if (!seat.count) return;
     typename Op::Item last;
     typename Op::Item x;

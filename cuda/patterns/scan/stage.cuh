@@ -38,13 +38,18 @@ struct Seat {
     int64_t first;  // The block's first position.
     int count;      // The positions of its line in the block: none if there is no such line.
 
-    GR_DEVICE Seat(const gr_scan_parameter &p, uint32_t strip, uint32_t step, bool is_across)
+    GR_DEVICE Seat(const gr_scan_parameter &p, uint32_t strip, uint32_t step, int seating)
         : p(p), first(int64_t{step} * p.scan.depth)
     {
-        const int inner = is_across ? p.scan.lines : p.scan.ranks;
-        const int slow = threadIdx.x / inner, fast = threadIdx.x - slow * inner;
+        const bool is_across = seating == GR_ACROSS_LINES;
+        const uint32_t inner = is_across ? p.scan.lines : p.scan.ranks;
+        const uint32_t slow = threadIdx.x / inner, fast = threadIdx.x - slow * inner;
         line = is_across ? fast : slow;
         rank = is_across ? slow : fast;
+        if (seating == GR_ACROSS_JOINED) {
+            const int n_joined = lines_in(p.scan.ranks);
+            rank = rank % n_joined * p.scan.period + rank / n_joined;
+        }
         number = int64_t{strip} * p.scan.lines + line;
         count = clamp_count(p.common.launch.length - first, p.scan.depth);
         if (number >= p.common.launch.n_kept) count = 0;
@@ -57,13 +62,24 @@ struct Seat {
 
     GR_DEVICE int64_t address(int k, int position) const
     {
-        const Params params(p.common);
-        return params.origin(k, number) + (first + position) * params.inner_stride(k);
+        return Params(p.common).origin(k, number) + offset(k, first + position);
     }
 
-    GR_DEVICE int64_t stride(int k) const
+    // From one of a thread's positions to its next.
+    GR_DEVICE int64_t stride(int k) const { return offset(k, p.scan.ranks); }
+
+  private:
+    GR_DEVICE int64_t lines_in(int64_t positions) const
     {
-        return Params(p.common).inner_stride(k) * p.scan.ranks;
+        return divide(positions, p.common.launch.walk.period);
+    }
+
+    GR_DEVICE int64_t offset(int k, int64_t position) const
+    {
+        const Params params(p.common);
+        const int64_t bytes = position * params.inner_stride(k);
+        return params.launch.walk.period.value ? bytes + lines_in(position) * params.wrap(k)
+                                               : bytes;
     }
 };
 
@@ -143,15 +159,10 @@ template <int FROM, int TO> struct Conversion {
     }
 };
 
-// Calls f(element, address) for a thread's share of `count` elements, `stride` bytes apart.
+// Calls f(element, address) for every `ranks`th of the elements that are `left`.
 template <int UNROLL, class T, class F>
-GR_DEVICE void each_shared(const Seat &seat, T *staged, int64_t at, int64_t stride, int count, F f)
+GR_DEVICE void each_shared(int ranks, T *staged, int64_t at, int64_t stride, int left, F f)
 {
-    const int ranks = seat.p.scan.ranks;
-    int left = count - seat.rank;
-    staged += seat.rank;
-    at += seat.rank * stride;
-    stride *= ranks;
 #pragma unroll 1
     for (; UNROLL > 1 && left > (UNROLL - 1) * ranks; left -= UNROLL * ranks) {
 #pragma unroll
@@ -169,18 +180,45 @@ GR_DEVICE void each_pair(const Seat &seat, int field, int k, F f)
     constexpr int IN_PACK = GR_PACK_BYTES / sizeof(T);
     const Staged first = seat.staged(0);
     T *staged = &first.get<T>(field);
-    const int64_t at = seat.address(k, 0), stride = Params(seat.p.common).inner_stride(k);
-    int done = 0;
-    if (stride == sizeof(T) && at % GR_PACK_BYTES == 0 && first.index % IN_PACK == 0) {
+    const Params params(seat.p.common);
+    const int ranks = seat.p.scan.ranks;
+    int64_t at = seat.address(k, seat.rank);
+    int position = seat.rank;
+    const int64_t start = at - seat.rank * int{sizeof(T)};
+    if (params.inner_stride(k) == sizeof(T) && !params.wrap(k) && start % GR_PACK_BYTES == 0 &&
+        first.index % IN_PACK == 0) {
         const int n_packs = seat.count / IN_PACK;
-        each_shared<(UNROLL + 1) / 2>(seat, reinterpret_cast<uint4 *>(staged), at, GR_PACK_BYTES,
-                                      n_packs, f);
-        done = n_packs * IN_PACK;
+        each_shared<(UNROLL + 1) / 2>(ranks, reinterpret_cast<uint4 *>(staged) + seat.rank,
+                                      start + seat.rank * GR_PACK_BYTES, ranks * GR_PACK_BYTES,
+                                      n_packs - seat.rank, f);
+        position += n_packs * IN_PACK;
+        at += n_packs * GR_PACK_BYTES;
     }
-    each_shared<UNROLL>(seat, staged + done, at + done * stride, stride, seat.count - done, f);
+    each_shared<UNROLL>(ranks, staged + position, at, seat.stride(k), seat.count - position, f);
 }
 
-// Fills the stage with fields that are in arrays already.
+// A block that finds its elements in L2 publishes its total sooner, so others wait less for it.
+// The strips of columns share out the rows of a step.
+GR_DEVICE void prefetch_later_step(const Seat &seat, uint32_t strip)
+{
+    const gr_scan_launch &scan = seat.p.scan;
+    if (threadIdx.x != 0 || !scan.prefetched) return;
+    const Params params(seat.p.common);
+    const bool is_across = scan.reading == GR_ACROSS_LINES;
+    const int share = is_across ? (scan.depth - 1) / scan.n_strips + 1 : scan.depth;
+    const int64_t first =
+        seat.first + scan.steps_ahead * scan.depth + (is_across ? strip * share : 0);
+    if (first + share > params.launch.length) return;
+#pragma unroll 1
+    for (uint64_t left = scan.prefetched; left; left &= left - 1) {
+        const int k = __ffsll(left) - 1, stride = static_cast<int>(params.inner_stride(k));
+        const int64_t lowest = stride < 0 ? first + share - 1 : first;
+        prefetch(params.origin(k, is_across ? 0 : seat.number) + lowest * stride,
+                 share * abs(stride));
+    }
+}
+
+// Fills the stage with fields that are in arrays already. They have arrived after await_copies().
 struct StoredFields {
     template <class Op> static GR_DEVICE void fill(const Op &op, const Seat &seat)
     {
@@ -189,7 +227,6 @@ struct StoredFields {
                                                     [](auto &to, int64_t at)
                                                         GR_INLINED { start_copy(to, at); });
         });
-        await_copies();
     }
 };
 
