@@ -80,6 +80,13 @@ template <int R, int DTYPE> struct Running {
     GR_DEVICE void add_one(bool least, V x, int64_t position)
     {
         const State<R> one = Reducer<R>::lift({R, DTYPE, least, false}, to_value(x), position);
+        if constexpr (R == GR_R_moments) {
+            // A range's values cannot call for scaling unless one of them does.
+            if (gr_moments_power(folded) == 0 && fabs(x) <= GR_LARGEST_UNSCALED) {
+                folded = gr_moments_merge_modest(folded, one);
+                return;
+            }
+        }
         folded = Reducer<R>::merge(folded, one);
     }
 

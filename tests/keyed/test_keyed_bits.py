@@ -4,7 +4,7 @@ from functools import partial
 
 import numpy as np
 import pytest
-from support import EMULATED, case, check, put, quietly
+from support import EMULATED, case, check, put, quietly, sample
 
 import gpured as gr
 from gpured._check import tiers
@@ -87,6 +87,19 @@ def test_few_groups_take_every_row_of_every_piece_of_lazy_labels(gpu, size, row)
     rows = [np.flatnonzero(labels == k) for k in range(size)]
     check(spread, np.array([a[r].std(0, "f8") for r in rows], "f4"), eps=2)
     check(where, np.array([r[a[r].argmin(0)] for r in rows]))
+
+
+@pytest.mark.parametrize("size", [40, 128])
+@pytest.mark.parametrize("row", [(), (3,), (20,)], ids=str)
+def test_lanes_that_want_the_same_bin_take_turns(gpu, size, row):
+    """The last label has the low bits of -1."""
+    labels = np.random.default_rng(0).choice([-1, 0, 1, size - 1], 900).astype("i4")
+    a = sample("f8", (len(labels), *row))
+    got = gr.reduce_by_group(put(labels, gpu), put(a, gpu), ("sum", "var"), fill_value=0)
+    for result, reference in zip(got, (np.sum, np.var), strict=True):
+        want = np.zeros((size, *row))
+        want[[0, 1, -1]] = [reference(a[labels == k], 0) for k in (0, 1, size - 1)]
+        check(result, want, eps=32)
 
 
 @pytest.mark.parametrize("bad", [-2, 5, 2**32, 2**32 - 1, -(2**32) + 1, -(2**63)])

@@ -75,6 +75,9 @@ GR_INLINE int gr_long_terms(gr_bin_form form)
  * the compiler makes every global atomic wait for its result, which slows terms by a quarter. */
 enum { GR_LOCKING_WIDTH = 16 };
 
+/* Of few groups. With the least spread, four lanes share each bin. */
+enum { GR_MOST_FEW_GROUPS = 128, GR_LEAST_SPREAD = GR_WARP / 4 };
+
 /* A locked bin is a header and then a state. */
 GR_CONSTEXPR int gr_locked_words(int reducer) { return 1 + gr_state_words(reducer); }
 

@@ -76,7 +76,8 @@ static void write_few_kernel(FILE *out, const gr_compilable *wanted)
 /* The copies times the columns of a warp's table. */
 static int few_spread(int64_t n_labels)
 {
-    return (int)gr_min(gr_power_of_two_within(gr_tuning.few_bins / n_labels), GR_WARP);
+    const int64_t fitting = gr_power_of_two_within(gr_tuning.few_bins / n_labels);
+    return (int)gr_min(gr_max(fitting, GR_LEAST_SPREAD), GR_WARP);
 }
 
 /* Sets the places of the folds, and returns the bytes of a warp's table. */
@@ -87,7 +88,7 @@ static int place_runnings(const gr_program *program, gr_grouping *g)
         g->places[j] = (uint16_t)g->n_words;
         g->n_words += gr_running_words(program->folds[j].reducer, program->folds[j].dtype);
     }
-    return g->n_words * (int)g->n_labels * g->spread * 8;
+    return g->n_words * ((int)g->n_labels * g->spread + GR_WARP) * 8;
 }
 
 /* Whether an interpreter's warp can take a program as few groups, in `bytes` of shared memory. */
@@ -347,7 +348,8 @@ typedef struct {
 
 static bool may_be_few(const gr_plan *plan, const gr_labels *labels)
 {
-    return labels->size > 0 && labels->size <= gr_tuning.few_groups && plan->n_reduced_elements > 0;
+    return labels->size > 0 && labels->size <= gr_min(gr_tuning.few_groups, GR_MOST_FEW_GROUPS) &&
+           plan->n_reduced_elements > 0;
 }
 
 static void choose(const gr_plan *plan, const void *context, gr_order *order)

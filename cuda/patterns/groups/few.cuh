@@ -1,6 +1,6 @@
 // The groups pattern, for few. A warp walks a range of rows down one strip, with a table of bins in
 // shared memory that no other warp touches, so any reducer needs one pass and no atomics. The table
-// has a copy for each rank if that fits, and otherwise the ranks that share a copy take turns.
+// has a copy for each rank if that fits, and otherwise ranks that want the same bin take turns.
 //
 // The order of folding follows from the labels, the strips and the ranges alone. So a fold gives
 // the same bits on every run, with any map's width, beside any other folds, and in either tier.
@@ -26,11 +26,14 @@ template <class Map, class Folds, template <class, int> class Loader> class FewG
 {
     static constexpr int N = Map::N;
     static constexpr int TURN_ROWS = 4; // Of each rank. The shortest tile has no more.
+    static constexpr int TURN_BITS = 16;
+    static constexpr uint64_t EACH_TURN = 0x0001000100010001;
+    static_assert(N <= TURN_BITS && GR_WARP / GR_LEAST_SPREAD * TURN_BITS == 64);
 
   public:
     GR_DEVICE FewGroups(const gr_grouping &g, const Params &params, int log2_columns)
         : g(g), params(params), launch(params.launch), log2_columns(log2_columns),
-          log2_step(LOG2_WARP - log2_columns), n_bins(g.n_labels * g.spread),
+          log2_step(LOG2_WARP - log2_columns), n_bins(g.n_labels * g.spread + GR_WARP),
           range(blockIdx.x / static_cast<uint32_t>(g.strips.count)),
           column(((blockIdx.x - range * g.strips.count) << log2_columns) + in_strip())
     {
@@ -53,7 +56,7 @@ template <class Map, class Folds, template <class, int> class Loader> class FewG
 #pragma unroll 1
         for (int64_t row = first - tile_rows; row < end; row += tile_rows) {
             const Loader<Map, N> current = next;
-            const uint32_t labelled = find_bins(rows_from(row + rank, row < first ? row : end));
+            const uint32_t labelled = take_labels(rows_from(row + rank, row < first ? row : end));
             load_labels(rows_from(row + rank + tile_rows, end));
             next.start(row + rank + tile_rows, end);
             if (row >= first) fold_rows(current, labelled, row + rank);
@@ -71,7 +74,8 @@ template <class Map, class Folds, template <class, int> class Loader> class FewG
         return {params, column, row, log2_step, end};
     }
 
-    // Fold j's bins, as [word][label][copy][column].
+    // Fold j's bins, as [word][label][copy][column], with a spare one for each lane after each
+    // word's.
     GR_DEVICE uint64_t *table(int j) const
     {
         return shared_at<uint64_t>(g.bins_at_bytes) + g.places[j] * n_bins;
@@ -97,13 +101,19 @@ template <class Map, class Folds, template <class, int> class Loader> class FewG
     }
 
     // From the labels that were last loaded. Returns the mask of the rows that are in a group.
-    GR_DEVICE uint32_t find_bins(const RowTile<N> &rows)
+    GR_DEVICE uint32_t take_labels(const RowTile<N> &rows)
     {
         uint32_t inside = 0;
 #pragma unroll
-        for (int i = 0; i < N; i++) {
-            bins[i] = labels[i].x * g.spread + (lane_id() & (g.spread - 1));
+        for (int i = 0; i < N; i++)
             if (labels[i].x < g.n_labels && labels[i].y == 0) inside |= 1U << i;
+        static_assert(GR_MOST_FEW_GROUPS == 0x80, "a label fits in 7 bits");
+#pragma unroll
+        for (int w = 0; w < N / 4; w++) {
+            const uint2 *four = labels + 4 * w;
+            bytes[w] = __byte_perm(__byte_perm(four[0].x, four[1].x, 0x40),
+                                   __byte_perm(four[2].x, four[3].x, 0x40), 0x5410) &
+                       0x7F7F7F7F;
         }
         uint32_t bad = rows.mask() & ~inside;
         if (bad && column == 0 && !has_reported) {
@@ -114,7 +124,32 @@ template <class Map, class Folds, template <class, int> class Loader> class FewG
             has_reported = bad;
             if (bad) report(&g.report->bad, rows.first + ((__ffs(bad) - 1) << log2_step));
         }
+        turns = rows.mask() & inside;
+        if (g.spread < GR_WARP) find_turns();
         return rows.mask() & inside;
+    }
+
+    // Of row i, from its word of `bytes`.
+    GR_DEVICE uint32_t bin_of(uint32_t word, int i) const
+    {
+        return __byte_perm(word, 0, 0x4440 + (i & 3)) * g.spread + (lane_id() & (g.spread - 1));
+    }
+
+    // A row waits a turn for each lower lane that has the same bin for its row of that number.
+    GR_DEVICE void find_turns()
+    {
+#pragma unroll 1
+        for (int lanes = g.spread; lanes < GR_WARP; lanes += g.spread) {
+            uint32_t same = 0;
+#pragma unroll
+            for (int w = 0; w < N / 4; w++) {
+                const uint32_t changes = bytes[w] ^ __shfl_up_sync(ALL_LANES, bytes[w], lanes);
+                // The product gathers the top bit of each byte.
+                same |= (~(changes + 0x7F7F7F7F) & 0x80808080) * 0x00204081 >> 28 << 4 * w;
+            }
+            const uint64_t waiting = lane_id() < lanes ? 0 : turns & same * EACH_TURN;
+            turns = (turns ^ waiting) | waiting << TURN_BITS;
+        }
     }
 
     GR_DEVICE void fold_rows(const Loader<Map, N> &loader, uint32_t labelled, int64_t row) const
@@ -149,21 +184,22 @@ template <class Map, class Folds, template <class, int> class Loader> class FewG
             AsWords<T>::write(words + bin, n_bins, running);
         };
         if constexpr (T::is_light) {
-            each_light_turn(v.mask, [&](int i) GR_INLINED { add(bins[i], v.x[i], i); });
+            each_light_turn(v.mask, [&](int i, uint32_t bin) GR_INLINED { add(bin, v.x[i], i); });
         } else {
             // One copy of the reducer's code serves every row, so selects pick the row's registers.
 #pragma unroll 1
             for (int i = 0; i < N; i++) {
                 const uint32_t bit = opaque(1U << i); // Or nvcc would index local memory.
                 V x = v.x[0];
-                uint32_t bin = bins[0];
+                uint32_t word = bytes[0];
 #pragma unroll
                 for (int other = 1; other < N; other++) {
                     x = bit >> other & 1 ? v.x[other] : x;
-                    bin = bit >> other & 1 ? bins[other] : bin;
+                    if (other % 4 == 0) word = bit >> other ? bytes[other / 4] : word;
                 }
-                each_turn(v.mask, [&](uint32_t own) GR_INLINED {
-                    if (own >> i & 1) add(bin, x, i);
+                each_turn(bit, [&](uint32_t due) GR_INLINED {
+                    if (due & v.mask & bit) add(bin_of(word, i), x, i);
+                    __syncwarp();
                 });
             }
         }
@@ -181,7 +217,8 @@ template <class Map, class Folds, template <class, int> class Loader> class FewG
     GR_DEVICE void deposit_fused(Targets<DTYPE, FIRST, J...>, const Tile &tile, uint32_t mask) const
     {
         each_light_turn(seen_by_keyed<Map, Folds>(launch, Index<FIRST>{}, tile, mask),
-                        [&](int i) GR_INLINED { add_to_each<FIRST, J...>(bins[i], tile.x[i]); });
+                        [&](int i, uint32_t bin)
+                            GR_INLINED { add_to_each<FIRST, J...>(bin, tile.x[i]); });
     }
 
     // Every bin is read before any is written.
@@ -196,27 +233,31 @@ template <class Map, class Folds, template <class, int> class Loader> class FewG
         });
     }
 
-    // Calls f(i) for each row of the mask, in this lane's turn.
+    // Calls f(i, bin) for every row. One that is not due gets the lane's spare bin, which costs far
+    // less than a branch around each.
     template <class F> GR_DEVICE void each_light_turn(uint32_t mask, F f) const
     {
+        const uint32_t spare = n_bins - GR_WARP + lane_id();
 #pragma unroll
         for (int first = 0; first < N; first += TURN_ROWS)
-            each_turn(mask, [&](uint32_t own) GR_INLINED {
+            each_turn(first_bits(TURN_ROWS) << first, [&](uint32_t due) GR_INLINED {
 #pragma unroll
-                for (int i = first; i < first + TURN_ROWS; i++)
-                    if (own >> i & 1) f(i);
+                for (int i = first; i < first + TURN_ROWS; i++) {
+                    f(i, (due & mask) >> i & 1 ? bin_of(bytes[i / 4], i) : spare);
+                    __syncwarp();
+                }
             });
     }
 
-    // Calls f(mask) when this lane has its copy to itself, and f(0) while others do.
-    template <class F> GR_DEVICE void each_turn(uint32_t mask, F f) const
+    // Calls f(the rows that are due) for each turn, until none of `rows` is left in any lane.
+    template <class F> GR_DEVICE void each_turn(uint32_t rows, F f) const
     {
-        int first_lane = 0;
+        uint64_t left = turns;
 #pragma unroll 1
         do {
-            f((lane_id() & -g.spread) == first_lane ? mask : 0);
-            __syncwarp();
-        } while ((first_lane += g.spread) < GR_WARP);
+            f(static_cast<uint32_t>(left));
+            left >>= TURN_BITS;
+        } while (g.spread < GR_WARP && __any_sync(ALL_LANES, (left & rows * EACH_TURN) != 0));
     }
 
     template <class T> GR_DEVICE T merge_copies(int j, unsigned label) const
@@ -270,7 +311,8 @@ template <class Map, class Folds, template <class, int> class Loader> class FewG
     const uint32_t range;
     const int64_t column;
     uint2 labels[N] = {};      // The low and high words of the next tile's.
-    uint32_t bins[N];          // Of this tile's rows.
+    uint32_t bytes[N / 4];     // This tile's.
+    uint64_t turns;            // For each turn, a mask of the rows that are due then.
     bool has_reported = false; // A thread's rows rise, so its first bad label is its least.
 };
 
