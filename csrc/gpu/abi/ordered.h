@@ -37,6 +37,7 @@ typedef struct {
      * two is nearer in memory has the low bits of an item's number, and so a shift of zero. */
     int32_t log2_outputs, output_shift;
     int32_t log2_depth, place_shift;
+    int32_t is_evenly_spaced; /* Whether a thread's items differ in only one of the two. */
 
     int32_t first_slot; /* Of the planes. */
     /* In shared memory, after the slots. There are flags only if items can be unfilled. */

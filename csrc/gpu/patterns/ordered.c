@@ -157,6 +157,8 @@ static gr_grid lay_out(const gr_gpu_limits *limits, const gr_ordered_job *job, i
         }
         if (grid.shared_bytes <= limits->shared_bytes_per_block) break;
     }
+    const int log2_nearer = ordered->output_shift + ordered->place_shift;
+    ordered->is_evenly_spaced = ordered->log2_outputs == 0 || 1 << log2_nearer <= grid.threads;
     ordered->prefetches = (int32_t)gr_tuning.ordered_prefetch;
     grid.blocks = gr_min(ordered->n_tiles * ordered->n_splits, INT32_MAX);
     return grid;

@@ -195,6 +195,12 @@ template <class Map> class OrderedFold
             if (IS_MEMORY && ordered.prefetches && begin + 2 * queues.depth() <= end)
                 prefetch_line(first + queues.depth() * along + offset_of(threadIdx.x * N));
             at[0] = first + offset_of(threadIdx.x);
+            if (ordered.is_evenly_spaced && present == first_bits(N)) {
+                const int64_t step = offset_of(blockDim.x);
+#pragma unroll
+                for (int i = 0; i < N; i++) f(i, opaque(at[0] + i * step));
+                return;
+            }
             queues.spread(at, offset_of);
         } else {
 #pragma unroll

@@ -92,14 +92,16 @@ template <class Tile> class Shelves
         const int first_item = (shelf - 2) << ordered.log2_outputs;
         const int n_items = ordered.n_shelves << ordered.log2_outputs;
         Held *items = shared_at<Held>(ordered.shelves_at_bytes) + first_item;
-        queues.each_output([&](int output) {
-            queues.each_field([&](int k) {
-                Held &queued = queues.field(k)[queues.seat(place, output)];
-                const Held shelved = items[k * n_items + output];
-                items[k * n_items + output] = queued;
-                queued = shelved;
-            });
-        });
+        // The threads share out the fields too, since there may be only one output.
+        const int count = queues.params.launch.n_folds << ordered.log2_outputs;
+#pragma unroll 1
+        for (int i = threadIdx.x; i < count; i += blockDim.x) {
+            const int k = i >> ordered.log2_outputs, output = i & (queues.width() - 1);
+            Held &queued = queues.field(k)[queues.seat(place, output)];
+            const Held shelved = items[k * n_items + output];
+            items[k * n_items + output] = queued;
+            queued = shelved;
+        }
         if (ordered.has_flags)
             swap_flags(place, &queues.flag_at(2 * queues.size + first_item), is_taken);
         if (ends.exist() && threadIdx.x == 0) {
