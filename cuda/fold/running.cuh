@@ -49,9 +49,7 @@ template <class V, int N> struct Stretch {
     {
         const uint32_t all = mask();
 #pragma unroll 1
-        for (int row = from & -STEP; row < to; row += STEP) {
-            f(read<STEP>(row, all), row);
-        }
+        for (int row = from & -STEP; row < to; row += STEP) f(read<STEP>(row, all), row);
     }
 
     // Calls f(value) for each row in order, and any number of times with `neutral` between them.
@@ -69,6 +67,27 @@ template <class V, int N> struct Stretch {
         });
     }
 };
+
+// Of at least one double. Reading them twice, so as to work about their mean, leaves a single
+// merge.
+template <int N> GR_DEVICE gr_moments moments_of(const Stretch<double, N> &stretch)
+{
+    const int count = __popc(stretch.mask());
+    double center = 0, sum = 0, squares = 0;
+    stretch.each_row(0.0, [&](double x) GR_INLINED { center += x; });
+    center *= rough_reciprocal<double>(count);
+    stretch.each_row(center, [&](double x) GR_INLINED {
+        sum += x - center;
+        squares = fma(x - center, x - center, squares);
+    });
+    if (is_finite(squares) && fabs(center) < 0x1p1000)
+        return gr_moments_about(center, count, sum, squares);
+    gr_moments s = gr_moments_identity();
+#pragma unroll 1
+    for (uint32_t left = stretch.mask(); left; left &= left - 1)
+        s = gr_moments_merge(s, gr_moments_lift({}, gr_real(stretch.rows[__ffs(left) - 1]), 0));
+    return s;
+}
 
 template <int R, int DTYPE> struct Running {
     using V = Value<DTYPE>;
@@ -96,6 +115,8 @@ template <int R, int DTYPE> struct Running {
             folded.bits += __popc(stretch.mask());
         } else if constexpr (is_real_total) {
             stretch.each_row(V(0), [&](V x) GR_INLINED { add_one(false, x, 0); });
+        } else if constexpr (R == GR_R_moments) {
+            if (stretch.mask()) folded = Reducer<R>::merge(folded, moments_of(stretch));
         } else {
             // Few rows at a time waste less on short stretches.
             constexpr int AT_ONCE = has_slow_merge<R> ? 16 : 4;

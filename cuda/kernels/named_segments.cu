@@ -7,15 +7,18 @@
 using Parameter = gr::KeyedParameter<gr_segment_walk, gr_short_parameter>;
 using BatchParameter = gr::KeyedParameter<gr_batching, gr_short_parameter>;
 
+// The words of a row that are loaded early. A heavy fold is better served by more warps.
+template <class Map>
+constexpr int early_words = gr::are_light<Map, typename Map::Folds, 0>() ? Map::WIDTH / 4 : 0;
+
 template <class Map> static GR_DEVICE void fold_tiles(const Parameter &p)
 {
     using Folds = typename Map::Folds;
     using Tiles = gr::SegmentTiles<Map, Folds, gr::EarlyLoader>;
     const gr::Params params(p.common);
     const int log2_columns = p.own.strips.log2_columns;
-    // A heavy fold has no registers to spare for early loads. Otherwise one column gets its own
-    // copy, in which most addresses are constants.
-    if constexpr (!gr::are_light<Map, Folds, 0>())
+    // With early loads, one column gets its own copy, in which most addresses are constants.
+    if constexpr (early_words<Map> == 0)
         gr::SegmentTiles<Map, Folds, gr::LateLoader>(p.own, params, log2_columns).run();
     else if (log2_columns == 0)
         Tiles(p.own, params, 0).run();
@@ -25,7 +28,9 @@ template <class Map> static GR_DEVICE void fold_tiles(const Parameter &p)
 
 #define GR_TILES_ROW(dtype, reducer, counted)                                                      \
     extern "C" __global__ void GR_BOUNDS(                                                          \
-        GR_SEGMENT_THREADS, GR_FIXED_SEGMENTS_SM_THREADS(sizeof(gr::Stored<GR_##dtype>) / 4))      \
+        GR_SEGMENT_THREADS,                                                                        \
+        GR_FIXED_SEGMENTS_SM_THREADS(                                                              \
+            (early_words<gr::NamedKeyed<GR_##dtype, GR_R_##reducer, counted>>)))                   \
         segments_##dtype##_##reducer##_##counted(const __grid_constant__ Parameter p)              \
     {                                                                                              \
         fold_tiles<gr::NamedKeyed<GR_##dtype, GR_R_##reducer, counted>>(p);                        \
