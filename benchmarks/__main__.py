@@ -15,6 +15,7 @@ import gpured as gr
 from benchmarks import cases, libraries, programs
 from benchmarks.bench import Bench, log
 from benchmarks.cliffs import cliffs
+from benchmarks.counts import counts
 from benchmarks.custom import custom
 from benchmarks.elementwise import elementwise
 from benchmarks.indexing import indexing
@@ -45,6 +46,7 @@ TABLES: dict[str, Callable[[Bench], None]] = {
     "indexing": lambda b: b.compare("indexing", indexing(b.divisor)),
     "sorting": lambda b: b.compare("sorting", sorting(b.divisor, b.device == "cpu")),
     "ranks": lambda b: b.compare("ranks", ranks(b.divisor, b.device == "cpu")),
+    "counts": lambda b: b.compare("counts", counts(b.divisor, b.device)),
     "exact": lambda b: b.compare("exact", cases.exact(b.divisor)),
     "custom": lambda b: b.compare("custom", custom(b.divisor)),
     "scans": lambda b: b.compare("scans", scans(b.divisor, b.device == "cpu")),

@@ -86,6 +86,20 @@ class Source:
         values = self.random(operand)
         return self.module.where(values > 2, math.nan, values)
 
+    def sorted(self, operand: Operand) -> Any:
+        values = self.random(operand)
+        return values[values.argsort()]
+
+    def constant(self, operand: Operand) -> Any:
+        return self.random(operand) * 0 + 0.3
+
+    def few_values(self, operand: Operand) -> Any:
+        return self.random(operand).round()
+
+    def one_hot_value(self, operand: Operand) -> Any:
+        """Nine in ten, at random, are 0."""
+        return self.random(operand) * (self._integers(operand.shape, "uint8", 0, 10, 2) == 0)
+
     def true_last(self, operand: Operand) -> Any:
         """So that stopping at the first true value gains nothing."""
         flags = self._integers(operand.shape, "uint8", 0, 1, 0) > 0

@@ -197,6 +197,7 @@ LAYOUTS: dict[str, tuple[str, Callable[[Report, str], str]]] = {
     "keyed": ("Keyed reductions", Report.times_and_shares),
     "keyed-programs": ("Keyed variances and maps", Report.times_and_shares),
     "keyed-gathers": ("Keyed medians, exact sums and unordered keys", Report.times_and_shares),
+    "counts": ("Histograms and searches", Report.times_and_shares),
     "indexing": ("Indexing", Report.times_and_shares),
     "exact": ("Exact sums", Report.times_and_shares),
     "scans": ("Scans", Report.times_and_shares),

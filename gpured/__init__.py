@@ -21,6 +21,13 @@ from gpured._api.creation import (
     to_device,
     zeros,
 )
+from gpured._api.histograms import (
+    bincount,
+    histogram,
+    histogram2d,
+    histogram_bin_edges,
+    histogramdd,
+)
 from gpured._api.keyed import reduce_by_group, reduce_by_key, reduce_by_segment
 from gpured._api.pairs import allclose, array_equal, vecdot
 from gpured._api.ranks import (
@@ -74,6 +81,7 @@ from gpured._api.scans import (
     nancumsum,
     scan,
 )
+from gpured._api.searching import digitize, searchsorted
 from gpured._api.sorting import argpartition, argsort, partition, sort
 from gpured._api.unique import unique, unique_all, unique_counts, unique_inverse, unique_values
 from gpured._base.compiling import compiling
@@ -108,6 +116,7 @@ __all__ = [
     "asarray",
     "asnumpy",
     "average",
+    "bincount",
     "broadcast_to",
     "compiling",
     "constant",
@@ -119,6 +128,7 @@ __all__ = [
     "cumulative_sum",
     "default_device",
     "devices",
+    "digitize",
     "empty",
     "free_cached_memory",
     "from_dlpack",
@@ -126,6 +136,10 @@ __all__ = [
     "full",
     "functions",
     "get_num_threads",
+    "histogram",
+    "histogram2d",
+    "histogram_bin_edges",
+    "histogramdd",
     "lazy",
     "logsumexp",
     "mapreduce",
@@ -160,6 +174,7 @@ __all__ = [
     "reduce_by_key",
     "reduce_by_segment",
     "scan",
+    "searchsorted",
     "set_num_threads",
     "sort",
     "std",

@@ -304,6 +304,9 @@ def run(
     "heads" or "runs", runs
     "segments", offsets
     "groups", size, program, inputs
+    "histogram", rulers, is_long  Adds to the output, whose last axis has the words of the cells. A
+                                  ruler is (n_bins[, edges[, first, scale]]).
+    "bisect", sorted, is_right    The output is int64.
     "merge"                       The inputs are the states of each fold, twice over.
     "finish", length
     """

@@ -11,7 +11,7 @@ from numpy.lib.array_utils import byte_bounds
 
 import gpured as gr
 from gpured import _core
-from gpured._check.gpu_paths import KEYED_PATHS, PATHS, tuned
+from gpured._check.gpu_paths import HISTOGRAM_PATHS, KEYED_PATHS, PATHS, tuned
 
 EMULATED = os.environ.get("GPURED_EMULATED") == "1"
 
@@ -185,10 +185,14 @@ def paths(device):
         _core.force_cpu_pattern(None)
 
 
-def keyed_paths(device):
+def histogram_paths(device):
+    return keyed_paths(device, HISTOGRAM_PATHS)
+
+
+def keyed_paths(device, on_gpus=KEYED_PATHS):
     """Forces, in turn, each way that the device has to run a keyed call."""
     if device != "cpu":
-        for name, settings in KEYED_PATHS.items():
+        for name, settings in on_gpus.items():
             with tuned(**settings):
                 yield name
         return

@@ -26,7 +26,10 @@ typedef struct {
     void *context;
 } gr_queue;
 
-/* In core/move.h, core/ordered.h, core/scan.h, core/partial.h and core/keyed.h. */
+/* In core/histogram.h, core/move.h, core/ordered.h, core/scan.h, core/partial.h and core/keyed.h.
+ */
+struct gr_histogram;
+struct gr_bisection;
 struct gr_move;
 struct gr_keys;
 struct gr_ordered_job;
@@ -66,6 +69,14 @@ typedef int gr_reduce_groups(const gr_queue *queue, const gr_plan *plan,
                              const struct gr_labels *labels, struct gr_findings *findings,
                              gr_error *err);
 
+/* The plan has elements, and one output: where each row of cells starts. */
+typedef int gr_run_histogram(const gr_queue *queue, const gr_plan *plan,
+                             const struct gr_histogram *histogram, gr_error *err);
+
+/* The plan's one output takes an int64 in place of what its program stores. */
+typedef int gr_run_bisect(const gr_queue *queue, const gr_plan *plan,
+                          const struct gr_bisection *search, gr_error *err);
+
 typedef int gr_run_move(const gr_queue *queue, const struct gr_move *move, gr_error *err);
 
 /* Writes for each key, as a dense int64, the last position that has an equal one. */
@@ -87,7 +98,6 @@ typedef int gr_run_topk(const gr_queue *queue, const struct gr_topk *job, gr_err
 typedef int gr_run_tally_digits(const gr_queue *queue, const struct gr_digit_tally *job,
                                 gr_error *err);
 
-
 typedef struct gr_backend {
     gr_run_plan *run;
     gr_run_exact_pass *exact_pass;
@@ -105,6 +115,8 @@ typedef struct gr_backend {
     gr_run_topk *topk;
     gr_run_tally_digits *tally_digits;
     gr_run_tally *tally;
+    gr_run_histogram *histogram;
+    gr_run_bisect *bisect;
     gr_run_move *move;
     gr_find_lasts *find_lasts;
     /* The size of the keys that find_runs could stash while it ran this plan, or 0. */

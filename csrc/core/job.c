@@ -133,6 +133,28 @@ static int run_groups(const gr_queue *queue, gr_job *job, gr_error *err)
     return queue->backend->reduce_groups(queue, &plan, &labels, &job->findings, err);
 }
 
+static int run_histogram(const gr_queue *queue, gr_job *job, gr_error *err)
+{
+    gr_program with_rows;
+    gr_program_copy(&with_rows, job->pass.program);
+    with_rows.n_outputs = 1;
+    const gr_program *fields = job->pass.program;
+    gr_plan plan;
+    job->pass.program = &with_rows;
+    const int status = gr_plan_pass(&job->pass, false, &plan, err);
+    job->pass.program = fields;
+    if (status < 0 || plan.n_kept_elements == 0 || plan.n_reduced_elements == 0) return status;
+    return queue->backend->histogram(queue, &plan, &job->histogram, err);
+}
+
+static int run_bisect(const gr_queue *queue, gr_job *job, gr_error *err)
+{
+    gr_plan plan;
+    if (gr_plan_pass(&job->pass, false, &plan, err) < 0) return -1;
+    if (plan.n_kept_elements == 0) return 0;
+    return queue->backend->bisect(queue, &plan, &job->search, err);
+}
+
 static int run_on_states(const gr_queue *queue, const gr_job *job, bool merges, gr_error *err)
 {
     const gr_program *program = job->pass.program;
@@ -177,6 +199,7 @@ double gr_job_cost(const gr_job *job)
     int steps = pass->program->n_instructions;
     if (job->kind == GR_JOB_ordered) steps += job->ordered.op->n_instructions;
     if (job->kind == GR_JOB_scan) steps += job->scan.op->n_instructions;
+    if (job->kind == GR_JOB_bisect) steps += 16;
     if (job->kind == GR_JOB_merge || job->kind == GR_JOB_finish)
         steps = 16 * pass->program->state_words;
     return elements * steps;

@@ -3,6 +3,7 @@
 #ifndef GR_JOB_H
 #define GR_JOB_H
 
+#include "core/histogram.h"
 #include "core/keyed.h"
 #include "core/scan.h"
 
@@ -16,6 +17,8 @@
     X(runs)      /* Folds each of `runs`. */                                                       \
     X(segments)  /* Folds between `offsets`. */                                                    \
     X(groups)    /* Folds by `labels` into `n_parts` groups. */                                    \
+    X(histogram) /* Adds to the rows of cells of `histogram`, which are the one output. */         \
+    X(bisect)    /* Stores where each value would go in the vector of `search`. */                 \
     X(merge)     /* Merges both sets of `states`, into STATE results. */                           \
     X(finish)    /* Makes results from the first set of `states`, over `length` elements each. */
 
@@ -32,6 +35,8 @@ typedef struct {
     gr_runs runs;
     const gr_pass *labels; /* Stores a label for each row. */
     gr_ordered_job ordered;
+    gr_histogram histogram;
+    gr_bisection search;
     gr_scan_job scan;
     const uint64_t *states[2][GR_MAX_FOLDS]; /* Dense, for each fold. */
     int64_t length;

@@ -22,6 +22,8 @@ gr_run_quantiles gr_cpu_quantiles;
 gr_run_topk gr_cpu_topk;
 gr_run_tally_digits gr_cpu_tally_digits;
 gr_run_tally gr_cpu_tally;
+gr_run_histogram gr_cpu_histogram;
+gr_run_bisect gr_cpu_bisect;
 gr_run_move gr_cpu_move;
 gr_find_lasts gr_cpu_find_lasts;
 

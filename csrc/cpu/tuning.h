@@ -53,6 +53,16 @@ enum {
     GR_CPU_LONG_RUN = 64,
     /* Runs this long are worth a block each, so that they can be read in place. */
     GR_CPU_BLOCK_RUN = 256,
+    /* The values that are searched for side by side, in a batch, and in a task. */
+    GR_CPU_SEARCH_LANES = 8,
+    GR_CPU_SEARCH_BATCH = 512,
+    GR_CPU_SEARCH_TASK = 16 << 10,
+    /* A histogram's block, whose values and cells then stay in L1 beside the table. */
+    GR_CPU_HISTOGRAM_BLOCK = 1024,
+    /* A histogram's outputs are split until it has this many tasks. */
+    GR_CPU_HISTOGRAM_TASKS = 256,
+    /* A row of cells up to this size has copies, which then fill L1. */
+    GR_CPU_COPIED_ROW_BYTES = 8 << 10,
     /* No program's blocks are smaller than this. */
     GR_CPU_TINY_ELEMENTS = 256,
     /* A store takes rows from further axes, at the cost of a copy, until a block has this many. */

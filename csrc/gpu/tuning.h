@@ -147,6 +147,20 @@
     X(bracketed_length, 1 << 21, 1, INT64_MAX)                                                     \
     X(sample_size, 1 << 16, 1, 1 << 20)                                                            \
     X(bracket_sigmas, 5, 0, 16)                                                                    \
+    /* A histogram's block has at least 2 to this power of threads. With many outputs, blocks fill \
+     * the device this many times. */                                                              \
+    X(log2_histogram_threads, 8, 5, 10)                                                            \
+    X(histogram_waves, 4, 1, 64)                                                                   \
+    /* The most shared memory for its edges. Whether it may have an entry for each cell, and the   \
+     * memory that copies of those may fill, for each 256 threads. */                              \
+    X(staged_bytes, 65536, 0, 1 << 17)                                                             \
+    X(whole_tables, 1, 0, 1)                                                                       \
+    X(copied_table_bytes, 36864, 0, 1 << 20)                                                       \
+    /* The memory of a cache of cells, and the tiles after which it is emptied. */                 \
+    X(cached_table_bytes, 32768, 0, 1 << 20)                                                       \
+    X(cache_tiles, 32, 1, 1 << 20)                                                                 \
+    /* A generated kernel whose tile of operands has more words gets twice the registers. */       \
+    X(histogram_input_words, 32, 0, 1024)                                                          \
     /* A custom op queues 2 to these powers of a row's, or a column's, elements at a time. */      \
     X(log2_row_depth, 5, 0, 9)                                                                     \
     X(log2_column_depth, 4, 0, 9)                                                                  \

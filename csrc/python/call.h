@@ -35,6 +35,10 @@ int gr_call_outputs(gr_call *call, gr_pass *pass, gr_inputs outputs);
  * is not 0 it has one more axis, last and contiguous, of that length. */
 int gr_pass_output(const gr_pass *pass, const gr_data *data, int words, gr_view *view);
 
+/* These fill in the rest of a job of their kind, whose pass has its inputs. */
+int gr_read_histogram(gr_call *call, gr_job *job, PyObject *output, PyObject *parts);
+int gr_read_bisect(gr_call *call, gr_job *job, PyObject *output, PyObject *parts);
+
 int gr_call_job(gr_call *call, gr_job *job);
 
 typedef int gr_work(const gr_queue *queue, void *argument, gr_error *err);

@@ -291,6 +291,20 @@ static int read_scan(request *r, PyObject *parts)
     return read_carries(r, carries_out, true, &scan->carries_out);
 }
 
+/* --- Histograms and searches --- */
+
+static int read_histogram(request *r, PyObject *parts)
+{
+    if (expect_outputs(r, 1) < 0) return -1;
+    return gr_read_histogram(&r->call, &r->job, r->outputs.items[0], parts);
+}
+
+static int read_bisect(request *r, PyObject *parts)
+{
+    if (expect_outputs(r, 1) < 0) return -1;
+    return gr_read_bisect(&r->call, &r->job, r->outputs.items[0], parts);
+}
+
 /* --- Stored states. The inputs are the states of each fold, and the program's code is not run. */
 
 static int read_states(request *r, bool merges)

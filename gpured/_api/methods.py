@@ -7,7 +7,7 @@ from typing import Any, cast
 
 import numpy as np
 
-from gpured._api import reductions, scans
+from gpured._api import reductions, scans, searching
 from gpured._core import Frame
 from gpured._eval.elementwise import evaluate
 from gpured._eval.shortcuts import remembered
@@ -61,6 +61,7 @@ class ArrayMethods(Operators):
     mean = _method("mean")
     var, std = _method("var"), _method("std")
     cumsum, cumprod = _method("cumsum", scans), _method("cumprod", scans)
+    searchsorted = _method("searchsorted", searching)
 
 
 for _name, _operator in vars(Operators).items():

@@ -18,6 +18,8 @@ _BLIND_TO_MASKS |= {
 # NumPy's versions of these never give back an ndarray's subclass, and of those not for a scalar.
 _DROP_SUBCLASSES = frozenset(("vector_norm", "logsumexp", "allclose", "array_equal"))
 _DROP_SUBCLASSES |= {"unique", "unique_values", "unique_counts", "unique_inverse", "unique_all"}
+_COUNTS = frozenset(("histogram", "histogram2d", "histogramdd", "histogram_bin_edges", "bincount"))
+_DROP_SUBCLASSES |= _COUNTS | {"digitize", "searchsorted"}
 _DROP_FROM_SCALARS = frozenset(("argmin", "argmax", "nanargmin", "nanargmax", "count_nonzero"))
 
 
@@ -36,7 +38,9 @@ def by_numpy(call: Call, body: Any, args: Any, kwargs: dict[str, Any], error: Ex
     is_weighted = name == "average" and given.get("weights") is not None
     minded = ("a", "b", "out", "mean") if np.ma.isMaskedArray(given.get("a")) else ("a", "b")
     for key, x in given.items():
-        if hides_elements(x) and (key not in minded or is_weighted or name in _BLIND_TO_MASKS):
+        if hides_elements(x) and (
+            key not in minded or is_weighted or name in _BLIND_TO_MASKS | _COUNTS
+        ):
             raise error
     axis = call.chosen(kwargs.get("axis"))
     keywords = kwargs if axis is None else kwargs | {"axis": axis}

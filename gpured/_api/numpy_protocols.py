@@ -13,12 +13,14 @@ import numpy as np
 
 from gpured import _core
 from gpured._api import (
+    histograms,
     indexing,
     numpy_arrays,
     pairs,
     ranks,
     reductions,
     scans,
+    searching,
     sorting,
     ufunc_methods,
     unique,
@@ -154,6 +156,7 @@ _FUNCTIONS: dict[Any, Callable[..., Any]] = {
     **{numpy_namesake(n): getattr(reductions, n) for n in OPS if hasattr(reductions, n)},
     **indexing.FUNCTIONS,
     **ranks.FUNCTIONS,
+    **{numpy_namesake(f.__name__): f for f in (*histograms.FUNCTIONS, *searching.FUNCTIONS)},
     **{numpy_namesake(f.__name__): f for f in scans.CUMULATIVE},
     np.linalg.vecdot: pairs.vecdot,
     **sorting.FUNCTIONS,

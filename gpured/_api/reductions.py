@@ -21,7 +21,7 @@ from gpured._trace.expr import Expr
 from gpured._trace.tracing import Mapped, trace
 
 
-def _in_front(args: tuple[Any, ...]) -> tuple[Any, ...]:
+def map_in_front(args: tuple[Any, ...]) -> tuple[Any, ...]:
     return (trace(Mapped(args[0], args[1:])),)
 
 
@@ -118,7 +118,7 @@ def of_one_array(
         "runs.\nA map and its arrays may stand in place of the array; all that follows them is "
         "then a keyword.\n\n" + "\n".join(examples) + "\n"
     )
-    return publish(name, family, doc, takes_map=_in_front)
+    return publish(name, family, doc, takes_map=map_in_front)
 
 
 sum = of_one_array(

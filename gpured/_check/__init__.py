@@ -17,6 +17,7 @@ from gpured import _core
 from gpured._base.compiling import describe_compiler, in_mode
 from gpured._check import (
     calls,
+    counts,
     custom,
     folds,
     functions,
@@ -45,6 +46,7 @@ TIER_CASES: list[Callable[[bool], Iterator[tiers.TierCase]]] = [
     custom.tier_cases,
     keyed_tiers.tier_cases,
     indexing.tier_cases,
+    counts.tier_cases,
 ]
 
 
@@ -113,12 +115,14 @@ def _plan(device: str, quick: bool, only: str) -> Iterator[tuple[Case, Paths]]:
     always, in_turn = paths_of(device)
     turns = itertools.cycle(in_turn.items())
     count = len(in_turn) if only else 1 if quick else 2
-    for group in (folds, functions, calls, ranks, indexing, tuples, keyed, scans, sorting):
+    for group in (folds, functions, calls, ranks, indexing, tuples, keyed, scans, sorting, counts):
         for case in group.cases(quick):
             if group is keyed and device != "cpu":
                 yield case, _tuned(_gpu_paths.KEYED_PATHS)
             elif group is ranks and device != "cpu":
                 yield case, _tuned(_gpu_paths.RANK_PATHS)
+            elif group is counts and device != "cpu":
+                yield case, _tuned(_gpu_paths.HISTOGRAM_PATHS)
             elif group is scans and device != "cpu":
                 yield case, _tuned(_gpu_paths.SCAN_PATHS)
             elif group is sorting and device != "cpu":

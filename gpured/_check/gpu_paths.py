@@ -89,6 +89,17 @@ RANK_PATHS: dict[str, dict[str, int]] = {
     "brackets that miss": _BRACKETS | {"bracket_sigmas": 0},
 }
 
+_ONE_WARP = {"log2_histogram_threads": 5}
+
+HISTOGRAM_PATHS: dict[str, dict[str, int]] = {
+    "default": {},
+    "small blocks, no copies, few edges staged": _ONE_WARP
+    | {"copied_table_bytes": 0, "staged_bytes": 32, "hot_votes": 2, "thread_tiles": 1},
+    "a small cache": _ONE_WARP | {"whole_tables": 0, "cached_table_bytes": 256, "cache_tiles": 2},
+    "interpreted, no edges staged": {"named": 0, "staged_bytes": 0},
+    "interpreted, 16-byte values, a cache": {"named": 0, "width_part": 2, "whole_tables": 0},
+}
+
 
 @contextmanager
 def tuned(**settings: int) -> Iterator[None]:

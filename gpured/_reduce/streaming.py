@@ -20,6 +20,7 @@ from gpured._eval.recipe import Job, Recipe, run, sound_by_length
 from gpured._eval.terms import Shape
 from gpured._memory.interop import Data
 from gpured._memory.place import Place
+from gpured._reduce.histogram_job import HistogramJob
 from gpured._reduce.pieces import Span, cut, in_pieces, kept
 from gpured._reduce.scan_job import ScanJob, carry_bytes
 
@@ -192,6 +193,17 @@ def stream(
             for part, result in zip(parts, reduce_strip(strip, parts[0].shape), strict=True):
                 _core.transfer(part, result)
     return outputs
+
+
+def stream_histogram(
+    recipe: Recipe, inputs: Sequence[Any], job: HistogramJob, progress: bool
+) -> None:
+    """Every piece adds to the job's table, which stays on the GPU."""
+    every = tuple(range(len(job.shape)))
+    size = _piece_shape(False, list(filter(_is_on_host, inputs)), job.shape, every, 1)
+    with _sender(inputs, job, size, progress) as inputs_in:
+        for piece in _split(tuple([slice(0, n) for n in job.shape]), size, every):
+            run(recipe, inputs_in(piece), job.of_piece(piece))
 
 
 def stream_scan(

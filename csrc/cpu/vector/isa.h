@@ -2,6 +2,7 @@
 #ifndef GR_CPU_ISA_H
 #define GR_CPU_ISA_H
 
+#include "core/histogram.h"
 #include "cpu/fold.h"
 #include "cpu/tuning.h"
 
@@ -120,6 +121,12 @@ typedef struct {
     /* Sets labels->wide, to `buffer` if they need widening. Returns the position of the first that
      * is not from -1 to size - 1, or else n. */
     int64_t (*read_labels)(gr_cpu_labels *labels, int64_t *buffer, int64_t n, int64_t size);
+
+    /* These two take dense values of one of GR_SEARCHED_DTYPES. The second is gr_next_cell,
+     * from 0 if it `is_first`, and returns whether every element still has a cell. */
+    void (*search)(gr_bisection search, const void *values, int dtype, int64_t *ranks, int64_t n);
+    bool (*advance_cells)(const gr_ruler *ruler, uint32_t n_cells, const void *values, int dtype,
+                          bool is_first, uint32_t *cells, int64_t n);
 } gr_cpu_loops;
 
 extern const gr_cpu_loops gr_cpu_baseline, gr_cpu_avx2, gr_cpu_avx512;

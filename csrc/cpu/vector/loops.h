@@ -7,6 +7,7 @@
 #include "cpu/vector/copy.h"
 #include "cpu/vector/fold.h"
 #include "cpu/vector/keys.h"
+#include "cpu/vector/locate.h"
 #include "cpu/vector/scatter.h"
 #include "cpu/vector/states.h"
 #include "cpu/vector/transpose.h"
@@ -18,7 +19,7 @@
         .reset = reset_states, .merge = merge_states, .finish = finish_states,                     \
         .make_keys = make_keys, .sort_columns = sort_columns, .survey_keys = survey_keys,          \
         .count_digits = count_digits, .keep_keys = keep_keys, .scatter = scatter_values,           \
-        .read_labels = read_labels,                                                                \
+        .read_labels = read_labels, .search = search_values, .advance_cells = advance_cells,       \
     }
 
 #endif

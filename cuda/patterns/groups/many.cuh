@@ -205,12 +205,13 @@ template <class Map, class Folds> class Grouper
             combine_atomically<OP>(global + label * launch.n_kept, to_error * word_stride(), term);
         };
         if (g.spread < GR_WARP) // Else no two lanes of a warp share a word.
-            live = deposit_hot<OP>(terms, live, [&](uint32_t label, uint64_t term) {
-                if (g.spread)
-                    to_own(label, term);
-                else
-                    to_global(label, term);
-            });
+            live = deposit_hot<OP>(labels, terms, live, log2_columns, g.hot_votes, hot,
+                                   [&](uint32_t label, uint64_t term) {
+                                       if (g.spread)
+                                           to_own(label, term);
+                                       else
+                                           to_global(label, term);
+                                   });
         if (g.spread) {
 #pragma unroll
             for (int i = 0; i < N; i++)
@@ -219,44 +220,6 @@ template <class Map, class Folds> class Grouper
 #pragma unroll
             for (int i = 0; i < N; i++)
                 if (live >> i & 1) to_global(labels[i], terms[i]);
-        }
-    }
-
-    // Atomics on one word take turns. So a label that many of a warp's rows share, because labels
-    // are sorted or one is common, is combined in registers first. The warp tries the label that
-    // was hot in its last tile, then others until one fails. Returns the rows that are left.
-    // Each value is rounded at most N + 4 times here, which for doubles is 6 of the 8 eps allowed.
-    template <int OP, class Deposit>
-    GR_DEVICE uint32_t deposit_hot(const uint64_t (&terms)[N], uint32_t live, Deposit deposit)
-    {
-        uint32_t candidate = hot;
-#pragma unroll 1
-        for (bool is_first = true, keeps_hot = false;; is_first = false) {
-            uint32_t alike = 0;
-#pragma unroll
-            for (int i = 0; i < N; i++) alike |= labels[i] == candidate ? 1U << i : 0;
-            alike &= live;
-            const uint32_t votes = __ballot_sync(ALL_LANES, __popc(alike) > log2_columns / 2);
-            if (__popc(votes) >= g.hot_votes) {
-                uint64_t total = 0;
-#pragma unroll
-                for (int i = 0; i < N; i++)
-                    if (alike >> i & 1) total = combine<OP>(total, terms[i]);
-#pragma unroll 1
-                for (int distance = GR_WARP / 2; distance >> log2_columns; distance /= 2)
-                    total = combine<OP>(total, __shfl_xor_sync(ALL_LANES, total, distance));
-                if (lane_id() >> log2_columns == 0 && total != 0) deposit(candidate, total);
-                live &= ~alike;
-                if (!keeps_hot) hot = candidate;
-                keeps_hot = true;
-            } else if (!is_first) {
-                return live;
-            }
-            const uint32_t busy = __ballot_sync(ALL_LANES, live);
-            if (!busy) return 0;
-#pragma unroll
-            for (int i = 0; i < N; i++) candidate = live >> i & 1 ? labels[i] : candidate;
-            candidate = __shfl_sync(ALL_LANES, candidate, __ffs(busy) - 1);
         }
     }
 

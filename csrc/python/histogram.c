@@ -1,0 +1,83 @@
+/* What histograms and searches take besides a pass: see `run` in _core.pyi. */
+#include "python/call.h"
+
+static int read_sorted(gr_call *call, PyObject *array, int dtype, gr_sorted *sorted)
+{
+    gr_data data;
+    if (!gr_dtype_in(dtype, GR_SEARCHED_DTYPES))
+        return gr_refuse(PyExc_ValueError, "values of this dtype cannot be searched for");
+    if (gr_call_array(call, array, dtype, false, &data) < 0) return -1;
+    *sorted = (gr_sorted){data.address, gr_data_size(&data)};
+    if (!data.is_swapped && gr_data_is_aligned(&data) && gr_data_contiguous_bytes(&data) >= 0)
+        return 0;
+    return gr_refuse(PyExc_ValueError, "expected a contiguous, native vector");
+}
+
+/* From the number of bins, then any edges, and then any first edge and scale. */
+static int read_ruler(gr_call *call, PyObject *parts, int dtype, gr_ruler *ruler)
+{
+    int n_bins = 0;
+    PyObject *edges = NULL;
+    *ruler = (gr_ruler){0};
+    if (!PyTuple_Check(parts)) return gr_refuse(PyExc_TypeError, "a ruler is a tuple");
+    if (!PyArg_ParseTuple(parts, "i|Odd", &n_bins, &edges, &ruler->first, &ruler->scale) ||
+        (edges && read_sorted(call, edges, dtype, &ruler->edges) < 0))
+        return -1;
+    ruler->n_bins = (uint32_t)n_bins;
+    ruler->kind = !edges ? GR_BY_LABEL : PyTuple_GET_SIZE(parts) > 2 ? GR_BY_SPACING : GR_BY_SEARCH;
+    const int64_t surplus = ruler->edges.count - n_bins;
+    const bool is_float = gr_dtype_in(dtype, GR_FLOATS);
+    bool suits = surplus == 1 || (surplus < 1 && !is_float);
+    if (ruler->kind == GR_BY_LABEL) suits = gr_dtype_in(dtype, GR_SEARCHED_DTYPES) && !is_float;
+    /* The last edge's number has to be exact as a float. */
+    if (ruler->kind == GR_BY_SPACING) suits &= is_float && (dtype == GR_F64 || n_bins <= 1 << 24);
+    return suits && n_bins > 0 ? 0 : gr_refuse(PyExc_ValueError, "a ruler does not suit its field");
+}
+
+int gr_read_histogram(gr_call *call, gr_job *job, PyObject *output, PyObject *parts)
+{
+    gr_histogram *h = &job->histogram;
+    const gr_program *p = job->pass.program;
+    PyObject *rulers = NULL;
+    int is_long = 0;
+    if (!PyArg_ParseTuple(parts, "O!p", &PyTuple_Type, &rulers, &is_long)) return -1;
+    const Py_ssize_t count = PyTuple_GET_SIZE(rulers);
+    const int weights = count == p->n_folds - 1 ? p->folds[count].dtype : -1;
+    if (!p->has_fields || p->has_mask || count < 1 || count > GR_MAX_RULERS ||
+        (count != p->n_folds && weights != GR_I64 && weights != GR_F64))
+        return gr_refuse(PyExc_ValueError, "expected a field for each ruler, and perhaps a weight");
+    h->n_rulers = (int32_t)count;
+    h->cell_kind = weights == GR_I64 ? GR_INTEGER_SUMS : GR_COUNTS;
+    if (weights == GR_F64) h->cell_kind = is_long ? GR_LONG_SUMS : GR_SUMS;
+    int64_t n_cells = 1;
+    for (int j = h->n_rulers - 1; j >= 0; j--) {
+        if (read_ruler(call, PyTuple_GET_ITEM(rulers, j), p->folds[j].dtype, &h->rulers[j]) < 0)
+            return -1;
+        h->rulers[j].stride = (uint32_t)n_cells;
+        n_cells *= h->rulers[j].n_bins;
+        if (n_cells > GR_MAX_CELLS) return gr_refuse(PyExc_ValueError, "there are too many cells");
+    }
+    h->n_cells = (uint32_t)n_cells;
+    gr_data data;
+    const int dtype = weights == GR_F64 ? GR_F64 : GR_I64;
+    if (gr_call_array(call, output, dtype, true, &data) < 0) return -1;
+    return gr_pass_output(&job->pass, &data, (int)n_cells * gr_cell_words(h->cell_kind),
+                          &job->pass.arrays[p->n_operands]);
+}
+
+int gr_read_bisect(gr_call *call, gr_job *job, PyObject *output, PyObject *parts)
+{
+    gr_pass *pass = &job->pass;
+    const gr_program *p = pass->program;
+    PyObject *sorted = NULL;
+    int is_right = 0;
+    gr_data data;
+    if (!PyArg_ParseTuple(parts, "Op", &sorted, &is_right)) return -1;
+    if (p->n_folds > 0 || p->n_outputs != 1)
+        return gr_refuse(PyExc_ValueError, "expected a program of one store");
+    job->search.is_right = is_right;
+    if (read_sorted(call, sorted, p->output_dtypes[0], &job->search.sorted) < 0 ||
+        gr_call_array(call, output, GR_I64, true, &data) < 0)
+        return -1;
+    return gr_pass_output(pass, &data, 0, &pass->arrays[p->n_operands]);
+}

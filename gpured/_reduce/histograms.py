@@ -1,0 +1,74 @@
+"""Counting elements, or summing their weights, in cells: of whole, streamed or Dask input."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from gpured import _core
+from gpured._base.dtypes import FLOAT64, INT64, is_integral
+from gpured._core import Frame
+from gpured._eval.recipe import prepare, run
+from gpured._eval.terms import Shape, as_term
+from gpured._ir.graph import Node, cast, load
+from gpured._memory.chunked import Chunked
+from gpured._memory.place import Place
+from gpured._reduce.axes import Call
+from gpured._reduce.histogram_job import Cells, HistogramJob, write_histogram
+from gpured._reduce.pieces import kept
+from gpured._reduce.rulers import Ruler, by_label, check_cells
+from gpured._reduce.streaming import stream_histogram, streams
+from gpured._trace.tracing import Traced, trace
+
+BYTE_VALUES = 256
+# Outputs of this many bytes are first counted by value, which is faster than finding their bins.
+_MANY_BYTES = 1 << 16
+
+
+def is_chunked(frame: Frame) -> bool:
+    return Chunked in map(type, frame.anchors)
+
+
+def _by_byte_values(call: Call, traced: Traced, axes: Shape, ruler: Ruler) -> Any:
+    dtype = traced.values[0].dtype
+    counts, frame = as_term(count_cells(call, traced, axes, [by_label(dtype, BYTE_VALUES)]))
+    values = load(_core.Counter(0, BYTE_VALUES, (1,)))
+    return count_cells(
+        Call(call.name), Traced((values, counts), frame), (len(frame.shape) - 1,), [ruler]
+    )
+
+
+def count_cells(
+    call: Call, traced: Traced, axes: Shape, rulers: Sequence[Ruler], is_long: bool = False
+) -> Any:
+    """The cells of each output, flat and last, as int64 or float64 in the caller's kind of array.
+
+    `traced` has a coordinate for each ruler, and then perhaps a real weight. `is_long` asks for
+    sums of floats that are accurate as float64, and not only once they are rounded further.
+    """
+    (first, *others), shape = traced.values, traced.frame.shape
+    is_many = math.prod([shape[axis] for axis in axes]) >= _MANY_BYTES
+    if first.dtype == np.uint8 and not others and is_many and rulers[0].limits is not None:
+        return _by_byte_values(call, traced, axes, rulers[0])
+    weights = traced.values[len(rulers) :]
+    dtype = FLOAT64 if weights and not is_integral(weights[0].dtype) else INT64
+    cells = Cells(rulers, dtype, is_long and dtype == FLOAT64)
+    check_cells(cells.count)
+    fields: list[Node] = list(map(cast, traced.values, [*(r.dtype for r in rulers), dtype]))
+    recipe, inputs = prepare(write_histogram, None, fields)
+    if is_chunked(traced.frame):
+        from gpured._reduce.dask_histograms import count_chunks  # Dask is slow to import.
+
+        tables = count_chunks(recipe, inputs, traced.frame, axes, cells, call.device)
+        return Call("sum").reduce("sum", trace(tables), axes)
+
+    place = Place(traced.frame, call.device)
+    job = HistogramJob(shape, axes, place, cells)
+    if place.is_mixed and streams(inputs, job, call.progress):
+        stream_histogram(recipe, inputs, job, call.progress)
+    else:
+        run(recipe, inputs, job)
+    return place.wrap(job.totals().reshape(*kept(shape, axes), cells.count))
