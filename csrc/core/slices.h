@@ -27,6 +27,9 @@ typedef struct {
 GR_INLINE gr_slice gr_slice_at(const gr_slices *slices, int64_t i)
 {
     gr_slice slice = {slices->address, 0};
+#ifdef __CUDA_ARCH__
+#pragma unroll 1
+#endif
     for (int d = 0; d < slices->n_axes; d++) {
         const gr_slice_axis *axis = &slices->axes[d];
         const int64_t rest = d + 1 < slices->n_axes ? i / axis->extent : 0;

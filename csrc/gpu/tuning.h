@@ -132,7 +132,7 @@
     /* Selection: a warp reads up to 2 to this power of columns, if there are this many. */        \
     X(log2_columns, 5, 0, 5)                                                                       \
     X(least_columns, 4, 2, 1024)                                                                   \
-    /* Slices of up to this many bytes of keys are sorted. */                                      \
+    /* Slices of up to this many bytes of keys are sorted, or half that for a single quantile. */  \
     X(sorted_bytes, 4096, 0, 4096)                                                                 \
     /* Longer ones are narrowed by a block with up to this many warps and this much shared memory, \
      * if it would have no more than this many keys, or each SM would have this many blocks. */    \

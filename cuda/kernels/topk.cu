@@ -146,9 +146,9 @@ template <class Key> GR_DEVICE gr_contender best_sibling(gr_contender own)
 
 // This lane's among the siblings of a node, if there is one.
 GR_DEVICE gr_contender sibling(const gr_topk_launch &p, const gr_contender *nodes, int level,
-                               int64_t node)
+                               int node)
 {
-    const int64_t at = p.level_starts[level] + (node & -GR_WARP) + lane_id();
+    const int at = p.level_starts[level] + (node & -GR_WARP) + lane_id();
     return at < p.level_starts[level + 1] ? nodes[at] : gr_contender{0, NO_INDEX};
 }
 
@@ -195,7 +195,7 @@ template <class Key> GR_DEVICE void play_tree(const gr_topk_launch &p)
         contest.record(Team{0}, rank, best.index, held, true);
         if (rank == p.job.k - 1) return;
         // Every load of the round is under way before the first is needed.
-        const int64_t leaf = best.index >> GR_LOG2_LEAF;
+        const int leaf = best.index >> GR_LOG2_LEAF;
         gr_contender path[GR_MAX_LEVELS];
 #pragma unroll
         for (int level = 0; level < GR_MAX_LEVELS; level++)
@@ -205,7 +205,7 @@ template <class Key> GR_DEVICE void play_tree(const gr_topk_launch &p)
 #pragma unroll
         for (int level = 0; level < GR_MAX_LEVELS; level++) {
             if (level == p.n_levels) break;
-            const int64_t node = leaf >> level * LOG2_WARP;
+            const int node = leaf >> level * LOG2_WARP;
             if (lane_id() == (node & (GR_WARP - 1)))
                 nodes[p.level_starts[level] + node] = path[level] = best;
             best = best_sibling<Key>(path[level]);

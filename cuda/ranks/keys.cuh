@@ -74,6 +74,7 @@ struct Team {
         const int warp = threadIdx.x / GR_WARP;
         if (member() == size() - 1) warp_totals[(warp << log2_width) + column()] = running;
         __syncthreads();
+#pragma unroll 1
         for (int w = 0; w < warp; w++) running += warp_totals[(w << log2_width) + column()];
         return running - x;
     }
@@ -131,12 +132,10 @@ template <class Key> struct Reader {
     template <class Stored, int N>
     GR_DEVICE static void read_bits(int64_t at, int64_t step, int count, Key (&bits)[N])
     {
+        const uint32_t last = max(count - 1, 0);
 #pragma unroll
-        for (int j = 0; j < N; j++) {
-            bits[j] = read_global<Stored>(at);
-            if (j + 1 < count) at += step;
-            at = opaque(at);
-        }
+        for (uint32_t j = 0; j < N; j++)
+            bits[j] = read_global<Stored>(at + opaque(min(j, last)) * static_cast<uint64_t>(step));
     }
 
     GR_DEVICE static Key key_of(Key bits, gr_key_order order)

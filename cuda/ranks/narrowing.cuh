@@ -73,13 +73,22 @@ template <class Key> struct Narrower {
         Key least = top, greatest = 0;
         uint32_t count = 0;
         for_each_tile<true>([&](const Key(&keys)[N]) GR_INLINED {
+            Key own = 0;
 #pragma unroll
-            for (int j = 0; j < N; j++) {
-                least = min(least, keys[j]);
-                if (keys[j] == top) continue;
-                greatest = max(greatest, keys[j]);
-                count++;
+            for (const Key key : keys) {
+                least = min(least, key);
+                own = max(own, key);
             }
+            count += N;
+            if (own == top) { // Rare, unless there are NaNs.
+                own = 0;
+#pragma unroll
+                for (const Key key : keys) {
+                    own = max(own, key == top ? 0 : key);
+                    count -= key == top;
+                }
+            }
+            greatest = max(greatest, own);
         });
         least = team().least(least);
         greatest = team().greatest(greatest);
@@ -99,19 +108,21 @@ template <class Key> struct Narrower {
     {
         gr_narrowing_state &s = state();
         const int n_digits = 1 << p.digit_bits;
-        for (int i = threadIdx.x; i < n_digits << p.log2_width; i += blockDim.x) counts()[i] = 0;
+        for (int i = threadIdx.x; i < n_digits << p.log2_width >> 2; i += blockDim.x)
+            reinterpret_cast<uint4 *>(counts())[i] = {};
         __syncthreads();
         for_each_tile<false>([&](const Key(&keys)[N]) GR_INLINED {
             count_digits(team(), keys, range.low, range.span, p.digit_bits, counts());
         });
         __syncthreads();
 
-        const int share = max((n_digits << p.log2_width) / static_cast<int>(blockDim.x), 1);
+        const int share = max(n_digits << p.log2_width >> (__ffs(blockDim.x) - 1), 1);
         const int first = (threadIdx.x >> p.log2_width) * share, end = min(first + share, n_digits);
         const auto count_of = [&](int digit) {
             return counts()[(digit << p.log2_width) + column()];
         };
         uint32_t own = 0;
+#pragma unroll 2
         for (int digit = first; digit < end; digit++) own += count_of(digit);
         uint32_t before = team().total_before(own, s.warp_totals);
         if (range.rank - before < own) {
@@ -157,8 +168,10 @@ template <class Key> struct Narrower {
         gr_narrowing_state &s = state();
         const Key least = *word(s.least), top = reader.top();
         Range range = {least, Key(*word(s.greatest) - least), rank, n_below_top()};
+        // Columns have fewer threads each to rank them.
+        const uint32_t few_keys = p.log2_width ? GR_RANKED_KEYS / 2 : GR_RANKED_KEYS;
         if (rank >= range.count) range = {top, 0, 0, 2};
-        while (__syncthreads_or(range.span && range.count > GR_RANKED_KEYS)) narrow(range);
+        while (__syncthreads_or(range.span && range.count > few_keys)) narrow(range);
 
         if (threadIdx.x < team().width()) {
             s.n_inside[column()] = 0;
@@ -173,6 +186,7 @@ template <class Key> struct Narrower {
         for (uint32_t i = threadIdx.x >> p.log2_width; i < count; i += blockDim.x >> p.log2_width) {
             const Key key = few[i << p.log2_width];
             uint32_t own = 0;
+#pragma unroll 4
             for (uint32_t j = 0; j < count; j++) own += few[j << p.log2_width] < key + (j < i);
             if (own - range.rank < 2) *word(s.found[own - range.rank]) = key;
         }

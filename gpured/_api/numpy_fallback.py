@@ -51,8 +51,9 @@ def is_numpys(name: str, x: Any) -> bool:
     """Whether NumPy's function would leave the work to `x`."""
     if not isinstance(x, np.ndarray):
         return redefines_numpy(x)
-    own = (getattr(type(x), method, None) for method in (name, "__array_function__"))
-    inherited = (getattr(np.ndarray, method, None) for method in (name, "__array_function__"))
+    methods = ("mean" if name == "median" else name, "__array_function__")  # A median ends in one.
+    own = (getattr(type(x), method, None) for method in methods)
+    inherited = (getattr(np.ndarray, method, None) for method in methods)
     return redefines_numpy(x) or any(a is not b for a, b in zip(own, inherited, strict=True) if b)
 
 

@@ -86,6 +86,8 @@ def _quantiles(
         return lazy.reshape(shape) if len(q_shape) > 1 else lazy
 
     destination = None if out is None else as_destination(out)
+    if destination is not None and not shape and destination.size == 1:
+        shape = destination.shape  # NumPy's quantiles allow it.
     if destination is not None and destination.shape != shape:
         raise ValueError(f"out has shape {destination.shape}, but the result has {shape}")
     place = Place(frame, call.device)

@@ -20,6 +20,8 @@ from gpured._reduce.slices import Block, Cutter, fold_last_axis
 
 # A GPU plays a round for each result, one after another. Past this many a sort is quicker.
 MOST_ROUNDS = 128
+# Past the first few, a round costs about as much as sorting this many elements.
+_FEW_ROUNDS, _ROUND_ELEMENTS = 32, 24
 # Tiles repay their extra calls if there are this many elements, and this many for each result.
 LEAST_TILED = 1 << 17
 _LEAST_SHARE = 256
@@ -49,8 +51,9 @@ class Chooser(NamedTuple):
         if self.k < 0 or self.k > length:
             raise ValueError(f"k is {self.k}, but must be from 0 to the axis's length, {length}")
 
-    def _is_played(self, place: Place) -> bool:
-        return place.device != "cpu" and self.k <= MOST_ROUNDS
+    def _is_played(self, length: int, place: Place) -> bool:
+        most = min(MOST_ROUNDS, max(_FEW_ROUNDS, length // _ROUND_ELEMENTS))
+        return place.device != "cpu" and self.k <= most
 
     def _tile_length(self, shape: Sequence[int], length: int) -> int:
         """About as many tiles as there are elements in k of them, or else 1."""
@@ -101,7 +104,7 @@ class Chooser(NamedTuple):
         length = x.shape[-1]
         if length < self.k:
             return self._replace(k=length).of_rows(x, place)
-        if not self._is_played(place):
+        if not self._is_played(length, place):
             if (tile := self._tile_length(x.shape, length)) > 1:
                 return self._by_tiles(x, tile, place)
             if place.device != "cpu":
@@ -147,7 +150,8 @@ class Chooser(NamedTuple):
             return Best(*(place.empty(shape, dtype) for dtype in (node.dtype, INT64)))
         x = block.in_place() if len(block.axes) == 1 else None
         tile = self._tile_length(block.shape, block.length)
-        if x is not None and (self._is_played(place) or (place.device == "cpu" and tile == 1)):
+        is_played = self._is_played(block.length, place)
+        if x is not None and (is_played or (place.device == "cpu" and tile == 1)):
             best = Best(*(place.empty(shape, dtype) for dtype in (node.dtype, INT64)))
             self.write(x, axis, *best, axis)
             return best
@@ -156,7 +160,7 @@ class Chooser(NamedTuple):
         best = Best(
             *((home if cutter.streams else place).empty(shape, d) for d in (node.dtype, INT64))
         )
-        scratch_bytes = 0 if self._is_played(place) else _SCRATCH_BYTES / tile
+        scratch_bytes = 0 if is_played else _SCRATCH_BYTES / tile
         most = cutter.most_elements(scratch_bytes + (x is None) * node.dtype.itemsize)
         # A piece with few more elements than results would spend its time on merging.
         least = 4 * self.k * cutter.least_slices

@@ -27,7 +27,7 @@ def test_hard_data(device, dtype):
 
 @pytest.mark.parametrize("dtype", ["u1", "f8"])
 def test_lengths_and_counts_around_each_threshold(device, dtype):
-    sizes = [(1, 1), (16, 16), (17, 3), (512, 33), (513, 128), (513, 129), (700, 700), (8193, 40)]
+    sizes = [(1, 1), (16, 16), (17, 3), (512, 32), (512, 33), (513, 32), (700, 700), (8193, 128)]
     for n, k in sizes:
         a = hard("special", dtype, (35 if n < 40 else 2, n))
         with case(n, k):
@@ -46,6 +46,7 @@ def test_a_whole_leaf_can_be_taken(device):
     a[590:] = 1
     with pytest.MonkeyPatch.context() as patch:
         patch.setattr("gpured._reduce.topk.MOST_ROUNDS", 600)
+        patch.setattr("gpured._reduce.topk._FEW_ROUNDS", 600)
         check_topk(gr.topk(put(a, device), 600), a, 600)
 
 

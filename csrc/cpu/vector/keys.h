@@ -127,14 +127,20 @@ GR_INLINE bool has_any_inside(const char *keys, gr_cpu_key_range range, int byte
 GR_INLINE void count_stretch(const char *keys, int n, gr_cpu_key_range range, int shift,
                              uint32_t spare_digit, uint32_t *counts, int bytes)
 {
-    uint32_t cells[KEYS_PER_TEST];
+    uint32_t cells[KEYS_PER_TEST], all = ~0U, any = 0;
 #pragma GCC unroll 1
     for (int i = 0; i < n; i++) {
         const uint64_t offset = difference(bits_at(keys, i, bytes), range.low, bytes);
         const uint32_t digit = bytes == 4 ? (uint32_t)offset >> shift : (uint32_t)(offset >> shift);
-        cells[i] =
-            (is_at_most(offset, range.span, bytes) ? digit : spare_digit) * GR_CPU_COUNT_COPIES +
-            ((uint32_t)i & (GR_CPU_COUNT_COPIES - 1));
+        const uint32_t cell =
+            (is_at_most(offset, range.span, bytes) ? digit : spare_digit) * GR_CPU_COUNT_COPIES;
+        cells[i] = cell + ((uint32_t)i & (GR_CPU_COUNT_COPIES - 1));
+        all &= cell;
+        any |= cell;
+    }
+    if (all == any) { /* One digit, as in sorted or constant data. */
+        counts[any] += (uint32_t)n;
+        return;
     }
 #pragma GCC unroll 8
     for (int i = 0; i < n; i++) counts[cells[i]]++;

@@ -15,11 +15,11 @@ enum {
     GR_FEW_SORTED_KEYS = 8,
     GR_SORTED_BYTES = 128,
     GR_SORTING_THREADS = 128,
-    /* A block that narrows slices by itself has up to this many threads. It ranks this many keys
+    /* A block that narrows slices by itself has a power of two of threads, up to this. It ranks this many keys
      * directly, in the room that its counts took. */
     GR_NARROWING_THREADS = 512,
-    GR_RANKED_KEYS = 64,
-    GR_LEAST_DIGIT_BITS = 7,
+    GR_RANKED_KEYS = 128,
+    GR_LEAST_DIGIT_BITS = 8,
     GR_LOG2_BLOCK_COUNTS = 13, /* The most in shared memory. */
 };
 
@@ -86,7 +86,7 @@ enum {
     GR_TOPK_KEYS = 16, /* That a lane holds. */
     /* Longer slices are cut into leaves, under a tree in which a node has a child for each lane. */
     GR_LOG2_LEAF = 8,
-    GR_MAX_LEVELS = 7,
+    GR_MAX_LEVELS = 6, /* So that 32 bits number the nodes. */
 };
 
 /* The best element under a node that has not been taken yet. */
@@ -100,7 +100,7 @@ typedef struct {
     gr_key_order order;
     int log2_width, n_levels;
     int level;                               /* The one to be built. */
-    int64_t level_starts[GR_MAX_LEVELS + 1]; /* Among a slice's nodes, from the leaves up. */
+    int level_starts[GR_MAX_LEVELS + 1]; /* Among a slice's nodes, from the leaves up. */
     gr_contender *nodes;
 } gr_topk_launch;
 

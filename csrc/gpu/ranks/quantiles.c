@@ -244,7 +244,8 @@ int gr_gpu_quantiles(const gr_queue *queue, const gr_quantiles *job, gr_error *e
 {
     const gr_slices *slices = &job->slices;
     const int key_bytes = gr_key_bytes(slices), log2_width = gr_log2_width_to_stream(slices);
-    if (slices->length <= gr_tuning.sorted_bytes / key_bytes) return by_sorting(queue, job, err);
+    const int64_t sorted_bytes = gr_tuning.sorted_bytes / (job->count > 1 ? 1 : 2);
+    if (slices->length <= sorted_bytes / key_bytes) return by_sorting(queue, job, err);
     /* Elements narrower than their keys need only one or two passes anyway. */
     if (slices->length >= gr_tuning.bracketed_length && log2_width == 0 &&
         gr_itemsize(slices->dtype) == key_bytes)

@@ -15,12 +15,13 @@ static int in_registers(const gr_queue *queue, gr_topk_launch *launch, gr_error 
 static int lay_out_tree(gr_topk_launch *launch, gr_error *err)
 {
     int64_t count = gr_ceil_div(launch->job.slices.length, 1 << GR_LOG2_LEAF);
-    for (int level = 0; level < GR_MAX_LEVELS; level++, count = gr_ceil_div(count, GR_WARP)) {
-        launch->level_starts[level + 1] = launch->level_starts[level] + count;
-        launch->n_levels = level + 1;
+    if (count > 1 << GR_MAX_LEVELS * GR_LOG2_WARP_LANES)
+        return gr_fail(err, GR_VALUE_ERROR, "the axis is too long for topk");
+    for (int *start = launch->level_starts;; start++, count = gr_ceil_div(count, GR_WARP)) {
+        start[1] = start[0] + (int)count;
+        launch->n_levels++;
         if (count <= GR_WARP) return 0;
     }
-    return gr_fail(err, GR_VALUE_ERROR, "the axis is too long for topk");
 }
 
 static int play_tree(const gr_queue *queue, gr_topk_launch *launch, gr_error *err)
@@ -29,7 +30,7 @@ static int play_tree(const gr_queue *queue, gr_topk_launch *launch, gr_error *er
     static gr_kernel level = {.module = "topk", .name = "build_level"};
     static gr_kernel play[] = GR_KEY_KERNELS("topk", "play_tree");
     const gr_slices *slices = &launch->job.slices;
-    const int64_t *starts = launch->level_starts;
+    const int *starts = launch->level_starts;
     const bool is_wide = gr_has_wide_keys(slices);
     launch->log2_width = gr_log2_width_to_stream(slices);
     const int64_t parts = gr_ceil_div(starts[1], GR_WARP >> launch->log2_width);
