@@ -21,9 +21,9 @@ from benchmarks.elementwise import elementwise
 from benchmarks.indexing import indexing
 from benchmarks.keyed_gathers import keyed_gathers
 from benchmarks.keyed_programs import keyed_programs
+from benchmarks.ranks import ranks
 from benchmarks.report import Report
 from benchmarks.scans import scans
-from benchmarks.ranks import ranks
 from benchmarks.sorting import sorting
 
 

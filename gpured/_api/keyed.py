@@ -53,7 +53,7 @@ def _element(term: Term, position: int, place: Place) -> int:
 
 def _as_key(given: Any, is_consecutive: bool = True) -> tuple[Term, Any]:
     """A key's term. For dates, strings and other dtypes that only NumPy has, the keys come with a
-    stand-in: a bool which flips wherever the key changes, or each one's place among the distinct."""
+    stand-in: a bool which flips where the key changes, or each one's place among the distinct."""
     try:
         return as_term(given), None
     except UnsupportedInputError:
@@ -232,9 +232,10 @@ def reduce_by_group(
 ) -> Any:
     """Reduces the values that share each label from 0 to `size - 1`, wherever they lie.
 
-    Labels are integers or bools. Label -1 drops its value, and `size` defaults to the largest label plus one. An empty group
-    gives `fill_value`, else `initial`, else what `op` gives for no elements. On a GPU, over 128
-    groups are accumulated in float64 in any order, so the last bits may vary.
+    Labels are integers or bools. Label -1 drops its value, and `size` defaults to the largest
+    label plus one. An empty group gives `fill_value`, else `initial`, else what `op` gives for no
+    elements. On a GPU, over 128 groups are accumulated in float64 in any order, so the last bits
+    may vary.
 
     >>> gr.reduce_by_group([1, 0, 1, -1], [1.0, 2.0, 4.0, 8.0], "mean")
     array([2. , 2.5])

@@ -1,7 +1,7 @@
 """The keyed ops that are not folds. Each finds the rows of the parts, and gathers their values.
 
-`first` and `last` take one row of each part. The others need all of them at once. Parts of like
-length are padded to the same, which makes them an array to reduce along an axis.
+`first` and `last` take one row of each part. The others need all of them at once. A band of
+parts of like length is padded to the same, which makes it an array to reduce along an axis.
 """
 
 from __future__ import annotations
@@ -33,7 +33,8 @@ from gpured._trace.expr import Expr
 from gpured._trace.tracing import Traced
 
 _N_CLASSES = 64  # Of length: class c has those from over 2**(c - 1) up to 2**c.
-_BATCH_ELEMENTS = 2**26  # Of padded parts, unless a single one has more.
+# About how many elements the CPU, and a GPU, take in the time that it costs to start on a band.
+_PASS_ELEMENTS = (2**15, 2**22)
 
 
 def stored(x: Any) -> Expr:
@@ -43,6 +44,17 @@ def stored(x: Any) -> Expr:
 
 def _node(x: Any) -> Node:
     return as_term(x)[0]
+
+
+def _banded(sizes: list[int], longest: list[int], allowed: int) -> list[tuple[int, int]]:
+    """Ranges of classes. One joins the longer before it, if that pads it to few enough rows."""
+    bands: list[tuple[int, int]] = []
+    for c in reversed(range(_N_CLASSES)):
+        if sizes[c] and bands and sizes[c] * longest[bands[-1][1]] <= allowed:
+            bands[-1] = c, bands[-1][1]
+        elif sizes[c]:
+            bands.append((c, c))
+    return bands
 
 
 class Values:
@@ -113,25 +125,22 @@ class PartRows(Values):
         if (alarm.is_error or self.place.device == "cpu") and (name := self.first_where(condition)):
             alarm.sound(name)
 
-    def _batches(self) -> Iterator[tuple[Any, int]]:
-        """Some parts, by a slice or by their numbers, and a length that none of them exceeds."""
+    def _bands(self) -> Iterator[tuple[Any, int]]:
+        """All the parts, or some by their numbers, and the length of the longest of them."""
         (starts, stops, _), count, place = self.parts.spans, self.parts.count, self.place
         if 0 in self.result_shape:
             return
         lengths: Any = np.maximum(stored(stops) - stored(starts), 1)
-        classes = evaluate(cast(_node(np.ceil(np.log2(lengths))), INT32), (count,), place)
-        by_class = Groups(load(classes), _N_CLASSES, count, place)
-        (longest,) = by_class.fold({"max": _node(lengths)}, (count,))
-        found = {c: int(n) for c, n in enumerate(_core.asnumpy(longest)) if n}
-        n_columns = math.prod(self.result_shape) // count
-        for c, length in found.items():
-            step = max(_BATCH_ELEMENTS // (length * n_columns), 1)
-            if len(found) == 1:
-                yield from ((slice(i, i + step), length) for i in range(0, count, step))
-            else:
-                members = Selected((stored(classes) == c)._as_input(), place).positions()
-                for i in range(0, members.shape[0], step):
-                    yield stored(members[i : i + step]), length
+        classes = stored(evaluate(cast(_node(np.ceil(np.log2(lengths))), INT32), (count,), place))
+        by_class = Groups(_node(classes), _N_CLASSES, count, place)
+        found = by_class.fold(dict.fromkeys(("count", "max"), _node(lengths)), (count,))
+        sizes, longest = (_core.asnumpy(x).tolist() for x in found)
+        allowed = _PASS_ELEMENTS[place.device != "cpu"] * count // math.prod(self.result_shape)
+        bands = _banded(sizes, longest, allowed)
+        for least, most in bands:
+            is_member = as_term((classes >= least) & (classes <= most))
+            chosen = stored(Selected(is_member, place).positions()) if bands[1:] else slice(None)
+            yield chosen, longest[most]
 
     def _padded(self, x: Node, pad: Node, chosen: Any, length: int) -> tuple[Node, Shape]:
         """The chosen parts along the axis, with their rows along a new one after it."""
@@ -160,15 +169,14 @@ class PartRows(Values):
             self.axis,
             fetched(x, self.place),
         )
-        for chosen, length in self._batches():
+        for chosen, length in self._bands():
             padded, shape = self._padded(x, constant(pad, x.dtype), chosen, length)
             kept = (*shape[: axis + 1], *shape[axis + 2 :])
             reduced = reduce(Job(shape, (axis + 1,), kept, self.place, None), padded)
-            key = (*[slice(None)] * axis, chosen)
             if isinstance(chosen, slice):
-                _core.transfer(result[key], reduced)
+                _core.transfer(result, reduced)
             else:
-                assign_picked(result, key, reduced)
+                assign_picked(result, (*[slice(None)] * axis, chosen), reduced)
         return result
 
 

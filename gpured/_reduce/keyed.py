@@ -12,7 +12,7 @@ from gpured._core import SCALAR, Frame
 from gpured._eval.recipe import run
 from gpured._eval.terms import Term, as_term, with_mask
 from gpured._ir.graph import constant
-from gpured._ir.statistics import NO_VALUE, Options
+from gpured._ir.statistics import Options
 from gpured._memory.interop import Data
 from gpured._memory.place import Place
 from gpured._reduce import by_rows

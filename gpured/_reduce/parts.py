@@ -79,7 +79,7 @@ class PartsJob(Job):
 
     def run_main(self, recipe: Recipe, main: Pass, values: list[Any], outputs: list[Data]) -> None:
         parts, place = self._parts, self.place
-        kind = (*recipe.kind, parts.offsets()) if self._is_custom else parts.kind
+        kind: tuple[Any, ...] = (*recipe.kind, parts.offsets()) if self._is_custom else parts.kind
         bad, empty = _core.run(
             main.program, values, outputs, self.shape, self.axes, place.device, *kind
         )
@@ -124,10 +124,10 @@ class Segments(Parts):
 
     def __init__(self, offsets: Data, n_rows: int, place: Place, refuse: Refusal) -> None:
         super().__init__(offsets.shape[0] - 1, n_rows, place, refuse)
-        self.kind = ("segments", offsets)
+        self._offsets, self.kind = offsets, ("segments", offsets)
 
     def offsets(self) -> Data:
-        return self.kind[1]
+        return self._offsets
 
     @functools.cached_property
     def spans(self) -> Spans:

@@ -46,7 +46,8 @@ def test_every_dtype(device, dtype):
 
 
 @pytest.mark.parametrize("seed", range(12))
-def test_random_calls(device, seed):
+def test_random_calls(device, monkeypatch, seed):
+    monkeypatch.setattr(by_rows, "_PASS_ELEMENTS", (400, 400))
     rng = np.random.default_rng(seed)
     kind, row = KINDS[seed % 4], [(), (3,), (2, 2)][seed % 3]
     lengths = (rng.pareto(1, 25) * 3).astype(int).clip(0, 200) + ("key" in kind)
@@ -99,9 +100,10 @@ def test_any_layout(device):
         np.testing.assert_array_equal(gr.asnumpy(x), a)
 
 
-@pytest.mark.parametrize("lengths", [[5] * 9, [1, 3, 4, 40, 3, 4, 3, 4]], ids=["even", "ragged"])
-def test_parts_go_in_batches(device, monkeypatch, lengths):
-    monkeypatch.setattr(by_rows, "_BATCH_ELEMENTS", 20)
+@pytest.mark.parametrize("lengths", [[5] * 9, [1, 3, 4, 40, 3, 4, 2, 3, 4]], ids=["even", "ragged"])
+@pytest.mark.parametrize("pass_elements", [0, 50])
+def test_parts_go_in_bands(device, monkeypatch, lengths, pass_elements):
+    monkeypatch.setattr(by_rows, "_PASS_ELEMENTS", (pass_elements,) * 2)
     call, parts = split("segment", lengths, device)
     a = sample("f4", (sum(lengths), 2))
     for op in ("median", "fsum"):
@@ -185,6 +187,15 @@ def test_bad_input(device, op):
                 gr.reduce_by_key([0, 0, 1], x, op, **{keyword: value})
         with pytest.raises(ValueError, match="only by key, segment or group"):
             gr.reduce(op, x)
+
+
+@pytest.mark.parametrize("op", OPS)
+def test_values_may_be_gathered_already(device, op):
+    table, offsets = gr.lazy(put([5.0, 1.0, 3.0], device)), put([0, 3, 4], device)
+    got = gr.reduce_by_segment(offsets, table[put([2, 0, 1, -1], device)], op)
+    check(got, [OPS[op](np.array([3.0, 5, 1])), 3])
+    with pytest.raises(IndexError, match="7"):
+        gr.reduce_by_segment(offsets, table[put([2, 0, 1, 7], device)], op)
 
 
 @pytest.mark.huge
