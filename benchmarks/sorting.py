@@ -49,6 +49,21 @@ def _unique(name: str, x: Operand, keyword: str = "return_counts") -> Case:
     )
 
 
+def _isin(name: str, x: Operand, n_tests: int) -> Case:
+    def by_torch(x: Any) -> Any:
+        from torch import isin
+
+        return isin(x, x[:n_tests])
+
+    return _case(
+        f"isin, {n_tests} {name}",
+        x,
+        lambda x: gr.isin(x, x[:n_tests]),
+        lambda np, x: np.isin(x, x[:n_tests]),
+        by_torch,
+    )
+
+
 def sorting(divisor: int, is_cpu: bool = False) -> Iterator[Case]:
     n = 2**27 // divisor // (16 if is_cpu else 1)
     yield _sort("float32", Operand((n,)))
@@ -70,3 +85,6 @@ def sorting(divisor: int, is_cpu: bool = False) -> Iterator[Case]:
         yield _unique(f"int64, {count} sparse values", sparse)
         yield _unique(f"int64, {count} sparse values", sparse, "return_inverse")
     yield _unique("int64, one hot value", Operand((n,), "int64", "one_hot_label", 1000))
+    for n_tests in (4, 10_000):
+        yield _isin("int64", Operand((n // 2,), "int64", "labels", 10**5), n_tests)
+    yield _isin("sparse int64", Operand((n // 2,), "int64", "sparse_labels", 10**5), 10_000)

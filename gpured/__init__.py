@@ -29,6 +29,7 @@ from gpured._api.histograms import (
     histogramdd,
 )
 from gpured._api.keyed import reduce_by_group, reduce_by_key, reduce_by_segment
+from gpured._api.membership import isin
 from gpured._api.pairs import allclose, array_equal, vecdot
 from gpured._api.ranks import (
     median,
@@ -140,6 +141,7 @@ __all__ = [
     "histogram2d",
     "histogram_bin_edges",
     "histogramdd",
+    "isin",
     "lazy",
     "logsumexp",
     "mapreduce",

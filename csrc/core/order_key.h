@@ -52,4 +52,7 @@ GR_DEFINE_ORDER_KEY(uint64_t, gr_order_key64, gr_order_bits64)
 /* The key of every NaN, for the order of a float. */
 GR_INLINE uint64_t gr_nan_key(gr_key_order order) { return order.sign | (order.sign - 1); }
 
+/* The key that elements of many bit patterns share, if they are NaNs or true. */
+GR_INLINE uint64_t gr_shared_top_key(gr_key_order order) { return order.is_bool ? 1 : gr_nan_key(order); }
+
 #endif

@@ -19,7 +19,7 @@ _BLIND_TO_MASKS |= {
 _DROP_SUBCLASSES = frozenset(("vector_norm", "logsumexp", "allclose", "array_equal"))
 _DROP_SUBCLASSES |= {"unique", "unique_values", "unique_counts", "unique_inverse", "unique_all"}
 _COUNTS = frozenset(("histogram", "histogram2d", "histogramdd", "histogram_bin_edges", "bincount"))
-_DROP_SUBCLASSES |= _COUNTS | {"digitize", "searchsorted"}
+_DROP_SUBCLASSES |= _COUNTS | {"digitize", "searchsorted", "isin"}
 _DROP_FROM_SCALARS = frozenset(("argmin", "argmax", "nanargmin", "nanargmax", "count_nonzero"))
 
 

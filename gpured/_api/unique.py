@@ -7,6 +7,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from gpured._api import membership
 from gpured._api.families import as_expr
 from gpured._api.reductions import of_one_array
 from gpured._memory.place import Place
@@ -51,9 +52,7 @@ def _unique(
     place = Place(term[1], call.device)
     wanted = Wanted(bool(return_index), bool(return_inverse), bool(return_counts))
     results = distinct(term, place, wanted, bool(equal_nan))
-    # The inverse of a scalar is an array too.
-    wrapped = [place.wrap(x) if x.ndim else place.wrap(x[None])[0, ...] for x in results]
-    return tuple(wrapped) if any(wanted) else wrapped[0]
+    return tuple(map(place.wrap_array, results)) if any(wanted) else place.wrap(results[0])
 
 
 def _values(call: Call, x: Any, /) -> Any:
@@ -105,5 +104,5 @@ unique_all = of_one_array(
 
 FUNCTIONS: dict[Any, Callable[..., Any]] = {
     getattr(np, f.__name__): f
-    for f in (unique, unique_values, unique_counts, unique_inverse, unique_all)
+    for f in (unique, unique_values, unique_counts, unique_inverse, unique_all, membership.isin)
 }

@@ -44,10 +44,18 @@ def _unique(dtype: str, device: str) -> Trial:
     return Trial(run, want, within(want))
 
 
+def _isin(dtype: str, n_tests: int, device: str) -> Trial:
+    a, ranked = _noise(dtype, (900,), 200)
+    x, want = upload(a, device), np.isin(ranked, ranked[:n_tests])
+    return Trial(lambda: gr.asnumpy(gr.isin(x, x[:n_tests])), want, within(want))
+
+
 def cases(quick: bool) -> Iterator[Case]:
     for dtype in _ONE_OF_EACH_WIDTH if quick else [dtype.name for dtype in dtypes_in()]:
         yield Case(f"sort {dtype}", partial(_sort, dtype, (2, 301)))
         yield Case(f"argsort {dtype}", partial(_argsort, dtype, (301,) if quick else (2, 9001)))
         if not dtype.startswith("complex"):
             yield Case(f"unique {dtype}", partial(_unique, dtype))
+    for dtype, n_tests in (("float32", 3), ("int8", 60), ("int64", 60)):
+        yield Case(f"isin {n_tests} of {dtype}", partial(_isin, dtype, n_tests))
     yield Case("argsort of a long row", partial(_argsort, "uint16", (4500,)))

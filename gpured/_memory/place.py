@@ -107,6 +107,10 @@ class Place:
         empty._library = None if self.model is None else self.model._library
         return empty
 
+    def wrap_array(self, result: Data) -> Any:
+        """`wrap`, for a result that NumPy leaves as an array even if it has no axes."""
+        return _core.asnumpy(result) if self.gives_numpy else self.wrap(result)
+
     def wrap(self, result: Data) -> Any:
         """A result as the kind of array that the caller passed in."""
         if self.gives_numpy:

@@ -14,8 +14,9 @@ from gpured._base.dtypes import INT64
 from gpured._core import Frame
 from gpured._eval.elementwise import evaluate
 from gpured._eval.runs import Runs, changes_in
+from gpured._eval.searching import places_in
 from gpured._eval.sorting import flattened, sorted_along, sorted_with_order, taken
-from gpured._eval.terms import Term
+from gpured._eval.terms import Term, as_term
 from gpured._ir.graph import load
 from gpured._ir.lowering import call
 from gpured._memory.interop import Data
@@ -50,7 +51,10 @@ def _by_tally(vector: Data, place: Place, wanted: Wanted, joins_nans: bool) -> l
     may_be_nans = not joins_nans and vector.dtype.kind not in "biu" and counts[slots[-1]] > 1
     if may_be_nans and np.isnan(values[-1].item()):
         return []
-    return [values, *[firsts] * wanted.firsts, *[place.fetch(counts[slots])] * wanted.counts]
+    results = [values, firsts] if wanted.firsts else [values]
+    if wanted.inverse:
+        results.append(places_in(as_term(values), as_term(vector), False, place))
+    return [*results, place.fetch(counts[slots])] if wanted.counts else results
 
 
 def _inverse(keys: Data, order: Data, place: Place, joins_nans: bool) -> Data:
@@ -86,7 +90,7 @@ def distinct(term: Term, place: Place, wanted: Wanted, joins_nans: bool = True) 
     """The values, and then whatever else is wanted. The inverse has the term's shape."""
     vector, results = flattened(term, place), []
     elements = vector[0].payload
-    if elements.size >= LEAST_TALLIED and elements.dtype.kind != "c" and not wanted.inverse:
+    if elements.size >= LEAST_TALLIED and elements.dtype.kind != "c":
         results = _by_tally(elements, place, wanted, joins_nans)
     results = results or _by_sort(vector, place, wanted, joins_nans)
     if wanted.inverse:

@@ -23,11 +23,11 @@ def routes(monkeypatch):
     return sorts
 
 
-def check_unique(a, x, equal_nan=True, inverse=True):
+def check_unique(a, x, equal_nan=True):
     with quietly():
         known = a.astype("f4") if a.dtype == BFLOAT16 else a
-        _, *expected = np.unique(known, True, inverse, True, equal_nan=equal_nan)
-    values, *others = gr.unique(x, True, inverse, True, equal_nan=equal_nan)
+        _, *expected = np.unique(known, True, True, True, equal_nan=equal_nan)
+    values, *others = gr.unique(x, True, True, True, equal_nan=equal_nan)
     assert_same_bits(values, a.ravel()[expected[0]])
     for got, want in zip(others, expected, strict=True):
         check(got, want)
@@ -46,10 +46,10 @@ def test_few_values_are_tallied(device, dtype, routes):
     a = np.random.default_rng(0).choice(hard("special", dtype, 300), 5000)
     for path in itertools.islice(sort_paths(device), 3 if device == "cpu" else 1):
         with case(path):
-            check_unique(a, put(a, device), inverse=False)
+            check_unique(a, put(a, device))
     assert not routes
     if dtype.itemsize == 2:
-        check_unique(a, put(a, device), equal_nan=False, inverse=False)
+        check_unique(a, put(a, device), equal_nan=False)
 
 
 @pytest.mark.parametrize("order", [np.sort, np.random.default_rng(0).permutation])
@@ -66,9 +66,8 @@ def test_values_that_crowd_the_tally_are_sorted(device, routes, order):
 def test_hard_data(device, kind):
     for dtype, equal_nan in [("f4", False), ("i8", True), ("f2", True)]:
         a = hard(kind, dtype, 100_003)
-        for inverse in (False, True):
-            with case(dtype, inverse):
-                check_unique(a, put(a, device), equal_nan, inverse)
+        with case(dtype):
+            check_unique(a, put(a, device), equal_nan)
 
 
 def test_the_named_forms_are_numpys_and_stay_on_the_device(device):

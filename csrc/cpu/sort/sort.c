@@ -15,7 +15,7 @@ typedef struct {
     char *values, *words;
     int64_t length;
     gr_key_order order;
-    int itemsize, word_bytes;
+    int dtype, itemsize, word_bytes;
     bool has_positions;
     /* With positions, a word starts with the key less `least`, without its `dropped_bits`. */
     uint64_t least;
@@ -27,7 +27,7 @@ typedef struct {
     uint64_t least, greatest;
 } key_range;
 
-static row row_of(const gr_sort *sort, int64_t index)
+static row sorted_row(const gr_sort *sort, int64_t index)
 {
     const int size = gr_itemsize(sort->dtype);
     const int64_t first = index * sort->length;
@@ -36,6 +36,7 @@ static row row_of(const gr_sort *sort, int64_t index)
         .values = sort->values ? (char *)sort->values + first * size : NULL,
         .length = sort->length,
         .order = gr_key_order_of(sort->dtype),
+        .dtype = sort->dtype,
         .itemsize = size,
         .word_bytes = sort->positions ? 8 : size,
         .has_positions = sort->positions != 0,
@@ -71,39 +72,28 @@ GR_INLINE uint64_t packed(const row *r, int64_t i, int dropped_bits, int bytes)
     return key >> dropped_bits << r->position_bits | (uint64_t)i;
 }
 
-GR_INLINE uint64_t bits_of(uint64_t key, gr_key_order order, int bytes)
+GR_INLINE void pack(row r, int64_t begin, int64_t end, int bytes)
 {
-    return bytes == 8 ? gr_order_bits64(key, order) : gr_order_bits32((uint32_t)key, order);
+    for (int64_t i = begin; i < end; i++)
+        set_bits(r.words, i, 8, packed(&r, i, r.dropped_bits, bytes));
 }
 
-/* Returns whether some element could not be had back from its word. */
-GR_INLINE bool encode(row r, int64_t begin, int64_t end, int bytes)
+/* Returns whether some element cannot be had back from its word. */
+static bool encode(const row *r, int64_t begin, int64_t end)
 {
-    if (r.has_positions) {
-        for (int64_t i = begin; i < end; i++)
-            gr_set_word(r.words, i, 8, packed(&r, i, r.dropped_bits, bytes));
-        return false;
-    }
-    uint32_t n_lost = 0;
-    for (int64_t i = begin; i < end; i++) {
-        const uint64_t key = gr_key_at(r.elements, i, bytes, r.order);
-        gr_set_word(r.words, i, bytes, key);
-        n_lost |= bits_of(key, r.order, bytes) != gr_word_at(r.elements, i, bytes);
-    }
-    return n_lost;
+    const int64_t at = begin * r->itemsize;
+    if (!r->has_positions)
+        return gr_cpu_isa->to_keys(r->words + at, r->elements + at, end - begin, r->dtype);
+    GR_WITH_WIDTH(r->itemsize, pack, *r, begin, end);
+    return false;
 }
 
-GR_INLINE void decode(row r, int64_t begin, int64_t end, int bytes)
+GR_INLINE void unpack(row r, int64_t begin, int64_t end, int bytes)
 {
-    if (!r.has_positions) {
-        for (int64_t i = begin; i < end; i++)
-            gr_set_word(r.words, i, bytes, bits_of(gr_word_at(r.words, i, bytes), r.order, bytes));
-        return;
-    }
     uint64_t *positions = (uint64_t *)r.words;
     for (int64_t i = begin; i < end; i++) positions[i] &= (UINT64_C(1) << r.position_bits) - 1;
     for (int64_t i = begin; i < end && r.values; i++)
-        gr_set_word(r.values, i, bytes, gr_word_at(r.elements, (int64_t)positions[i], bytes));
+        set_bits(r.values, i, bytes, bits_at(r.elements, (int64_t)positions[i], bytes));
 }
 
 /* Among sorted words, sorts again those whose keys may differ in the bits that were dropped. */
@@ -126,7 +116,10 @@ static void finish(const row *r, int64_t begin, int64_t end)
     char *words = r->words + begin * r->word_bytes;
     gr_cpu_sort_words(words, end - begin, r->word_bytes);
     if (r->dropped_bits) settle_ties(r, (uint64_t *)words, end - begin, r->dropped_bits);
-    GR_WITH_WIDTH(r->itemsize, decode, *r, begin, end);
+    if (r->has_positions)
+        GR_WITH_WIDTH(r->itemsize, unpack, *r, begin, end);
+    else
+        gr_cpu_isa->from_keys(words, end - begin, r->dtype);
 }
 
 GR_INLINE int64_t first_with_key(const row *r, uint64_t key, int bytes)
@@ -146,13 +139,13 @@ GR_INLINE int64_t first_with_key(const row *r, uint64_t key, int bytes)
  * true. This copies those elements, in order, over the ones that were made from the keys. */
 GR_INLINE void restore_bits(row r, int bytes)
 {
-    const uint64_t zero = r.order.sign, top = r.order.is_bool ? 1 : gr_nan_key(r.order);
+    const uint64_t zero = r.order.sign, top = gr_shared_top_key(r.order);
     int64_t next_zero = first_with_key(&r, zero, bytes), next_top = first_with_key(&r, top, bytes);
     for (int64_t i = 0; i < r.length; i++) {
         const uint64_t key = gr_key_at(r.elements, i, bytes, r.order);
         int64_t *next = key == zero ? &next_zero : key == top ? &next_top : NULL;
         if (next && *next < r.length) /* Another thread may be changing the elements. */
-            gr_set_word(r.values, (*next)++, bytes, gr_word_at(r.elements, i, bytes));
+            set_bits(r.values, (*next)++, bytes, bits_at(r.elements, i, bytes));
     }
 }
 
@@ -163,18 +156,36 @@ typedef struct {
     int64_t task_rows;
 } rows_job;
 
+static void sort_with_positions(const gr_sort *sort, int64_t first, int64_t end)
+{
+    for (int64_t i = first; i < end; i++) {
+        row r = sorted_row(sort, i);
+        if (may_drop_bits(&r))
+            fit_words_to(&r, GR_WITH_WIDTH(r.itemsize, find_range, r, 0, r.length));
+        encode(&r, 0, r.length);
+        finish(&r, 0, r.length);
+    }
+}
+
+/* Keys do not depend on their row, so short rows are turned into them, and back, all together. */
+static void sort_values(const gr_sort *sort, int64_t first, int64_t end)
+{
+    const row r = sorted_row(sort, first);
+    const int64_t count = (end - first) * r.length;
+    const bool loses_bits = encode(&r, 0, count);
+    for (int64_t at = 0; at < count; at += r.length)
+        gr_cpu_sort_words(r.words + at * r.itemsize, r.length, r.itemsize);
+    gr_cpu_isa->from_keys(r.words, count, r.dtype);
+    for (int64_t i = first; i < end && loses_bits; i++)
+        GR_WITH_WIDTH(r.itemsize, restore_bits, sorted_row(sort, i));
+}
+
 static void rows_task(void *context, int64_t task, gr_cpu_worker *worker)
 {
     const rows_job *job = context;
-    const int64_t end = gr_min((task + 1) * job->task_rows, job->sort->n_rows);
-    for (int64_t i = task * job->task_rows; i < end; i++) {
-        row r = row_of(job->sort, i);
-        if (may_drop_bits(&r))
-            fit_words_to(&r, GR_WITH_WIDTH(r.itemsize, find_range, r, 0, r.length));
-        const bool loses_bits = GR_WITH_WIDTH(r.itemsize, encode, r, 0, r.length);
-        finish(&r, 0, r.length);
-        if (loses_bits) GR_WITH_WIDTH(r.itemsize, restore_bits, r);
-    }
+    const int64_t first = task * job->task_rows;
+    const int64_t end = gr_min(first + job->task_rows, job->sort->n_rows);
+    (job->sort->positions ? sort_with_positions : sort_values)(job->sort, first, end);
 }
 
 /* --- A long row, which is halved about sampled medians until each thread has a part --- */
@@ -197,7 +208,7 @@ static void range_task(void *context, int64_t part, gr_cpu_worker *worker)
 static void encode_task(void *context, int64_t part, gr_cpu_worker *worker)
 {
     parts_job *job = context;
-    if (GR_WITH_WIDTH(job->row.itemsize, encode, job->row, job->edges[part], job->edges[part + 1]))
+    if (encode(&job->row, job->edges[part], job->edges[part + 1]))
         job->loses_bits = true;
 }
 
@@ -252,6 +263,6 @@ int gr_cpu_sort(const gr_queue *queue, const gr_sort *sort, gr_error *err)
                                    &job, err);
     }
     for (int64_t i = 0; i < sort->n_rows; i++)
-        if (sort_in_parts(queue, row_of(sort, i), n_parts, err) < 0) return -1;
+        if (sort_in_parts(queue, sorted_row(sort, i), n_parts, err) < 0) return -1;
     return 0;
 }

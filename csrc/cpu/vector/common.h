@@ -72,6 +72,13 @@ GR_INLINE bool reads_in_order(const gr_cpu_tile *tile)
            tile->values.pitch_bytes < GR_CPU_STREAM_BYTES;
 }
 
+/* The value of `f(..., bytes)`, from a copy of `f` that is compiled for that width. */
+#define GR_WITH_WIDTH(bytes, f, ...)                                                               \
+    ((bytes) == 1   ? f(__VA_ARGS__, 1)                                                            \
+     : (bytes) == 2 ? f(__VA_ARGS__, 2)                                                            \
+     : (bytes) == 4 ? f(__VA_ARGS__, 4)                                                            \
+                    : f(__VA_ARGS__, 8))
+
 /* Element `i` of any dtype of up to 8 bytes, as an unsigned integer. */
 GR_INLINE uint64_t bits_at(const void *values, int64_t i, int itemsize)
 {

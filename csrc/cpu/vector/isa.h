@@ -96,6 +96,10 @@ typedef struct {
     void (*select)(void *to, const uint8_t *mask, bool flip, const void *a, const void *b,
                    bool b_is_scalar, int itemsize, int64_t n);
 
+    /* Order keys, as wide as the elements. Returns whether some element cannot be had back. */
+    bool (*to_keys)(char *keys, const char *elements, int64_t n, int dtype);
+    void (*from_keys)(char *keys, int64_t n, int dtype);
+
     /* Takes any reducer, but no 16-bit floats. */
     void (*fold)(gr_fold fold, const gr_cpu_tile *tile, gr_cpu_states states);
     void (*reset)(int reducer, gr_cpu_states states, int64_t n);

@@ -9,12 +9,13 @@
 #include "cpu/vector/keys.h"
 #include "cpu/vector/locate.h"
 #include "cpu/vector/scatter.h"
+#include "cpu/vector/sorted_keys.h"
 #include "cpu/vector/states.h"
 #include "cpu/vector/transpose.h"
 
 #define GR_CPU_LOOPS(isa_name)                                                                     \
     {                                                                                              \
-        .name = (isa_name), .copy = copy_grid, .move = move_grid, .count = count_grid,             \
+        .name = (isa_name), .to_keys = to_keys, .from_keys = from_keys, .copy = copy_grid, .move = move_grid, .count = count_grid,             \
         .swap_bytes = swap_bytes, .cast = cast_values, .select = select_values, .fold = fold_tile, \
         .reset = reset_states, .merge = merge_states, .finish = finish_states,                     \
         .make_keys = make_keys, .sort_columns = sort_columns, .survey_keys = survey_keys,          \
