@@ -29,7 +29,7 @@ static int64_t part_length(int64_t length, int64_t wanted, int64_t tile)
 static int merge_rows(const gr_queue *queue, const gr_sort *sort, gr_error *err)
 {
     static gr_kernel kernels[] = FOR_EACH_WIDTH("merge_rows");
-    const int size = gr_itemsize(sort->dtype), most = GR_MERGED_ELEMENTS(size);
+    const int size = gr_itemsize(sort->dtype), most = GR_MERGED_ELEMENTS;
     const gr_merge_launch launch = {*sort, gr_key_order_of(sort->dtype),
                                     most / (int32_t)sort->length};
     const gr_grid grid = {gr_ceil_div(sort->n_rows, launch.block_rows), GR_BLOCK_THREADS,
@@ -46,9 +46,12 @@ static gr_grid lay_out_radix(const gr_gpu_limits *limits, gr_radix_launch *launc
     const int thread_bytes =
         GR_DIGITS * (int)sizeof(uint16_t) / GR_WARP + GR_RADIX_TILE * (1 + staged_bytes);
     const int fixed_bytes = sizeof(gr_radix_shared);
-    gr_grid grid = {.threads = 1 << gr_tuning.log2_radix_threads};
-    if (fixed_bytes + grid.threads * thread_bytes > limits->shared_bytes_per_block)
-        grid.threads = GR_DIGITS;
+    /* A larger tile is written in longer runs, so fewer sectors are written in part. */
+    gr_grid grid = {.threads = GR_DIGITS};
+    while (grid.threads < gr_min(1 << gr_tuning.log2_radix_threads, GR_RADIX_SM_THREADS(size)) &&
+           (int64_t)grid.threads * GR_RADIX_TILE < sort->length &&
+           fixed_bytes + 2 * grid.threads * thread_bytes <= limits->shared_bytes_per_block)
+        grid.threads *= 2;
     grid.shared_bytes = fixed_bytes + grid.threads * thread_bytes;
     const int64_t blocks =
         gr_resident_blocks(limits, grid, GR_RADIX_SM_THREADS(size)) * gr_tuning.radix_waves;
@@ -105,7 +108,7 @@ static int sort_by_digits(const gr_queue *queue, const gr_sort *sort, gr_error *
         .order = gr_key_order_of(sort->dtype),
         .position_bytes = sort->length <= gr_tuning.narrow_position_length ? 4 : 8,
         .keeps_values = sort->values != 0,
-        .prefetches = (int32_t)gr_tuning.radix_prefetch,
+        .streams = (int32_t)gr_tuning.radix_streams,
     };
     const gr_grid grid = lay_out_radix(gr_gpu_limits_of(queue->device), &launch);
     gr_buffer scratch = {0};
@@ -121,8 +124,7 @@ static int sort_by_digits(const gr_queue *queue, const gr_sort *sort, gr_error *
 
 int gr_gpu_sort(const gr_queue *queue, const gr_sort *sort, gr_error *err)
 {
-    const int64_t fits = GR_MERGED_ELEMENTS(gr_itemsize(sort->dtype));
-    if (sort->length <= gr_min(fits, gr_tuning.merged_length)) return merge_rows(queue, sort, err);
+    if (sort->length <= gr_tuning.merged_length) return merge_rows(queue, sort, err);
     return sort_by_digits(queue, sort, err);
 }
 

@@ -9,7 +9,7 @@ namespace gr
 
 template <class T> class MergedRows
 {
-    static constexpr int MOST = GR_MERGED_ELEMENTS(sizeof(T));
+    static constexpr int MOST = GR_MERGED_ELEMENTS;
     static constexpr int N = 4; // The searches that a thread has in flight.
 
     struct Buffer {
@@ -63,36 +63,38 @@ template <class T> class MergedRows
     // Moves N elements from their runs of `width` to runs of twice that.
     GR_DEVICE void merge(const Buffer &from, Buffer &to, int first, int width) const
     {
-        Key<T> keys[N];
-        int at[N], end[N], shift[N];
-        bool is_right[N];
+        constexpr int SIZE = sizeof(Key<T>);
+        const char *keys = reinterpret_cast<const char *>(from.keys);
+        Key<T> own[N], most[N]; // The greatest key of the other run that goes first.
+        int at[N], end[N], shift[N]; // In bytes, which shortens the search.
 #pragma unroll
         for (int n = 0; n < N; n++) {
             const int i = min(first + n * GR_BLOCK_THREADS, count - 1);
             const int row = row_start(i), position = i - row;
-            keys[n] = from.keys[i];
-            is_right[n] = position & width;
-            at[n] = row + ((position & -width) ^ width);
-            end[n] = min(at[n] + width, row + length);
-            shift[n] = i - (position & width) - at[n];
+            const bool is_left = !(position & width);
+            const int other = row + min((position & -width) ^ width, length);
+            own[n] = from.keys[i];
+            most[n] = own[n] - is_left;
+            at[n] = other * SIZE;
+            end[n] = (is_left && own[n] == 0 ? other : min(other + width, row + length)) * SIZE;
+            shift[n] = i - (position & width) - other;
         }
-        // Equal keys of the left run go first.
         const auto pass = [&](int step) GR_INLINED {
 #pragma unroll
             for (int n = 0; n < N; n++) {
-                const Key<T> other = from.keys[min(at[n] + step, end[n]) - 1];
-                const bool is_before = is_right[n] ? other <= keys[n] : other < keys[n];
-                if (is_before && at[n] + step <= end[n]) at[n] += step;
+                const int next = min(at[n] + step, end[n]);
+                if (*reinterpret_cast<const Key<T> *>(keys + next - SIZE) <= most[n]) at[n] = next;
             }
         };
 #pragma unroll 1
-        for (int step = width / 2; step > 0; step /= 2) pass(step);
-        pass(1);
+        for (int step = width / 2 * SIZE; step >= SIZE; step /= 2) pass(step);
+        pass(SIZE);
 #pragma unroll
         for (int n = 0; n < N; n++) {
             if (first + n * GR_BLOCK_THREADS >= count) break;
-            to.keys[at[n] + shift[n]] = keys[n];
-            to.origins[at[n] + shift[n]] = from.origins[first + n * GR_BLOCK_THREADS];
+            const int place = static_cast<unsigned>(at[n]) / SIZE + shift[n];
+            to.keys[place] = own[n];
+            to.origins[place] = from.origins[first + n * GR_BLOCK_THREADS];
         }
     }
 

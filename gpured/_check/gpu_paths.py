@@ -71,10 +71,10 @@ SCAN_PATHS: dict[str, dict[str, int]] = {
 
 SORT_PATHS: dict[str, dict[str, int]] = {
     "default": {},
-    "by digits, many splits": {"merged_length": 0, "radix_waves": 64},
+    "by digits, small blocks": {"merged_length": 0, "log2_radix_threads": 8},
     "by digits, large blocks, 8-byte positions": {
         "merged_length": 0,
-        "log2_radix_threads": 9,
+        "log2_radix_threads": 10,
         "narrow_position_length": 0,
     },
 }

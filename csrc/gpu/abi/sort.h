@@ -8,7 +8,7 @@
 /* --- Short rows, which are merged in shared memory --- */
 
 /* The elements of a block, for which it has two buffers of keys and two of 16-bit origins. */
-#define GR_MERGED_ELEMENTS(itemsize) ((itemsize) < 8 ? 4096 : 2048)
+enum { GR_MERGED_ELEMENTS = 2048 };
 #define GR_KEY_BYTES(itemsize) ((itemsize) < 8 ? 4 : 8)
 
 typedef struct {
@@ -23,7 +23,6 @@ enum {
     GR_DIGIT_BITS = 8,
     GR_DIGITS = 1 << GR_DIGIT_BITS,
     GR_RADIX_TILE = 16,
-    GR_MOST_RADIX_THREADS = 512, /* The least is a thread for each digit. */
 };
 
 /* What the first count finds out about all the keys, so that digits which cannot matter are passed
@@ -53,7 +52,7 @@ typedef struct {
     int32_t digit;
     int32_t position_bytes; /* 4 or 8, until the last pass. */
     int32_t keeps_values;   /* Whether the last pass writes them. */
-    int32_t prefetches;
+    int32_t streams;
 } gr_radix_launch;
 
 /* --- Tallies --- */
