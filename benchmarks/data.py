@@ -113,9 +113,7 @@ class Source:
         return self._normal(operand.shape, "float32", 0).argsort()
 
     def labels(self, operand: Operand) -> Any:
-        whole = operand.dtype if "int" in operand.dtype else "int32"
-        labels = self._integers(operand.shape, whole, 0, operand.parameter, 1)
-        return self._cast(labels, operand.dtype)
+        return self._integers(operand.shape, operand.dtype, 0, operand.parameter, 1)
 
     def sparse_labels(self, operand: Operand) -> Any:
         """Scattered over all of int64, as hashes are."""

@@ -68,9 +68,8 @@ def sorting(divisor: int, is_cpu: bool = False) -> Iterator[Case]:
     n = 2**27 // divisor // (16 if is_cpu else 1)
     yield _sort("float32", Operand((n,)))
     yield _argsort("float32", Operand((n,)))
-    yield _sort("float32, in order", Operand((n,), fill="runs", parameter=1))
-    yield _sort("float32, constant", Operand((n,), fill="runs", parameter=n))
-    yield _sort("float32, 7 values", Operand((n,), fill="labels", parameter=7))
+    for fill in ("sorted", "constant", "few_values"):
+        yield _sort(f"float32, {fill.replace('_', ' ')}", Operand((n,), fill=fill))
     yield _sort("float16", Operand((n,), "float16"))
     yield _sort("float64", Operand((n,), "float64"))
     yield _argsort("float64", Operand((n,), "float64"))

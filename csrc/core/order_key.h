@@ -17,8 +17,8 @@ typedef struct {
 GR_INLINE gr_key_order gr_key_order_of(int dtype)
 {
     gr_key_order order;
-    order.sign =
-        gr_dtype_in(dtype, GR_SIGNED | GR_FLOATS) ? (uint64_t)1 << (8 * gr_itemsize(dtype) - 1) : 0;
+    const int top_bit = (8 * gr_itemsize(dtype) - 1) & 63;
+    order.sign = gr_dtype_in(dtype, GR_SIGNED | GR_FLOATS) ? (uint64_t)1 << top_bit : 0;
     order.infinity = dtype == GR_F16    ? 0x7C00U
                      : dtype == GR_BF16 ? 0x7F80U
                      : dtype == GR_F32  ? 0x7F800000U
@@ -53,6 +53,9 @@ GR_DEFINE_ORDER_KEY(uint64_t, gr_order_key64, gr_order_bits64)
 GR_INLINE uint64_t gr_nan_key(gr_key_order order) { return order.sign | (order.sign - 1); }
 
 /* The key that elements of many bit patterns share, if they are NaNs or true. */
-GR_INLINE uint64_t gr_shared_top_key(gr_key_order order) { return order.is_bool ? 1 : gr_nan_key(order); }
+GR_INLINE uint64_t gr_shared_top_key(gr_key_order order)
+{
+    return order.is_bool ? 1 : gr_nan_key(order);
+}
 
 #endif

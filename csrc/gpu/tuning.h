@@ -120,13 +120,13 @@
     /* How far it prefetches. On an H100, twice as far loses the data before it is read. */        \
     X(scan_ahead_bytes, 5 << 20, 0, 1 << 26)                                                       \
     X(scan_early, 1, 0, 1)                                                                         \
-    /* Rows up to this long are sorted by merging. */                         \
+    /* Rows up to this long are sorted by merging. */                                              \
     X(merged_length, 2048, 0, 2048)                                                                \
     /* Longer ones are split to fill the device this many times, with blocks of 2 to this power of \
      * threads. */                                                                                 \
     X(radix_waves, 2, 1, 64)                                                                       \
-    X(log2_radix_threads, 9, 8, 10)                                                                 \
-    X(radix_streams, 0, 0, 1)                                                                     \
+    X(log2_radix_threads, 9, 8, 10)                                                                \
+    X(radix_streams, 0, 0, 1)                                                                      \
     /* Their positions are carried in 4 bytes if they are no longer than this. */                  \
     X(narrow_position_length, 1LL << 32, 0, 1LL << 32)                                             \
     /* Selection: a warp reads up to 2 to this power of columns, if there are this many. */        \

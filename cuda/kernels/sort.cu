@@ -14,7 +14,7 @@
     {                                                                                              \
         gr::count_digits<T>(p);                                                                    \
     }                                                                                              \
-    extern "C" __global__ void GR_BOUNDS(GR_RADIX_SM_THREADS(bytes), GR_RADIX_SM_THREADS(bytes))        \
+    extern "C" __global__ void GR_BOUNDS(GR_RADIX_SM_THREADS(bytes), GR_RADIX_SM_THREADS(bytes))   \
         scatter_by_digit_##bytes(const __grid_constant__ gr_radix_launch p)                        \
     {                                                                                              \
         gr::scatter_by_digit<T>(p);                                                                \

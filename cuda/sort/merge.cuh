@@ -65,7 +65,7 @@ template <class T> class MergedRows
     {
         constexpr int SIZE = sizeof(Key<T>);
         const char *keys = reinterpret_cast<const char *>(from.keys);
-        Key<T> own[N], most[N]; // The greatest key of the other run that goes first.
+        Key<T> own[N], most[N];      // The greatest key of the other run that goes first.
         int at[N], end[N], shift[N]; // In bytes, which shortens the search.
 #pragma unroll
         for (int n = 0; n < N; n++) {

@@ -13,7 +13,7 @@ from gpured._api.public import public
 from gpured._base.dtypes import BOOL, INT64, UINT64, is_integral
 from gpured._eval.elementwise import evaluate
 from gpured._eval.searching import places_in
-from gpured._eval.sorting import flattened, sorted_along
+from gpured._eval.sorting import dense, sorted_along
 from gpured._eval.terms import Term, as_term
 from gpured._ir.composites import common_dtype
 from gpured._ir.graph import Node, cast, constant, load, look_up
@@ -85,7 +85,10 @@ def isin(
     # No dtype holds both uint64 and signed integers, but only those below 2**63 can be equal.
     has_mixed_signs = are_integers and not is_integral(dtype)
     dtype = UINT64 if has_mixed_signs else dtype
-    x, tests = cast(x, dtype), flattened((cast(test, dtype), test_frame), place)
+    x, tests = (
+        cast(x, dtype),
+        as_term(dense(cast(test, dtype), test_frame.shape, place).reshape(-1)),
+    )
     (n_tests,), size = tests[1].shape, np.prod(frame.shape, dtype=object)
     found = _by_comparing(x, tests) if n_tests <= _MOST_COMPARED else None
     if found is None and are_integers:

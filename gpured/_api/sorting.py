@@ -9,6 +9,7 @@ import numpy as np
 
 from gpured import _core
 from gpured._api.families import as_expr
+from gpured._api.public import Reduction
 from gpured._api.reductions import of_one_array
 from gpured._eval.elementwise import assign, evaluate
 from gpured._eval.sorting import dense, flattened, order_along, sorted_along
@@ -52,7 +53,7 @@ def _sort(
 
 
 def _checked_ranks(kth: Any, length: int, is_empty: bool) -> np.ndarray[Any, Any]:
-    ranks = np.asarray(lazy(kth))
+    ranks: np.ndarray[Any, Any] = np.asarray(lazy(kth))
     if ranks.dtype.kind == "b":
         raise ValueError("Booleans unacceptable as partition index")
     if ranks.dtype.kind not in "iu":
@@ -83,25 +84,25 @@ def _partition(
     return place.wrap(copy)
 
 
-sort = of_one_array(
+sort: Reduction[...] = of_one_array(
     "sort",
     _sort,
     "A copy that is sorted along an axis, as `np.sort`. It is always stable, and NaNs come last.",
     ">>> gr.sort([[3, 1, 2], [9, 8, 7]])\narray([[1, 2, 3],\n       [7, 8, 9]])",
 )
-argsort = of_one_array(
+argsort: Reduction[...] = of_one_array(
     "argsort",
     _sort,
     "The positions that sort along an axis, as `np.argsort`. Equal values stay in order.",
     ">>> gr.argsort(np.abs, [-3, 1, 3, 2])\narray([1, 3, 0, 2])",
 )
-partition = of_one_array(
+partition: Reduction[...] = of_one_array(
     "partition",
     _partition,
     "A copy with the elements of ranks `kth` in their sorted places, as `np.partition`.",
     ">>> gr.partition([7, 1, 9, 4, 3], 2)[2]\nnp.int64(4)",
 )
-argpartition = of_one_array(
+argpartition: Reduction[...] = of_one_array(
     "argpartition",
     _partition,
     "The positions that partition along an axis, as `np.argpartition`.",

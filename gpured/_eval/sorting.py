@@ -62,7 +62,7 @@ def _real_keys(node: Node) -> list[Node]:
 def _order_by(keys: Sequence[Node], shape: Shape, place: Place) -> Data:
     """Sorts the rows by each key in turn, the first and most significant last."""
     order: Any = None
-    for key in reversed([real for key in keys for real in _real_keys(key)]):
+    for key in reversed([part for whole in keys for part in _real_keys(whole)]):
         rows, positions = dense(key, shape, place), place.empty(shape, INT64)
         _core.sort_rows(rows if order is None else taken(rows, order, place), None, positions)
         order = positions if order is None else taken(order, positions, place)

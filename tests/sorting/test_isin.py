@@ -58,6 +58,8 @@ def test_any_layout_container_or_expr(device):
             check(result, np.isin(a, tests))
     check(gr.isin(abs(gr.lazy(put(a, device))), gr.counting(10)), np.isin(abs(a), range(10)))
     check(gr.isin(a.astype(">f4"), tests.astype(">f8"), device=device), np.isin(a, tests))
+    for where, there in [("cpu", device), (device, "cpu")]:
+        check(gr.isin([3, 20], put(np.arange(12), where), device=there), [True, False])
     scalar = gr.isin(3, 3, device=device)
     assert type(scalar) is np.ndarray
     check(scalar, True)

@@ -69,6 +69,21 @@ def test_long_rows(device, dtype):
                 assert_same_bits(gr.sort(x), np.take_along_axis(a, order, -1))
 
 
+@pytest.mark.huge
+def test_more_elements_than_32_bits_count(gpu):
+    n = 251 * 17_200_000
+    try:
+        x = (gr.counting(n, device=gpu) % 251).astype("u1").compute()
+        assert gr.all(gr.lazy(gr.sort(x)) == gr.counting(n) // (n // 251))
+    except MemoryError:
+        pytest.skip("needs 9 GB on the GPU")
+    x[-1] = 255
+    values, firsts, counts = gr.unique(x, return_index=True, return_counts=True)
+    check(values, [*range(251), 255], "u1")
+    check(firsts, [*range(251), n - 1])
+    check(counts, [*[n // 251] * 250, n // 251 - 1, 1])
+
+
 @pytest.mark.parametrize("dtype", ["i2", "c8"])
 def test_any_axis_and_layout(device, dtype):
     a = sample(dtype, (5, 6, 7))

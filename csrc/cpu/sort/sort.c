@@ -208,8 +208,7 @@ static void range_task(void *context, int64_t part, gr_cpu_worker *worker)
 static void encode_task(void *context, int64_t part, gr_cpu_worker *worker)
 {
     parts_job *job = context;
-    if (encode(&job->row, job->edges[part], job->edges[part + 1]))
-        job->loses_bits = true;
+    if (encode(&job->row, job->edges[part], job->edges[part + 1])) job->loses_bits = true;
 }
 
 static void halve_task(void *context, int64_t task, gr_cpu_worker *worker)

@@ -6,24 +6,26 @@
 #include "cpu/vector/common.h"
 
 /* In the width of the keys, which keeps the vectors full. */
-#define GR_DEFINE_TO_KEYS(name, word, key_of, bits_of) \
-GR_INLINE bool name(char *keys, const char *elements, int64_t n, gr_key_order order, int bytes) \
-{ \
-    const word top = (word)gr_shared_top_key(order), top_bits = bits_of(top, order); \
-    const word zero = (word)order.sign; \
-    word losses = 0; \
-    INDEPENDENT \
-    for (int64_t i = 0; i < n; i++) { \
-        const word bits = (word)bits_at(elements, i, bytes), key = key_of(bits, order); \
-        set_bits(keys, i, bytes, key); \
-        losses |= (-(word)(key == zero) & bits) | (-(word)(key == top) & (bits ^ top_bits)); \
-    } \
-    return losses; \
-}
+#define GR_DEFINE_TO_KEYS(name, word, key_of, bits_of)                                             \
+    GR_INLINE bool name(char *keys, const char *elements, int64_t n, gr_key_order order,           \
+                        int bytes)                                                                 \
+    {                                                                                              \
+        const word top = (word)gr_shared_top_key(order), top_bits = bits_of(top, order);           \
+        const word zero = (word)order.sign;                                                        \
+        word losses = 0;                                                                           \
+        INDEPENDENT                                                                                \
+        for (int64_t i = 0; i < n; i++) {                                                          \
+            const word bits = (word)bits_at(elements, i, bytes), key = key_of(bits, order);        \
+            set_bits(keys, i, bytes, key);                                                         \
+            losses |= (-(word)(key == zero) & bits) | (-(word)(key == top) & (bits ^ top_bits));   \
+        }                                                                                          \
+        return losses;                                                                             \
+    }
 GR_DEFINE_TO_KEYS(to_narrow_keys, uint32_t, gr_order_key32, gr_order_bits32)
 GR_DEFINE_TO_KEYS(to_wide_keys, uint64_t, gr_order_key64, gr_order_bits64)
 
-GR_INLINE bool to_keys_of(char *keys, const char *elements, int64_t n, gr_key_order order, int bytes)
+GR_INLINE bool to_keys_of(char *keys, const char *elements, int64_t n, gr_key_order order,
+                          int bytes)
 {
     if (bytes == 8) return to_wide_keys(keys, elements, n, order, bytes);
     return to_narrow_keys(keys, elements, n, order, bytes);
