@@ -15,6 +15,7 @@ _BLIND_TO_MASKS = frozenset(("ptp", "count_nonzero", "vector_norm", "vecdot", "a
 _BLIND_TO_MASKS |= {
     prefix + name for prefix in ("", "nan") for name in ("median", "quantile", "percentile")
 }
+_BLIND_TO_MASKS |= {"partition", "argpartition"}
 # NumPy's versions of these never give back an ndarray's subclass, and of those not for a scalar.
 _DROP_SUBCLASSES = frozenset(("vector_norm", "logsumexp", "allclose", "array_equal"))
 _DROP_SUBCLASSES |= {"unique", "unique_values", "unique_counts", "unique_inverse", "unique_all"}

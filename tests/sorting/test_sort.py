@@ -11,6 +11,7 @@ from hypothesis.extra import numpy as hnp
 from support import BFLOAT16, DTYPES, EMULATED, bits, case, check, layouts, put, sample
 
 import gpured as gr
+from gpured import _core
 from gpured._eval.sorting import lexical_order, sorted_with_order
 from gpured._eval.terms import as_term
 from gpured._memory.place import Place
@@ -170,6 +171,8 @@ def test_numpys_spellings_stay_on_the_device(device):
 def test_what_only_numpy_can_sort_is_left_to_it():
     check(gr.argsort(np.array(["b", "c", "a"])), [2, 0, 1])
     assert gr.sort(np.ma.array([3, 1, 2], mask=[0, 1, 0])).tolist() == [2, 3, None]
+    with pytest.raises(TypeError, match="MaskedArray"):  # NumPy would ignore the mask.
+        gr.partition(np.ma.array([3, 1, 2], mask=[0, 1, 0]), 1)
 
 
 @pytest.mark.parametrize("dtype", ["u1", BFLOAT16, "f4", "i8", "c16"], ids=str)
@@ -207,6 +210,25 @@ def test_bad_arguments_raise_what_numpy_does(device):
         (MemoryError, lambda: gr.sort(gr.counting(2**50, device=device))),
     ]:
         with case(f"line {call.__code__.co_firstlineno}"), pytest.raises(error):
+            call()
+
+
+def test_the_core_refuses_arrays_that_it_could_overrun(device):
+    x, room = gr.zeros((2, 6), "i8", device=device), gr.zeros((2, 6), "i8", device=device)
+    table = gr.zeros((3, _core.TALLY_SLOTS), "i8", device=device)
+    for call in [
+        lambda: _core.sort_rows(x[:, ::2], room[0], None),
+        lambda: _core.sort_rows(x[0, 0], room[0, 0], None),
+        lambda: _core.sort_rows(x, room[0], None),
+        lambda: _core.sort_rows(x, None, x),
+        lambda: _core.sort_rows(x, room, room),
+        lambda: _core.sort_rows(x, None, room.astype("i4")),
+        lambda: _core.sort_rows(x.astype("c8"), None, room),
+        lambda: _core.tally(x, table[1:]),
+        lambda: _core.tally(x[:0], table),
+        lambda: _core.tally(table[0], table),
+    ]:
+        with case(f"line {call.__code__.co_firstlineno}"), pytest.raises((TypeError, ValueError)):
             call()
 
 
