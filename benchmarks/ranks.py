@@ -92,6 +92,7 @@ def ranks(divisor: int, is_cpu: bool = False) -> Iterator[Case]:
     yield _median("whole", whole)
     yield _of_magnitudes(_median("whole", whole))
     yield _nanquantiles("5 quantiles, whole", whole, [0.01, 0.25, 0.5, 0.75, 0.99])
+    yield _nanquantiles("99 quantiles, whole", whole, [i / 100 for i in range(1, 100)])
     yield _topk("whole", whole, min(100, n))
     yield _topk("whole", whole, min(10_000, n))
     for axis in (1, 0):

@@ -142,6 +142,8 @@
     X(narrowing_blocks, 2, 0, 1 << 20)                                                             \
     /* Otherwise they are searched, by this many blocks for each SM. */                            \
     X(search_blocks, 4, 1, 64)                                                                     \
+    /* This many quantiles are counted for in one read. */                                         \
+    X(joint_quantiles, 5, 2, 1024)                                                                 \
     /* From this length a search starts with a bracket, drawn from a sample of up to this size     \
      * this many standard deviations wide of the quantile. */                                      \
     X(bracketed_length, 1 << 21, 1, INT64_MAX)                                                     \

@@ -12,6 +12,8 @@
                     quantiles_by_narrowing<gr::Key##bits>)                                         \
     GR_RANKS_KERNEL(tally_digits_##bits, gr_digit_tally_launch, GR_BLOCK_THREADS, 4,               \
                     tally_digits<gr::Key##bits>)                                                   \
+    GR_RANKS_KERNEL(tally_jointly_##bits, gr_digit_tally_launch, GR_BLOCK_THREADS, 4,              \
+                    tally_jointly<gr::Key##bits>)                                                  \
     GR_RANKS_KERNEL(draw_samples_##bits, gr_bracket_launch, GR_BLOCK_THREADS, 4,                   \
                     draw_samples<gr::Key##bits>)                                                   \
     GR_RANKS_KERNEL(draw_brackets_##bits, gr_bracket_launch, GR_NARROWING_THREADS, 1,              \

@@ -49,6 +49,90 @@ template <class Key> GR_DEVICE void tally_digits(const gr_digit_tally_launch &p)
         if (counts[c]) atomicAdd(totals + (c >> team.log2_width), Key64{counts[c]});
 }
 
+// The ranges that a slice's targets count in, in order. Any two are equal or apart.
+template <class Key> struct Ranges {
+    static constexpr int MOST = 2 * GR_MAX_QUANTILES;
+    Key lows[MOST], spans[MOST];
+    int shifts[MOST];
+
+    // Returns how many there are.
+    GR_DEVICE int list(const gr_target *targets, int n_targets, Key top, int digit_bits)
+    {
+        const int t = threadIdx.x;
+        const bool is_listed = t < n_targets && gr_target_counts(targets, t, top);
+        if (t < MOST) lows[t] = ~Key{0};
+        const int count = __syncthreads_count(is_listed);
+        if (is_listed) {
+            int at = 0;
+            for (int other = 0; other < n_targets; other++)
+                at += gr_target_counts(targets, other, top) &&
+                      targets[other].low < targets[t].low + (other < t);
+            lows[at] = targets[t].low;
+            spans[at] = gr_target_span(&targets[t], top);
+            shifts[at] = gr_digit_shift(spans[at], digit_bits);
+        }
+        __syncthreads();
+        return count;
+    }
+
+    // For each key, the last of `count` ranges that does not start above it, or else the first.
+    template <int N> GR_DEVICE void find(const Key (&keys)[N], int count, int (&found)[N]) const
+    {
+#pragma unroll
+        for (int j = 0; j < N; j++) found[j] = 0;
+#pragma unroll 1
+        for (int step = 1 << (32 - __clz(count - 1)) >> 1; step > 0; step /= 2) {
+#pragma unroll
+            for (int j = 0; j < N; j++)
+                if (lows[found[j] + step] <= keys[j]) found[j] += step;
+        }
+#pragma unroll
+        for (int j = 0; j < N; j++) found[j] = min(found[j], count - 1);
+    }
+};
+
+// Counts for all of a slice's targets in one read.
+template <class Key> GR_DEVICE void tally_jointly(const gr_digit_tally_launch &p)
+{
+    constexpr int N = TILE_KEYS<Key>, WARPS = GR_BLOCK_THREADS / GR_WARP;
+    __shared__ Ranges<Key> ranges;
+    const gr_digit_tally &tally = p.tally;
+    const Team team{0};
+    const int64_t i = blockIdx.x % tally.slices.count, split = blockIdx.x / tally.slices.count;
+    const auto reader = Reader<Key>::of(tally.slices, p.order, gr_slice_at(&tally.slices, i));
+    const gr_target *targets = tally.targets + i * tally.n_targets;
+    const int bits = tally.digit_bits, n_targets = tally.n_targets;
+    uint32_t *counts = shared_at<uint32_t>(0);
+    for (int c = threadIdx.x; c < n_targets << bits; c += GR_BLOCK_THREADS) counts[c] = 0;
+    const int n_ranges = ranges.list(targets, n_targets, reader.top(), bits);
+    if (n_ranges == 0) return;
+    const int64_t n_tiles = reader.template n_tiles<N>(team);
+#pragma unroll 1
+    for (int64_t tile = split * WARPS + warp_in_block(); tile < n_tiles; tile += p.splits * WARPS) {
+        Key keys[N];
+        int found[N];
+        reader.read(team, tile * N * GR_WARP, keys, reader.top());
+        ranges.find(keys, n_ranges, found);
+#pragma unroll
+        for (int j = 0; j < N; j++) {
+            const Key offset = keys[j] - ranges.lows[found[j]];
+            if (offset <= ranges.spans[found[j]])
+                atomicAdd(&counts[(found[j] << bits) + (offset >> ranges.shifts[found[j]])], 1U);
+        }
+    }
+    __syncthreads();
+    for (int t = warp_in_block(); t < n_targets; t += WARPS) {
+        if (!gr_target_counts(targets, t, reader.top())) continue;
+        const Key low[] = {static_cast<Key>(targets[t].low)};
+        int found[1];
+        ranges.find(low, n_ranges, found);
+        const uint32_t *own = counts + (found[0] << bits);
+        auto *totals = reinterpret_cast<Key64 *>(tally.counts) + ((i * n_targets + t) << bits);
+        for (int digit = lane_id(); digit < 1 << bits; digit += GR_WARP)
+            if (own[digit]) atomicAdd(totals + digit, Key64{own[digit]});
+    }
+}
+
 // A thread's neighbouring digits among the counts of one target.
 struct DigitShare {
     static constexpr int MOST = (1 << GR_MAX_DIGIT_BITS) / GR_BLOCK_THREADS;

@@ -79,12 +79,14 @@ SORT_PATHS: dict[str, dict[str, int]] = {
     },
 }
 
+_SEARCHED = {"sorted_bytes": 0, "unsplit_keys": 0, "narrowing_blocks": 1 << 20}
 _BRACKETS = {"sorted_bytes": 0, "bracketed_length": 1}
 
 RANK_PATHS: dict[str, dict[str, int]] = {
     "default": {},
     "narrowed, partly cached": {"sorted_bytes": 0, "narrowing_blocks": 0, "narrowing_bytes": 32768},
-    "searched": {"sorted_bytes": 0, "unsplit_keys": 0, "narrowing_blocks": 1 << 20},
+    "searched": _SEARCHED,
+    "searched jointly": _SEARCHED | {"joint_quantiles": 2, "least_columns": 1024},
     "bracketed": _BRACKETS,
     "brackets that miss": _BRACKETS | {"bracket_sigmas": 0},
 }

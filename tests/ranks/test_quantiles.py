@@ -10,6 +10,7 @@ from ranked import METHODS, REALS, check_linear, rank_paths, shrink_pieces
 from support import EMULATED, axis_subsets, case, check, layouts, put, quietly, sample
 
 import gpured as gr
+from gpured._check.gpu_paths import tuned
 
 pytestmark = pytest.mark.filterwarnings("ignore:All-NaN slice")
 nan, inf = np.nan, np.inf
@@ -52,6 +53,15 @@ def test_a_long_slice(device, kind):
     for path in rank_paths(device):
         with case(path):
             check(gr.nanquantile(x, q, method="inverted_cdf"), numbers[ranks])
+
+
+@pytest.mark.parametrize("dtype", ["f2", "f4", "i8"])
+def test_many_quantiles_in_any_order(device, dtype):
+    rows = hard("special", dtype, (2, 1100))
+    q = np.random.default_rng(0).integers(0, 129, 70) / 128
+    with tuned(unsplit_keys=0):
+        check_linear(gr.nanquantile(put(rows, device), q, 1), rows, q, True)
+    check_linear(gr.nanquantile(put(rows, device), q, 1), rows, q, True)
 
 
 def test_every_instruction_set(isa):

@@ -90,20 +90,38 @@ static int64_t splits_of(const gr_queue *queue, const gr_slices *slices, int log
     return gr_max(wanted, gr_ceil_div(slices->length, BLOCK_ELEMENTS));
 }
 
+/* The longest digits for which one block can count all of a slice's targets, or 0 if each target
+ * is to have blocks of its own. */
+static int joint_digit_bits(const gr_slices *slices, int64_t n_targets)
+{
+    if (n_targets < 2 * gr_tuning.joint_quantiles || n_targets > 2 * GR_MAX_QUANTILES ||
+        gr_log2_width_to_stream(slices) > 0)
+        return 0;
+    int bits = GR_MAX_DIGIT_BITS;
+    while (n_targets << bits > 1 << GR_LOG2_BLOCK_COUNTS) bits--;
+    return bits;
+}
+
 /* `launch` has its tally and its candidates. */
 static int launch_tally(const gr_queue *queue, gr_digit_tally_launch *launch, gr_error *err)
 {
     static gr_kernel kernels[] = GR_KEY_KERNELS("quantiles", "tally_digits");
+    static gr_kernel joint[] = GR_KEY_KERNELS("quantiles", "tally_jointly");
     const gr_digit_tally *tally = &launch->tally;
     const int log2_width = (int)gr_min(gr_log2_width_to_stream(&tally->slices),
                                        GR_LOG2_BLOCK_COUNTS - tally->digit_bits);
     launch->order = gr_key_order_of(tally->slices.dtype);
     launch->log2_width = launch->candidates ? 0 : log2_width;
     launch->splits = splits_of(queue, &tally->slices, launch->log2_width);
-    const gr_grid grid = {
-        gr_slice_groups(&tally->slices, launch->log2_width) * tally->n_targets * launch->splits,
-        GR_BLOCK_THREADS, gr_block_counts_bytes(launch->log2_width, tally->digit_bits)};
-    return gr_kernel_launch(queue, &kernels[gr_has_wide_keys(&tally->slices)], grid, launch, err);
+    const bool is_wide = gr_has_wide_keys(&tally->slices);
+    gr_grid grid = {gr_slice_groups(&tally->slices, launch->log2_width) * launch->splits,
+                    GR_BLOCK_THREADS, gr_block_counts_bytes(launch->log2_width, tally->digit_bits)};
+    if (tally->digit_bits <= joint_digit_bits(&tally->slices, tally->n_targets)) {
+        grid.shared_bytes *= (int)tally->n_targets;
+        return gr_kernel_launch(queue, &joint[is_wide], grid, launch, err);
+    }
+    grid.blocks *= tally->n_targets;
+    return gr_kernel_launch(queue, &kernels[is_wide], grid, launch, err);
 }
 
 int gr_gpu_tally_digits(const gr_queue *queue, const gr_digit_tally *tally, gr_error *err)
@@ -125,11 +143,14 @@ static int run_passes(const gr_queue *queue, gr_search_launch *search, int64_t c
         .capacity = search->capacity,
     };
     const gr_grid grid = {slices->count, GR_BLOCK_THREADS, 0};
-    for (int bits = 8 * gr_itemsize(slices->dtype); bits > 0; bits -= search->digit_bits) {
-        search->is_last = bits <= search->digit_bits;
+    const int joint_bits = joint_digit_bits(slices, tally.tally.n_targets);
+    for (int bits = 8 * gr_itemsize(slices->dtype); bits > 0;) {
+        bits -= tally.tally.digit_bits = search->digit_bits;
+        search->is_last = bits <= 0;
         if (launch_tally(queue, &tally, err) < 0 ||
             gr_kernel_launch(queue, &narrow, grid, search, err) < 0)
             return -1;
+        if (joint_bits) search->digit_bits = joint_bits; /* In the first pass, all had one range. */
     }
     return 0;
 }
@@ -150,13 +171,13 @@ static int start_search(const gr_queue *queue, gr_search_launch *search, gr_buff
 
 static int by_search(const gr_queue *queue, const gr_quantiles *job, int log2_width, gr_error *err)
 {
-    gr_search_launch search = {.digit_bits = most_digit_bits(log2_width)};
-    const int64_t each_bytes =
-        job->slices.count * (int64_t)(2 * sizeof(uint64_t) << search.digit_bits);
+    const int digit_bits = most_digit_bits(log2_width);
+    const int64_t each_bytes = job->slices.count * (int64_t)(2 * sizeof(uint64_t) << digit_bits);
     const int most = (int)gr_max(SEARCH_BYTES / each_bytes, 1);
     int status = 0;
     for (int first = 0; status == 0 && first < job->count; first += most) {
         gr_buffer state = {0};
+        gr_search_launch search = {.digit_bits = digit_bits};
         gr_some_quantiles(job, job->q, first, (int)gr_min(most, job->count - first), &search.job);
         status = start_search(queue, &search, &state, err);
         if (status == 0) status = run_passes(queue, &search, 0, err);
@@ -246,9 +267,11 @@ int gr_gpu_quantiles(const gr_queue *queue, const gr_quantiles *job, gr_error *e
     const int key_bytes = gr_key_bytes(slices), log2_width = gr_log2_width_to_stream(slices);
     const int64_t sorted_bytes = gr_tuning.sorted_bytes / (job->count > 1 ? 1 : 2);
     if (slices->length <= sorted_bytes / key_bytes) return by_sorting(queue, job, err);
-    /* Elements narrower than their keys need only one or two passes anyway. */
+    /* Elements narrower than their keys need only one or two passes anyway, and many quantiles
+     * share theirs. */
     if (slices->length >= gr_tuning.bracketed_length && log2_width == 0 &&
-        gr_itemsize(slices->dtype) == key_bytes)
+        gr_itemsize(slices->dtype) == key_bytes &&
+        job->count < gr_tuning.joint_quantiles * key_bytes / 4)
         return by_brackets(queue, job, err);
     const bool fills_device =
         gr_slice_groups(slices, log2_width) >=
