@@ -1,7 +1,7 @@
 /* Order keys: unsigned integers that compare as their elements sort. A key is as wide as its
  * element. Every NaN has the greatest key and the two zeros share one, so an element comes back
- * from its key as a quiet NaN or +0. An integer may have the greatest key too, so no key can mark
- * padding. Complex numbers have no key. */
+ * from its key as a quiet NaN or +0. An integer may have the greatest key too, so a key alone
+ * cannot mark padding. Complex numbers have no key. */
 #ifndef GR_ORDER_KEY_H
 #define GR_ORDER_KEY_H
 
@@ -14,11 +14,17 @@ typedef struct {
     bool is_bool;      /* Any byte but 0 is true. */
 } gr_key_order;
 
+/* The greatest key of a dtype. */
+GR_INLINE uint64_t gr_top_key(int dtype)
+{
+    const int bytes = gr_itemsize(dtype);
+    return bytes < 8 ? ((uint64_t)1 << 8 * bytes) - 1 : ~(uint64_t)0;
+}
+
 GR_INLINE gr_key_order gr_key_order_of(int dtype)
 {
     gr_key_order order;
-    const int top_bit = (8 * gr_itemsize(dtype) - 1) & 63;
-    order.sign = gr_dtype_in(dtype, GR_SIGNED | GR_FLOATS) ? (uint64_t)1 << top_bit : 0;
+    order.sign = gr_dtype_in(dtype, GR_SIGNED | GR_FLOATS) ? gr_top_key(dtype) / 2 + 1 : 0;
     order.infinity = dtype == GR_F16    ? 0x7C00U
                      : dtype == GR_BF16 ? 0x7F80U
                      : dtype == GR_F32  ? 0x7F800000U

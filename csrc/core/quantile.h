@@ -42,8 +42,6 @@ typedef struct {
     double weight;
 } gr_ranks;
 
-GR_INLINE uint64_t gr_top_key(int dtype) { return ~(uint64_t)0 >> (64 - 8 * gr_itemsize(dtype)); }
-
 /* Hyndman and Fan's family, with the operations in NumPy's order so that it rounds alike. */
 GR_INLINE double gr_plotting_rank(double n, double q, double alpha, double beta)
 {

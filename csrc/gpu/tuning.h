@@ -148,7 +148,7 @@
      * this many standard deviations wide of the quantile. */                                      \
     X(bracketed_length, 1 << 21, 1, INT64_MAX)                                                     \
     X(sample_size, 1 << 16, 1, 1 << 20)                                                            \
-    X(bracket_sigmas, 5, 0, 16)                                                                    \
+    X(bracket_sigmas, 4, 0, 16)                                                                    \
     /* A histogram's block has at least 2 to this power of threads. With many outputs, blocks fill \
      * the device this many times. */                                                              \
     X(log2_histogram_threads, 8, 5, 10)                                                            \

@@ -52,6 +52,13 @@ def _is_lazy(frame: Frame) -> bool:
     return Chunked in map(type, frame.anchors)
 
 
+def _places(call: Call, frame: Frame) -> tuple[Place, Place]:
+    """Where the work runs, and where results go if the operands are streamed."""
+    place = Place(frame, call.device)
+    is_from_host = place.is_mixed and all(x.device == "cpu" for x in frame.anchors)
+    return place, Place(frame) if is_from_host else place
+
+
 def _quantiles(
     call: Call,
     how: Unweighted,
@@ -90,8 +97,7 @@ def _quantiles(
         shape = destination.shape  # NumPy's quantiles allow it.
     if destination is not None and destination.shape != shape:
         raise ValueError(f"out has shape {destination.shape}, but the result has {shape}")
-    place = Place(frame, call.device)
-    home = Place(frame) if place.is_mixed and call.device is not None else place
+    place, home = _places(call, frame)
     result = quantiles_of(how, Block(nodes, frame.shape, axes, place), home, call.progress)
     # A warning is not worth a wait for the GPU.
     looks = how.rule.skips_nan and place.device == "cpu" and not is_empty
@@ -211,8 +217,7 @@ def _topk(call: Call, a: Any, k: int, axis: Any = -1, *, largest: bool = True) -
         from gpured._reduce.dask_ranks import topk_of_chunks  # Dask is slow to import.
 
         return TopK(*topk_of_chunks(chooser, node, frame, axes, call.device))
-    place = Place(frame, call.device)
-    home = Place(frame) if place.is_mixed and call.device is not None else place
+    place, home = _places(call, frame)
     best = chooser.along(Block([node], frame.shape, axes, place), home, call.progress)
     return TopK(*map(place.wrap, best))
 

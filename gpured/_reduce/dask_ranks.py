@@ -154,7 +154,7 @@ def _add_tallies(parts: list[_Tally]) -> _Tally:
 
 def _is_searched(how: Unweighted, chunks: Any, axes: Shape) -> bool:
     """A search holds few chunks at once. Many short slices are better brought together."""
-    if how.dtype.kind == "c" or all(len(chunks[axis]) == 1 for axis in axes):
+    if how.dtype.kind == "c" or not how.rule.q.size or all(len(chunks[axis]) == 1 for axis in axes):
         return False
     largest = [max(extents) for extents in chunks]
     n_slices, n_bytes = math.prod(kept(largest, axes)), math.prod(largest) * how.dtype.itemsize

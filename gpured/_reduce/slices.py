@@ -42,7 +42,7 @@ def _steps(inputs: Sequence[Any], ndim: int) -> Sequence[int]:
     if not arrays:
         return range(ndim, 0, -1)
     lead = max(arrays, key=lambda x: unbroadcast(x).nbytes)
-    return [step or 2**63 for step in streaming._strides(lead, ndim)]
+    return [step or 2**63 for step in streaming.strides_along(lead, ndim)]
 
 
 def viewed_as(x: Data, dtype: DType, n_joined: int = 0) -> Data:
@@ -122,7 +122,7 @@ class Cutter:
     @property
     def piece_bytes(self) -> int:
         if self.streams:
-            return streaming._piece_bytes()
+            return streaming.piece_bytes()
         if self._block.place.device == "cpu":
             return CPU_PIECE_BYTES
         return GPU_PIECE_BYTES + int(_INPUT_SHARE * sum(x.nbytes for x in self._arrays))
@@ -156,7 +156,7 @@ class Cutter:
 
     def strips(self) -> Iterator[tuple[Piece, Piece]]:
         """Each strip, and the same without its reduced axes."""
-        for strip in streaming._strips(self._job, self._size):
+        for strip in streaming.strips(self._job, self._size):
             yield strip, kept(strip, self._block.axes)
 
     @contextlib.contextmanager
@@ -165,11 +165,11 @@ class Cutter:
         block = self._block
 
         def pieces_of(strip: Piece) -> Iterator[Block]:
-            for piece in streaming._split(strip, self._size, block.axes):
+            for piece in streaming.split(strip, self._size, block.axes):
                 inputs = send(piece) if send else [cut(x, piece) for x in self._inputs]
                 nodes = _core.graphs(self._form, inputs)[1]
-                yield Block(nodes, streaming._extents(piece), block.axes, block.place)
+                yield Block(nodes, streaming.extents_of(piece), block.axes, block.place)
 
-        sender = streaming._sender(self._inputs, self._job, self._size, self._progress, n_passes)
-        with sender if self.streams else contextlib.nullcontext() as send:
+        opened = streaming.sender(self._inputs, self._job, self._size, self._progress, n_passes)
+        with opened if self.streams else contextlib.nullcontext() as send:
             yield pieces_of

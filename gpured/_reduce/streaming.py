@@ -35,7 +35,7 @@ _SHARES = 4
 _ALIGNMENT = 16
 
 
-def _piece_bytes() -> int:
+def piece_bytes() -> int:
     setting = os.environ.get("GPURED_STREAM_BYTES")
     if not setting:
         return _LONGEST_PIECE
@@ -50,14 +50,14 @@ def _is_on_host(operand: Any) -> bool:
     return getattr(operand, "device", None) == "cpu"  # A counter or a constant is nowhere.
 
 
-def _strides(x: Data, ndim: int) -> list[int]:
+def strides_along(x: Data, ndim: int) -> list[int]:
     """How far `x` moves along each axis of the job: zero where it is broadcast."""
     own = [abs(stride) if n != 1 else 0 for n, stride in zip(x.shape, x.strides, strict=True)]
     return [0] * (ndim - x.ndim) + own
 
 
 def _bytes_in(piece: Sequence[int], x: Data) -> int:
-    moving = [n for n, stride in zip(piece, _strides(x, len(piece)), strict=True) if stride]
+    moving = [n for n, stride in zip(piece, strides_along(x, len(piece)), strict=True) if stride]
     return -(-math.prod(moving) * x.dtype.itemsize // _ALIGNMENT) * _ALIGNMENT
 
 
@@ -66,17 +66,17 @@ def streams(inputs: Sequence[Any], job: Job, progress: bool) -> bool:
     if job.place.device == "cpu" or 0 in job.shape:
         return False
     size = sum(_bytes_in(job.shape, x) for x in inputs if _is_on_host(x))
-    return size > 0 and (size > _piece_bytes() or bool(progress))
+    return size > 0 and (size > piece_bytes() or bool(progress))
 
 
 def _piece_shape(
     is_ordered: bool, host: Sequence[Data], shape: Shape, axes: Shape, output_bytes: int
 ) -> Shape:
     """Halves outer axes until a piece's outputs fit, and then until its operands do."""
-    limit, piece = _piece_bytes(), list(shape)
+    limit, piece = piece_bytes(), list(shape)
 
     def halve(among: Sequence[int]) -> None:
-        strides = _strides(max(host, key=functools.partial(_bytes_in, piece)), len(shape))
+        strides = strides_along(max(host, key=functools.partial(_bytes_in, piece)), len(shape))
         axis = max([a for a in among if piece[a] > 1], key=strides.__getitem__)
         if is_ordered and axis in axes:
             axis = min(a for a in axes if piece[a] > 1)
@@ -89,11 +89,11 @@ def _piece_shape(
     return tuple(piece)
 
 
-def _extents(piece: Piece) -> Shape:
+def extents_of(piece: Piece) -> Shape:
     return tuple([s.stop - s.start for s in piece])
 
 
-def _split(outer: Piece, piece: Shape, axes: Sequence[int]) -> Iterator[Piece]:
+def split(outer: Piece, piece: Shape, axes: Sequence[int]) -> Iterator[Piece]:
     """`outer` cut along `axes` into pieces, in C order."""
     cuts = [
         [slice(i, min(i + n, s.stop)) for i in range(s.start, s.stop, n)] if axis in axes else [s]
@@ -125,7 +125,7 @@ def _progress_bar(total: int, shown: bool) -> Iterator[Callable[[int], Any]]:
 
 
 @contextlib.contextmanager
-def _sender(
+def sender(
     inputs: Sequence[Any], job: Job, size: Shape, progress: bool, n_passes: int = 1
 ) -> Iterator[Callable[[Piece], list[Any]]]:
     """Gives a function that makes the inputs of a piece, on the job's device."""
@@ -133,7 +133,7 @@ def _sender(
 
     def inputs_in(piece: Piece) -> list[Any]:
         sent = next(buffers).send(*[cut(x, piece) for x in host])
-        advance(math.prod(_extents(piece)))
+        advance(math.prod(extents_of(piece)))
         return [sent.pop(0) if _is_on_host(x) else cut(x, piece) for x in inputs]
 
     with (
@@ -143,9 +143,9 @@ def _sender(
         yield inputs_in
 
 
-def _strips(job: Job, size: Shape) -> Iterator[Piece]:
+def strips(job: Job, size: Shape) -> Iterator[Piece]:
     whole = tuple([slice(0, n) for n in job.shape])
-    return _split(whole, size, kept(range(len(whole)), job.axes))
+    return split(whole, size, kept(range(len(whole)), job.axes))
 
 
 def stream(
@@ -174,11 +174,11 @@ def stream(
     def reduce_strip(strip: Piece, result_shape: Shape) -> list[Data]:
         if not has_states:
             return run(
-                recipe, inputs_in(strip), Job(_extents(strip), axes, result_shape, place, None)
+                recipe, inputs_in(strip), Job(extents_of(strip), axes, result_shape, place, None)
             )
         total = None
-        for piece in _split(strip, size, axes):
-            extents = _extents(piece)
+        for piece in split(strip, size, axes):
+            extents = extents_of(piece)
             partial = pieces.fold(inputs_in(piece), extents, axes, place)
             spans = [Span(piece[a].start, extents[a], shape[a]) for a in sorted(axes)]
             partial = pieces.located(partial, spans, place)
@@ -186,8 +186,8 @@ def stream(
         assert total
         return pieces.finish(total, result_shape, place, sounds=False)
 
-    with _sender(inputs, job, size, progress) as inputs_in:
-        for strip in _strips(job, size):
+    with sender(inputs, job, size, progress) as inputs_in:
+        for strip in strips(job, size):
             key = strip if len(job.result_shape) == len(shape) else kept(strip, axes)
             parts = [output[*key, ...] for output in outputs]
             for part, result in zip(parts, reduce_strip(strip, parts[0].shape), strict=True):
@@ -201,8 +201,8 @@ def stream_histogram(
     """Every piece adds to the job's table, which stays on the GPU."""
     every = tuple(range(len(job.shape)))
     size = _piece_shape(False, list(filter(_is_on_host, inputs)), job.shape, every, 1)
-    with _sender(inputs, job, size, progress) as inputs_in:
-        for piece in _split(tuple([slice(0, n) for n in job.shape]), size, every):
+    with sender(inputs, job, size, progress) as inputs_in:
+        for piece in split(tuple([slice(0, n) for n in job.shape]), size, every):
             run(recipe, inputs_in(piece), job.of_piece(piece))
 
 
@@ -214,11 +214,11 @@ def stream_scan(
     heads = None if job.heads is None else _core.asnumpy(job.heads)
     held = [*filter(_is_on_host, inputs), *outputs]
     size = _piece_shape(True, held, shape, axes, 2 * carry_bytes(len(recipe.dtypes)))
-    with _sender(inputs, job, size, progress) as inputs_in:
-        for strip in _strips(job, size):
+    with sender(inputs, job, size, progress) as inputs_in:
+        for strip in strips(job, size):
             carries, start = None, 0
-            for piece in _split(strip, size, axes):
-                extents = _extents(piece)
+            for piece in split(strip, size, axes):
+                extents = extents_of(piece)
                 part = ScanJob.of_piece(extents, axes, job.place, heads, start, carries)
                 for output, result in zip(
                     outputs, run(recipe, inputs_in(piece), part), strict=True

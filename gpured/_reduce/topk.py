@@ -151,7 +151,8 @@ class Chooser(NamedTuple):
         x = block.in_place() if len(block.axes) == 1 else None
         tile = self._tile_length(block.shape, block.length)
         is_played = self._is_played(block.length, place)
-        if x is not None and (is_played or (place.device == "cpu" and tile == 1)):
+        is_held = place.device == "cpu" and tile == 1 and block.length <= LEAST_TILED
+        if x is not None and (is_played or is_held):
             best = Best(*(place.empty(shape, dtype) for dtype in (node.dtype, INT64)))
             self.write(x, axis, *best, axis)
             return best

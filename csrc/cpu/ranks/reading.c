@@ -36,7 +36,7 @@ void gr_cpu_read_keys(gr_slice_group group, int64_t start, int64_t n, bool inver
         return;
     }
     _Alignas(GR_CPU_ALIGNMENT) char block[GR_CPU_LIGHT_BLOCK_BYTES];
-    const int64_t most = (int64_t)sizeof block / itemsize / group.count;
+    const int64_t most = (int64_t)sizeof block / gr_key_bytes(slices) / group.count;
     for (int64_t done = 0; done < n; done += most) {
         const int64_t length = gr_min(most, n - done);
         const gr_cpu_grid buffer = {(intptr_t)block, length * itemsize, itemsize};

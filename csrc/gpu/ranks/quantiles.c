@@ -197,13 +197,14 @@ static int start_brackets(const gr_queue *queue, const gr_slices *slices, gr_bra
     const int64_t size =
         gr_min(gr_tuning.sample_size, gr_ceil_div(slices->length, 4 * SECTOR_BYTES));
     const double sigmas = (double)gr_tuning.bracket_sigmas;
+    /* The share of a slice that a bracket of its median should hold. The room has a margin. */
     const double widest = sigmas * (sqrt((double)size) + 4) / (double)size;
     *launch = (gr_bracket_launch){
         .slices = *slices,
         .order = gr_key_order_of(slices->dtype),
         .sample_size = size,
         .sigmas = sigmas,
-        .capacity = (int64_t)(1.125 * widest * (double)slices->length) + 1,
+        .capacity = (int64_t)(1.15 * widest * (double)slices->length) + 1,
         .splits = splits_of(queue, slices, 0),
     };
     const int64_t brackets_bytes = slices->count * (int64_t)sizeof(gr_bracket);
