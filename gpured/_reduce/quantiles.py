@@ -33,22 +33,20 @@ def _search(how: Unweighted, block: Block, cutter: Cutter, out: Data) -> None:
             part = out[:, *key]
             state, results = how.start(part[0, ...].size)
             while results is None:
-                state, results = how.advance(
-                    state, how.tally(state, pieces_of(strip)), block.length
-                )
+                tally = how.tally(state, pieces_of(strip))
+                state, results = how.advance(state, tally, block.length)
             _core.transfer(part, results.reshape(part.shape))
 
 
 def _in_pieces(how: Unweighted, block: Block, home: Place, progress: bool) -> Data:
     cutter, place, n_quantiles = Cutter(block, progress), block.place, len(how.rule.q)
-    out = (home if cutter.streams else place).empty(
-        (n_quantiles, *block.kept_shape), how.rule.dtype
-    )
-    is_stored = block.in_place() is not None
+    home = home if cutter.streams else place
+    out = home.empty((n_quantiles, *block.kept_shape), how.rule.dtype)
+    is_stored = block.in_place() is not None  # Then its slices are too long for the CPU to hold.
     most = math.prod(block.shape) if is_stored else cutter.most_elements(how.scratch_bytes)
     if is_stored or not cutter.choose(most, most // n_quantiles):
         room = cutter.piece_bytes if cutter.streams else _TALLY_BYTES
-        how.fit_tallies(room // cutter.least_slices)
+        how = how.fitted(room // cutter.least_slices)
         cutter.choose(most, room // how.tally_bytes)
         _search(how, block, cutter, out)
         return out
@@ -78,14 +76,12 @@ def _complex_median(rule: Rule, block: Block, home: Place, progress: bool) -> Da
         own = middle(real, method)
         # The other numbers keep their side of the rank, and NaNs stay NaN.
         side = call("multiply", call("subtract", real, own), math.inf)
-        ends.append(
-            (own, middle(where(call("equal", real, own), composites.imag(z), side), method))
-        )
+        imaginary = where(call("equal", real, own), composites.imag(z), side)
+        ends.append((own, middle(imaginary, method)))
     parts = place.empty((*shape, 2), dtype)
     for i, (a, b) in enumerate(zip(*ends, strict=True)):
-        mean = where(
-            call("equal", a, b), a, call("add", call("divide", a, 2), call("divide", b, 2))
-        )
+        halves = call("add", call("divide", a, 2), call("divide", b, 2))
+        mean = where(call("equal", a, b), a, halves)
         _core.transfer(parts[..., i], evaluate(mean, tuple(shape), place))
     return viewed_as(parts, rule.dtype, 1).reshape(1, *block.kept_shape)
 

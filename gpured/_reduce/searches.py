@@ -6,8 +6,9 @@ maps, streamed data and Dask arrays alike. See csrc/core/ranks.h.
 
 from __future__ import annotations
 
+import copy
 from collections.abc import Iterable
-from typing import Any, NamedTuple, TypeAlias
+from typing import Any, NamedTuple, Self, TypeAlias
 
 import numpy as np
 
@@ -22,6 +23,11 @@ from gpured._reduce.slices import Block
 NDArray: TypeAlias = "np.ndarray[Any, Any]"
 
 _LEAST_DIGIT_BITS = 4
+
+
+def _aligned(x: NDArray) -> NDArray:
+    """An array that has come over a network may lie anywhere in its message."""
+    return np.require(x, None, "A")
 
 
 class Rule(NamedTuple):
@@ -55,13 +61,16 @@ class Unweighted:
         """For each slice."""
         return 2 * len(self.rule.q) * UINT64.itemsize << self.digit_bits
 
-    def fit_tallies(self, slice_bytes: int) -> None:
-        """Takes more passes, with shorter digits, to keep a slice's tally within some bytes."""
-        while self.tally_bytes > slice_bytes and self.digit_bits > _LEAST_DIGIT_BITS:
-            self.digit_bits -= 1
+    def fitted(self, slice_bytes: int) -> Self:
+        """The same, with digits short enough to keep a slice's tally within some bytes."""
+        other = copy.copy(self)
+        while other.tally_bytes > slice_bytes and other.digit_bits > _LEAST_DIGIT_BITS:
+            other.digit_bits -= 1
+        return other
 
     def write_stored(self, x: Data, axes: Shape, out: Data) -> None:
-        _core.quantiles(x, axes, self.rule.q, self.rule.method, self.rule.skips_nan, out)
+        q, method, skips_nan, _ = self.rule
+        _core.quantiles(x, axes, _aligned(q), method, skips_nan, out)
 
     def write_whole(self, block: Block, out: Data) -> None:
         self.write_stored(*block.slices(), out)
@@ -74,18 +83,17 @@ class Unweighted:
         counts: Any = None
         for piece in pieces:
             if counts is None:
-                # An array that has come over a network may lie anywhere in its message.
-                targets = piece.place.fetch(np.require(state, None, "A"))
+                targets = piece.place.fetch(_aligned(state))
                 shape = (*state.shape[:2], 1 << self.digit_bits)
                 counts = evaluate(constant(0, UINT64), shape, piece.place)
             _core.tally_digits(*piece.slices(), targets, counts)
         return _core.asnumpy(counts)
 
     def advance(self, state: Any, tally: NDArray, length: int) -> Progress:
-        targets, counts = state.copy(), np.require(tally, None, "A")
+        targets, counts = state.copy(), _aligned(tally)
         results = np.empty((len(self.rule.q), len(state)), self.rule.dtype)
         q, method, skips_nan, _ = self.rule
         is_done = _core.advance_search(
-            targets, counts, self.dtype, length, q.copy(), method, skips_nan, results
+            targets, counts, self.dtype, length, _aligned(q), method, skips_nan, results
         )
         return Progress(targets, results if is_done else None)

@@ -7,7 +7,7 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 from gpured import _core
-from gpured._base.dtypes import INT64
+from gpured._base.dtypes import INT64, DType
 from gpured._eval.elementwise import evaluate
 from gpured._eval.masks import flat_view
 from gpured._eval.sorting import sorted_with_order, taken
@@ -32,6 +32,10 @@ _SCRATCH_BYTES = 32
 class Best(NamedTuple):
     values: Data
     indices: Data
+
+    @classmethod
+    def empty(cls, shape: Sequence[int], dtype: DType, place: Place) -> Best:
+        return cls(place.empty(shape, dtype), place.empty(shape, INT64))
 
     def shifted(self, start: int, place: Place) -> Best:
         indices = call("add", load(self.indices), start)
@@ -109,7 +113,7 @@ class Chooser(NamedTuple):
                 return self._by_tiles(x, tile, place)
             if place.device != "cpu":
                 return self._by_sorting(x, place)
-        best = Best(*(place.empty((*x.shape[:-1], self.k), dtype) for dtype in (x.dtype, INT64)))
+        best = Best.empty((*x.shape[:-1], self.k), x.dtype, place)
         self.write(x, x.ndim - 1, *best)
         return best
 
@@ -117,7 +121,7 @@ class Chooser(NamedTuple):
         """Several axes are taken in C order, and `start` is the index of the first element."""
         if 0 in block.shape or self.k == 0:
             shape = (*block.kept_shape, min(self.k, block.length))
-            return Best(*(block.place.empty(shape, d) for d in (block.nodes[0].dtype, INT64)))
+            return Best.empty(shape, block.nodes[0].dtype, block.place)
         if len(block.axes) == 1:
             x, (axis,) = block.slices()
             x = x.transpose(*range(axis), *range(axis + 1, x.ndim), axis)
@@ -147,20 +151,18 @@ class Chooser(NamedTuple):
             block = Block([load(vector)], vector.shape, (0,), place)
         shape = (*block.kept_shape[:axis], self.k, *block.kept_shape[axis:])
         if 0 in shape:
-            return Best(*(place.empty(shape, dtype) for dtype in (node.dtype, INT64)))
+            return Best.empty(shape, node.dtype, place)
         x = block.in_place() if len(block.axes) == 1 else None
         tile = self._tile_length(block.shape, block.length)
         is_played = self._is_played(block.length, place)
         is_held = place.device == "cpu" and tile == 1 and block.length <= LEAST_TILED
         if x is not None and (is_played or is_held):
-            best = Best(*(place.empty(shape, dtype) for dtype in (node.dtype, INT64)))
+            best = Best.empty(shape, node.dtype, place)
             self.write(x, axis, *best, axis)
             return best
 
         cutter = Cutter(block, progress)
-        best = Best(
-            *((home if cutter.streams else place).empty(shape, d) for d in (node.dtype, INT64))
-        )
+        best = Best.empty(shape, node.dtype, home if cutter.streams else place)
         scratch_bytes = 0 if is_played else _SCRATCH_BYTES / tile
         most = cutter.most_elements(scratch_bytes + (x is None) * node.dtype.itemsize)
         # A piece with few more elements than results would spend its time on merging.

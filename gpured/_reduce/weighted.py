@@ -5,28 +5,29 @@ Whole slices are sorted, a piece at a time. A search adds up the weights of each
 
 from __future__ import annotations
 
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from gpured import _core
 from gpured._base.dtypes import FLOAT64, INT64, UINT64, DType, is_integral
-from gpured._core import Frame
-from gpured._eval.elementwise import evaluate, store
+from gpured._eval.elementwise import evaluate
 from gpured._eval.sorting import sorted_with_order, taken
-from gpured._eval.terms import Shape, as_term
-from gpured._ir.composites import where
-from gpured._ir.graph import Node, cast, load
-from gpured._ir.lowering import call
-from gpured._memory.interop import Data, as_data
+from gpured._eval.terms import as_term
+from gpured._ir.graph import cast, load
+from gpured._memory.interop import Data
 from gpured._memory.place import Place
 from gpured._reduce.axes import Call
 from gpured._reduce.parts import Groups
 from gpured._reduce.scans import Scan, scan_along
 from gpured._reduce.searches import NDArray, Progress, Rule, Unweighted
 from gpured._reduce.slices import Block, fold_last_axis, viewed_as
-from gpured._trace.tracing import Traced
+from gpured._trace import expr
+from gpured._trace.expr import counting
+from gpured._trace.tracing import trace
+
+_lazy: Callable[[Any], Any] = expr.lazy  # NumPy's annotations do not know an Expr.
 
 # What follows the weights of the digits in a tally.
 _N_NANS, _N_NEGATIVE = -2, -1
@@ -39,26 +40,29 @@ def _check_weights(has_negative: Any, has_bad_total: Any) -> None:
         raise ValueError("Weights included NaN, inf or were all zero.")
 
 
-def _anywhere(condition: Node, shape: Shape, place: Place) -> bool:
-    rows = fold_last_axis("any", condition, shape, place)
-    return bool(fold_last_axis("any", load(rows), rows.shape, place).item())
+def _stored(x: Any, place: Place) -> Data:
+    return evaluate(as_term(x)[0], x.shape, place)
+
+
+def _count_in_rows(condition: Any, place: Place) -> Data:
+    return fold_last_axis("sum", as_term(condition)[0], condition.shape, place)
+
+
+def _anywhere(condition: Any, place: Place) -> bool:
+    return bool(_count_in_rows(_lazy(_count_in_rows(condition, place)), place).item())
 
 
 def _unsigned(dtype: DType) -> DType:
     return np.dtype(f"u{dtype.itemsize}")
 
 
-def _keys(x: Data) -> Node:
-    """Integers in the order of some numbers. A NaN's is of no use."""
-    unsigned, value = _unsigned(x.dtype), load(x)
+def _keys(x: Data) -> Any:
+    """An Expr of integers in the order of some numbers. A NaN's is of no use."""
     if x.dtype.kind in "bu":
-        return cast(value, UINT64)
-    bits = load(viewed_as(x, unsigned))
-    sign = 1 << 8 * x.itemsize - 1
-    if is_integral(x.dtype):
-        return cast(call("bitwise_xor", bits, sign), UINT64)
-    key = where(call("less", value, 0), call("invert", bits), call("bitwise_or", bits, sign))
-    return cast(key, UINT64)
+        return _lazy(x).astype(UINT64)
+    bits, sign = _lazy(viewed_as(x, _unsigned(x.dtype))), 1 << 8 * x.itemsize - 1
+    key = bits ^ sign if is_integral(x.dtype) else np.where(_lazy(x) < 0, ~bits, bits | sign)
+    return key.astype(UINT64)
 
 
 def _from_keys(keys: NDArray, dtype: DType) -> NDArray:
@@ -87,39 +91,26 @@ class Weighted(Unweighted):
         self.scratch_bytes = 3 * dtype.itemsize + 4 * FLOAT64.itemsize
         self.digit_bits = 7  # A GPU adds up to 128 groups in a fixed order.
 
-    def _counted(self, values: Node, weights: Node) -> Node:
-        return where(call("isnan", values), 0, weights) if self.rule.skips_nan else weights
-
     def write_whole(self, block: Block, out: Data) -> None:
         place, given = block.place, block.rows(cast(block.nodes[1], FLOAT64))
-        shape, frame = given.shape, Frame(given.shape, (given,))
-        _check_weights(_anywhere(call("less", load(given), 0), shape, place), False)
+        _check_weights(_anywhere(_lazy(given) < 0, place), False)
         values, order = sorted_with_order(as_term(block.rows(block.nodes[0])), 1, place)
-        weights = Traced((self._counted(load(values), load(taken(given, order, place))),), frame)
-        running = as_data(scan_along(Call("quantile"), Scan(np.add), weights, 1, None))
-        total = load(running[:, -1:])
+        weights, skips_nan = _lazy(taken(given, order, place)), self.rule.skips_nan
+        weights = np.where(np.isnan(_lazy(values)), 0, weights) if skips_nan else weights
+        running = _lazy(scan_along(Call("quantile"), Scan(np.add), trace(weights), 1, None))
+        total = running[:, -1:]
         # NaNs come last, so the first value says whether all are NaN, and the last whether any is.
-        deciding = load(values[:, :1] if self.rule.skips_nan else values[:, -1:])
-        is_nan = call("isnan", deciding)
-        is_bad = call("isnan", call("divide", total, total))
-        if self.rule.skips_nan:
-            is_bad = call("logical_and", is_bad, call("logical_not", is_nan))
-        _check_weights(False, _anywhere(is_bad, (shape[0], 1), place))
+        deciding = _lazy(values[:, :1] if skips_nan else values[:, -1:])
+        is_excused = np.isnan(deciding) & skips_nan
+        _check_weights(False, _anywhere(np.isnan(total / total) & ~is_excused, place))
 
-        share = cast(
-            call("divide", load(running[:, None]), load(running[:, None, -1:])), self._share_dtype
+        share = (running / total).astype(self._share_dtype)[:, None]
+        ranks = _count_in_rows((share < place.fetch(self.rule.q[:, None])) | (share == 0), place)
+        ranks = _stored(np.minimum(_lazy(ranks), block.length - 1), place)
+        found = _stored(
+            np.where(np.isnan(deciding), deciding, _lazy(taken(values, ranks, place))), place
         )
-        is_short = call(
-            "logical_or",
-            call("less", share, load(place.fetch(self.rule.q[:, None]))),
-            call("equal", share, 0),
-        )
-        ranks = fold_last_axis("sum", is_short, (shape[0], len(self.rule.q), shape[1]), place)
-        ranks = evaluate(call("minimum", load(ranks), shape[1] - 1), ranks.shape, place)
-        found = evaluate(
-            where(is_nan, deciding, load(taken(values, ranks, place))), ranks.shape, place
-        )
-        store(out, *as_term(found.T.reshape(out.shape)))
+        _core.transfer(out, found.T.reshape(out.shape))
 
     def start(self, n_slices: int) -> Progress:
         shape = (len(self.rule.q), n_slices)
@@ -128,25 +119,24 @@ class Weighted(Unweighted):
     def _tally_piece(self, state: _State, piece: Block, tally: NDArray) -> None:
         place, n_digits = piece.place, 1 << self.digit_bits
         values, weights = piece.rows(piece.nodes[0]), piece.rows(cast(piece.nodes[1], FLOAT64))
-        shape, shift = values.shape, max(state.unknown_bits - self.digit_bits, 0)
-        is_nan, is_first = call("isnan", load(values)), state.total is None
-        starts = load(_core.Counter(0, (shape[0], 1), (n_digits, 0)))
-        for j, low in enumerate(state.low[: 1 if is_first else None]):
-            offset = call("subtract", _keys(values), load(place.fetch(low[:, None].copy())))
-            is_inside = call("less_equal", offset, (1 << state.unknown_bits) - 1)
-            label = call("add", cast(call("right_shift", offset, shift), INT64), starts)
-            labels = evaluate(where(is_nan, -1, where(is_inside, label, -1)), shape, place)
-            groups = Groups(load(labels.reshape(-1)), shape[0] * n_digits, labels.size, place)
-            (sums,) = groups.fold({"sum": load(weights.reshape(-1))}, (labels.size,))
-            tally[slice(None) if is_first else j, :, :n_digits] += _core.asnumpy(sums).reshape(
-                -1, n_digits
-            )
-        if is_first:
-            for column, condition in (
-                (_N_NANS, is_nan),
-                (_N_NEGATIVE, call("less", load(weights), 0)),
-            ):
-                tally[..., column] += _core.asnumpy(fold_last_axis("sum", condition, shape, place))
+        is_nan, n_slices = np.isnan(_lazy(values)), len(values)
+        starts = counting(n_slices, step=n_digits)[:, None]
+
+        def weigh_digits(low: NDArray) -> NDArray:
+            offset = _keys(values) - place.fetch(low[:, None].copy())
+            is_inside = (offset <= (1 << state.unknown_bits) - 1) & ~is_nan
+            digit = (offset >> max(state.unknown_bits - self.digit_bits, 0)).astype(INT64)
+            labels = _stored(np.where(is_inside, starts + digit, -1), place).reshape(-1)
+            groups = Groups(load(labels), n_slices * n_digits, labels.size, place)
+            (sums,) = groups.fold({"sum": load(weights.reshape(-1))}, labels.shape)
+            return _core.asnumpy(sums).reshape(-1, n_digits)
+
+        if state.total is not None:
+            tally[..., :n_digits] += list(map(weigh_digits, state.low))
+            return
+        tally[..., :n_digits] += weigh_digits(state.low[0])  # The first pass is the same for all.
+        tally[..., _N_NANS] += _core.asnumpy(_count_in_rows(is_nan, place))
+        tally[..., _N_NEGATIVE] += _core.asnumpy(_count_in_rows(_lazy(weights) < 0, place))
 
     def tally(self, state: Any, pieces: Iterable[Block]) -> NDArray:
         tally = np.zeros((*state.low.shape, (1 << self.digit_bits) + 2))

@@ -102,6 +102,18 @@ def test_torch_through_the_other_entry_points(torch, device):
         check(result.cpu().numpy(), expected)
 
 
+def test_torch_is_ranked_into_tensors(torch, device):
+    x = (torch.arange(600_011, device=device) * 7919 % 600_011).double()
+    rows, q = x[:-11].reshape(-1, 100), x.new_tensor([0.25, 0.5])
+    by_weight = gr.quantile(rows, 1, dim=1, weights=rows + 1, method="inverted_cdf")
+    ours = gr.median(x), gr.median(np.abs, x), gr.quantile(rows, q, dim=0), by_weight
+    theirs = x.median(), x.median(), rows.quantile(q, dim=0), rows.amax(1)
+    ours += (*gr.topk(x, 300), *gr.topk(rows, 3, dim=0))
+    theirs += (*x.topk(300), *rows.topk(3, dim=0))
+    for got, expected in zip(ours, theirs, strict=True):
+        assert torch.equal(got, expected)
+
+
 def test_torch_is_sorted_into_tensors(torch, device):
     x = (torch.arange(70_000, device=device) * 7 % 11).reshape(2, -1).T
     ours = gr.sort(x, dim=0), gr.argsort(x, dim=0), gr.isin(x, x[:9]), *gr.unique(x, 0, 1, 1)
