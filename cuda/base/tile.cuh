@@ -192,18 +192,24 @@ GR_DEVICE void prefetch_line(int64_t address)
 #endif
 }
 
+// Through a generic pointer, a store would keep each later read of shared memory behind it, and an
+// atomic would wait for its result.
+template <class T> GR_DEVICE T *global_at(int64_t address)
+{
+#ifdef __CUDA_ARCH__
+    return static_cast<T *>(__cvta_global_to_generic(address));
+#else
+    return reinterpret_cast<T *>(address);
+#endif
+}
+
 template <class T> GR_DEVICE void write_global(int64_t address, T x)
 {
     if constexpr (is_complex<T>) {
         write_global(address, x.re);
         write_global(address + sizeof x.re, x.im);
     } else {
-#ifdef __CUDA_ARCH__
-        // A generic store would keep each later read of shared memory behind it.
-        *static_cast<T *>(__cvta_global_to_generic(address)) = x;
-#else
-        *reinterpret_cast<T *>(address) = x;
-#endif
+        *global_at<T>(address) = x;
     }
 }
 

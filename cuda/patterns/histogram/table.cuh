@@ -49,7 +49,7 @@ template <int CELL_KIND> class BlockTable
     GR_DEVICE Place place_of(Seat seat, int64_t output) const
     {
         return {seat.output * t.output_pitch + (seat.rank & (t.n_copies - 1)) * t.copy_pitch,
-                row_of(output)};
+                is_cache ? row_of(output) : nullptr};
     }
 
     template <int N> GR_DEVICE void count(Place place, const uint32_t (&cells)[N]) const
@@ -112,7 +112,7 @@ template <int CELL_KIND> class BlockTable
 
     GR_DEVICE uint64_t *row_of(int64_t output) const
     {
-        return reinterpret_cast<uint64_t *>(params.origin(params.launch.first_output, output));
+        return global_at<uint64_t>(params.origin(params.launch.first_output, output));
     }
 
     GR_DEVICE void add(Place place, uint32_t cell, Entry x) const
