@@ -26,7 +26,7 @@ def _ops() -> Iterator[tuple[str, str]]:
     yield from itertools.product(("add", "multiply"), inexact)
     yield from (("logaddexp", name) for name in inexact if not name.startswith("complex"))
     yield from itertools.product(("add",), ("bool", "int32", "int64", "uint8"))
-    yield from itertools.product(("minimum", "maximum"), ("float32", "float64", "int64"))
+    yield from itertools.product(("minimum", "maximum"), ("float32", "float64", "int32", "int64"))
     yield from [("multiply", "int16"), ("bitwise_xor", "int8"), ("subtract", "int32")]
 
 

@@ -96,6 +96,8 @@ def test_torch_through_the_other_entry_points(torch, device):
         (gr.reduce_by_key(labels, t)[0], np.arange(2)),
         (gr.reduce_by_segment(torch.tensor([0, 3, 6]), t), halves),
         ((gr.lazy(t) + 1).compute(), A + 1),
+        (gr.cumsum(t, dim=1), A.cumsum(1)),
+        (gr.scan("+", t, offsets=torch.tensor([0, 3, 6]))[2::3], halves),
     ]:
         assert type(result) is torch.Tensor
         assert result.device == t.device

@@ -35,6 +35,17 @@ def test_terms_too_small_for_the_total_still_count(device, dtype):
                 check(gr.cumsum(put(a, device), axis), exact_prefixes(a, axis), dtype, eps=4)
 
 
+@pytest.mark.parametrize("dtype", ["f4", "f8"])
+def test_every_prefix_of_mixed_terms_is_within_the_bound(device, dtype):
+    rng = np.random.default_rng(3)
+    for shape, axis in shapes(device):
+        a = (rng.normal(0.5, 1, shape) * np.exp(rng.normal(0, 2, shape))).astype(dtype)
+        exact, bound = exact_prefixes(a, axis), 8 * epsilon(dtype) * abs(a).cumsum(axis, "f8")
+        for path in scan_paths(device):
+            with case(shape, path):
+                assert (abs(gr.asnumpy(gr.cumsum(put(a, device), axis)) - exact) <= bound).all()
+
+
 @pytest.mark.parametrize("dtype", [np.dtype("f2"), BFLOAT16], ids=str)
 def test_16_bit_floats_never_accumulate_in_their_own_width(device, dtype):
     x, counts = put(np.ones(5000, dtype), device), np.arange(1.0, 5001)

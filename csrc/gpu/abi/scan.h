@@ -26,6 +26,9 @@ enum {
     X(0, add, I32, I64)                                                                            \
     X(0, add, I32, I32)                                                                            \
     X(0, add, I64, I64)                                                                            \
+    X(0, maximum, I32, I32)                                                                        \
+    X(0, minimum, I32, I32)                                                                        \
+    X(0, minimum, I64, I64)                                                                        \
     X(0, maximum, I64, I64)                                                                        \
     X(0, maximum, F32, F32)                                                                        \
     X(0, maximum, F64, F64)                                                                        \

@@ -116,6 +116,9 @@ static void write_kernel(FILE *out, const gr_compilable *wanted)
 static int acquire_compiled(const gr_queue *queue, const gr_scan_job *job, bool is_stored,
                             gr_kernel **kernel, gr_error *err)
 {
+    /* An interpreted op has no tile to spread its decoding over, so it gets hot that much sooner.
+     */
+    const int slowness = named_kernel(job, gr_scan_dtype(job, 0)) ? 1 : 50;
     const gr_plan *plan = job->plan;
     const bool has_state = gr_scan_state_words(job->function, gr_scan_dtype(job, 0));
     form f = {.function = has_state ? job->function : GR_NO_FUNCTION,
@@ -127,7 +130,7 @@ static int acquire_compiled(const gr_queue *queue, const gr_scan_job *job, bool 
         .form = &f,
         .form_bytes = sizeof f,
         .write = write_kernel,
-        .n_elements = plan->n_kept_elements * plan->n_reduced_elements,
+        .n_elements = slowness * plan->n_kept_elements * plan->n_reduced_elements,
     };
     return gr_compiled_acquire(queue, &wanted, kernel, err);
 }
