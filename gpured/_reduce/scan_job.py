@@ -69,8 +69,8 @@ def _write_scan(recipe: Recipe, settings: _Settings, roots: list[Node]) -> Seque
     function = _NO_FUNCTION if may_fail else _function_of(arguments, joined[0])
     fields += [constant(False, BOOL)] * may_fail
     starts = [x.payload for x in initial[: len(fields)]]
-    # NumPy's loop for an integer power raises, and one for float16 would stall a running total.
-    stalls = fields[0].dtype == np.float16 and not settings.is_sequential
+    # NumPy's loop for an integer power raises, and these would stall a total in float16.
+    stalls = fields[0].dtype == np.float16 and settings.ufunc in (np.hypot, np.logaddexp2)
     ufunc = None if may_fail or stalls else settings.ufunc
     how = program_of_op(arguments, joined), function, ufunc, settings.is_sequential, starts
     recipe.kind = ("scan", how)

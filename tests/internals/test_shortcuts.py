@@ -106,9 +106,7 @@ def test_scans_do_what_the_general_path_does(device):
 
     calls = [(gr.cumsum, {}), (gr.nancumprod, {"dtype": "f8"}), (differences, {})]
     calls += [(gr.cumulative_sum, {"include_initial": True})]
-    calls += [
-        (smallest, {k: v}) for k, v in dict(initial=2, reverse=True, offsets=(0, 1, 2)).items()
-    ]
+    calls += [(smallest, k) for k in ({"initial": 2}, {"reverse": True}, {"offsets": (0, 1, 2)})]
     for a in (GAPS, CLEAN[:, 0], CLEAN.astype("i1"), CLEAN.astype("c8")):
         x = gr.asarray(put(a, device))
         for (function, keywords), axis in itertools.product(calls, (None, 0, 1)):

@@ -21,9 +21,10 @@ static int item_words(const gr_scan_job *job, const gr_scan_launch *scan)
 
 static int64_t longest_run(const gr_scan_launch *scan)
 {
-    int64_t bytes = gr_itemsize(scan->dtypes[0]);
-    for (int k = 1; k < scan->n_fields; k++) bytes += gr_itemsize(scan->dtypes[k]);
-    return gr_min(gr_max(gr_tuning.scan_run_bytes / bytes - 1, 0) | 1, GR_LONGEST_RUN);
+    int64_t bytes = 0;
+    for (int k = 0; k < scan->n_fields; k++) bytes += gr_itemsize(scan->dtypes[k]);
+    const int64_t fitting = gr_tuning.scan_run_bytes / gr_max(bytes, 1);
+    return gr_min(gr_max(fitting - 1, 0) | 1, GR_LONGEST_RUN);
 }
 
 /* Makes one line of those along the innermost kept axis, if every array goes on from the end of one
@@ -107,7 +108,7 @@ static void place_stage(const gr_scan_job *job, gr_scan_launch *scan)
 {
     scan->line_pitch = scan->ranks * scan->run;
     if (scan->reading != GR_ACROSS_LINES && scan->ranks >= SECTOR_ELEMENTS) {
-        const int64_t in_pack = GR_PACK_BYTES / gr_itemsize(scan->dtypes[0]);
+        const int64_t in_pack = GR_PACK_BYTES / gr_max(gr_itemsize(scan->dtypes[0]), 1);
         scan->line_pitch = (int32_t)gr_round_up(scan->line_pitch, in_pack);
     } else if (scan->reading == GR_ACROSS_LINES && scan->ranks > 1) {
         /* A warp has this many ranks of each line, which are to lie in neighbouring banks. */
