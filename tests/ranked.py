@@ -33,7 +33,7 @@ def rank_paths(device):
 def topk_paths():
     yield "default"
     with pytest.MonkeyPatch.context() as patch:
-        patch.setattr(topk, "MOST_ROUNDS", 0)
+        patch.setattr(topk.Chooser, "_is_played", lambda *arguments: False)
         patch.setattr(topk, "LEAST_TILED", 0)
         yield "by tiles and sorting"
 

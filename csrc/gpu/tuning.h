@@ -131,7 +131,7 @@
     X(narrow_position_length, 1LL << 32, 0, 1LL << 32)                                             \
     /* Selection: a warp reads up to 2 to this power of columns, if there are this many. */        \
     X(log2_columns, 5, 0, 5)                                                                       \
-    X(least_columns, 4, 2, 1024)                                                                   \
+    X(least_columns, 8, 2, 1024)                                                                   \
     /* Slices of up to this many bytes of keys are sorted, or half that for a single quantile. */  \
     X(sorted_bytes, 4096, 0, 4096)                                                                 \
     /* Longer ones are narrowed by a block with up to this many warps and this much shared memory, \
@@ -143,7 +143,7 @@
     /* Otherwise they are searched, by this many blocks for each SM. */                            \
     X(search_blocks, 4, 1, 64)                                                                     \
     /* This many quantiles are counted for in one read. */                                         \
-    X(joint_quantiles, 5, 2, 1024)                                                                 \
+    X(joint_quantiles, 4, 2, 1024)                                                                 \
     /* From this length a search starts with a bracket, drawn from a sample of up to this size     \
      * this many standard deviations wide of the quantile. */                                      \
     X(bracketed_length, 1 << 21, 1, INT64_MAX)                                                     \

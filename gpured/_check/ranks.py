@@ -49,7 +49,7 @@ def _mapped_median(shape: tuple[int, int], axis: int, dtype: str, device: str) -
 def cases(quick: bool) -> Iterator[Case]:
     real = [dtype.name for dtype in dtypes_in() if dtype.kind != "c"]
     for dtype in ("float32", "float64") if quick else real:
-        for shape, axis in (((5, 13), 1), ((100, 6), 0), ((1, 9000), 1)):
+        for shape, axis in (((5, 13), 1), ((100, 9), 0), ((1, 9000), 1)):
             for name, trial in (
                 ("quantiles", _quantiles),
                 ("topk", _topk),

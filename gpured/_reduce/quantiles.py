@@ -43,10 +43,11 @@ def _in_pieces(how: Unweighted, block: Block, home: Place, progress: bool) -> Da
     home = home if cutter.streams else place
     out = home.empty((n_quantiles, *block.kept_shape), how.rule.dtype)
     is_stored = block.in_place() is not None  # Then its slices are too long for the CPU to hold.
-    most = math.prod(block.shape) if is_stored else cutter.most_elements(how.scratch_bytes)
+    most = cutter.most_elements(how.whole_bytes)
     if is_stored or not cutter.choose(most, most // n_quantiles):
         room = cutter.piece_bytes if cutter.streams else _TALLY_BYTES
         how = how.fitted(room // cutter.least_slices)
+        most = math.prod(block.shape) if is_stored else cutter.most_elements(how.search_bytes)
         cutter.choose(most, room // how.tally_bytes)
         _search(how, block, cutter, out)
         return out

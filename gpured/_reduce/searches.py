@@ -49,7 +49,8 @@ class Unweighted:
 
     def __init__(self, rule: Rule, dtype: DType) -> None:
         self.rule, self.dtype = rule, dtype
-        self.scratch_bytes = dtype.itemsize  # For each element of a piece.
+        # For each element of a piece, of whole slices and in a search.
+        self.whole_bytes = self.search_bytes = dtype.itemsize
         self.digit_bits = min(_core.MAX_DIGIT_BITS, 8 * dtype.itemsize)
 
     @property

@@ -30,10 +30,11 @@ from gpured._trace.tracing import Traced
 
 # The CPU's pieces stay in its cache. A GPU's hide Python's work for each, and grow with the input.
 CPU_PIECE_BYTES = 8 << 20
-GPU_PIECE_BYTES = 32 << 20
+GPU_PIECE_BYTES = 48 << 20
 _INPUT_SHARE = 0.03
 # A piece has this many columns before it has them whole, so that it is read in long runs.
 _LEAST_COLUMNS = 64
+_GRAIN = 32  # Long extents are multiples of this, so that pieces start aligned.
 
 
 def _steps(inputs: Sequence[Any], ndim: int) -> Sequence[int]:
@@ -141,16 +142,20 @@ class Cutter:
         size, steps = list(shape), _steps(self._inputs, len(shape))
         others = kept(range(len(shape)), axes)
 
-        def halve(among: Sequence[int], by: Callable[[int], int] = steps.__getitem__) -> None:
-            axis = max([axis for axis in among if size[axis] > 1], key=by)
-            size[axis] = -(-size[axis] // 2)
+        def shrink(among: Sequence[int], counted: Sequence[int], most: int) -> None:
+            """Takes from the first of some axes until the extents of others multiply to `most`."""
+            for axis in among:
+                fits = max(most // math.prod([size[a] for a in counted if a != axis]), 1)
+                if fits < size[axis]:
+                    size[axis] = fits - fits % _GRAIN if fits > 8 * _GRAIN else fits
+
+        def outermost_first(some: Sequence[int]) -> list[int]:
+            return sorted(some, key=steps.__getitem__, reverse=True)
 
         least = min(self.least_slices, most_elements)
         most_slices = min(most_slices, max(most_elements // self._block.length, least))
-        while math.prod(kept(size, axes)) > max(most_slices, 1):
-            halve(others)
-        while math.prod(size) > most_elements:
-            halve(axes, int.__neg__ if is_ordered else steps.__getitem__)
+        shrink(outermost_first(others), others, most_slices)
+        shrink(axes if is_ordered else outermost_first(axes), range(len(shape)), most_elements)
         self._size = tuple(size)
         return all(size[axis] == shape[axis] for axis in axes)
 

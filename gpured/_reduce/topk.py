@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from typing import NamedTuple
 
 from gpured import _core
@@ -18,13 +18,14 @@ from gpured._memory.interop import Data
 from gpured._memory.place import Place
 from gpured._reduce.slices import Block, Cutter, fold_last_axis
 
-# A GPU plays a round for each result, one after another. Past this many a sort is quicker.
+# A GPU plays a round for each result, one after another. Past this many a sort is quicker, unless
+# there are as many slices to play side by side. A round costs as much as sorting a few elements.
 MOST_ROUNDS = 128
-# Past the first few, a round costs about as much as sorting this many elements.
-_FEW_ROUNDS, _ROUND_ELEMENTS = 32, 24
-# Tiles repay their extra calls if there are this many elements, and this many for each result.
+_ROUND_ELEMENTS = 5
+# On the CPU, tiles repay their extra calls if there are this many elements, and this many for each
+# result. A GPU gets through more in that time, and has a sort to save.
 LEAST_TILED = 1 << 17
-_LEAST_SHARE = 256
+_LEAST_SHARE, _GPU_FACTOR = 256, 16
 # What choosing needs for each element that it takes whole, at most.
 _SCRATCH_BYTES = 32
 
@@ -55,13 +56,14 @@ class Chooser(NamedTuple):
         if self.k < 0 or self.k > length:
             raise ValueError(f"k is {self.k}, but must be from 0 to the axis's length, {length}")
 
-    def _is_played(self, length: int, place: Place) -> bool:
-        most = min(MOST_ROUNDS, max(_FEW_ROUNDS, length // _ROUND_ELEMENTS))
+    def _is_played(self, size: int, length: int, place: Place) -> bool:
+        most = max(MOST_ROUNDS, min(size // length, length // _ROUND_ELEMENTS))
         return place.device != "cpu" and self.k <= most
 
-    def _tile_length(self, shape: Sequence[int], length: int) -> int:
+    def _tile_length(self, size: int, length: int, place: Place) -> int:
         """About as many tiles as there are elements in k of them, or else 1."""
-        if length < _LEAST_SHARE * self.k or math.prod(shape) < LEAST_TILED:
+        factor = 1 if place.device == "cpu" else _GPU_FACTOR
+        if length < _LEAST_SHARE // factor * self.k or size < LEAST_TILED * factor:
             return 1
         return 1 << (length // self.k).bit_length() // 2
 
@@ -108,8 +110,8 @@ class Chooser(NamedTuple):
         length = x.shape[-1]
         if length < self.k:
             return self._replace(k=length).of_rows(x, place)
-        if not self._is_played(length, place):
-            if (tile := self._tile_length(x.shape, length)) > 1:
+        if not self._is_played(x.size, length, place):
+            if (tile := self._tile_length(x.size, length, place)) > 1:
                 return self._by_tiles(x, tile, place)
             if place.device != "cpu":
                 return self._by_sorting(x, place)
@@ -143,6 +145,17 @@ class Chooser(NamedTuple):
         values, among = self.of_rows(joined[0], place)
         return Best(values, taken(joined[1], among, place))
 
+    def _of_pieces(self, pieces: Iterable[Block], place: Place) -> Best:
+        """They follow each other. Merges are put off while the results so far are small."""
+        parts: list[Best] = []
+        start = 0
+        for piece in pieces:
+            parts.append(self.of_block(piece, start))
+            start += piece.length
+            if len(parts) > 1 and len(parts) * self.k * _SCRATCH_BYTES > piece.length:
+                parts = [self.merged(parts, place)]
+        return self.merged(parts, place) if len(parts) > 1 else parts[0]
+
     def along(self, block: Block, home: Place, progress: bool) -> Best:
         """The results in place of the block's one axis, or as vectors if it has several."""
         node, place, axis = block.nodes[0], block.place, min(block.axes, default=0)
@@ -153,8 +166,8 @@ class Chooser(NamedTuple):
         if 0 in shape:
             return Best.empty(shape, node.dtype, place)
         x = block.in_place() if len(block.axes) == 1 else None
-        tile = self._tile_length(block.shape, block.length)
-        is_played = self._is_played(block.length, place)
+        sizes = math.prod(block.shape), block.length
+        tile, is_played = self._tile_length(*sizes, place), self._is_played(*sizes, place)
         is_held = place.device == "cpu" and tile == 1 and block.length <= LEAST_TILED
         if x is not None and (is_played or is_held):
             best = Best.empty(shape, node.dtype, place)
@@ -170,12 +183,7 @@ class Chooser(NamedTuple):
         cutter.choose(max(most, least), most // self.k, is_ordered=True)
         with cutter.reading() as pieces_of:
             for strip, key in cutter.strips():
-                found, start = None, 0
-                for piece in pieces_of(strip):
-                    own = self.of_block(piece, start)
-                    found = own if found is None else self.merged([found, own], place)
-                    start += piece.length
-                assert found
+                found = self._of_pieces(pieces_of(strip), place)
                 for whole, part in zip(best, found, strict=True):
                     _core.transfer(_axis_first(whole, axis)[:, *key], _axis_first(part))
         return best

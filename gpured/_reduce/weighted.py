@@ -11,7 +11,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from gpured import _core
-from gpured._base.dtypes import FLOAT64, INT64, UINT64, DType, is_integral
+from gpured._base.dtypes import FLOAT64, INT32, UINT64, DType, is_integral
 from gpured._eval.elementwise import evaluate
 from gpured._eval.sorting import sorted_with_order, taken
 from gpured._eval.terms import as_term
@@ -88,7 +88,8 @@ class Weighted(Unweighted):
         """As in NumPy, shares of the total are rounded to the dtype that q was given in."""
         super().__init__(rule, dtype)
         self._share_dtype = share_dtype
-        self.scratch_bytes = 3 * dtype.itemsize + 4 * FLOAT64.itemsize
+        self.whole_bytes = 3 * dtype.itemsize + 4 * FLOAT64.itemsize
+        self.search_bytes = dtype.itemsize + FLOAT64.itemsize + INT32.itemsize
         self.digit_bits = 7  # A GPU adds up to 128 groups in a fixed order.
 
     def write_whole(self, block: Block, out: Data) -> None:
@@ -120,12 +121,12 @@ class Weighted(Unweighted):
         place, n_digits = piece.place, 1 << self.digit_bits
         values, weights = piece.rows(piece.nodes[0]), piece.rows(cast(piece.nodes[1], FLOAT64))
         is_nan, n_slices = np.isnan(_lazy(values)), len(values)
-        starts = counting(n_slices, step=n_digits)[:, None]
+        starts = counting(n_slices, step=n_digits, dtype=INT32)[:, None]
 
         def weigh_digits(low: NDArray) -> NDArray:
             offset = _keys(values) - place.fetch(low[:, None].copy())
             is_inside = (offset <= (1 << state.unknown_bits) - 1) & ~is_nan
-            digit = (offset >> max(state.unknown_bits - self.digit_bits, 0)).astype(INT64)
+            digit = (offset >> max(state.unknown_bits - self.digit_bits, 0)).astype(INT32)
             labels = _stored(np.where(is_inside, starts + digit, -1), place).reshape(-1)
             groups = Groups(load(labels), n_slices * n_digits, labels.size, place)
             (sums,) = groups.fold({"sum": load(weights.reshape(-1))}, labels.shape)

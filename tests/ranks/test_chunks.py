@@ -135,6 +135,8 @@ CALLS = {
     "topk": lambda x: gr.topk(x, 100, None),
     "topk of rows": lambda x: gr.topk(x, 10),
     "topk by sorting": lambda x: gr.topk(x, 5000, None),
+    "topk of a map": lambda x: gr.topk(np.abs, x, k=100, axis=None),
+    "weights": lambda x: gr.quantile(x, 0.5, 1, weights=abs(gr.lazy(x)), **CDF),
 }
 
 

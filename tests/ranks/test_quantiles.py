@@ -27,7 +27,7 @@ def test_hard_data_down_every_path(device, dtype):
     for i, kind in enumerate(KINDS):
         if EMULATED and device != "cpu" and (i + turn) % 4:
             continue
-        rows = hard(kind, dtype, (5, 150 + 301 * (i % 3)))
+        rows = hard(kind, dtype, (9, 150 + 301 * (i % 3)))
         axis, q = (i + turn // 4) % 2, Q[i % 3 :: 2]
         x = put(rows if axis else rows.T.copy(), device)
         for path in rank_paths(device):
@@ -38,7 +38,7 @@ def test_hard_data_down_every_path(device, dtype):
 @pytest.mark.parametrize("dtype", ["f4", "i8"])
 def test_lengths_around_each_threshold(device, dtype):
     for n in (1, 2, 3, 8, 9, 16, 17, 32, 33, 64, 65, 256, 257, 512, 513, 1024, 1025, 4097):
-        rows = hard("special", dtype, (35 if n < 40 else 3, n))
+        rows = hard("special", dtype, (35 if n < 40 else 9 if n < 2000 else 3, n))
         for axis, a in enumerate((rows.T.copy(), rows)):
             with case(n, axis):
                 check_linear(gr.nanquantile(put(a, device), Q, axis), rows, Q, True)
@@ -82,7 +82,7 @@ def test_methods_give_numpys_bits(device, method):
 
 
 def test_a_nan_spreads_unless_it_is_skipped(device):
-    a = sample("f4", (6, 700))
+    a = sample("f4", (9, 700))
     a[1, 5], a[2, -1], a[3] = nan, -nan, nan
     for path in rank_paths(device):
         with case(path), quietly():

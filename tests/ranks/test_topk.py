@@ -18,7 +18,7 @@ def test_hard_data(device, dtype):
     for i, kind in enumerate(KINDS):
         if EMULATED and device != "cpu" and (i + turn) % 4:
             continue
-        rows, axis, largest = hard(kind, dtype, (5, [50, 1400][i // 2 % 2])), turn % 2, bool(i % 3)
+        rows, axis, largest = hard(kind, dtype, (9, [50, 1400][i // 2 % 2])), turn % 2, bool(i % 3)
         a = rows if axis else rows.T.copy()
         for path in topk_paths():
             with case(kind, path):
@@ -27,7 +27,7 @@ def test_hard_data(device, dtype):
 
 @pytest.mark.parametrize("dtype", ["u1", "f8"])
 def test_lengths_and_counts_around_each_threshold(device, dtype):
-    sizes = [(1, 1), (16, 16), (17, 3), (512, 32), (512, 33), (513, 32), (700, 700), (8193, 128)]
+    sizes = [(1, 1), (16, 16), (17, 3), (512, 33), (513, 128), (513, 129), (700, 700), (8193, 40)]
     for n, k in sizes:
         a = hard("special", dtype, (35 if n < 40 else 2, n))
         with case(n, k):
@@ -36,7 +36,7 @@ def test_lengths_and_counts_around_each_threshold(device, dtype):
 
 @pytest.mark.parametrize("kind", ["random", "rising", "constant"])
 def test_a_long_slice(device, kind):
-    a = hard(kind, "f4", 9_000_001 if device != "cpu" and not EMULATED else 270_001)
+    a = hard(kind, "f4", 5_000_001 if device != "cpu" and not EMULATED else 270_001)
     for k in (20, 300)[EMULATED and kind != "random" :]:
         check_topk(gr.topk(put(a, device), k), a, k)
 
@@ -46,7 +46,6 @@ def test_a_whole_leaf_can_be_taken(device):
     a[590:] = 1
     with pytest.MonkeyPatch.context() as patch:
         patch.setattr("gpured._reduce.topk.MOST_ROUNDS", 600)
-        patch.setattr("gpured._reduce.topk._FEW_ROUNDS", 600)
         check_topk(gr.topk(put(a, device), 600), a, 600)
 
 
