@@ -47,8 +47,9 @@ static gr_grid lay_out_radix(const gr_gpu_limits *limits, gr_radix_launch *launc
         GR_DIGITS * (int)sizeof(uint16_t) / GR_WARP + GR_RADIX_TILE * (1 + staged_bytes);
     const int fixed_bytes = sizeof(gr_radix_shared);
     /* A larger tile is written in longer runs, so fewer sectors are written in part. */
+    const int most_threads = 1 << (gr_tuning.log2_radix_threads + (sort->positions != 0));
     gr_grid grid = {.threads = GR_DIGITS};
-    while (grid.threads < gr_min(1 << gr_tuning.log2_radix_threads, GR_RADIX_SM_THREADS(size)) &&
+    while (grid.threads < gr_min(most_threads, GR_RADIX_SM_THREADS(size)) &&
            (int64_t)grid.threads * GR_RADIX_TILE < sort->length &&
            fixed_bytes + 2 * grid.threads * thread_bytes <= limits->shared_bytes_per_block)
         grid.threads *= 2;
@@ -108,7 +109,6 @@ static int sort_by_digits(const gr_queue *queue, const gr_sort *sort, gr_error *
         .order = gr_key_order_of(sort->dtype),
         .position_bytes = sort->length <= gr_tuning.narrow_position_length ? 4 : 8,
         .keeps_values = sort->values != 0,
-        .streams = (int32_t)gr_tuning.radix_streams,
     };
     const gr_grid grid = lay_out_radix(gr_gpu_limits_of(queue->device), &launch);
     gr_buffer scratch = {0};

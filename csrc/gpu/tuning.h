@@ -123,10 +123,9 @@
     /* Rows up to this long are sorted by merging. */                                              \
     X(merged_length, 2048, 0, 2048)                                                                \
     /* Longer ones are split to fill the device this many times, with blocks of 2 to this power of \
-     * threads. */                                                                                 \
+     * threads, or twice that if they carry positions. */                                          \
     X(radix_waves, 2, 1, 64)                                                                       \
-    X(log2_radix_threads, 9, 8, 10)                                                                \
-    X(radix_streams, 0, 0, 1)                                                                      \
+    X(log2_radix_threads, 9, 7, 10)                                                                \
     /* Their positions are carried in 4 bytes if they are no longer than this. */                  \
     X(narrow_position_length, 1LL << 32, 0, 1LL << 32)                                             \
     /* Selection: a warp reads up to 2 to this power of columns, if there are this many. */        \

@@ -182,12 +182,7 @@ template <class T> class Scatter
         for (int64_t at = split.begin; at < split.end; at += tile) {
             count = clamp_count(split.end - at, tile);
             T elements[N];
-            if (p.streams && count == tile) {
-#pragma unroll
-                for (int n = 0; n < N; n++) elements[n] = __ldcs(row + at + first() + n * GR_WARP);
-            } else {
-                load_elements(elements, row + at, first(), GR_WARP, count);
-            }
+            load_elements(elements, row + at, first(), GR_WARP, count);
             rank_in_warp(elements);
             __syncthreads();
             next += place_digits(next);

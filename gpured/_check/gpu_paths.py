@@ -71,7 +71,7 @@ SCAN_PATHS: dict[str, dict[str, int]] = {
 
 SORT_PATHS: dict[str, dict[str, int]] = {
     "default": {},
-    "by digits, small blocks": {"merged_length": 0, "log2_radix_threads": 8},
+    "by digits, small blocks": {"merged_length": 0, "log2_radix_threads": 7},
     "by digits, large blocks, 8-byte positions": {
         "merged_length": 0,
         "log2_radix_threads": 10,

@@ -119,6 +119,7 @@ def test_torch_is_ranked_into_tensors(torch, device):
 def test_torch_is_sorted_into_tensors(torch, device):
     x = (torch.arange(70_000, device=device) * 7 % 11).reshape(2, -1).T
     ours = gr.sort(x, dim=0), gr.argsort(x, dim=0), gr.isin(x, x[:9]), *gr.unique(x, 0, 1, 1)
+    x = x.contiguous()  # As torch.isin needs.
     theirs = *x.sort(dim=0, stable=True), torch.isin(x, x[:9]), *x.unique(True, True, True)
     for got, expected in zip(ours, theirs, strict=True):
         assert torch.equal(got, expected)

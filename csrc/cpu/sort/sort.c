@@ -142,10 +142,11 @@ GR_INLINE void restore_bits(row r, int bytes)
     const uint64_t zero = r.order.sign, top = gr_shared_top_key(r.order);
     int64_t next_zero = first_with_key(&r, zero, bytes), next_top = first_with_key(&r, top, bytes);
     for (int64_t i = 0; i < r.length; i++) {
-        const uint64_t key = gr_key_at(r.elements, i, bytes, r.order);
-        int64_t *next = key == zero ? &next_zero : key == top ? &next_top : NULL;
-        if (next && *next < r.length) /* Another thread may be changing the elements. */
-            set_bits(r.values, (*next)++, bytes, bits_at(r.elements, i, bytes));
+        const uint64_t bits = bits_at(r.elements, i, bytes), magnitude = bits & (r.order.sign - 1);
+        if (magnitude - 1 < r.order.infinity) continue; /* Zero wraps around. */
+        int64_t *next = magnitude == 0 ? &next_zero : &next_top;
+        if (*next < r.length) /* Another thread may be changing the elements. */
+            set_bits(r.values, (*next)++, bytes, bits);
     }
 }
 

@@ -52,7 +52,6 @@ typedef struct {
     int32_t digit;
     int32_t position_bytes; /* 4 or 8, until the last pass. */
     int32_t keeps_values;   /* Whether the last pass writes them. */
-    int32_t streams;
 } gr_radix_launch;
 
 /* --- Tallies --- */
