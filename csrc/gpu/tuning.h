@@ -114,12 +114,11 @@
     /* It takes this many neighbouring columns, and joins shorter lines than this in any layout.   \
      */                                                                                            \
     X(scan_columns, 32, 1, 256)                                                                    \
-    X(scan_wraps, 8, 0, 16)                                                                        \
+    X(scan_wraps, 13, 0, 16)                                                                       \
     /* A node of the tree over its blocks has 2 to this power of children. */                      \
-    X(log2_scan_fan, 4, 1, 5)                                                                      \
+    X(log2_scan_fan, 3, 1, 5)                                                                      \
     /* How far it prefetches. On an H100, twice as far loses the data before it is read. */        \
-    X(scan_ahead_bytes, 5 << 20, 0, 1 << 26)                                                       \
-    X(scan_early, 1, 0, 1)                                                                         \
+    X(scan_ahead_bytes, 6 << 20, 0, 1 << 26)                                                       \
     /* A custom op queues 2 to these powers of a row's, or a column's, elements at a time. */      \
     X(log2_row_depth, 5, 0, 9)                                                                     \
     X(log2_column_depth, 4, 0, 9)                                                                  \

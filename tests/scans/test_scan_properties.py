@@ -151,13 +151,18 @@ def test_edges_of_small_gpu_blocks(gpu):
 
 def test_many_short_lines(device):
     """A GPU joins them end to end, whether or not they lie so."""
-    for length, reverse in itertools.product((1, 2, 3, 7, 8), (False, True)):
+    for length, reverse in itertools.product((1, 2, 3, 12, 13), (False, True)):
         a = sample("f4", (2, 300, length + 1))
         for view in (a[..., 1:].copy(), a[..., 1:], a[:, ::-1, 1:].swapaxes(0, 1)):
             check_sum(view, device, axis=2, reverse=reverse)
         with tuned(log2_scan_threads=5, scan_run_bytes=48):
             check_scan(AFFINE, sample("i4", (2, length, 70)), device, axis=1, reverse=reverse)
             check_sum(sample("f8", (length, 200)), device, axis=0, reverse=reverse, initial=9)
+
+
+def test_joined_lines_whose_results_lie_across_them(device):
+    for length in (5, 700):
+        check_sum(sample("f4", (32, 3, length)).transpose(1, 2, 0), device, axis=1)
 
 
 @pytest.mark.huge

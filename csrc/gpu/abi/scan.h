@@ -82,7 +82,7 @@ typedef struct {
     int32_t first_source; /* The array that holds the first field, if it needs no map. */
     /* Bit k has each block ask the L2 cache for array k's part of the step that is this far on. */
     uint64_t prefetched;
-    int32_t steps_ahead, early;
+    int32_t steps_ahead;
 
     /* Zeroed, if there are several steps: a ticket, and then the tree's levels from the lowest. */
     int64_t tree;

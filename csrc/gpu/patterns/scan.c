@@ -154,7 +154,6 @@ static gr_scan_launch describe_fields(const gr_scan_job *job, bool is_stored)
         .n_fields = gr_scan_fields(job),
         .has_initial = job->has_initial,
         .is_sequential = job->is_sequential,
-        .early = (int32_t)gr_tuning.scan_early,
     };
     for (int k = 0; k < scan.n_fields; k++) {
         scan.dtypes[k] = (uint8_t)gr_scan_dtype(job, k);

@@ -10,7 +10,8 @@ enum {
     SLOT_BYTES = 16,
     SECTOR_ELEMENTS = 8,
     FEWEST_IN_RUN = 4,
-    FEWEST_JOINED = 4
+    FEWEST_JOINED = 4,
+    BLOCKS_PER_SM = 3, /* With fewer, memory is idle while they compute or wait. */
 };
 
 static int item_words(const gr_scan_job *job, const gr_scan_launch *scan)
@@ -77,10 +78,12 @@ static int32_t whole_lines(int32_t depth, int32_t period)
     return depth - depth % unit;
 }
 
-static void shape_block(const gr_plan *plan, int64_t threads, gr_scan_launch *scan)
+static void shape_block(const gr_plan *plan, int64_t threads, int64_t longest, gr_scan_launch *scan)
 {
     const int64_t length = plan->n_reduced_elements, n_lines = plan->n_kept_elements;
-    const int64_t longest = longest_run(scan), fewest = fewest_lines(plan, scan, threads);
+    int64_t fewest = fewest_lines(plan, scan, threads);
+    if (scan->period) /* A step must hold some of the joined lines whole. */
+        fewest = gr_min(fewest, gr_max(threads * longest / FEWEST_JOINED / scan->period, 1));
     int64_t ranks = gr_max(gr_ceil_div(length, longest),
                            gr_min(threads / n_lines, gr_ceil_div(length, FEWEST_IN_RUN)));
     if (scan->reading != GR_ACROSS_LINES || scan->writing != GR_ACROSS_LINES)
@@ -146,9 +149,14 @@ static void shape_to_fit(const gr_gpu_limits *limits, const gr_scan_job *job, co
 {
     scan->writing = seating_for(plan, gr_plan_output(plan, 0), GR_ALONG_LINES);
     scan->reading = seating_for(plan, plan->lead, scan->writing);
+    const int64_t longest = longest_run(scan);
+    const int share = limits->shared_bytes_per_sm / BLOCKS_PER_SM - limits->reserved_shared_bytes;
     for (;; threads /= 2) {
-        shape_block(plan, threads, scan);
-        place_stage(job, scan);
+        for (int64_t run = longest; 2 * run >= longest; run -= 2) {
+            shape_block(plan, threads, run, scan);
+            place_stage(job, scan);
+            if (scan->slots_at_bytes <= share) break;
+        }
         if (scan->slots_at_bytes + gr_scan_slot_bytes(job, scan) <= limits->shared_bytes_per_block)
             return;
     }

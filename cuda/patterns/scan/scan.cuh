@@ -173,7 +173,7 @@ template <class Map, class Op> GR_DEVICE void scan_lines(const gr_scan_parameter
     const Seat seat(p, strip, step,
                     p.scan.reading == GR_ACROSS_LINES ? GR_ACROSS_LINES : GR_ALONG_LINES);
     Nodes<Op> nodes(op, seat, step);
-    if (p.scan.early) nodes.fetch_published();
+    nodes.fetch_published();
     await_copies();
     __syncthreads();
     Run<Op>(op, seat).scan_with(nodes);
