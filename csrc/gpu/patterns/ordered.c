@@ -37,6 +37,22 @@ static void shape_queues(const gr_ordered_job *job, int items, gr_ordered_launch
     ordered->n_tiles = gr_ceil_div(plan->n_kept_elements, INT64_C(1) << ordered->log2_outputs);
 }
 
+/* The level of the pieces with which a block is soonest through its share of the batches. Large
+ * ones round the share up, and each takes about a quarter of a batch's time to write and join. */
+static int64_t best_piece_level(int64_t share)
+{
+    int64_t best = 0, least_quarters = INT64_MAX;
+    for (int level = gr_floor_log2(share / gr_tuning.split_pieces); level <= gr_ceil_log2(share);
+         level++) {
+        const int64_t quarters =
+            gr_ceil_div(share, INT64_C(1) << level) * ((INT64_C(4) << level) + 1);
+        if (quarters > least_quarters) continue;
+        least_quarters = quarters;
+        best = level;
+    }
+    return best;
+}
+
 /* Shares each output among up to `splits` blocks. Pieces are nodes of the tree, so only with
  * several to a block can that be near the number wanted. */
 static void cut_outputs(int64_t length, int64_t splits, gr_ordered_launch *ordered)
@@ -44,8 +60,7 @@ static void cut_outputs(int64_t length, int64_t splits, gr_ordered_launch *order
     const int64_t batches = gr_max(gr_ceil_div(length, INT64_C(1) << ordered->log2_depth), 1);
     const bool is_split = splits > 1 && batches > gr_tuning.unsplit_batches;
     const int64_t share = is_split ? gr_ceil_div(batches, splits) : batches;
-    const int64_t level =
-        is_split ? gr_floor_log2(share / gr_tuning.split_pieces) : gr_ceil_log2(batches);
+    const int64_t level = is_split ? best_piece_level(share) : gr_ceil_log2(batches);
     ordered->piece_level = (int32_t)gr_min(gr_max(level, 1), GR_MOST_SHELVES);
     ordered->pieces.length = INT64_C(1) << (ordered->piece_level + ordered->log2_depth);
     ordered->pieces.count = gr_max(gr_ceil_div(length, ordered->pieces.length), 1);
@@ -149,8 +164,9 @@ static gr_grid lay_out(const gr_gpu_limits *limits, const gr_ordered_job *job, i
         /* The shelves depend on the splits, and how many blocks fit depends on the shelves. */
         ordered->n_shelves = 0;
         grid.shared_bytes = place_queues(job, grid.threads, value_bytes, n_slots, ordered);
-        for (int round = 0; round < 2; round++) {
-            const int64_t resident = gr_resident_blocks(limits, grid, GR_ORDERED_SM_THREADS);
+        for (int64_t resident = INT64_MAX;
+             gr_resident_blocks(limits, grid, GR_ORDERED_SM_THREADS) < resident;) {
+            resident = gr_resident_blocks(limits, grid, GR_ORDERED_SM_THREADS);
             cut_outputs(job->plan->n_reduced_elements,
                         resident * gr_tuning.ordered_waves / ordered->n_tiles, ordered);
             grid.shared_bytes = place_queues(job, grid.threads, value_bytes, n_slots, ordered);
