@@ -114,12 +114,11 @@
     /* It takes this many neighbouring columns, and joins shorter lines than this in any layout.   \
      */                                                                                            \
     X(scan_columns, 32, 1, 256)                                                                    \
-    X(scan_wraps, 8, 0, 16)                                                                        \
+    X(scan_wraps, 13, 0, 16)                                                                       \
     /* A node of the tree over its blocks has 2 to this power of children. */                      \
-    X(log2_scan_fan, 4, 1, 5)                                                                      \
+    X(log2_scan_fan, 3, 1, 5)                                                                      \
     /* How far it prefetches. On an H100, twice as far loses the data before it is read. */        \
-    X(scan_ahead_bytes, 5 << 20, 0, 1 << 26)                                                       \
-    X(scan_early, 1, 0, 1)                                                                         \
+    X(scan_ahead_bytes, 6 << 20, 0, 1 << 26)                                                       \
     /* Rows up to this long are sorted by merging. */                                              \
     X(merged_length, 2048, 0, 2048)                                                                \
     /* Longer ones are split to fill the device this many times, with blocks of 2 to this power of \
@@ -166,11 +165,11 @@
     X(log2_row_depth, 5, 0, 9)                                                                     \
     X(log2_column_depth, 4, 0, 9)                                                                  \
     /* It splits outputs of more batches than this to fill the device this many times, and gives a \
-     * block at least this many pieces. */                                                         \
+     * block up to about this many pieces. */                                                      \
     X(unsplit_batches, 4, 2, 1024)                                                                 \
     X(ordered_waves, 1, 1, 64)                                                                     \
     X(ordered_prefetch, 1, 0, 1)                                                                   \
-    X(split_pieces, 8, 1, 1024)                                                                    \
+    X(split_pieces, 32, 1, 1024)                                                                   \
     /* Compiled, a lane has 2 to this power of elements. It has fewer if they would be more bytes  \
      * or instructions than these, if a warp's pyramid would be more bytes than this, or if a row  \
      * would then not fill this many lanes. */                                                     \
