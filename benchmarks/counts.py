@@ -128,6 +128,8 @@ def counts(divisor: int, device: str) -> Iterator[Case]:
         )
     for size in (1000, 2**20):
         yield _same_call(f"bincount, {size}", bincount, Operand((n // 2,), "int64", "labels", size))
+    labels, weights = Operand((n // 2,), "int64", "labels", 1000), Operand((n // 2,), "float64")
+    yield _same_call("bincount, weighted", lambda xp, *both: xp.bincount(*both), labels, weights)
     for size in (1000, 2**22):
         ordered, values = Operand((size // min(divisor, 16),), fill="sorted"), Operand((n // 4,))
         name = f"searchsorted, among {ordered.shape[0]}"

@@ -4,14 +4,14 @@ from __future__ import annotations
 
 import math
 import operator
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy as np
 
 from gpured import _core
 from gpured._api.ranks import nanpercentile
-from gpured._base.dtypes import FLOAT32, DType, is_bfloat16, is_integral, supported
+from gpured._base.dtypes import FLOAT32, INT64, DType, is_bfloat16, is_integral, supported
 from gpured._base.messages import warn
 from gpured._base.packages import package_of
 from gpured._core import Frame
@@ -19,14 +19,17 @@ from gpured._eval.elementwise import compute
 from gpured._eval.terms import Symbolic, has_dtype
 from gpured._ir.graph import Node
 from gpured._memory.interop import adopt
+from gpured._memory.place import Place
 from gpured._reduce.axes import Call
-from gpured._reduce.histograms import count_cells
+from gpured._reduce.histograms import count_cells, is_chunked
 from gpured._reduce.rulers import Edges, by_edges, check_cells
 from gpured._trace.expr import Expr
 from gpured._trace.tracing import Traced
 
 _ESTIMATORS = ("auto", "doane", "fd", "rice", "scott", "sqrt", "stone", "sturges")
 _RANGES_PER_PASS = 8
+_MANY_BINS = 1 << 20
+_HOST_WORDS_PER_BIN = 6  # The edges, and the temporaries on the way to their ruler.
 
 
 def on_host(x: Any) -> Edges:
@@ -65,7 +68,7 @@ def stand_ins(call: Call, nodes: Sequence[Node], frame: Frame, wanted: Sequence[
 
 
 def as_bins(bins: Any) -> Any:
-    """A number of bins that can fit, or edges on the host. NumPy is left to refuse the rest."""
+    """A number of bins, or edges on the host. NumPy is left to refuse the rest."""
     if isinstance(bins, str) or type(bins) is float:
         return bins
     if type(bins) is not int:
@@ -77,8 +80,29 @@ def as_bins(bins: Any) -> Any:
             raise ValueError("`bins` must increase monotonically, and so cannot hold NaN")
         if bins.ndim > 0 or bins.dtype.kind not in "iu":
             return bins
-    check_cells(operator.index(bins))
     return operator.index(bins)
+
+
+def check_room(call: Call, frame: Frame, all_bins: Sequence[Any]) -> None:
+    """Refuses bins that cannot fit, before seconds are spent on their edges."""
+    counts = [max(n if type(n) is int else np.size(n) - 1, 0) for n in all_bins]
+    check_cells(math.prod(counts))
+    if max(counts) >= _MANY_BINS:  # Memory that is never written costs no time.
+        np.empty((sum(counts), _HOST_WORDS_PER_BIN))
+        if not is_chunked(frame):
+            Place(frame, call.device).empty((sum(counts) + math.prod(counts),), INT64)
+
+
+def made_by(make: Callable[[Any, Any, Any], Edges], stand_in: Any, bins: Any, ends: Any) -> Edges:
+    """NumPy's edges. Where the length of the range would overflow, they are made at half size."""
+    pair = stand_in if ends is None else ends
+    with np.errstate(all="ignore"):
+        are_floats = len(pair) == 2 and all(isinstance(x, (float, np.floating)) for x in pair)
+        overflows = are_floats and np.isfinite(pair).all() and pair[1] - pair[0] == np.inf
+    if overflows and type(bins) is int:
+        return 2 * made_by(make, stand_in / 2, bins, ends and (ends[0] / 2, ends[1] / 2))
+    edges = make(stand_in, bins, ends)
+    return edges.astype(supported(edges.dtype), copy=False)
 
 
 def as_range(given: Any) -> Any:
@@ -147,7 +171,7 @@ def _width(call: Call, name: str, x: Expr, is_kept: Any, ends: Any) -> float:
 
 
 def _estimated(call: Call, name: str, x: Expr, stand_in: Any, given: Any) -> int:
-    np.histogram_bin_edges(stand_in, 1, given)  # It refuses a bad range.
+    made_by(np.histogram_bin_edges, stand_in, 1, given)  # It refuses a bad range.
     if 0 in x.shape:
         return 1
     low, high = stand_in if given is None else given
@@ -159,9 +183,7 @@ def _estimated(call: Call, name: str, x: Expr, stand_in: Any, given: Any) -> int
         return 1
     is_whole = isinstance(low, (int, np.integer)) and isinstance(high, (int, np.integer))
     span = int(high) - int(low) if is_whole else float(high) - float(low)
-    n_bins = math.ceil(span / (max(width, 1) if is_integral(x.dtype) else width))
-    check_cells(n_bins)
-    return n_bins
+    return math.ceil(span / (max(width, 1) if is_integral(x.dtype) else width))
 
 
 def edges_for(call: Call, x: Expr, bins: Any, given_range: Any, is_weighted: bool) -> Edges:
@@ -172,9 +194,10 @@ def edges_for(call: Call, x: Expr, bins: Any, given_range: Any, is_weighted: boo
             raise ValueError(f"{bins!r} is not a valid estimator for `bins`")
         if is_weighted:
             raise TypeError("the number of bins cannot be estimated for weighted data")
+    check_room(call, x._frame, [bins])
     is_wanted = ends is None and isinstance(bins, (int, str))
     (stand_in,) = stand_ins(call, [x._node], x._frame, [is_wanted])
     if isinstance(bins, str):
         bins = _estimated(call, bins, x, stand_in, ends)
-    edges = np.histogram_bin_edges(stand_in, bins, ends)
-    return edges.astype(supported(edges.dtype), copy=False)
+        check_room(call, x._frame, [bins])
+    return made_by(np.histogram_bin_edges, stand_in, bins, ends)

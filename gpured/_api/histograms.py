@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import functools
-import math
 import operator
 from collections.abc import Sequence
 from typing import Any, NamedTuple
@@ -11,12 +10,20 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from gpured import _core
-from gpured._api.bin_edges import as_bins, as_range, edges_for, reduced_to_host, stand_ins
+from gpured._api.bin_edges import (
+    as_bins,
+    as_range,
+    check_room,
+    edges_for,
+    made_by,
+    reduced_to_host,
+    stand_ins,
+)
 from gpured._api.families import as_expr
 from gpured._api.keyed import reduce_by_group
 from gpured._api.public import public
 from gpured._api.reductions import map_in_front
-from gpured._base.dtypes import FLOAT64, INT64, DType, is_integral, real_part, supported
+from gpured._base.dtypes import FLOAT64, INT64, DType, is_integral, real_part
 from gpured._base.messages import warn
 from gpured._base.packages import package_of
 from gpured._core import SCALAR, Frame
@@ -28,7 +35,7 @@ from gpured._memory.interop import as_data
 from gpured._memory.place import Place
 from gpured._reduce.axes import Call, axes_of
 from gpured._reduce.histograms import BYTE_VALUES, count_cells, is_chunked
-from gpured._reduce.rulers import MOST_CELLS, MOST_RULERS, Edges, by_edges, by_label, check_cells
+from gpured._reduce.rulers import MOST_CELLS, MOST_RULERS, Edges, by_edges, by_label
 from gpured._trace.expr import Expr, constant, counting, lazy
 from gpured._trace.tracing import Traced, trace
 
@@ -208,6 +215,10 @@ def _length_of(x: Any) -> int | None:
     return len(x) if hasattr(x, "__len__") else None
 
 
+def _edges_of_column(x: Any, bins: Any, ends: Any) -> Edges:
+    return np.histogramdd(x[:, None], [bins], [ends])[1][0]
+
+
 def _histogramdd(
     call: Call, sample: Any, bins: Any, ranges: Any, density: Any, weights: Any
 ) -> tuple[Any, list[Any]]:
@@ -223,19 +234,18 @@ def _histogramdd(
     if ranges is not None and len(ranges) != count:
         raise ValueError("range argument must have one entry per dimension")
     all_bins = [as_bins(bins if _length_of(bins) is None else bins[i]) for i in range(count)]
-    check_cells(math.prod([n if type(n) is int else np.size(n) - 1 for n in all_bins]))
     ends: list[Any] = [None if ranges is None else as_range(ranges[i]) for i in range(count)]
 
     # NumPy stacks the columns, and so makes their edges in a common dtype.
     nodes, frame, _ = _together(columns)
+    check_room(call, frame, all_bins)
     wanted = [type(n) is int and end is None for n, end in zip(all_bins, ends, strict=True)]
     extremes = stand_ins(call, nodes, frame, wanted)
     common = np.result_type(*extremes)
     edges = [
-        np.histogramdd(x.astype(common)[:, None], [n], [end])[1][0]
+        made_by(_edges_of_column, x.astype(common), n, end)
         for x, n, end in zip(extremes, all_bins, ends, strict=True)
     ]
-    edges = [each.astype(supported(each.dtype), copy=False) for each in edges]
     w = w if w is None or not is_integral(w.dtype) else w.astype(FLOAT64)
     place = _home_of(call, frame if w is None else frame.join(w._frame))
     counts = _histogram(call, columns, edges, w, (0,), FLOAT64, density)
@@ -345,7 +355,9 @@ def bincount(call: Call, x: Any, /, weights: Any = None, minlength: Any = 0) -> 
         if least < 0:
             raise ValueError(f"labels must not be negative, and one is {least}")
         size = max(size, int(greatest) + 1)
-    if size > MOST_CELLS:
+    frame = _together(values).frame
+    is_in_pieces = is_chunked(frame) or Place(frame, call.device).is_mixed
+    if size > MOST_CELLS or (weights is not None and not is_in_pieces):  # Groups sum faster.
         added = constant(1, labels.shape) if weights is None else values[1]
         return reduce_by_group(labels, added, size=size, device=call.device)
     counts = count_cells(

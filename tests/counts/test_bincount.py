@@ -53,6 +53,7 @@ def test_maps_and_nothing(device):
         check(gr.bincount(gr.zeros(0, dtype, device=device)), [], "i8")
         check(gr.bincount(gr.zeros(0, dtype, device=device), minlength=2), [0, 0])
     check(gr.bincount([]), [], "i8")
+    check(gr.bincount([], [], 1), [0.0])
 
 
 def test_bad_input(device):
@@ -79,6 +80,7 @@ def test_streamed(gpu, monkeypatch):
     monkeypatch.setenv("GPURED_STREAM_BYTES", "16384")
     for a in (sample("u1", 20_000), sample("u2", 9000)):
         check(gr.bincount(a, device=gpu), np.bincount(a))
+        check(gr.bincount(a, a / 2, device=gpu), np.bincount(a, a / 2))
 
 
 def test_dask():

@@ -106,6 +106,24 @@ def test_edges_at_the_ends_of_a_dtype(device):
         check(gr.histogram(x, np.array([-1, 2**63 - 3]))[0], [1 + (dtype == "i8")])
 
 
+def test_a_range_longer_than_the_largest_float(device):
+    for dtype in ("f2", "f4", "f8"):
+        top = np.finfo(dtype).max
+        x = put(np.array([-top, -1, 0, top], dtype), device)
+        for counts, edges in (gr.histogram(x, 2), gr.histogram(x, 2, (-top, top))):
+            check(counts, [2, 2])
+            check(edges, [-top, 0, top], dtype)
+        check(gr.histogram2d(x, x, 2)[0], [[2.0, 0], [0, 2]])
+
+
+def test_bins_that_do_not_fit_are_refused_before_their_edges_are_made(gpu, monkeypatch):
+    if not EMULATED:
+        pytest.skip("a real GPU has room for the most bins")
+    monkeypatch.setattr(np, "histogram_bin_edges", pytest.fail)
+    with pytest.raises(MemoryError):
+        gr.histogram(gr.zeros(3, device=gpu), 2**28)
+
+
 def test_a_map_is_fused(device):
     a, b = sample("f4", (30, 50)), sample("i1", 50)
     x, y = put(a, device), put(b, device)

@@ -54,7 +54,8 @@ def test_a_thread_takes_a_word_of_narrow_columns(gpu, dtype, abreast):
 
 
 @pytest.mark.parametrize(
-    ("dtype", "width", "op"), [("float32", 64, "var"), ("float16", 12, "argmin"), ("int64", 6, "max")]
+    ("dtype", "width", "op"),
+    [("float32", 64, "var"), ("float16", 12, "argmin"), ("int64", 6, "max")],
 )
 def test_aligned_short_rows_are_staged_by_packs(gpu, dtype, width, op):
     rng = np.random.default_rng(0)

@@ -221,7 +221,7 @@ static void choose_geometry(histogram_job *job)
     const int64_t task_length = gr_max(gr_cpu_task_elements(plan) / g->width, 1);
     const int64_t per_word = gr_cpu_forced_small ? length : length / job->row_words;
     const int64_t repaid = gr_max(per_word / GR_CPU_ROWS_PER_GROUP,
-                                  gr_min(per_word / GR_CPU_MIN_ROWS_PER_GROUP, GR_CPU_FEW_TABLES));
+                                  gr_min(per_word / GR_CPU_ELEMENTS_PER_WORD, GR_CPU_FEW_TABLES));
     const int64_t room = GR_CPU_TABLE_BYTES / row_bytes / plan->n_kept_elements + 1;
     const int64_t splits = gr_min(gr_min(length / task_length, gr_min(repaid, room)),
                                   gr_ceil_div(GR_CPU_HISTOGRAM_TASKS, g->n_strips));
