@@ -150,13 +150,15 @@
     /* A histogram's block has at least 2 to this power of threads. With many outputs, blocks fill \
      * the device this many times. */                                                              \
     X(log2_histogram_threads, 8, 5, 10)                                                            \
-    X(histogram_waves, 4, 1, 64)                                                                   \
+    X(histogram_waves, 2, 1, 64)                                                                   \
+    /* It has all of an SM's if the outputs that it reads together have this many elements. */     \
+    X(long_histogram, 1 << 19, 0, INT64_MAX)                                                       \
     /* The most shared memory for its edges. Whether it may have an entry for each cell, and the   \
      * memory that copies of those may fill, for each 256 threads. */                              \
     X(staged_bytes, 65536, 0, 1 << 17)                                                             \
     X(whole_tables, 1, 0, 1)                                                                       \
     X(copied_table_bytes, 36864, 0, 1 << 20)                                                       \
-    /* The memory of a cache of cells, and the tiles after which it is emptied. */                 \
+    /* The same for a cache of cells, and the tiles after which it is emptied. */                  \
     X(cached_table_bytes, 32768, 0, 1 << 20)                                                       \
     X(cache_tiles, 32, 1, 1 << 20)                                                                 \
     /* A generated kernel whose tile of operands has more words gets twice the registers. */       \

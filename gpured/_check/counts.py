@@ -19,7 +19,10 @@ _UNEVEN = np.array([1, 2, 2, 7, 30.5, 31, 64, 90])
 def _values(dtype: str) -> NDArray:
     """Whole numbers, so that sums are exact, and a third of them equal."""
     values = np.random.default_rng(0).integers(0, 150, _SHAPE)
-    return np.where(values < 100, values, 7).astype(dtype)
+    values = np.where(values < 100, values, 7).astype(dtype)
+    if values.dtype.kind == "f":
+        values[2:, 5] = np.nan, np.inf, -np.inf
+    return values
 
 
 def _along(xp: Any, x: Any, axis: int) -> Any:
@@ -62,7 +65,7 @@ def _bound(call: Callable[[Any], Any], device: str) -> Call:
 def tier_cases(quick: bool) -> Iterator[TierCase]:
     calls: dict[str, Callable[[Any], Any]] = {
         "a map": lambda x: gr.histogram(abs(x - 50), 16, (0, 40), axis=1),
-        "weighted pairs": lambda x: gr.histogram2d(x[0], x[1], (3000, _UNEVEN), weights=x[2]),
+        "weighted pairs": lambda x: gr.histogram2d(x[0], x[1], (3000, _UNEVEN), weights=x[1]),
     }
     for name, call in calls.items():
         yield TierCase(f"counts of {name}", partial(_bound, call))

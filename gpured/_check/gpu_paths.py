@@ -97,8 +97,9 @@ HISTOGRAM_PATHS: dict[str, dict[str, int]] = {
     "default": {},
     "small blocks, no copies, few edges staged": _ONE_WARP
     | {"copied_table_bytes": 0, "staged_bytes": 32, "hot_votes": 2, "thread_tiles": 1},
-    "a small cache": _ONE_WARP | {"whole_tables": 0, "cached_table_bytes": 256, "cache_tiles": 2},
-    "interpreted, no edges staged": {"named": 0, "staged_bytes": 0},
+    "a small cache": _ONE_WARP | {"whole_tables": 0, "cached_table_bytes": 2048, "cache_tiles": 2},
+    "large blocks": {"long_histogram": 0},
+    "interpreted, no edges staged": {"named": 0, "staged_bytes": 0, "long_histogram": 0},
     "interpreted, 16-byte values, a cache": {"named": 0, "width_part": 2, "whole_tables": 0},
 }
 

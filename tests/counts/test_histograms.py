@@ -90,6 +90,13 @@ def test_values_at_and_beside_every_edge(device, dtype):
             check(gr.histogram(put(a, device), edges)[0], np.histogram(a.astype("f8"), edges)[0])
 
 
+@pytest.mark.parametrize("dtype", FLOATS, ids=str)
+def test_nan_and_infinities_are_in_no_even_bin(device, dtype):
+    x = put(np.array([nan, -nan, inf, -inf, 0, 2], dtype), device)
+    check(gr.histogram(x, 2, (0, 2))[0], [1, 1])
+    check(gr.histogram(x, 2, (0, 2), weights=gr.counting(6))[0], [4, 5])
+
+
 def test_edges_at_the_ends_of_a_dtype(device):
     x = put(np.array([-inf, -3e38, -0.0, 0, 1e-45, 3e38, inf, nan], "f4"), device)
     for edges, want in [

@@ -113,8 +113,9 @@ inline float __fmul_rn(float a, float b) { return a * b; }
 inline double __dadd_rn(double a, double b) { return a + b; }
 inline double __dmul_rn(double a, double b) { return a * b; }
 
-inline unsigned __double2uint_rz(double a) { return a >= 0x1p32 ? ~0U : a > 0 ? unsigned(a) : 0; }
-inline unsigned __float2uint_rz(float a) { return __double2uint_rz(a); }
+inline unsigned emu_saturated(double a) { return a >= 0x1p32 ? ~0U : a > 0 ? unsigned(a) : 0; }
+inline unsigned __double2uint_rz(double a) { return a != a ? 1U << 31 : emu_saturated(a); }
+inline unsigned __float2uint_rz(float a) { return emu_saturated(a); }
 
 inline int __float_as_int(float a) { return __builtin_bit_cast(int, a); }
 inline unsigned __float_as_uint(float a) { return __builtin_bit_cast(unsigned, a); }

@@ -13,6 +13,7 @@ enum {
     ELEMENTS_PER_ENTRY = 4,
     /* And a row of cells is not worth entries with fewer elements than this share of it. */
     CELLS_PER_ELEMENT = 4,
+    MOST_COPIES = 256, /* One thread adds up those of a cell. */
 };
 #define MOST_SPLIT_ELEMENTS (INT64_C(1) << 31) /* An entry counts in 32 bits. */
 
@@ -137,7 +138,8 @@ static void split_outputs(const gr_gpu_limits *limits, const gr_plan *plan, hist
     gr_split_in(launch, splits, &job->grid);
 }
 
-/* With enough copies, no two lanes of a warp meet in a bank. */
+/* With enough copies, no two lanes of a warp meet in a bank. Sums take more, since an update of 8
+ * bytes is tried again whenever another warp's comes between. */
 static void lay_out_cells(const gr_gpu_limits *limits, const gr_plan *plan, gr_block_shape shape,
                           histogram_job *job)
 {
@@ -151,10 +153,12 @@ static void lay_out_cells(const gr_gpu_limits *limits, const gr_plan *plan, gr_b
     job->grid.shared_bytes = t->at_bytes + (int)entries * entry_bytes(h);
     split_outputs(limits, plan, job);
     const int64_t lanes = launch->ranks_are_inner ? shape.ranks : GR_WARP / shape.outputs;
+    const int64_t most =
+        h->cell_kind == GR_COUNTS ? gr_min(lanes, GR_WARP) : gr_min(shape.ranks, MOST_COPIES);
     const int64_t repaid =
         plan->n_reduced_elements / launch->splits / ELEMENTS_PER_ENTRY / h->n_cells;
     t->n_copies = (uint32_t)gr_power_of_two_within(
-        gr_min(gr_min(gr_min(lanes, GR_WARP), repaid), room / entries / entry_bytes(h)));
+        gr_min(gr_min(most, repaid), room / entries / entry_bytes(h)));
     t->copy_pitch = launch->ranks_are_inner ? 1 : (uint32_t)shape.outputs;
     t->cell_pitch = t->copy_pitch * t->n_copies;
     t->output_pitch = launch->ranks_are_inner ? t->n_copies * (h->n_cells + 1) : 1;
@@ -168,8 +172,9 @@ static void lay_out_cache(const gr_gpu_limits *limits, const gr_plan *plan, gr_b
 {
     gr_block_table *t = &job->counting.table;
     const int bytes = entry_bytes(&job->counting.histogram);
-    const int64_t room = gr_min(block_bytes(limits, &job->variant, job->grid.threads) - t->at_bytes,
-                                gr_tuning.cached_table_bytes);
+    const int64_t room =
+        gr_min(block_bytes(limits, &job->variant, job->grid.threads) - t->at_bytes,
+               gr_tuning.cached_table_bytes * job->grid.threads / GR_BLOCK_THREADS);
     const int64_t entries = gr_min(room / (bytes + 4), shape.outputs * plan->n_reduced_elements);
     const int log2_entries = gr_floor_log2(gr_max(entries, 2));
     t->n_entries = 1U << log2_entries;
@@ -193,9 +198,12 @@ static int lay_out(const gr_gpu_limits *limits, const gr_plan *plan, gr_variant 
     gr_builder_start(b, plan, plan->address, plan->kept, plan->n_kept);
     const int64_t tiles = gr_builder_add_walk(b, plan, &variant, plan->reduced, plan->n_reduced);
     launch->code = gr_builder_add_code(b, plan->program, variant.element_bytes);
-    if (gr_fit_warps(limits, gr_tuning.log2_histogram_threads, variant.slot_bytes, &job->grid,
-                     err) < 0)
-        return -1;
+    const bool along_rows = gr_plan_reduces_inner(plan);
+    const int64_t side_by_side = along_rows ? 1 : gr_min(plan->n_kept_elements, GR_WARP);
+    const bool is_long = plan->n_reduced_elements * side_by_side >= gr_tuning.long_histogram;
+    const int64_t log2_threads =
+        is_long ? gr_floor_log2(variant.sm_threads) : gr_tuning.log2_histogram_threads;
+    if (gr_fit_warps(limits, log2_threads, variant.slot_bytes, &job->grid, err) < 0) return -1;
     const int threads = (int)gr_min(job->grid.threads, variant.sm_threads);
 
     gr_block_shape shape;
@@ -207,7 +215,6 @@ static int lay_out(const gr_gpu_limits *limits, const gr_plan *plan, gr_variant 
         while (shape.outputs * job->counting.histogram.n_cells >= UINT32_MAX) /* Keys must fit. */
             shape = (gr_block_shape){shape.outputs / 2, shape.ranks * 2};
     }
-    const bool along_rows = gr_plan_reduces_inner(plan);
     gr_seat_block(launch, shape, along_rows, 0);
     gr_share_walk(launch, tiles, shape.ranks, along_rows);
     (t->is_cache ? lay_out_cache : lay_out_cells)(limits, plan, shape, job);

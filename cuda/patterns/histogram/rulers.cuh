@@ -148,8 +148,9 @@ template <class Word> struct Ruler {
         }
     }
 
+    // NaN gives 0, which the conversion does by itself only for a float.
     static GR_DEVICE uint32_t saturated(float x) { return __float2uint_rz(x); }
-    static GR_DEVICE uint32_t saturated(double x) { return __double2uint_rz(x); }
+    static GR_DEVICE uint32_t saturated(double x) { return x > 0 ? __double2uint_rz(x) : 0; }
 };
 
 } // namespace gr

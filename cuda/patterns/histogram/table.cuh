@@ -81,9 +81,14 @@ template <int CELL_KIND> class BlockTable
         const auto deposit = [&](uint32_t cell, uint64_t x) GR_INLINED { add(place, cell, x); };
         if (t.hot_votes <= GR_WARP)
             live = deposit_hot<OP>(cells, weights, live, t.log2_columns, t.hot_votes, hot, deposit);
+        uint64_t run = 0; // Neighbours with one cell are both live or both not.
 #pragma unroll
-        for (int i = 0; i < N; i++)
-            if (live >> i & 1) deposit(cells[i], weights[i]);
+        for (int i = 0; i < N; i++) {
+            run = combine<OP>(run, weights[i]);
+            if (i + 1 < N && cells[i + 1] == cells[i]) continue;
+            if (live >> i & 1) deposit(cells[i], run);
+            run = 0;
+        }
     }
 
     GR_DEVICE void flush(int64_t first_output) const
