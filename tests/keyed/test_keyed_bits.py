@@ -103,11 +103,12 @@ def test_lanes_that_want_the_same_bin_take_turns(gpu, size, row):
 
 
 @pytest.mark.parametrize("bad", [-2, 5, 2**32, 2**32 - 1, -(2**32) + 1, -(2**63)])
-def test_a_label_whose_low_word_looks_good_is_refused(gpu, bad):
+@pytest.mark.parametrize("row", [(), (3,), (40,)], ids=str)
+def test_a_label_whose_low_word_looks_good_is_refused(gpu, bad, row):
     labels = np.arange(3000) % 6 - 1
     labels[[1234, 2999]] = bad
     with pytest.raises(ValueError, match="1234"):
-        gr.reduce_by_group(put(labels, gpu), put(np.ones(3000, "f4"), gpu), size=5)
+        gr.reduce_by_group(put(labels, gpu), put(np.ones((3000, *row), "f4"), gpu), size=5)
 
 
 def test_variances_of_floats_survive_a_first_value_far_from_the_rest(gpu):

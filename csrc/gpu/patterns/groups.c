@@ -106,8 +106,9 @@ static void cut_ranges(const gr_gpu_limits *limits, int64_t n_rows, gr_grouping 
     const int64_t sms = limits->multiprocessors;
     const int64_t filling =
         gr_min(bin_rows / ROWS_PER_LABEL, gr_ceil_div(sms * FILLING_WARPS, g->strips.count));
-    const int64_t balancing =
-        gr_min(bin_rows / gr_tuning.bin_rows, sms * BALANCING_WARPS / g->strips.count);
+    /* Rows of one column bring a label with each value, beside which the replicas weigh half. */
+    const int64_t least = gr_tuning.bin_rows << (g->strips.log2_columns > 0);
+    const int64_t balancing = gr_min(bin_rows / least, sms * BALANCING_WARPS / g->strips.count);
     const int64_t rows = gr_ceil_div(n_rows, gr_max(gr_max(filling, balancing), 1));
     const int64_t tile = GR_WARP * FEW_TILE_ROWS >> g->strips.log2_columns;
     g->block_rows = gr_min(gr_round_up(rows, tile), GR_MOST_RANGE_ROWS);

@@ -49,17 +49,18 @@ template <class Map, class Folds, template <class, int> class Loader> class FewG
         __syncwarp();
 
         const int64_t first = g.first_row + range * g.block_rows;
-        const int64_t end = gr_min(first + g.block_rows, g.end_row);
+        const int n_rows = static_cast<int>(gr_min(g.block_rows, g.end_row - first));
         const int rank = lane_id() >> log2_columns, tile_rows = N << log2_step;
         Loader<Map, N> next(params, column, log2_step);
         // Each round starts the loads of one tile, and then folds the one before.
 #pragma unroll 1
-        for (int64_t row = first - tile_rows; row < end; row += tile_rows) {
+        for (int done = -tile_rows; done < n_rows; done += tile_rows) {
             const Loader<Map, N> current = next;
-            const uint32_t labelled = take_labels(rows_from(row + rank, row < first ? row : end));
-            load_labels(rows_from(row + rank + tile_rows, end));
-            next.start(row + rank + tile_rows, end);
-            if (row >= first) fold_rows(current, labelled, row + rank);
+            const int64_t row = first + (done + rank), end = first + n_rows;
+            take_labels(row, done < 0 ? row : end);
+            load_labels(row + tile_rows, end);
+            next.start(row + tile_rows, end);
+            if (done >= 0) fold_rows(current, row);
         }
         if (column >= launch.n_kept) return;
 #pragma unroll 1
@@ -68,11 +69,6 @@ template <class Map, class Folds, template <class, int> class Loader> class FewG
 
   private:
     GR_DEVICE int in_strip() const { return lane_id() & ((1 << log2_columns) - 1); }
-
-    GR_DEVICE RowTile<N> rows_from(int64_t row, int64_t end) const
-    {
-        return {params, column, row, log2_step, end};
-    }
 
     // Fold j's bins, as [word][label][copy][column], with a spare one for each lane after each
     // word's.
@@ -91,41 +87,71 @@ template <class Map, class Folds, template <class, int> class Loader> class FewG
         });
     }
 
-    GR_DEVICE void load_labels(const RowTile<N> &rows)
+    // Calls f(rows) with those of a tile whose labels this lane reads. Four lanes that have the
+    // same rows share them out.
+    template <class F> GR_DEVICE void with_label_rows(int64_t row, int64_t end, F f) const
     {
-        if (g.label_dtype == GR_I32)
-            rows.template read<uint32_t, true>(g.labels, 4,
-                                               [&](int i, uint32_t x) { labels[i].x = x; });
+        if (log2_columns < 2)
+            f(RowTile<N>{params, 0, row, log2_step, end});
         else
-            rows.template read<uint2, true>(g.labels, 8, [&](int i, uint2 x) { labels[i] = x; });
+            f(RowTile<4>{params, 0, row + (4 * own_word() << log2_step), log2_step, end});
     }
 
-    // From the labels that were last loaded. Returns the mask of the rows that are in a group.
-    GR_DEVICE uint32_t take_labels(const RowTile<N> &rows)
+    GR_DEVICE int own_word() const { return lane_id() & (N / 4 - 1); }
+
+    GR_DEVICE void load_labels(int64_t row, int64_t end)
+    {
+        with_label_rows(row, end, [&](const auto &rows) GR_INLINED {
+            if (g.label_dtype == GR_I32)
+                rows.template read<uint32_t, true>(g.labels, 4,
+                                                   [&](int i, uint32_t x) { labels[i].x = x; });
+            else
+                rows.template read<uint2, true>(g.labels, 8,
+                                                [&](int i, uint2 x) { labels[i] = x; });
+        });
+    }
+
+    // Sets `bytes` and `turns` from the labels that were last loaded.
+    GR_DEVICE void take_labels(int64_t row, int64_t end)
     {
         uint32_t inside = 0;
+        with_label_rows(row, end, [&](const auto &rows) GR_INLINED { inside = pack_labels(rows); });
+        if (log2_columns >= 2) {
+            const uint32_t own = bytes[0];
+            inside <<= 4 * own_word();
+            inside |= __shfl_xor_sync(ALL_LANES, inside, 1);
+            inside |= __shfl_xor_sync(ALL_LANES, inside, 2);
 #pragma unroll
-        for (int i = 0; i < N; i++)
-            if (labels[i].x < g.n_labels && labels[i].y == 0) inside |= 1U << i;
+            for (int w = 0; w < N / 4; w++)
+                bytes[w] = __shfl_sync(ALL_LANES, own, (lane_id() & -4) + w);
+        }
+        turns = inside;
+        if (g.spread < GR_WARP) find_turns();
+    }
+
+    // Returns the mask of the rows that are in a group.
+    template <int COUNT> GR_DEVICE uint32_t pack_labels(const RowTile<COUNT> &rows)
+    {
         static_assert(GR_MOST_FEW_GROUPS == 0x80, "a label fits in 7 bits");
+        uint32_t inside = 0;
 #pragma unroll
-        for (int w = 0; w < N / 4; w++) {
+        for (int i = 0; i < COUNT; i++)
+            if (labels[i].x < g.n_labels && labels[i].y == 0) inside |= 1U << i;
+#pragma unroll
+        for (int w = 0; w < COUNT / 4; w++) {
             const uint2 *four = labels + 4 * w;
             bytes[w] = __byte_perm(__byte_perm(four[0].x, four[1].x, 0x40),
                                    __byte_perm(four[2].x, four[3].x, 0x40), 0x5410) &
                        0x7F7F7F7F;
         }
         uint32_t bad = rows.mask() & ~inside;
-        if (bad && column == 0 && !has_reported) {
+        if (bad && column < 4) {
             const uint32_t high = g.label_dtype == GR_I32 ? 0 : ~0U; // Of -1, which drops its row.
 #pragma unroll
-            for (int i = 0; i < N; i++)
+            for (int i = 0; i < COUNT; i++)
                 if (labels[i].x == ~0U && labels[i].y == high) bad &= ~(1U << i);
-            has_reported = bad;
             if (bad) report(&g.report->bad, rows.first + ((__ffs(bad) - 1) << log2_step));
         }
-        turns = rows.mask() & inside;
-        if (g.spread < GR_WARP) find_turns();
         return rows.mask() & inside;
     }
 
@@ -134,6 +160,9 @@ template <class Map, class Folds, template <class, int> class Loader> class FewG
     {
         return __byte_perm(word, 0, 0x4440 + (i & 3)) * g.spread + (lane_id() & (g.spread - 1));
     }
+
+    // It takes the rows that are not due, which costs far less than a branch around each.
+    GR_DEVICE uint32_t spare_bin() const { return n_bins - GR_WARP + lane_id(); }
 
     // A row waits a turn for each lower lane that has the same bin for its row of that number.
     GR_DEVICE void find_turns()
@@ -152,15 +181,14 @@ template <class Map, class Folds, template <class, int> class Loader> class FewG
         }
     }
 
-    GR_DEVICE void fold_rows(const Loader<Map, N> &loader, uint32_t labelled, int64_t row) const
+    GR_DEVICE void fold_rows(const Loader<Map, N> &loader, int64_t row) const
     {
         const auto add = [&](auto targets, const auto &tile, uint32_t mask) GR_INLINED {
             if constexpr (can_fuse(decltype(targets){})) {
-                deposit_fused(targets, tile, mask & labelled);
+                deposit_fused(targets, tile, mask);
             } else {
                 targets.each([&](auto j) GR_INLINED {
-                    const uint32_t seen =
-                        seen_by_keyed<Map, Folds>(launch, j, tile, mask & labelled);
+                    const uint32_t seen = seen_by_keyed<Map, Folds>(launch, j, tile, mask);
                     with_running<Map, Folds>(
                         launch, j, [&](auto blank, auto, auto d, int) GR_INLINED {
                             using V = Value<decltype(d)::value>;
@@ -198,7 +226,8 @@ template <class Map, class Folds, template <class, int> class Loader> class FewG
                     if (other % 4 == 0) word = bit >> other ? bytes[other / 4] : word;
                 }
                 each_turn(bit, [&](uint32_t due) GR_INLINED {
-                    if (due & v.mask & bit) add(bin_of(word, i), x, i);
+                    const bool is_due = due & v.mask & bit;
+                    add(is_due ? bin_of(word, i) : spare_bin(), is_due ? x : V{}, i);
                     __syncwarp();
                 });
             }
@@ -233,17 +262,15 @@ template <class Map, class Folds, template <class, int> class Loader> class FewG
         });
     }
 
-    // Calls f(i, bin) for every row. One that is not due gets the lane's spare bin, which costs far
-    // less than a branch around each.
+    // Calls f(i, bin) for every row.
     template <class F> GR_DEVICE void each_light_turn(uint32_t mask, F f) const
     {
-        const uint32_t spare = n_bins - GR_WARP + lane_id();
 #pragma unroll
         for (int first = 0; first < N; first += TURN_ROWS)
             each_turn(first_bits(TURN_ROWS) << first, [&](uint32_t due) GR_INLINED {
 #pragma unroll
                 for (int i = first; i < first + TURN_ROWS; i++) {
-                    f(i, (due & mask) >> i & 1 ? bin_of(bytes[i / 4], i) : spare);
+                    f(i, (due & mask) >> i & 1 ? bin_of(bytes[i / 4], i) : spare_bin());
                     __syncwarp();
                 }
             });
@@ -310,10 +337,9 @@ template <class Map, class Folds, template <class, int> class Loader> class FewG
     const int log2_columns, log2_step, n_bins;
     const uint32_t range;
     const int64_t column;
-    uint2 labels[N] = {};      // The low and high words of the next tile's.
-    uint32_t bytes[N / 4];     // This tile's.
-    uint64_t turns;            // For each turn, a mask of the rows that are due then.
-    bool has_reported = false; // A thread's rows rise, so its first bad label is its least.
+    uint2 labels[N] = {};  // The low and high words of the next tile's.
+    uint32_t bytes[N / 4]; // This tile's.
+    uint64_t turns;        // For each turn, a mask of the rows that are due then.
 };
 
 } // namespace gr

@@ -120,7 +120,7 @@ class SegmentRange
 
   private:
     static constexpr int IN_FLIGHT = 4;
-    static constexpr int DENSE_ROWS = 4; // Marks are dense if runs average no more.
+    static constexpr int DENSE_ROWS = 2; // Marks are dense if runs average fewer.
 
     static GR_DEVICE int count_ends(uint32_t word, int64_t passed)
     {
@@ -151,7 +151,7 @@ class SegmentRange
         const int listed = running_total(__popc(bits));
         const int count = __shfl_sync(ALL_LANES, listed, GR_WARP - 1);
         const int earlier = listed - __popc(bits);
-        if (count * DENSE_ROWS < tile_steps()) { // Each lane lists its own.
+        if (count * DENSE_ROWS <= tile_steps()) { // Each lane lists its own.
             int16_t *end = ends() + 1 + earlier;
 #pragma unroll 1
             for (uint32_t left = bits; left; left &= left - 1)
