@@ -46,7 +46,8 @@ GR_INLINE void gr_partial_element(const gr_partial_job *job, int64_t i)
     gr_folded a = gr_stored_state(job->first, job->a, i);
     const gr_folded b = gr_stored_state(job->second, job->b, i);
     if (job->merges) a.state = gr_state_merge(a.fold.reducer, a.state, b.state);
-    gr_result_write(&job->result, a, b, job->length, job->to + i * bytes);
+    /* A stored state gives the same bits on either device. */
+    gr_result_write_with(true, &job->result, a, b, job->length, job->to + i * bytes);
 }
 
 #endif

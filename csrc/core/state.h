@@ -222,8 +222,8 @@ GR_INLINE gr_value gr_own_result_of(const gr_result *result, gr_folded first, gr
 /* Writes one element of a result that gr_program_check has passed. `second` is ignored if the
  * result has none, and `length` is the number of elements reduced. Each kind is tested along with
  * its trait, so that a kernel with a fixed reducer keeps only the kinds that it can meet. */
-GR_INLINE void gr_result_write(const gr_result *result, gr_folded first, gr_folded second,
-                               int64_t length, void *at)
+GR_INLINE void gr_result_write_with(bool one_nan, const gr_result *result, gr_folded first,
+                                    gr_folded second, int64_t length, void *at)
 {
     const int reducer = first.fold.reducer;
     const int kind = result->kind;
@@ -252,12 +252,21 @@ GR_INLINE void gr_result_write(const gr_result *result, gr_folded first, gr_fold
         v = gr_range_of(first, second);
     else
         v = gr_own_result_of(result, first, second);
-#ifdef __cplusplus
-    /* Which of two NaNs a sum keeps depends on how its kernel was compiled, so a GPU writes one. */
-    if (!gr_reducer_has(reducer, GR_IS_EXTREME) && !gr_dtype_in(result->dtype, GR_INTEGRAL))
+    if (one_nan && !gr_reducer_has(reducer, GR_IS_EXTREME) &&
+        !gr_dtype_in(result->dtype, GR_INTEGRAL))
         v = gr_complex(v.re != v.re ? NAN : v.re, v.im != v.im ? NAN : v.im);
-#endif
     gr_element_write(at, result->dtype, v);
+}
+
+/* Which of two NaNs a sum keeps depends on how its kernel was compiled, so a GPU writes one. */
+GR_INLINE void gr_result_write(const gr_result *result, gr_folded first, gr_folded second,
+                               int64_t length, void *at)
+{
+#ifdef __cplusplus
+    gr_result_write_with(true, result, first, second, length, at);
+#else
+    gr_result_write_with(false, result, first, second, length, at);
+#endif
 }
 
 #endif

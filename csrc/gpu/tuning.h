@@ -26,8 +26,6 @@
     X(lean, 1, 0, 1)                                                                               \
     /* They copy operands a tile ahead if that and the slots take no more tiles than this. */      \
     X(buffer_tiles, 3, 0, 8)                                                                       \
-    /* An interpreter prefetches along rows if its program has this many instructions. */          \
-    X(prefetching_length, 4, 0, 1024)                                                              \
     /* A generated kernel maps a tile in pieces if its inputs would take over these eighths of the \
      * registers, or its code over this many instructions. */                                      \
     X(input_eighths, 5, 1, 8)                                                                      \

@@ -4,7 +4,6 @@
 #include "map/interpreter.cuh"
 #include "patterns/lines.cuh"
 #include "sources/buffered.cuh"
-#include "sources/prefetching.cuh"
 
 constexpr int LEAN = GR_LEAN_F32 + GR_PART, WIDTH = gr_lean_width(LEAN);
 using Map = gr::Interpreted<WIDTH, LEAN>;
@@ -15,6 +14,5 @@ constexpr gr::Fill FILL = BUNDLES ? gr::USUALLY_WHOLE : gr::OFTEN_PARTIAL;
 extern "C" __global__ void GR_BOUNDS(GR_BLOCK_THREADS, GR_LEAN_SM_THREADS)
     program_lean(const __grid_constant__ gr_medium_parameter p)
 {
-    using Source = gr::Prefetching<gr::BufferedCursor<Map::Tile>>;
-    gr::reduce_lines<Source, Map, Folds, FILL>(gr::Params(p));
+    gr::reduce_lines<gr::BufferedCursor<Map::Tile>, Map, Folds, FILL>(gr::Params(p));
 }

@@ -2,7 +2,6 @@
 // Parts: 3
 #include "map/interpreter.cuh"
 #include "patterns/lines.cuh"
-#include "sources/prefetching.cuh"
 
 constexpr int WIDTH = 4 << GR_PART;
 using Map = gr::Widened<gr::Interpreted<WIDTH>>;
@@ -11,6 +10,5 @@ using Folds = gr::InterpretedFolds<WIDTH>;
 extern "C" __global__ void GR_BOUNDS(GR_BLOCK_THREADS, GR_PROGRAM_SM_THREADS(WIDTH))
     program_lines(const __grid_constant__ gr_parameter p)
 {
-    using Source = gr::Prefetching<gr::Cursor<Map::W, Map::Q>>;
-    gr::reduce_lines<Source, Map, Folds, gr::OFTEN_PARTIAL>(gr::Params(p));
+    gr::reduce_lines<gr::Cursor<Map::W, Map::Q>, Map, Folds, gr::OFTEN_PARTIAL>(gr::Params(p));
 }

@@ -46,6 +46,7 @@ template <int WIDTH, int BYTES> struct AnyValues {
 template <int WIDTH, int LEAN = GR_GENERAL>
 struct AnyTile : AnyValues<WIDTH, LEAN ? GR_LEAN_TILE_BYTES : GR_TILE_BYTES> {
     static constexpr unsigned dtypes = LEAN ? gr_lean_dtypes(LEAN) : width_dtypes<WIDTH>;
+    static constexpr unsigned loaded = LEAN ? gr_lean_loads(LEAN) : dtypes;
     // The dtypes in which it holds them. Bools are held as uint32.
     static constexpr unsigned values = (GR_NUMBERS & dtypes) | GR_ONLY(GR_U32);
     static constexpr int BYTES = LEAN ? GR_LEAN_TILE_BYTES : GR_TILE_BYTES;

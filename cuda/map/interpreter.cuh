@@ -16,7 +16,7 @@ constexpr unsigned RECODED = GR_NARROW & ~GR_UNSIGNED;
 template <int WIDTH, int LEAN> GR_DEVICE void recode(int dtype, AnyTile<WIDTH, LEAN> &value)
 {
     if (!gr_dtype_in(dtype, RECODED)) return;
-    with_dtype<RECODED & AnyTile<WIDTH, LEAN>::dtypes>(dtype, [&](auto d) {
+    with_dtype<RECODED & AnyTile<WIDTH, LEAN>::loaded>(dtype, [&](auto d) {
         using E = Element<d.value>;
         value.template map<uint32_t>([](typename E::Stored x) { return E::widen(x); });
     });
@@ -37,11 +37,11 @@ GR_DEVICE void load(const Source &source, int k, int dtype, AnyTile<WIDTH, LEAN>
         if (dtype == GR_C64) return read(Complex<float>{});
         if (dtype == GR_F32) return read(uint32_t{});
         read(uint8_t{});
-    } else if constexpr (!AnyTile<WIDTH, LEAN>::is_for_floats) {
+    } else if constexpr (LEAN != GR_LEAN_F32) {
         with_stored_type<WIDTH>(dtype, read);
-    } else if (dtype == AnyTile<WIDTH, LEAN>::FLOAT) {
-        return read(std::conditional_t<WIDTH == 4, uint32_t, uint64_t>{});
-    } else if (WIDTH == 8 || dtype == GR_BOOL) {
+    } else if (dtype == GR_F32) {
+        return read(uint32_t{});
+    } else if (dtype == GR_BOOL) {
         read(uint8_t{});
     } else {
         read(uint16_t{});

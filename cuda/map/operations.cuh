@@ -127,16 +127,20 @@ template <int WIDTH, int LEAN> GR_DEVICE void cast(int from, int to, AnyTile<WID
 {
     constexpr unsigned values = AnyTile<WIDTH, LEAN>::values;
     const int wide_to = to == GR_BOOL ? to : gr_held_dtype(to);
-    with_dtype<values>(gr_held_dtype(from), [&](auto f) {
-        using From = Value<f.value>;
-        if constexpr (f.value == GR_F64 || f.value == GR_C128) {
-            if (to == GR_F16)
-                return value.template map<From>(
-                    [](From x) { return gr_float_round_to_odd(convert<double>(x)); });
-        }
-        with_dtype<(values | GR_BOOLS) & ~GR_ONLY(f.value)>(
-            wide_to, [&](auto t) { value.template map<From>(cast_to<decltype(t)::value, From>); });
-    });
+    with_dtype<values | (GR_NUMBERS & AnyTile<WIDTH, LEAN>::loaded)>(
+        gr_held_dtype(from), [&](auto f) {
+            using From = Value<f.value>;
+            constexpr unsigned targets =
+                values >> f.value & 1 ? values | GR_BOOLS : GR_ONLY(GR_F64);
+            if constexpr (f.value == GR_F64 || f.value == GR_C128) {
+                if (to == GR_F16)
+                    return value.template map<From>(
+                        [](From x) { return gr_float_round_to_odd(convert<double>(x)); });
+            }
+            with_dtype<targets & ~GR_ONLY(f.value)>(wide_to, [&](auto t) {
+                value.template map<From>(cast_to<decltype(t)::value, From>);
+            });
+        });
     with_dtype<GR_NARROW & ~GR_BOOLS & AnyTile<WIDTH, LEAN>::dtypes>(to, [&](auto t) {
         using E = Element<t.value>;
         value.template map<Value<t.value>>([](auto x) { return E::rounded(x); });

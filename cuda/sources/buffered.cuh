@@ -12,8 +12,6 @@ namespace gr
 template <class Tile> class BufferedCursor : public Cursor<Tile::W, Tile::Q, GR_JOINED_ROWS>
 {
     using Base = Cursor<Tile::W, Tile::Q, GR_JOINED_ROWS>;
-
-  protected:
     using Base::params;
 
   public:

@@ -16,7 +16,7 @@ template <int W, int Q, int WALKS = GR_MANY_ROWS | GR_JOINED_ROWS> class Cursor
     static constexpr bool IS_ONE_ROW = !(WALKS & GR_MANY_ROWS);
 
   public:
-    static constexpr int N = W * Q, PACK = W;
+    static constexpr int N = W * Q;
 
     // The part of a tile that lies in one row. Most tiles have only one.
     struct Part {

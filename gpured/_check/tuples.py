@@ -17,7 +17,7 @@ from gpured._check.shapes import AWKWARD, EDGES, PATTERNS, Shape
 from gpured._check.tiers import Call, TierCase
 
 # The common statistics, which floats fold in one kernel.
-BUNDLES = [("min", "max", "mean"), ("var", "sum", "ptp"), ("nanmax", "nanmean", "nanstd")]
+BUNDLES = [("min", "max", "sum"), ("var", "mean", "ptp"), ("nanmax", "nanmean", "nanstd")]
 
 _SPECIAL = [0.0, -0.0, np.inf, -np.inf, np.nan, -np.nan]
 

@@ -2,7 +2,7 @@
 
 import numpy as np
 import pytest
-from support import EMULATED
+from support import DTYPES, EMULATED
 
 import gpured as gr
 from gpured._check import programs, tiers
@@ -65,6 +65,15 @@ def test_aligned_short_rows_are_staged_by_packs(gpu, dtype, width, op):
     keywords = {"axis": 1} | ({"where": x > 3, "initial": 0} if op == "max" else {})
     tiers.assert_same_bits(lambda: gr.reduce(op, (x - r) * c, **keywords))
     assert "KnownStripes<Map::N, 1," not in tiers.cached_kernels()[-1][0]
+
+
+@pytest.mark.parametrize("dtype", [d for d in DTYPES if d.kind != "c"], ids=str)
+def test_an_operand_that_is_cast_to_float64_at_once(gpu, dtype):
+    rng = np.random.default_rng(0)
+    k = rng.integers(-(2**62), 2**62, (3, 1001)) >> (0 if dtype.kind in "iu" else 55)
+    k, a = k.astype(dtype), rng.random((3, 1001))
+    got = gr.max(np.multiply, gr.asarray(k, device=gpu), gr.asarray(a - 0.5, device=gpu), axis=1)
+    np.testing.assert_array_equal(gr.asnumpy(got), (k.astype(float) * (a - 0.5)).max(1))
 
 
 @pytest.mark.parametrize("mode", ["off", "wait"])

@@ -76,7 +76,7 @@ typedef struct {
     uint32_t buffered;
     int32_t first_buffer;
     int32_t bundles_at;  /* For a lean interpreter, each fold's: see gpu/abi/bundles.h. */
-    uint32_t prefetched; /* The operands that an interpreter asks the L2 cache for, a tile ahead. */
+    uint32_t prefetched; /* The operands that a keyed kernel asks the L2 cache for, a tile ahead. */
 } gr_code;
 
 /* The elements of one output: rows along the inner axis, cut into packs. A row's packs start

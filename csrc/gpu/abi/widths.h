@@ -32,6 +32,13 @@ GR_CONSTEXPR unsigned gr_lean_dtypes(int lean)
     }
 }
 
+/* The dtypes that it can load. Any that it does not take must be cast to float64 at once, as NumPy
+ * casts the operands of `x * counts` and `pixels / 255`. */
+GR_CONSTEXPR unsigned gr_lean_loads(int lean)
+{
+    return lean == GR_LEAN_F64 ? GR_WIDTH_DTYPES(8) : gr_lean_dtypes(lean);
+}
+
 GR_CONSTEXPR int gr_lean_width(int lean)
 {
     return lean == GR_LEAN_F32 || lean == GR_LEAN_INTEGERS ? 4 : 8;

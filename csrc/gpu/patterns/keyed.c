@@ -33,6 +33,17 @@ gr_keyed_variant gr_choose_keyed_variant(const gr_plan *plan, const gr_keyed_ker
                               .slot_bytes = plan->program->n_slots * GR_TILE_BYTES};
 }
 
+static uint32_t dense_operands(const gr_plan *plan)
+{
+    uint32_t dense = 0;
+    for (int k = 0; k < plan->program->n_operands; k++) {
+        const gr_operand operand = plan->program->operands[k];
+        if (!operand.is_counter && plan->reduced[0].stride_bytes[k] == gr_itemsize(operand.dtype))
+            dense |= 1U << k;
+    }
+    return dense;
+}
+
 int gr_builder_start_keyed(gr_builder *b, const gr_plan *plan, const gr_keyed_variant *variant,
                            gr_error *err)
 {
@@ -41,7 +52,7 @@ int gr_builder_start_keyed(gr_builder *b, const gr_plan *plan, const gr_keyed_va
     launch->walk.inner_at = gr_builder_add_axes(b, plan->reduced, 1).at + GR_DIVISOR_WORDS;
     if (!variant->is_named)
         launch->code = gr_builder_add_code(b, plan->program, variant->value_bytes);
-    launch->code.prefetched = gr_tuning.prefetch ? gr_dense_operands(plan) : 0;
+    launch->code.prefetched = gr_tuning.prefetch ? dense_operands(plan) : 0;
     return gr_builder_check(b, err);
 }
 

@@ -56,13 +56,6 @@ static gr_block_shape choose_shape(const gr_gpu_limits *limits, const gr_plan *p
     return shape;
 }
 
-static uint32_t operands_to_prefetch(const gr_plan *plan, const gr_launch *launch)
-{
-    const bool pays = gr_plan_reduces_inner(plan) && !launch->walk.rows.count &&
-                      launch->code.n_steps >= gr_tuning.prefetching_length;
-    return pays ? gr_streaming_operands(plan) & ~launch->code.buffered : 0;
-}
-
 void gr_lay_out_lines(const gr_gpu_limits *limits, const gr_plan *plan, gr_geometry *g)
 {
     const gr_variant *variant = &g->variant;
@@ -75,7 +68,6 @@ void gr_lay_out_lines(const gr_gpu_limits *limits, const gr_plan *plan, gr_geome
     if (variant->lean) gr_builder_add_bundles(b, plan->program, variant->element_bytes);
     launch->code.buffered = variant->buffered;
     launch->code.first_buffer = variant->first_buffer;
-    if (!variant->named) launch->code.prefetched = operands_to_prefetch(plan, launch);
 
     const bool along_rows = gr_plan_reduces_inner(plan);
     /* A generated kernel's blocks are then smaller, so it takes more of them to fill an SM. */

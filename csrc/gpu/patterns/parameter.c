@@ -110,28 +110,6 @@ int64_t gr_builder_add_joined_rows(gr_builder *b, const gr_plan *plan, const gr_
     return wraps[plan->lead];
 }
 
-uint32_t gr_dense_operands(const gr_plan *plan)
-{
-    uint32_t dense = 0;
-    for (int k = 0; k < plan->program->n_operands; k++) {
-        const gr_operand operand = plan->program->operands[k];
-        if (!operand.is_counter && plan->reduced[0].stride_bytes[k] == gr_itemsize(operand.dtype))
-            dense |= 1U << k;
-    }
-    return dense;
-}
-
-uint32_t gr_streaming_operands(const gr_plan *plan)
-{
-    uint32_t streaming = gr_dense_operands(plan);
-    for (int k = 0; k < plan->program->n_operands; k++) {
-        const bool is_shared = plan->n_kept_elements > 1 && plan->kept[0].stride_bytes[k] == 0;
-        if (is_shared || (plan->n_reduced > 1 && gr_wrap_of(plan->reduced, k)))
-            streaming &= ~(1U << k);
-    }
-    return streaming;
-}
-
 bool gr_joins_rows(const gr_plan *plan, const gr_axis *axes, int count)
 {
     /* Positions have to rise along a row, and in a joined one they might not. */

@@ -48,12 +48,6 @@ void gr_share_walk(gr_launch *launch, int64_t tiles, int64_t ranks, bool ranks_a
 /* Adds instructions and constants for the interpreter of values of `value_bytes`. */
 gr_code gr_builder_add_code(gr_builder *b, const gr_program *program, int value_bytes);
 
-/* A bit for each operand whose elements are neighbours along the innermost reduced axis. */
-uint32_t gr_dense_operands(const gr_plan *plan);
-/* Of those, the ones that run on through joined rows, and that the outputs do not share: a cache
- * serves the others. */
-uint32_t gr_streaming_operands(const gr_plan *plan);
-
 /* How many words an instruction adds to the constants, which are in the order of their uses. */
 int gr_constant_words(gr_instruction in);
 

@@ -151,14 +151,18 @@ gr_variant gr_variant_of_part(const gr_program *program, int part)
 static uint32_t operands_to_buffer(const gr_plan *plan, int value_bytes, int n_slots)
 {
     const gr_program *program = plan->program;
-    const uint32_t streaming = gr_streaming_operands(plan); /* Copies bypass the L1 cache. */
     uint32_t loaded = 0;
     uint32_t chosen = 0;
     for (int i = 0; i < program->n_instructions; i++) {
         const gr_instruction in = program->code[i];
         if (in.opcode != GR_LOAD) continue;
         const uint32_t bit = 1U << in.a;
-        if (gr_itemsize(in.dtype) == value_bytes && streaming & ~loaded & bit)
+        const bool is_dense = gr_itemsize(in.dtype) == value_bytes &&
+                              plan->reduced[0].stride_bytes[in.a] == value_bytes &&
+                              (plan->n_reduced == 1 || gr_wrap_of(plan->reduced, in.a) == 0);
+        /* Copies bypass the L1 cache, which is what serves an operand that the outputs share. */
+        const bool is_shared = plan->n_kept_elements > 1 && plan->kept[0].stride_bytes[in.a] == 0;
+        if (is_dense && !is_shared && !(loaded & bit))
             chosen |= bit;
         else
             chosen &= ~bit;
@@ -176,11 +180,28 @@ static int parameter_words(const gr_plan *plan)
            plan->program->n_instructions * 3 / 2 + 1;
 }
 
+/* Whether a lean interpreter takes a program's dtypes: see gr_lean_loads. */
+static bool takes_dtypes(int lean, const gr_program *program)
+{
+    if (!(program->dtypes & ~gr_lean_dtypes(lean))) return true;
+    if (lean != GR_LEAN_F64 || program->dtypes & ~gr_lean_loads(lean)) return false;
+    for (int i = 0; i < program->n_instructions; i++) {
+        const gr_instruction *in = &program->code[i];
+        if (in->opcode == GR_LOAD && !program->operands[in->a].is_counter &&
+            i + 1 < program->n_instructions && in[1].opcode == GR_CAST && in[1].a == GR_F64)
+            i++;
+        else if (!gr_dtype_in(in->dtype, gr_lean_dtypes(lean)) ||
+                 (in->opcode == GR_CAST && !gr_dtype_in(in->a, gr_lean_dtypes(lean))))
+            return false;
+    }
+    return true;
+}
+
 /* The first lean interpreter that can run a program, or else GR_GENERAL. */
 static int lean_kind(const gr_program *program)
 {
     int lean = GR_LEAN_F32;
-    while (lean < GR_LEAN_END && program->dtypes & ~gr_lean_dtypes(lean)) lean++;
+    while (lean < GR_LEAN_END && !takes_dtypes(lean, program)) lean++;
     const int width = gr_lean_width(lean);
     if (lean == GR_LEAN_END || program->has_tables || width < 4 << gr_tuning.width_part)
         return GR_GENERAL;
