@@ -64,4 +64,14 @@ GR_INLINE uint64_t gr_shared_top_key(gr_key_order order)
     return order.is_bool ? 1 : gr_nan_key(order);
 }
 
+/* One more than the position of the highest bit that is set, or 0. */
+GR_INLINE int gr_bit_length(uint64_t x)
+{
+#ifdef __CUDA_ARCH__
+    return 64 - __clzll((long long)x);
+#else
+    return x ? 64 - __builtin_clzll(x) : 0;
+#endif
+}
+
 #endif

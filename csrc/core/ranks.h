@@ -71,11 +71,7 @@ enum { GR_MAX_DIGIT_BITS = 11 };
 /* What leaves an offset of up to `span` with just its leading digit. */
 GR_INLINE int gr_digit_shift(uint64_t span, int digit_bits)
 {
-#ifdef __CUDA_ARCH__
-    const int bits = 64 - __clzll((long long)span);
-#else
-    const int bits = span ? 64 - __builtin_clzll(span) : 0;
-#endif
+    const int bits = gr_bit_length(span);
     return bits > digit_bits ? bits - digit_bits : 0;
 }
 

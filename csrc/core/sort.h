@@ -37,14 +37,4 @@ GR_INLINE uint32_t gr_first_slot(uint64_t key)
 
 GR_INLINE uint32_t gr_next_slot(uint32_t slot) { return (slot + 1) % GR_TALLY_SLOTS; }
 
-/* One more than the position of the highest bit that is set, or 0. */
-GR_INLINE int gr_bit_length(uint64_t x)
-{
-#ifdef __CUDA_ARCH__
-    return 64 - __clzll((long long)x);
-#else
-    return x ? 64 - __builtin_clzll(x) : 0;
-#endif
-}
-
 #endif
