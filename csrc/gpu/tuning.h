@@ -36,6 +36,8 @@
     X(abreast_bytes, 4, 1, 4)                                                                      \
     /* Whether it fills a stage by packs. */                                                       \
     X(staged_packs, 1, 0, 1)                                                                       \
+    /* Over many rows it loads one tile at a time, so an SM may hold this many of its threads. */  \
+    X(row_sm_threads, 1024, 256, 1024)                                                             \
     /* The narrowest interpreter used: 0, 1 or 2 for values of 4, 8 or 16 bytes. */                \
     X(width_part, 0, 0, 2)                                                                         \
     /* A block has 2 to this power of threads, if shared memory allows. */                         \

@@ -134,10 +134,7 @@ template <int W, int Q, int WALKS = GR_MANY_ROWS | GR_JOINED_ROWS> class Cursor
     GR_DEVICE uint32_t load_from(int k, int64_t origin, Registers<N * sizeof(T)> &tile) const
     {
         using Vector = Bits<W * sizeof(T)>;
-        if (ACCESS == GR_UNIFORM && (IS_ONE_ROW || head.end == Q)) {
-            if (head.mask) tile.fill(read_global<T>(origin + row_offset(k, head)));
-            return head.mask;
-        }
+        if constexpr (ACCESS == GR_UNIFORM) return load_uniform<T>(k, origin, tile);
         return visit<T, ACCESS>(
             k, origin, [&](int q, int64_t at) { tile.set(q, read_global<Vector>(at)); },
             [&](int i, int64_t at) { tile.set(i, read_global<T>(at)); });
@@ -231,6 +228,31 @@ template <int W, int Q, int WALKS = GR_MANY_ROWS | GR_JOINED_ROWS> class Cursor
         for (int q = 0; q < Q; q++)
             inside |= ((1U << clamp_count(left - distance(q * W), W)) - 1) << (q * W);
         return inside;
+    }
+
+    // A pack lies in one row, so its elements can share a register.
+    template <class T>
+    GR_DEVICE uint32_t load_uniform(int k, int64_t origin, Registers<N * sizeof(T)> &tile) const
+    {
+        T held[Q] = {};
+        if (head.mask) {
+            const T x = read_global<T>(origin + row_offset(k, head));
+#pragma unroll
+            for (int q = 0; q < Q; q++) held[q] = x;
+        }
+#pragma unroll 1
+        for (int from = IS_ONE_ROW ? Q : head.end; from < Q;) {
+            const Part part = part_from(from);
+            if (part.mask) {
+                const T x = read_global<T>(origin + row_offset(k, part));
+#pragma unroll
+                for (int q = 1; q < Q; q++) held[q] = q >= from ? x : held[q];
+            }
+            from = part.end;
+        }
+#pragma unroll
+        for (int i = 0; i < N; i++) tile.set(i, held[i / W]);
+        return mask();
     }
 
     // Calls f(i, address) for each element of a part, following the array's wraps.

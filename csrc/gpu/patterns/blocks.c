@@ -75,16 +75,23 @@ int64_t gr_most_splits(const gr_launch *launch)
     return MAX_PARTIAL_BYTES / launch->n_kept / launch->state_words / 8;
 }
 
+int gr_most_sm_threads(const gr_launch *launch, int sm_threads)
+{
+    return launch->walk.rows.count ? (int)gr_max(sm_threads, gr_tuning.row_sm_threads) : sm_threads;
+}
+
 /* The fewest waves of an interpreter's blocks that make whole waves of a generated kernel's. That
- * has no slots in its shared memory, so more of them may fit. */
+ * has no slots in its shared memory, so more of them may fit, and over many rows it may have more
+ * threads. */
 static int64_t waves_for_both_tiers(const gr_gpu_limits *limits, const gr_launch *launch,
                                     gr_grid grid, int sm_threads)
 {
     const int64_t with_slots = gr_resident_blocks(limits, grid, sm_threads);
     grid.shared_bytes -= launch->states_at_bytes;
     const int64_t without = gr_resident_blocks(limits, grid, sm_threads);
+    const int64_t most = gr_resident_blocks(limits, grid, gr_most_sm_threads(launch, sm_threads));
     int64_t waves = 1;
-    while (waves * with_slots % without) waves++;
+    while (waves * with_slots % without || waves * with_slots % most) waves++;
     return waves;
 }
 
@@ -97,7 +104,7 @@ static int64_t choose_splits(const gr_launch *launch, int64_t blocks, int64_t re
     int64_t splits =
         gr_max(gr_min(tiles, resident_blocks / blocks), tiles / gr_tuning.thread_tiles);
     const int64_t wave_tiles = tiles * blocks / resident_blocks;
-    int64_t waves = gr_max(gr_min(wave_tiles / gr_tuning.thread_tiles, whole_waves), 1);
+    int64_t waves = wave_tiles / gr_tuning.thread_tiles >= whole_waves ? whole_waves : 1;
     if (shares_lines)
         waves =
             gr_max(gr_min(wave_tiles / gr_tuning.sharing_tiles, gr_tuning.sharing_waves), waves);

@@ -52,6 +52,9 @@ int64_t gr_most_splits(const gr_launch *launch);
 /* For a seated block, sets the number of blocks, with this many to share each output. */
 void gr_split_in(gr_launch *launch, int64_t splits, gr_grid *grid);
 
+/* The threads of a generated kernel that an SM may hold, where it holds so many of a built one. */
+int gr_most_sm_threads(const gr_launch *launch, int sm_threads);
+
 /* For a seated block whose `walk.n_tiles` is set, sets the number of blocks. If there are too
  * few outputs to fill the device, it splits them among blocks. */
 void gr_split_outputs(const gr_gpu_limits *limits, gr_launch *launch, int sm_threads,

@@ -3,6 +3,7 @@
 #include "gpu/abi/access.h"
 #include "gpu/abi/residency.h"
 #include "gpu/compiled/generate.h"
+#include "gpu/patterns/blocks.h"
 #include "gpu/patterns/stage.h"
 #include "gpu/tuning.h"
 
@@ -153,6 +154,8 @@ static void size_work(const gr_plan *plan, const gr_geometry *g, form *f)
     /* Only the lines pattern sizes its grid for a number of threads. */
     if (g->pattern != GR_PATTERN_LINES && tile_bytes / 2 <= GR_TILE_BYTES)
         sm_threads = GR_NAMED_SM_THREADS;
+    else if (tile_bytes <= GR_TILE_BYTES && f->value_bytes == 4)
+        sm_threads = gr_most_sm_threads(&g->builder.parameter.launch, sm_threads);
     f->sm_blocks = (uint8_t)(sm_threads / GR_BLOCK_THREADS);
 
     f->abreast = f->pieces = f->batch = 1;
