@@ -34,6 +34,7 @@ TABLES: dict[str, Callable[[Bench], None]] = {
     "host": lambda b: b.compare("host", cases.host(b.divisor)),
     "elementwise": lambda b: b.compare("elementwise", elementwise(b.divisor)),
     "first": lambda b: b.compare("first", cases.first_calls(b.divisor)),
+    "warming": Bench.warming,
     "small": lambda b: b.compare("small", cases.small_calls(b.divisor)),
     "sizes": lambda b: b.compare("sizes", cases.sizes(b.divisor)),
     "keyed": lambda b: b.compare("keyed", cases.keyed(b.divisor)),

@@ -7,6 +7,7 @@ import re
 import statistics
 import subprocess
 import sys
+import tempfile
 import time
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
@@ -173,6 +174,20 @@ class Bench:
         if self.device != "cpu":
             return int(gr.memory_info(self.device).peak)
         return int(Path("/proc/self/status").read_text().split("VmHWM:")[1].split()[0]) * 1024
+
+    def warming(self) -> None:
+        command = [
+            sys.executable,
+            "-m",
+            "benchmarks.warming",
+            self.device,
+            str(2**27 // self.divisor),
+        ]
+        with tempfile.TemporaryDirectory() as cache:
+            for name in ("with an empty cache", "in a later process") * self._has_compiler:
+                with self.row("warming", name, "gpured") as row:
+                    settings = os.environ | {"GPURED_CACHE_DIR": cache}
+                    row.update(json.loads(subprocess.check_output(command, env=settings)))
 
     def importing(self) -> None:
         code = "import numpy; from time import time; t = time(); import gpured; print(time() - t)"

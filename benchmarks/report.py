@@ -117,6 +117,18 @@ class Report:
     def first(self, table: str) -> str:
         return "Milliseconds.\n\n" + self.grid(table, lambda row: figure(row["first_s"] * 1e3))
 
+    def warming(self, table: str) -> str:
+        lines = [
+            [
+                row["case"],
+                str(row["calls"]),
+                *(figure(row[key] * 1e3) for key in ("seconds", "longest_s")),
+            ]
+            for row in self.timed(table)
+        ]
+        header = ["A loss of 8 steps", "First compiled call", "Done after, ms", "Slowest call, ms"]
+        return markdown(header, lines)
+
     def streaming(self, table: str) -> str:
         return "GB/s.\n\n" + self.grid(table, lambda row: figure(rate(row) / 1e9))
 
@@ -192,6 +204,7 @@ LAYOUTS: dict[str, tuple[str, Callable[[Report, str], str]]] = {
     "host": ("Host arrays", Report.host),
     "elementwise": ("Elementwise", Report.elementwise),
     "first": ("First calls", Report.first),
+    "warming": ("Until a program runs compiled", Report.warming),
     "small": ("Small calls", Report.microseconds),
     "sizes": ("Sizes", Report.microseconds),
     "keyed": ("Keyed reductions", Report.times_and_shares),
