@@ -75,13 +75,10 @@ def _of_magnitudes(case: Case) -> Case:
     )
 
 
-def _hard(n: int, shape: tuple[int, ...]) -> Iterator[tuple[str, Operand]]:
-    for name, fill, parameter in (
-        ("in order", "runs", 1),
-        ("constant", "runs", n),
-        ("7 values", "labels", 7),
-    ):
-        yield name, Operand((n,), "float32", fill, parameter, lambda x: x.reshape(shape))
+def _hard(*shape: int) -> Iterator[tuple[str, Operand]]:
+    for fill in ("sorted", "constant", "few_values"):
+        vector = Operand((math.prod(shape),), fill=fill, view=lambda x: x.reshape(shape))
+        yield fill.replace("_", " "), vector
 
 
 def ranks(divisor: int, is_cpu: bool = False) -> Iterator[Case]:
@@ -105,10 +102,10 @@ def ranks(divisor: int, is_cpu: bool = False) -> Iterator[Case]:
     yield _nanquantiles("3 nanquantiles, 365xN axis=0", years, [0.1, 0.5, 0.9], 0)
     for dtype in ("uint8", "float16", "float64"):
         yield _median(f"whole, {dtype}", Operand((n // 2 if dtype == "float64" else n,), dtype))
-    for name, x in _hard(side * side, (-1,)):
+    for name, x in _hard(n):
         yield _median(f"whole, {name}", x)
         yield _topk(f"whole, {name}", x, min(100, n))
-    for name, x in _hard(side * side, (side, side)):
+    for name, x in _hard(side, side):
         yield _median(f"axis=1, {name}", x, 1)
         yield _median(f"axis=0, {name}", x, 0)
         yield _topk(f"rows, {name}", x, min(10, side))

@@ -152,6 +152,7 @@ enum {
     GR_CPU_SORTED_BYTES = 2 << 10,
     GR_CPU_SORTED_ROW_BYTES = 64,
     GR_CPU_SORTED_STRIP_BYTES = 512,
+    GR_CPU_SORTED_QUANTILES = 5, /* For this many it sorts longer slices too, one at a time. */
     /* Longer columns are read together, up to this many bytes of keys, or this many in a search. */
     GR_CPU_GROUP_BYTES = 2 << 20,
     GR_CPU_GROUP_SLICES = 16,

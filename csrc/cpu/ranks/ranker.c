@@ -1,5 +1,7 @@
 #include "cpu/ranks/ranker.h"
 
+#include "cpu/sort/words.h"
+
 /* --- Narrowing --- */
 
 enum { FEW_KEYS = 12, LEAST_DIGIT_BITS = 4 };
@@ -67,6 +69,14 @@ void gr_ranker_narrow(gr_ranker *ranker, int64_t rank)
         keep_digit(ranker, keys, range, counts, rank);
     }
     sort_few(ranker->spare, known->count, ranker->bytes);
+}
+
+void gr_ranker_sort(gr_ranker *ranker)
+{
+    if (ranker->known.count == ranker->length) return;
+    memcpy(ranker->spare, ranker->keys, (size_t)(ranker->length * ranker->bytes));
+    gr_cpu_sort_words(ranker->spare, ranker->length, ranker->bytes);
+    ranker->known = (gr_known_ranks){ranker->spare, 0, ranker->length, 1};
 }
 
 /* --- Tasks --- */

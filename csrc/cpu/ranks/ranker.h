@@ -32,6 +32,9 @@ typedef struct {
 /* Makes `rank`, which is below the top key's, a known one. */
 void gr_ranker_narrow(gr_ranker *ranker, int64_t rank);
 
+/* Makes every rank a known one, which is quicker if many are wanted. */
+void gr_ranker_sort(gr_ranker *ranker);
+
 GR_INLINE uint64_t gr_ranker_key(gr_ranker *ranker, int64_t rank)
 {
     const gr_known_ranks *known = &ranker->known;

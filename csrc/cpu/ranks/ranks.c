@@ -4,6 +4,7 @@
 static void write_quantiles(const void *context, gr_ranker *ranker)
 {
     const gr_quantiles *job = context;
+    if (job->count >= GR_CPU_SORTED_QUANTILES) gr_ranker_sort(ranker);
     for (int j = 0; j < job->count; j++) {
         const gr_ranks ranks = gr_quantile_ranks(&job->rule, job->q[j], ranker->n_below_top);
         const uint64_t lower = gr_ranker_key(ranker, ranks.lower);
