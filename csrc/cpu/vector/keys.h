@@ -50,8 +50,9 @@ static void make_keys(void *keys, gr_cpu_values values, int64_t n_rows, int64_t 
 
 GR_INLINE void order_rows(char *restrict early, char *restrict late, int bytes)
 {
+    const int width = GR_CPU_SORTED_ROW_BYTES / bytes;
 #pragma GCC unroll 1 /* Unrolled first, it would stay scalar. */
-    for (int c = 0; c < GR_CPU_SORTED_ROW_BYTES / bytes; c++) {
+    for (int c = 0; c < width; c++) {
         const uint64_t a = bits_at(early, c, bytes), b = bits_at(late, c, bytes);
         set_bits(early, c, bytes, a < b ? a : b);
         set_bits(late, c, bytes, a < b ? b : a);
@@ -169,8 +170,9 @@ GR_INLINE void keep_keys_of(const char *keys, int64_t n, gr_cpu_key_range range,
 {
     for (; n > 0; n -= KEYS_PER_TEST, keys += (ptrdiff_t)KEYS_PER_TEST * bytes) {
         if (n >= KEYS_PER_TEST && !has_any_inside(keys, range, bytes)) continue;
+        const int64_t count = gr_min(n, KEYS_PER_TEST);
 #pragma GCC unroll 4
-        for (int64_t i = 0; i < gr_min(n, KEYS_PER_TEST); i++) {
+        for (int64_t i = 0; i < count; i++) {
             const bool stays = is_inside(keys, i, range, bytes);
             set_bits(kept, 0, bytes, bits_at(keys, i, bytes));
             kept += (ptrdiff_t)stays * bytes;
