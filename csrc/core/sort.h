@@ -9,7 +9,7 @@
 /* Equal elements stay in order, and every element keeps its bits. */
 typedef struct gr_sort {
     int64_t elements, n_rows, length; /* Neither count is 0. */
-    /* The sorted elements, and as int64 the position in its row that each had. Either may be 0. */
+    /* The sorted elements, and as int64 the position in its row that each had. One may be 0. */
     int64_t values, positions;
     int dtype;
 } gr_sort;

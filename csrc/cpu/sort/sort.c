@@ -247,7 +247,7 @@ static int sort_in_parts(const gr_queue *queue, row r, int64_t n_parts, gr_error
     for (job.span = n_parts; job.span > 1; job.span /= 2)
         if (gr_cpu_parallel_for(queue, n_parts / job.span, 0, halve_task, &job, err) < 0) return -1;
     if (gr_cpu_parallel_for(queue, n_parts, 0, finish_task, &job, err) < 0) return -1;
-    if (job.loses_bits) GR_WITH_WIDTH(r.itemsize, restore_bits, r);
+    if (r.values && job.loses_bits) GR_WITH_WIDTH(r.itemsize, restore_bits, r);
     return 0;
 }
 
