@@ -357,7 +357,8 @@ def bincount(call: Call, x: Any, /, weights: Any = None, minlength: Any = 0) -> 
         size = max(size, int(greatest) + 1)
     frame = _together(values).frame
     is_in_pieces = is_chunked(frame) or Place(frame, call.device).is_mixed
-    if size > MOST_CELLS or (weights is not None and not is_in_pieces):  # Groups sum faster.
+    # By group, sums are faster on the CPU, and on a GPU a few of them repeat their bits.
+    if size > MOST_CELLS or (weights is not None and not is_in_pieces):
         added = constant(1, labels.shape) if weights is None else values[1]
         return reduce_by_group(labels, added, size=size, device=call.device)
     counts = count_cells(
