@@ -123,11 +123,11 @@
     X(log2_row_depth, 5, 0, 9)                                                                     \
     X(log2_column_depth, 4, 0, 9)                                                                  \
     /* It splits outputs of more batches than this to fill the device this many times, and gives a \
-     * block up to about this many pieces. */                                                      \
+     * block at least this many pieces. */                                                         \
     X(unsplit_batches, 4, 2, 1024)                                                                 \
     X(ordered_waves, 1, 1, 64)                                                                     \
     X(ordered_prefetch, 1, 0, 1)                                                                   \
-    X(split_pieces, 32, 1, 1024)                                                                   \
+    X(split_pieces, 8, 1, 1024)                                                                    \
     /* Compiled, a lane has 2 to this power of elements. It has fewer if they would be more bytes  \
      * or instructions than these, if a warp's pyramid would be more bytes than this, or if a row  \
      * would then not fill this many lanes. */                                                     \

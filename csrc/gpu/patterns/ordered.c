@@ -42,8 +42,9 @@ static void shape_queues(const gr_ordered_job *job, int items, gr_ordered_launch
 static int64_t best_piece_level(int64_t share)
 {
     int64_t best = 0, least_quarters = INT64_MAX;
-    for (int level = gr_floor_log2(share / gr_tuning.split_pieces); level <= gr_ceil_log2(share);
-         level++) {
+    /* Larger ones still would need more shelves, and leave room for fewer blocks. */
+    const int most = gr_floor_log2(share / gr_tuning.split_pieces);
+    for (int level = (int)gr_max(most - 2, 0); level <= most; level++) {
         const int64_t quarters =
             gr_ceil_div(share, INT64_C(1) << level) * ((INT64_C(4) << level) + 1);
         if (quarters > least_quarters) continue;
