@@ -29,6 +29,10 @@ from gpured._reduce.topk import Best, Chooser
 
 # A search is made if a chunk's tallies take no more than this, or than the chunk itself.
 TALLY_BYTES = 16 << 20
+# Otherwise its digits have to be shorter, and its passes more. That pays only if the whole slices
+# of a chunk would take more than this, and more than the tallies that are being added at one time.
+GATHERED_BYTES = 1 << 30
+_TALLIES_HELD = 8
 
 
 class _Source(NamedTuple):
@@ -152,13 +156,18 @@ def _add_tallies(parts: list[_Tally]) -> _Tally:
     return parts[0]._replace(counts=total, length=sum(part.length for part in parts))
 
 
-def _is_searched(how: Unweighted, chunks: Any, axes: Shape) -> bool:
-    """A search holds few chunks at once. Many short slices are better brought together."""
+def _search_for(how: Unweighted, chunks: Any, axes: Shape) -> Unweighted | None:
+    """A search holds few chunks at once. With none, whole slices are to be brought together."""
     if how.dtype.kind == "c" or not how.rule.q.size or all(len(chunks[axis]) == 1 for axis in axes):
-        return False
+        return None
     largest = [max(extents) for extents in chunks]
     n_slices, n_bytes = math.prod(kept(largest, axes)), math.prod(largest) * how.dtype.itemsize
-    return math.isnan(n_bytes) or n_slices * how.tally_bytes <= max(TALLY_BYTES, n_bytes)
+    if math.isnan(n_bytes) or n_slices * how.tally_bytes <= max(TALLY_BYTES, n_bytes):
+        return how
+    slower = how.fitted(max(TALLY_BYTES, n_bytes) // n_slices)
+    slice_bytes = math.prod(sum(chunks[axis]) for axis in axes) * how.dtype.itemsize
+    saves = slice_bytes > max(GATHERED_BYTES / n_slices, _TALLIES_HELD * slower.tally_bytes)
+    return slower if saves else None
 
 
 def quantiles_of_chunks(
@@ -167,12 +176,13 @@ def quantiles_of_chunks(
     """With an axis for the quantiles, and then the kept ones."""
     graph = _Graph(nodes, frame, axes, (), device)
     result = (how.rule.dtype, 0, len(how.rule.q))
-    if 0 not in frame.shape and not _is_searched(how, graph.chunks, axes):
+    search = how if 0 in frame.shape else _search_for(how, graph.chunks, axes)
+    if search is None:
         graph = _Graph(nodes, frame, axes, axes, device)
         found = graph.each(_Quantiles(how, graph.source).of_whole, *graph.arguments)
         return graph.results(_itself, found, *result)
-    tasks, last, arguments = _Quantiles(how, graph.source), None, list(graph.arguments)
-    for _ in range(how.n_passes):
+    tasks, last, arguments = _Quantiles(search, graph.source), None, list(graph.arguments)
+    for _ in range(search.n_passes):
         if last is not None:
             # Each pass makes its own chunks, after the last. Shared ones would all stay in memory.
             arguments[::2] = bind(graph.arguments[::2], last)

@@ -122,7 +122,9 @@ def trace(a: Any) -> Traced:
         and len(arrays) == RULES[name].ufunc.nin + 1
         and isinstance(arrays[-1], Integral)
     ):
-        raise TypeError(f"{name} got one array too many; after a map, write axis={arrays[-1]}")
+        raise TypeError(
+            f"{name} got one array too many; after a map, name the rest, as in axis={arrays[-1]}"
+        )
     # Python scalars beside an array stay weak, as they would in a call of the map itself.
     has_array = len(arrays) > 1 and any(type(x) not in WEAK_SCALARS for x in arrays)
     args, frame = [], SCALAR

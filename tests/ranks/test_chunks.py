@@ -92,6 +92,27 @@ def test_a_search_holds_few_chunks_at_once(da):
     assert max(most) <= 4
 
 
+def test_many_long_slices_are_searched_in_short_digits(da, monkeypatch):
+    monkeypatch.setattr("gpured._reduce.dask_ranks.TALLY_BYTES", 0)
+    monkeypatch.setattr("gpured._reduce.dask_ranks.GATHERED_BYTES", 0)
+    a, made, most = noise((1200, 7)), [], []
+
+    def make(block_id):
+        chunk = a[100 * block_id[0] :][:100].copy()
+        made.append(weakref.ref(chunk))
+        most.append(sum(each() is not None for each in made))
+        return chunk
+
+    x = da.map_blocks(make, chunks=((100,) * 12, (7,)), meta=a[:0, :0])
+    check(gr.nanmedian(x, 0).compute(), np.nanmedian(a, 0))
+    assert max(most) <= 4
+    weights = np.arange(1200)
+    check(
+        gr.nanquantile(x, 0.3, 0, weights=weights, **CDF).compute(),
+        np.nanquantile(a, 0.3, 0, weights=np.broadcast_to(weights[:, None], a.shape), **CDF),
+    )
+
+
 def test_data_that_changes_between_passes_is_an_error(da):
     turns = iter(range(100))
     meta = np.empty(0, "f4")
