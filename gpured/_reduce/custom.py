@@ -141,10 +141,12 @@ def _applied(
     return list(substituted(graphs, lambda position: given.get(position, position)))
 
 
-def program_of_op(arguments: Sequence[Node], joined: Sequence[Node]) -> _core.Program:
+def program_of_op(
+    arguments: Sequence[Node], joined: Sequence[Node], is_checked: bool = False
+) -> _core.Program:
     """A kernel cannot raise, so where the op has an integer power, one more field says whether any
-    exponent was negative."""
-    failures, n = negative_exponents(joined), len(joined)
+    exponent was negative, unless that `is_checked` already."""
+    failures, n = [] if is_checked else negative_exponents(joined), len(joined)
     dtypes = [x.dtype for x in joined] + [BOOL] * bool(failures)
     a, b = ([Node("load", d, (), i) for i, d in enumerate(dtypes, at)] for at in (0, len(dtypes)))
     op = _applied(joined, arguments, a, b)

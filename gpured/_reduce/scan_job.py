@@ -14,7 +14,7 @@ from gpured._core import Frame
 from gpured._eval.elementwise import evaluate
 from gpured._eval.recipe import Job, Pass, Recipe, negative_exponents, prepare, run
 from gpured._eval.terms import Shape, Term, as_term, indexed
-from gpured._ir.graph import Node, astype, cast, constant
+from gpured._ir.graph import Node, astype, cast, constant, load
 from gpured._ir.lowering import NEGATIVE_POWER, call, primitive
 from gpured._ir.statistics import Alarm, Options
 from gpured._memory.interop import Data
@@ -29,7 +29,8 @@ _NO_FUNCTION = len(_core.FUNCTIONS)
 
 
 class _Settings(NamedTuple):
-    """The graphs are the fields, the op's arguments and results, and any initial with a False."""
+    """The graphs are the fields, the op's arguments and results, and any initial with a False.
+    Those of `power.accumulate` end instead with each element's position."""
 
     n_fields: int
     ufunc: np.ufunc | None
@@ -37,10 +38,19 @@ class _Settings(NamedTuple):
 
 
 def prepare_scan(
-    op: CustomOp, values: Sequence[Node], ufunc: np.ufunc | None, is_sequential: bool
+    op: CustomOp,
+    values: Sequence[Node],
+    ufunc: np.ufunc | None,
+    is_sequential: bool,
+    shape: Shape,
+    axis: int,
 ) -> tuple[Recipe, list[Any]]:
     graphs = [*map(astype, values, op.dtypes), *op.graphs[: (3 + op.has_initial) * len(values)]]
     graphs += [constant(False, BOOL)] * op.has_initial
+    if ufunc is np.power and op.dtypes[0].kind == "i":
+        graphs.append(
+            load(_core.Counter(0, shape[axis], (1,))[:, *[None] * len(shape[axis + 1 :])])
+        )
     return prepare(_write_scan, _Settings(len(values), ufunc, is_sequential), graphs)
 
 
@@ -65,16 +75,26 @@ def _write_scan(recipe: Recipe, settings: _Settings, roots: list[Node]) -> Seque
         roots[3 * n : 4 * n],
         roots[4 * n :],
     )
-    may_fail = bool(negative_exponents(joined))
+    recipe.check_exponents(fields)
+    is_checked = settings.ufunc is np.power and fields[0].dtype.kind == "i"
+    if is_checked:  # The exponents are the elements themselves, but for the first.
+        is_bad = call("logical_and", call("less", fields[0], 0), call("greater", initial.pop(), 0))
+        recipe.check(is_bad, Alarm(ValueError, NEGATIVE_POWER))
+    may_fail = not is_checked and bool(negative_exponents(joined))
     function = _NO_FUNCTION if may_fail else _function_of(arguments, joined[0])
     fields += [constant(False, BOOL)] * may_fail
     starts = [x.payload for x in initial[: len(fields)]]
-    # NumPy's loop for an integer power raises, and these would stall a total in float16.
+    # NumPy's loops for these would stall a total in float16.
     stalls = fields[0].dtype == np.float16 and settings.ufunc in (np.hypot, np.logaddexp2)
-    ufunc = None if may_fail or stalls else settings.ufunc
-    how = program_of_op(arguments, joined), function, ufunc, settings.is_sequential, starts
+    ufunc = None if stalls else settings.ufunc
+    how = (
+        program_of_op(arguments, joined, is_checked),
+        function,
+        ufunc,
+        settings.is_sequential,
+        starts,
+    )
     recipe.kind = ("scan", how)
-    recipe.check_exponents(fields)
     outputs = recipe.add_main(_core.compile_stores(fields), [(x.dtype, ()) for x in fields])
     if may_fail:
         recipe.check(outputs[n], Alarm(ValueError, NEGATIVE_POWER))

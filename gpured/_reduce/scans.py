@@ -106,7 +106,8 @@ def scan_along(call: Call, scan: Scan, traced: Traced, axis: Any, out: Any) -> A
     if scan.reverse and ufunc in (None, np.copysign):  # The other associative ufuncs commute.
         ufunc = None
         op.swap_arguments()  # The job meets the later elements first.
-    recipe, inputs = prepare_scan(op, lines.forwards(traced).values, ufunc, scan.is_sequential)
+    values = lines.forwards(traced).values
+    recipe, inputs = prepare_scan(op, values, ufunc, scan.is_sequential, frame.shape, lines.axes[0])
     if traced.is_tuple or (scan.dtype is not None and traced.values[0].dtype.kind == "c"):
         call.taught = None  # A cast from complex has to warn on every call.
     heads = None if scan.offsets is None else heads_of(scan.offsets, lines.length, scan.reverse)

@@ -67,8 +67,15 @@ def test_an_op_that_is_not_associative_goes_in_order(device):
         for path in scan_paths(device):
             with case(shape, path):
                 check(np.subtract.accumulate(put(a, device), axis), np.subtract.accumulate(a, axis))
+
+
+def test_only_the_first_element_of_an_integer_power_may_be_negative(device):
+    a = np.array([[-2, 3, 1], [-3, 2, 3]])
+    check(np.power.accumulate(put(a, device), 1), np.power.accumulate(a, 1))
+    check(np.power.accumulate(put(a.T, device), 0, "i1"), np.power.accumulate(a.T, 0, "i1"))
+    check(np.power.accumulate(put(a[:0], device)), a[:0])
     with pytest.raises(ValueError, match="negative integer powers"):
-        np.power.accumulate(put(np.array([2, 3, -1]), device))
+        np.power.accumulate(put(a, device), 0)
 
 
 def test_numpys_spellings_stay_on_the_device(device):

@@ -173,6 +173,10 @@ def test_edges_of_whole_blocks(device):
         check_sum(sample("f4", (5, length)), device, axis=1, reverse=True)
     for length, lines in itertools.product(around(63, 504, 512), around(8, 32, 256)):
         check(gr.cumsum(put(a := sample("f4", (length, lines)), device), 0), a.cumsum(0))
+    for length in around(2**15, 2**16, 2**17):
+        a = sample("i8", (2, length))
+        check(gr.cumsum(put(a, device)[:, ::-1], 1), a[:, ::-1].cumsum(1))
+        check(np.subtract.accumulate(gr.asarray(a), 1), np.subtract.accumulate(a, 1))
     for length in around(2**19, 2**20, 31 * 256 * 32, 31 * 256 * 1024):
         check(gr.cumsum(put(a := sample("i4", length), device)), a.cumsum())
 

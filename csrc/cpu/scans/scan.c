@@ -184,9 +184,15 @@ static void shape_blocks(gr_cpu_scan_geometry *g)
 {
     const gr_plan *plan = g->job->plan;
     const int64_t length = plan->n_reduced_elements;
+    /* Integers with no map take a clock each, so several blocks go as one to repay its start. */
+    enum { PLAIN_BLOCKS = 8 };
+    const bool is_plain =
+        plan->program->n_instructions == 2 && gr_dtype_in(gr_scan_dtype(g->job, 0), GR_INTEGRAL);
     int64_t capacity = gr_cpu_block_elements(plan->program);
     if (g->method == &gr_cpu_scan_by_program)
         capacity = gr_min(gr_min(capacity, gr_cpu_block_elements(g->job->op)), GR_CPU_SCAN_BLOCK);
+    else if (g->by_rows && is_plain)
+        capacity *= PLAIN_BLOCKS;
     const int64_t depth = gr_plan_reduces_inner(plan) ? capacity : GR_CPU_MIN_SCAN_DEPTH;
     g->width = gr_min(capacity / gr_min(depth, length), plan->n_kept_elements);
     g->width = gr_max(gr_min(g->width, GR_CPU_MAX_CELLS), 1);
