@@ -42,18 +42,16 @@ template <int WIDTH, int BYTES> struct AnyValues {
     }
 };
 
-template <int LEAN>
-constexpr int tile_bytes = LEAN &&LEAN != GR_LEAN_QUEUED ? GR_LEAN_TILE_BYTES : GR_TILE_BYTES;
-
 // A tile of them, for one kind of interpreter.
-template <int WIDTH, int LEAN = GR_GENERAL> struct AnyTile : AnyValues<WIDTH, tile_bytes<LEAN>> {
+template <int WIDTH, int LEAN = GR_GENERAL>
+struct AnyTile : AnyValues<WIDTH, LEAN ? GR_LEAN_TILE_BYTES : GR_TILE_BYTES> {
     static constexpr unsigned dtypes = LEAN ? gr_lean_dtypes(LEAN) : width_dtypes<WIDTH>;
     static constexpr unsigned loaded = LEAN ? gr_lean_loads(LEAN) : dtypes;
     // The dtypes in which it holds them. Bools are held as uint32.
     static constexpr unsigned values = (GR_NUMBERS & dtypes) | GR_ONLY(GR_U32);
-    static constexpr int BYTES = tile_bytes<LEAN>;
+    static constexpr int BYTES = LEAN ? GR_LEAN_TILE_BYTES : GR_TILE_BYTES;
     static constexpr int FLOAT = WIDTH == 4 ? GR_F32 : GR_F64; // The widest that it holds.
-    static constexpr bool is_for_floats = !(dtypes & ~(GR_BOOLS | GR_FLOATS));
+    static constexpr bool is_for_floats = LEAN == GR_LEAN_F32 || LEAN == GR_LEAN_F64;
     static constexpr int N = BYTES / WIDTH;
     static constexpr int W = GR_PACK_BYTES / WIDTH;
     static constexpr int Q = N / W;

@@ -37,7 +37,7 @@ GR_DEVICE void load(const Source &source, int k, int dtype, AnyTile<WIDTH, LEAN>
         if (dtype == GR_C64) return read(Complex<float>{});
         if (dtype == GR_F32) return read(uint32_t{});
         read(uint8_t{});
-    } else if constexpr (WIDTH > 4 || !AnyTile<WIDTH, LEAN>::is_for_floats) {
+    } else if constexpr (LEAN != GR_LEAN_F32) {
         with_stored_type<WIDTH>(dtype, read);
     } else if (dtype == GR_F32) {
         return read(uint32_t{});

@@ -79,7 +79,7 @@ def cases(quick: bool) -> Iterator[Case]:
     for i, dtype in enumerate(["float32", "float64"]):
         for shape in [PATTERNS[i], AWKWARD[i]] if quick else PATTERNS + AWKWARD + EDGES[i::6]:
             yield Case(f"fsum {dtype} {shape}", partial(_cancelling_sum, dtype, shape))
-    for i, dtype in enumerate(["int32", "int64", "complex128", "float32"]):  # Each interpreter.
-        for shape in [PATTERNS[i % 3], AWKWARD[i]] if quick else PATTERNS + AWKWARD + EDGES[i::3]:
+    for i, dtype in enumerate(["int32", "int64", "complex128"]):  # One for each width of lane.
+        for shape in [PATTERNS[i], AWKWARD[i]] if quick else PATTERNS + AWKWARD + EDGES[i::3]:
             yield Case(f"custom op {dtype} {shape}", partial(_custom_op, dtype, shape))
             yield Case(f"store {dtype} {shape}", partial(_broadcast_store, dtype, shape))

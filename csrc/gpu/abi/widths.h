@@ -20,21 +20,11 @@ enum {
 
 /* The kinds of interpreter. A lean one takes few dtypes, and the registers that this saves go to a
  * longer tile. */
-enum {
-    GR_GENERAL,
-    GR_LEAN_F32,
-    GR_LEAN_F64,
-    GR_LEAN_INTEGERS,
-    GR_LEAN_C64,
-    GR_LEAN_END, /* Of those that the lines pattern has. */
-    /* As F32 with the usual tile, for custom ops, whose queues must leave room for many warps. */
-    GR_LEAN_QUEUED,
-};
+enum { GR_GENERAL, GR_LEAN_F32, GR_LEAN_F64, GR_LEAN_INTEGERS, GR_LEAN_C64, GR_LEAN_END };
 
 GR_CONSTEXPR unsigned gr_lean_dtypes(int lean)
 {
     switch (lean) {
-    case GR_LEAN_QUEUED:
     case GR_LEAN_F32: return GR_BOOLS | (unsigned)GR_SHORT_FLOATS;
     case GR_LEAN_F64: return GR_BOOLS | GR_ONLY(GR_F64);
     case GR_LEAN_INTEGERS: return GR_WIDTH_DTYPES(4) & GR_INTEGRAL;
@@ -51,7 +41,7 @@ GR_CONSTEXPR unsigned gr_lean_loads(int lean)
 
 GR_CONSTEXPR int gr_lean_width(int lean)
 {
-    return lean == GR_LEAN_F64 || lean == GR_LEAN_C64 ? 8 : 4;
+    return lean == GR_LEAN_F32 || lean == GR_LEAN_INTEGERS ? 4 : 8;
 }
 
 /* The float that fills a width of 4 or 8 bytes. */

@@ -1,7 +1,6 @@
 /* Shapes and launches the interpreter for custom ops. */
 #include "gpu/abi/ordered.h"
 
-#include "gpu/abi/widths.h"
 #include "gpu/patterns/blocks.h"
 #include "gpu/patterns/ordered.h"
 #include "gpu/patterns/parameter.h"
@@ -195,19 +194,10 @@ static int clear_results(const gr_queue *queue, const gr_ordered_job *job, gr_er
     return gr_zero(queue, job->results.filled, count, err);
 }
 
-static gr_kernel *interpreter_for(const gr_ordered_job *job, int part)
-{
-    static gr_kernel general[] = {GR_INTERPRETER("ordered", 0), GR_INTERPRETER("ordered", 1),
-                                  GR_INTERPRETER("ordered", 2)};
-    static gr_kernel lean = GR_INTERPRETER("ordered", 3);
-    const gr_program *map = job->plan->program;
-    const bool is_lean = gr_tuning.lean && part == 0 && !map->has_tables &&
-                         !((map->dtypes | job->op->dtypes) & ~gr_lean_dtypes(GR_LEAN_QUEUED));
-    return is_lean ? &lean : &general[part];
-}
-
 int gr_gpu_run_ordered(const gr_queue *queue, const gr_ordered_job *job, gr_error *err)
 {
+    static gr_kernel kernels[] = {GR_INTERPRETER("ordered", 0), GR_INTERPRETER("ordered", 1),
+                                  GR_INTERPRETER("ordered", 2)};
     if (clear_results(queue, job, err) < 0) return -1;
     const int queued = gr_run_compiled_ordered(queue, job, err);
     if (queued) return queued < 0 ? -1 : 0;
@@ -220,13 +210,12 @@ int gr_gpu_run_ordered(const gr_queue *queue, const gr_ordered_job *job, gr_erro
     if (fill_parameter(job, &op, 4 << part, &p, err) < 0) return -1;
     const gr_grid grid =
         lay_out(gr_gpu_limits_of(queue->device), job, 4 << part, op.n_slots, ordered);
-    gr_kernel *kernel = interpreter_for(job, part);
-    if (ordered->pieces.count == 1) return gr_kernel_launch(queue, kernel, grid, &p, err);
+    if (ordered->pieces.count == 1) return gr_kernel_launch(queue, &kernels[part], grid, &p, err);
 
     gr_buffer scratch = {0};
     int status = gr_buffer_acquire(queue, gr_pieces_place(job, &ordered->pieces, 0), &scratch, err);
     gr_pieces_place(job, &ordered->pieces, scratch.address);
-    if (status == 0) status = gr_kernel_launch(queue, kernel, grid, &p, err);
+    if (status == 0) status = gr_kernel_launch(queue, &kernels[part], grid, &p, err);
     if (status == 0) status = gr_pieces_join(queue, job, &ordered->pieces, err);
     gr_buffer_release(queue, &scratch);
     return status;
