@@ -37,6 +37,10 @@ GR_DEVICE void load(const Source &source, int k, int dtype, AnyTile<WIDTH, LEAN>
         if (dtype == GR_C64) return read(Complex<float>{});
         if (dtype == GR_F32) return read(uint32_t{});
         read(uint8_t{});
+    } else if constexpr (LEAN == GR_LEAN_F64) {
+        if (gr_dtype_in(dtype, GR_ONLY(GR_F64) | GR_ONLY(GR_I64) | GR_ONLY(GR_U64)))
+            return read(uint64_t{});
+        with_stored_type<4>(dtype, read);
     } else if constexpr (LEAN != GR_LEAN_F32) {
         with_stored_type<WIDTH>(dtype, read);
     } else if (dtype == GR_F32) {

@@ -15,8 +15,8 @@ enum {
     GR_FEW_SORTED_KEYS = 8,
     GR_SORTED_BYTES = 128,
     GR_SORTING_THREADS = 128,
-    /* A block that narrows slices by itself has a power of two of threads, up to this. It ranks this many keys
-     * directly, in the room that its counts took. */
+    /* A block that narrows slices by itself has a power of two of threads, up to this. It ranks
+     * this many keys directly, in the room that its counts took. */
     GR_NARROWING_THREADS = 512,
     GR_RANKED_KEYS = 128,
     GR_LEAST_DIGIT_BITS = 8,
@@ -99,7 +99,7 @@ typedef struct {
     gr_topk job;
     gr_key_order order;
     int log2_width, n_levels;
-    int level;                               /* The one to be built. */
+    int level;                           /* The one to be built. */
     int level_starts[GR_MAX_LEVELS + 1]; /* Among a slice's nodes, from the leaves up. */
     gr_contender *nodes;
 } gr_topk_launch;
