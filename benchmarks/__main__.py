@@ -7,13 +7,14 @@ import argparse
 import json
 import sys
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import Any
 
 import gpured as gr
 from benchmarks import cases, libraries, programs
 from benchmarks.bench import Bench, log
+from benchmarks.case import Case
 from benchmarks.cliffs import cliffs
 from benchmarks.counts import counts
 from benchmarks.custom import custom
@@ -29,6 +30,12 @@ from benchmarks.sorting import sorting
 
 def _main_cases(bench: Bench) -> Any:
     return (cases.host if bench.device == "cpu" else cases.axes)(bench.divisor)
+
+
+def _memory_cases(bench: Bench) -> Iterator[Case]:
+    yield from _main_cases(bench)
+    yield from ranks(bench.divisor, bench.device == "cpu")
+    yield from counts(bench.divisor, bench.device)
 
 
 TABLES: dict[str, Callable[[Bench], None]] = {
@@ -53,7 +60,7 @@ TABLES: dict[str, Callable[[Bench], None]] = {
     "scans": lambda b: b.compare("scans", scans(b.divisor, b.device == "cpu")),
     "streaming": Bench.streaming,
     "cliffs": lambda b: b.compare("cliffs", cliffs(b.divisor), is_sweep=True),
-    "memory": lambda b: b.memory([*_main_cases(b), *ranks(b.divisor, b.device == "cpu")]),
+    "memory": lambda b: b.memory(_memory_cases(b)),
     "import": Bench.importing,
 }
 CPU_TABLES = [
