@@ -8,7 +8,7 @@ import gpured as gr
 from benchmarks.case import Case, Function, Operand
 
 
-def _labels_of(xp: Any, offsets: Any, x: Any) -> Any:
+def labels_of(xp: Any, offsets: Any, x: Any) -> Any:
     starts = xp.asarray(x * 0, dtype=offsets.dtype)
     starts[offsets[1:-1]] = 1
     return xp.cumsum(starts, 0)
@@ -42,7 +42,7 @@ def keyed_gathers(divisor: int) -> Iterator[Case]:
         def theirs(xp: Any, offsets: Any, x: Any) -> Any:
             if op == "first":
                 return x[offsets[:-1]]
-            return _by_label(op, xp, _labels_of(xp, offsets, x), x)
+            return _by_label(op, xp, labels_of(xp, offsets, x), x)
 
         offsets = Operand((max(n // length, 1) + 1,), "int64", "ragged_offsets", n)
         name = f"{op} by segments of about {length}"

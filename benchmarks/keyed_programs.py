@@ -7,6 +7,7 @@ import numpy as np
 
 import gpured as gr
 from benchmarks.case import Case, Function, Operand
+from benchmarks.keyed_gathers import labels_of
 
 MAPS: dict[str, tuple[int, Function]] = {
     "x": (1, lambda xp, x: x),
@@ -41,11 +42,7 @@ def _case(
 
     def reference(xp: Any, keys: Any, *arrays: Any) -> Any:
         x = function(xp, *(xp.asarray(a, dtype=xp.float64) for a in arrays))
-        labels = keys
-        if not size:
-            starts = xp.asarray(x * 0, dtype=keys.dtype)
-            starts[keys[1:-1]] = 1
-            labels = xp.cumsum(starts, 0)
+        labels = keys if size else labels_of(xp, keys, x)
         totals, counts = (xp.bincount(labels, weights=w, minlength=size) for w in (x, x * 0 + 1))
         if op == "sum":
             return totals

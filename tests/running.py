@@ -1,10 +1,9 @@
 """What the tests of scans share: a reference for any op, and the ways that a device has to scan."""
 
 import numpy as np
-from support import quietly
+from support import keyed_paths, quietly
 
-from gpured import _core
-from gpured._check.gpu_paths import SCAN_PATHS, tuned
+from gpured._check.gpu_paths import SCAN_PATHS
 
 
 def running(op, fields, axis=0, reverse=False, offsets=None, initial=None):
@@ -34,14 +33,4 @@ def running(op, fields, axis=0, reverse=False, offsets=None, initial=None):
 
 def scan_paths(device):
     """Forces, in turn, each way that the device has to run a scan, and names it."""
-    if device != "cpu":
-        for name, settings in SCAN_PATHS.items():
-            with tuned(**settings):
-                yield name
-        return
-    try:
-        for small in (False, True):
-            _core.force_cpu_pattern(None, small)
-            yield "small blocks" if small else "default"
-    finally:
-        _core.force_cpu_pattern(None)
+    return keyed_paths(device, SCAN_PATHS)

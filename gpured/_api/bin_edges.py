@@ -18,10 +18,11 @@ from gpured._core import Frame
 from gpured._eval.elementwise import compute
 from gpured._eval.terms import Symbolic, has_dtype
 from gpured._ir.graph import Node
+from gpured._memory.chunked import is_chunked
 from gpured._memory.interop import adopt
 from gpured._memory.place import Place
 from gpured._reduce.axes import Call
-from gpured._reduce.histograms import count_cells, is_chunked
+from gpured._reduce.histograms import count_cells
 from gpured._reduce.rulers import Edges, by_edges, check_cells
 from gpured._trace.expr import Expr
 from gpured._trace.tracing import Traced

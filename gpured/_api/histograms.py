@@ -30,11 +30,11 @@ from gpured._core import SCALAR, Frame
 from gpured._eval.elementwise import assign, evaluate
 from gpured._eval.terms import Shape, has_dtype
 from gpured._ir.graph import load
-from gpured._memory.chunked import Chunked
+from gpured._memory.chunked import first_dask_array, is_chunked
 from gpured._memory.interop import as_data
 from gpured._memory.place import Place
 from gpured._reduce.axes import Call, axes_of
-from gpured._reduce.histograms import BYTE_VALUES, count_cells, is_chunked
+from gpured._reduce.histograms import BYTE_VALUES, count_cells
 from gpured._reduce.rulers import MOST_CELLS, MOST_RULERS, Edges, by_edges, by_label
 from gpured._trace.expr import Expr, constant, counting, lazy
 from gpured._trace.tracing import Traced, trace
@@ -43,11 +43,6 @@ from gpured._trace.tracing import Traced, trace
 _MANY_LABELS, _SAMPLED_LABELS = 1 << 20, 1 << 12
 
 _of_one_array = functools.partial(public, takes_map=map_in_front)
-
-
-def refuse_dims(call: Call) -> None:
-    if call.dims is not None:
-        raise TypeError(f"{call.name}() takes no dims")
 
 
 def _coordinate(x: Expr) -> Expr:
@@ -63,8 +58,10 @@ def _together(exprs: Sequence[Expr]) -> Traced:
 
 def _home_of(call: Call, frame: Frame) -> Place:
     """Where the edges go: beside the counts, or with Dask, beside their chunks."""
-    chunked = [x for x in frame.anchors if isinstance(x, Chunked)]
-    place = Place.of(as_data(chunked[0].array._meta)) if chunked else Place(frame, call.device)
+    if is_chunked(frame):
+        place = Place.of(as_data(first_dask_array(frame)._meta))
+    else:
+        place = Place(frame, call.device)
     return Place.of(np.empty(0)) if place.gives_numpy else place
 
 
@@ -161,7 +158,7 @@ def histogram_bin_edges(
     >>> gr.histogram_bin_edges([1, 2, 7], 3)
     array([1., 3., 5., 7.])
     """
-    refuse_dims(call)
+    call.refuse_dims()
     x, w = _values_and_weights(a, weights)
     return _delivered(edges_for(call, x, bins, range, w is not None), _home_of(call, x._frame))
 
@@ -222,7 +219,7 @@ def _edges_of_column(x: Any, bins: Any, ends: Any) -> Edges:
 def _histogramdd(
     call: Call, sample: Any, bins: Any, ranges: Any, density: Any, weights: Any
 ) -> tuple[Any, list[Any]]:
-    refuse_dims(call)
+    call.refuse_dims()
     columns, w = _columns_of(sample), None if weights is None else lazy(weights)
     count = len(columns)
     if w is not None and w.dtype.kind == "c":
@@ -336,7 +333,7 @@ def bincount(call: Call, x: Any, /, weights: Any = None, minlength: Any = 0) -> 
     >>> gr.bincount([1, 3, 1], minlength=5)
     array([0, 2, 0, 1, 0])
     """
-    refuse_dims(call)
+    call.refuse_dims()
     labels, size = _labels_of(x), operator.index(minlength)
     if size < 0:
         raise ValueError("'minlength' must not be negative")

@@ -12,7 +12,7 @@ from gpured import _core
 from gpured._base.dtypes import INT64, UINT64, supported
 from gpured._core import Frame
 from gpured._eval.bounds import check_index
-from gpured._eval.elementwise import as_destination, evaluate, store
+from gpured._eval.elementwise import as_destination, check_out_shape, evaluate, store
 from gpured._eval.gathers import steps_to
 from gpured._eval.masks import Selected, flat_view, unraveled
 from gpured._eval.moves import assign_picked, picked
@@ -84,8 +84,7 @@ def take(a: Any, indices: Any, axis: Any = None, out: Any = None, mode: Any = "r
         taken = _subscript(x, (*[slice(None)] * axis, _in_mode(index, x.shape[axis], mode)))
     if destination is None:
         return taken
-    if destination.shape != taken.shape:
-        raise ValueError(f"out has shape {destination.shape}, but the result has {taken.shape}")
+    check_out_shape(destination, taken.shape)
     if not np.can_cast(supported(destination.dtype), taken.dtype, "same_kind"):
         raise TypeError(f"out has dtype {destination.dtype}, which does not suit {taken.dtype}")
     store(destination, *as_term(taken))

@@ -8,7 +8,6 @@ from typing import Any
 import numpy as np
 
 from gpured import _core
-from gpured._api.histograms import refuse_dims
 from gpured._api.public import public
 from gpured._base.dtypes import BOOL, INT64, UINT64, is_integral
 from gpured._eval.elementwise import evaluate
@@ -77,7 +76,7 @@ def isin(
     array([[ True, False],
            [False,  True]])
     """
-    refuse_dims(call)
+    call.refuse_dims()
     (x, frame), (test, test_frame) = as_term(element), as_term(test_elements)
     place = Place(frame.join(test_frame.reshaped(())), call.device)
     np.isin(np.empty(0, x.dtype), np.empty(0, test.dtype), kind=kind)  # type: ignore[arg-type]

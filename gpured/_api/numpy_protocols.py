@@ -152,15 +152,19 @@ def _isclose(a: Any, b: Any, rtol: Any = 1e-5, atol: Any = 1e-8, equal_nan: bool
     return result_of(combine(build, operands), operands)
 
 
+_NAMESAKES = (
+    *ranks.FUNCTIONS,
+    *histograms.FUNCTIONS,
+    *searching.FUNCTIONS,
+    *scans.CUMULATIVE,
+    *sorting.FUNCTIONS,
+    *unique.FUNCTIONS,
+)
 _FUNCTIONS: dict[Any, Callable[..., Any]] = {
     **{numpy_namesake(n): getattr(reductions, n) for n in OPS if hasattr(reductions, n)},
     **indexing.FUNCTIONS,
-    **ranks.FUNCTIONS,
-    **{numpy_namesake(f.__name__): f for f in (*histograms.FUNCTIONS, *searching.FUNCTIONS)},
-    **{numpy_namesake(f.__name__): f for f in scans.CUMULATIVE},
+    **{numpy_namesake(f.__name__): f for f in _NAMESAKES},
     np.linalg.vecdot: pairs.vecdot,
-    **sorting.FUNCTIONS,
-    **unique.FUNCTIONS,
     np.allclose: pairs.allclose,
     np.array_equal: pairs.array_equal,
     np.where: _where,

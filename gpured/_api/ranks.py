@@ -13,10 +13,10 @@ from gpured._api.reductions import of_one_array
 from gpured._base.dtypes import FLOAT32, FLOAT64, DType, inexact, is_bfloat16, is_integral
 from gpured._base.messages import unknown_name, warn
 from gpured._core import Frame
-from gpured._eval.elementwise import as_destination, deliver
+from gpured._eval.elementwise import as_destination, check_out_shape, deliver
 from gpured._eval.terms import Shape, Term, as_term, indexed, transposed
 from gpured._ir.statistics import NO_VALUE
-from gpured._memory.chunked import Chunked
+from gpured._memory.chunked import is_chunked
 from gpured._memory.interop import as_data
 from gpured._memory.place import Place
 from gpured._reduce.axes import Call, axes_of, axis_index
@@ -46,10 +46,6 @@ def _one_term(call: Call, a: Any) -> Term:
 def _axes(call: Call, axis: Any, ndim: int) -> Shape:
     axis = call.chosen(axis)
     return axes_of(tuple(axis) if isinstance(axis, list) else axis, ndim)
-
-
-def _is_lazy(frame: Frame) -> bool:
-    return Chunked in map(type, frame.anchors)
 
 
 def _places(call: Call, frame: Frame) -> tuple[Place, Place]:
@@ -82,7 +78,7 @@ def _quantiles(
         warn(RuntimeWarning("Mean of empty slice"))
         how.rule = how.rule._replace(dtype=inexact(how.rule.dtype))
 
-    if _is_lazy(frame):
+    if is_chunked(frame):
         from gpured._reduce.dask_ranks import quantiles_of_chunks  # Dask is slow to import.
 
         if out is not None:
@@ -95,8 +91,8 @@ def _quantiles(
     destination = None if out is None else as_destination(out)
     if destination is not None and not shape and destination.size == 1:
         shape = destination.shape  # NumPy's quantiles allow it.
-    if destination is not None and destination.shape != shape:
-        raise ValueError(f"out has shape {destination.shape}, but the result has {shape}")
+    if destination is not None:
+        check_out_shape(destination, shape)
     place, home = _places(call, frame)
     result = quantiles_of(how, Block(nodes, frame.shape, axes, place), home, call.progress)
     # A warning is not worth a wait for the GPU.
@@ -213,7 +209,7 @@ def _topk(call: Call, a: Any, k: int, axis: Any = -1, *, largest: bool = True) -
     axes = tuple(range(ndim)) if axis is None else (axis_index(axis, ndim),)
     chooser = Chooser(operator.index(k), bool(largest))
     chooser.check(math.prod([frame.shape[axis] for axis in axes]))
-    if _is_lazy(frame):
+    if is_chunked(frame):
         from gpured._reduce.dask_ranks import topk_of_chunks  # Dask is slow to import.
 
         return TopK(*topk_of_chunks(chooser, node, frame, axes, call.device))
@@ -270,7 +266,4 @@ topk = of_one_array(
     ">>> gr.topk(np.abs, [-4.0, 1.0, -2.0], k=2, largest=False).indices\narray([1, 2])",
 )
 
-FUNCTIONS = {
-    getattr(np, f.__name__): f
-    for f in (median, nanmedian, quantile, nanquantile, percentile, nanpercentile)
-}
+FUNCTIONS = (median, nanmedian, quantile, nanquantile, percentile, nanpercentile)

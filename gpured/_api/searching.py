@@ -7,7 +7,6 @@ from typing import Any
 
 from gpured._api.bin_edges import on_host
 from gpured._api.families import as_expr
-from gpured._api.histograms import refuse_dims
 from gpured._api.public import public
 from gpured._api.reductions import map_in_front
 from gpured._eval.bounds import first_where
@@ -19,7 +18,7 @@ from gpured._trace.expr import Expr, lazy
 
 
 def _place_of(call: Call, *exprs: Expr) -> Place:
-    refuse_dims(call)
+    call.refuse_dims()
     frame = functools.reduce(lambda a, b: a.join(b), [x._frame.reshaped(()) for x in exprs])
     return Place(frame, call.device)
 

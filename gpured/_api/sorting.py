@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
 from typing import Any
 
 import numpy as np
@@ -126,6 +125,4 @@ def partition_in_place(
     assign(self, partition(self, kth, axis_index(axis, self.ndim), kind, order))
 
 
-FUNCTIONS: dict[Any, Callable[..., Any]] = {
-    getattr(np, f.__name__): f for f in (sort, argsort, partition, argpartition)
-}
+FUNCTIONS = (sort, argsort, partition, argpartition)

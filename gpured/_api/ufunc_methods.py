@@ -24,7 +24,7 @@ from gpured._base.dtypes import (
 )
 from gpured._core import SCALAR
 from gpured._eval.bounds import first_where
-from gpured._eval.elementwise import as_destination, assign, evaluate, store
+from gpured._eval.elementwise import as_destination, assign, check_out_shape, evaluate, store
 from gpured._eval.moves import Rows, writing
 from gpured._eval.selection import Selection
 from gpured._eval.terms import as_term
@@ -163,8 +163,8 @@ def reduceat(
         raise ValueError("reduceat does not allow multiple axes")
     (axis,), destination = axes, None if out is None else as_destination(out)
     shape = (*x.shape[:axis], given.size, *x.shape[axis + 1 :])
-    if destination is not None and destination.shape != shape:
-        raise ValueError(f"out has shape {destination.shape}, but the result has {shape}")
+    if destination is not None:
+        check_out_shape(destination, shape)
     out_dtype = None if destination is None else supported(destination.dtype)
     dtype = reduce_dtype(name, x.dtype, requested(dtype), out_dtype)
     place = Place(x._frame.reshaped(()).join(given._frame.reshaped(())))

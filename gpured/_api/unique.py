@@ -2,10 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
 from typing import Any, NamedTuple
-
-import numpy as np
 
 from gpured._api import membership
 from gpured._api.families import as_expr
@@ -102,7 +99,4 @@ unique_all = of_one_array(
     ">>> gr.unique_all([50, 20, 50, 70]).indices\narray([1, 0, 3])",
 )
 
-FUNCTIONS: dict[Any, Callable[..., Any]] = {
-    getattr(np, f.__name__): f
-    for f in (unique, unique_values, unique_counts, unique_inverse, unique_all, membership.isin)
-}
+FUNCTIONS = (unique, unique_values, unique_counts, unique_inverse, unique_all, membership.isin)

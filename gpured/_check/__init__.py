@@ -110,6 +110,15 @@ def _failures_of(case: Case, device: str, paths: Paths) -> list[str]:
     return found
 
 
+_OWN_GPU_PATHS = {
+    keyed: _gpu_paths.KEYED_PATHS,
+    ranks: _gpu_paths.RANK_PATHS,
+    counts: _gpu_paths.HISTOGRAM_PATHS,
+    scans: _gpu_paths.SCAN_PATHS,
+    sorting: _gpu_paths.SORT_PATHS,
+}
+
+
 def _plan(device: str, quick: bool, only: str) -> Iterator[tuple[Case, Paths]]:
     """Each case with its paths. A filtered run is for looking into a failure, and takes all."""
     always, in_turn = paths_of(device)
@@ -117,16 +126,8 @@ def _plan(device: str, quick: bool, only: str) -> Iterator[tuple[Case, Paths]]:
     count = len(in_turn) if only else 1 if quick else 2
     for group in (folds, functions, calls, ranks, indexing, tuples, keyed, scans, sorting, counts):
         for case in group.cases(quick):
-            if group is keyed and device != "cpu":
-                yield case, _tuned(_gpu_paths.KEYED_PATHS)
-            elif group is ranks and device != "cpu":
-                yield case, _tuned(_gpu_paths.RANK_PATHS)
-            elif group is counts and device != "cpu":
-                yield case, _tuned(_gpu_paths.HISTOGRAM_PATHS)
-            elif group is scans and device != "cpu":
-                yield case, _tuned(_gpu_paths.SCAN_PATHS)
-            elif group is sorting and device != "cpu":
-                yield case, _tuned(_gpu_paths.SORT_PATHS)
+            if group in _OWN_GPU_PATHS and device != "cpu":
+                yield case, _tuned(_OWN_GPU_PATHS[group])
             else:
                 yield case, always | dict(itertools.islice(turns, count))
 

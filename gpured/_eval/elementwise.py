@@ -59,6 +59,12 @@ def as_destination(out: Any) -> Data:
     return data
 
 
+def check_out_shape(destination: Data, shape: Shape) -> Data:
+    if destination.shape != shape:
+        raise ValueError(f"out has shape {destination.shape}, but the result has {shape}")
+    return destination
+
+
 def writes_directly(recipe: Recipe, inputs: Sequence[Any], outs: Sequence[Any], at: Place) -> bool:
     """Whether running straight into `outs` is as good as copying the results there afterwards."""
     if recipe.may_fail_late:

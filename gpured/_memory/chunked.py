@@ -7,7 +7,7 @@ import weakref
 from collections.abc import Callable
 from typing import Any
 
-from gpured._core import Counter
+from gpured._core import Counter, Frame
 
 # The length of an axis whose chunks have unknown sizes. Being one object, it equals itself as part
 # of a shape.
@@ -68,3 +68,13 @@ class Chunked:
             targets.append(target)
         array = self._base[tuple(key)].transpose([targets.index(a) for a in sorted(targets)])
         return array[*(slice(None) if a in targets else None for a in range(self.ndim))]
+
+
+def is_chunked(frame: Frame) -> bool:
+    """Whether any operand is a Dask array."""
+    return Chunked in map(type, frame.anchors)
+
+
+def first_dask_array(frame: Frame) -> Any:
+    """The operand whose kind of chunk the results take."""
+    return next(x for x in frame.anchors if isinstance(x, Chunked)).array

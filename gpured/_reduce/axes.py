@@ -11,12 +11,12 @@ import numpy as np
 
 from gpured._base.dtypes import DType, is_integral, supported
 from gpured._core import Frame
-from gpured._eval.elementwise import as_destination, deliver, writes_directly
+from gpured._eval.elementwise import as_destination, check_out_shape, deliver, writes_directly
 from gpured._eval.recipe import Job, Recipe, run
 from gpured._eval.shortcuts import lessons_of
 from gpured._eval.terms import Shape, with_mask
 from gpured._ir.statistics import NO_VALUE, Options
-from gpured._memory.chunked import Chunked
+from gpured._memory.chunked import is_chunked
 from gpured._memory.place import Place
 from gpured._reduce.custom import CustomOp
 from gpured._reduce.ops import for_each_op, op_names, prepare_ops
@@ -83,6 +83,10 @@ class Call:
         self.name, self.dims, self.device, self.progress = name, dims, device, progress
         self.taught = taught  # Where to leave a lesson for the shortcut, if it wants one.
 
+    def refuse_dims(self) -> None:
+        if self.dims is not None:
+            raise TypeError(f"{self.name}() takes no dims")
+
     def chosen(self, axis: Any) -> Any:
         if axis is not None and self.dims is not None:
             raise TypeError("dims is another name for axis; give only one of them")
@@ -113,7 +117,7 @@ class Call:
         keeps_dims = keepdims is not NO_VALUE and bool(keepdims)
         shape, length = _result_shape(frame.shape, axes, keeps_dims)
         is_tuple = isinstance(op, tuple) if names else traced.is_tuple
-        place = None if Chunked in map(type, frame.anchors) else Place(frame, self.device)
+        place = None if is_chunked(frame) else Place(frame, self.device)
 
         outs: Sequence[Any] = ()
         destinations: Sequence[Any] = ()
@@ -123,7 +127,9 @@ class Call:
                     "the reduction of a Dask array is lazy and takes no out; use da.store"
                 )
             outs = for_each_op(len(names or traced.values), out, "out") if is_tuple else [out]
-            destinations = [x if x is None else _destination(x, shape) for x in outs]
+            destinations = [
+                x if x is None else check_out_shape(as_destination(x), shape) for x in outs
+            ]
             dtypes = [x if x is None else supported(x.dtype) for x in destinations]
             options = options._replace(out=tuple(dtypes))
         if names:
@@ -182,10 +188,3 @@ def _result_shape(shape: Shape, axes: Shape, keeps_dims: bool) -> tuple[Shape, i
             length *= extent
             extents += [1] * keeps_dims
     return tuple(extents), length
-
-
-def _destination(out: Any, shape: Shape) -> Any:
-    destination = as_destination(out)
-    if destination.shape != shape:
-        raise ValueError(f"out has shape {destination.shape}, but the result has {shape}")
-    return destination

@@ -18,7 +18,7 @@ from gpured._core import Frame
 from gpured._eval.elementwise import assign
 from gpured._eval.recipe import Recipe, run
 from gpured._eval.terms import Shape
-from gpured._memory.chunked import UNKNOWN, UNKNOWN_SIZES, Chunked
+from gpured._memory.chunked import UNKNOWN, UNKNOWN_SIZES, first_dask_array
 from gpured._memory.interop import Data, as_data
 from gpured._memory.place import Place
 from gpured._reduce.dask import aligned, one_thread
@@ -81,7 +81,7 @@ def scan_chunks(
     axes = tuple(range(len(shape))) if axis is None else (axis,)
     chunks, arrays = aligned([x for x in inputs if hasattr(x, "device")], shape, axes[1:])
     edges = [[0, *itertools.accumulate(c)] for c in chunks]
-    model = as_data(next(x for x in frame.anchors if isinstance(x, Chunked)).array._meta)
+    model = as_data(first_dask_array(frame)._meta)
     blanked = [None if hasattr(x, "device") else x for x in inputs]
     tasks = _Tasks(recipe, blanked, model, edges, axes, device)
     on_host = None if heads is None else _core.asnumpy(heads)

@@ -10,11 +10,10 @@ import numpy as np
 
 from gpured import _core
 from gpured._base.dtypes import FLOAT64, INT64, is_integral
-from gpured._core import Frame
 from gpured._eval.recipe import prepare, run
 from gpured._eval.terms import Shape, as_term
 from gpured._ir.graph import Node, cast, load
-from gpured._memory.chunked import Chunked
+from gpured._memory.chunked import is_chunked
 from gpured._memory.place import Place
 from gpured._reduce.axes import Call
 from gpured._reduce.histogram_job import Cells, HistogramJob, write_histogram
@@ -26,10 +25,6 @@ from gpured._trace.tracing import Traced, trace
 BYTE_VALUES = 256
 # Outputs of this many bytes are first counted by value, which is faster than finding their bins.
 _MANY_BYTES = 1 << 16
-
-
-def is_chunked(frame: Frame) -> bool:
-    return Chunked in map(type, frame.anchors)
 
 
 def _by_byte_values(call: Call, traced: Traced, axes: Shape, ruler: Ruler) -> Any:

@@ -11,12 +11,18 @@ import numpy as np
 
 from gpured import _core
 from gpured._base.dtypes import supported
-from gpured._eval.elementwise import as_destination, assign, deliver, writes_directly
+from gpured._eval.elementwise import (
+    as_destination,
+    assign,
+    check_out_shape,
+    deliver,
+    writes_directly,
+)
 from gpured._eval.recipe import Recipe, run
 from gpured._eval.shortcuts import lessons_of
 from gpured._eval.terms import Shape, indexed
 from gpured._ir.statistics import Options
-from gpured._memory.chunked import Chunked
+from gpured._memory.chunked import is_chunked
 from gpured._memory.interop import Data
 from gpured._memory.place import Place
 from gpured._reduce.axes import Call, axis_index
@@ -91,13 +97,15 @@ def scan_along(call: Call, scan: Scan, traced: Traced, axis: Any, out: Any) -> A
     """With no axis, it takes all the elements in C order."""
     frame, axis = traced.frame, call.chosen(axis)
     lines = _Lines(frame.shape, axis if axis is None else axis_index(axis, len(frame.shape)), scan)
-    is_lazy = Chunked in map(type, frame.anchors)
+    is_lazy = is_chunked(frame)
     outs, destinations, options = [], [], Options(scan.dtype, initial=scan.initial)
     if out is not None:
         if is_lazy:
             raise TypeError("the scan of a Dask array is lazy and takes no out; use da.store")
         outs = list(for_each_op(len(traced.values), out, "out")) if traced.is_tuple else [out]
-        destinations = [x if x is None else _destination(x, lines.result_shape) for x in outs]
+        destinations = [
+            x if x is None else check_out_shape(as_destination(x), lines.result_shape) for x in outs
+        ]
         options = options._replace(
             out=tuple([x if x is None else supported(x.dtype) for x in destinations])
         )
@@ -119,13 +127,6 @@ def scan_along(call: Call, scan: Scan, traced: Traced, axis: Any, out: Any) -> A
         results = _scan_now(recipe, inputs, job, frame, lines, destinations, call)
         results = [place.wrap(r) if x is None else x for r, x in zip_longest(results, outs)]
     return tuple(results) if traced.is_tuple else results[0]
-
-
-def _destination(out: Any, shape: Shape) -> Data:
-    destination = as_destination(out)
-    if destination.shape != shape:
-        raise ValueError(f"out has shape {destination.shape}, but the result has {shape}")
-    return destination
 
 
 def _scan_now(
