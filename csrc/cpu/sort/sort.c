@@ -135,19 +135,27 @@ GR_INLINE int64_t first_with_key(const row *r, uint64_t key, int bytes)
     return low;
 }
 
+/* Copies the elements whose magnitudes are in a range, in order, to the values from `next` to
+ * `end`. They may be common, so there is no branch: any other is written too, and then overwritten.
+ */
+GR_INLINE void copy_those(row r, key_range magnitudes, int64_t next, int64_t end, int bytes)
+{
+    for (int64_t i = 0; i < r.length && next < end; i++) {
+        const uint64_t bits = bits_at(r.elements, i, bytes), magnitude = bits & (r.order.sign - 1);
+        set_bits(r.values, next, bytes, bits);
+        next += magnitude - magnitudes.least <= magnitudes.greatest - magnitudes.least;
+    }
+}
+
 /* Elements of several bit patterns share two keys: that of the zeros, and that of the NaNs or of
- * true. This copies those elements, in order, over the ones that were made from the keys. */
+ * true. This copies those elements over the ones that were made from the keys. */
 GR_INLINE void restore_bits(row r, int bytes)
 {
-    const uint64_t zero = r.order.sign, top = gr_shared_top_key(r.order);
-    int64_t next_zero = first_with_key(&r, zero, bytes), next_top = first_with_key(&r, top, bytes);
-    for (int64_t i = 0; i < r.length; i++) {
-        const uint64_t bits = bits_at(r.elements, i, bytes), magnitude = bits & (r.order.sign - 1);
-        if (magnitude - 1 < r.order.infinity) continue; /* Zero wraps around. */
-        int64_t *next = magnitude == 0 ? &next_zero : &next_top;
-        if (*next < r.length) /* Another thread may be changing the elements. */
-            set_bits(r.values, (*next)++, bytes, bits);
-    }
+    const int64_t zeros = first_with_key(&r, r.order.sign, bytes);
+    const int64_t positives = first_with_key(&r, r.order.sign + 1, bytes);
+    const int64_t tops = first_with_key(&r, gr_shared_top_key(r.order), bytes);
+    copy_those(r, (key_range){0, 0}, zeros, positives, bytes);
+    copy_those(r, (key_range){r.order.infinity + 1, UINT64_MAX}, tops, r.length, bytes);
 }
 
 /* --- Many rows, each sorted by one thread --- */
