@@ -18,8 +18,10 @@ from benchmarks.case import Case
 from benchmarks.cliffs import cliffs
 from benchmarks.counts import counts
 from benchmarks.custom import custom
+from benchmarks.data import TorchSource
 from benchmarks.elementwise import elementwise
 from benchmarks.indexing import indexing
+from benchmarks.jobs import jobs
 from benchmarks.keyed_gathers import keyed_gathers
 from benchmarks.keyed_programs import keyed_programs
 from benchmarks.ranks import ranks
@@ -58,6 +60,7 @@ TABLES: dict[str, Callable[[Bench], None]] = {
     "exact": lambda b: b.compare("exact", cases.exact(b.divisor)),
     "custom": lambda b: b.compare("custom", custom(b.divisor)),
     "scans": lambda b: b.compare("scans", scans(b.divisor, b.device == "cpu")),
+    "jobs": lambda b: b.compare("jobs", jobs(b.divisor, isinstance(b.source, TorchSource))),
     "streaming": Bench.streaming,
     "cliffs": lambda b: b.compare("cliffs", cliffs(b.divisor), is_sweep=True),
     "memory": lambda b: b.memory(_memory_cases(b)),
@@ -75,7 +78,7 @@ CPU_TABLES = [
     "import",
 ]
 GPU_TABLES = [name for name in TABLES if name not in ("host", "elementwise")]
-PEERS = [*libraries.CPU_PEERS, *libraries.GPU_PEERS]
+PEERS = [*libraries.CPU_PEERS | libraries.GPU_PEERS]
 
 
 def parse() -> argparse.Namespace:

@@ -114,6 +114,8 @@ class Bench:
                     answer = self.source.answer(case) if answer is None else answer
                     call = library.bind(function, case, self.source.make(case.operands))
                     self._measure(row, library, call, case, answer, 0.15 if is_sweep else 1)
+                    if table == "jobs":
+                        row["extra_bytes"] = extra_bytes(call, library)
         if not is_sweep:
             log(f"{case.name}: " + ", ".join(map(_brief, rows)))
 
@@ -122,7 +124,7 @@ class Bench:
     ) -> None:
         with gr.compiling("wait" if library.name == COMPILED else "background"):
             row["first_s"], result = timed(call, library.wait)
-        self.source.verify(result, answer, 1 if library.module is gr else PEER_SLACK)
+        self.source.verify(result, answer, 1 if library.name.startswith("gpured") else PEER_SLACK)
         inputs = views(case, self.source.make(case.operands))
         row["bytes"] = nbytes(tuple(inputs)) + nbytes(result)
         del result
@@ -153,27 +155,12 @@ class Bench:
                     row.update(seconds=median_seconds(tensor.cuda, peer.wait, 0), bytes=host.nbytes)
 
     def memory(self, cases: Iterable[Case]) -> None:
-        """What a call holds at its peak, beyond its inputs and outputs."""
         for case in self.chosen(cases):
             with self.row("memory", case.name, "gpured") as row:
                 arrays = self.source.make(case.operands)
                 call = self.ours.bind(case.ours, case, arrays)
-                before = self._restart_peak()
-                result = timed(call, self.ours.wait)[1]
-                row["extra_bytes"] = max(self._peak() - before - nbytes(result), 0)
-                row["input_bytes"] = nbytes(tuple(arrays))
-
-    def _restart_peak(self) -> int:
-        if self.device == "cpu":
-            Path("/proc/self/clear_refs").write_text("5")
-        else:
-            gr.free_cached_memory(self.device)
-        return self._peak()
-
-    def _peak(self) -> int:
-        if self.device != "cpu":
-            return int(gr.memory_info(self.device).peak)
-        return int(Path("/proc/self/status").read_text().split("VmHWM:")[1].split()[0]) * 1024
+                row.update(extra_bytes=extra_bytes(call, self.ours))
+                row.update(input_bytes=nbytes(tuple(arrays)))
 
     def warming(self) -> None:
         command = [
@@ -198,6 +185,14 @@ class Bench:
 
 def nbytes(result: Any) -> int:
     return sum(map(nbytes, result)) if isinstance(result, tuple) else getattr(result, "nbytes", 0)
+
+
+def extra_bytes(call: Call, library: Library) -> int:
+    """What a call holds at its peak, beyond its inputs and outputs."""
+    library.restart_peak()
+    before = library.peak()
+    result = timed(call, library.wait)[1]
+    return max(library.peak() - before - nbytes(result), 0)
 
 
 def log(message: str) -> None:

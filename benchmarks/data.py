@@ -100,6 +100,24 @@ class Source:
         """Nine in ten, at random, are 0."""
         return self.random(operand) * (self._integers(operand.shape, "uint8", 0, 10, 2) == 0)
 
+    def clusters(self, operand: Operand) -> Any:
+        """Rows scattered about those of a random matrix, so that none is nearly as close to two."""
+        (n, width), count = operand.shape, operand.parameter
+        labels = self._integers((n,), "int64", 0, count, 1)
+        return self.random(Operand((count, width)))[labels] + self.random(operand) / 2
+
+    def spiked(self, operand: Operand) -> Any:
+        """From 0 to 1, with one in a hundred far above: none is close to being an outlier."""
+        is_spike = self._integers(operand.shape, "uint8", 0, 100, 2) == 0
+        return self.random(operand) % 1 + 50 * self._cast(is_spike, operand.dtype)
+
+    def prices(self, operand: Operand) -> Any:
+        return self.module.exp(self.random(operand).cumsum(0) / 100)
+
+    def months(self, operand: Operand) -> Any:
+        """Of consecutive days."""
+        return self._arange(operand.shape[0]) * 48 // 1461 % 12
+
     def true_last(self, operand: Operand) -> Any:
         """So that stopping at the first true value gains nothing."""
         flags = self._integers(operand.shape, "uint8", 0, 1, 0) > 0
@@ -154,6 +172,9 @@ class Source:
         pass
 
     def _normal(self, shape: tuple[int, ...], dtype: str, seed: int) -> Any:
+        if dtype == "bfloat16":
+            narrow = importlib.import_module("ml_dtypes").bfloat16
+            return self._normal(shape, "float32", seed).astype(narrow)
         part = np.finfo(dtype).dtype
         wide = (*shape[:-1], shape[-1] * np.dtype(dtype).itemsize // part.itemsize)
         return np.random.default_rng(seed).standard_normal(wide, part).view(dtype)

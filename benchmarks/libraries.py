@@ -5,6 +5,7 @@ import os
 import tempfile
 from collections.abc import Callable
 from functools import partial
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -43,13 +44,20 @@ class Library:
     def wait(self, result: Any) -> None:
         pass
 
+    def restart_peak(self) -> None:
+        Path("/proc/self/clear_refs").write_text("5")
+
+    def peak(self) -> int:
+        """The most bytes of the device's memory held since `restart_peak`."""
+        return int(Path("/proc/self/status").read_text().split("VmHWM:")[1].split()[0]) * 1024
+
 
 class Gpured(Library):
     def load(self) -> Any:
         gr.empty(1, device=self.device)  # Starts the context, which no first call should pay for.
         return gr
 
-    def function(self, case: Case) -> Function:
+    def function(self, case: Case) -> Function | None:
         return case.ours
 
     def bind(self, function: Function, case: Case, arrays: list[Any]) -> Call:
@@ -63,6 +71,22 @@ class Gpured(Library):
     def wait(self, result: Any) -> None:
         if self.device != "cpu":
             gr.synchronize(self.device)
+
+    def restart_peak(self) -> None:
+        if self.device == "cpu":
+            super().restart_peak()
+        else:
+            gr.free_cached_memory(self.device)
+
+    def peak(self) -> int:
+        return super().peak() if self.device == "cpu" else int(gr.memory_info(self.device).peak)
+
+
+class Unedited(Gpured):
+    """Plain NumPy code, given gr.Arrays."""
+
+    def function(self, case: Case) -> Function | None:
+        return Library.function(self, case)
 
 
 class Numpy(Library):
@@ -98,6 +122,13 @@ class Torch(Library):
 
     def wait(self, result: Any) -> None:
         self.module.cuda.synchronize()
+
+    def restart_peak(self) -> None:
+        self.module.cuda.empty_cache()
+        self.module.cuda.reset_peak_memory_stats()
+
+    def peak(self) -> int:
+        return int(self.module.cuda.max_memory_allocated())
 
 
 class TorchCompile(Torch):
@@ -140,8 +171,15 @@ class Cub(Torch):
         self.module.wait()
 
 
-CPU_PEERS = {"numpy": Numpy, "bottleneck": Library, "numexpr": Library, "numbagg": Library}
+CPU_PEERS = {
+    "unedited": Unedited,
+    "numpy": Numpy,
+    "bottleneck": Library,
+    "numexpr": Library,
+    "numbagg": Library,
+}
 GPU_PEERS = {
+    "unedited": Unedited,
     "cupy": Cupy,
     "torch": Torch,
     "jax.jit": JaxJit,

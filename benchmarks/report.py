@@ -1,5 +1,6 @@
 """Markdown tables and a plot, from the rows of a run."""
 
+import math
 import statistics
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from pathlib import Path
@@ -111,6 +112,33 @@ class Report:
         grid = self.grid(table, lambda row: f"{figure(row['seconds'] * 1e3)} ({self.share(row)}%)")
         return f"Milliseconds, and share of the limit.\n\n{grid}"
 
+    def jobs(self, table: str) -> str:
+        times = self.grid(table, lambda row: figure(row["seconds"] * 1e3), *self.ratios(table))
+        first = self.grid(table, lambda row: figure(row["first_s"] * 1e3))
+        peaks = self.grid(table, lambda row: figure(row["extra_bytes"] / 2**20))
+        return (
+            f"Milliseconds.\n\n{times}\n\nThe first run, in milliseconds.\n\n{first}\n\n"
+            f"Peak memory beyond inputs and outputs, in MiB.\n\n{peaks}"
+        )
+
+    def ratios(self, table: str) -> Iterator[list[str]]:
+        """Of each library's times to the better of torch's two."""
+        best: dict[str, float] = {}
+        for row in self.timed(table, "torch") + self.timed(table, "torch.compile"):
+            best[row["case"]] = min(row["seconds"], best.get(row["case"], math.inf))
+
+        def ratios_of(name: str) -> list[float]:
+            # A job with nothing to compile takes what it did before.
+            rows = self.timed(table, "gpured") * (name == COMPILED) + self.timed(table, name)
+            times = {row["case"]: row["seconds"] for row in rows}
+            return [times[case] / best[case] for case in times if case in best]
+
+        each = list(map(ratios_of, self.libraries(table)))
+        for label, of in (("geometric mean", statistics.geometric_mean), ("worst", max)):
+            cells = [f"**{figure(of(ratios))}**" if ratios else "" for ratios in each]
+            if best:
+                yield [f"**Times torch's better time: {label}**", *cells]
+
     def microseconds(self, table: str) -> str:
         return "Microseconds.\n\n" + self.grid(table, lambda row: figure(row["seconds"] * 1e6))
 
@@ -217,6 +245,7 @@ LAYOUTS: dict[str, tuple[str, Callable[[Report, str], str]]] = {
     "ranks": ("Medians, quantiles and top-k", Report.times_and_shares),
     "sorting": ("Sorting and distinct values", Report.times_and_shares),
     "custom": ("Custom ops", Report.times_and_shares),
+    "jobs": ("Whole jobs", Report.jobs),
     "streaming": ("Streaming", Report.streaming),
     "cliffs": ("Cliffs", Report.cliffs),
     "memory": ("Memory", Report.memory),
