@@ -9,9 +9,10 @@ import numpy as np
 
 from gpured import _core
 from gpured._api import indexing, sorting
+from gpured._api.everyday import EverydayMethods
 from gpured._api.methods import ArrayMethods
 from gpured._base.devices import resolve_device
-from gpured._base.dtypes import supported
+from gpured._base.dtypes import check_cast, supported
 from gpured._eval.elementwise import assign
 from gpured._eval.moves import assign_picked, picked
 from gpured._trace.expr import lazy, placeholders_in
@@ -22,7 +23,7 @@ if TYPE_CHECKING:
 _PICKLE_VERSION = 1
 
 
-class Array(_core.Strided, ArrayMethods):
+class Array(EverydayMethods, _core.Strided, ArrayMethods):
     """An n-dimensional array on the CPU or a GPU. `asarray` and `to_device` make one.
 
     >>> x = gr.asarray([[1, 2, 3], [4, 5, 6]])
@@ -63,9 +64,20 @@ class Array(_core.Strided, ArrayMethods):
     def __iter__(self) -> Iterator[Self]:
         return map(self.__getitem__, range(len(self)))
 
-    def astype(self, dtype: DTypeLike, *, copy: bool = True) -> Array:
+    def astype(
+        self,
+        dtype: DTypeLike,
+        order: Any = "K",
+        casting: Any = "unsafe",
+        subok: bool = True,
+        copy: bool = True,
+    ) -> Array:
         """The elements cast to `dtype`. With `copy=False`, this array if it has that dtype."""
         dtype = supported(dtype)
+        if casting != "unsafe":
+            check_cast(self.dtype, dtype, casting)
+        if order != "K":
+            return np.asarray(self.astype(dtype, copy=copy), order=order, like=self)
         if not copy and dtype == self.dtype:
             return self
         cast = _core.empty_like(self, dtype, self.device)

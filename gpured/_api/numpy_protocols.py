@@ -15,7 +15,6 @@ from gpured import _core
 from gpured._api import (
     histograms,
     indexing,
-    numpy_arrays,
     pairs,
     ranks,
     reductions,
@@ -26,6 +25,7 @@ from gpured._api import (
     unique,
 )
 from gpured._api.numpy_fallback import numpy_namesake
+from gpured._api.numpy_registry import TRACED, find, implements, refusal
 from gpured._base.dtypes import UnsupportedInputError, requested, supported
 from gpured._core import Frame
 from gpured._eval.elementwise import as_destination, store
@@ -35,17 +35,10 @@ from gpured._ir import composites
 from gpured._ir.graph import Node, astype, load, select
 from gpured._ir.lowering import call
 from gpured._ir.statistics import BINARY_OPS, NO_VALUE, OPS
-from gpured._memory.interop import wraps_results
-from gpured._trace.expr import Expr
+from gpured._memory.interop import as_data, wraps_results
 from gpured._trace.functions import device_name
 from gpured._trace.operators import BUILDS, Operators, operate, result_of
-from gpured._trace.tracing import TRACEABLE, Placeholder
-
-
-def _lacking(name: str, operands: Sequence[Any]) -> TypeError:
-    if any(isinstance(x, Placeholder) for x in operands):
-        return TypeError(f"{name} cannot be traced; keep to {TRACEABLE}")
-    return TypeError(f"gpured has no {name}; to use NumPy's, download the data with gr.asnumpy")
+from gpured._trace.tracing import Placeholder
 
 
 def _deliver(term: Term, operands: Sequence[Any], out: Any, where: Any = True) -> Any:
@@ -86,7 +79,7 @@ def _ufunc(name: str) -> _core.Shortcut:
 
 def _array_ufunc(self: Any, ufunc: np.ufunc, method: str, *inputs: Any, **kwargs: Any) -> Any:
     name = device_name(ufunc)
-    if "out" in kwargs:
+    if "out" in kwargs and ufunc.nout == 1:
         kwargs["out"] = kwargs["out"][0]
     try:
         if method == "__call__" and name is not None:
@@ -101,11 +94,22 @@ def _array_ufunc(self: Any, ufunc: np.ufunc, method: str, *inputs: Any, **kwargs
             return ufunc_methods.at(name, *inputs)
         if method == "accumulate" and name is not None:
             return scans.accumulate(name, *inputs, **kwargs)
+        laziness = max([x._laziness for x in (self, *inputs) if isinstance(x, Operators)])
+        if method == "__call__" and (entry := find(ufunc)) and laziness <= entry.takes:
+            return entry.function(*inputs, **kwargs)
+        if method == "outer" and name is not None:
+            return _ufunc(name)(*_crossed(*inputs), **kwargs)
     except UnsupportedInputError:
         if all(isinstance(x, (Operators, np.ndarray)) for x in inputs):
             raise
         return NotImplemented  # xarray, say, may know what to do with us.
-    raise _lacking(ufunc.__name__ + ("" if method == "__call__" else f".{method}"), inputs)
+    raise refusal(ufunc, laziness, method)
+
+
+def _crossed(a: Any, b: Any) -> tuple[Any, Any]:
+    """Operands that broadcast to every pair of their elements."""
+    a, b = (x if isinstance(x, Operators) else as_data(x) for x in (a, b))
+    return a[..., *[None] * b.ndim], b
 
 
 def _where(condition: Any, *choices: Any) -> Any:
@@ -177,19 +181,25 @@ _FUNCTIONS: dict[Any, Callable[..., Any]] = {
 }
 
 
+for _theirs, _ours in _FUNCTIONS.items():
+    implements(_theirs, takes=TRACED)(_ours)
+
+
 def _array_function(
-    self: Any, function: Any, types: Sequence[type], args: Sequence[Any], kwargs: dict[str, Any]
+    self: Any, function: Any, types: Sequence[Any], args: Sequence[Any], kwargs: dict[str, Any]
 ) -> Any:
-    if not all(issubclass(t, (Operators, np.ndarray)) for t in types):
-        return NotImplemented
-    ours = _FUNCTIONS.get(function)
-    if ours is None and Placeholder not in types:
-        ours = numpy_arrays.FOR_ANY.get(function)
-        if Expr not in types:
-            ours = numpy_arrays.FOR_STORED.get(function, ours)
-    if ours is None:
-        raise _lacking(f"{function.__module__}.{function.__name__}".replace("numpy", "np"), args)
-    return ours(*args, **kwargs)
+    laziness = 0
+    for kind in types:
+        if issubclass(kind, Operators):
+            laziness = max(laziness, kind._laziness)
+        elif not issubclass(kind, np.ndarray):
+            return NotImplemented
+    entry = find(function)
+    if entry is None or laziness > entry.takes:
+        raise refusal(function, laziness)
+    if entry.creates:
+        kwargs = kwargs | {"device": kwargs.get("device") or self.device}
+    return entry.function(*args, **kwargs)
 
 
 Operators.__array_ufunc__, Operators.__array_function__ = _array_ufunc, _array_function

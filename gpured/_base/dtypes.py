@@ -61,6 +61,14 @@ def requested(dtype: Any) -> DType | None:
     return supported(dtype)
 
 
+def check_cast(source: DType, target: DType, casting: Any) -> None:
+    if not np.can_cast(source, target, casting):
+        raise TypeError(
+            f"Cannot cast array data from {source!r} to {target!r} according to the rule "
+            f"{casting!r}"
+        )
+
+
 def is_integral(dtype: DType) -> bool:
     return dtype.kind in "biu"
 

@@ -1,0 +1,66 @@
+"""Which of NumPy's functions gpured has, and what each takes."""
+
+from __future__ import annotations
+
+import functools
+import importlib
+from collections.abc import Callable
+from typing import Any, NamedTuple, TypeVar
+
+from gpured._trace.tracing import TRACEABLE
+
+F = TypeVar("F", bound=Callable[..., Any])
+
+# The laziest operand that a function takes: an Array, an Expr, or a traced function's argument.
+STORED, LAZY, TRACED = range(3)
+
+# The modules of gpured/_numpy. They load on first use, so that `import gpured` does not pay.
+_TOPICS = ("creation", "describing", "joining", "views")
+_LEFT_OUT = {"np.linalg": "decompositions and solvers", "np.fft": "Fourier transforms"}
+
+
+class Entry(NamedTuple):
+    function: Callable[..., Any]
+    takes: int
+    creates: bool  # It is reached by `like=`, and is given that array's `device`.
+
+
+_ENTRIES: dict[Any, Entry] = {}
+
+
+def implements(*theirs: Any, takes: int = STORED, creates: bool = False) -> Callable[[F], F]:
+    """Registers a function as ours for some of NumPy's functions or ufuncs."""
+
+    def register(ours: F) -> F:
+        _ENTRIES.update(dict.fromkeys(theirs, Entry(ours, takes, creates)))
+        return ours
+
+    return register
+
+
+@functools.cache
+def entries() -> dict[Any, Entry]:
+    for topic in _TOPICS:
+        importlib.import_module(f"gpured._numpy.{topic}")
+    return _ENTRIES
+
+
+def find(theirs: Any) -> Entry | None:
+    return _ENTRIES.get(theirs) or entries().get(theirs)
+
+
+def refusal(theirs: Any, laziness: int, method: str = "__call__") -> TypeError:
+    """The error for a function that we lack, or have only for less lazy operands."""
+    module = getattr(theirs, "__module__", "numpy").replace("numpy", "np")
+    name = f"{module}.{theirs.__name__}" + ("" if method == "__call__" else f".{method}")
+    if laziness == TRACED:
+        return TypeError(f"{name} cannot be traced; keep to {TRACEABLE}")
+    if method == "__call__" and theirs in _ENTRIES:
+        return TypeError(f"{name} does not take an Expr; call compute() for an array")
+    if module in _LEFT_OUT:
+        return TypeError(
+            f"gpured has no {name}, as it leaves {_LEFT_OUT[module]} to other libraries. Write "
+            f"gr.to_device({name}(gr.asnumpy(x))) to go by way of the host, or hand the array to "
+            "CuPy or torch with their from_dlpack, which makes no copy"
+        )
+    return TypeError(f"gpured has no {name}; to use NumPy's, download the data with gr.asnumpy")
