@@ -291,7 +291,7 @@ def run(
     kind: str = "axes",
     /,
     *parts: Any,
-) -> tuple[Any, Any]:
+) -> Any:
     """Runs a job of csrc/core/job.h. On a GPU it works on the first output's stream.
 
     It returns the positions of the first bad offset or label and the first empty segment, or None.
@@ -307,6 +307,10 @@ def run(
     "histogram", rulers, is_long  Adds to the output, whose last axis has the words of the cells. A
                                   ruler is (n_bins[, edges[, first, scale]]).
     "bisect", sorted, is_right    The output is int64.
+    "pairs", inners, top          Returns whether the back end took the job. An inner result is
+                                  (loop, the position of the input that stands for it, x, y), with
+                                  the inner axis last. `top` is None, or (k, largest) for a program
+                                  of one field, whose outputs are values and indices with k last.
     "merge"                       The inputs are the states of each fold, twice over.
     "finish", length
     """

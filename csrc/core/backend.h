@@ -98,6 +98,11 @@ typedef int gr_run_topk(const gr_queue *queue, const struct gr_topk *job, gr_err
 typedef int gr_run_tally_digits(const gr_queue *queue, const struct gr_digit_tally *job,
                                 gr_error *err);
 
+/* See core/pairs.h. It sets `is_taken` if it runs the job. */
+struct gr_pairs;
+typedef int gr_run_pairs(const gr_queue *queue, const gr_plan *plan, struct gr_pairs *pairs,
+                         gr_error *err);
+
 typedef struct gr_backend {
     gr_run_plan *run;
     gr_run_exact_pass *exact_pass;
@@ -117,6 +122,7 @@ typedef struct gr_backend {
     gr_run_tally *tally;
     gr_run_histogram *histogram;
     gr_run_bisect *bisect;
+    gr_run_pairs *pairs; /* May be NULL. */
     gr_run_move *move;
     gr_find_lasts *find_lasts;
     /* The size of the keys that find_runs could stash while it ran this plan, or 0. */

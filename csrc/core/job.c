@@ -155,6 +155,11 @@ static int run_bisect(const gr_queue *queue, gr_job *job, gr_error *err)
     return queue->backend->bisect(queue, &plan, &job->search, err);
 }
 
+static int run_pairs(const gr_queue *queue, gr_job *job, gr_error *err)
+{
+    return gr_pairs_run(queue, &job->pass, &job->pairs, err);
+}
+
 static int run_on_states(const gr_queue *queue, const gr_job *job, bool merges, gr_error *err)
 {
     const gr_program *program = job->pass.program;
@@ -202,7 +207,10 @@ double gr_job_cost(const gr_job *job)
     if (job->kind == GR_JOB_bisect) steps += 16;
     if (job->kind == GR_JOB_merge || job->kind == GR_JOB_finish)
         steps = 16 * pass->program->state_words;
-    return elements * steps;
+    double terms = 0;
+    for (int i = 0; job->kind == GR_JOB_pairs && i < job->pairs.n_inners; i++)
+        terms += (double)job->pairs.inners[i].length;
+    return elements * (steps + terms);
 }
 
 #define RUN_ROW(name) run_##name,

@@ -5,6 +5,7 @@
 
 #include "core/histogram.h"
 #include "core/keyed.h"
+#include "core/pairs.h"
 #include "core/scan.h"
 
 /* Columns: name, and the members of gr_job that it needs besides the pass. */
@@ -19,6 +20,7 @@
     X(groups)    /* Folds by `labels` into `n_parts` groups. */                                    \
     X(histogram) /* Adds to the rows of cells of `histogram`, which are the one output. */         \
     X(bisect)    /* Stores where each value would go in the vector of `search`. */                 \
+    X(pairs)     /* Folds along axes, with inner results, or keeps the best: `pairs`. */           \
     X(merge)     /* Merges both sets of `states`, into STATE results. */                           \
     X(finish)    /* Makes results from the first set of `states`, over `length` elements each. */
 
@@ -38,6 +40,7 @@ typedef struct {
     gr_histogram histogram;
     gr_bisection search;
     gr_scan_job scan;
+    gr_pairs pairs;
     const uint64_t *states[2][GR_MAX_FOLDS]; /* Dense, for each fold. */
     int64_t length;
     gr_findings findings; /* Set by running it. */

@@ -73,9 +73,7 @@ int gr_axes_merge(gr_axis *axes, int count, int n_arrays)
     return left;
 }
 
-/* The elements that array `k` visits along some axes, leaving out those that it is broadcast over.
- */
-static double count_visited(const gr_axis *axes, int count, int k)
+double gr_axes_visited(const gr_axis *axes, int count, int k)
 {
     double elements = 1;
     for (int d = 0; d < count; d++)
@@ -91,8 +89,8 @@ static int find_lead(const gr_plan *plan)
         const gr_operand operand = plan->program->operands[k];
         if (operand.is_counter) continue;
         const double bytes = gr_itemsize(operand.dtype) *
-                             count_visited(plan->kept, plan->n_kept, k) *
-                             count_visited(plan->reduced, plan->n_reduced, k);
+                             gr_axes_visited(plan->kept, plan->n_kept, k) *
+                             gr_axes_visited(plan->reduced, plan->n_reduced, k);
         if (bytes > most_bytes) {
             most_bytes = bytes;
             lead = k;

@@ -57,6 +57,9 @@ int gr_axes_merge(gr_axis *axes, int count, int n_arrays);
 
 int64_t gr_axes_elements(const gr_axis *axes, int count);
 
+/* The same, leaving out the axes that array `k` is broadcast over. */
+double gr_axes_visited(const gr_axis *axes, int count, int k);
+
 /* An axis has room for every array, and copying all of it would show in a small call's time. */
 void gr_axis_copy(gr_axis *to, const gr_axis *from, int n_arrays);
 

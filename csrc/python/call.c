@@ -62,7 +62,7 @@ static int refuse_shape(const char *role, const gr_pass *pass, const gr_data *da
     return -1;
 }
 
-static int broadcast(const gr_pass *pass, const gr_data *data, gr_view *view)
+int gr_pass_operand(const gr_pass *pass, const gr_data *data, gr_view *view)
 {
     const int n_missing = pass->ndim - data->ndim;
     if (n_missing < 0) return refuse_shape("an operand", pass, data);
@@ -152,7 +152,7 @@ int gr_call_inputs(gr_call *call, gr_pass *pass, PyObject *program, gr_inputs in
         PyObject *input = gr_input_at(inputs, object->sources.operands[k]);
         gr_data data;
         if (admit_operand(call, input, pass->program->operands[k], &data) < 0 ||
-            broadcast(pass, &data, &pass->arrays[k]) < 0)
+            gr_pass_operand(pass, &data, &pass->arrays[k]) < 0)
             return -1;
     }
     return 0;

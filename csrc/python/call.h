@@ -31,6 +31,9 @@ int gr_call_inputs(gr_call *call, gr_pass *pass, PyObject *program, gr_inputs in
                    gr_program *room);
 int gr_call_outputs(gr_call *call, gr_pass *pass, gr_inputs outputs);
 
+/* The view of an operand, broadcast to the pass's shape. */
+int gr_pass_operand(const gr_pass *pass, const gr_data *data, gr_view *view);
+
 /* The view of an output with the pass's shape, less the reduced axes or with those as 1. If `words`
  * is not 0 it has one more axis, last and contiguous, of that length. */
 int gr_pass_output(const gr_pass *pass, const gr_data *data, int words, gr_view *view);
@@ -38,6 +41,8 @@ int gr_pass_output(const gr_pass *pass, const gr_data *data, int words, gr_view 
 /* These fill in the rest of a job of their kind, whose pass has its inputs. */
 int gr_read_histogram(gr_call *call, gr_job *job, PyObject *output, PyObject *parts);
 int gr_read_bisect(gr_call *call, gr_job *job, PyObject *output, PyObject *parts);
+int gr_read_pairs(gr_call *call, gr_job *job, PyObject *program, gr_inputs outputs,
+                  PyObject *parts);
 
 int gr_call_job(gr_call *call, gr_job *job);
 

@@ -7,6 +7,7 @@ typedef struct {
     gr_call call;
     gr_job job;
     gr_inputs inputs, outputs;
+    PyObject *program_object;
     PyObject *result; /* What `run` returns, if that is not the findings. */
     /* Room for the programs with their parameters, and for a pass over labels. */
     gr_program program, second_program;
@@ -305,6 +306,13 @@ static int read_bisect(request *r, PyObject *parts)
     return gr_read_bisect(&r->call, &r->job, r->outputs.items[0], parts);
 }
 
+/* --- Pairs --- */
+
+static int read_pairs(request *r, PyObject *parts)
+{
+    return gr_read_pairs(&r->call, &r->job, r->program_object, r->outputs, parts);
+}
+
 /* --- Stored states. The inputs are the states of each fold, and the program's code is not run. */
 
 static int read_states(request *r, bool merges)
@@ -390,6 +398,7 @@ static int read_request(request *r, PyObject *args, PyObject *parts)
         return -1;
     gr_call_begin(&r->call, device);
     gr_job_begin(job, kind);
+    r->program_object = arg[PROGRAM];
     if (kind == GR_JOB_merge || kind == GR_JOB_finish) {
         const gr_program_object *program = gr_program_of(arg[PROGRAM]);
         if (!program) return -1;
@@ -408,6 +417,7 @@ static PyObject *position_or_none(int64_t position)
 static PyObject *report(const request *r)
 {
     const gr_job *job = &r->job;
+    if (job->kind == GR_JOB_pairs) return PyBool_FromLong(job->pairs.is_taken);
     if (job->kind == GR_JOB_find_runs) {
         ((held_runs *)PyCapsule_GetPointer(r->result, runs_name))->runs = job->runs;
         return Py_BuildValue("OL", r->result, (long long)job->runs.count);
