@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import functools
+import math
 from collections.abc import Iterable, Sequence
 from typing import Any
 
@@ -41,6 +42,26 @@ def reads_nothing(selection: Selection, indices: Sequence[Index], whole: Frame) 
     return True
 
 
+def _even_runs(x: Any, axes: Sequence[int]) -> list[list[int]]:
+    """The axes, in runs that a view can merge into one. Each run takes a lookup per element."""
+    runs: list[list[int]] = []
+    for axis in axes:
+        if not runs or x.strides[runs[-1][-1]] != x.strides[axis] * x.shape[axis]:
+            runs.append([])
+        runs[-1].append(axis)
+    return runs
+
+
+def _size(x: Any, axes: Sequence[int]) -> int:
+    return math.prod(x.shape[axis] for axis in axes)
+
+
+def _position_in(x: Any, run: Sequence[int]) -> Node:
+    """Each element's position along some axes, in C order."""
+    shape = [x.shape[axis] if axis in run else 1 for axis in range(run[0], x.ndim)]
+    return load(_core.Counter(0, _size(x, run), (1,)).reshape(*shape))
+
+
 class _Gather:
     """Takes each operand of a view to its elements at the indices, which pick its first axes."""
 
@@ -67,18 +88,18 @@ class _Gather:
         data = x[tuple([slice(None) if extent > 1 else 0 for extent in x.shape])]
         if len(moving) == 1:
             return look_up(Table(data, None, self._blamed[picked[0]]), self._nodes[picked[0]])
-        offsets = (self._offset(data, along, axis) for along, axis in enumerate(moving))
+        runs = _even_runs(x, moving[len(picked) :])
+        data = data.reshape(*data.shape[: len(picked)], *(_size(x, run) for run in runs))
+        offsets = [
+            look_up(Table(data, along, self._blamed[axis]), self._nodes[axis])
+            for along, axis in enumerate(picked)
+        ]
+        for along, run in enumerate(runs, len(picked)):
+            offsets.append(look_up(Table(data, along, None), _position_in(x, run)))
         return look_up(Table(data, None, None), total_of(offsets))
 
     def _steps(self, axis: int, step: int) -> Node:
         return steps_to(self._nodes[axis], self._blamed[axis], self._shape[axis], step)
-
-    def _offset(self, data: Any, along: int, axis: int) -> Node:
-        if axis < self._n_picked:
-            return look_up(Table(data, along, self._blamed[axis]), self._nodes[axis])
-        later = len(self._shape) - axis - 1
-        counter = _core.Counter(0, (self._shape[axis], *[1] * later), (1, *[0] * later))
-        return look_up(Table(data, along, None), load(counter))
 
     def checking(self, node: Node) -> Node:
         """The same values, made to depend on any index that no operand has a use for."""
