@@ -36,7 +36,8 @@ from gpured._reduce.axes import axes_of
 from gpured._trace.expr import Expr, constant, counting, lazy
 from gpured._trace.functions import functions
 
-_WRAPPING = ("add", "subtract", "multiply")
+_SUMS = ("add", "subtract")
+_WRAPPING = (*_SUMS, "multiply")
 _where: Any = np.where  # NumPy's annotations do not know that it gives an Expr.
 
 
@@ -61,7 +62,14 @@ def _joined_dtype(name: str, own: DType, other: DType, loop: DType) -> DType | N
     rounds_each_step = is_integral(own) and not is_integral(loop)
     if rounds_each_step or drops_imaginary(loop, own) or (own == BOOL and loop != BOOL):
         return None
-    return _precise(loop)
+    return widened(loop) if name in _SUMS else _precise(loop)  # A keyed sum is kept in a double.
+
+
+def _may_skip_zeros(x: Any) -> bool:
+    """Whether adding a zero to any element would leave it as it is, which -0.0 does not."""
+    if is_integral(x.dtype) or x.dtype.kind == "c":
+        return is_integral(x.dtype)
+    return not reduce("any", np.signbit(lazy(x)) & (lazy(x) == 0))
 
 
 def _lasts_of(keys: Any, n_places: int, place: Place) -> tuple[Any, Expr]:
@@ -88,10 +96,15 @@ def _update(name: str, target: Rows, operands: Sequence[Any], joined: DType | No
     if joined is not None:
         values = lazy(operands[0]).astype(joined)
     if joined is not None and n_places <= keys.size:  # Then a pass over the array costs little.
-        both = (values, constant(True, values.shape))
-        totals, is_met = reduce_by_group(keys, both, (op, "any"), size=n_places, fill_value=0)
-        new = functions[name](lazy(view), lazy(totals.reshape(view.shape)).astype(joined))
-        assign(view, _where(is_met.reshape(view.shape), new.astype(view.dtype), view))
+        if name in _SUMS and _may_skip_zeros(view):  # That saves two atomic updates in three.
+            totals = reduce_by_group(keys, values, op, size=n_places).reshape(view.shape)
+            is_met = lazy(totals) != 0
+        else:
+            both = (values, constant(True, values.shape))
+            found = reduce_by_group(keys, both, (op, "any"), size=n_places, fill_value=0)
+            totals, is_met = (each.reshape(view.shape) for each in found)
+        new = functions[name](lazy(view), lazy(totals).astype(joined))
+        assign(view, _where(is_met, new.astype(view.dtype), view))
         return
     # The last of a set of equal keys stands for them all, in a copy of their rows.
     (lasts, is_last), rows = _lasts_of(keys, n_places, place), target.read()

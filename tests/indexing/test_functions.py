@@ -165,6 +165,23 @@ def test_at_leaves_other_elements_alone_and_does_not_stall(device):
     assert np.signbit(gr.asnumpy(x)[0])
 
 
+@pytest.mark.parametrize("zero", [0.0, -0.0])
+@pytest.mark.parametrize("ufunc", [np.add, np.subtract])
+def test_at_gives_zeros_their_signs(device, ufunc, zero):
+    a = np.array([zero, zero, zero, 3, np.nan], "f4")
+    x, index, values = put(a, device), [1, 2, 3, 3], np.array([0, -1, 2, -2], "f4")
+    ufunc.at(x, index, values)
+    ufunc.at(a, index, values)
+    assert gr.asnumpy(x).tobytes() == a.tobytes()
+
+
+@pytest.mark.parametrize("n_places", [2, 200])
+def test_at_adds_float32_in_a_double(device, n_places):
+    x = gr.zeros(n_places, "f4", device=device)
+    np.add.at(x, np.ones(1001, int), np.array([2**24, *[1] * 1000], "f4"))
+    check(x[:2], [0, 2**24 + 1000], "f4", eps=8)
+
+
 def test_at_changes_nothing_if_it_fails_and_buffers_an_overlap(device):
     a = np.array([2, 0, 1, 1])
     x = put(a, device)
