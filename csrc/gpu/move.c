@@ -2,6 +2,8 @@
 #include "gpu/abi/move.h"
 
 #include "gpu/patterns/keyed.h"
+#include "gpu/runtime/device.h"
+#include "gpu/tuning.h"
 
 static gr_grid thread_for_each(int64_t count, int tile)
 {
@@ -23,6 +25,29 @@ int gr_gpu_find_lasts(const gr_queue *queue, const gr_keys *keys, int64_t lasts,
     if (status == 0) status = gr_kernel_launch(queue, &enter, grid, &launch, err);
     if (status == 0) status = gr_kernel_launch(queue, &find, grid, &launch, err);
     gr_buffer_release(queue, &entries);
+    return status;
+}
+
+/* Clears `*may_repeat` if it can show that the keys are distinct, as those of a permutation are.
+ * That takes a wait and a bit for each place, which stay in the L2 cache where a table does not. */
+static int rule_out_repeats(const gr_queue *queue, const gr_keys *keys, bool *may_repeat,
+                            gr_error *err)
+{
+    static gr_kernel kernel = {.module = "move", .name = "find_repeats"};
+    const int64_t words = 1 + gr_ceil_div(keys->n_places, 32);
+    if (keys->count < gr_tuning.marked_keys || keys->count > keys->n_places || words > keys->count)
+        return 0;
+    gr_buffer bits = {0};
+    uint32_t repeats = 1;
+    int status = gr_buffer_acquire(queue, words * 4, &bits, err);
+    const gr_repeats_launch launch = {*keys, gr_device_pointer(bits.address),
+                                      gr_device_pointer(bits.address + 4)};
+    const gr_grid grid = thread_for_each(keys->count, GR_MOVE_TILE);
+    if (status == 0) status = gr_zero(queue, bits.address, words * 4, err);
+    if (status == 0) status = gr_kernel_launch(queue, &kernel, grid, &launch, err);
+    if (status == 0) status = gr_gpu_download(queue, &repeats, bits.address, sizeof repeats, err);
+    gr_buffer_release(queue, &bits);
+    *may_repeat = repeats;
     return status;
 }
 
@@ -70,8 +95,9 @@ int gr_gpu_move(const gr_queue *queue, const gr_move *move, gr_error *err)
     gr_move_launch launch;
     lay_out(move, &launch);
     gr_buffer lasts = {0};
-    int status = 0;
-    if (move->scatters && move->may_repeat) {
+    bool may_repeat = move->scatters && move->may_repeat;
+    int status = may_repeat ? rule_out_repeats(queue, &move->keys, &may_repeat, err) : 0;
+    if (status == 0 && may_repeat) {
         status = gr_buffer_acquire(queue, move->keys.count * (int64_t)sizeof(int64_t), &lasts, err);
         if (status == 0) status = gr_gpu_find_lasts(queue, &move->keys, lasts.address, err);
         launch.lasts = lasts.address;

@@ -108,6 +108,8 @@
      */                                                                                            \
     X(log2_piece_rows, 24, 9, 30)                                                                  \
     X(log2_table_bins, 28, 1, 30)                                                                  \
+    /* An assignment by this many indices first asks whether any of them repeat. */                \
+    X(marked_keys, 1 << 19, 0, INT64_MAX)                                                          \
     /* A scan's block has 2 to this power of threads, each with a run of up to these bytes. */     \
     X(log2_scan_threads, 8, 1, 8)                                                                  \
     X(scan_run_bytes, 256, 1, 1024)                                                                \

@@ -89,6 +89,25 @@ GR_DEVICE void enter_key(const gr_key_table &table, const int64_t *keys, int64_t
     }
 }
 
+// Sets the bits of a tile of keys, unless some key is known to repeat.
+GR_DEVICE void mark_keys(const gr_repeats_launch &p, int64_t first)
+{
+    if (*static_cast<volatile uint32_t *>(p.repeats)) return;
+    int64_t keys[GR_MOVE_TILE];
+#pragma unroll
+    for (int i = 0; i < GR_MOVE_TILE; i++) {
+        const int64_t position = first + i * GR_BLOCK_THREADS;
+        keys[i] = position < p.keys.count ? read_global<int64_t>(p.keys.address + position * 8) : -1;
+    }
+    uint32_t met = 0;
+#pragma unroll
+    for (const int64_t key : keys) {
+        const uint32_t bit = 1U << (key & 31);
+        if (gr_key_is_inside(&p.keys, key)) met |= atomicOr(p.seen + (key >> 5), bit) & bit;
+    }
+    if (met) *p.repeats = 1;
+}
+
 template <class F> GR_DEVICE void for_each_thread(int64_t count, int tile, F f)
 {
     const int64_t block = int64_t{GR_BLOCK_THREADS} * tile;
@@ -102,6 +121,13 @@ extern "C" __global__ void __launch_bounds__(GR_BLOCK_THREADS)
 {
     gr::for_each_thread(p.n_units, GR_MOVE_TILE,
                         [&](int64_t first) GR_INLINED { gr::move_tile(p, first); });
+}
+
+extern "C" __global__ void __launch_bounds__(GR_BLOCK_THREADS)
+    find_repeats(const __grid_constant__ gr_repeats_launch p)
+{
+    gr::for_each_thread(p.keys.count, GR_MOVE_TILE,
+                        [&](int64_t first) GR_INLINED { gr::mark_keys(p, first); });
 }
 
 // Early blocks take late keys, so most of a common key's repeats find that they need no atomic.

@@ -10,6 +10,7 @@ import numpy as np
 
 import gpured as gr
 from gpured._check.case import Case, Trial, dtypes_in, small_numbers, upload, within
+from gpured._check.gpu_paths import tuned
 from gpured._check.tiers import Call, TierCase
 
 _ROWS = 700
@@ -19,6 +20,12 @@ def _assigned(x: Any, index: Any) -> Any:
     x = x.copy()
     x[index] = x[: len(index)]
     return x
+
+
+@tuned(marked_keys=0)
+def _assigned_after_marking(x: Any, index: Any) -> Any:
+    """By indices that repeat, and then by some that do not."""
+    return _assigned(_assigned(x, index), np.arange(len(x))[::-1])
 
 
 def _added_at(x: Any, index: Any) -> Any:
@@ -39,6 +46,7 @@ _CALLS: dict[str, Callable[[Any, Any], Any]] = {
     "mask of rows": lambda x, index: x[_lazy(x)[:, 0].real > 0],
     "assignment": _assigned,
     "few assigned": lambda x, index: _assigned(x, index[:50] // 100),
+    "assignment after marking": _assigned_after_marking,
     "add.at": _added_at,
     "fused": lambda x, index: np.max(_lazy(x)[index], axis=0),
 }

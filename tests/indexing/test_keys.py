@@ -6,6 +6,7 @@ from support import DTYPES, EMULATED, INTEGERS, bits, case, check, layouts, put,
 
 import gpured as gr
 from gpured import _core
+from gpured._check.gpu_paths import tuned
 
 ODDS = {
     "index": 0.33,
@@ -144,6 +145,17 @@ def test_the_last_of_repeated_indices_wins(device):
         a, x = np.zeros(n_places, "i4"), gr.zeros(n_places, "i4", device=device)
         x[put(index, device)] = a[index] = np.arange(3000)
         check(x, a)
+
+
+@pytest.mark.parametrize("repeat", [None, (0, 2999), (1500, 1501), (7, 263)])
+def test_one_repeat_among_distinct_indices_is_noticed(device, repeat):
+    index = np.random.default_rng(0).permutation(3001)[:3000]
+    if repeat:
+        index[repeat[0]] = index[repeat[1]] - 3001
+    a, x = np.zeros(3001, "i4"), gr.zeros(3001, "i4", device=device)
+    with tuned(marked_keys=0):
+        x[put(index, device)] = a[index] = np.arange(3000)
+    check(x, a)
 
 
 @pytest.mark.parametrize("dtype", INTEGERS, ids=str)

@@ -29,4 +29,10 @@ typedef struct {
     int64_t *lasts;
 } gr_lasts_launch;
 
+typedef struct {
+    gr_keys keys;
+    uint32_t *repeats; /* It is set if two keys are equal. */
+    uint32_t *seen;    /* A bit for each place. Both start as zeros. */
+} gr_repeats_launch;
+
 #endif
