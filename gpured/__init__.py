@@ -6,6 +6,7 @@ array([ 9., 17., 29.])
 """
 
 from gpured import testing
+from gpured._api import nested as _nested  # noqa: F401
 from gpured._api import numpy_protocols as _numpy_protocols  # noqa: F401
 from gpured._api import old_names as _old_names  # noqa: F401
 from gpured._api.accumulator import Accumulator

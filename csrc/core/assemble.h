@@ -9,6 +9,7 @@
  * are leaves, and read one of the graph's inputs. */
 #define GR_NODE_OPS(X)                                                                             \
     X(load, 0)      /* An array. */                                                                \
+    X(inner, 0)     /* An inner reduction, whose results are an array by the time it runs. */      \
     X(counter, 0)   /* An int64 operand with no memory. */                                         \
     X(constant, 0)  /* One value, known now. */                                                    \
     X(parameter, 0) /* One value, known when the program runs. */                                  \

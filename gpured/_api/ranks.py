@@ -50,7 +50,7 @@ def _axes(call: Call, axis: Any, ndim: int) -> Shape:
 
 def _places(call: Call, frame: Frame) -> tuple[Place, Place]:
     """Where the work runs, and where results go if the operands are streamed."""
-    place = Place(frame, call.device)
+    place = Place(frame, call.device, call.progress)
     is_from_host = place.is_mixed and all(x.device == "cpu" for x in frame.anchors)
     return place, Place(frame) if is_from_host else place
 

@@ -14,6 +14,7 @@ from gpured._eval.bounds import check_gathers
 from gpured._eval.recipe import Job, Recipe, prepare, recipe_for, run
 from gpured._eval.terms import Shape, Term, as_term, has_dtype, indexed
 from gpured._ir.graph import Node, astype, constant, load
+from gpured._memory.inner import reductions_under
 from gpured._memory.interop import Data, as_data, is_array
 from gpured._memory.place import Place
 
@@ -42,6 +43,8 @@ def compute(node: Node, frame: Frame) -> Any:
 def as_program(node: Node, shape: Shape, place: Place) -> tuple[_core.Program, list[Any]]:
     """A program that stores `node`, and its inputs, for a job that runs it as it goes."""
     recipe, inputs = storing(node)
+    if recipe.is_nested:  # Such a job takes its elements all at once.
+        recipe, inputs = storing(node := load(evaluate(node, shape, place)))
     if recipe.gathers:
         check_gathers([node], shape, place)
     if len(recipe.passes) > 1:
@@ -70,6 +73,12 @@ def writes_directly(recipe: Recipe, inputs: Sequence[Any], outs: Sequence[Any], 
     if recipe.may_fail_late:
         return False
     arrays = [x for x in inputs if hasattr(x, "device")]
+    for base in reductions_under(inputs) if recipe.is_nested else ():
+        read = [x for x in base.operands if hasattr(x, "device")]
+        if base.may_fail or any(
+            _core.may_overlap(out, x) for out in outs if out is not None for x in read
+        ):
+            return False
     for position, out in zip(recipe.results, outs, strict=False):
         if out is None:
             continue

@@ -11,12 +11,16 @@ from gpured import _core
 from gpured._core import Frame
 from gpured._eval.bounds import check_index
 from gpured._eval.selection import Index, Selection
-from gpured._eval.terms import Shape, Term, indexed, transposed, unbroadcast
+from gpured._eval.terms import Shape, Term, indexed, opened, transposed, unbroadcast
 from gpured._ir.graph import Node, constant, load, look_up, select, substituted
 from gpured._ir.lowering import call
 from gpured._memory.chunked import Chunked
+from gpured._memory.inner import Inner
 from gpured._memory.place import Place
 from gpured._memory.tables import Table
+
+# Gathering its operands makes an inner reduction about this many times as slow.
+_FEW_PICKED = 4
 
 
 def total_of(nodes: Iterable[Node]) -> Node:
@@ -66,7 +70,7 @@ class _Gather:
     """Takes each operand of a view to its elements at the indices, which pick its first axes."""
 
     def __init__(self, indices: Sequence[Index], shape: Shape) -> None:
-        self._shape, self._n_picked = shape, len(indices)
+        self._indices, self._shape, self._n_picked = indices, shape, len(indices)
         spread = (..., *[None] * (len(shape) - len(indices)))
         self._nodes = [indexed(t, spread)[0] if len(spread) > 1 else t[0] for t, _ in indices]
         self._blamed = [index.axis for index in indices]
@@ -83,6 +87,8 @@ class _Gather:
         if isinstance(x, Chunked):
             raise TypeError("a Dask array cannot be indexed by arrays here; index it, then gr.lazy")
         self._unchecked.difference_update(picked)
+        if type(x) is Inner and (inner := self._within(x)):
+            return load(inner)
         if type(x) is _core.Counter:
             return total_of([load(first), *(self._steps(a, x.strides[a]) for a in picked)])
         data = x[tuple([slice(None) if extent > 1 else 0 for extent in x.shape])]
@@ -97,6 +103,15 @@ class _Gather:
         for along, run in enumerate(runs, len(picked)):
             offsets.append(look_up(Table(data, along, None), _position_in(x, run)))
         return look_up(Table(data, None, None), total_of(offsets))
+
+    def _within(self, x: Inner) -> Inner | None:
+        """The reduction of just the picked elements, unless it is better stored as a table."""
+        frames = [Frame(frame.shape) for (_, frame), _ in self._indices]
+        shape = functools.reduce(Frame.join, frames).shape + x.shape[self._n_picked :]
+        if x.is_small and _FEW_PICKED * math.prod(shape) > x.size:
+            return None
+        gather = _Gather(self._indices, self._shape + x.base.extents)
+        return x.base.of_graph(gather.checking(substituted([opened(x)], gather)[0]), shape)
 
     def _steps(self, axis: int, step: int) -> Node:
         return steps_to(self._nodes[axis], self._blamed[axis], self._shape[axis], step)

@@ -19,6 +19,7 @@ from gpured._ir.folds import Fold, Result
 from gpured._ir.graph import Node, nodes_of
 from gpured._ir.lowering import NEGATIVE_POWER, call
 from gpured._ir.statistics import Alarm
+from gpured._memory.inner import Inner
 from gpured._memory.interop import Data
 from gpured._memory.place import Place
 
@@ -64,6 +65,7 @@ class Recipe:
         nodes, roots = _core.graphs(form, range(len(form)))  # Each leaf holds its input's position.
         self.n_values = len({node.payload for node in nodes if not node.args})
         self.gathers = any(node.op == "table" for node in nodes)
+        self.is_nested = any(node.op == "inner" for node in nodes)
         self.results: list[int] = [node.payload for node in write(self, settings, list(roots))]
         self.dtypes = {out.position: out.dtype for step in self.passes for out in step.outputs}
 
@@ -119,10 +121,10 @@ def recipe_for(write: Writer, settings: Hashable, form: bytes, unfinished: bool)
     return Recipe(write, settings, form, unfinished)
 
 
-def prepare(write: Writer, settings: Hashable, roots: Sequence[Node]) -> tuple[Recipe, list[Any]]:
+def prepare(write: Writer, settings: Hashable, roots: Sequence[Node], unfinished: bool = False) -> tuple[Recipe, list[Any]]:
     """The recipe for some graphs, and the inputs to run it on."""
     form, inputs = _core.number(roots)
-    return recipe_for(write, settings, form, False), inputs
+    return recipe_for(write, settings, form, unfinished), inputs
 
 
 class Job:
@@ -143,6 +145,10 @@ class Job:
     def run_main(self, recipe: Recipe, main: Pass, values: list[Any], outputs: list[Data]) -> Any:
         device = self.place.device
         return _core.run(main.program, values, outputs, self.shape, self.axes, device, *recipe.kind)
+
+    def of_piece(self, piece: Sequence[slice]) -> Job:
+        """The job for a piece that has all of the reduced axes."""
+        raise NotImplementedError
 
     def name_result(self, position: int) -> str:
         """What to call the result at a flat position, in an error."""
@@ -172,8 +178,19 @@ def _check(step: Pass, alarm: Alarm, values: list[Any], shape: Shape, job: Job) 
         alarm.sound(job.name_result(position))
 
 
+def _copied(result: Data, out: Data | None) -> Data:
+    if out is None:
+        return result
+    _core.transfer(out, result)
+    return out
+
+
 def run(recipe: Recipe, inputs: Sequence[Any], job: Job, given: Sequence[Any] = ()) -> list[Data]:
     """An array for each of the recipe's results: the one `given` for it, if that is not None."""
+    if recipe.is_nested and job.reads_input and Inner in map(type, inputs):
+        return Inner.run(recipe, inputs, job, given)  # type: ignore[no-any-return]
+    if given and recipe.kind[:1] == ("ordered",):  # It writes only dense arrays.
+        return list(map(_copied, run(recipe, inputs, job), [*given, *[None] * len(recipe.results)]))
     place, sounded = job.place, []
     if recipe.by_length and job.length is not None:
         sounded = sound_by_length(recipe, job.length, job.result_shape)

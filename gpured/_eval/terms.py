@@ -15,6 +15,7 @@ from gpured._core import SCALAR, Frame
 from gpured._ir.graph import Node, constant, load, substituted
 from gpured._ir.statistics import NO_VALUE
 from gpured._memory.chunked import UNKNOWN, UNKNOWN_SIZES, Chunked
+from gpured._memory.inner import Inner
 from gpured._memory.interop import as_data, is_array
 
 Shape: TypeAlias = tuple[int, ...]
@@ -143,6 +144,18 @@ def transposed(term: Term, axes: Sequence[Any]) -> Term:
     shape, ndim = _blank(term[1]).transpose(*axes).shape, len(term[1].shape)
     order = _core.Counter(0, (2,) * ndim, range(ndim)).transpose(*axes).strides
     return _viewed(term, shape, lambda x: x.transpose(order))
+
+
+def opened(inner: Inner) -> Node:
+    """The graph that a view of an inner reduction is made from, over its shape and the extents."""
+    base = inner.base
+    if inner is Inner.of(base):
+        return base.node
+    key, order, spread = inner.steps()
+    term = indexed((base.node, Frame(base.shape + base.extents)), key)
+    if order != sorted(order):
+        term = transposed(term, [(*order, *range(len(order), len(term[1].shape)))])
+    return (indexed(term, spread) if None in spread else term)[0]
 
 
 def reshaped(term: Term, shape: Sequence[Any]) -> Term:

@@ -16,6 +16,7 @@ from gpured import _core
 from gpured._base.dtypes import INT64, DType, is_integral, supported, widened
 from gpured._base.messages import warn
 from gpured._core import Node as Node
+from gpured._memory.inner import Inner
 from gpured._memory.tables import Table
 
 _CONSTANT_BYTES = 16
@@ -24,10 +25,10 @@ _supported = functools.lru_cache(maxsize=64)(supported)
 
 
 def load(data: Any) -> Node:
-    """The elements of an array, or of a Counter."""
+    """The elements of an array, a Counter or an Inner."""
     if type(data) is _core.Counter:
         return Node("counter", INT64, (), data)
-    return Node("load", _supported(data.dtype), (), data)
+    return Node("inner" if type(data) is Inner else "load", _supported(data.dtype), (), data)
 
 
 def look_up(table: Table, index: Node) -> Node:

@@ -10,6 +10,7 @@ import numpy as np
 from gpured import _core
 from gpured._base.devices import resolve_device
 from gpured._base.dtypes import BOOL, DType
+from gpured._memory.inner import Inner
 from gpured._memory.interop import Data
 from gpured._memory.tables import Table, span_of
 
@@ -28,11 +29,11 @@ def _device_of(operands: Sequence[Data]) -> str:
 class Place:
     """The device of one call, and the operand whose kind and stream its results take."""
 
-    __slots__ = ("_doubt", "_tables", "device", "gives_numpy", "is_mixed", "model")
+    __slots__ = ("_doubt", "_tables", "device", "gives_numpy", "is_mixed", "model", "progress")
 
-    def __init__(self, frame: _core.Frame, device: str | None = None) -> None:
-        """`device` is the user's choice."""
-        operands = frame.anchors
+    def __init__(self, frame: _core.Frame, device: str | None = None, progress: bool = False) -> None:
+        """`device` and `progress` are the user's choices."""
+        operands, self.progress = frame.anchors, progress
         if device is None and operands:
             self.device = _device_of(operands)
         else:
@@ -69,6 +70,8 @@ class Place:
             if self._doubt is None:
                 self._doubt = self.fetch(np.zeros((), BOOL))
             return self._vector_of(x), self._doubt
+        if type(x) is Inner:
+            return x.stored(self)
         if getattr(x, "device", self.device) == self.device:
             return x
         return _core.moved(x, self.device, self.model)

@@ -117,7 +117,7 @@ class Call:
         keeps_dims = keepdims is not NO_VALUE and bool(keepdims)
         shape, length = _result_shape(frame.shape, axes, keeps_dims)
         is_tuple = isinstance(op, tuple) if names else traced.is_tuple
-        place = None if is_chunked(frame) else Place(frame, self.device)
+        place = None if is_chunked(frame) else Place(frame, self.device, self.progress)
 
         outs: Sequence[Any] = ()
         destinations: Sequence[Any] = ()

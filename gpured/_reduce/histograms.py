@@ -60,7 +60,7 @@ def count_cells(
         tables = count_chunks(recipe, inputs, traced.frame, axes, cells, call.device)
         return Call("sum").reduce("sum", trace(tables), axes)
 
-    place = Place(traced.frame, call.device)
+    place = Place(traced.frame, call.device, call.progress)
     job = HistogramJob(shape, axes, place, cells)
     if place.is_mixed and streams(inputs, job, call.progress):
         stream_histogram(recipe, inputs, job, call.progress)

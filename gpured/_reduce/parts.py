@@ -94,6 +94,10 @@ class PartsJob(Job):
             differ = call("not_equal", load(column[1:]), load(column[:-1]))
             values[recipe.filled] = evaluate(differ, column[1:].shape, place)
 
+    def of_piece(self, piece: Sequence[slice]) -> PartsJob:
+        shape = tuple([s.stop - s.start for s in piece])
+        return PartsJob(self._parts, shape, self.axes[0], self._is_custom)
+
     def name_result(self, position: int) -> str:
         (axis,), shape = self.axes, self.result_shape
         return f"{self._parts.name} {position // math.prod(shape[axis + 1 :]) % shape[axis]}"

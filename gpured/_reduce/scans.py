@@ -122,7 +122,7 @@ def scan_along(call: Call, scan: Scan, traced: Traced, axis: Any, out: Any) -> A
     if is_lazy:
         results = _scan_lazily(recipe, inputs, frame, lines, heads, call.device)
     else:
-        place = Place(frame, call.device)
+        place = Place(frame, call.device, call.progress)
         job = ScanJob(frame.shape, lines.axes, place, heads)
         results = _scan_now(recipe, inputs, job, frame, lines, destinations, call)
         results = [place.wrap(r) if x is None else x for r, x in zip_longest(results, outs)]

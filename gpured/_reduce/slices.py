@@ -20,9 +20,11 @@ from gpured._eval.sorting import dense
 from gpured._eval.terms import Shape, transposed, unbroadcast
 from gpured._ir.graph import Node
 from gpured._ir.statistics import Options
+from gpured._memory.inner import Inner
 from gpured._memory.interop import Data
 from gpured._memory.place import Place
 from gpured._reduce import streaming
+from gpured._reduce.nested.routes import settled
 from gpured._reduce.ops import prepare_ops
 from gpured._reduce.pieces import cut, kept
 from gpured._reduce.streaming import Piece
@@ -110,8 +112,11 @@ class Cutter:
     """Cuts a block into strips along its kept axes, and each strip into pieces along the rest."""
 
     def __init__(self, block: Block, progress: bool) -> None:
-        self._block, self._progress = block, progress
         self._form, self._inputs = _core.number(block.nodes)
+        if Inner in map(type, self._inputs):
+            block = block._replace(nodes=settled(self._form, self._inputs, block.shape, block.place))
+            self._form, self._inputs = _core.number(block.nodes)
+        self._block, self._progress = block, progress
         self._job = Job(block.shape, block.axes, block.kept_shape, block.place, None)
         self.streams = block.place.is_mixed and streaming.streams(self._inputs, self._job, progress)
         self.least_slices = min(

@@ -12,12 +12,13 @@ import itertools
 import math
 import os
 from collections.abc import Callable, Iterator, Sequence
-from typing import Any
+from typing import Any, Protocol
 
 from gpured import _core
 from gpured._base.devices import idle_staging_buffers
 from gpured._eval.recipe import Job, Recipe, run, sound_by_length
 from gpured._eval.terms import Shape
+from gpured._memory.inner import Inner
 from gpured._memory.interop import Data
 from gpured._memory.place import Place
 from gpured._reduce.histogram_job import HistogramJob
@@ -56,27 +57,26 @@ def strides_along(x: Data, ndim: int) -> list[int]:
     return [0] * (ndim - x.ndim) + own
 
 
-def _bytes_in(piece: Sequence[int], x: Data) -> int:
+def bytes_in(piece: Sequence[int], x: Data) -> int:
     moving = [n for n, stride in zip(piece, strides_along(x, len(piece)), strict=True) if stride]
     return -(-math.prod(moving) * x.dtype.itemsize // _ALIGNMENT) * _ALIGNMENT
 
 
 def streams(inputs: Sequence[Any], job: Job, progress: bool) -> bool:
     """Whether the work should go through `stream`, or its operands be uploaded whole."""
-    if job.place.device == "cpu" or 0 in job.shape:
-        return False
-    size = sum(_bytes_in(job.shape, x) for x in inputs if _is_on_host(x))
+    if job.place.device == "cpu" or 0 in job.shape or Inner in map(type, inputs):
+        return False  # Inner reductions are settled first, and what is left may then be streamed.
+    size = sum(bytes_in(job.shape, x) for x in inputs if _is_on_host(x))
     return size > 0 and (size > piece_bytes() or bool(progress))
 
 
-def _piece_shape(
-    is_ordered: bool, host: Sequence[Data], shape: Shape, axes: Shape, output_bytes: int
-) -> Shape:
+def _piece_shape(is_ordered: bool, inputs: Sequence[Any], job: Job, output_bytes: int) -> Shape:
     """Halves outer axes until a piece's outputs fit, and then until its operands do."""
+    shape, axes, host = job.shape, job.axes, list(filter(_is_on_host, inputs))
     limit, piece = piece_bytes(), list(shape)
 
     def halve(among: Sequence[int]) -> None:
-        strides = strides_along(max(host, key=functools.partial(_bytes_in, piece)), len(shape))
+        strides = strides_along(max(host, key=functools.partial(bytes_in, piece)), len(shape))
         axis = max([a for a in among if piece[a] > 1], key=strides.__getitem__)
         if is_ordered and axis in axes:
             axis = min(a for a in axes if piece[a] > 1)
@@ -84,7 +84,7 @@ def _piece_shape(
 
     while math.prod(kept(piece, axes)) > max(limit // output_bytes, 1):
         halve(kept(range(len(shape)), axes))
-    while sum(_bytes_in(piece, x) for x in host) > limit:
+    while sum(bytes_in(piece, x) for x in host) > limit:
         halve(range(len(shape)))
     return tuple(piece)
 
@@ -114,7 +114,7 @@ def _staging_buffers(device: str, size: int) -> Iterator[Iterator[_core.StagingB
 
 
 @contextlib.contextmanager
-def _progress_bar(total: int, shown: bool) -> Iterator[Callable[[int], Any]]:
+def progress_bar(total: int, shown: bool) -> Iterator[Callable[[int], Any]]:
     if not shown:
         yield int
         return
@@ -137,10 +137,39 @@ def sender(
         return [sent.pop(0) if _is_on_host(x) else cut(x, piece) for x in inputs]
 
     with (
-        _staging_buffers(job.place.device, sum(_bytes_in(size, x) for x in host)) as buffers,
-        _progress_bar(n_passes * math.prod(job.shape), progress) as advance,
+        _staging_buffers(job.place.device, sum(bytes_in(size, x) for x in host)) as buffers,
+        progress_bar(n_passes * math.prod(job.shape), progress) as advance,
     ):
         yield inputs_in
+
+
+class Feed(Protocol):
+    """How a job is cut into pieces, and how each comes by its inputs."""
+
+    def piece_shape(
+        self, is_ordered: bool, inputs: Sequence[Any], job: Job, output_bytes: int, /
+    ) -> Shape:
+        """If the pieces are ordered, each is a run of the elements along the job's axes."""
+
+    def sender(
+        self, inputs: Sequence[Any], job: Job, size: Shape, progress: bool, /
+    ) -> contextlib.AbstractContextManager[Callable[[Piece], list[Any]]]: ...
+
+
+class _FromHost:
+    piece_shape, sender = staticmethod(_piece_shape), staticmethod(sender)
+
+
+FROM_HOST: Feed = _FromHost()
+
+
+def outputs_for(recipe: Recipe, job: Job, given: Sequence[Any], home: Place) -> list[Data]:
+    """An array for each of the recipe's results: the one `given`, or else a new one."""
+    inners = {out.position: out.inner for step in recipe.passes for out in step.outputs}
+    return [
+        home.empty(job.result_shape + inners[at], recipe.dtypes[at]) if out is None else out
+        for at, out in itertools.zip_longest(recipe.results, given)
+    ]
 
 
 def strips(job: Job, size: Shape) -> Iterator[Piece]:
@@ -155,27 +184,25 @@ def stream(
     given: Sequence[Any],
     home: Place,
     progress: bool,
+    feed: Feed = FROM_HOST,
 ) -> list[Data]:
     """As `run`, with the results at `home`."""
     shape, axes, place, pieces = job.shape, job.axes, job.place, in_pieces(recipe, inputs)
-    sound_by_length(recipe, math.prod([shape[axis] for axis in axes]), job.result_shape)
-    outputs = [
-        home.empty(job.result_shape, recipe.dtypes[position]) if out is None else out
-        for position, out in itertools.zip_longest(recipe.results, given)
-    ]
-    host = list(filter(_is_on_host, inputs))
+    if job.length is not None:
+        sound_by_length(recipe, job.length, job.result_shape)
+    outputs = outputs_for(recipe, job, given, home)
     output_bytes = sum(dtype.itemsize for dtype in recipe.dtypes.values())
-    size = _piece_shape(pieces.is_ordered, host, shape, axes, output_bytes)
+    size = feed.piece_shape(pieces.is_ordered, inputs, job, output_bytes)
     has_states = any(size[axis] < shape[axis] for axis in axes)
     if has_states:  # Those so far, the piece's, a copy, and their merge.
         output_bytes += 4 * pieces.state_bytes
-        size = _piece_shape(pieces.is_ordered, host, shape, axes, output_bytes)
+        size = feed.piece_shape(pieces.is_ordered, inputs, job, output_bytes)
 
-    def reduce_strip(strip: Piece, result_shape: Shape) -> list[Data]:
+    def reduce_strip(strip: Piece, result_shape: Shape, parts: list[Data]) -> Sequence[Data]:
         if not has_states:
-            return run(
-                recipe, inputs_in(strip), Job(extents_of(strip), axes, result_shape, place, None)
-            )
+            own = Job(extents_of(strip), axes, result_shape, place, None)
+            is_direct = home is place and not recipe.unfinished
+            return run(recipe, inputs_in(strip), own, parts if is_direct else ())
         total = None
         for piece in split(strip, size, axes):
             extents = extents_of(piece)
@@ -184,37 +211,54 @@ def stream(
             partial = pieces.located(partial, spans, place)
             total = pieces.merge(total, partial, place) if total else partial
         assert total
+        if recipe.unfinished:
+            return total.states
         return pieces.finish(total, result_shape, place, sounds=False)
 
-    with sender(inputs, job, size, progress) as inputs_in:
+    with feed.sender(inputs, job, size, progress) as inputs_in:
         for strip in strips(job, size):
-            key = strip if len(job.result_shape) == len(shape) else kept(strip, axes)
+            key = kept(strip, axes)
+            if len(job.result_shape) == len(shape):
+                key = tuple([slice(0, 1) if a in axes else s for a, s in enumerate(strip)])
             parts = [output[*key, ...] for output in outputs]
-            for part, result in zip(parts, reduce_strip(strip, parts[0].shape), strict=True):
-                _core.transfer(part, result)
+            for part, result in zip(parts, reduce_strip(strip, extents_of(key), parts), strict=True):
+                if result is not part:
+                    _core.transfer(part, result)
     return outputs
 
 
+def stream_strips(
+    recipe: Recipe, inputs: Sequence[Any], job: Job, outputs: Sequence[Data], progress: bool, feed: Feed
+) -> None:
+    """For a job whose results have all of its axes, and a feed that leaves the job's axes whole."""
+    size = feed.piece_shape(True, inputs, job, 0)
+    with feed.sender(inputs, job, size, progress) as inputs_in:
+        for strip in strips(job, size):
+            key = [slice(None) if axis in job.axes else s for axis, s in enumerate(strip)]
+            results = run(recipe, inputs_in(strip), job.of_piece(strip))
+            for output, result in zip(outputs, results, strict=True):
+                _core.transfer(output[*key], result)
+
+
 def stream_histogram(
-    recipe: Recipe, inputs: Sequence[Any], job: HistogramJob, progress: bool
+    recipe: Recipe, inputs: Sequence[Any], job: HistogramJob, progress: bool, feed: Feed = FROM_HOST
 ) -> None:
     """Every piece adds to the job's table, which stays on the GPU."""
     every = tuple(range(len(job.shape)))
-    size = _piece_shape(False, list(filter(_is_on_host, inputs)), job.shape, every, 1)
-    with sender(inputs, job, size, progress) as inputs_in:
+    size = feed.piece_shape(False, inputs, Job(job.shape, every, (), job.place, None), 1)
+    with feed.sender(inputs, job, size, progress) as inputs_in:
         for piece in split(tuple([slice(0, n) for n in job.shape]), size, every):
             run(recipe, inputs_in(piece), job.of_piece(piece))
 
 
 def stream_scan(
-    recipe: Recipe, inputs: Sequence[Any], job: ScanJob, outputs: Sequence[Data], progress: bool
+    recipe: Recipe, inputs: Sequence[Any], job: ScanJob, outputs: Sequence[Data], progress: bool, feed: Feed = FROM_HOST
 ) -> None:
     """Each piece of a line goes on from the carries of the one before."""
-    shape, axes = job.shape, job.axes
+    axes = job.axes
     heads = None if job.heads is None else _core.asnumpy(job.heads)
-    held = [*filter(_is_on_host, inputs), *outputs]
-    size = _piece_shape(True, held, shape, axes, 2 * carry_bytes(len(recipe.dtypes)))
-    with sender(inputs, job, size, progress) as inputs_in:
+    size = feed.piece_shape(True, [*inputs, *outputs], job, 2 * carry_bytes(len(recipe.dtypes)))
+    with feed.sender(inputs, job, size, progress) as inputs_in:
         for strip in strips(job, size):
             carries, start = None, 0
             for piece in split(strip, size, axes):

@@ -21,6 +21,7 @@ from gpured._ir import composites, graph
 from gpured._ir.graph import Node
 from gpured._ir.lowering import call
 from gpured._ir.statistics import OPS
+from gpured._memory.inner import Inner
 from gpured._memory.place import Place
 from gpured._trace import saved_exprs
 from gpured._trace.operators import Operators
@@ -68,13 +69,16 @@ class Expr(Deferred):
     """An array that is not stored, made by `lazy`, `counting` or `constant`.
 
     Operators, ufuncs, `np.where`, `np.clip`, `np.round`, `np.isclose`, `astype`, indexing and
-    transposing give another Expr. A reduction of one is fused with it.
+    transposing give another Expr, and so do its own methods, such as `sum`. A function such as
+    `gr.sum` evaluates it, fused with the reduction.
 
     >>> x = gr.lazy(np.arange(6).reshape(2, 3))
     >>> ((x - 1) ** 2).T
     Expr(shape=(3, 2), dtype=int64)
     >>> gr.sum((x - 1) ** 2, axis=1)
     array([ 2, 29])
+    >>> gr.argmax(((x - 1) ** 2).sum(axis=1))
+    np.int64(1)
     """
 
     __slots__ = ()
@@ -121,7 +125,7 @@ class Expr(Deferred):
 
     def reshape(self, *shape: Any) -> Expr:
         """Another shape for a `counting` or a `constant`, as by `ndarray.reshape`."""
-        if self._frame.anchors:
+        if self._frame.anchors or Inner in map(type, _core.number([self._node])[1]):
             raise TypeError(
                 "an Expr of arrays cannot be reshaped; reshape the arrays, then gr.lazy"
             )
@@ -147,6 +151,83 @@ class Expr(Deferred):
             raise TypeError("len() of unsized object")
         return self.shape[0]
 
+    def _reduced(self, *how: Any) -> Expr:
+        return Inner.reducing(self, *how)  # type: ignore[no-any-return]
+
+    def reduce(self, op: Any, axis: Any = None, keepdims: bool = False) -> Any:
+        """Any op that `gr.reduce` takes, as an Expr; or a tuple of them for a tuple of ops.
+
+        >>> x = gr.lazy([[1.0, 1.0], [0.0, 3.0]])
+        >>> np.exp(x - x.reduce("logsumexp", 1, keepdims=True)).compute().round(2)
+        array([[0.5 , 0.5 ],
+               [0.05, 0.95]])
+        """
+        return self._reduced(op, axis, keepdims)
+
+    def sum(self, axis: Any = None, *, dtype: Any = None, keepdims: bool = False) -> Expr:
+        """The sum along axes, as an Expr."""
+        return self._reduced("sum", axis, keepdims, dtype)
+
+    def prod(self, axis: Any = None, *, dtype: Any = None, keepdims: bool = False) -> Expr:
+        """The product along axes, as an Expr."""
+        return self._reduced("prod", axis, keepdims, dtype)
+
+    def min(self, axis: Any = None, *, keepdims: bool = False) -> Expr:
+        """The least value along axes, as an Expr."""
+        return self._reduced("min", axis, keepdims)
+
+    def max(self, axis: Any = None, *, keepdims: bool = False) -> Expr:
+        """The greatest value along axes, as an Expr."""
+        return self._reduced("max", axis, keepdims)
+
+    def mean(self, axis: Any = None, *, dtype: Any = None, keepdims: bool = False) -> Expr:
+        """The mean along axes, as an Expr."""
+        return self._reduced("mean", axis, keepdims, dtype)
+
+    def var(self, axis: Any = None, *, dtype: Any = None, ddof: float = 0, keepdims: bool = False) -> Expr:
+        """The variance along axes, as an Expr."""
+        return self._reduced("var", axis, keepdims, dtype, ddof)
+
+    def std(self, axis: Any = None, *, dtype: Any = None, ddof: float = 0, keepdims: bool = False) -> Expr:
+        """The standard deviation along axes, as an Expr."""
+        return self._reduced("std", axis, keepdims, dtype, ddof)
+
+    def any(self, axis: Any = None, *, keepdims: bool = False) -> Expr:
+        """Whether any value along axes is true, as an Expr."""
+        return self._reduced("any", axis, keepdims)
+
+    def all(self, axis: Any = None, *, keepdims: bool = False) -> Expr:
+        """Whether every value along axes is true, as an Expr."""
+        return self._reduced("all", axis, keepdims)
+
+    def argmin(self, axis: Any = None, *, keepdims: bool = False) -> Expr:
+        """The position of the least value along an axis, as an Expr."""
+        return self._reduced("argmin", axis, keepdims)
+
+    def argmax(self, axis: Any = None, *, keepdims: bool = False) -> Expr:
+        """The position of the greatest value along an axis, as an Expr."""
+        return self._reduced("argmax", axis, keepdims)
+
+    def item(self) -> Any:
+        """Evaluates an expression of one element, into a Python scalar."""
+        if self.size != 1:
+            raise ValueError("can only convert an array of size 1 to a Python scalar")
+        return np.asarray(self).item()
+
+    def _scalar(self) -> Any:
+        if self.shape:
+            raise TypeError("only 0-dimensional arrays can be converted to Python scalars")
+        return self.item()
+
+    def __float__(self) -> float:
+        return float(self._scalar())
+
+    def __int__(self) -> int:
+        return int(self._scalar())
+
+    def __complex__(self) -> complex:
+        return complex(self._scalar())
+
     def compute(self) -> Any:
         """Evaluates the expression, into the kind of array that its operands are.
 
@@ -162,11 +243,13 @@ class Expr(Deferred):
         return np.asarray(_core.asnumpy(values), dtype)
 
     def __getattr__(self, name: str) -> NoReturn:
-        hint = f"write gr.{name}(e)" if name in OPS else "call compute() for an array"
+        hint = f"write gr.{name}(e), or e.reduce({name!r})" if name in OPS else "call compute() for an array"
         raise AttributeError(f"an Expr has no attribute {name!r}; {hint}")
 
     def __bool__(self) -> bool:
-        raise TypeError("an Expr has no truth value; use gr.any, gr.all, np.where or compute()")
+        if self.shape:
+            raise TypeError("an Expr has no truth value; use any, all, np.where or compute()")
+        return bool(self.item())
 
     def __repr__(self) -> str:
         return f"Expr(shape={self.shape}, dtype={self.dtype})"

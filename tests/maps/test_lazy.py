@@ -205,5 +205,5 @@ def test_a_pickle_has_a_version_and_names_nothing_private():
     e = np.where(gr.counting(4) > 1, gr.lazy(np.ones(4, "f4")), 0.5)
     assert b"gpured._" not in pickle.dumps(e)
     assert e.__getstate__()["version"] == 1
-    with pytest.raises(ValueError, match=r"format 3.*upgrade gpured"):
-        gr.lazy(0).__setstate__({"version": 3})
+    with pytest.raises(ValueError, match=r"format 4.*upgrade gpured"):
+        gr.lazy(0).__setstate__({"version": 4})

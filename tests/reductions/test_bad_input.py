@@ -48,7 +48,7 @@ REFUSED = [
     (lambda x, out: gr.sum("x**2", x, dims=0, out=out), ValueError, "there are: abs"),
     (lambda x, out: gr.Accumulator("mean").update(x, x), TypeError, "no map"),
     (lambda x, out: gr.reduce_by_group(list("aba"), x), TypeError, "return_inverse"),
-    (lambda x, out: gr.lazy(x).sum(), AttributeError, r"gr.sum\(e\)"),
+    (lambda x, out: gr.lazy(x).nansum(), AttributeError, r"gr.nansum\(e\)"),
     (lambda x, out: gr.sum(x, dim=0, axis=0, out=out), TypeError, "another name"),
     (lambda x, out: gr.sum(x, 0, keepdim=True, keepdims=True), TypeError, "another name"),
     (lambda x, out: gr.reduce("hypot", x, dims=0, out=out), ValueError, "np.hypot"),

@@ -254,3 +254,10 @@ def test_an_initial_value_can_be_the_ops_condition(device):
     x = put(np.array([0, 0, 7, 3]), device)
     for initial, expected in [((False, -1), 7), ((True, -1), -1)]:
         check(gr.mapreduce(lambda v: (v > 0, v), first_set, x, initial=initial)[1], expected)
+
+
+def test_an_out_may_have_any_layout(device):
+    a = np.arange(60.0).reshape(3, 4, 5)
+    out = put(np.zeros((4, 3)), device).T
+    assert gr.reduce(lambda p, q: q, put(a, device), axis=2, out=out) is out
+    check(out, a[..., -1])

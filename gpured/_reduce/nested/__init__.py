@@ -1,0 +1,1 @@
+"""Reductions within reductions: what to store, what to fuse, and what to take in blocks."""
