@@ -94,7 +94,7 @@ class EverydayMethods:
 
     squeeze, swapaxes, diagonal = by_numpy("squeeze"), by_numpy("swapaxes"), by_numpy("diagonal")
     ravel, repeat, round = by_numpy("ravel"), by_numpy("repeat"), by_numpy("round")
-    put = by_numpy("put")
+    put, choose = by_numpy("put"), by_numpy("choose")
 
     def reshape(self: Any, /, *shape: Any, order: Any = "C", copy: bool | None = None) -> Any:
         """The elements with another shape: a view if the strides allow one."""
@@ -169,6 +169,12 @@ class EverydayMethods:
     @flat.setter
     def flat(self: Any, value: Any) -> None:
         Flat(self)[:] = value
+
+    def __divmod__(self: Any, other: Any) -> Any:
+        return np.divmod(self, other)
+
+    def __rdivmod__(self: Any, other: Any) -> Any:
+        return np.divmod(other, self)
 
     def __contains__(self: Any, value: Any) -> bool:
         return bool(np.any(self == value))

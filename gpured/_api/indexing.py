@@ -46,7 +46,7 @@ def _flattened(a: Any) -> Any:
     return x if vector is None else vector
 
 
-def _in_mode(index: Expr, length: int, mode: Any) -> Expr:
+def in_mode(index: Expr, length: int, mode: Any) -> Expr:
     if mode in ("raise", None):
         return index
     node, frame = index._as_input()
@@ -78,10 +78,10 @@ def take(a: Any, indices: Any, axis: Any = None, out: Any = None, mode: Any = "r
     x, index = _flattened(a) if axis is None else _as_source(a), as_integers(indices)
     destination = None if out is None else as_destination(out)
     if axis is None:
-        taken = _subscript(x, _flat_key(_in_mode(index, x.size, mode), x.shape))
+        taken = _subscript(x, _flat_key(in_mode(index, x.size, mode), x.shape))
     else:
         axis = axis_index(axis, x.ndim)
-        taken = _subscript(x, (*[slice(None)] * axis, _in_mode(index, x.shape[axis], mode)))
+        taken = _subscript(x, (*[slice(None)] * axis, in_mode(index, x.shape[axis], mode)))
     if destination is None:
         return taken
     check_out_shape(destination, taken.shape)
@@ -97,7 +97,7 @@ def put(a: Any, ind: Any, v: Any, mode: Any = "raise") -> None:
     if values.size:  # They repeat, if they are too few.
         turns = _core.Counter(0, index.size, (1,)).reshape(index.shape)
         values = take(values, Expr(load(turns), Frame(index.shape)), mode="wrap")
-        assign_picked(x, _flat_key(_in_mode(index, x.size, mode), x.shape), values)
+        assign_picked(x, _flat_key(in_mode(index, x.size, mode), x.shape), values)
 
 
 def _along_axis(x: Any, indices: Any, axis: Any) -> tuple[Any, tuple[Expr, ...]]:

@@ -15,7 +15,8 @@ F = TypeVar("F", bound=Callable[..., Any])
 STORED, LAZY, TRACED = range(3)
 
 # The modules of gpured/_numpy. They load on first use, so that `import gpured` does not pay.
-_TOPICS = ("creation", "describing", "joining", "views")
+_TOPICS = ("bits", "calculus", "creation", "describing", "elementwise", "exporting", "joining")
+_TOPICS += ("looping", "matrices", "padding", "positions", "sets", "views")
 _LEFT_OUT = {"np.linalg": "decompositions and solvers", "np.fft": "Fourier transforms"}
 
 

@@ -29,7 +29,7 @@ def _device_of(operands: Sequence[Data]) -> str:
 class Place:
     """The device of one call, and the operand whose kind and stream its results take."""
 
-    __slots__ = ("_doubt", "_tables", "device", "gives_numpy", "is_mixed", "model", "progress")
+    __slots__ = ("_doubt", "_may_err", "_tables", "device", "gives_numpy", "is_mixed", "model", "progress")
 
     def __init__(self, frame: _core.Frame, device: str | None = None, progress: bool = False) -> None:
         """`device` and `progress` are the user's choices."""
@@ -55,6 +55,7 @@ class Place:
                 x._library.follow(x)
         self.model = model
         self._doubt: Data | None = None
+        self._may_err = False  # Whether some table's indices are not known to be good.
         self._tables: dict[int, tuple[Any, Any]] | None = None
         self.gives_numpy = isinstance(model, np.ndarray) or (
             model is not None and model.device == "cpu" != self.device
@@ -69,6 +70,7 @@ class Place:
         if type(x) is Table:
             if self._doubt is None:
                 self._doubt = self.fetch(np.zeros((), BOOL))
+            self._may_err |= x.axis is not None
             return self._vector_of(x), self._doubt
         if type(x) is Inner:
             return x.stored(self)
@@ -92,7 +94,7 @@ class Place:
 
     def has_doubt(self) -> bool:
         """Whether a table fetched here may have met a bad index. It waits for the device."""
-        return self._doubt is not None and bool(self._doubt.item())
+        return self._may_err and self._doubt is not None and bool(self._doubt.item())
 
     def forget_doubt(self) -> None:
         self._doubt = None

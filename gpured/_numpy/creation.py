@@ -17,7 +17,7 @@ from gpured._api.numpy_registry import implements
 from gpured._base.devices import resolve_device
 from gpured._base.dtypes import FLOAT64, INT64, is_integral, supported
 from gpured._eval.elementwise import assign
-from gpured._numpy.operands import as_array, copy_into, empty_beside, on_host, stored
+from gpured._numpy.operands import as_array, at_front, copy_into, deferred, empty_beside, on_host, stored
 from gpured._numpy.views import axis_order
 from gpured._trace.expr import Expr, counting, lazy
 
@@ -102,7 +102,7 @@ def array(
     device: Any,
 ) -> Array:
     x = asarray(object, dtype, order, copy=copy, device=device)
-    return x[(None,) * (ndmin - x.ndim)] if x.ndim < ndmin else x
+    return at_front(ndmin, x)
 
 
 def _dense(order: str) -> Callable[..., Array]:
@@ -239,6 +239,43 @@ def linspace(
     values = (np.floor(values) if dtype.kind in "iu" else values).astype(dtype)
     result = creation.asarray(stored(np.moveaxis(values, 0, axis)), device=device)
     return (result, stored(step) if isinstance(step, Expr) else step) if retstep else result
+
+
+@implements(np.logspace)
+def logspace(
+    start: Any,
+    stop: Any,
+    num: int = 50,
+    endpoint: bool = True,
+    base: Any = 10.0,
+    dtype: Any = None,
+    axis: int = 0,
+) -> Array:
+    device = next(x.device for x in (start, stop, base) if isinstance(x, Array))
+    exponents = lazy(linspace(start, stop, num, endpoint, device=device))
+    powers = np.power(deferred(base), exponents[:, *[None] * (np.ndim(base) + 1 - exponents.ndim)])
+    return stored(np.moveaxis(powers.astype(dtype or powers.dtype), 0, axis))
+
+
+@implements(np.geomspace)
+def geomspace(
+    start: Any, stop: Any, num: int = 50, endpoint: bool = True, dtype: Any = None, axis: int = 0
+) -> Array:
+    first, last = as_array(start), as_array(stop)
+    if np.any((lazy(first) == 0) | (lazy(last) == 0)):
+        raise ValueError("Geometric sequence cannot include zero")
+    working = np.result_type(first, last, 1.0, np.float16(0) if dtype is None else dtype)
+    first, last = first.astype(working), last.astype(working)
+    sign = np.sign(first)  # The logarithms are taken of a sequence that starts out positive.
+    values = logspace(np.log10(first / sign), np.log10(last / sign), num, endpoint) * sign
+    values[1:][-1:], values[:1] = last if endpoint else values[1:][-1:], first
+    return np.moveaxis(values, 0, axis).astype(dtype or working, copy=False)  # type: ignore[return-value]
+
+
+@implements(np.fromfunction, creates=True)
+def fromfunction(function: Any, shape: Any, *, dtype: Any = float, device: Any, **kwargs: Any) -> Any:
+    axes = [arange(n, dtype=dtype, device=device) for n in shape]
+    return function(*meshgrid(*axes, indexing="ij"), **kwargs)
 
 
 @implements(np.meshgrid)

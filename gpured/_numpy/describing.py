@@ -44,3 +44,19 @@ def result_type(*arrays_and_dtypes: Any) -> Any:
 @implements(np.may_share_memory)
 def may_share_memory(a: Any, b: Any, /, max_work: Any = None) -> bool:
     return _core.may_overlap(as_array(a), as_array(b))
+
+
+class _Addresses:
+    """Lends NumPy an array's addresses, which may be a GPU's and so must never be read."""
+
+    def __init__(self, x: Array) -> None:
+        layout = {"shape": x.shape, "strides": x.strides, "typestr": f"|V{x.itemsize}"}
+        self.__array_interface__ = {"version": 3, "data": (x._address, True), **layout}
+
+
+@implements(np.shares_memory)
+def shares_memory(a: Any, b: Any, /, max_work: Any = -1) -> bool:
+    pair = as_array(a), as_array(b)
+    if not _core.may_overlap(*pair):
+        return False
+    return np.shares_memory(*map(_Addresses, pair), max_work=max_work)  # type: ignore[arg-type]

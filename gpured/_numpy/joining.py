@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 import math
 from collections.abc import Callable, Sequence
 from typing import Any
@@ -18,6 +19,7 @@ from gpured._eval.terms import WEAK_SCALARS
 from gpured._numpy.operands import (
     along,
     as_array,
+    at_front,
     copy_into,
     empty_beside,
     on_host,
@@ -111,6 +113,32 @@ def column_stack(tup: Any) -> Any:
     return concatenate([x.reshape(x.size, 1) if x.ndim < 2 else x for x in _parts(tup)], 1)
 
 
+def _depth(blocks: Any) -> tuple[int, int]:
+    """How deeply lists nest, and the most axes of any array in them."""
+    if isinstance(blocks, tuple):
+        raise TypeError("np.block arranges its blocks by lists, and takes no tuple")
+    if not isinstance(blocks, list):
+        return 0, np.ndim(blocks)
+    if not blocks:
+        raise ValueError("a list of blocks cannot be empty")
+    depths, ndims = zip(*map(_depth, blocks), strict=True)
+    if len(set(depths)) > 1:
+        raise ValueError("List depths are mismatched")
+    return depths[0] + 1, max(ndims)
+
+
+@implements(np.block)
+def block(arrays: Any) -> Any:
+    def joined(blocks: Any, depth: int) -> Any:
+        if depth == 0:
+            return at_front(ndim, as_array(blocks))
+        return concatenate([joined(inner, depth - 1) for inner in blocks], -depth)
+
+    depth, ndim = _depth(arrays)
+    ndim = max(ndim, depth)
+    return joined(arrays, depth) if depth else arrays.copy()
+
+
 @implements(np.append)
 def append(arr: Any, values: Any, axis: Any = None) -> Any:
     return concatenate(_parts((arr, values)), axis)
@@ -188,3 +216,12 @@ def roll(a: Array, shift: Any, axis: Any = None) -> Array:
     for to, of in blocks:
         copy_into(to, of)
     return result
+
+
+def _centring(sign: int, x: Array, axes: Any = None) -> Array:
+    axes = tuple(range(x.ndim)) if axes is None else normalize_axis_tuple(axes, x.ndim)
+    return roll(x, [sign * (x.shape[axis] // 2) for axis in axes], axes)
+
+
+implements(np.fft.fftshift)(functools.partial(_centring, 1))
+implements(np.fft.ifftshift)(functools.partial(_centring, -1))

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Callable, Iterable, Sequence
 from typing import Any
 
 import numpy as np
@@ -14,7 +14,11 @@ from gpured._base.dtypes import DType, supported
 from gpured._eval.elementwise import assign, evaluate
 from gpured._memory.interop import as_data
 from gpured._memory.place import Place
-from gpured._trace.expr import Expr
+from gpured._memory.tables import Table
+from gpured._trace.expr import Deferred, Expr, lazy
+from gpured._trace.operators import result_of
+
+_STEPS_PER_PROGRAM = 12  # Each may read two arrays, of the 32 that a program can.
 
 
 def as_array(x: Any) -> Array:
@@ -50,6 +54,36 @@ def copy_into(destination: Array, source: Array) -> None:
         assign(destination, source)
 
 
+def at_front(ndim: int, x: Array) -> Array:
+    """`x` with axes of length 1 put before its own, until it has `ndim` or more."""
+    return x[(None,) * (ndim - x.ndim)] if x.ndim < ndim else x
+
+
 def along(axis: int, key: Any) -> tuple[Any, ...]:
     """A key for one axis, which is counted from the first."""
     return (slice(None),) * axis + (key,)
+
+
+def deferred(x: Any) -> Any:
+    """An operand of lazy arithmetic. Scalars stay as they are, so that Python's stay weak."""
+    return x if isinstance(x, (Deferred, np.generic, int, float, complex)) else lazy(as_array(x))
+
+
+def delivered(values: Deferred, *operands: Any) -> Any:
+    """What was worked out lazily from some operands, as the laziest type among them."""
+    return result_of((values._node, values._frame), operands)
+
+
+def in_bounds(values: Expr) -> Expr:
+    """The same gathers, with a promise that their indices are good, so that nothing waits."""
+    form, inputs = _core.number([values._node])
+    trusted = [Table(x.data, x.along, None) if type(x) is Table else x for x in inputs]
+    return values._with_node(_core.graphs(form, trusted)[1][0])
+
+
+def folded(step: Callable[[Any, Any], Any], items: Iterable[Any], start: Any) -> Any:
+    """`functools.reduce` on lazy values. A long chain is stored in parts that fit a program."""
+    for i, item in enumerate(items, 1):
+        is_due = i % _STEPS_PER_PROGRAM == 0 and type(start) is Expr and start._frame.anchors
+        start = step(lazy(stored(start)) if is_due else start, item)
+    return start

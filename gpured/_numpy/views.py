@@ -13,7 +13,7 @@ from gpured import _core
 from gpured._api.array import Array
 from gpured._api.everyday import is_contiguous
 from gpured._api.numpy_registry import LAZY, implements
-from gpured._numpy.operands import as_array, on_host
+from gpured._numpy.operands import as_array, at_front, on_host
 
 # These are a transposition or an index, so an Expr has them too.
 
@@ -118,9 +118,7 @@ for _function in (
 
 def at_least(ndim: int, x: Any) -> Array:
     x = as_array(x)
-    if ndim == 3 and x.ndim in (1, 2):
-        x = x[..., None]
-    return x[(None,) * (ndim - x.ndim)] if x.ndim < ndim else x  # type: ignore[no-any-return]
+    return at_front(ndim, x[..., None] if ndim == 3 and x.ndim in (1, 2) else x)
 
 
 def _each_at_least(ndim: int, *arys: Any) -> Any:

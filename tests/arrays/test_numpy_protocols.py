@@ -67,10 +67,9 @@ def test_host_input_with_our_out_or_where(device):
 def test_a_function_that_we_lack_never_downloads_quietly(device):
     x = put(sample("f4", (4, 4)), device)
     for function in (
-        np.gradient,
+        np.i0,
         np.linalg.inv,
         np.fft.fft,
-        np.modf,
         np.subtract.reduce,
         lambda v: np.matmul(v, v),
         lambda v: np.subtract.reduceat(v, [0, 2]),

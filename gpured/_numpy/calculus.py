@@ -1,0 +1,234 @@
+"""Differences, integrals, interpolation and filters, along one axis."""
+
+from __future__ import annotations
+
+import functools
+import operator
+from typing import Any
+
+import numpy as np
+from numpy.lib.array_utils import normalize_axis_index, normalize_axis_tuple
+from numpy.lib.stride_tricks import sliding_window_view
+
+from gpured._api.array import Array
+from gpured._api.numpy_registry import implements
+from gpured._base.dtypes import BOOL, FLOAT64, check_cast, inexact, is_integral, supported
+from gpured._eval.elementwise import assign
+from gpured._ir.statistics import NO_VALUE
+from gpured._numpy.elementwise import from_parts
+from gpured._numpy.operands import along, as_array, deferred, empty_beside, in_bounds, stored
+from gpured._numpy.views import at_least
+from gpured._trace.expr import Expr, counting, lazy
+
+
+def _neighbours(x: Any, axis: int) -> tuple[Any, Any]:
+    """Each element but the first along an axis, and the one before it."""
+    return x[along(axis, slice(1, None))], x[along(axis, slice(-1))]
+
+
+@implements(np.diff)
+def diff(a: Any, n: int = 1, axis: int = -1, prepend: Any = NO_VALUE, append: Any = NO_VALUE) -> Any:
+    if n == 0:
+        return a
+    if n < 0:
+        raise ValueError(f"order must be non-negative but got {n!r}")
+    x = as_array(a)
+    if x.ndim == 0:
+        raise ValueError("diff requires input that is at least one dimensional")
+    axis = normalize_axis_index(axis, x.ndim)
+    parts = [as_array(part) for part in (prepend, x, append) if part is not NO_VALUE]
+    if len(parts) > 1:
+        slab = (*x.shape[:axis], 1, *x.shape[axis + 1 :])
+        x = np.concatenate([part if part.ndim else part._broadcast(slab) for part in parts], axis)
+    for _ in range(min(n, x.shape[axis] + 1)):
+        x = (operator.ne if x.dtype == BOOL else operator.sub)(*_neighbours(x, axis))
+    return x
+
+
+@implements(np.ediff1d)
+def ediff1d(ary: Any, to_end: Any = None, to_begin: Any = None) -> Any:
+    x = as_array(ary).reshape(-1)
+    steps = x[1:] - x[:-1]
+    parts = [as_array(part).reshape(-1) for part in (to_begin, steps, to_end) if part is not None]
+    return np.concatenate(parts, dtype=steps.dtype) if len(parts) > 1 else steps
+
+
+def _spacing(given: Any, length: int) -> Any:
+    """One distance between points, or a vector of them."""
+    if np.ndim(given) == 0:
+        return deferred(given)
+    points = as_array(given)
+    if points.ndim != 1:
+        raise ValueError("distances must be either scalars or 1d")
+    if len(points) != length:
+        raise ValueError("when 1d, distances must match the length of the corresponding dimension")
+    steps: Array = diff(points.astype(inexact(points.dtype), copy=False))
+    return steps
+
+
+def _slopes_inside(f: Expr, dx: Any) -> Any:
+    """Along the first axis. `dx` is a number, or an array with as many axes as `f`."""
+    if not isinstance(dx, Array):
+        return (f[2:] - f[:-2]) / (2.0 * dx)
+    p, q = lazy(dx[:-1]), lazy(dx[1:])
+    # Even steps leave the middle point out, which matters if it is not finite.
+    is_even = lazy(np.all(p == q))
+    before, middle, after = -q / (p * (p + q)), (q - p) / (p * q), p / (q * (p + q))
+    # The weights are as long as one axis, so they are stored rather than worked out each time.
+    before, middle, after = (lazy(stored(weight)) for weight in (before, middle, after))
+    uneven = before * f[:-2] + middle * f[1:-1] + after * f[2:]
+    return np.where(is_even, (f[2:] - f[:-2]) * after, uneven)
+
+
+def _slope_at_start(f: Expr, dx: Any, order: int) -> Any:
+    p, q = (lazy(dx[0]), lazy(dx[order - 1])) if isinstance(dx, Array) else (dx, dx)
+    if order == 1:
+        return (f[1] - f[0]) / p
+    weights = -(2.0 * p + q) / (p * (p + q)), (p + q) / (p * q), -p / (q * (p + q))
+    return weights[0] * f[0] + weights[1] * f[1] + weights[2] * f[2]
+
+
+@implements(np.gradient)
+def gradient(f: Any, *varargs: Any, axis: Any = None, edge_order: int = 1) -> Any:
+    x = as_array(f)
+    axes = tuple(range(x.ndim)) if axis is None else normalize_axis_tuple(axis, x.ndim)
+    if not varargs or (len(varargs) == 1 and np.ndim(varargs[0]) == 0):
+        varargs = (varargs or (1.0,)) * len(axes)
+    if len(varargs) != len(axes):
+        raise TypeError("invalid number of arguments")
+    if edge_order > 2:
+        raise ValueError("'edge_order' greater than 2 not supported")
+    dtype, order, results = x.dtype if x.dtype == BOOL else inexact(x.dtype), edge_order, []
+    for each, given in zip(axes, varargs, strict=True):
+        dx = _spacing(given, x.shape[each])
+        if x.shape[each] < order + 1:
+            raise ValueError(
+                "Shape of array too small to calculate a numerical gradient, "
+                "at least (edge_order + 1) elements are required."
+            )
+        results.append(empty_beside([x, dx] if isinstance(dx, Array) else [x], x.shape, dtype))
+        slopes = np.moveaxis(results[-1], each, 0)
+        values = lazy(np.moveaxis(x, each, 0)).astype(dtype)
+        dx = dx[:, *[None] * (x.ndim - 1)] if isinstance(dx, Array) else dx
+        assign(slopes[1:-1], _slopes_inside(values, dx))
+        assign(slopes[0], _slope_at_start(values, dx, order))
+        backwards = dx[::-1] if isinstance(dx, Array) else dx
+        assign(slopes[-1], -_slope_at_start(values[::-1], backwards, order))
+    return results[0] if len(results) == 1 else tuple(results)
+
+
+@implements(np.trapezoid, getattr(np, "trapz", None))  # NumPy 2.4 dropped the old name.
+def trapezoid(y: Any, x: Any = None, dx: Any = 1.0, axis: int = -1) -> Any:
+    heights = lazy(as_array(y))
+    axis = normalize_axis_index(axis, heights.ndim)
+    if x is None:
+        widths = deferred(dx)
+    else:
+        points = lazy(as_array(x))
+        points = points[:, *[None] * (heights.ndim - axis - 1)] if points.ndim == 1 else points
+        widths = operator.sub(*_neighbours(points, axis - heights.ndim + points.ndim))
+    areas = widths * operator.add(*_neighbours(heights, axis)) / 2.0
+    return np.sum(areas, axis - heights.ndim)
+
+
+def _interpolated(x: Expr, xp: Expr, fp: Expr, j: Expr) -> Any:
+    """The line through the points `j` and `j + 1`, at `x`."""
+    after = np.minimum(j + 1, xp.size - 1)
+    x0, x1, y0, y1 = xp[j], xp[after], fp[j], fp[after]
+    slope = (y1 - y0) / (x1 - x0)
+    # An infinite value makes NaN from one side, but may not from the other.
+    y, from_right = slope * (x - x0) + y0, slope * (x - x1) + y1
+    y = np.where(y == y, y, np.where((from_right != from_right) & (y0 == y1), y0, from_right))
+    return np.where(x == x0, y0, y)
+
+
+def _one_period(xp: Array, fp: Array, period: float) -> tuple[Array, Array]:
+    """The points sorted within a period, with one more beyond each end."""
+    xp = xp % period
+    order = xp.argsort()
+    xp, fp = (stored(in_bounds(lazy(each)[order])) for each in (xp, fp))
+    return (
+        np.concatenate((xp[-1:] - period, xp, xp[:1] + period)),
+        np.concatenate((fp[-1:], fp, fp[:1])),
+    )
+
+
+@implements(np.interp)
+def interp(x: Any, xp: Any, fp: Any, left: Any = None, right: Any = None, period: Any = None) -> Any:
+    at, xp, fp = as_array(x), as_array(xp), as_array(fp)
+    if xp.ndim != 1 or xp.shape != fp.shape:
+        raise ValueError(f"xp and fp must be vectors of one length, not {xp.shape} and {fp.shape}")
+    if period == 0:
+        raise ValueError("period must be a non-zero value")
+    if xp.size == 0 and at.size:
+        raise ValueError("array of sample points is empty")
+    for each in (at, xp):
+        check_cast(each.dtype, FLOAT64, "safe")
+    dtype = np.result_type(fp.dtype, FLOAT64)
+    xp, fp, where = xp.astype(FLOAT64, copy=False), fp.astype(dtype, copy=False), lazy(at).astype(FLOAT64)
+    if period is not None:
+        (xp, fp), where, left, right = _one_period(xp, fp, abs(period)), where % abs(period), None, None
+    if at.size == 0:
+        return empty_beside([at, xp, fp], at.shape, dtype)
+    j = np.maximum(lazy(xp.searchsorted(where, "right")) - 1, 0)
+    line = functools.partial(_interpolated, where, lazy(xp), j=j)
+    y = from_parts(line(lazy(fp.real)), line(lazy(fp.imag))) if dtype.kind == "c" else line(lazy(fp))
+    for is_beyond, value, end in ((where < xp[0], left, fp[0]), (where > xp[-1], right, fp[-1])):
+        y = np.where(is_beyond, deferred(end if value is None else value), y).astype(dtype)
+    return stored(in_bounds(np.where(where != where, where, y) if xp.size > 1 else y))
+
+
+@implements(np.unwrap)
+def unwrap(p: Any, discont: Any = None, axis: int = -1, *, period: Any = 2 * np.pi) -> Array:
+    x = as_array(p)
+    axis = normalize_axis_index(axis, x.ndim)
+    step = operator.sub(*_neighbours(lazy(x), axis))
+    dtype = supported(np.result_type(x.dtype, period))
+    half = period // 2 if is_integral(dtype) else period / 2
+    wrapped = (step + half) % period - half
+    if half * 2 == period:  # A step of half a period could go either way, so it keeps its sign.
+        wrapped = np.where((wrapped == -half) & (step > 0), half, wrapped)
+    is_small = abs(step) < (period / 2 if discont is None else discont)
+    result = x.astype(dtype)
+    rest = _neighbours(result, axis)[0]
+    assign(rest, lazy(rest) + np.cumsum(np.where(is_small, 0, wrapped - step), axis))
+    return result
+
+
+def _sliding_products(signal: Array, taps: Expr, mode: Any, is_mirrored: bool = False) -> Array:
+    """For each position that `mode` asks for, the sum of `taps` times the signal from there on."""
+    n = taps.size
+    margins = {"valid": (0, 0), "same": (n // 2, (n - 1) // 2), "full": (n - 1, n - 1)}
+    name = dict(enumerate(margins)).get(mode, mode)
+    if name not in margins:
+        error = ValueError if isinstance(mode, (str, int)) else TypeError
+        raise error(f"mode must be one of 'valid', 'same', or 'full' (got {mode!r})")
+    before, after = margins[name][:: -1 if is_mirrored else 1]
+    dtype = supported(np.result_type(signal.dtype, taps.dtype))
+    padded = np.pad(signal, (before, after)) if before or after else signal
+    products = lazy(sliding_window_view(padded, n)) * taps
+    if before or after:  # The margins take no part, as a zero times an infinite tap is NaN.
+        position = counting(len(products), -before)[:, None] + counting(n)
+        products = np.where((position >= 0) & (position < signal.size), products, dtype.type(0))
+    return np.sum(products, 1, dtype)  # type: ignore[no-any-return]
+
+
+def _vectors(a: Any, v: Any) -> tuple[Array, Array]:
+    first, second = at_least(1, a), at_least(1, v)
+    if first.ndim > 1 or second.ndim > 1 or 0 in (first.size, second.size):
+        raise ValueError(f"a and v must be vectors with elements, not {first.shape} and {second.shape}")
+    return first, second
+
+
+@implements(np.convolve)
+def convolve(a: Any, v: Any, mode: Any = "full") -> Array:
+    taps, signal = sorted(_vectors(a, v)[::-1], key=len)
+    return _sliding_products(signal, lazy(taps[::-1]), mode)
+
+
+@implements(np.correlate)
+def correlate(a: Any, v: Any, mode: Any = "valid") -> Array:
+    first, second = _vectors(a, v)
+    if first.size >= second.size:
+        return _sliding_products(first, lazy(second.conj()), mode)
+    return _sliding_products(second[::-1].conj(), lazy(first[::-1]), mode, is_mirrored=True)
