@@ -24,6 +24,7 @@ from benchmarks.indexing import indexing
 from benchmarks.jobs import jobs
 from benchmarks.keyed_gathers import keyed_gathers
 from benchmarks.keyed_programs import keyed_programs
+from benchmarks.nested import nested
 from benchmarks.ranks import ranks
 from benchmarks.report import Report
 from benchmarks.scans import scans
@@ -60,6 +61,7 @@ TABLES: dict[str, Callable[[Bench], None]] = {
     "exact": lambda b: b.compare("exact", cases.exact(b.divisor)),
     "custom": lambda b: b.compare("custom", custom(b.divisor)),
     "scans": lambda b: b.compare("scans", scans(b.divisor, b.device == "cpu")),
+    "nested": lambda b: b.compare("nested", nested(b.divisor, b.device == "cpu")),
     "jobs": lambda b: b.compare("jobs", jobs(b.divisor, isinstance(b.source, TorchSource))),
     "streaming": Bench.streaming,
     "cliffs": lambda b: b.compare("cliffs", cliffs(b.divisor), is_sweep=True),
@@ -74,6 +76,7 @@ CPU_TABLES = [
     "scans",
     "sorting",
     "ranks",
+    "nested",
     "memory",
     "import",
 ]

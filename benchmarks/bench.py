@@ -114,7 +114,7 @@ class Bench:
                     answer = self.source.answer(case) if answer is None else answer
                     call = library.bind(function, case, self.source.make(case.operands))
                     self._measure(row, library, call, case, answer, 0.15 if is_sweep else 1)
-                    if table == "jobs":
+                    if table in ("jobs", "nested"):
                         row["extra_bytes"] = extra_bytes(call, library)
         if not is_sweep:
             log(f"{case.name}: " + ", ".join(map(_brief, rows)))
@@ -124,7 +124,9 @@ class Bench:
     ) -> None:
         with gr.compiling("wait" if library.name == COMPILED else "background"):
             row["first_s"], result = timed(call, library.wait)
-        self.source.verify(result, answer, 1 if library.name.startswith("gpured") else PEER_SLACK)
+        checked = result[:: case.checked_stride] if case.checked_stride > 1 else result
+        self.source.verify(checked, answer, 1 if library.name.startswith("gpured") else PEER_SLACK)
+        del checked
         inputs = views(case, self.source.make(case.operands))
         row["bytes"] = nbytes(tuple(inputs)) + nbytes(result)
         del result

@@ -30,6 +30,7 @@ class Case:
     peers: Mapping[str, Function] = field(default_factory=dict)
     reference: Function | None = None  # In place of the formula, on the operands as they are.
     takes_arrays: bool = False  # Whether `ours` is given gr.Arrays on the CPU too.
+    checked_stride: int = 1  # The reference gives only every so many rows, as all would take long.
 
 
 def shrunk(shape: tuple[int, ...], divisor: int) -> tuple[int, ...]:

@@ -121,6 +121,15 @@ class Report:
             f"Peak memory beyond inputs and outputs, in MiB.\n\n{peaks}"
         )
 
+    def nested(self, table: str) -> str:
+        summaries = [self.speedups(table)] if self.timed(table, "numpy") else []
+        times = self.grid(table, lambda row: figure(row["seconds"] * 1e3), *summaries)
+        most = max([row["extra_bytes"] for row in self.timed(table, "gpured")], default=0)
+        return (
+            f"Milliseconds.\n\n{times}\n\n"
+            f"gpured's peak memory beyond inputs and outputs is {figure(most / 2**20)} MiB."
+        )
+
     def ratios(self, table: str) -> Iterator[list[str]]:
         """Of each library's times to the better of torch's two."""
         best: dict[str, float] = {}
@@ -245,6 +254,7 @@ LAYOUTS: dict[str, tuple[str, Callable[[Report, str], str]]] = {
     "ranks": ("Medians, quantiles and top-k", Report.times_and_shares),
     "sorting": ("Sorting and distinct values", Report.times_and_shares),
     "custom": ("Custom ops", Report.times_and_shares),
+    "nested": ("Nested reductions", Report.nested),
     "jobs": ("Whole jobs", Report.jobs),
     "streaming": ("Streaming", Report.streaming),
     "cliffs": ("Cliffs", Report.cliffs),
