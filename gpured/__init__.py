@@ -5,6 +5,9 @@
 array([ 9., 17., 29.])
 """
 
+import importlib as _importlib
+import typing as _typing
+
 from gpured import testing
 from gpured._api import nested as _nested  # noqa: F401
 from gpured._api import numpy_protocols as _numpy_protocols  # noqa: F401
@@ -86,6 +89,7 @@ from gpured._api.scans import (
 from gpured._api.searching import digitize, searchsorted
 from gpured._api.sorting import argpartition, argsort, partition, sort
 from gpured._api.unique import unique, unique_all, unique_counts, unique_inverse, unique_values
+from gpured._base import messages as _messages
 from gpured._base.compiling import compiling
 from gpured._base.devices import (
     default_device,
@@ -114,6 +118,7 @@ __all__ = [
     "argmin",
     "argpartition",
     "argsort",
+    "array_api",
     "array_equal",
     "asarray",
     "asnumpy",
@@ -196,3 +201,16 @@ __all__ = [
     "vector_norm",
     "zeros",
 ]
+
+if _typing.TYPE_CHECKING:  # A checker that saw `__getattr__` would accept any name.
+    from gpured import array_api
+else:
+
+    def __getattr__(name: str) -> object:
+        if name == "array_api":
+            return _importlib.import_module("gpured.array_api")
+        raise _messages.no_attribute(__name__, name)
+
+
+def __dir__() -> list[str]:
+    return [*{*globals(), "array_api"}]

@@ -11,6 +11,7 @@ from gpured import _core
 from gpured._api import indexing, sorting
 from gpured._api.everyday import EverydayMethods
 from gpured._api.methods import ArrayMethods
+from gpured._api.namespace import NamespaceMethod
 from gpured._base.devices import resolve_device
 from gpured._base.dtypes import check_cast, supported
 from gpured._eval.elementwise import assign
@@ -40,6 +41,23 @@ class Array(EverydayMethods, _core.Strided, ArrayMethods):
         if self.dtype.kind == "c":
             return self._view(self.itemsize // 2, self.shape, self.strides, self.real.dtype)
         return _core.moved(np.zeros((), self.dtype), self.device, self)._broadcast(self.shape)
+
+    @property
+    def mT(self) -> Array:
+        """A view with the last two axes swapped."""
+        return np.matrix_transpose(self)
+
+    __array_namespace__ = NamespaceMethod()
+
+    def to_device(self, device: Any, /, *, stream: None = None) -> Array:
+        """This array if it is on that device, and otherwise a copy there."""
+        if stream is not None:
+            raise ValueError("stream must be None: a copy is queued on the array's home stream")
+        if (device := resolve_device(device)) == self.device:
+            return self
+        moved = _core.empty_like(self, self.dtype, device)
+        _core.transfer(moved, self)
+        return moved
 
     def __setitem__(self, key: Any, value: Any) -> None:
         if not self._writable:

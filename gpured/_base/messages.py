@@ -6,6 +6,8 @@ import sys
 import warnings
 from collections.abc import Iterable
 
+import numpy as np
+
 
 def warn(warning: Warning) -> None:
     """Warns at the first line on the stack that is not gpured's."""
@@ -13,6 +15,13 @@ def warn(warning: Warning) -> None:
     while frame.f_back and frame.f_globals.get("__name__", "").partition(".")[0] == "gpured":
         frame, level = frame.f_back, level + 1
     warnings.warn(warning, stacklevel=level)
+
+
+def no_attribute(module: str, name: str) -> AttributeError:
+    message = f"module {module!r} has no attribute {name!r}"
+    if name in np.__all__ and not name.startswith("_"):
+        message += f"; use NumPy's, np.{name}: its functions and ufuncs take a gr.Array"
+    return AttributeError(message)
 
 
 def unknown_name(what: str, name: str, known: Iterable[str]) -> ValueError:

@@ -164,7 +164,7 @@ def arange(
         # A step so long that the quotient underflows still leaves room for `start`.
         length = math.ceil(steps) or int(stop != start and math.copysign(1, steps) > 0 == steps)
     if length <= 2:
-        return asarray([start, start + step][: max(length, 0)], dtype, device=device)
+        return asarray([start, start + step][: max(length, 0)], dtype, device=resolve_device(device))
     if dtype.kind == "b":
         raise TypeError("arange() is only supported for booleans when the result has at most length 2.")
     # As NumPy does, step by the difference of the first two elements, once they are rounded.

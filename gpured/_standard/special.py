@@ -1,0 +1,81 @@
+"""`gpured.array_api.special`, where SciPy looks for a namespace's special functions.
+
+Without it, SciPy would download an Array to compute any of them, and say nothing.
+"""
+
+from __future__ import annotations
+
+import functools
+import inspect
+import math
+import sys
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+
+from gpured._api.array import Array
+from gpured._api.creation import asarray, asnumpy
+from gpured._base.messages import warn
+from gpured._memory.place import Place
+from gpured._trace.expr import lazy
+from gpured._trace.functions import functions
+
+
+def _times(x: Any, y: Any, logarithm: Any) -> Any:
+    return np.where((x == 0) & ~np.isnan(y), 0, x * logarithm)
+
+
+def _logit(p: Any) -> Any:
+    # The quotient loses the digits of a result near zero.
+    return np.where(abs(p - 0.5) < 0.2, 2 * np.arctanh(2 * p - 1), np.log(p / (1 - p)))
+
+
+def _rel_entr(x: Any, y: Any) -> Any:
+    ratio = x / y
+    is_normal = (ratio > np.finfo(x.dtype).smallest_normal) & (ratio < math.inf)
+    logarithm = np.where(is_normal, np.log(ratio), np.log(x) - np.log(y))
+    logarithm = np.where((ratio > 0.5) & (ratio < 2), np.log1p((x - y) / y), logarithm)
+    at_edges = np.where((x == 0) & (y >= 0), 0, x.dtype.type(math.inf))
+    return np.where(((x > 0) & (y > 0)) | np.isnan(x) | np.isnan(y), x * logarithm, at_edges)
+
+
+# These take Exprs of one real dtype.
+_FORMULAS: dict[str, Callable[..., Any]] = {
+    "erf": functions["erf"],
+    "erfc": functions["erfc"],
+    "expit": functions["sigmoid"],
+    "gammaln": functions["lgamma"],
+    "logit": _logit,
+    "ndtr": lambda x: functions["erfc"](x * -math.sqrt(0.5)) / 2,
+    "entr": lambda x: np.where(x < 0, -math.inf, _times(x, x, -np.log(x))),
+    "rel_entr": _rel_entr,
+    "xlogy": lambda x, y: _times(x, y, np.log(y)),
+    "xlog1py": lambda x, y: _times(x, y, np.log1p(y)),
+}
+
+
+def _call(name: str, *args: Any, out: Any = None, **keywords: Any) -> Any:
+    function = inspect.unwrap(getattr(sys.modules["scipy.special"], name))
+    device = Place.of(*[x for x in (*args, out) if isinstance(x, Array)]).device
+    loop = None
+    if name in _FORMULAS and len(args) == function.nin and not keywords:
+        kinds = [type(x) if type(x) in (int, float, complex) else lazy(x).dtype for x in args]
+        loop = function.resolve_dtypes((*kinds, None))[-1]
+    if loop in (np.float32, np.float64):
+        result = _FORMULAS[name](*[lazy(x).astype(loop) for x in args])
+    else:
+        if device != "cpu":
+            message = f"gpured has no scipy.special.{name} for these arguments on {device}"
+            warn(UserWarning(f"{message}, so they are copied to the host, and the result back"))
+        result = function(*[asnumpy(x) if isinstance(x, Array) else x for x in args], **keywords)
+    return asarray(result, device=device) if out is None else np.positive(result, out=out)
+
+
+class Special:
+    """SciPy's special functions, whose results stay on their arguments' device."""
+
+    def __getattr__(self, name: str) -> Callable[..., Any]:
+        if name.startswith("_") or not hasattr(sys.modules.get("scipy.special"), name):
+            raise AttributeError(f"scipy.special has not been imported, or has no {name!r}")
+        return functools.partial(_call, name)
