@@ -60,12 +60,7 @@ template <> struct Quick<GR_FN_reciprocal, float> : QuickForm {
 };
 
 template <> struct Quick<GR_FN_sqrt, float> : QuickForm {
-    static GR_DEVICE float of(float a, float)
-    {
-        const float rough = fn::detail::rough_rsqrt(a), root = a * rough;
-        return fmaf(fmaf(-root, root, a), rough / 2, root);
-    }
-
+    static GR_DEVICE float of(float a, float) { return fn::detail::refined_sqrt(a); }
     static GR_DEVICE bool suits(float a, float) { return of(a, a) >= 0x1p-50F; }
 };
 
@@ -100,12 +95,35 @@ template <int F, class V> __device__ __noinline__ auto apply_slowly(V a, V b)
     return Function<F>::of(a, b);
 }
 
+// An exponent is nearly always a constant, so a group looks for its short form just once.
+template <int COUNT, class A, class B, class Set> GR_DEVICE void raise_floats(A a, B b, Set set)
+{
+    float powers[COUNT] = {};
+    bool all_suit = false;
+    fn::detail::with_short_power(b(0), [&](auto halves) GR_INLINED {
+        all_suit = true;
+#pragma unroll
+        for (int i = 0; i < COUNT; i++) {
+            powers[i] = fn::detail::short_power<decltype(halves)::value>(a(i));
+            all_suit &= (b(i) == b(0)) & fn::isfinite(powers[i]);
+        }
+    });
+    if (__builtin_expect(!all_suit, false)) {
+#pragma unroll
+        for (int i = 0; i < COUNT; i++) powers[i] = fn::power(a(i), b(i));
+    }
+#pragma unroll
+    for (int i = 0; i < COUNT; i++) set(i, powers[i]);
+}
+
 // Calls set(i, F of a(i) and b(i)) for each i below COUNT.
 template <int F, int COUNT, class A, class B, class Set>
 GR_DEVICE void apply_to_group(A a, B b, Set set)
 {
     using V = decltype(a(0));
-    if constexpr (Quick<F, V>::exists) {
+    if constexpr (F == GR_FN_power && std::is_same_v<V, float>) {
+        raise_floats<COUNT>(a, b, set);
+    } else if constexpr (Quick<F, V>::exists) {
         bool all_suit = true;
 #pragma unroll
         for (int i = 0; i < COUNT; i++) all_suit &= Quick<F, V>::suits(a(i), b(i));

@@ -38,6 +38,33 @@ GR_ROUGH(rough_reciprocal, "rcp", 1 /)
 GR_ROUGH(rough_rsqrt, "rsqrt", 1 / ::sqrt)
 GR_ROUGH(rough_log2, "lg2", ::log2)
 
+// Rounded correctly for finite numbers from 2^-100 up.
+GR_MATH float refined_sqrt(float x)
+{
+    const float rough = rough_rsqrt(x), root = x * rough;
+    return ::fmaf(::fmaf(-root, root, x), rough / 2, root);
+}
+
+// x^(HALVES / 2) in a sixth of pow's instructions. It is right wherever it is finite.
+template <int HALVES> GR_MATH float short_power(float x)
+{
+    if constexpr (HALVES == 6) return x * x * x;
+    if constexpr (HALVES == 3) return x * refined_sqrt(x);
+    const float rough = rough_rsqrt(x), square = rough * rough, cube = square * rough;
+    if constexpr (HALVES == -1) return ::fmaf(rough / 2, ::fmaf(-x * rough, rough, 1), rough);
+    return ::fmaf(cube * 1.5F, ::fmaf(-x, square, 1), cube);
+}
+
+// Calls f(a constant for HALVES) if there is one for the exponent. They are those of inverse-square
+// forces, and of the norms that go with them.
+template <class F> GR_MATH void with_short_power(float exponent, F f)
+{
+    if (exponent == -1.5F) return f(std::integral_constant<int, -3>{});
+    if (exponent == 1.5F) return f(std::integral_constant<int, 3>{});
+    if (exponent == -0.5F) return f(std::integral_constant<int, -1>{});
+    if (exponent == 3) return f(std::integral_constant<int, 6>{});
+}
+
 } // namespace detail
 
 // With 1 + x = 2^n (1 + r) and r near 0, this is n log(2) + log1p(r). It finds r from x itself,

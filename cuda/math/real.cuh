@@ -80,7 +80,15 @@ GR_BINARY_FROM_C(nextafter, nextafter)
 
 template <class T, IfReal<T> = 0> GR_MATH_CALL T lgamma(T a) { return ::lgamma(a); }
 template <class T, IfReal<T> = 0> GR_MATH_CALL T fmod(T a, T b) { return ::fmod(a, b); }
-template <class T, IfReal<T> = 0> GR_MATH_CALL T power(T a, T b) { return ::pow(a, b); }
+
+GR_MATH_CALL double power(double a, double b) { return ::pow(a, b); }
+
+GR_MATH_CALL float power(float a, float b)
+{
+    float quick = NAN;
+    detail::with_short_power(b, [&](auto h) { quick = detail::short_power<h.value>(a); });
+    return isfinite(quick) ? quick : ::powf(a, b);
+}
 
 // CUDA's is an ulp out at the largest double, and so overflows however small the other side is.
 template <class T, IfReal<T> = 0> GR_MATH T hypot(T a, T b)
