@@ -19,6 +19,7 @@ const gr_backend gr_gpu_backend = {
     .tally = gr_gpu_tally,
     .histogram = gr_gpu_histogram,
     .bisect = gr_gpu_bisect,
+    .pairs = gr_gpu_pairs,
     .move = gr_gpu_move,
     .find_lasts = gr_gpu_find_lasts,
     .stashed_key_bytes = gr_gpu_stashed_key_bytes,

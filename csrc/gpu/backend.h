@@ -24,6 +24,7 @@ gr_run_tally_digits gr_gpu_tally_digits;
 gr_run_tally gr_gpu_tally;
 gr_run_histogram gr_gpu_histogram;
 gr_run_bisect gr_gpu_bisect;
+gr_run_pairs gr_gpu_pairs;
 gr_run_move gr_gpu_move;
 gr_find_lasts gr_gpu_find_lasts;
 int64_t gr_gpu_stashed_key_bytes(const gr_plan *changes);

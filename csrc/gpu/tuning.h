@@ -22,6 +22,19 @@
     X(columns, 1, 0, 1)                                                                            \
     /* Programs up to this gr_code_length may have kernels generated in their geometry. */         \
     X(named_length, 48, -1, 1024)                                                                  \
+    /* A stage of pairs has up to this many bands for each rank, and this many bytes. */           \
+    X(pair_stage_bands, 8, 1, 64)                                                                  \
+    X(pair_stage_bytes, 18432, 0, 1 << 15)                                                         \
+    /* Rows are split until each SM has this many blocks. Folds are split for this many times as */\
+    /* many, while each split keeps this many stages. */                                           \
+    X(pair_filling_blocks, 4, 1, 64)                                                               \
+    X(pair_waves, 8, 1, 64)                                                                        \
+    X(pair_split_stages, 8, 1, 1024)                                                               \
+    /* A generated kernel unrolls a band of up to this gr_code_length. */                          \
+    X(pair_band_length, 1024, 0, 1 << 20)                                                          \
+    /* An SM is to hold this many of its blocks if they keep few values, and else this many. */    \
+    X(pair_light_blocks, 6, 1, 8)                                                                  \
+    X(pair_heavy_blocks, 4, 1, 8)                                                                  \
     /* Whether the lean interpreters are used. */                                                  \
     X(lean, 1, 0, 1)                                                                               \
     /* They copy operands a tile ahead if that and the slots take no more tiles than this. */      \

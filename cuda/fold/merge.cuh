@@ -12,12 +12,18 @@ namespace gr
 // What a block works on.
 struct BlockShare {
     int64_t first_output;
+    int64_t end_output; // None of its outputs is this one or later.
     uint32_t split;
 
-    GR_DEVICE explicit BlockShare(const gr_launch &launch)
+    GR_DEVICE explicit BlockShare(const gr_launch &launch) : end_output(launch.n_kept)
     {
         split = launch.splits > 1 ? blockIdx.x / launch.output_blocks : 0;
         first_output = int64_t{blockIdx.x - split * launch.output_blocks} * launch.block_outputs;
+    }
+
+    GR_DEVICE int count(const gr_launch &launch) const
+    {
+        return clamp_count(end_output - first_output, launch.block_outputs);
     }
 };
 
@@ -124,9 +130,9 @@ static __device__ unsigned module_tickets[GR_TICKETS];
 
 // Leaves this block's states for another to merge, and returns whether this block is the one: the
 // last of the `members` that draw this ticket.
-GR_DEVICE bool hand_in(const gr_launch &launch, BlockShare share, int count, uint32_t ticket,
-                       uint32_t members)
+GR_DEVICE bool hand_in(const gr_launch &launch, BlockShare share, uint32_t ticket, uint32_t members)
 {
+    const int count = share.count(launch);
 #pragma unroll 1
     for (int output = threadIdx.x; output < count; output += blockDim.x)
         copy_states(launch, partial_states(launch, share.split, share.first_output + output),
@@ -143,11 +149,20 @@ GR_DEVICE bool hand_in(const gr_launch &launch, BlockShare share, int count, uin
     return __syncthreads_or(is_last);
 }
 
+// What a split has handed in. Volatile, since another SM wrote it and this one's L1 cache may be
+// stale.
+GR_DEVICE StateWords<int64_t, const volatile uint64_t> handed_in(const gr_launch &launch,
+                                                                 uint32_t split, int64_t output)
+{
+    const auto at = partial_states(launch, split, output);
+    return {at.first, at.stride};
+}
+
 // Deals the states of splits `share.split + m * span`, for each member m, out to the ranks.
 template <class Folds>
-GR_DEVICE void collect(const gr_launch &launch, BlockShare share, int count, uint32_t span,
-                       uint32_t members)
+GR_DEVICE void collect(const gr_launch &launch, BlockShare share, uint32_t span, uint32_t members)
 {
+    const int count = share.count(launch);
 #pragma unroll 1
     for (unsigned index = threadIdx.x; index < count * launch.ranks; index += blockDim.x) {
         const unsigned rank = index / count;
@@ -164,11 +179,8 @@ GR_DEVICE void collect(const gr_launch &launch, BlockShare share, int count, uin
 #pragma unroll
                 for (int i = 0; i < BATCH; i++) {
                     const uint32_t m = first + i * launch.ranks;
-                    const auto at =
-                        partial_states(launch, share.split + m * span, share.first_output + output);
-                    // Volatile, since another SM wrote them and this one's L1 cache may be stale.
-                    const StateWords<int64_t, const volatile uint64_t> partial = {at.first,
-                                                                                  at.stride};
+                    const auto partial =
+                        handed_in(launch, share.split + m * span, share.first_output + output);
                     batch[i] =
                         m < members ? partial.template get<R>(offset) : Reducer<R>::identity();
                 }
@@ -182,30 +194,42 @@ GR_DEVICE void collect(const gr_launch &launch, BlockShare share, int count, uin
     }
 }
 
-// Every thread of the block calls this once its own states are in shared memory. The blocks of a
-// split output form a fixed tree, and at each node the last to arrive merges its children in index
-// order. No block waits, and the bits do not depend on which was last.
-template <class Folds> GR_DEVICE void merge_and_finish(const Params &params, BlockShare share)
+// The blocks of a split output form a fixed tree, and at each node the last to arrive merges its
+// children in index order. No block waits, and the bits do not depend on which was last. Returns
+// whether this block is left with the states of them all. `collect(leader, span, members)` deals
+// out those of a node's children.
+template <class MergeRanks, class Collect>
+GR_DEVICE bool merge_splits(const gr_launch &launch, BlockShare share, MergeRanks merge_ranks,
+                            Collect collect)
 {
-    const gr_launch &launch = params.launch;
-    const int count = clamp_count(launch.n_kept - share.first_output, launch.block_outputs);
 #pragma unroll 1
     for (int level = 0;; level++) {
-        merge_ranks<Folds>(launch);
+        merge_ranks();
         const int log2_span = level * launch.log2_fan;
-        if ((launch.splits - 1) >> log2_span == 0) break;
+        if ((launch.splits - 1) >> log2_span == 0) return true;
         // At this level, every 2^log2_span-th split holds states, and a node joins a fan of them.
         const uint32_t leader = share.split & ~0U << (log2_span + launch.log2_fan);
         const uint32_t members =
             min(1U << launch.log2_fan, ((launch.splits - 1 - leader) >> log2_span) + 1);
         const uint32_t tickets =
             blockIdx.x % launch.output_blocks * (launch.splits + GR_SPARE_TICKETS);
-        if (!hand_in(launch, share, count, tickets + leader + level, members)) return;
+        if (!hand_in(launch, share, tickets + leader + level, members)) return false;
         share.split = leader;
-        collect<Folds>(launch, share, count, 1U << log2_span, members);
+        collect(share, 1U << log2_span, members);
     }
+}
+
+// Every thread of the block calls this once its own states are in shared memory.
+template <class Folds> GR_DEVICE void merge_and_finish(const Params &params, BlockShare share)
+{
+    const gr_launch &launch = params.launch;
+    const bool has_all = merge_splits(
+        launch, share, [&]() GR_INLINED { merge_ranks<Folds>(launch); },
+        [&](BlockShare leader, uint32_t span, uint32_t members)
+            GR_INLINED { collect<Folds>(launch, leader, span, members); });
+    if (!has_all) return;
 #pragma unroll 1
-    for (int output = threadIdx.x; output < count; output += blockDim.x)
+    for (int output = threadIdx.x; output < share.count(launch); output += blockDim.x)
         Folds::finish(params, shared_states(launch, output),
                       [&](int k) { return params.origin(k, share.first_output + output); });
 }

@@ -10,6 +10,7 @@
 #define GR_LEAN_SM_THREADS 512
 #define GR_PROGRAM_SM_THREADS(width) ((width) < 16 ? 768 : 512)
 #define GR_SHORT_SM_THREADS(width) ((width) < 8 ? 1024 : 768)
+#define GR_PAIRS_SM_THREADS 512
 #define GR_ORDERED_SM_THREADS 512
 #define GR_SCAN_LINES_SM_THREADS(item_words) ((item_words) <= 4 ? 1024 : 512)
 #define GR_COMPILED_SCAN_SM_THREADS(item_words) ((item_words) <= 4 ? 768 : 256)

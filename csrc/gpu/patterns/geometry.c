@@ -54,12 +54,10 @@ int gr_geometry_of(const gr_gpu_limits *limits, const gr_plan *plan, gr_geometry
     return 0;
 }
 
-int gr_launch_geometry(const gr_queue *queue, gr_kernel *kernel, gr_geometry *g, gr_error *err)
+int gr_launch_in_splits(const gr_queue *queue, gr_kernel *kernel, gr_grid grid, gr_launch *launch,
+                        const void *parameter, gr_error *err)
 {
-    gr_parameter *parameter = &g->builder.parameter;
-    gr_launch *launch = &parameter->launch;
-    if (gr_builder_check(&g->builder, err) < 0) return -1;
-    if (launch->splits == 1) return gr_kernel_launch(queue, kernel, g->grid, parameter, err);
+    if (launch->splits == 1) return gr_kernel_launch(queue, kernel, grid, parameter, err);
 
     /* Each launch leaves its tickets at zero, and those on the default stream run one after
      * another, whichever host threads queued them. So they share their module's tickets, and need
@@ -72,7 +70,14 @@ int gr_launch_geometry(const gr_queue *queue, gr_kernel *kernel, gr_geometry *g,
     launch->partials = scratch.address;
     launch->tickets = ticket_bytes > 0 ? scratch.address + partial_bytes : 0;
     int status = ticket_bytes > 0 ? gr_zero(queue, launch->tickets, ticket_bytes, err) : 0;
-    if (status == 0) status = gr_kernel_launch(queue, kernel, g->grid, parameter, err);
+    if (status == 0) status = gr_kernel_launch(queue, kernel, grid, parameter, err);
     gr_buffer_release(queue, &scratch);
     return status;
+}
+
+int gr_launch_geometry(const gr_queue *queue, gr_kernel *kernel, gr_geometry *g, gr_error *err)
+{
+    gr_parameter *parameter = &g->builder.parameter;
+    if (gr_builder_check(&g->builder, err) < 0) return -1;
+    return gr_launch_in_splits(queue, kernel, g->grid, &parameter->launch, parameter, err);
 }

@@ -24,6 +24,10 @@ int gr_geometry_of(const gr_gpu_limits *limits, const gr_plan *plan, gr_geometry
 /* The rest of a geometry, once its pattern, variant and order are set. */
 void gr_lay_out(const gr_gpu_limits *limits, const gr_plan *plan, gr_geometry *g);
 
+/* Launches a kernel with the scratch memory that its splits need. `launch` is in `parameter`. */
+int gr_launch_in_splits(const gr_queue *queue, gr_kernel *kernel, gr_grid grid, gr_launch *launch,
+                        const void *parameter, gr_error *err);
+
 /* Launches a kernel that was compiled for the geometry's pattern and variant. */
 int gr_launch_geometry(const gr_queue *queue, gr_kernel *kernel, gr_geometry *g, gr_error *err);
 

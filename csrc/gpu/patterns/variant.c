@@ -197,8 +197,7 @@ static bool takes_dtypes(int lean, const gr_program *program)
     return true;
 }
 
-/* The first lean interpreter that can run a program, or else GR_GENERAL. */
-static int lean_kind(const gr_program *program)
+int gr_lean_kind(const gr_program *program)
 {
     int lean = GR_LEAN_F32;
     while (lean < GR_LEAN_END && !takes_dtypes(lean, program)) lean++;
@@ -213,7 +212,7 @@ static int lean_kind(const gr_program *program)
 
 void gr_prefer_lean(const gr_plan *plan, gr_variant *variant)
 {
-    const int lean = gr_tuning.lean ? lean_kind(plan->program) : GR_GENERAL;
+    const int lean = gr_tuning.lean ? gr_lean_kind(plan->program) : GR_GENERAL;
     const int value_bytes = gr_lean_width(lean);
     /* Shorter runs would leave its long tiles half empty. */
     if (!lean || plan->n_reduced > 1 + gr_joins_rows(plan, plan->reduced, plan->n_reduced) ||

@@ -45,6 +45,9 @@ int gr_program_part(const gr_program *program);
 gr_variant gr_program_variant(const gr_program *program);
 gr_variant gr_variant_of_part(const gr_program *program, int part);
 
+/* The first lean interpreter that can run a program, or else GR_GENERAL. */
+int gr_lean_kind(const gr_program *program);
+
 gr_variant gr_variant_of_row(gr_named *row);
 
 /* Whether a plan's operand and axes allow the geometry of the named variants. */

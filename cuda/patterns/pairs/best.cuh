@@ -1,0 +1,180 @@
+// The k best values of a row. Each thread keeps a heap, with the worst of its best on top, in the
+// shared memory where folds have their states. Few tiles hold anything that beats it.
+#pragma once
+
+#include "core/order_key.h"
+#include "fold/folds.cuh"
+#include "fold/merge.cuh"
+#include "gpu/abi/pairs.h"
+
+namespace gr
+{
+
+// A value and its column, of which the better compare as less. The tag is twice the column, plus
+// the value's sign, which the key of a zero or a NaN has lost.
+template <class V> struct Ranked;
+
+template <> struct Ranked<float> {
+    using Key = uint32_t;
+    uint64_t word;
+
+    static GR_DEVICE Ranked of(Key key, uint32_t tag) { return {uint64_t{key} << 32 | tag}; }
+    static GR_DEVICE Key key_of(float x) { return gr_order_key32(bit_cast<Key>(x), order()); }
+    static GR_DEVICE float value_of(Key k) { return bit_cast<float>(gr_order_bits32(k, order())); }
+    static GR_DEVICE gr_key_order order() { return gr_key_order_of(GR_F32); }
+
+    GR_DEVICE Key key() const { return word >> 32; }
+    GR_DEVICE uint32_t tag() const { return static_cast<uint32_t>(word); }
+    GR_DEVICE bool operator<(Ranked other) const { return word < other.word; }
+};
+
+template <> struct Ranked<double> {
+    using Key = uint64_t;
+    uint64_t high, low;
+
+    static GR_DEVICE Ranked of(Key key, uint32_t tag) { return {key, tag}; }
+    static GR_DEVICE Key key_of(double x) { return gr_order_key64(bit_cast<Key>(x), order()); }
+    static GR_DEVICE double value_of(Key k) { return bit_cast<double>(gr_order_bits64(k, order())); }
+    static GR_DEVICE gr_key_order order() { return gr_key_order_of(GR_F64); }
+
+    GR_DEVICE Key key() const { return high; }
+    GR_DEVICE uint32_t tag() const { return static_cast<uint32_t>(low); }
+
+    GR_DEVICE bool operator<(Ranked other) const
+    {
+        return high < other.high || (high == other.high && low < other.low);
+    }
+};
+
+template <class V> class Best
+{
+    using Entry = Ranked<V>;
+    using Key = typename Entry::Key;
+    static constexpr int WORDS = sizeof(Entry) / 8;
+
+  public:
+    GR_DEVICE Best(SharedStates heap, int k, bool largest) : heap(heap), k(k), largest(largest) {}
+
+    // Fills the heap with entries that any real one beats.
+    GR_DEVICE void clear() const
+    {
+        const Entry worst = Entry::of(key_of(largest ? -INFINITY : NAN), UINT32_MAX);
+#pragma unroll 1
+        for (int i = 0; i < k; i++) set(i, worst);
+    }
+
+    // The values that are masked must repeat one that is not.
+    template <int N> GR_DEVICE void add(const Values<V, N> &v, int64_t first_column) const
+    {
+        Values<V, N> all = v;
+        all.mask = first_bits(N);
+        const auto least = [](V a, V b) -> V { return fmin(a, b); };
+        const V best = largest ? best_of<false>(all) : all.tree(V(0), Unchanged{}, least);
+        const uint32_t first_tag = static_cast<uint32_t>(first_column) * 2;
+        const Entry top = get(heap, 0);
+        if (!(Entry::of(key_of(best), first_tag) < top)) return;
+
+        const V bar = value_of(top);
+        all.mask = largest ? v.where([=](V x) { return !(x < bar); })
+                           : v.where([=](V x) { return !(x > bar); });
+        all.each([&](V x, uint32_t bit) GR_INLINED {
+            offer(Entry::of(key_of(x), first_tag + 2 * (__ffs(bit) - 1) + (signbit(x) != 0)));
+        });
+    }
+
+    // Every thread of the block calls this, with the heap that it has filled.
+    GR_DEVICE void merge_and_finish(const Params &params, const gr_pair_launch &pairs,
+                                    BlockShare share) const
+    {
+        const gr_launch &launch = params.launch;
+        const int count = share.count(launch);
+        const Seat seat(launch);
+        const auto merge_ranks = [&]() GR_INLINED {
+            merge_by_halving(launch, [&](SharedStates a, SharedStates b)
+                                         GR_INLINED { Best(a, k, largest).offer_all(b); });
+            __syncthreads();
+        };
+        const auto collect = [&](BlockShare leader, uint32_t span, uint32_t members) GR_INLINED {
+            clear();
+#pragma unroll 1
+            for (uint32_t m = seat.rank; m < members && seat.output < count; m += launch.ranks)
+                offer_all(handed_in(launch, leader.split + m * span, share.first_output + seat.output));
+        };
+        if (merge_splits(launch, share, merge_ranks, collect) && seat.rank == 0 &&
+            seat.output < count)
+            write(params, pairs, share.first_output + seat.output);
+    }
+
+  private:
+    GR_DEVICE Key flip() const { return largest ? ~Key{0} : 0; }
+    GR_DEVICE Key key_of(V x) const { return Entry::key_of(x) ^ flip(); }
+    GR_DEVICE V value_of(Entry entry) const { return Entry::value_of(entry.key() ^ flip()); }
+
+    template <class Words> static GR_DEVICE Entry get(const Words &from, int i)
+    {
+        uint64_t words[WORDS];
+#pragma unroll
+        for (int w = 0; w < WORDS; w++) words[w] = from.first[(i * WORDS + w) * from.stride];
+        Entry entry;
+        memcpy(&entry, words, sizeof entry);
+        return entry;
+    }
+
+    GR_DEVICE void set(int i, Entry entry) const
+    {
+        uint64_t words[WORDS];
+        memcpy(words, &entry, sizeof entry);
+#pragma unroll
+        for (int w = 0; w < WORDS; w++) heap.first[(i * WORDS + w) * heap.stride] = words[w];
+    }
+
+    // Puts an entry in the place of the top one, in a heap of `size`.
+    GR_DEVICE void replace_top(Entry entry, int size) const
+    {
+        int hole = 0;
+#pragma unroll 1
+        for (int child = 1; child < size; child = 2 * hole + 1) {
+            const Entry left = get(heap, child), right = get(heap, min(child + 1, size - 1));
+            const bool goes_right = left < right;
+            const Entry worse = goes_right ? right : left;
+            if (!(entry < worse)) break;
+            set(hole, worse);
+            hole = child + goes_right;
+        }
+        set(hole, entry);
+    }
+
+    GR_DEVICE void offer(Entry entry) const
+    {
+        if (entry < get(heap, 0)) replace_top(entry, k);
+    }
+
+    // From the leaves, which are the better entries.
+    template <class Words> GR_DEVICE void offer_all(const Words &other) const
+    {
+#pragma unroll 1
+        for (int i = k - 1; i >= 0; i--) offer(get(other, i));
+    }
+
+    // Empties the heap into the results, from the last to the first.
+    GR_DEVICE void write(const Params &params, const gr_pair_launch &pairs, int64_t output) const
+    {
+        const int64_t values = params.origin(pairs.values.array, output);
+        const int64_t indices = params.origin(pairs.indices.array, output);
+#pragma unroll 1
+        for (int i = k - 1; i >= 0; i--) {
+            const Entry top = get(heap, 0);
+            const V value = copysign(value_of(top), V(top.tag() & 1 ? -1 : 1));
+            gr_element_write(reinterpret_cast<void *>(values + i * pairs.values.step_bytes),
+                             params.launch.folds[0].dtype, gr_real(value));
+            write_global<int64_t>(indices + i * pairs.indices.step_bytes, top.tag() / 2);
+            replace_top(get(heap, i), i);
+        }
+    }
+
+    const SharedStates heap;
+    const int k;
+    const bool largest;
+};
+
+} // namespace gr
