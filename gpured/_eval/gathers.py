@@ -46,24 +46,11 @@ def reads_nothing(selection: Selection, indices: Sequence[Index], whole: Frame) 
     return True
 
 
-def _even_runs(x: Any, axes: Sequence[int]) -> list[list[int]]:
-    """The axes, in runs that a view can merge into one. Each run takes a lookup per element."""
-    runs: list[list[int]] = []
-    for axis in axes:
-        if not runs or x.strides[runs[-1][-1]] != x.strides[axis] * x.shape[axis]:
-            runs.append([])
-        runs[-1].append(axis)
-    return runs
-
-
-def _size(x: Any, axes: Sequence[int]) -> int:
-    return math.prod(x.shape[axis] for axis in axes)
-
-
-def _position_in(x: Any, run: Sequence[int]) -> Node:
-    """Each element's position along some axes, in C order."""
-    shape = [x.shape[axis] if axis in run else 1 for axis in range(run[0], x.ndim)]
-    return load(_core.Counter(0, _size(x, run), (1,)).reshape(*shape))
+def _dense_steps(x: Any) -> list[int] | None:
+    """The strides in elements, if `x` has no gaps and is in C order."""
+    steps = [math.prod(x.shape[axis + 1 :]) * (n > 1) for axis, n in enumerate(x.shape)]
+    pairs = zip(steps, x.strides, strict=True)
+    return steps if all(step * x.itemsize in (0, stride) for step, stride in pairs) else None
 
 
 class _Gather:
@@ -94,14 +81,10 @@ class _Gather:
         data = x[tuple([slice(None) if extent > 1 else 0 for extent in x.shape])]
         if len(moving) == 1:
             return look_up(Table(data, None, self._blamed[picked[0]]), self._nodes[picked[0]])
-        runs = _even_runs(x, moving[len(picked) :])
-        data = data.reshape(*data.shape[: len(picked)], *(_size(x, run) for run in runs))
-        offsets = [
-            look_up(Table(data, along, self._blamed[axis]), self._nodes[axis])
-            for along, axis in enumerate(picked)
-        ]
-        for along, run in enumerate(runs, len(picked)):
-            offsets.append(look_up(Table(data, along, None), _position_in(x, run)))
+        if len(picked) < len(moving) and (steps := _dense_steps(x)):
+            # Wherever it is moved to, it stays dense, so one counter finds the place in a row.
+            return look_up(Table(data.reshape(-1), None, None), self(_core.Counter(0, x.shape, steps)))
+        offsets = (self._offset(data, along, axis) for along, axis in enumerate(moving))
         return look_up(Table(data, None, None), total_of(offsets))
 
     def _within(self, x: Inner) -> Inner | None:
@@ -115,6 +98,13 @@ class _Gather:
 
     def _steps(self, axis: int, step: int) -> Node:
         return steps_to(self._nodes[axis], self._blamed[axis], self._shape[axis], step)
+
+    def _offset(self, data: Any, along: int, axis: int) -> Node:
+        if axis < self._n_picked:
+            return look_up(Table(data, along, self._blamed[axis]), self._nodes[axis])
+        later = len(self._shape) - axis - 1
+        counter = _core.Counter(0, (self._shape[axis], *[1] * later), (1, *[0] * later))
+        return look_up(Table(data, along, None), load(counter))
 
     def checking(self, node: Node) -> Node:
         """The same values, made to depend on any index that no operand has a use for."""
