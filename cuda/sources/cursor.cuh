@@ -159,6 +159,14 @@ template <int W, int Q, int WALKS = GR_MANY_ROWS | GR_JOINED_ROWS> class Cursor
         });
     }
 
+    // The same, for one that is known to be GR_STRIDED, and perhaps wrapped.
+    template <int ACCESS>
+    GR_DEVICE void count_from(int k, int64_t origin, Registers<N * 8> &tile) const
+    {
+        visit<int64_t, ACCESS>(
+            k, origin, [](int, int64_t) {}, [&](int i, int64_t at) { tile.set(i, at); });
+    }
+
     // Whether a later tile can hold an earlier position than this one does.
     GR_DEVICE bool is_out_of_order() const { return has_rows(); }
 

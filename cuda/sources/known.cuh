@@ -52,6 +52,14 @@ template <int W, int Q, int WALKS, class Access> class KnownCursor : public Curs
         this->template load_from<T, Access::loaded(K)>(K, origins[K], tile);
     }
 
+    template <int K> GR_DEVICE void count(Constant<K>, Registers<N * 8> &tile) const
+    {
+        if constexpr ((Access::loaded(K) & ~GR_WRAPPED) == GR_STRIDED)
+            this->template count_from<Access::loaded(K)>(K, origins[K], tile);
+        else
+            Base::count(K, tile);
+    }
+
     template <class T> GR_DEVICE void store(int k, const Registers<N * sizeof(T)> &tile) const
     {
         Base::template store<T, Access::stored>(k, tile);

@@ -53,6 +53,7 @@ static bool starts_aligned(const gr_geometry *g, int k, int bytes, int64_t wrap)
            axes_keep_packs_aligned(g, k, bytes, p->launch.kept);
 }
 
+/* A counter has no `bytes`, and is never taken to be dense or uniform. */
 static int access_in_walk(const gr_geometry *g, int k, int bytes)
 {
     const gr_parameter *p = &g->builder.parameter;
@@ -61,6 +62,7 @@ static int access_in_walk(const gr_geometry *g, int k, int bytes)
     const int64_t wrap = walk->period.value ? p->words[walk->wraps_at + k] : 0;
     const int wrapped = wrap ? GR_WRAPPED : 0;
     if (wrap && walk->straddles) return GR_ANY_ACCESS | wrapped;
+    if (bytes == 0) return GR_STRIDED | wrapped;
     if (stride != bytes) return (stride ? GR_STRIDED : GR_UNIFORM) | wrapped;
     const bool is_aligned =
         starts_aligned(g, k, bytes, wrap) && axes_keep_packs_aligned(g, k, bytes, walk->rows);
@@ -101,9 +103,11 @@ static void find_accesses(const gr_plan *plan, const gr_geometry *g, form *f)
     const gr_program *program = plan->program;
     for (int k = 0; k < program->n_operands; k++) {
         const int bytes = gr_itemsize(program->operands[k].dtype);
-        if (program->operands[k].is_counter) continue;
-        f->loaded[k] = g->pattern == GR_PATTERN_SHORT ? access_in_stage(g, k, bytes)
-                                                      : access_in_walk(g, k, bytes);
+        const bool is_counter = program->operands[k].is_counter;
+        if (g->pattern != GR_PATTERN_SHORT)
+            f->loaded[k] = access_in_walk(g, k, is_counter ? 0 : bytes);
+        else if (!is_counter)
+            f->loaded[k] = access_in_stage(g, k, bytes);
     }
     for (int o = 0; g->pattern == GR_PATTERN_STORE && o < program->n_outputs; o++) {
         const int own =
