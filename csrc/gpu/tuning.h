@@ -37,6 +37,7 @@
     X(pair_heavy_blocks, 4, 1, 8)                                                                  \
     /* Whether the lean interpreters are used. */                                                  \
     X(lean, 1, 0, 1)                                                                               \
+    X(lean_bytes, 128, 1, 1024)                                                                    \
     /* They copy operands a tile ahead if that and the slots take no more tiles than this. */      \
     X(buffer_tiles, 3, 0, 8)                                                                       \
     /* A generated kernel maps a tile in pieces if its inputs would take over these eighths of the \
