@@ -26,7 +26,7 @@ from gpured._api import (
 )
 from gpured._api.numpy_fallback import numpy_namesake
 from gpured._api.numpy_registry import TRACED, find, implements, refusal
-from gpured._base.dtypes import UnsupportedInputError, requested, supported
+from gpured._base.dtypes import UnsupportedInputError, check_cast, requested, supported
 from gpured._core import Frame
 from gpured._eval.elementwise import as_destination, store
 from gpured._eval.shortcuts import remembered
@@ -36,6 +36,7 @@ from gpured._ir.graph import Node, astype, load, select
 from gpured._ir.lowering import call
 from gpured._ir.statistics import BINARY_OPS, NO_VALUE, OPS
 from gpured._memory.interop import as_data, wraps_results
+from gpured._reduce.ops import ALSO_ASSOCIATIVE
 from gpured._trace.functions import device_name
 from gpured._trace.operators import BUILDS, Operators, operate, result_of
 from gpured._trace.tracing import Placeholder
@@ -86,8 +87,11 @@ def _array_ufunc(self: Any, ufunc: np.ufunc, method: str, *inputs: Any, **kwargs
             return _ufunc(name)(*inputs, **kwargs)
         if method == "__call__" and ufunc is np.vecdot:
             return pairs.vecdot(*inputs, **kwargs)
-        if method == "reduce" and name in BINARY_OPS:
-            return reductions.reduce(name, *inputs, **{"axis": 0, **kwargs})
+        if method == "reduce" and name is not None:
+            if name in BINARY_OPS or name in ALSO_ASSOCIATIVE:
+                op = name if name in BINARY_OPS else ufunc
+                return reductions.reduce(op, *inputs, **{"axis": 0, **kwargs})
+            return ufunc_methods.reduce_in_turn(name, *inputs, **kwargs)
         if method == "reduceat" and name in BINARY_OPS:
             return ufunc_methods.reduceat(name, *inputs, **kwargs)
         if method == "at" and name is not None:
@@ -131,6 +135,7 @@ def _clip(
     *,
     min: Any = None,
     max: Any = None,
+    casting: str = "same_kind",
 ) -> Any:
     given = {
         "low": min if a_min is NO_VALUE else a_min,
@@ -142,7 +147,10 @@ def _clip(
         return composites.clip(x, **dict(zip(bounds, limits, strict=True)))
 
     operands = (a, *bounds.values())
-    return _deliver(combine(build, operands), operands, out)
+    term = combine(build, operands)
+    if out is not None:
+        check_cast(term[0].dtype, as_destination(out).dtype, casting)
+    return _deliver(term, operands, out)
 
 
 def _round(a: Any, decimals: int = 0, out: Any = None) -> Any:

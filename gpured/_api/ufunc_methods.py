@@ -1,4 +1,4 @@
-"""`ufunc.at` and `ufunc.reduceat`, made of gathers and keyed reductions."""
+"""`ufunc.at`, `reduceat`, and `reduce` for a ufunc with no reducer, made of other calls."""
 
 from __future__ import annotations
 
@@ -12,6 +12,7 @@ from gpured import _core
 from gpured._api.indexing import as_integers
 from gpured._api.keyed import reduce_by_group, reduce_by_segment
 from gpured._api.reductions import reduce
+from gpured._api.scans import accumulate
 from gpured._base.dtypes import (
     BOOL,
     FLOAT64,
@@ -30,7 +31,7 @@ from gpured._eval.selection import Selection
 from gpured._eval.terms import as_term
 from gpured._ir.graph import Node, drops_imaginary
 from gpured._ir.lowering import call
-from gpured._ir.statistics import BINARY_OPS, reduce_dtype
+from gpured._ir.statistics import BINARY_OPS, NO_VALUE, as_element, reduce_dtype
 from gpured._memory.place import Place
 from gpured._reduce.axes import axes_of
 from gpured._trace.expr import Expr, constant, counting, lazy
@@ -129,6 +130,43 @@ def at(name: str, a: Any, key: Any, *others: Any) -> None:
         operands = list(map(target.spread, terms))
         if 0 not in target.result_shape:
             _update(name, target, operands, joined)
+
+
+# --- reduce ---
+
+
+def reduce_in_turn(
+    name: str,
+    array: Any,
+    axis: Any = 0,
+    dtype: Any = None,
+    out: Any = None,
+    keepdims: bool = False,
+    initial: Any = NO_VALUE,
+    where: Any = True,
+) -> Any:
+    """For a ufunc whose operands may not be regrouped: the last of its running results."""
+    x, destination = lazy(array), None if out is None else as_destination(out)
+    if len(axes := axes_of(axis, x.ndim, lenient=True)) > 1:
+        raise ValueError(f"{name} is not reorderable, so at most one axis may be reduced")
+    if where is not True:
+        raise TypeError(f"{name}.reduce takes no where=; pick the elements by a mask first")
+    out_dtype = None if destination is None else supported(destination.dtype)
+    dtype, place = reduce_dtype(name, x.dtype, requested(dtype), out_dtype), Place(x._frame)
+    x = x.transpose([*axes, *sorted({*range(x.ndim)} - {*axes})]) if axes else x[None]
+    if initial is not NO_VALUE and initial is not None:
+        joined = place.empty((len(x) + 1, *x.shape[1:]), dtype)
+        assign(joined[:1], as_element(initial, dtype))
+        assign(joined[1:], x)
+        x = lazy(joined)
+    if len(x) == 0:
+        raise ValueError(f"zero-size array to reduction operation {name} which has no identity")
+    last = lazy(accumulate(name, x, dtype=dtype))[-1]
+    last = last[*[slice(None)] * axes[0], None] if keepdims and axes else last
+    if destination is None:
+        return place.wrap(_stored(last, place))
+    assign(check_out_shape(destination, last.shape), last)
+    return out
 
 
 # --- reduceat ---

@@ -116,6 +116,8 @@ def store(destination: Data, node: Node, frame: Frame) -> None:
 
 
 def assigned_term(source: Any, destination: Data) -> Term:
+    if type(source) is np.ndarray and _core.dtype_id(source.dtype) < 0:
+        source = source.astype(destination.dtype)  # Objects, say, as pandas gives them.
     if has_dtype(source):
         return as_term(source)
     # Python values convert straight to the dtype, so that 300 is an error for an int8.

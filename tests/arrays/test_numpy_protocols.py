@@ -70,7 +70,6 @@ def test_a_function_that_we_lack_never_downloads_quietly(device):
         np.i0,
         np.linalg.inv,
         np.fft.fft,
-        np.subtract.reduce,
         lambda v: np.matmul(v, v),
         lambda v: np.subtract.reduceat(v, [0, 2]),
     ):
@@ -89,3 +88,18 @@ def test_another_array_type_gets_its_turn():
     x = gr.ones(3, device="cpu")
     assert np.allclose(x, Other()) == "theirs"
     assert np.add(x, Other()) == "theirs"
+
+
+def test_clip_casts_into_out_as_a_ufunc_does(device):
+    x, out = put([0.5, 7.5], device), gr.zeros(2, "i4", device=device)
+    with pytest.raises(TypeError, match="same_kind"):
+        np.clip(x, 1, 5, out)
+    check(np.clip(x, 1, 5, out, casting="unsafe"), [1, 5], "i4")
+
+
+def test_assigning_an_ndarray_of_a_dtype_that_we_lack(device):
+    x = gr.zeros(4, "i2", device=device)
+    x[:2], x[[3, 2]] = np.array([1, 2], object), np.array(["4", "-3"])
+    with pytest.raises(ValueError, match="invalid literal"):
+        x[:2] = np.array(["5", "six"])
+    check(x, [1, 2, -3, 4], "i2")

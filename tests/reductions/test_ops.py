@@ -109,3 +109,44 @@ def test_a_tuple_of_our_arrays_is_stacked_with_a_warning():
     with np.testing.assert_no_warnings():
         assert gr.reduce(("sum", "max"), (a, b)) == (37, 30)
         assert gr.reduce("sum", (gr.asarray(a), gr.asarray(b))) == 37
+
+
+def test_any_binary_ufunc_reduces_an_array(device):
+    binary = {n for n in gr.functions if getattr(getattr(np, n, None), "nin", 0) == 2}
+    others = sorted(binary - {*BINARY_OPS, "ldexp"})  # Its two operands never have one dtype.
+    for name, dtype in itertools.product(others, ("?", "u1", "i8", "f4")):
+        ufunc, a = getattr(np, name), np.array([[96, 2, 3], [4, 1, 2]]).astype(dtype)
+        with case(name, dtype), quietly():
+            try:
+                expected = ufunc.reduce(a, axis=-1)
+            except TypeError:
+                with pytest.raises(TypeError):
+                    ufunc.reduce(put(a, device), axis=-1)
+            else:
+                check(ufunc.reduce(put(a, device), axis=-1), expected, eps=4)
+
+
+def test_the_keywords_of_a_reduce_that_goes_in_turn(device):
+    a = sample("i2", (3, 4, 5))
+    x = put(a, device)
+    for keywords in (
+        {},
+        {"axis": 1, "keepdims": True},
+        {"axis": (2,), "initial": 7, "dtype": "f8"},
+        {"axis": (), "initial": 7},
+    ):
+        with case(keywords):
+            result = np.subtract.reduce(x, **keywords)
+            assert result.device == device
+            check(result, np.subtract.reduce(a, **keywords))
+    out = gr.empty((4, 5), "i8", device=device)
+    assert np.subtract.reduce(x, out=out) is out
+    check(out, np.subtract.reduce(a, out=np.empty((4, 5), "i8")))
+    check(np.subtract.reduce(x[:0], initial=2), np.full((4, 5), 2, "i2"))
+    check(np.subtract.reduce(x[0, 0, 0]), a[0, 0, 0])
+    with pytest.raises(ValueError, match="no identity"):
+        np.subtract.reduce(x[:0])
+    with pytest.raises(ValueError, match="at most one axis"):
+        np.subtract.reduce(x, axis=None)
+    with pytest.raises(TypeError, match="no where="):
+        np.subtract.reduce(x, where=x > 0, initial=0)
