@@ -25,6 +25,7 @@ from benchmarks.jobs import jobs
 from benchmarks.keyed_gathers import keyed_gathers
 from benchmarks.keyed_programs import keyed_programs
 from benchmarks.nested import nested
+from benchmarks.products import products
 from benchmarks.ranks import ranks
 from benchmarks.report import Report
 from benchmarks.scans import scans
@@ -62,6 +63,7 @@ TABLES: dict[str, Callable[[Bench], None]] = {
     "custom": lambda b: b.compare("custom", custom(b.divisor)),
     "scans": lambda b: b.compare("scans", scans(b.divisor, b.device == "cpu")),
     "nested": lambda b: b.compare("nested", nested(b.divisor, b.device == "cpu")),
+    "products": lambda b: b.compare("products", products(b.divisor)),
     "jobs": lambda b: b.compare("jobs", jobs(b.divisor, isinstance(b.source, TorchSource))),
     "streaming": Bench.streaming,
     "cliffs": lambda b: b.compare("cliffs", cliffs(b.divisor), is_sweep=True),

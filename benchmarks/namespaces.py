@@ -10,7 +10,7 @@ from benchmarks.case import Function
 ELEMENTWISE = ("abs", "cos", "exp", "clip", "asarray", "log", "log1p", "tanh")
 ELEMENTWISE += ("where", "maximum", "conj")
 OTHERS = ("sum", "prod", "any", "argmax", "argmin", "nanmean", "bincount", "float64")
-OTHERS += ("arange", "searchsorted", "cumsum", "cumprod")
+OTHERS += ("arange", "searchsorted", "cumsum", "cumprod", "einsum", "cov")
 NOT_IN_TORCH = ("min", "max", "mean", "var")
 
 

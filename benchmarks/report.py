@@ -255,6 +255,7 @@ LAYOUTS: dict[str, tuple[str, Callable[[Report, str], str]]] = {
     "sorting": ("Sorting and distinct values", Report.times_and_shares),
     "custom": ("Custom ops", Report.times_and_shares),
     "nested": ("Nested reductions", Report.nested),
+    "products": ("Products", Report.times_and_shares),
     "jobs": ("Whole jobs", Report.jobs),
     "streaming": ("Streaming", Report.streaming),
     "cliffs": ("Cliffs", Report.cliffs),

@@ -367,6 +367,24 @@ TALLY_SLOTS: Final[int]
 def tally(vector: _Data, table: _Data, /) -> None:
     """Fills three rows of TALLY_SLOTS int64: see gr_tally_table, in csrc/core/sort.h."""
 
+TILED_BATCH_AXES: Final[int]
+
+def run_tiled(
+    x: _Data,
+    y: _Data,
+    beside: _Data,
+    is_distance: bool,
+    may_split_terms: bool,
+    k: int = 0,
+    largest: bool = False,
+    nan_wins: bool = False,
+    /,
+) -> tuple[Array, Array | None] | None:
+    """Sums along the last axis for each pair of rows, on a GPU: see csrc/gpu/abi/tiled.h.
+
+    It returns them all, or else the k best for each row of x with their indices, in four axes.
+    """
+
 def state_dtype(reducer: str, dtype: np.dtype[Any], /) -> np.dtype[Any]: ...
 def find_bad_field(reducer: str, states: np.ndarray[Any, Any], length: int, /) -> str | None: ...
 

@@ -34,6 +34,7 @@ int gr_add_move_binding(PyObject *module);
 int gr_add_ranks_binding(PyObject *module);
 int gr_add_graph_binding(PyObject *module);
 int gr_add_sort_binding(PyObject *module);
+int gr_add_tiled_binding(PyObject *module);
 int gr_add_frame_binding(PyObject *module);
 int gr_add_assemble_binding(PyObject *module);
 int gr_add_states_binding(PyObject *module);

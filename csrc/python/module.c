@@ -69,6 +69,7 @@ static int execute(PyObject *module)
         gr_add_ranks_binding,      //
         gr_add_graph_binding,      //
         gr_add_sort_binding,       //
+        gr_add_tiled_binding,      //
         gr_add_frame_binding,      //
         gr_add_assemble_binding,   //
         gr_add_states_binding,     //

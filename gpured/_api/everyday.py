@@ -95,6 +95,7 @@ class EverydayMethods:
     squeeze, swapaxes, diagonal = by_numpy("squeeze"), by_numpy("swapaxes"), by_numpy("diagonal")
     ravel, repeat, round = by_numpy("ravel"), by_numpy("repeat"), by_numpy("round")
     put, choose = by_numpy("put"), by_numpy("choose")
+    dot, trace = by_numpy("dot"), by_numpy("trace")
 
     def reshape(self: Any, /, *shape: Any, order: Any = "C", copy: bool | None = None) -> Any:
         """The elements with another shape: a view if the strides allow one."""

@@ -54,6 +54,11 @@ class ArrayMethods(Operators):
     __iand__, __ior__ = _in_place(Operators.__and__), _in_place(Operators.__or__)
     __ixor__, __ipow__ = _in_place(Operators.__xor__), _in_place(Operators.__pow__)
 
+    def __imatmul__(self, other: Any) -> Any:
+        if np.ndim(other) < 2:
+            raise ValueError("in-place matrix multiplication needs a matrix as its second operand")
+        return np.matmul(cast("Any", self), other, out=cast("Any", self))
+
     sum, prod = _method("sum"), _method("prod")
     min, max = _method("min"), _method("max")
     any, all = _method("any"), _method("all")

@@ -16,6 +16,7 @@ STORED, LAZY, TRACED = range(3)
 
 # The modules of gpured/_numpy. They load on first use, so that `import gpured` does not pay.
 _TOPICS = ("bits", "calculus", "creation", "describing", "elementwise", "exporting", "joining")
+_TOPICS += ("covariance", "einsum", "norms", "products")
 _TOPICS += ("looping", "matrices", "padding", "positions", "sets", "views")
 _LEFT_OUT = {"np.linalg": "decompositions and solvers", "np.fft": "Fourier transforms"}
 

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from gpured._api.public import public
-from gpured._base.dtypes import BOOL, DType, requested, supported, widened
+from gpured._base.dtypes import DType, requested, supported
 from gpured._core import SCALAR
 from gpured._eval.elementwise import as_destination
 from gpured._eval.terms import as_term, combine
@@ -17,6 +17,7 @@ from gpured._ir.graph import Node, cast
 from gpured._ir.statistics import Options
 from gpured._memory.chunked import UNKNOWN, UNKNOWN_SIZES
 from gpured._reduce.axes import Call, axis_index
+from gpured._reduce.contraction import product
 from gpured._trace.expr import Expr, lazy
 from gpured._trace.tracing import trace
 
@@ -28,8 +29,7 @@ def _moved(x: Expr, source: int, target: int) -> Expr:
 
 
 def _product(loop: DType, p: Node, q: Node) -> Node:
-    p, q = (cast(cast(v, loop), BOOL if loop == BOOL else widened(loop)) for v in (p, q))
-    return lowering.call("multiply", lowering.call("conjugate", p) if loop.kind == "c" else p, q)
+    return product(loop, lowering.call("conjugate", cast(p, loop)) if loop.kind == "c" else p, q)
 
 
 @public

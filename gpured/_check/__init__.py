@@ -24,6 +24,7 @@ from gpured._check import (
     indexing,
     keyed,
     keyed_tiers,
+    products,
     programs,
     ranks,
     scans,
@@ -116,6 +117,7 @@ _OWN_GPU_PATHS = {
     counts: _gpu_paths.HISTOGRAM_PATHS,
     scans: _gpu_paths.SCAN_PATHS,
     sorting: _gpu_paths.SORT_PATHS,
+    products: _gpu_paths.TILED_PATHS,
 }
 
 
@@ -124,7 +126,8 @@ def _plan(device: str, quick: bool, only: str) -> Iterator[tuple[Case, Paths]]:
     always, in_turn = paths_of(device)
     turns = itertools.cycle(in_turn.items())
     count = len(in_turn) if only else 1 if quick else 2
-    for group in (folds, functions, calls, ranks, indexing, tuples, keyed, scans, sorting, counts):
+    groups = (folds, functions, calls, ranks, indexing, tuples, keyed, scans, sorting, counts)
+    for group in (*groups, products):
         for case in group.cases(quick):
             if group in _OWN_GPU_PATHS and device != "cpu":
                 yield case, _tuned(_OWN_GPU_PATHS[group])

@@ -103,6 +103,15 @@ HISTOGRAM_PATHS: dict[str, dict[str, int]] = {
     "interpreted, 16-byte values, a cache": {"named": 0, "width_part": 2, "whole_tables": 0},
 }
 
+_EAGER_SPLITS = {"unsplit_terms": 48, "merging_clocks": -1000000}
+
+TILED_PATHS: dict[str, dict[str, int]] = {
+    "small tiles": {"large_tiles": 0},
+    "large tiles": {"large_tiles": 1},
+    "small tiles, split": {"large_tiles": 0} | _EAGER_SPLITS,
+    "large tiles, split": {"large_tiles": 1} | _EAGER_SPLITS,
+}
+
 
 @contextmanager
 def tuned(**settings: int) -> Iterator[None]:

@@ -71,6 +71,16 @@ def _unary(name: str) -> Callable[[Any], Any]:
     return method
 
 
+def _matmul(is_reflected: bool) -> Callable[[Any, Any], Any]:
+    def method(self: Any, other: Any) -> Any:
+        if getattr(other, "__array_ufunc__", True) is None:
+            return NotImplemented
+        operands = (other, self) if is_reflected else (self, other)
+        return self.__array_ufunc__(np.matmul, "__call__", *operands)
+
+    return method
+
+
 class Operators:
     __slots__ = ()
     _laziness: ClassVar[int]
@@ -94,6 +104,7 @@ class Operators:
     __and__, __rand__ = _both("bitwise_and")
     __or__, __ror__ = _both("bitwise_or")
     __xor__, __rxor__ = _both("bitwise_xor")
+    __matmul__, __rmatmul__ = _matmul(is_reflected=False), _matmul(is_reflected=True)
     __lt__, __le__ = _binary("less"), _binary("less_equal")
     __gt__, __ge__ = _binary("greater"), _binary("greater_equal")
     __eq__, __ne__ = _binary("equal"), _binary("not_equal")

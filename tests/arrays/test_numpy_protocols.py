@@ -70,7 +70,6 @@ def test_a_function_that_we_lack_never_downloads_quietly(device):
         np.i0,
         np.linalg.inv,
         np.fft.fft,
-        lambda v: np.matmul(v, v),
         lambda v: np.subtract.reduceat(v, [0, 2]),
     ):
         with case(function), pytest.raises(TypeError):

@@ -13,7 +13,7 @@ from benchmarks.case import Case, Operand
 
 TABLES = "axes host elementwise first small keyed exact custom streaming memory".split()
 TABLES += ["programs", "scans", "sorting", "ranks", "stores", "keyed-programs", "keyed-gathers"]
-TABLES += ["nested", "counts", "jobs"]
+TABLES += ["nested", "products", "counts", "jobs"]
 
 
 def test_every_case_gives_the_right_answer(tmp_path):

@@ -1,0 +1,194 @@
+// What becomes of a tile's sums: they are stored, or a thread keeps the best of its row.
+#pragma once
+
+#include "core/order_key.h"
+#include "fold/fold.cuh"
+#include "patterns/tiled/sums.cuh"
+
+namespace gr
+{
+
+// A warp stores its rows of a band, with its lanes along whichever axis is dense in the output.
+template <class Shape>
+GR_DEVICE void store_band(const gr_tiled_launch &p, const typename Shape::Band &band,
+                          int64_t position, int n_rows, int n_columns)
+{
+    using T = typename Shape::Number;
+    constexpr int PITCH = Shape::BAND + Shape::PACK, APART = GR_WARP / Shape::BAND;
+    const bool along_columns = p.column_step == 1;
+    const uint32_t thread = opaque(threadIdx.x); // Or all that follows would be held in registers.
+    const int lane = thread % GR_WARP, warp_row = thread - lane;
+    const int row = warp_row + (along_columns ? lane / Shape::BAND : lane);
+    const int column = along_columns ? lane % Shape::BAND : 0;
+    if (row >= n_rows || column >= n_columns) return;
+    const int rows_left = min(n_rows, warp_row + GR_WARP) - row;
+    const int count = along_columns ? (rows_left + APART - 1) / APART : n_columns;
+    const int64_t step = along_columns ? APART * p.row_step : p.column_step;
+    T *to = global_at<T>(p.job.values) + position + row * p.row_step + column * p.column_step;
+    const T *from = &band.at[0][0] + row * PITCH + column;
+#pragma unroll 4
+    for (int i = 0; i < count; i++) to[i * step] = from[i * (along_columns ? APART * PITCH : 1)];
+}
+
+// A thread's row of a band, negated if the largest are wanted, so that less is always better.
+template <class Shape> class BandRow
+{
+    using T = typename Shape::Number;
+    T values[Shape::BAND];
+
+  public:
+    // Columns past `count` become the worst value.
+    GR_DEVICE BandRow(T *row, int count, T sign)
+    {
+#pragma unroll 1
+        for (int c = count; c < Shape::BAND; c++) row[c] = sign * T(INFINITY);
+#pragma unroll
+        for (int c = 0; c < Shape::BAND; c += Shape::PACK) {
+            const auto pack = reinterpret_cast<const typename Shape::Pack &>(row[c]);
+#pragma unroll
+            for (int i = 0; i < Shape::PACK; i++) values[c + i] = sign * pack.at[i];
+        }
+    }
+
+    // A bit for each column.
+    template <class F> GR_DEVICE uint32_t where(F &&holds) const
+    {
+        uint32_t marks = 0;
+#pragma unroll
+        for (int c = 0; c < Shape::BAND; c++)
+            if (holds(values[c])) marks |= 1U << c;
+        return marks;
+    }
+
+    // A NaN if any is one. Two chains run side by side.
+    GR_DEVICE T least() const
+    {
+        T found[2] = {values[0], values[1]};
+#pragma unroll
+        for (int c = 2; c < Shape::BAND; c++) found[c % 2] = better<true>(found[c % 2], values[c]);
+        return better<true>(found[0], found[1]);
+    }
+};
+
+// The best of one row so far. Columns count from the first of the block's split.
+template <class Shape> class BestOfRow
+{
+    using T = typename Shape::Number;
+    using Key = std::conditional_t<sizeof(T) == 4, uint32_t, uint64_t>;
+
+    struct alignas(2 * sizeof(T)) Entry {
+        Key key;
+        uint32_t column;
+
+        GR_DEVICE bool beats(Entry other) const
+        {
+            return key < other.key || (key == other.key && column < other.column);
+        }
+    };
+
+    const gr_tiled &job;
+    T bar;               // The extreme, or else the value at the top of the heap.
+    uint32_t column = 0; // Of the extreme.
+
+    GR_DEVICE T sign() const { return job.largest ? -1 : 1; }
+
+    // The k best are a binary heap, with the worst on top.
+    GR_DEVICE Entry &heap(int i) const
+    {
+        return shared_at<Entry>(sizeof(typename Shape::Shared))[i * Shape::ROWS + threadIdx.x];
+    }
+
+    GR_DEVICE Key key_of(T value) const
+    {
+        const gr_key_order order = gr_key_order_of(sizeof(T) == 4 ? GR_F32 : GR_F64);
+        // The key below that of -infinity stands for a NaN too.
+        if (job.largest && is_nan(value)) return static_cast<Key>(order.sign - order.infinity - 1);
+        if constexpr (sizeof(T) == 4)
+            return gr_order_key32(bit_cast<Key>(value), order);
+        else
+            return gr_order_key64(bit_cast<Key>(value), order);
+    }
+
+    GR_DEVICE T value_of(Key key) const
+    {
+        if constexpr (sizeof(T) == 4)
+            return bit_cast<T>(gr_order_bits32(key, gr_key_order_of(GR_F32)));
+        else
+            return bit_cast<T>(gr_order_bits64(key, gr_key_order_of(GR_F64)));
+    }
+
+    GR_DEVICE void replace_top(Entry entry, int size)
+    {
+        int at = 0;
+#pragma unroll 1
+        for (int child = 1; child < size; child = 2 * at + 1) {
+            const Entry left = heap(child), right = heap(min(child + 1, size - 1));
+            const Entry worse = left.beats(right) ? right : left;
+            if (!entry.beats(worse)) break;
+            heap(at) = worse;
+            at = child + left.beats(right);
+        }
+        heap(at) = entry;
+    }
+
+    GR_DEVICE void offer_to_extreme(const BandRow<Shape> &row, T least, uint32_t first)
+    {
+        if (is_nan(bar)) return;
+        const uint32_t marks = is_nan(least) ? row.where([](T x) { return is_nan(x); })
+                                             : row.where([=](T x) { return x == least; });
+        column = first + __ffs(static_cast<int>(marks)) - 1;
+        bar = least;
+    }
+
+    // A NaN on either side passes the bar, and is then judged by its key.
+    GR_DEVICE void offer_to_heap(const BandRow<Shape> &row, const T *sums, uint32_t first, int count)
+    {
+        const auto passes = [&](T x) { return !(x >= bar); };
+#pragma unroll 1
+        for (uint32_t marks = row.where(passes) & first_bits(count); marks; marks &= marks - 1) {
+            const int c = __ffs(static_cast<int>(marks)) - 1;
+            const Entry entry = {key_of(sign() * sums[c]), first + c};
+            if (entry.beats(heap(0))) replace_top(entry, job.k);
+        }
+        bar = value_of(heap(0).key);
+    }
+
+    GR_DEVICE void write(int64_t position, T value, int64_t index) const
+    {
+        global_at<T>(job.values)[position] = sign() * value + 0; // No sum is a negative zero.
+        global_at<int64_t>(job.indices)[position] = index;
+    }
+
+  public:
+    // A vacant entry loses to any other by its column.
+    GR_DEVICE explicit BestOfRow(const gr_tiled &job) : job(job), bar(INFINITY)
+    {
+        if (job.keeps != GR_KEEP_BEST) return;
+        bar = NAN;
+#pragma unroll 1
+        for (int i = 0; i < job.k; i++) heap(i) = {~Key{0}, UINT32_MAX};
+    }
+
+    GR_DEVICE void offer(T *sums, uint32_t first, int count)
+    {
+        const BandRow<Shape> row(sums, count, sign());
+        const T least = row.least();
+        if (least >= bar) return;
+        if (job.keeps == GR_KEEP_EXTREME)
+            offer_to_extreme(row, least, first);
+        else
+            offer_to_heap(row, sums, first, count);
+    }
+
+    GR_DEVICE void finish(int64_t position, int64_t first_column)
+    {
+        if (job.keeps == GR_KEEP_EXTREME) return write(position, bar, first_column + column);
+#pragma unroll 1
+        for (int last = job.k - 1; last >= 0; last--) {
+            write(position + last, value_of(heap(0).key), first_column + heap(0).column);
+            replace_top(heap(last), last);
+        }
+    }
+};
+
+} // namespace gr

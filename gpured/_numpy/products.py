@@ -1,0 +1,281 @@
+"""NumPy's products of vectors, matrices and tensors."""
+
+from __future__ import annotations
+
+import functools
+import itertools
+import operator
+from collections.abc import Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.lib.array_utils import normalize_axis_tuple
+
+from gpured._api.numpy_registry import LAZY, implements
+from gpured._base.dtypes import DType, requested, supported
+from gpured._eval.elementwise import as_destination, assign, check_out_shape
+from gpured._eval.terms import combine
+from gpured._memory.interop import wraps_results
+from gpured._reduce.contraction import Factor, Labels, as_operand, contract, product
+from gpured._trace.expr import Expr, lazy
+
+
+def written(result: Any, out: Any) -> Any:
+    if out is None:
+        return result
+    assign(as_destination(out), result)
+    return out
+
+
+def common_dtype(*operands: Any) -> DType:
+    return supported(np.result_type(*[x.dtype for x in operands]))
+
+
+def _conjugate(x: Any) -> Any:
+    return np.conjugate(x) if x.dtype.kind == "c" else x
+
+
+class _Signature(NamedTuple):
+    """The labels of the core axes of a product's operands, and of its result."""
+
+    a: str
+    b: str
+    result: str
+
+
+def _signature_of(name: str, a: Any, b: Any) -> _Signature:
+    if name == "matmul":
+        rows, columns = "n" * (a.ndim > 1), "m" * (b.ndim > 1)
+    else:
+        rows, columns = ("n", "") if name == "matvec" else ("", "m")
+    signature = _Signature(rows + "k", "k" + columns, rows + columns)
+    for position, x in enumerate((a, b)):
+        if x.ndim < len(signature[position]):
+            raise ValueError(
+                f"{name}: Input operand {position} does not have enough dimensions "
+                f"(has {x.ndim}, and needs {len(signature[position])})"
+            )
+    return signature
+
+
+def _labelled(ndim: int, core: str, axes: Any) -> Labels:
+    """The core's labels at `axes`, or else last. The other axes count back from the end."""
+    if axes is None:
+        return [*range(len(core) - ndim, 0), *core]
+    if not isinstance(axes, tuple):
+        axes = (operator.index(axes),)
+    if len(axes) != len(core):
+        raise np.exceptions.AxisError(f"expected {len(core)} axes for an operand, not {len(axes)}")
+    named = dict(zip(normalize_axis_tuple(axes, ndim), core, strict=True))
+    batch = itertools.count(len(core) - ndim)
+    return [named[d] if d in named else next(batch) for d in range(ndim)]
+
+
+def _core_axes(name: str, axes: Any) -> Sequence[Any]:
+    if axes is None:
+        return None, None, None
+    if not isinstance(axes, list):
+        raise TypeError("axes should be a list")
+    if len(axes) != 3:
+        raise ValueError(f"{name}: axes should have an entry for each input and the output")
+    return axes
+
+
+def _extents(name: str, x: Factor, y: Factor) -> dict[Any, int]:
+    extents = dict(zip(x.labels, x.values.shape, strict=True))
+    for label, n in zip(y.labels, y.values.shape, strict=True):
+        other = extents.get(label, n)
+        if label == "k" and n != other:
+            raise ValueError(
+                f"{name}: Input operand 1 has a mismatch in its core dimension 0 "
+                f"(size {n} is different from {other})"
+            )
+        if n != other and 1 not in (n, other):
+            shapes = f"{x.values.shape} {y.values.shape}"
+            raise ValueError(f"operands could not be broadcast together with shapes {shapes}")
+        extents[label] = other if n == 1 else n
+    return extents
+
+
+def _check_out(name: str, out: Any, labels: Labels, extents: dict[Any, int]) -> None:
+    """A result may be broadcast along the batch axes of its out."""
+    for label, n in zip(labels, out.shape, strict=True):
+        if extents.get(label, 1) not in ((n,) if isinstance(label, str) else (n, 1)):
+            raise ValueError(f"{name}: out has shape {out.shape}, which does not fit the result")
+
+
+def _lazy_product(x: Factor, y: Factor, output: Labels, dtype: DType) -> Any:
+    views = [lazy(z.along([*output, "k"])) for z in (x, y)]
+    products = Expr(*combine(functools.partial(product, dtype), views))
+    return products.sum(-1, dtype=products.dtype).astype(dtype)
+
+
+def _matrix_product(
+    ufunc: np.ufunc,
+    x1: Any,
+    x2: Any,
+    /,
+    out: Any = None,
+    *,
+    casting: Any = "same_kind",
+    order: Any = None,  # A new Array is always in C order.
+    dtype: Any = None,
+    subok: Any = None,
+    signature: Any = None,
+    axes: Any = None,
+) -> Any:
+    if any(wraps_results(x, (x1, x2)) for x in (x1, x2)):
+        return NotImplemented
+    name, a, b = ufunc.__name__, as_operand(x1), as_operand(x2)
+    destination = None if out is None else as_destination(out)
+    given = (a.dtype, b.dtype, None if destination is None else destination.dtype)
+    signature = signature or (None, None, requested(dtype))
+    loop = supported(ufunc.resolve_dtypes(given, signature=signature, casting=casting)[-1])
+    core = _signature_of(name, a, b)
+    axes = _core_axes(name, axes)
+    x = Factor(_conjugate(a) if name == "vecmat" else a, _labelled(a.ndim, core.a, axes[0]))
+    y = Factor(b, _labelled(b.ndim, core.b, axes[1]))
+    extents = _extents(name, x, y)
+    output = _labelled(len(extents) - 1, core.result, axes[2])
+    if destination is None:
+        is_lazy = isinstance(a, Expr) or isinstance(b, Expr)
+        return _lazy_product(x, y, output, loop) if is_lazy else contract((x, y), output, loop)
+    labels = _labelled(max(destination.ndim, len(output)), core.result, axes[2])
+    if len(labels) != destination.ndim:
+        raise ValueError(f"{name}: out has {destination.ndim} axes, and needs {len(labels)}")
+    _check_out(name, destination, labels, extents)
+    result = Factor(as_operand(contract((x, y), output, loop)), output)
+    return written(result.along(labels), out)
+
+
+for _name in ("matmul", "matvec", "vecmat"):
+    if _ufunc := getattr(np, _name, None):  # The last two came with NumPy 2.2.
+        implements(_ufunc, takes=LAZY)(functools.partial(_matrix_product, _ufunc))
+implements(np.linalg.matmul, takes=LAZY)(functools.partial(_matrix_product, np.matmul))
+
+
+def _paired(a: Any, b: Any, a_axes: Sequence[int], b_axes: Sequence[int]) -> Any:
+    """The sum along some pairs of axes. The rest of a's come before the rest of b's."""
+    shared = dict(zip(b_axes, a_axes, strict=True))
+    if any(b.shape[theirs] != a.shape[ours] for theirs, ours in shared.items()):
+        raise ValueError(
+            f"shapes {a.shape} and {b.shape} not aligned: a shape-mismatch for the sum "
+            f"along axes {tuple(a_axes)} and {tuple(b_axes)}"
+        )
+    x = Factor(a, range(a.ndim))
+    y = Factor(b, [shared.get(d, a.ndim + d) for d in range(b.ndim)])
+    output = [label for label in (*x.labels, *y.labels) if label not in a_axes]
+    return contract((x, y), output, common_dtype(a, b))
+
+
+def _along_last(a: Any, b: Any, b_axis: int) -> Any:
+    """A scalar only multiplies."""
+    return _paired(a, b, [a.ndim - 1], [b_axis]) if a.ndim and b.ndim else _paired(a, b, [], [])
+
+
+@implements(np.dot, takes=LAZY)
+def dot(a: Any, b: Any, out: Any = None) -> Any:
+    a, b = as_operand(a), as_operand(b)
+    if out is not None and as_destination(out).dtype != common_dtype(a, b):
+        raise ValueError(f"out must have the result's own dtype, {common_dtype(a, b)}")
+    result = _along_last(a, b, max(b.ndim - 2, 0))
+    if out is not None:
+        check_out_shape(as_destination(out), tuple(result.shape))
+    return written(result, out)
+
+
+@implements(np.inner, takes=LAZY)
+def inner(a: Any, b: Any, /) -> Any:
+    a, b = as_operand(a), as_operand(b)
+    return _along_last(a, b, b.ndim - 1)
+
+
+@implements(np.tensordot, np.linalg.tensordot, takes=LAZY)
+def tensordot(a: Any, b: Any, axes: Any = 2) -> Any:
+    a, b = as_operand(a), as_operand(b)
+    a_axes, b_axes = axes if np.iterable(axes) else (range(-axes, 0), range(axes))
+    a_axes, b_axes = normalize_axis_tuple(a_axes, a.ndim), normalize_axis_tuple(b_axes, b.ndim)
+    if len(a_axes) != len(b_axes):
+        raise ValueError("shape-mismatch for sum")
+    return _paired(a, b, a_axes, b_axes)
+
+
+def _stored(x: Any) -> Any:
+    return as_operand(x.compute()) if isinstance(x, Expr) else x
+
+
+def _flat(x: Any) -> Any:
+    return x if x.ndim == 1 else _stored(x).reshape(-1)
+
+
+@implements(np.vdot, takes=LAZY)
+def vdot(a: Any, b: Any, /) -> Any:
+    a, b = as_operand(a), as_operand(b)
+    if a.size != b.size:
+        raise ValueError(f"vectors have different lengths, {a.size} and {b.size}")
+    if a.shape != b.shape:
+        a, b = _flat(a), _flat(b)
+    a = np.conjugate(lazy(a)) if a.dtype.kind == "c" and a.ndim else _conjugate(a)
+    return _paired(as_operand(a), b, range(a.ndim), range(a.ndim))
+
+
+@implements(np.outer, takes=LAZY)
+def outer(a: Any, b: Any, out: Any = None) -> Any:
+    a, b = (_stored(_flat(as_operand(x))) for x in (a, b))
+    return np.multiply(a[:, None], b, out=out)
+
+
+@implements(np.linalg.outer, takes=LAZY)
+def _outer_of_vectors(x1: Any, x2: Any, /) -> Any:
+    a, b = as_operand(x1), as_operand(x2)
+    if a.ndim != 1 or b.ndim != 1:
+        raise ValueError(f"Input arrays must be one-dimensional, not of {a.ndim} and {b.ndim} axes")
+    return outer(a, b)
+
+
+@implements(np.trace)
+def trace(
+    a: Any, offset: int = 0, axis1: int = 0, axis2: int = 1, dtype: Any = None, out: Any = None
+) -> Any:
+    return np.sum(np.diagonal(a, offset, axis1, axis2), axis=-1, dtype=dtype, out=out)
+
+
+@implements(np.linalg.trace)
+def _trace_of_stack(x: Any, /, *, offset: int = 0, dtype: Any = None) -> Any:
+    return trace(x, offset, -2, -1, dtype)
+
+
+@implements(np.linalg.multi_dot, takes=LAZY)
+def multi_dot(arrays: Any, *, out: Any = None) -> Any:
+    chain = [as_operand(x) for x in arrays]
+    if len(chain) < 2:
+        raise ValueError("Expecting at least two arrays.")
+    if len(chain) == 2:
+        return dot(chain[0], chain[1], out)
+    factors, last = [], len(chain) - 1
+    for i, x in enumerate(chain):
+        if x.ndim != 2 and (x.ndim != 1 or 0 < i < last):
+            raise np.linalg.LinAlgError(f"array {i} has {x.ndim} axes, and must have two")
+        if i and x.shape[0] != chain[i - 1].shape[-1]:
+            raise ValueError(f"shapes {chain[i - 1].shape} and {x.shape} not aligned")
+        factors.append(Factor(x, (i, i + 1) if x.ndim == 2 else (max(i, 1),)))
+    output = [0] * (chain[0].ndim - 1) + [last + 1] * (chain[-1].ndim - 1)
+    result = contract(factors, output, common_dtype(*chain))
+    if out is not None:
+        check_out_shape(as_destination(out), tuple(result.shape))
+    return written(result, out)
+
+
+@implements(np.linalg.matrix_power)
+def matrix_power(a: Any, n: int) -> Any:
+    if a.ndim < 2 or a.shape[-1] != a.shape[-2]:
+        raise np.linalg.LinAlgError("Last 2 dimensions of the array must be square")
+    n = operator.index(n)
+    if n < 0:
+        raise TypeError("gpured has no negative matrix powers, as they take a decomposition")
+    if n == 0:
+        return np.broadcast_to(np.eye(a.shape[-1], dtype=a.dtype, like=a), a.shape).copy()
+    power = a
+    for bit in f"{n:b}"[1:]:
+        power = power @ power if bit == "0" else power @ power @ a
+    return power
