@@ -94,8 +94,8 @@ class EverydayMethods:
 
     squeeze, swapaxes, diagonal = by_numpy("squeeze"), by_numpy("swapaxes"), by_numpy("diagonal")
     ravel, repeat, round = by_numpy("ravel"), by_numpy("repeat"), by_numpy("round")
-    put, choose = by_numpy("put"), by_numpy("choose")
     dot, trace = by_numpy("dot"), by_numpy("trace")
+    put = by_numpy("put")
 
     def reshape(self: Any, /, *shape: Any, order: Any = "C", copy: bool | None = None) -> Any:
         """The elements with another shape: a view if the strides allow one."""
@@ -132,13 +132,17 @@ class EverydayMethods:
             raise ValueError("fill takes a scalar; to fill from an array, write x[...] = values")
         self[...] = value
 
-    def clip(self: Any, min: Any = None, max: Any = None, out: Any = None) -> Any:
+    def clip(self: Any, min: Any = None, max: Any = None, out: Any = None, **keywords: Any) -> Any:
         """As `np.clip` of this array."""
-        return np.clip(self, min, max, out)
+        return np.clip(self, min, max, out, **keywords)
 
-    def conj(self: Any) -> Any:
+    def choose(self: Any, *choices: Any, out: Any = None, mode: Any = "raise") -> Any:
+        """As `np.choose`. The choices are one sequence, or an argument each."""
+        return np.choose(self, choices[0] if len(choices) == 1 else choices, out, mode)
+
+    def conj(self: Any, out: Any = None, /) -> Any:
         """The complex conjugates, or this array if it is real."""
-        return np.conjugate(self) if self.dtype.kind == "c" else self
+        return self if self.dtype.kind != "c" and out is None else np.conjugate(self, out)
 
     conjugate = conj
 

@@ -311,6 +311,7 @@ def test_methods(device):
     agree(
         """
         t.tolist(), s.tolist(), f.tobytes(), f.tobytes("F"), m.item(7), m.item(1, -1), m.item((0, 2))
+        m.clip(0, 2, k, casting="unsafe"), c.conjugate(c), m.conj(m[::-1]), b.choose(m, -m, mode="clip")
         m.round(1), m.clip(-1, 1), m.clip(max=0), c.conj(), m.conjugate(), t[1].fill(3)
         round(s[()]), round(s[()] / 3, 2), 2 in i, 9 in i, f"{s:.2f}"
         [(x.flags.c_contiguous, x.flags["F"], x.flags.writeable) for x in (m, f, t, s, e, m[:1])]
