@@ -45,7 +45,7 @@ _FORMULAS: dict[str, Callable[..., Any]] = {
     "erf": functions["erf"],
     "erfc": functions["erfc"],
     "expit": functions["sigmoid"],
-    "gammaln": functions["lgamma"],
+    "gammaln": lambda x: np.where(np.isinf(x), x, functions["lgamma"](x)),
     "logit": _logit,
     "ndtr": lambda x: functions["erfc"](x * -math.sqrt(0.5)) / 2,
     "entr": lambda x: np.where(x < 0, -math.inf, _times(x, x, -np.log(x))),
