@@ -17,7 +17,6 @@ from gpured._ir.graph import Node, cast
 from gpured._ir.statistics import Options
 from gpured._memory.chunked import UNKNOWN, UNKNOWN_SIZES
 from gpured._reduce.axes import Call, axis_index
-from gpured._reduce.contraction import product
 from gpured._trace.expr import Expr, lazy
 from gpured._trace.tracing import trace
 
@@ -29,7 +28,8 @@ def _moved(x: Expr, source: int, target: int) -> Expr:
 
 
 def _product(loop: DType, p: Node, q: Node) -> Node:
-    return product(loop, lowering.call("conjugate", cast(p, loop)) if loop.kind == "c" else p, q)
+    p = lowering.call("conjugate", cast(p, loop)) if loop.kind == "c" else p
+    return composites.product(loop, p, q)
 
 
 @public

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 import operator
 
 import numpy as np
@@ -86,3 +87,9 @@ def isclose(x: Argument, y: Argument, rtol: Argument, atol: Argument, equal_nan:
     near = call("less_equal", call("absolute", call("subtract", x, y)), tolerance)
     close = call("logical_or", call("logical_and", near, call("isfinite", y)), call("equal", x, y))
     return call("logical_or", close, both_nan(x, y)) if equal_nan else close
+
+
+def product(loop: DType, *factors: Node) -> Node:
+    """The factors cast to `loop`, and multiplied with nothing rounded to under 32 bits."""
+    wide = [cast(cast(x, loop), BOOL if loop == BOOL else widened(loop)) for x in factors]
+    return functools.reduce(functools.partial(call, "multiply"), wide)

@@ -15,7 +15,7 @@ from gpured._api.numpy_registry import LAZY, implements
 from gpured._base.dtypes import BOOL, check_cast, supported
 from gpured._eval.elementwise import as_destination
 from gpured._numpy.products import common_dtype, written
-from gpured._reduce.contraction import Factor, Labels, as_operand, contract
+from gpured._numpy.contraction import Factor, Labels, as_operand, contract, extents_of
 from gpured._trace.expr import Expr
 
 _LETTERS = string.ascii_uppercase + string.ascii_lowercase
@@ -74,18 +74,6 @@ def _factor(x: Any, labels: Labels) -> Factor:
     return Factor(np.lib.stride_tricks.as_strided(x, *layout), list(extents))
 
 
-def _check_shapes(factors: Sequence[Factor]) -> dict[Any, int]:
-    extents: dict[Any, int] = {}
-    for x in factors:
-        for label, n in zip(x.labels, x.values.shape, strict=True):
-            if extents.get(label, 1) == 1:
-                extents[label] = n
-            elif n not in (1, extents[label]):
-                shapes = " ".join(str(y.values.shape) for y in factors)
-                raise ValueError(f"operands could not be broadcast together with shapes {shapes}")
-    return extents
-
-
 @implements(np.einsum, takes=LAZY)
 def einsum(
     *args: Any,
@@ -99,7 +87,7 @@ def einsum(
     operands = [as_operand(x) for x in given]
     inputs, output = _parse(subscripts, tuple([x.ndim for x in operands]))
     factors = list(map(_factor, operands, inputs))
-    extents = _check_shapes(factors)
+    extents = extents_of([(x.values.shape, x.labels) for x in factors])
     is_view = len(factors) == 1 and len(extents) == len(output) and not isinstance(given[0], Expr)
     if is_view and out is None and dtype is None:
         return factors[0].along(output)

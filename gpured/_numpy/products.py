@@ -6,7 +6,7 @@ import functools
 import itertools
 import operator
 from collections.abc import Sequence
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 from numpy.lib.array_utils import normalize_axis_tuple
@@ -14,9 +14,10 @@ from numpy.lib.array_utils import normalize_axis_tuple
 from gpured._api.numpy_registry import LAZY, implements
 from gpured._base.dtypes import DType, requested, supported
 from gpured._eval.elementwise import as_destination, assign, check_out_shape
-from gpured._eval.terms import combine
+from gpured._eval.terms import Shape, combine
+from gpured._ir.composites import product
 from gpured._memory.interop import wraps_results
-from gpured._reduce.contraction import Factor, Labels, as_operand, contract, product
+from gpured._numpy.contraction import Factor, Labels, as_operand, contract, extents_of
 from gpured._trace.expr import Expr, lazy
 
 
@@ -28,42 +29,18 @@ def written(result: Any, out: Any) -> Any:
 
 
 def common_dtype(*operands: Any) -> DType:
-    return supported(np.result_type(*[x.dtype for x in operands]))
+    dtypes = {x.dtype for x in operands}
+    return supported(dtypes.pop() if len(dtypes) == 1 else np.result_type(*[x.dtype for x in operands]))
 
 
 def _conjugate(x: Any) -> Any:
     return np.conjugate(x) if x.dtype.kind == "c" else x
 
 
-class _Signature(NamedTuple):
-    """The labels of the core axes of a product's operands, and of its result."""
-
-    a: str
-    b: str
-    result: str
-
-
-def _signature_of(name: str, a: Any, b: Any) -> _Signature:
-    if name == "matmul":
-        rows, columns = "n" * (a.ndim > 1), "m" * (b.ndim > 1)
-    else:
-        rows, columns = ("n", "") if name == "matvec" else ("", "m")
-    signature = _Signature(rows + "k", "k" + columns, rows + columns)
-    for position, x in enumerate((a, b)):
-        if x.ndim < len(signature[position]):
-            raise ValueError(
-                f"{name}: Input operand {position} does not have enough dimensions "
-                f"(has {x.ndim}, and needs {len(signature[position])})"
-            )
-    return signature
-
-
 def _labelled(ndim: int, core: str, axes: Any) -> Labels:
     """The core's labels at `axes`, or else last. The other axes count back from the end."""
     if axes is None:
         return [*range(len(core) - ndim, 0), *core]
-    if not isinstance(axes, tuple):
-        axes = (operator.index(axes),)
     if len(axes) != len(core):
         raise np.exceptions.AxisError(f"expected {len(core)} axes for an operand, not {len(axes)}")
     named = dict(zip(normalize_axis_tuple(axes, ndim), core, strict=True))
@@ -71,37 +48,51 @@ def _labelled(ndim: int, core: str, axes: Any) -> Labels:
     return [named[d] if d in named else next(batch) for d in range(ndim)]
 
 
-def _core_axes(name: str, axes: Any) -> Sequence[Any]:
-    if axes is None:
-        return None, None, None
+def _core_axes(name: str, axes: Any) -> tuple[Any, ...]:
     if not isinstance(axes, list):
         raise TypeError("axes should be a list")
     if len(axes) != 3:
         raise ValueError(f"{name}: axes should have an entry for each input and the output")
-    return axes
+    entries = (each if isinstance(each, tuple) else (each,) for each in axes)
+    return tuple([tuple(map(operator.index, each)) for each in entries])
 
 
-def _extents(name: str, x: Factor, y: Factor) -> dict[Any, int]:
-    extents = dict(zip(x.labels, x.values.shape, strict=True))
-    for label, n in zip(y.labels, y.values.shape, strict=True):
-        other = extents.get(label, n)
-        if label == "k" and n != other:
+def _cores(name: str, a: Shape, b: Shape) -> tuple[str, str, str]:
+    """The labels of the core axes of the operands, and of the result."""
+    if name == "matmul":
+        rows, columns = "n" * (len(a) > 1), "m" * (len(b) > 1)
+    else:
+        rows, columns = ("n", "") if name == "matvec" else ("", "m")
+    for position, (shape, own) in enumerate(((a, rows), (b, columns))):
+        if len(shape) <= len(own):
             raise ValueError(
-                f"{name}: Input operand 1 has a mismatch in its core dimension 0 "
-                f"(size {n} is different from {other})"
+                f"{name}: Input operand {position} does not have enough dimensions "
+                f"(has {len(shape)}, and needs {len(own) + 1})"
             )
-        if n != other and 1 not in (n, other):
-            shapes = f"{x.values.shape} {y.values.shape}"
-            raise ValueError(f"operands could not be broadcast together with shapes {shapes}")
-        extents[label] = other if n == 1 else n
-    return extents
+    return rows + "k", "k" + columns, rows + columns
 
 
-def _check_out(name: str, out: Any, labels: Labels, extents: dict[Any, int]) -> None:
-    """A result may be broadcast along the batch axes of its out."""
-    for label, n in zip(labels, out.shape, strict=True):
-        if extents.get(label, 1) not in ((n,) if isinstance(label, str) else (n, 1)):
-            raise ValueError(f"{name}: out has shape {out.shape}, which does not fit the result")
+@functools.lru_cache(maxsize=256)
+def _labels(name: str, a: Shape, b: Shape, out: Shape | None, axes: Any) -> list[Labels]:
+    """Those of the operands, the result and its out, along whose batch axes it may broadcast."""
+    cores = _cores(name, a, b)
+    x, y = _labelled(len(a), cores[0], axes[0]), _labelled(len(b), cores[1], axes[1])
+    if (ours := a[x.index("k")]) != (theirs := b[y.index("k")]):
+        raise ValueError(
+            f"{name}: Input operand 1 has a mismatch in its core dimension 0 "
+            f"(size {theirs} is different from {ours})"
+        )
+    extents = extents_of([(a, x), (b, y)])
+    result = _labelled(len(extents) - 1, cores[2], axes[2])
+    if out is None:
+        return [x, y, result, result]
+    labels = _labelled(max(len(out), len(result)), cores[2], axes[2])
+    if len(labels) != len(out) or any(
+        extents.get(label, 1) not in ((n,) if isinstance(label, str) else (n, 1))
+        for label, n in zip(labels, out, strict=True)
+    ):
+        raise ValueError(f"{name}: out has shape {out}, which does not fit the result")
+    return [x, y, result, labels]
 
 
 def _lazy_product(x: Factor, y: Factor, output: Labels, dtype: DType) -> Any:
@@ -124,28 +115,22 @@ def _matrix_product(
     signature: Any = None,
     axes: Any = None,
 ) -> Any:
-    if any(wraps_results(x, (x1, x2)) for x in (x1, x2)):
+    if type(x1) is not type(x2) and any(wraps_results(x, (x1, x2)) for x in (x1, x2)):
         return NotImplemented
     name, a, b = ufunc.__name__, as_operand(x1), as_operand(x2)
     destination = None if out is None else as_destination(out)
     given = (a.dtype, b.dtype, None if destination is None else destination.dtype)
     signature = signature or (None, None, requested(dtype))
     loop = supported(ufunc.resolve_dtypes(given, signature=signature, casting=casting)[-1])
-    core = _signature_of(name, a, b)
-    axes = _core_axes(name, axes)
-    x = Factor(_conjugate(a) if name == "vecmat" else a, _labelled(a.ndim, core.a, axes[0]))
-    y = Factor(b, _labelled(b.ndim, core.b, axes[1]))
-    extents = _extents(name, x, y)
-    output = _labelled(len(extents) - 1, core.result, axes[2])
-    if destination is None:
+    axes = (None, None, None) if axes is None else _core_axes(name, axes)
+    out_shape = None if destination is None else destination.shape
+    a_labels, b_labels, output, out_labels = _labels(name, a.shape, b.shape, out_shape, axes)
+    x, y = Factor(_conjugate(a) if name == "vecmat" else a, a_labels), Factor(b, b_labels)
+    if out is None:
         is_lazy = isinstance(a, Expr) or isinstance(b, Expr)
         return _lazy_product(x, y, output, loop) if is_lazy else contract((x, y), output, loop)
-    labels = _labelled(max(destination.ndim, len(output)), core.result, axes[2])
-    if len(labels) != destination.ndim:
-        raise ValueError(f"{name}: out has {destination.ndim} axes, and needs {len(labels)}")
-    _check_out(name, destination, labels, extents)
     result = Factor(as_operand(contract((x, y), output, loop)), output)
-    return written(result.along(labels), out)
+    return written(result.along(out_labels), out)
 
 
 for _name in ("matmul", "matvec", "vecmat"):

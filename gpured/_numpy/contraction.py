@@ -11,16 +11,17 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from gpured import _core
-from gpured._base.dtypes import BOOL, DType, is_short_float, widened
+from gpured._api.pairs import vecdot
+from gpured._base.dtypes import DType, is_integral, is_short_float, widened
 from gpured._core import Frame
-from gpured._eval.terms import combine
-from gpured._ir.graph import Node, cast
-from gpured._ir.lowering import call
+from gpured._eval.terms import Shape, combine
+from gpured._ir.composites import product
 from gpured._ir.statistics import Options
 from gpured._memory.interop import as_data
 from gpured._memory.place import Place
 from gpured._reduce.axes import Call
-from gpured._reduce.tiled import tiled
+from gpured._reduce.pairing import Pairing
+from gpured._reduce.tiled import row_sums, tiled
 from gpured._trace.expr import Expr
 from gpured._trace.tracing import Traced
 
@@ -40,12 +41,6 @@ def home_of(operands: Iterable[Any]) -> Frame:
     return home
 
 
-def product(loop: DType, *factors: Node) -> Node:
-    """The factors cast to `loop`, and multiplied with nothing rounded to under 32 bits."""
-    wide = [cast(cast(x, loop), BOOL if loop == BOOL else widened(loop)) for x in factors]
-    return functools.reduce(functools.partial(call, "multiply"), wide)
-
-
 class Factor(NamedTuple):
     """An operand, with a different label for each of its axes."""
 
@@ -63,6 +58,19 @@ def _labels_of(factors: Iterable[Factor]) -> list[Any]:
     return list(dict.fromkeys(label for x in factors for label in x.labels))
 
 
+def extents_of(operands: Sequence[tuple[Shape, Labels]]) -> dict[Any, int]:
+    """The length that the axes with each label broadcast to."""
+    extents: dict[Any, int] = {}
+    for shape, labels in operands:
+        for label, n in zip(labels, shape, strict=True):
+            if extents.get(label, 1) == 1:
+                extents[label] = n
+            elif n not in (1, extents[label]):
+                shapes = " ".join(str(each) for each, _ in operands)
+                raise ValueError(f"operands could not be broadcast together with shapes {shapes}")
+    return extents
+
+
 def _without_units(x: Factor, extents: dict[Any, int]) -> Factor:
     """Drops the axes that only broadcast, so that a factor has just the labels that it follows."""
     follows = [n == extents[label] for label, n in zip(x.labels, x.values.shape, strict=True)]
@@ -76,11 +84,7 @@ class _Contraction:
     def __init__(self, factors: Sequence[Factor], output: Labels, dtype: DType) -> None:
         self.output, self.dtype = output, dtype
         self.home = home_of([x.values for x in factors])
-        self.extents: dict[Any, int] = {}
-        for x in factors:
-            for label, n in zip(x.labels, x.values.shape, strict=True):
-                if self.extents.get(label, 1) == 1:
-                    self.extents[label] = n
+        self.extents = extents_of([(x.values.shape, x.labels) for x in factors])
         self.factors = [_without_units(x, self.extents) for x in factors]
 
     def size(self, labels: Labels) -> int:
@@ -136,13 +140,64 @@ class _Contraction:
         return self.sum(self.factors, self.output, self.dtype)
 
 
+class _Step(NamedTuple):
+    """A contraction that is one product of views of its two operands."""
+
+    layouts: list[tuple[Shape, Shape]]
+    is_tiled: bool
+    is_swapped: bool
+    shape: list[int]
+
+    def run(self, a: Any, b: Any) -> Any:
+        x, y = a._view(0, *self.layouts[0], a.dtype), b._view(0, *self.layouts[1], b.dtype)
+        if not self.is_tiled:
+            return vecdot(x, y).reshape(self.shape)
+        sums = row_sums(y, x, a) if self.is_swapped else row_sums(x, y, a)
+        return (_core.from_numpy(sums, True) if a.device == "cpu" else sums).reshape(self.shape)
+
+
+@functools.lru_cache(maxsize=512)
+def _lone_step(operands: tuple[Any, ...], output: Labels, dtype: DType, device: str) -> _Step | None:
+    """Each operand is its labels, shape and strides. The views are worked out on counters."""
+    factors = [Factor(_core.Counter(0, *layout), labels) for labels, *layout in operands]
+    inner = [label for label in _labels_of(factors) if label not in output]
+    x, y = (z.along([*output, *inner]) for z in factors)
+    if 0 in x.shape + y.shape or x.shape[len(output) :] != y.shape[len(output) :]:
+        return None
+    pairing = Pairing.of(x, y, range(len(output), x.ndim))
+    is_tiled = pairing.suits_tiles(device) and not is_integral(dtype)
+    try:
+        if is_tiled:
+            x, y = x._broadcast(pairing.shape), y._broadcast(pairing.shape)
+            x, y = pairing.matrices(x), pairing.swapped().matrices(y)
+        else:
+            x, y = (z.reshape(*z.shape[: len(output)], -1) for z in (x, y))
+    except ValueError:  # That takes a copy.
+        return None
+    kept = (pairing.swapped() if pairing.is_transposed else pairing).kept
+    if (kept != sorted(kept) or is_short_float(dtype)) if is_tiled else dtype.kind in "cV":
+        return None
+    layouts = [(z.shape, z.strides) for z in (x, y)]
+    return _Step(layouts, is_tiled, pairing.is_transposed, pairing.shape_without(pairing.inner))
+
+
 def contract(factors: Sequence[Factor], output: Labels, dtype: DType) -> Any:
     """The product of the factors as `dtype`, summed along every label that is not in `output`.
 
     Axes with one label have one length, or else 1.
     """
+    if len(factors) == 2:
+        (a, a_labels), (b, b_labels) = factors
+        if _is_ready(a, dtype) and _is_ready(b, dtype) and a.device == b.device:
+            operands = (tuple(a_labels), a.shape, a.strides), (tuple(b_labels), b.shape, b.strides)
+            if step := _lone_step(operands, tuple(output), dtype, a.device):
+                return step.run(a, b)
     factors = [x if np.can_cast(x.values.dtype, dtype) else _cast(x, dtype) for x in factors]
     return _Contraction(factors, output, dtype).result()
+
+
+def _is_ready(x: Any, dtype: DType) -> bool:
+    return isinstance(x, _core.Strided) and x._library is None and x.dtype == dtype
 
 
 def _cast(x: Factor, dtype: DType) -> Factor:
