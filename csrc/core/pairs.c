@@ -26,6 +26,7 @@ static bool find_columns(const gr_plan *plan, gr_pairs *pairs)
         if (a_moves || (!b_moves && count_kept(plan, a.array) < count_kept(plan, b.array))) {
             inner->row = b;
             inner->column = a;
+            inner->is_swapped = true;
         }
         pairs->column_arrays |= UINT64_C(1) << inner->column.array;
     }

@@ -29,6 +29,7 @@ typedef struct {
     int operand; /* That stands for the result. The two sides have its dtype, a GR_REALS. */
     int64_t length;
     gr_vectors row, column; /* In either order, until the job is planned. */
+    bool is_swapped;        /* They were given as column and row. */
 } gr_inner;
 
 typedef struct gr_pairs {

@@ -12,7 +12,7 @@ using Map = gr::Interpreted<8>;
 using Folds = gr::InterpretedFolds<8>;
 #endif
 
-extern "C" __global__ void GR_BOUNDS(GR_PAIR_THREADS, GR_PAIRS_SM_THREADS)
+extern "C" __global__ void GR_BOUNDS(GR_BLOCK_THREADS, GR_PAIRS_SM_THREADS)
     program_pairs(const __grid_constant__ gr_pair_parameter p)
 {
     gr::interpret_pairs<Map, Folds>(p);

@@ -90,7 +90,8 @@ template <> struct Quick<GR_FN_cos, float> : QuickWave<GR_FN_cos> {
 };
 #endif
 
-template <int F, class V> __device__ __noinline__ auto apply_slowly(V a, V b)
+// Were it not known to leave memory alone, all that was loaded before it would be loaded again.
+template <int F, class V> __device__ __noinline__ __attribute__((const)) auto apply_slowly(V a, V b)
 {
     return Function<F>::of(a, b);
 }

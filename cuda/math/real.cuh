@@ -83,7 +83,7 @@ template <class T, IfReal<T> = 0> GR_MATH_CALL T fmod(T a, T b) { return ::fmod(
 
 GR_MATH_CALL double power(double a, double b) { return ::pow(a, b); }
 
-GR_MATH_CALL float power(float a, float b)
+GR_MATH_CALL __attribute__((const)) float power(float a, float b)
 {
     float quick = NAN;
     detail::with_short_power(b, [&](auto h) { quick = detail::short_power<h.value>(a); });

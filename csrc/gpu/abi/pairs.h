@@ -8,7 +8,6 @@
 #include "gpu/abi/launch.h"
 
 enum {
-    GR_PAIR_THREADS = 128,
     GR_PAIR_BAND = 32,
     GR_MAX_STAGED = GR_MAX_OPERANDS + GR_MAX_INNERS,
 };
@@ -16,12 +15,10 @@ enum {
 /* Narrow elements are staged in a word each. */
 GR_CONSTEXPR int gr_staged_bytes(int item_bytes) { return item_bytes < 4 ? 4 : item_bytes; }
 
-/* What each row, or each column, takes from one array: `length` elements, `step_bytes` apart. */
+/* What each row, or each column, takes from one array: a vector of `length` elements. */
 typedef struct {
-    int64_t step_bytes;
-    int32_t length, at_bytes; /* In a record, or in a band. */
-    uint8_t array, item_bytes;
-    bool is_counter;
+    int32_t array, length, item_bytes, is_counter;
+    int32_t at_bytes; /* In a record, or in a band. */
 } gr_staged;
 
 /* These follow the values of gr_inner_loop. */
@@ -31,17 +28,19 @@ enum { GR_OF_ROW = GR_INNER_LOOP_COUNT, GR_OF_COLUMN };
 typedef struct {
     int32_t kind, length;
     int32_t row_at_bytes, column_at_bytes;
+    int32_t is_swapped; /* As in gr_inner. */
 } gr_pair_operand;
 
 typedef struct {
     int32_t record_bytes, band_bytes;
+    int32_t n_row_arrays, n_arrays; /* The rows' come first. */
+    gr_staged staged[GR_MAX_STAGED];
     gr_pair_operand operands[GR_MAX_OPERANDS];
 } gr_pair_layout;
 
 typedef struct {
     gr_pair_layout layout;
-    int32_t n_row_arrays, n_arrays; /* The rows' come first. */
-    gr_staged staged[GR_MAX_STAGED];
+    int64_t step_bytes[GR_MAX_ARRAYS]; /* Along each array's vectors. */
     int32_t records_at_bytes, stage_at_bytes, stage_columns;
 
     int64_t n_rows;
@@ -51,7 +50,7 @@ typedef struct {
     int64_t n_turns, hop;
 
     int32_t k, largest;
-    gr_vectors values, indices;
+    int32_t values, indices; /* Arrays. */
 } gr_pair_launch;
 
 typedef struct {

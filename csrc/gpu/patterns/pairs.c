@@ -53,11 +53,11 @@ static gr_block_shape choose_shape(const geometry *g)
     const int64_t n_bands = gr_ceil_div(g->plan->n_reduced_elements, GR_PAIR_BAND);
     const int64_t most_ranks =
         gr_min(n_bands, gr_tuning.pair_stage_bytes / g->launch.layout.band_bytes);
-    gr_block_shape shape = {GR_PAIR_THREADS, 1};
+    gr_block_shape shape = {INT64_C(1) << gr_tuning.log2_pair_threads, 1};
     while (shape.outputs > 1 && gr_round_up(n_rows, shape.outputs) - n_rows > n_rows / 8) {
         if (2 * shape.ranks <= most_ranks)
             shape.ranks *= 2;
-        else if (shape.outputs * shape.ranks == GR_WARP)
+        else if (shape.outputs * shape.ranks <= GR_WARP)
             break;
         shape.outputs /= 2;
     }
@@ -116,7 +116,8 @@ static int64_t count_stages(const geometry *g)
  * those are split only to fill the device. */
 static int64_t choose_splits(const geometry *g)
 {
-    const int64_t filling = g->limits->multiprocessors * gr_tuning.pair_filling_blocks;
+    const int64_t filling = gr_ceil_div(g->limits->multiprocessors * gr_tuning.pair_filling_threads,
+                                        g->shape.outputs * g->shape.ranks);
     const int64_t blocks = count_blocks(g), n_stages = count_stages(g);
     const int64_t to_fill = gr_ceil_div(filling, blocks);
     const int64_t to_even_out = gr_min(gr_ceil_div(filling * gr_tuning.pair_waves, blocks),
@@ -160,14 +161,16 @@ static void fill_parameter(geometry *g)
         .columns = gr_builder_add_axes(b, plan->reduced, plan->n_reduced),
         .k = (int32_t)pairs->k,
         .largest = pairs->largest,
-        .values = pairs->values,
-        .indices = pairs->indices,
+        .values = pairs->values.array,
+        .indices = pairs->indices.array,
     };
     gr_stage_pairs(plan, pairs, &g->launch);
     launch->code = gr_builder_add_code(b, plan->program, g->value_bytes);
     if (g->part == 0 && b->used <= GR_LONG_WORDS)
         gr_builder_add_bundles(b, plan->program, g->value_bytes);
     if (pairs->k) {
+        g->launch.step_bytes[pairs->values.array] = pairs->values.step_bytes;
+        g->launch.step_bytes[pairs->indices.array] = pairs->indices.step_bytes;
         launch->n_folds = 0;
         launch->state_words = heap_words(plan->program, pairs);
     }

@@ -35,10 +35,18 @@ static void size_work(const gr_program *program, int value_bytes, form *f)
 
 static void write_layout(FILE *out, const gr_pair_layout *layout, int n_operands)
 {
-    fprintf(out, "using Layout = gr::KnownLayout<%d, %d", layout->record_bytes, layout->band_bytes);
+    fprintf(out, "using Layout = gr::KnownLayout<%d, %d, gr::List<", layout->record_bytes,
+            layout->band_bytes);
+    for (int a = layout->n_row_arrays; a < layout->n_arrays; a++) {
+        const gr_staged *s = &layout->staged[a];
+        fprintf(out, "%s\n    gr::Known<gr_staged, %d, %d, %d, %d, %d>",
+                a > layout->n_row_arrays ? "," : "", s->array, s->length, s->item_bytes,
+                s->is_counter, s->at_bytes);
+    }
+    fputs(">", out);
     for (const gr_pair_operand *o = layout->operands; o < layout->operands + n_operands; o++)
-        fprintf(out, ",\n    gr::KnownOperand<%d, %d, %d, %d>", o->kind, o->length, o->row_at_bytes,
-                o->column_at_bytes);
+        fprintf(out, ",\n    gr::Known<gr_pair_operand, %d, %d, %d, %d, %d>", o->kind, o->length,
+                o->row_at_bytes, o->column_at_bytes, o->is_swapped);
     fputs(">;\n", out);
 }
 
@@ -55,7 +63,7 @@ static void write_kernel(FILE *out, const gr_compilable *wanted)
         fputs("using Map = gr::GeneratedInSteps<Program>;\n", out);
     if (!program->has_fields) gr_write_folds(out, "Folds", program);
     fprintf(out,
-            "extern \"C\" __global__ void __launch_bounds__(GR_PAIR_THREADS, %d)\n"
+            "extern \"C\" __global__ void __launch_bounds__(GR_BLOCK_THREADS, %d)\n"
             "generated(const __grid_constant__ gr_pair_parameter p)\n{\n",
             f->sm_blocks);
     if (program->has_fields)

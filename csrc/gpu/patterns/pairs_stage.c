@@ -1,9 +1,14 @@
 /* What a block of the pairwise pattern keeps in shared memory for each row and each column. */
 #include "gpu/patterns/pairs.h"
 
+/* A compiler keeps a distance's differences for any later use of the same elements. Those of a
+ * longer vector would not fit in registers, so its elements are staged again. */
+enum { LONGEST_SHARED = 4 };
+
 /* The rows or the columns. */
 typedef struct {
     const gr_plan *plan;
+    const int64_t *step_bytes;
     gr_staged *staged;
     int count;
     int spread; /* The words from one element of a vector to the next. */
@@ -18,16 +23,18 @@ static bool keep_in_step(const gr_axis *axes, int count, int a, int b)
 }
 
 /* Which element of a staged vector is the first of `wanted`, or -1 if it does not hold them all. */
-static int find_within(const gr_plan *plan, const gr_staged *held, const gr_staged *wanted)
+static int find_within(const side *s, const gr_staged *held, const gr_staged *wanted)
 {
+    const gr_plan *plan = s->plan;
     const int a = held->array, b = wanted->array;
-    if (held->item_bytes != wanted->item_bytes || held->is_counter != wanted->is_counter ||
-        (wanted->length > 1 && wanted->step_bytes != held->step_bytes) ||
+    if ((held->length > LONGEST_SHARED && wanted->length == 1) ||
+        held->item_bytes != wanted->item_bytes || held->is_counter != wanted->is_counter ||
+        (wanted->length > 1 && s->step_bytes[a] != s->step_bytes[b]) ||
         !keep_in_step(plan->kept, plan->n_kept, a, b) ||
         !keep_in_step(plan->reduced, plan->n_reduced, a, b))
         return -1;
     for (int c = 0; c + wanted->length <= held->length; c++)
-        if (plan->address[a] + c * held->step_bytes == plan->address[b]) return c;
+        if (plan->address[a] + c * s->step_bytes[a] == plan->address[b]) return c;
     return -1;
 }
 
@@ -37,7 +44,7 @@ static int32_t stage(side *s, gr_staged wanted)
 {
     const int word_bytes = gr_staged_bytes(wanted.item_bytes);
     for (const gr_staged *held = s->staged; held < s->staged + s->count; held++) {
-        const int c = find_within(s->plan, held, &wanted);
+        const int c = find_within(s, held, &wanted);
         if (c >= 0) return held->at_bytes + c * s->spread * word_bytes;
     }
     wanted.at_bytes = (int32_t)gr_round_up(s->bytes, word_bytes);
@@ -46,12 +53,11 @@ static int32_t stage(side *s, gr_staged wanted)
     return wanted.at_bytes;
 }
 
-static gr_staged describe(gr_operand operand, gr_vectors vectors, int64_t length)
+static gr_staged describe(gr_operand operand, int array, int64_t length)
 {
-    return (gr_staged){.step_bytes = vectors.step_bytes,
+    return (gr_staged){.array = array,
                        .length = (int32_t)length,
-                       .array = (uint8_t)vectors.array,
-                       .item_bytes = (uint8_t)gr_itemsize(operand.dtype),
+                       .item_bytes = gr_itemsize(operand.dtype),
                        .is_counter = operand.is_counter};
 }
 
@@ -61,33 +67,37 @@ static int32_t padded(int bytes, int unit) { return (int32_t)(gr_ceil_div(bytes,
 void gr_stage_pairs(const gr_plan *plan, const gr_pairs *pairs, gr_pair_launch *launch)
 {
     const gr_program *program = plan->program;
-    gr_pair_operand *operands = launch->layout.operands;
+    gr_pair_layout *layout = &launch->layout;
+    gr_pair_operand *operands = layout->operands;
     gr_staged of_columns[GR_MAX_STAGED];
-    side rows = {.plan = plan, .staged = launch->staged, .spread = 1};
-    side columns = {.plan = plan, .staged = of_columns, .spread = GR_PAIR_BAND};
+    side rows = {plan, launch->step_bytes, layout->staged, .spread = 1};
+    side columns = {plan, launch->step_bytes, of_columns, .spread = GR_PAIR_BAND};
     for (const gr_inner *in = pairs->inners; in < pairs->inners + pairs->n_inners; in++) {
         const gr_operand operand = program->operands[in->operand];
+        launch->step_bytes[in->row.array] = in->row.step_bytes;
+        launch->step_bytes[in->column.array] = in->column.step_bytes;
         operands[in->operand] = (gr_pair_operand){
             .kind = (int32_t)in->loop,
             .length = (int32_t)in->length,
-            .row_at_bytes = stage(&rows, describe(operand, in->row, in->length)),
-            .column_at_bytes = stage(&columns, describe(operand, in->column, in->length)),
+            .row_at_bytes = stage(&rows, describe(operand, in->row.array, in->length)),
+            .column_at_bytes = stage(&columns, describe(operand, in->column.array, in->length)),
+            .is_swapped = in->is_swapped,
         };
     }
     for (int k = 0; k < program->n_operands; k++) {
         if (operands[k].length > 0) continue;
-        const gr_staged own = describe(program->operands[k], (gr_vectors){k, 0}, 1);
+        const gr_staged own = describe(program->operands[k], k, 1);
         if (pairs->column_arrays >> k & 1)
-            operands[k] = (gr_pair_operand){GR_OF_COLUMN, 1, 0, stage(&columns, own)};
+            operands[k] = (gr_pair_operand){GR_OF_COLUMN, 1, 0, stage(&columns, own), false};
         else
-            operands[k] = (gr_pair_operand){GR_OF_ROW, 1, stage(&rows, own), 0};
+            operands[k] = (gr_pair_operand){GR_OF_ROW, 1, stage(&rows, own), 0, false};
     }
 
     int widest = 4;
     for (int a = 0; a < rows.count; a++) widest = (int)gr_max(widest, rows.staged[a].item_bytes);
-    launch->layout.record_bytes = padded(rows.bytes, widest);
-    launch->layout.band_bytes = padded(columns.bytes, GR_PACK_BYTES);
-    launch->n_row_arrays = rows.count;
-    launch->n_arrays = rows.count + columns.count;
-    memcpy(launch->staged + rows.count, of_columns, (size_t)columns.count * sizeof *of_columns);
+    layout->record_bytes = padded(rows.bytes, widest);
+    layout->band_bytes = padded(columns.bytes, GR_PACK_BYTES);
+    layout->n_row_arrays = rows.count;
+    layout->n_arrays = rows.count + columns.count;
+    memcpy(layout->staged + rows.count, of_columns, (size_t)columns.count * sizeof *of_columns);
 }

@@ -159,15 +159,15 @@ template <class V> class Best
     // Empties the heap into the results, from the last to the first.
     GR_DEVICE void write(const Params &params, const gr_pair_launch &pairs, int64_t output) const
     {
-        const int64_t values = params.origin(pairs.values.array, output);
-        const int64_t indices = params.origin(pairs.indices.array, output);
+        const int64_t values = params.origin(pairs.values, output);
+        const int64_t indices = params.origin(pairs.indices, output);
 #pragma unroll 1
         for (int i = k - 1; i >= 0; i--) {
             const Entry top = get(heap, 0);
             const V value = copysign(value_of(top), V(top.tag() & 1 ? -1 : 1));
-            gr_element_write(reinterpret_cast<void *>(values + i * pairs.values.step_bytes),
+            gr_element_write(reinterpret_cast<void *>(values + i * pairs.step_bytes[pairs.values]),
                              params.launch.folds[0].dtype, gr_real(value));
-            write_global<int64_t>(indices + i * pairs.indices.step_bytes, top.tag() / 2);
+            write_global<int64_t>(indices + i * pairs.step_bytes[pairs.indices], top.tag() / 2);
             replace_top(get(heap, i), i);
         }
     }

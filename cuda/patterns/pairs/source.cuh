@@ -11,21 +11,34 @@ namespace gr
 
 // A gr_pair_layout that is read from the parameter.
 struct GivenLayout {
-    static constexpr int UNROLLED = 1; // Terms of an inner loop.
+    static constexpr int UNROLLED = 1; // Elements of a vector.
     const gr_pair_layout &given;
 
     GR_DEVICE int record_bytes() const { return given.record_bytes; }
     GR_DEVICE int band_bytes() const { return given.band_bytes; }
     GR_DEVICE gr_pair_operand operand(int k) const { return given.operands[k]; }
+
+    template <class F> GR_DEVICE void each_term(int k, F f) const
+    {
+#pragma unroll 1
+        for (int c = 0; c < given.operands[k].length; c++) f(c);
+    }
+
+    template <class F> GR_DEVICE void each_column_array(F f) const
+    {
+#pragma unroll 1
+        for (int a = given.n_row_arrays; a < given.n_arrays; a++) f(given.staged[a]);
+    }
 };
 
-template <int... FIELDS> struct KnownOperand {
-    static GR_DEVICE gr_pair_operand describe() { return {FIELDS...}; }
+template <class Struct, int... FIELDS> struct Known {
+    static GR_DEVICE constexpr Struct describe() { return {FIELDS...}; }
 };
 
 // One that is fixed at compile time. Each address is then a constant from a record or a band, and
 // the compiler can see what two operands have in common.
-template <int RECORD_BYTES, int BAND_BYTES, class... Operands> struct KnownLayout {
+template <int RECORD_BYTES, int BAND_BYTES, class ColumnArrays, class... Operands>
+struct KnownLayout {
     static constexpr int UNROLLED = 16;
 
     GR_DEVICE KnownLayout(const gr_pair_layout &) {}
@@ -35,6 +48,16 @@ template <int RECORD_BYTES, int BAND_BYTES, class... Operands> struct KnownLayou
     template <int K> GR_DEVICE gr_pair_operand operand(Constant<K>) const
     {
         return Nth<K, Operands...>::Type::describe();
+    }
+
+    template <int K, class F> GR_DEVICE void each_term(Constant<K>, F f) const
+    {
+        each_below<Nth<K, Operands...>::Type::describe().length>(f);
+    }
+
+    template <class F> GR_DEVICE void each_column_array(F f) const
+    {
+        ColumnArrays::each([&](auto array, int) GR_INLINED { f(array.describe()); });
     }
 };
 
@@ -68,7 +91,7 @@ template <int LENGTH, class Layout> struct PairTile {
         } else if (sizeof(T) < 4 || operand.kind == GR_OF_ROW) {
             tile.fill(static_cast<T>(of_row<Word>(operand, 0)));
         } else if constexpr (sizeof(T) >= 4) {
-            add_terms<std::conditional_t<sizeof(T) == 4, float, double>>(operand, tile);
+            add_terms<std::conditional_t<sizeof(T) == 4, float, double>>(k, tile);
         }
     }
 
@@ -95,21 +118,25 @@ template <int LENGTH, class Layout> struct PairTile {
         return words;
     }
 
-    template <class V>
-    GR_DEVICE void add_terms(const gr_pair_operand &operand, Registers<N * sizeof(V)> &sums) const
+    template <class V, class K> GR_DEVICE void add_terms(K k, Registers<N * sizeof(V)> &sums) const
     {
+        const gr_pair_operand operand = layout.operand(k);
         const auto add_each = [&](auto add) GR_INLINED {
-#pragma unroll(Layout::UNROLLED)
-            for (int c = 0; c < operand.length; c++) {
+            layout.each_term(k, [&](int c) GR_INLINED {
                 const V x = of_row<V>(operand, c);
                 const auto ys = of_columns<V>(operand, c);
 #pragma unroll
                 for (int i = 0; i < N; i++)
                     sums.set(i, add(x, ys.template get<V>(i), sums.template get<V>(i)));
-            }
+            });
         };
+        // The direction changes no bit, but the program may have a use for the same differences.
+        const bool is_swapped = Layout::UNROLLED > 1 && operand.is_swapped;
         if (operand.kind == GR_INNER_distance)
-            add_each([](V x, V y, V sum) -> V { return fma(x - y, x - y, sum); });
+            add_each([=](V x, V y, V sum) -> V {
+                const V difference = is_swapped ? fn::subtract(y, x) : fn::subtract(x, y);
+                return fma(difference, difference, sum);
+            });
         else
             add_each([](V x, V y, V sum) -> V { return fma(x, y, sum); });
     }

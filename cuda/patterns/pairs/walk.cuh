@@ -65,11 +65,14 @@ template <class Layout> class PairWalk
     }
 
     // Copies what one row or column takes from an array, to places that are `spread` words apart.
-    static GR_DEVICE void copy(const gr_staged &staged, int64_t address, int to_bytes, int spread)
+    template <int UNROLLED>
+    GR_DEVICE void copy(const gr_staged &staged, int64_t address, int to_bytes, int spread) const
     {
+        const int64_t step_bytes = pairs.step_bytes[staged.array];
+        to_bytes += staged.at_bytes;
         const auto copy_vector = [&](auto *to) GR_INLINED {
-#pragma unroll 1
-            for (int c = 0; c < staged.length; c++, to += spread, address += staged.step_bytes)
+#pragma unroll(UNROLLED)
+            for (int c = 0; c < staged.length; c++, to += spread, address += step_bytes)
                 start_copy(*to, address);
         };
         if (staged.item_bytes == 4)
@@ -91,29 +94,27 @@ template <class Layout> class PairWalk
         const int64_t output = gr_min(share.first_output + threadIdx.x, share.end_output - 1);
         const int record_at = pairs.records_at_bytes + threadIdx.x * layout.record_bytes();
 #pragma unroll 1
-        for (int a = 0; a < pairs.n_row_arrays; a++) {
-            const gr_staged &staged = pairs.staged[a];
-            copy(staged, params.origin(staged.array, output), record_at + staged.at_bytes, 1);
+        for (int a = 0; a < pairs.layout.n_row_arrays; a++) {
+            const gr_staged &staged = pairs.layout.staged[a];
+            copy<1>(staged, params.origin(staged.array, output), record_at, 1);
         }
     }
 
     // The last band is filled up with the last column.
     GR_DEVICE void copy_columns(int64_t first, int count) const
     {
-        const int filled = (count + GR_PAIR_BAND - 1) & -GR_PAIR_BAND;
-#pragma unroll 1
-        for (int a = pairs.n_row_arrays; a < pairs.n_arrays; a++) {
-            const gr_staged &staged = pairs.staged[a];
+        const unsigned filled = (count + GR_PAIR_BAND - 1) & -GR_PAIR_BAND;
+        layout.each_column_array([&](const gr_staged &staged) GR_INLINED {
             const int64_t origin = params.origin(staged.array, share.first_output);
-            const int word_bytes = gr_staged_bytes(staged.item_bytes);
 #pragma unroll 1
-            for (unsigned i = threadIdx.x; static_cast<int>(i) < filled; i += blockDim.x) {
-                const int64_t column = first + min(static_cast<int>(i), count - 1);
-                copy(staged, origin + params.offset(pairs.columns, staged.array, column),
-                     band_at(i / GR_PAIR_BAND) + staged.at_bytes + i % GR_PAIR_BAND * word_bytes,
-                     GR_PAIR_BAND);
+            for (unsigned i = threadIdx.x; i < filled; i += blockDim.x) {
+                const int64_t column = first + min(i, count - 1U);
+                const int64_t address = origin + params.offset(pairs.columns, staged.array, column);
+                const int place = i % GR_PAIR_BAND * gr_staged_bytes(staged.item_bytes);
+                copy<Layout::UNROLLED>(staged, address, band_at(i / GR_PAIR_BAND) + place,
+                                       GR_PAIR_BAND);
             }
-        }
+        });
     }
 
     const Params &params;
