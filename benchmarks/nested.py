@@ -155,7 +155,9 @@ def nested(divisor: int, is_cpu: bool = False) -> Iterator[Case]:
     yield _case("10 nearest", _nearest, *points(10**4, 10**6, 32))
     yield _case("Gaussian sum", _gaussian, *weighted(100, 10**7, 3), fuses=True)
     yield _case("argmin", _argmin, *points(10**7, 100, 3), fuses=True)
-    yield _case("Gaussian sum", _gaussian, *weighted(N // 2, N // 2, 3, dtype="float64"), fuses=True)
+    yield _case(
+        "Gaussian sum", _gaussian, *weighted(N // 2, N // 2, 3, dtype="float64"), fuses=True
+    )
     yield _case("Gaussian sum", _gaussian, *weighted(N // 2, N // 2, 64), fuses=True)
     yield _case("Gaussian sum of 4 signals", _smoothed, *weighted(N, N, 3, 4))
     yield _case("least L1 distance", _manhattan, *points(N, N, 3), fuses=True)

@@ -67,17 +67,17 @@ def targets() -> list[str]:
     return chosen
 
 
-def find_nvcc() -> str | None:
-    """The system's compiler, or else the one from NVIDIA's wheels."""
+def find_tool(name: str) -> str | None:
+    """A program of the system's CUDA toolkit, or else of NVIDIA's wheels."""
     wheels = importlib.util.find_spec("nvidia")
     roots = (wheels.submodule_search_locations if wheels else None) or []
     return shutil.which(
-        "nvcc", path=os.pathsep.join([*os.get_exec_path(), *(f"{root}/cu13/bin" for root in roots)])
+        name, path=os.pathsep.join([*os.get_exec_path(), *(f"{root}/cu13/bin" for root in roots)])
     )
 
 
 def missing_wheels() -> list[str]:
-    return COMPILER_WHEELS if targets() and not find_nvcc() else []
+    return COMPILER_WHEELS if targets() and not find_tool("nvcc") else []
 
 
 def _write_line(path: Path, *words: str) -> None:
@@ -96,7 +96,7 @@ def write_records(folder: Path, release: str, chosen: list[str], *more_inputs: P
 
 def cuda_release() -> str:
     """Such as 13.0."""
-    banner = subprocess.check_output([str(find_nvcc()), "--version"], text=True)
+    banner = subprocess.check_output([str(find_tool("nvcc")), "--version"], text=True)
     return banner.partition("release ")[2].partition(",")[0]
 
 
@@ -108,7 +108,7 @@ def _gencode(target: str) -> str:
 def fatbin_jobs(folder: Path, chosen: list[str]) -> list[Job]:
     if not chosen:
         return []
-    nvcc = find_nvcc()
+    nvcc = find_tool("nvcc")
     if not nvcc:
         raise SystemExit("nvcc was not found: build with pip, or set GPURED_CUDA_ARCHS=none")
     compiler = [nvcc, *OPTIONS, "-Icsrc", "-Icuda", "-fatbin", "--compress-mode=size"]

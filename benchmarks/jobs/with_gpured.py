@@ -49,7 +49,12 @@ def anomalies(t: Any, month: Any, area: Any) -> Any:
     normals = gr.reduce_by_group(month, t, "nanmean", size=12)
     anomaly, area = t - gr.lazy(normals)[month], area[:, None]
     total, weight = gr.mapreduce(
-        lambda a, w: (a * w, w), ("sum", "sum"), anomaly, area, axis=(1, 2), where=~np.isnan(anomaly)
+        lambda a, w: (a * w, w),
+        ("sum", "sum"),
+        anomaly,
+        area,
+        axis=(1, 2),
+        where=~np.isnan(anomaly),
     )
     return normals, total / weight
 

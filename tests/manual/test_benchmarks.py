@@ -8,8 +8,10 @@ from pathlib import Path
 import numpy as np
 import pytest
 
+from benchmarks import float64
 from benchmarks.bench import Bench
 from benchmarks.case import Case, Operand
+from builder.kernels import find_tool
 
 TABLES = "axes host elementwise first small keyed exact custom streaming memory".split()
 TABLES += ["programs", "scans", "sorting", "ranks", "stores", "keyed-programs", "keyed-gathers"]
@@ -34,3 +36,10 @@ def test_a_wrong_answer_is_not_timed(wrong):
     (row,) = bench.results["rows"]
     assert row["error"].startswith("AssertionError")
     assert "seconds" not in row
+
+
+@pytest.mark.skipif(not all(map(find_tool, ["nvcc", "nvdisasm"])), reason="needs CUDA's tools")
+@pytest.mark.parametrize("op", ["var", "norm", "prod", "logsumexp"])
+def test_float32_takes_few_float64_instructions(op):
+    (case,) = (case for case in float64.cases() if case.name == op)
+    assert 0 < float64.count(case) <= 12

@@ -1,0 +1,164 @@
+// Folding tiles of floats into states of doubles, with few instructions on doubles. Most GPUs run
+// those, and conversions to and from them, at 1/32 or 1/64 of the rate for floats, which leaves
+// about 12 for a tile of 16. benchmarks/float64.py counts them.
+#pragma once
+
+#include "core/reducers.h"
+#include "fold/values.cuh"
+
+namespace gr
+{
+
+// Runs the code for unusual values. benchmarks/float64.py knows that code by this name.
+template <class F> GR_DEVICE auto rarely(F f) { return f(); }
+
+// A float and what its rounding lost, as one double. A `low` that is not finite counts as a huge
+// finite value, so an infinite `high` stays so.
+GR_DEVICE double joined(float high, float low)
+{
+    // With its fields moved into a double's but not biased anew, `low` is divided by 2^896.
+    const int32_t bits = bit_cast<int32_t>(low);
+    const double shrunk =
+        bit_cast<double>(static_cast<uint64_t>(int64_t{bits}) << 29 & ~(uint64_t{7} << 60));
+    return fma(shrunk, 0x1p896, static_cast<double>(high));
+}
+
+// Combines the values as doubles, for a tile that floats have too little range for.
+template <class V, int N, class Combine>
+GR_DEVICE double in_doubles(const Values<V, N> &v, double neutral, Combine combine)
+{
+    return rarely([&]() GR_INLINED {
+        // A few instructions would be predicated rather than skipped, and every tile would pay.
+        if constexpr (N <= 5) {
+            v.each([&](V x, uint32_t) GR_INLINED { neutral = combine(neutral, x); });
+            return neutral;
+        } else {
+            return v.tree(
+                neutral, [](V x) { return static_cast<double>(x); }, combine);
+        }
+    });
+}
+
+template <int N> GR_DEVICE double product_of(const Values<double, N> &v)
+{
+    return v.tree(1.0, Unchanged{}, [](double a, double b) { return a * b; });
+}
+
+// Each product of floats carries its rounding error along, which keeps about 45 bits.
+template <int N> GR_DEVICE double product_of(const Values<float, N> &v)
+{
+    constexpr int CHAIN = 8; // A longer one would leave the range of floats too often.
+    const auto at = [&](int i) { return v.has(i) ? v.x[i] : 1; };
+    double product = 1;
+    bool is_in_range = true;
+#pragma unroll
+    for (int first = 0; first < N; first += CHAIN) {
+        float high = at(first), low = 0, least = fabsf(high);
+#pragma unroll
+        for (int i = first + 1; i < first + CHAIN && i < N; i++) {
+            const float next = high * at(i);
+            low = fmaf(low, at(i), fmaf(high, at(i), -next));
+            high = next;
+            least = fminf(least, fabsf(high));
+        }
+        // The errors of smaller products would underflow.
+        is_in_range &= least > 0x1p-100F && is_finite(high);
+        product = first ? product * joined(high, low) : joined(high, low);
+    }
+    return is_in_range ? product : in_doubles(v, 1, [](double a, double b) { return a * b; });
+}
+
+// The values are scaled to under 4, and their squares added to a float that is greater than they
+// can total. What each addition took is then exact, and an fma finds the remainder.
+template <int N> GR_DEVICE void add_floats(gr_norm &s, const Values<float, N> &v)
+{
+    constexpr float START = 16 * N;
+    const float most = v.tree(
+        0.0F, [](float x) { return fabsf(x); }, [](float a, float b) { return fmaxf(a, b); });
+    const int exponent = min(bit_cast<int32_t>(most) >> 23, 253) - 127;
+    const float scale = bit_cast<float>((127 - exponent) << 23);
+    float high = START, low = 0;
+#pragma unroll
+    for (int i = 0; i < N; i++) {
+        const float x = v.has(i) ? v.x[i] * scale : 0;
+        const float next = fmaf(x, x, high);
+        low += fmaf(x, x, high - next);
+        high = next;
+    }
+    const double unit = bit_cast<double>(static_cast<uint64_t>(1023 + 2 * exponent) << 52);
+    s = {0, fma(joined(high - START, low), unit, s.squares)};
+}
+
+struct Spread {
+    double mean, squares; // The latter are of the differences from the mean.
+};
+
+// About one of the values, which takes far fewer registers than merges would.
+template <int N> GR_DEVICE Spread spread_in_doubles(const Values<float, N> &v)
+{
+    double center = 0, sum = 0, squares = 0;
+    bool is_first = true;
+    v.each([&](float x, uint32_t) GR_INLINED {
+        if (is_first && is_finite(x)) center = x;
+        is_first = false;
+        sum += x - center;
+        squares += (x - center) * (x - center);
+    });
+    const double shift = sum / __popc(v.mask);
+    return {center + shift, squares - sum * shift}; // An infinity leaves NaN, as it should.
+}
+
+template <int N> GR_DEVICE Spread spread_of(const Values<float, N> &v)
+{
+    const int count = __popc(v.mask);
+    const float share = rough_reciprocal<float>(count);
+    const float center = v.template total<float>(Unchanged{}) * share;
+    const float sum = v.template total<float>([=](float x) { return x - center; });
+    const float squares =
+        v.template total<float>([=](float x) { return (x - center) * (x - center); });
+    if (!is_finite(squares) || (squares < 0x1p-100F && sum != 0))
+        return rarely([&]() GR_INLINED { return spread_in_doubles(v); });
+    // The second step makes it exact where it can be, so that equal values have no spread.
+    float shift = sum * share;
+    shift = fmaf(fmaf(-shift, count, sum), share, shift);
+    return {joined(center, shift), fmaxf(fmaf(-sum, shift, squares), 0)};
+}
+
+// Chan's update. A thread's floats leave a double bits to spare, so their sum needs no error term.
+// The weight only scales a term that is not negative, so a float will do.
+template <int N> GR_DEVICE void add_floats(gr_moments &s, const Values<float, N> &v)
+{
+    const Spread tile = spread_of(v);
+    const int count = __popc(v.mask);
+    const float before = s.count;
+    const float weight = count / fmaxf(before * (before + count), 1);
+    const double gap = fma(tile.mean, s.count, -s.sum.total); // 0 for the first tile.
+    s.squares += fma(gap, gap * weight, tile.squares);
+    s.sum.total = fma(tile.mean, static_cast<double>(count), s.sum.total);
+    s.count += count;
+}
+
+// exp(gap), for a gap that is not positive. Rising values scale a sum by many of these in turn, so
+// its error has to shrink with the gap, or theirs would pile up.
+GR_DEVICE double decay(float gap)
+{
+    float series = 1.0F / 40320;
+    constexpr float terms[] = {1.0F / 5040, 1.0F / 720, 1.0F / 120, 1.0F / 24, 1.0F / 6, 0.5F, 1};
+#pragma unroll
+    for (float term : terms) series = fmaf(series, gap, term);
+    const bool is_near = gap > -0.5F;
+    return joined(is_near ? 1 : exp_of_gap(gap), is_near ? series * gap : 0);
+}
+
+// As gr_log_sum_merge, for states whose tops are floats.
+GR_DEVICE gr_log_sum merge_log_sums_of_floats(gr_log_sum a, gr_log_sum b)
+{
+    const float a_top = a.top, b_top = b.top;
+    const bool b_leads = b_top > a_top || b_top != b_top;
+    const gr_log_sum high = b_leads ? b : a;
+    const float gap = b_leads ? a_top - b_top : b_top - a_top;
+    const double scale = decay(is_finite(b_leads ? b_top : a_top) ? gap : lowest<float>);
+    return {high.top, fma(1 + (b_leads ? a.rest : b.rest), scale, high.rest)};
+}
+
+} // namespace gr
