@@ -79,10 +79,12 @@ def einsum(
     *args: Any,
     out: Any = None,
     dtype: Any = None,
-    order: Any = "K",  # A new Array is always in C order.
+    order: Any = "K",
     casting: Any = "safe",
     optimize: Any = False,  # The order of contraction is always chosen.
 ) -> Any:
+    if order not in (None, *"CFAKcfak"):
+        raise ValueError(f"order must be one of 'C', 'F', 'A', or 'K' (got {order!r})")
     subscripts, given = _subscripts_and_operands(args)
     operands = [as_operand(x) for x in given]
     inputs, output = _parse(subscripts, tuple([x.ndim for x in operands]))
@@ -100,4 +102,6 @@ def einsum(
         shape = tuple([extents[label] for label in output])
         if x.ndim != len(shape) or np.broadcast_shapes(x.shape, shape) != x.shape:
             raise ValueError(f"out has shape {x.shape}, but the result has {shape}")
+    if order in ("F", "f") and len(output) > 1:
+        return written(contract(factors, output[::-1], dtype).T, out)
     return written(contract(factors, output, dtype), out)

@@ -28,6 +28,16 @@ def written(result: Any, out: Any) -> Any:
     return out
 
 
+def _written_exactly(result: Any, out: Any) -> Any:
+    """The out of np.dot is neither cast nor broadcast."""
+    if out is not None:
+        values, destination = as_operand(result), as_destination(out)
+        check_out_shape(destination, values.shape)
+        if destination.dtype != values.dtype or not destination.flags.c_contiguous:
+            raise ValueError(f"out must be an array of {values.dtype} in C order")
+    return written(result, out)
+
+
 def common_dtype(*operands: Any) -> DType:
     dtypes = {x.dtype for x in operands}
     return supported(dtypes.pop() if len(dtypes) == 1 else np.result_type(*[x.dtype for x in operands]))
@@ -161,12 +171,7 @@ def _along_last(a: Any, b: Any, b_axis: int) -> Any:
 @implements(np.dot, takes=LAZY)
 def dot(a: Any, b: Any, out: Any = None) -> Any:
     a, b = as_operand(a), as_operand(b)
-    if out is not None and as_destination(out).dtype != common_dtype(a, b):
-        raise ValueError(f"out must have the result's own dtype, {common_dtype(a, b)}")
-    result = _along_last(a, b, max(b.ndim - 2, 0))
-    if out is not None:
-        check_out_shape(as_destination(out), tuple(result.shape))
-    return written(result, out)
+    return _written_exactly(_along_last(a, b, max(b.ndim - 2, 0)), out)
 
 
 @implements(np.inner, takes=LAZY)
@@ -245,10 +250,7 @@ def multi_dot(arrays: Any, *, out: Any = None) -> Any:
             raise ValueError(f"shapes {chain[i - 1].shape} and {x.shape} not aligned")
         factors.append(Factor(x, (i, i + 1) if x.ndim == 2 else (max(i, 1),)))
     output = [0] * (chain[0].ndim - 1) + [last + 1] * (chain[-1].ndim - 1)
-    result = contract(factors, output, common_dtype(*chain))
-    if out is not None:
-        check_out_shape(as_destination(out), tuple(result.shape))
-    return written(result, out)
+    return _written_exactly(contract(factors, output, common_dtype(*chain)), out)
 
 
 @implements(np.linalg.matrix_power)

@@ -46,7 +46,8 @@ def _complex_dots(x: Any, y: Any, beside: Data, may_split: bool) -> Any:
 def row_sums(x: Data, y: Data, beside: Data, is_distance: bool = False, may_split: bool = True) -> Any:
     """For two batches of matrices of floats, the sum for each pair of rows, in some dense shape."""
     if x.device == "cpu":
-        return np.matmul(_core.asnumpy(x), _core.asnumpy(y).mT, order="C")
+        with np.errstate(all="ignore"):
+            return np.matmul(_core.asnumpy(x), _core.asnumpy(y).mT, order="C")
     if x.dtype.kind == "c":
         return _complex_dots(x, y, beside, may_split)
     return _real_sums(x, y, beside, is_distance, may_split)

@@ -28,6 +28,7 @@ def test_matmul_takes_vectors_matrices_and_batches(device):
         m @ [1, 2, 3, 4, 5, 6]
         [1, 2, 3, 4] @ m
         u @ h
+        odd[:, None] * odd @ odd
         e @ f
         e.T @ e
         np.broadcast_to(w, (3, 5)) @ f.T
@@ -87,6 +88,7 @@ def test_out_is_checked_and_may_be_an_input(device):
         ! w @= w; w
         ! np.dot(m, m[0], v[:4])
         ! np.dot(f, v[:5], v[:4])
+        ! np.dot(f, v[:5], v[:6:2])
         ! np.einsum("ij,kj->ik", m, m, out=m)
         ! np.einsum("ij->j", m, out=k[0])
         """,
@@ -175,6 +177,7 @@ def test_einsum(device):
         np.einsum("ij->i", k)
         np.einsum("ij,kj", k, k, dtype="f8")
         np.einsum("ij,kj", m, m, dtype="i2", casting="unsafe")
+        np.einsum("ij,kj", m, h[:3], order="F").strides
         np.einsum(m, [0, 1], h, [27, 1])
         np.einsum(t, [..., 1], f, [1, 2], [2, ...])
         ! np.einsum("ij,jk", m, m)
@@ -187,6 +190,7 @@ def test_einsum(device):
         ! np.einsum("..j", m)
         ! np.einsum("...j->j", m)
         ! np.einsum("ij,ij", m, m, dtype="i4")
+        ! np.einsum("ij,ij", m, m, order="W")
         ! np.einsum(m, [0, 52])
         ! np.einsum(m, [0, 1.0])
         """,

@@ -58,11 +58,11 @@ GR_CONSTEXPR int gr_tiled_columns(bool is_large, int itemsize)
     return is_large ? 256 / itemsize : 16;
 }
 
-/* The lanes that lie along a row. A band has a pack of columns for each. */
+/* The lanes that lie along a row. A slab has a pack of columns for each. */
 GR_CONSTEXPR int gr_tiled_row_lanes(bool is_large) { return is_large ? 8 : 4; }
 
-/* Shared memory holds two stages, then a band for each row, then any heaps. Each line of a stage
- * or a band is padded by a pack, which spreads a column over the banks. */
+/* Shared memory holds two stages, then a slab for each row, then any heaps. Each line of a stage
+ * or a slab is padded by a pack, which spreads a column over the banks. */
 GR_CONSTEXPR int gr_tiled_stage_bytes(bool is_large, int itemsize)
 {
     const int rows = gr_tiled_rows(is_large) + gr_tiled_columns(is_large, itemsize);
@@ -71,9 +71,9 @@ GR_CONSTEXPR int gr_tiled_stage_bytes(bool is_large, int itemsize)
 
 GR_CONSTEXPR int gr_tiled_shared_bytes(bool is_large, int itemsize, int heap_entries)
 {
-    const int band_bytes = (gr_tiled_row_lanes(is_large) + 1) * GR_PACK_BYTES;
+    const int slab_bytes = (gr_tiled_row_lanes(is_large) + 1) * GR_PACK_BYTES;
     return 2 * gr_tiled_stage_bytes(is_large, itemsize) +
-           gr_tiled_rows(is_large) * (band_bytes + heap_entries * 2 * itemsize);
+           gr_tiled_rows(is_large) * (slab_bytes + heap_entries * 2 * itemsize);
 }
 
 #endif

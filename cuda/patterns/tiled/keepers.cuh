@@ -8,42 +8,42 @@
 namespace gr
 {
 
-// A warp stores its rows of a band, with its lanes along whichever axis is dense in the output.
+// A warp stores its rows of a slab, with its lanes along whichever axis is dense in the output.
 template <class Shape>
-GR_DEVICE void store_band(const gr_tiled_launch &p, const typename Shape::Band &band,
+GR_DEVICE void store_slab(const gr_tiled_launch &p, const typename Shape::Slab &slab,
                           int64_t position, int n_rows, int n_columns)
 {
     using T = typename Shape::Number;
-    constexpr int PITCH = Shape::BAND + Shape::PACK, APART = GR_WARP / Shape::BAND;
+    constexpr int PITCH = Shape::SLAB + Shape::PACK, APART = GR_WARP / Shape::SLAB;
     const bool along_columns = p.column_step == 1;
     const uint32_t thread = opaque(threadIdx.x); // Or all that follows would be held in registers.
     const int lane = thread % GR_WARP, warp_row = thread - lane;
-    const int row = warp_row + (along_columns ? lane / Shape::BAND : lane);
-    const int column = along_columns ? lane % Shape::BAND : 0;
+    const int row = warp_row + (along_columns ? lane / Shape::SLAB : lane);
+    const int column = along_columns ? lane % Shape::SLAB : 0;
     if (row >= n_rows || column >= n_columns) return;
     const int rows_left = min(n_rows, warp_row + GR_WARP) - row;
     const int count = along_columns ? (rows_left + APART - 1) / APART : n_columns;
     const int64_t step = along_columns ? APART * p.row_step : p.column_step;
     T *to = global_at<T>(p.job.values) + position + row * p.row_step + column * p.column_step;
-    const T *from = &band.at[0][0] + row * PITCH + column;
+    const T *from = &slab.at[0][0] + row * PITCH + column;
 #pragma unroll 4
     for (int i = 0; i < count; i++) to[i * step] = from[i * (along_columns ? APART * PITCH : 1)];
 }
 
-// A thread's row of a band, negated if the largest are wanted, so that less is always better.
-template <class Shape> class BandRow
+// A thread's row of a slab, negated if the largest are wanted, so that less is always better.
+template <class Shape> class SlabRow
 {
     using T = typename Shape::Number;
-    T values[Shape::BAND];
+    T values[Shape::SLAB];
 
   public:
     // Columns past `count` become the worst value.
-    GR_DEVICE BandRow(T *row, int count, T sign)
+    GR_DEVICE SlabRow(T *row, int count, T sign)
     {
 #pragma unroll 1
-        for (int c = count; c < Shape::BAND; c++) row[c] = sign * T(INFINITY);
+        for (int c = count; c < Shape::SLAB; c++) row[c] = sign * T(INFINITY);
 #pragma unroll
-        for (int c = 0; c < Shape::BAND; c += Shape::PACK) {
+        for (int c = 0; c < Shape::SLAB; c += Shape::PACK) {
             const auto pack = reinterpret_cast<const typename Shape::Pack &>(row[c]);
 #pragma unroll
             for (int i = 0; i < Shape::PACK; i++) values[c + i] = sign * pack.at[i];
@@ -55,7 +55,7 @@ template <class Shape> class BandRow
     {
         uint32_t marks = 0;
 #pragma unroll
-        for (int c = 0; c < Shape::BAND; c++)
+        for (int c = 0; c < Shape::SLAB; c++)
             if (holds(values[c])) marks |= 1U << c;
         return marks;
     }
@@ -65,7 +65,7 @@ template <class Shape> class BandRow
     {
         T found[2] = {values[0], values[1]};
 #pragma unroll
-        for (int c = 2; c < Shape::BAND; c++) found[c % 2] = better<true>(found[c % 2], values[c]);
+        for (int c = 2; c < Shape::SLAB; c++) found[c % 2] = better<true>(found[c % 2], values[c]);
         return better<true>(found[0], found[1]);
     }
 };
@@ -131,7 +131,7 @@ template <class Shape> class BestOfRow
         heap(at) = entry;
     }
 
-    GR_DEVICE void offer_to_extreme(const BandRow<Shape> &row, T least, uint32_t first)
+    GR_DEVICE void offer_to_extreme(const SlabRow<Shape> &row, T least, uint32_t first)
     {
         if (is_nan(bar)) return;
         const uint32_t marks = is_nan(least) ? row.where([](T x) { return is_nan(x); })
@@ -141,7 +141,7 @@ template <class Shape> class BestOfRow
     }
 
     // A NaN on either side passes the bar, and is then judged by its key.
-    GR_DEVICE void offer_to_heap(const BandRow<Shape> &row, const T *sums, uint32_t first, int count)
+    GR_DEVICE void offer_to_heap(const SlabRow<Shape> &row, const T *sums, uint32_t first, int count)
     {
         const auto passes = [&](T x) { return !(x >= bar); };
 #pragma unroll 1
@@ -171,7 +171,7 @@ template <class Shape> class BestOfRow
 
     GR_DEVICE void offer(T *sums, uint32_t first, int count)
     {
-        const BandRow<Shape> row(sums, count, sign());
+        const SlabRow<Shape> row(sums, count, sign());
         const T least = row.least();
         if (least >= bar) return;
         if (job.keeps == GR_KEEP_EXTREME)

@@ -1,4 +1,4 @@
-// A thread's sums, for some rows and columns of a tile, and the bands in which they leave it.
+// A thread's sums, for some rows and columns of a tile, and the slabs in which they leave it.
 #pragma once
 
 #include "patterns/tiled/panel.cuh"
@@ -17,7 +17,7 @@ template <class T, bool IS_LARGE> struct TileShape {
     static constexpr int ROWS = gr_tiled_rows(IS_LARGE);
     static constexpr int COLUMNS = gr_tiled_columns(IS_LARGE, sizeof(T));
     static constexpr int ROW_LANES = gr_tiled_row_lanes(IS_LARGE);
-    static constexpr int BAND = ROW_LANES * PACK, N_BANDS = COLUMNS / BAND;
+    static constexpr int SLAB = ROW_LANES * PACK, N_SLABS = COLUMNS / SLAB;
 
     struct Stage {
         Panel<T, ROWS> x;
@@ -25,25 +25,25 @@ template <class T, bool IS_LARGE> struct TileShape {
     };
 
     // Only the warp that has a row touches it here.
-    struct Band {
-        T at[ROWS][BAND + PACK];
+    struct Slab {
+        T at[ROWS][SLAB + PACK];
     };
 
     struct Shared {
         Stage stages[2];
-        Band band;
+        Slab slab;
     };
     static_assert(sizeof(Shared) == gr_tiled_shared_bytes(IS_LARGE, sizeof(T), 0));
 };
 
-// A thread has a pack of columns in each band, and packs of its warp's rows, so that the lanes of
+// A thread has a pack of columns in each slab, and packs of its warp's rows, so that the lanes of
 // a warp read neighbouring packs of a panel.
 template <class Shape, bool IS_DISTANCE> class TileSums
 {
     using T = typename Shape::Number;
     using Pack = typename Shape::Pack;
     static constexpr int PACK = Shape::PACK, ROWS_APART = GR_WARP / Shape::ROW_LANES * PACK;
-    static constexpr int N_ROWS = Shape::ROW_LANES, N_COLUMNS = Shape::N_BANDS * PACK;
+    static constexpr int N_ROWS = Shape::ROW_LANES, N_COLUMNS = Shape::N_SLABS * PACK;
     static constexpr int UNROLLED = GR_TILED_UNROLL;
 
     // A sum is total + part. A step adds to the part, which starts as what the total has lost.
@@ -63,13 +63,13 @@ template <class Shape, bool IS_DISTANCE> class TileSums
 
     GR_DEVICE void add_term(const typename Shape::Stage &stage, int term)
     {
-        Pack xs[N_ROWS / PACK], ys[Shape::N_BANDS];
+        Pack xs[N_ROWS / PACK], ys[Shape::N_SLABS];
 #pragma unroll
         for (int i = 0; i < N_ROWS / PACK; i++)
             xs[i] = reinterpret_cast<const Pack &>(stage.x.at[term][first_row + i * ROWS_APART]);
 #pragma unroll
-        for (int j = 0; j < Shape::N_BANDS; j++)
-            ys[j] = reinterpret_cast<const Pack &>(stage.y.at[term][first_column + j * Shape::BAND]);
+        for (int j = 0; j < Shape::N_SLABS; j++)
+            ys[j] = reinterpret_cast<const Pack &>(stage.y.at[term][first_column + j * Shape::SLAB]);
 #pragma unroll
         for (int i = 0; i < N_ROWS; i++) {
 #pragma unroll
@@ -116,10 +116,10 @@ template <class Shape, bool IS_DISTANCE> class TileSums
         for_each([](T &total, T &part) { total += part; });
     }
 
-    GR_DEVICE void write_band(int b, typename Shape::Band &band) const
+    GR_DEVICE void write_slab(int b, typename Shape::Slab &slab) const
     {
 #pragma unroll
-        for (int own = 0; own < Shape::N_BANDS; own++) {
+        for (int own = 0; own < Shape::N_SLABS; own++) {
             if (own != b) continue;
 #pragma unroll
             for (int i = 0; i < N_ROWS; i++) {
@@ -127,7 +127,7 @@ template <class Shape, bool IS_DISTANCE> class TileSums
 #pragma unroll
                 for (int j = 0; j < PACK; j++) sums.at[j] = total[i][own * PACK + j];
                 const int row = first_row + i / PACK * ROWS_APART + i % PACK;
-                reinterpret_cast<Pack &>(band.at[row][first_column]) = sums;
+                reinterpret_cast<Pack &>(slab.at[row][first_column]) = sums;
             }
         }
     }

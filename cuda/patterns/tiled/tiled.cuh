@@ -40,16 +40,16 @@ template <class T, bool IS_LARGE, bool IS_DISTANCE> class Tiled
                 n_columns - column, count);
     }
 
-    GR_DEVICE void keep_band(typename Shape::Band &band, int column, BestOfRow<Shape> &best) const
+    GR_DEVICE void keep_slab(typename Shape::Slab &slab, int column, BestOfRow<Shape> &best) const
     {
-        const int count = min(n_columns - column, Shape::BAND);
+        const int count = min(n_columns - column, Shape::SLAB);
         if (job.keeps == GR_KEEP_ALL) {
             const int64_t matrix = inner_split * job.n_batches + batch;
             const int64_t position = matrix * job.x.n_rows * job.y.n_rows + first_row * p.row_step +
                                      (first_column + column) * p.column_step;
-            store_band<Shape>(p, band, position, n_rows, count);
+            store_slab<Shape>(p, slab, position, n_rows, count);
         } else if (threadIdx.x < n_rows) {
-            best.offer(band.at[threadIdx.x], column, count);
+            best.offer(slab.at[threadIdx.x], column, count);
         }
     }
 
@@ -116,10 +116,10 @@ template <class T, bool IS_LARGE, bool IS_DISTANCE> class Tiled
             }
             sums.finish();
 #pragma unroll 1
-            for (int b = 0; b < Shape::N_BANDS && column + b * Shape::BAND < n_columns; b++) {
-                sums.write_band(b, shared.band);
+            for (int b = 0; b < Shape::N_SLABS && column + b * Shape::SLAB < n_columns; b++) {
+                sums.write_slab(b, shared.slab);
                 __syncwarp();
-                keep_band(shared.band, column + b * Shape::BAND, best);
+                keep_slab(shared.slab, column + b * Shape::SLAB, best);
                 __syncwarp();
             }
         }
