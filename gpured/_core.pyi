@@ -385,6 +385,9 @@ def run_tiled(
     It returns them all, or else the k best for each row of x with their indices, in four axes.
     """
 
+def host_distances(x: _Data, y: _Data, /) -> np.ndarray[Any, Any]:
+    """From shapes (b, n, d) and (b, m, d) on the CPU, the squared distances, as (b, n, m)."""
+
 def state_dtype(reducer: str, dtype: np.dtype[Any], /) -> np.dtype[Any]: ...
 def find_bad_field(reducer: str, states: np.ndarray[Any, Any], length: int, /) -> str | None: ...
 

@@ -158,6 +158,13 @@ enum {
     GR_CPU_GROUP_SLICES = 16,
     GR_CPU_COUNT_COPIES = 4, /* A power of two. */
 
+    /* A panel of distances has this many terms of this many bytes, and meets this many rows. With
+     * their totals, that fits the L1 cache of a Zen 4. */
+    GR_CPU_PANEL_TERMS = 64,
+    GR_CPU_PANEL_BYTES = 128,
+    GR_CPU_PANEL_ROWS = 64,
+    GR_CPU_TASK_PANELS = 8,
+
     /* Asking whether to stop takes the GIL, which can mean a wait of 5 ms. */
     GR_CPU_POLL_NANOSECONDS = 100 * 1000 * 1000,
     /* The interpreter checks whether to stop after this many instructions, and the caller reads

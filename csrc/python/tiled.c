@@ -1,6 +1,7 @@
-/* Sums over pairs of rows on a GPU: see _core.pyi. */
+/* Sums over pairs of rows: see _core.pyi. */
 #include "python/call.h"
 
+#include "cpu/distances.h"
 #include "gpu/patterns/tiled.h"
 
 /* No GPU's shared memory holds more for a row. */
@@ -96,7 +97,46 @@ static PyObject *run_tiled(PyObject *module, PyObject *args)
     return result;
 }
 
+static gr_cpu_matrices host_matrices_of(const gr_data *data)
+{
+    const int64_t *strides = data->stride_bytes;
+    const char *first = (const char *)(intptr_t)data->address; /* NOLINT */
+    return (gr_cpu_matrices){first, data->shape[1], strides[0], strides[1], strides[2]};
+}
+
+static int store_distances(const gr_queue *queue, void *job, gr_error *err)
+{
+    return gr_cpu_store_distances(queue, job, err);
+}
+
+static PyObject *host_distances(PyObject *module, PyObject *args)
+{
+    PyObject *x_object = NULL, *y_object = NULL;
+    gr_call call;
+    gr_data x, y;
+    gr_call_begin(&call, GR_CPU);
+    if (!PyArg_ParseTuple(args, "OO:host_distances", &x_object, &y_object) ||
+        gr_call_array(&call, x_object, -1, false, &x) < 0 ||
+        gr_call_array(&call, y_object, x.dtype, false, &y) < 0)
+        return NULL;
+    if (!gr_dtype_in(x.dtype, GR_REALS) || x.is_swapped || y.is_swapped)
+        return PyErr_Format(PyExc_TypeError, "expected native float32 or float64");
+    if (x.ndim != 3 || y.ndim != 3 || x.shape[0] != y.shape[0] || x.shape[2] != y.shape[2])
+        return PyErr_Format(PyExc_ValueError, "expected equal batches of rows");
+    const int64_t shape[] = {x.shape[0], x.shape[1], y.shape[1]};
+    PyArray_Descr *descr = gr_descr_of(x.dtype);
+    PyObject *out = descr ? PyArray_Empty(3, shape, (PyArray_Descr *)Py_NewRef(descr), 0) : NULL;
+    if (!out) return NULL;
+    gr_cpu_distances job = {host_matrices_of(&x), host_matrices_of(&y), x.shape[0], x.shape[2],
+                            (int)PyArray_ITEMSIZE((PyArrayObject *)out),
+                            PyArray_DATA((PyArrayObject *)out)};
+    const double cost = (double)gr_data_size(&x) * (double)y.shape[1];
+    if (gr_call_execute(&call, store_distances, &job, cost) < 0) Py_CLEAR(out);
+    return out;
+}
+
 static PyMethodDef methods[] = {
+    {"host_distances", host_distances, METH_VARARGS, NULL},
     {"run_tiled", run_tiled, METH_VARARGS, NULL},
     {0},
 };

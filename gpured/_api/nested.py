@@ -10,7 +10,7 @@ from gpured._ir.graph import load
 from gpured._memory.inner import Inner, InnerOp
 from gpured._reduce.axes import axes_of, check_arg_ops
 from gpured._reduce.nested.inner_ops import custom_op, reduced
-from gpured._reduce.nested.routes import run_nested
+from gpured._reduce.nested.routes import run_nested, settled
 from gpured._reduce.ops import as_ddof, op_names
 from gpured._trace.expr import Expr
 
@@ -25,5 +25,5 @@ def _reducing(e: Expr, op: Any, axis: Any, keepdims: Any, dtype: Any = None, ddo
     return tuple(results) if isinstance(op, tuple) else results[0]
 
 
-Inner.reducing, Inner.run = _reducing, run_nested
+Inner.reducing, Inner.run, Inner.settled = _reducing, run_nested, settled
 Inner.stored = lambda inner, place: evaluate(load(inner), inner.shape, place)

@@ -18,8 +18,10 @@ from gpured._eval.terms import Shape, Term, as_term, indexed, transposed
 from gpured._ir.statistics import NO_VALUE
 from gpured._memory.chunked import is_chunked
 from gpured._memory.interop import as_data
+from gpured._memory.inner import Inner
 from gpured._memory.place import Place
 from gpured._reduce.axes import Call, axes_of, axis_index
+from gpured._reduce.nested.best import best_of
 from gpured._reduce.quantiles import MIDDLE, quantiles_of
 from gpured._reduce.searches import Rule, Unweighted
 from gpured._reduce.slices import Block
@@ -50,7 +52,7 @@ def _axes(call: Call, axis: Any, ndim: int) -> Shape:
 
 def _places(call: Call, frame: Frame) -> tuple[Place, Place]:
     """Where the work runs, and where results go if the operands are streamed."""
-    place = Place(frame, call.device, call.progress)
+    place = Place(frame, call.device)
     is_from_host = place.is_mixed and all(x.device == "cpu" for x in frame.anchors)
     return place, Place(frame) if is_from_host else place
 
@@ -214,7 +216,9 @@ def _topk(call: Call, a: Any, k: int, axis: Any = -1, *, largest: bool = True) -
 
         return TopK(*topk_of_chunks(chooser, node, frame, axes, call.device))
     place, home = _places(call, frame)
-    best = chooser.along(Block([node], frame.shape, axes, place), home, call.progress)
+    block = Block([node], frame.shape, axes, place)
+    is_nested = Inner in map(type, _core.number([node])[1])
+    best = (best_of if is_nested else Chooser.along)(chooser, block, home, call.progress)
     return TopK(*map(place.wrap, best))
 
 

@@ -178,11 +178,14 @@ def _check(step: Pass, alarm: Alarm, values: list[Any], shape: Shape, job: Job) 
         alarm.sound(job.name_result(position))
 
 
-def _copied(result: Data, out: Data | None) -> Data:
-    if out is None:
-        return result
-    _core.transfer(out, result)
-    return out
+def delivered(results: Sequence[Data], given: Sequence[Any]) -> list[Data]:
+    """The results, each copied to the array that is `given` for it, if that is not None."""
+    arrays = list(results)
+    for i, out in enumerate(given):
+        if out is not None and out is not arrays[i]:
+            _core.transfer(out, arrays[i])
+            arrays[i] = out
+    return arrays
 
 
 def run(recipe: Recipe, inputs: Sequence[Any], job: Job, given: Sequence[Any] = ()) -> list[Data]:
@@ -190,7 +193,7 @@ def run(recipe: Recipe, inputs: Sequence[Any], job: Job, given: Sequence[Any] = 
     if recipe.is_nested and job.reads_input and Inner in map(type, inputs):
         return Inner.run(recipe, inputs, job, given)  # type: ignore[no-any-return]
     if given and recipe.kind[:1] == ("ordered",):  # It writes only dense arrays.
-        return list(map(_copied, run(recipe, inputs, job), [*given, *[None] * len(recipe.results)]))
+        return delivered(run(recipe, inputs, job), given)
     place, sounded = job.place, []
     if recipe.by_length and job.length is not None:
         sounded = sound_by_length(recipe, job.length, job.result_shape)

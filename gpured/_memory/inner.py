@@ -23,6 +23,13 @@ class InnerOp(NamedTuple):
     ddof: float = 0.0
 
 
+class Way(NamedTuple):
+    """How a reduction may be worked out, besides by a fold: see gpured/_reduce/nested/pairwise.py."""
+
+    loop: str | None  # "distance" or "dot".
+    unrolls: bool
+
+
 def held_size(x: Any) -> int:
     """How many elements an operand has, not counting those that it only repeats."""
     steps = getattr(x, "strides", x.shape)
@@ -48,6 +55,7 @@ class Reduction:
     ) -> None:
         """`may_fail` says whether some values of its operands would make it raise."""
         self.op, self.node, self.shape, self.extents, self.dtype = op, node, shape, extents, dtype
+        self.way: Way | None = None  # Until it is chosen.
         inputs = _core.number([node])[1]
         self.operands = operands_in(inputs)
         below: list[Reduction] = [x.base for x in self.operands if type(x) is Inner]
@@ -65,9 +73,11 @@ class Reduction:
             ]
         )
 
-    def of_graph(self, node: _core.Node, shape: tuple[int, ...]) -> Inner:
+    def of_graph(self, node: _core.Node, shape: tuple[int, ...], way: Way | None = None) -> Inner:
         """The same reduction of another graph of this one's dtype, over `shape + extents`."""
-        return Inner.of(Reduction(self.op, node, shape, self.extents, self.dtype, self.may_fail))
+        base = Reduction(self.op, node, shape, self.extents, self.dtype, self.may_fail)
+        base.way = way
+        return Inner.of(base)
 
 
 class Inner(View):
@@ -76,6 +86,7 @@ class Inner(View):
     base: Reduction
     # These lead to the reductions, so they are set from above, by gpured/_api/nested.py.
     reducing: ClassVar[Callable[..., Any]]  # Makes an Expr's reduction along some axes.
+    settled: ClassVar[Callable[..., Any]]  # Some graphs, with their small inner results stored.
     stored: ClassVar[Callable[..., Any]]  # Its elements, at a place.
     run: ClassVar[Callable[..., Any]]  # Stands in for `run`, if any input is an Inner.
 

@@ -29,11 +29,11 @@ def _device_of(operands: Sequence[Data]) -> str:
 class Place:
     """The device of one call, and the operand whose kind and stream its results take."""
 
-    __slots__ = ("_doubt", "_may_err", "_tables", "device", "gives_numpy", "is_mixed", "model", "progress")
+    __slots__ = ("_doubt", "_progress", "_may_err", "_tables", "device", "gives_numpy", "is_mixed", "model")
 
     def __init__(self, frame: _core.Frame, device: str | None = None, progress: bool = False) -> None:
         """`device` and `progress` are the user's choices."""
-        operands, self.progress = frame.anchors, progress
+        operands, self._progress = frame.anchors, progress
         if device is None and operands:
             self.device = _device_of(operands)
         else:
@@ -91,6 +91,11 @@ class Place:
             return span
         step = steps[table.along]
         return _core.Counter((table.length - 1) * max(-step, 0), table.length, (step,))
+
+    def take_progress(self) -> bool:
+        """Whether to show progress. The work within the first that asks shows none of its own."""
+        progress, self._progress = self._progress, False
+        return progress
 
     def has_doubt(self) -> bool:
         """Whether a table fetched here may have met a bad index. It waits for the device."""

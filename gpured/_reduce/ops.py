@@ -189,6 +189,24 @@ def prepare_ops(
     return prepare(_write_ops, request, roots)
 
 
+def plain_names(recipe: Recipe) -> tuple[str, ...]:
+    """The ops of a whole recipe along axes whose graphs are just their values; or else none."""
+    write, settings, _ = recipe.key
+    if write is not _write_ops or recipe.unfinished:
+        return ()
+    request = Request(*settings)  # type: ignore[misc]
+    has_more = request.has_mask or request.has_other or request.options.initial is not NO_VALUE
+    return () if has_more or request.part else request.names
+
+
+def prepare_repeated(recipe: Recipe, graphs: Sequence[Sequence[Node]]) -> tuple[Recipe, list[Any]]:
+    """One recipe that does the work of a plain one for each of several lists of values."""
+    request, count = Request(*recipe.key[1]), len(graphs)  # type: ignore[misc]
+    options = request.options._replace(out=request.options.out and request.options.out * count)
+    request = request._replace(names=request.names * count, options=options)
+    return prepare(_write_ops, request, [value for values in graphs for value in values])
+
+
 def _options_of(request: Request, roots: list[Node]) -> list[Options]:
     """Each op's own, with the graphs that follow the ops' values in `roots`."""
     options, extra = request.options, roots[len(request.names) :]

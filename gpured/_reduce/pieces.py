@@ -7,7 +7,7 @@ from __future__ import annotations
 
 import functools
 import math
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -98,8 +98,8 @@ class Pieces:
         assert self.head.main
         return sum(out.dtype.itemsize * math.prod(out.inner) for out in self.head.main.outputs)
 
-    def fold(self, inputs: Sequence[Any], shape: Shape, axes: Shape, place: Place) -> Partial:
-        states = run(self.head, inputs, Job(shape, axes, kept(shape, axes), place, None))
+    def fold(self, inputs: Sequence[Any], shape: Shape, axes: Shape, place: Place, run: Callable[..., list[Data]] = run) -> Partial:
+        states = run(self.head, inputs, Job(shape, axes, kept(shape, axes), place, None), ())
         return Partial(tuple(states), math.prod([shape[axis] for axis in axes]))
 
     def located(self, partial: Partial, spans: Sequence[Span], place: Place) -> Partial:
@@ -138,9 +138,9 @@ class OrderedPieces(Pieces):
 
     is_ordered = True
 
-    def fold(self, inputs: Sequence[Any], shape: Shape, axes: Shape, place: Place) -> Partial:
+    def fold(self, inputs: Sequence[Any], shape: Shape, axes: Shape, place: Place, run: Callable[..., list[Data]] = run) -> Partial:
         is_empty = any(shape[axis] == 0 for axis in axes)
-        return Partial((), 0) if is_empty else super().fold(inputs, shape, axes, place)
+        return Partial((), 0) if is_empty else super().fold(inputs, shape, axes, place, run)
 
     def merge(self, first: Partial, second: Partial, place: Place) -> Partial:
         if not first.length or not second.length:

@@ -24,9 +24,8 @@ from gpured._memory.inner import Inner
 from gpured._memory.interop import Data
 from gpured._memory.place import Place
 from gpured._reduce import streaming
-from gpured._reduce.nested.routes import settled
 from gpured._reduce.ops import prepare_ops
-from gpured._reduce.pieces import cut, kept
+from gpured._reduce.pieces import kept
 from gpured._reduce.streaming import Piece
 from gpured._trace.tracing import Traced
 
@@ -36,6 +35,7 @@ GPU_PIECE_BYTES = 48 << 20
 _INPUT_SHARE = 0.03
 # A piece has this many columns before it has them whole, so that it is read in long runs.
 _LEAST_COLUMNS = 64
+_MOST_QUEUED = 1 << 28  # Elements with inner reductions, between waits for a GPU.
 _GRAIN = 32  # Long extents are multiples of this, so that pieces start aligned.
 
 
@@ -114,7 +114,7 @@ class Cutter:
     def __init__(self, block: Block, progress: bool) -> None:
         self._form, self._inputs = _core.number(block.nodes)
         if Inner in map(type, self._inputs):
-            block = block._replace(nodes=settled(self._form, self._inputs, block.shape, block.place))
+            block = block._replace(nodes=Inner.settled(self._form, self._inputs, block.shape, block.place, progress))
             self._form, self._inputs = _core.number(block.nodes)
         self._block, self._progress = block, progress
         self._job = Job(block.shape, block.axes, block.kept_shape, block.place, None)
@@ -176,10 +176,15 @@ class Cutter:
 
         def pieces_of(strip: Piece) -> Iterator[Block]:
             for piece in streaming.split(strip, self._size, block.axes):
-                inputs = send(piece) if send else [cut(x, piece) for x in self._inputs]
+                inputs = send(piece)
                 nodes = _core.graphs(self._form, inputs)[1]
                 yield Block(nodes, streaming.extents_of(piece), block.axes, block.place)
 
-        opened = streaming.sender(self._inputs, self._job, self._size, self._progress, n_passes)
-        with opened if self.streams else contextlib.nullcontext() as send:
+        if self.streams:
+            opened = streaming.sender(self._inputs, self._job, self._size, self._progress, n_passes)
+        else:
+            is_nested = Inner in map(type, self._inputs)
+            most = _MOST_QUEUED if is_nested else math.inf
+            opened = streaming.pacer(self._inputs, self._job, self._progress and is_nested, most, n_passes)
+        with opened as send:
             yield pieces_of

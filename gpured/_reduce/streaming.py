@@ -16,7 +16,7 @@ from typing import Any, Protocol
 
 from gpured import _core
 from gpured._base.devices import idle_staging_buffers
-from gpured._eval.recipe import Job, Recipe, run, sound_by_length
+from gpured._eval.recipe import Job, Recipe, delivered, run, sound_by_length
 from gpured._eval.terms import Shape
 from gpured._memory.inner import Inner
 from gpured._memory.interop import Data
@@ -27,6 +27,9 @@ from gpured._reduce.scan_job import ScanJob, carry_bytes
 
 # A piece of a shape. Every slice has a start and a stop within it, and no step.
 Piece = tuple[slice, ...]
+
+# Something that stands in for `run`.
+Runner = Callable[[Recipe, Sequence[Any], Job, Sequence[Any]], list[Data]]
 
 _LEAST_BUDGET = 1 << 14
 # A piece this long hides Python's work for it. Longer ones would only pin more memory.
@@ -57,7 +60,7 @@ def strides_along(x: Data, ndim: int) -> list[int]:
     return [0] * (ndim - x.ndim) + own
 
 
-def bytes_in(piece: Sequence[int], x: Data) -> int:
+def _bytes_in(piece: Sequence[int], x: Data) -> int:
     moving = [n for n, stride in zip(piece, strides_along(x, len(piece)), strict=True) if stride]
     return -(-math.prod(moving) * x.dtype.itemsize // _ALIGNMENT) * _ALIGNMENT
 
@@ -66,7 +69,7 @@ def streams(inputs: Sequence[Any], job: Job, progress: bool) -> bool:
     """Whether the work should go through `stream`, or its operands be uploaded whole."""
     if job.place.device == "cpu" or 0 in job.shape or Inner in map(type, inputs):
         return False  # Inner reductions are settled first, and what is left may then be streamed.
-    size = sum(bytes_in(job.shape, x) for x in inputs if _is_on_host(x))
+    size = sum(_bytes_in(job.shape, x) for x in inputs if _is_on_host(x))
     return size > 0 and (size > piece_bytes() or bool(progress))
 
 
@@ -76,7 +79,7 @@ def _piece_shape(is_ordered: bool, inputs: Sequence[Any], job: Job, output_bytes
     limit, piece = piece_bytes(), list(shape)
 
     def halve(among: Sequence[int]) -> None:
-        strides = strides_along(max(host, key=functools.partial(bytes_in, piece)), len(shape))
+        strides = strides_along(max(host, key=functools.partial(_bytes_in, piece)), len(shape))
         axis = max([a for a in among if piece[a] > 1], key=strides.__getitem__)
         if is_ordered and axis in axes:
             axis = min(a for a in axes if piece[a] > 1)
@@ -84,7 +87,7 @@ def _piece_shape(is_ordered: bool, inputs: Sequence[Any], job: Job, output_bytes
 
     while math.prod(kept(piece, axes)) > max(limit // output_bytes, 1):
         halve(kept(range(len(shape)), axes))
-    while sum(bytes_in(piece, x) for x in host) > limit:
+    while sum(_bytes_in(piece, x) for x in host) > limit:
         halve(range(len(shape)))
     return tuple(piece)
 
@@ -114,7 +117,7 @@ def _staging_buffers(device: str, size: int) -> Iterator[Iterator[_core.StagingB
 
 
 @contextlib.contextmanager
-def progress_bar(total: int, shown: bool) -> Iterator[Callable[[int], Any]]:
+def _progress_bar(total: int, shown: bool) -> Iterator[Callable[[int], Any]]:
     if not shown:
         yield int
         return
@@ -137,14 +140,45 @@ def sender(
         return [sent.pop(0) if _is_on_host(x) else cut(x, piece) for x in inputs]
 
     with (
-        _staging_buffers(job.place.device, sum(bytes_in(size, x) for x in host)) as buffers,
-        progress_bar(n_passes * math.prod(job.shape), progress) as advance,
+        _staging_buffers(job.place.device, sum(_bytes_in(size, x) for x in host)) as buffers,
+        _progress_bar(n_passes * math.prod(job.shape), progress) as advance,
     ):
         yield inputs_in
 
 
+@contextlib.contextmanager
+def pacer(
+    inputs: Sequence[Any], job: Job, progress: bool, most_queued: float, n_passes: int = 1
+) -> Iterator[Callable[[Piece], list[Any]]]:
+    """As `sender`, for inputs that stay where they are.
+
+    Python handles signals between pieces, so a GPU may fall only `most_queued` elements behind.
+    """
+    device, queued = job.place.device, 0
+
+    def catch_up() -> None:
+        nonlocal queued
+        _core.synchronize(device)
+        advance(queued)
+        queued = 0
+
+    def inputs_in(piece: Piece) -> list[Any]:
+        nonlocal queued
+        if device == "cpu" or queued > most_queued:
+            catch_up()
+        queued += math.prod(extents_of(piece))
+        return [cut(x, piece) for x in inputs]
+
+    with _progress_bar(n_passes * math.prod(job.shape), progress) as advance:
+        yield inputs_in
+        if progress:
+            catch_up()
+
+
 class Feed(Protocol):
-    """How a job is cut into pieces, and how each comes by its inputs."""
+    """How a job is cut into pieces, and how each comes by its inputs and is run."""
+
+    run: Runner
 
     def piece_shape(
         self, is_ordered: bool, inputs: Sequence[Any], job: Job, output_bytes: int, /
@@ -158,6 +192,7 @@ class Feed(Protocol):
 
 class _FromHost:
     piece_shape, sender = staticmethod(_piece_shape), staticmethod(sender)
+    run: Runner = staticmethod(run)
 
 
 FROM_HOST: Feed = _FromHost()
@@ -175,6 +210,14 @@ def outputs_for(recipe: Recipe, job: Job, given: Sequence[Any], home: Place) -> 
 def strips(job: Job, size: Shape) -> Iterator[Piece]:
     whole = tuple([slice(0, n) for n in job.shape])
     return split(whole, size, kept(range(len(whole)), job.axes))
+
+
+def result_key(job: Job, piece: Piece) -> Piece:
+    """Where the results of a piece lie among the job's."""
+    if len(job.result_shape) < len(piece):
+        return kept(piece, job.axes)
+    axes = zip(piece, job.result_shape, strict=True)
+    return tuple([slice(0, n) if axis in job.axes else s for axis, (s, n) in enumerate(axes)])
 
 
 def stream(
@@ -202,11 +245,11 @@ def stream(
         if not has_states:
             own = Job(extents_of(strip), axes, result_shape, place, None)
             is_direct = home is place and not recipe.unfinished
-            return run(recipe, inputs_in(strip), own, parts if is_direct else ())
+            return feed.run(recipe, inputs_in(strip), own, parts if is_direct else ())
         total = None
         for piece in split(strip, size, axes):
             extents = extents_of(piece)
-            partial = pieces.fold(inputs_in(piece), extents, axes, place)
+            partial = pieces.fold(inputs_in(piece), extents, axes, place, feed.run)
             spans = [Span(piece[a].start, extents[a], shape[a]) for a in sorted(axes)]
             partial = pieces.located(partial, spans, place)
             total = pieces.merge(total, partial, place) if total else partial
@@ -217,13 +260,9 @@ def stream(
 
     with feed.sender(inputs, job, size, progress) as inputs_in:
         for strip in strips(job, size):
-            key = kept(strip, axes)
-            if len(job.result_shape) == len(shape):
-                key = tuple([slice(0, 1) if a in axes else s for a, s in enumerate(strip)])
+            key = result_key(job, strip)
             parts = [output[*key, ...] for output in outputs]
-            for part, result in zip(parts, reduce_strip(strip, extents_of(key), parts), strict=True):
-                if result is not part:
-                    _core.transfer(part, result)
+            delivered(reduce_strip(strip, extents_of(key), parts), parts)
     return outputs
 
 
@@ -234,10 +273,8 @@ def stream_strips(
     size = feed.piece_shape(True, inputs, job, 0)
     with feed.sender(inputs, job, size, progress) as inputs_in:
         for strip in strips(job, size):
-            key = [slice(None) if axis in job.axes else s for axis, s in enumerate(strip)]
-            results = run(recipe, inputs_in(strip), job.of_piece(strip))
-            for output, result in zip(outputs, results, strict=True):
-                _core.transfer(output[*key], result)
+            results = feed.run(recipe, inputs_in(strip), job.of_piece(strip), ())
+            delivered(results, [output[result_key(job, strip)] for output in outputs])
 
 
 def stream_histogram(
@@ -248,7 +285,7 @@ def stream_histogram(
     size = feed.piece_shape(False, inputs, Job(job.shape, every, (), job.place, None), 1)
     with feed.sender(inputs, job, size, progress) as inputs_in:
         for piece in split(tuple([slice(0, n) for n in job.shape]), size, every):
-            run(recipe, inputs_in(piece), job.of_piece(piece))
+            feed.run(recipe, inputs_in(piece), job.of_piece(piece), ())
 
 
 def stream_scan(
@@ -260,12 +297,12 @@ def stream_scan(
     size = feed.piece_shape(True, [*inputs, *outputs], job, 2 * carry_bytes(len(recipe.dtypes)))
     with feed.sender(inputs, job, size, progress) as inputs_in:
         for strip in strips(job, size):
-            carries, start = None, 0
+            carries, start = job.carries, 0
             for piece in split(strip, size, axes):
                 extents = extents_of(piece)
                 part = ScanJob.of_piece(extents, axes, job.place, heads, start, carries)
-                for output, result in zip(
-                    outputs, run(recipe, inputs_in(piece), part), strict=True
-                ):
-                    _core.transfer(output[piece], result)
+                results = feed.run(recipe, inputs_in(piece), part, ())
+                delivered(results, [output[piece] for output in outputs])
                 carries, start = part.carries, start + math.prod([extents[a] for a in axes])
+    if job.is_piece:  # It has one strip.
+        job.carries = carries

@@ -45,6 +45,8 @@ def _complex_dots(x: Any, y: Any, beside: Data, may_split: bool) -> Any:
 
 def row_sums(x: Data, y: Data, beside: Data, is_distance: bool = False, may_split: bool = True) -> Any:
     """For two batches of matrices of floats, the sum for each pair of rows, in some dense shape."""
+    if x.device == "cpu" and is_distance:
+        return _core.host_distances(*(z.reshape(-1, *z.shape[-2:]) for z in (x, y)))
     if x.device == "cpu":
         with np.errstate(all="ignore"):
             return np.matmul(_core.asnumpy(x), _core.asnumpy(y).mT, order="C")
@@ -148,7 +150,7 @@ def tiled(
     larger result: any shape is taken, and the bits of a sum do not depend on it.
     """
     dtype, is_distance = widened(dtype or x.dtype), term == "distance"
-    if is_integral(dtype) or (is_distance and (place.device == "cpu" or dtype.kind == "c")):
+    if is_integral(dtype) or (is_distance and dtype.kind == "c"):
         return None
     if 0 in x.shape + y.shape:
         return None

@@ -145,7 +145,7 @@ class Chooser(NamedTuple):
         values, among = self.of_rows(joined[0], place)
         return Best(values, taken(joined[1], among, place))
 
-    def _of_pieces(self, pieces: Iterable[Block], place: Place) -> Best:
+    def of_pieces(self, pieces: Iterable[Block], place: Place) -> Best:
         """They follow each other. Merges are put off while the results so far are small."""
         parts: list[Best] = []
         start = 0
@@ -183,7 +183,7 @@ class Chooser(NamedTuple):
         cutter.choose(max(most, least), most // self.k, is_ordered=True)
         with cutter.reading() as pieces_of:
             for strip, key in cutter.strips():
-                found = self._of_pieces(pieces_of(strip), place)
+                found = self.of_pieces(pieces_of(strip), place)
                 for whole, part in zip(best, found, strict=True):
                     _core.transfer(_axis_first(whole, axis)[:, *key], _axis_first(part))
         return best

@@ -131,6 +131,11 @@ typedef struct {
     void (*search)(gr_bisection search, const void *values, int dtype, int64_t *ranks, int64_t n);
     bool (*advance_cells)(const gr_ruler *ruler, uint32_t n_cells, const void *values, int dtype,
                           bool is_first, uint32_t *cells, int64_t n);
+
+    /* Adds to the totals the squared distance from each row of x to each column of a panel, which
+     * has GR_CPU_PANEL_BYTES for each term. */
+    void (*add_distances)(double *totals, gr_cpu_grid x, const void *panel, int64_t n_rows,
+                          int64_t n_terms, int itemsize);
 } gr_cpu_loops;
 
 extern const gr_cpu_loops gr_cpu_baseline, gr_cpu_avx2, gr_cpu_avx512;

@@ -5,6 +5,7 @@
 
 #include "cpu/vector/cast.h"
 #include "cpu/vector/copy.h"
+#include "cpu/vector/distances.h"
 #include "cpu/vector/fold.h"
 #include "cpu/vector/keys.h"
 #include "cpu/vector/locate.h"
@@ -21,7 +22,7 @@
         .finish = finish_states, .make_keys = make_keys, .sort_columns = sort_columns,             \
         .survey_keys = survey_keys, .count_digits = count_digits, .keep_keys = keep_keys,          \
         .scatter = scatter_values, .read_labels = read_labels, .search = search_values,            \
-        .advance_cells = advance_cells,                                                            \
+        .advance_cells = advance_cells, .add_distances = add_distances,                            \
     }
 
 #endif

@@ -1,100 +1,121 @@
-"""The general way: a job is cut into blocks, and the inner results of each are stored in turn."""
+"""Cutting a job into blocks that fit in bounded scratch, and that a GPU gets through quickly."""
 
 from __future__ import annotations
 
 import contextlib
 import math
-from collections.abc import Callable, Iterator, Sequence
-from typing import Any
+from collections.abc import Callable, Sequence
+from typing import Any, NamedTuple
 
-from gpured import _core
-from gpured._eval.recipe import Job
+from gpured._eval.recipe import Job, Recipe
 from gpured._eval.terms import Shape
-from gpured._memory.inner import Inner
 from gpured._memory.interop import Data
-from gpured._memory.place import Place
 from gpured._reduce import streaming
-from gpured._reduce.pieces import cut, kept
-from gpured._reduce.streaming import Piece, bytes_in, extents_of, strides_along
+from gpured._reduce.histogram_job import HistogramJob
+from gpured._reduce.nested.spans import Span, shape_of, size_of, span_along
+from gpured._reduce.scan_job import ScanJob
+from gpured._reduce.streaming import Piece, Runner
 
-# The inner results of a block. The CPU's stay in its cache, and a GPU's hide Python's work.
-CPU_BLOCK_BYTES = 4 << 20
-GPU_BLOCK_BYTES = 64 << 20
-# A GPU cannot be interrupted, so it is given this many operations at a time: under 0.1 s of an H100.
-LAUNCH_OPERATIONS = 1 << 38
-# Cutting a reduced axis leaves states to merge, so it is left this many times as long as the others.
-_REDUCED_BIAS = 4096
-_ROW_BIAS = 64  # And rows are written faster than columns.
+# What a block may hold. The CPU's stays in its cache, and a GPU's hides Python's work.
+CPU_BLOCK_BYTES = 8 << 20
+GPU_BLOCK_BYTES = 96 << 20
+# A GPU cannot be interrupted, so it gets this many operations at a time: under 0.1 s of an H100.
+# The CPU's share only moves the progress bar.
+GPU_OPERATIONS = 1 << 38
+CPU_OPERATIONS = 1 << 32
+# Cutting a reduced axis leaves states to merge. That waits until only this many rows are left,
+# as fewer would read the columns too often.
+_LEAST_ROWS = 256
 _GRAIN = 64  # Long extents are multiples of this, so that blocks start aligned.
 
 
-def block_bytes(place: Place) -> int:
-    return CPU_BLOCK_BYTES if place.device == "cpu" else GPU_BLOCK_BYTES
+class Held(NamedTuple):
+    """Something that is stored for each block."""
+
+    span: Span
+    element_bytes: int
+
+
+def _cuts_its_axes(job: Job) -> bool:
+    """Whether the job can be run on pieces of its axes. A keyed one takes all its rows at once."""
+    return type(job) in (Job, HistogramJob, ScanJob)
 
 
 class Blocks:
-    """A Feed whose blocks are about square, so that each reads little of the operands."""
+    """A Feed. Its blocks are about square, so that each reads little of the operands."""
 
     def __init__(
-        self,
-        store: Callable[[Inner], Data],
-        is_held: Callable[[Any], bool],
-        operations: float,
-        whole_axes: Shape = (),
+        self, run: Runner, held: Sequence[Held], operations: float, cuts_axes: bool = True
     ) -> None:
-        """`is_held` picks the inputs that take memory. Each element costs so many `operations`."""
-        self._store, self._is_held = store, is_held
-        self._operations, self._whole_axes = operations, whole_axes
+        """Each element takes so many `operations`, and each block is given to `run`."""
+        self.run, self._held, self._operations, self._cuts_axes = run, held, operations, cuts_axes
 
     def piece_shape(
         self, is_ordered: bool, inputs: Sequence[Any], job: Job, output_bytes: int
     ) -> Shape:
-        axes, piece, limit = job.axes, list(job.shape), block_bytes(job.place)
-        held, every = list(filter(self._is_held, inputs)), range(len(piece))
-        biases = [_REDUCED_BIAS if a in axes else _ROW_BIAS if a == every[-1] else 1 for a in every]
+        piece, axes, is_cpu = job.shape, job.axes, job.place.device == "cpu"
+        whole, reduced = span_along(range(len(piece)), piece), span_along(axes, piece)
+        movable = whole if self._cuts_axes and _cuts_its_axes(job) else whole & ~reduced
+        if isinstance(job, ScanJob) and job.is_piece:  # Its carries are for all of its lines.
+            movable = reduced
+        columns = reduced or whole & -whole  # A store's rows are its last axis.
 
-        def halve(among: Sequence[int]) -> bool:
-            among = [a for a in among if piece[a] > 1 and a not in self._whole_axes]
-            if not among:
+        def shrink(span: Span, excess: float) -> bool:
+            nonlocal piece
+            rows = shape_of(span & movable & ~columns, piece)
+            others = shape_of(span & movable & columns, piece)
+            among = rows if math.prod(rows) > _LEAST_ROWS or max(others) == 1 else others
+            if max(among) == 1:
                 return False
-            axis = max(among, key=lambda a: piece[a] / biases[a])
+            axis = among.index(max(among))
             if is_ordered and axis in axes:
                 axis = min(a for a in axes if piece[a] > 1)
-            half = -(-piece[axis] // 2)
-            piece[axis] = half + -half % _GRAIN if half > 4 * _GRAIN else half
+            n = max(int(piece[axis] / min(excess, 2)), 1)
+            n = min(n - n % _GRAIN if n > 4 * _GRAIN else n, piece[axis] - 1)
+            piece = (*piece[:axis], n, *piece[axis + 1 :])
             return True
 
-        while sum(bytes_in(piece, x) for x in held) > limit:
-            steps = strides_along(max(held, key=lambda x: bytes_in(piece, x)), len(piece))
-            if not halve([axis for axis in every if steps[axis]]):
-                break
-        while math.prod(kept(piece, axes)) * output_bytes > GPU_BLOCK_BYTES:
-            if not halve(kept(every, axes)):
-                break
-        most = LAUNCH_OPERATIONS if job.place.device != "cpu" else math.inf
-        while math.prod(piece) * self._operations > most and halve(every):
-            pass
-        return tuple(piece)
+        def fit(held: Sequence[Held], most: float) -> None:
+            while piece and (total := sum(size_of(s, piece) * n for s, n in held)) > most:
+                by_size = sorted(held, key=lambda x: -size_of(x.span, piece) * x.element_bytes)
+                if not shrink(by_size[0].span, total / most):
+                    return
 
-    @contextlib.contextmanager
+        fit(self._held, CPU_BLOCK_BYTES if is_cpu else GPU_BLOCK_BYTES)
+        fit([Held(whole & ~reduced, output_bytes)], GPU_BLOCK_BYTES)
+        fit([Held(whole, 1)], (CPU_OPERATIONS if is_cpu else GPU_OPERATIONS) / self._operations)
+        return piece
+
     def sender(
         self, inputs: Sequence[Any], job: Job, size: Shape, progress: bool
-    ) -> Iterator[Callable[[Piece], list[Any]]]:
-        device, queued = job.place.device, 0
+    ) -> contextlib.AbstractContextManager[Callable[[Piece], list[Any]]]:
+        return streaming.pacer(inputs, job, progress, 1.5 * GPU_OPERATIONS / self._operations)
 
-        def inputs_in(piece: Piece) -> list[Any]:
-            nonlocal queued
-            # Signals are handled here, so the GPU must not fall far behind.
-            if device == "cpu" or 2 * queued * self._operations > LAUNCH_OPERATIONS:
-                _core.synchronize(device)
-                advance(queued)
-                queued = 0
-            queued += math.prod(extents_of(piece))
-            parts = [cut(x, piece) for x in inputs]
-            return [self._store(x) if type(x) is Inner and self._is_held(x) else x for x in parts]
+    def run_all(
+        self, recipe: Recipe, inputs: Sequence[Any], job: Job, given: Sequence[Any], progress: bool
+    ) -> list[Data]:
+        """As `run`."""
+        if not progress and self.piece_shape(True, inputs, job, 0) == job.shape:
+            return self.run(recipe, inputs, job, given)
+        return in_pieces(recipe, inputs, job, given, progress, self)
 
-        with streaming.progress_bar(math.prod(job.shape), progress) as advance:
-            yield inputs_in
-            if progress:
-                _core.synchronize(device)
-                advance(queued)
+
+def in_pieces(
+    recipe: Recipe,
+    inputs: Sequence[Any],
+    job: Job,
+    given: Sequence[Any],
+    progress: bool,
+    feed: streaming.Feed,
+) -> list[Data]:
+    if isinstance(job, HistogramJob):
+        streaming.stream_histogram(recipe, inputs, job, progress, feed)
+        return []
+    outputs = streaming.outputs_for(recipe, job, given, job.place)
+    if isinstance(job, ScanJob):
+        streaming.stream_scan(recipe, inputs, job, outputs, progress, feed)
+    elif type(job) is Job:
+        streaming.stream(recipe, inputs, job, outputs, job.place, progress, feed)
+    else:
+        streaming.stream_strips(recipe, inputs, job, outputs, progress, feed)
+    return outputs

@@ -1,7 +1,12 @@
-"""Running a recipe whose inputs include inner reductions."""
+"""Running a recipe whose inputs include inner reductions.
+
+The small ones are stored, and the short ones unrolled. What is left is cut into launches, and each
+of those is fused if a kernel takes it. Otherwise it is cut into blocks whose inner results are stored.
+"""
 
 from __future__ import annotations
 
+import contextlib
 import functools
 import math
 from collections.abc import Sequence
@@ -9,72 +14,111 @@ from typing import Any
 
 from gpured import _core
 from gpured._eval.elementwise import storing
-from gpured._eval.recipe import Job, Recipe, prepare, run
+from gpured._eval.recipe import Job, Recipe, delivered, prepare, run
 from gpured._eval.terms import Shape, opened
-from gpured._ir.graph import Node, load
-from gpured._memory.inner import Inner, Reduction
+from gpured._ir.graph import Node, load, nodes_of
+from gpured._memory.inner import SMALL_BYTES, Inner
 from gpured._memory.interop import Data
 from gpured._memory.place import Place
 from gpured._reduce import streaming
-from gpured._reduce.histogram_job import HistogramJob
-from gpured._reduce.nested import settling
-from gpured._reduce.nested.blocks import Blocks
+from gpured._reduce.nested import fusing, pairwise, settling, spans
+from gpured._reduce.nested.blocks import Blocks, Held, in_pieces
 from gpured._reduce.nested.inner_ops import prepare_inner
-from gpured._reduce.scan_job import ScanJob
+from gpured._reduce.ops import plain_names, prepare_repeated
+from gpured._reduce.pieces import cut
+from gpured._reduce.tiled import tiled
+
+# A named loop adds a term in about the time of half an operation.
+_NAMED_TERM = 0.5
+# A sum of up to this many terms is never cut, and so has the same bits in any block.
+_LONGEST_WHOLE = 4096
+# A vector result of up to this many components is folded so many at a time.
+_MOST_COMPONENTS, _COMPONENTS_AT_ONCE = 64, 8
 
 
-def _operations(roots: Sequence[Node]) -> float:
-    """About how much work an element takes, with that of the inner results that it reads."""
-    form, inputs = _core.number(roots)
-    nodes = _core.graphs(form, inputs)[0]
-    own = sum(max(node.dtype.itemsize // 4, 1) ** 2 for node in nodes if node.args)
-    below = [x.base for x in inputs if type(x) is Inner]
-    return 1 + own + sum(math.prod(x.extents) * _operations([x.node]) for x in below)
+def operations(roots: Sequence[Node], shape: Shape) -> float:
+    """About how much work an element takes, with its share of the inner results that it reads."""
+    total = 1.0
+    for node in nodes_of(roots):
+        weight = max(node.dtype.itemsize // 4, 1) ** 2
+        if type(x := node.payload) is Inner:
+            base, is_named = x.base, pairwise.way_of(x.base).loop
+            each = _NAMED_TERM * weight if is_named else operations([base.node], base.shape + base.extents)
+            total += each * math.prod(base.extents) * x.size / math.prod(shape)
+        elif node.args:
+            total += weight
+    return total
 
 
-def _is_cheap(base: Reduction) -> bool:
-    return False
+def _roots(recipe: Recipe, inputs: Sequence[Any]) -> Sequence[Node]:
+    return _core.graphs(recipe.key[2], inputs)[1]
 
 
-def _store(inner: Inner, place: Place, progress: bool = False, out: Data | None = None) -> Data:
-    """The elements of an Inner that has been settled."""
-    base, length = inner.base, math.prod(inner.base.extents)
-    recipe, inputs = prepare_inner(base.op, opened(inner), length, place.device == "cpu")
-    shape = inner.shape + base.extents
-    job = Job(shape, tuple(range(inner.ndim, len(shape))), inner.shape, place, length)
-    return _run_settled(recipe, inputs, job, [out], progress)[0]
+def _rewritten(recipe: Recipe, inputs: Sequence[Any], roots: Sequence[Node]) -> tuple[Recipe, Sequence[Any]]:
+    """The same work on other graphs, unless those are too large for one program."""
+    with contextlib.suppress(ValueError):
+        return prepare(*recipe.key[:2], roots, recipe.unfinished)
+    return recipe, inputs
 
 
-def settled(form: bytes, inputs: Sequence[Any], shape: Shape, place: Place) -> tuple[Node, ...]:
-    """Some graphs, once those of their inner results that are worth it have been stored."""
-    store = functools.partial(_store, place=place, progress=place.progress)
-    return settling.settled(form, inputs, shape, store, _is_cheap)
+def held_of(inputs: Sequence[Any], place: Place, stores_inners: bool) -> list[Held]:
+    """What takes memory for each block: uploads, and either inner results or their sides."""
+    held = []
+    for x in inputs:
+        if type(x) is Inner and not stores_inners:
+            if pairwise.way_of(x.base).loop:
+                _, sides, shape = pairwise.named_sides(x)
+                n_inner, row_bytes = len(shape) - x.ndim, math.prod(x.base.extents) * x.dtype.itemsize
+                absent = [side for side in sides if not pairwise.is_at(side, place)]
+                held += [Held(spans.span_under(side) >> n_inner, row_bytes) for side in absent]
+        elif type(x) is Inner:  # Each level within holds blocks of its own.
+            held.append(Held(spans.span_of(x), x.dtype.itemsize * min(x.base.depth, 4)))
+        elif getattr(x, "device", place.device) != place.device:
+            held.append(Held(spans.span_of(x), x.dtype.itemsize))
+    return held
 
 
-def _in_pieces(
-    recipe: Recipe,
-    inputs: Sequence[Any],
-    job: Job,
-    given: Sequence[Any],
-    progress: bool,
-    feed: streaming.Feed,
-) -> list[Data]:
-    if isinstance(job, HistogramJob):
-        streaming.stream_histogram(recipe, inputs, job, progress, feed)
-        return []
+def _run_block(recipe: Recipe, inputs: Sequence[Any], job: Job, given: Sequence[Any]) -> list[Data]:
+    arrays = [_store(x, job.place) if type(x) is Inner else x for x in inputs]
+    return run(recipe, arrays, job, given)
+
+
+def _by_components(
+    recipe: Recipe, inputs: Sequence[Any], job: Job, given: Sequence[Any]
+) -> list[Data] | None:
+    """Gives each component of a vector result a fold of its own, so that they share their work."""
+    if type(job) is not Job or not plain_names(recipe) or math.prod(job.shape) < spans.LEAST_ELEMENTS:
+        return None
+    axis = spans.shared_axis(_roots(recipe, inputs), job.shape, job.axes, _MOST_COMPONENTS)
+    if axis is None:
+        return None
+    whole = tuple([slice(0, n) for n in job.shape])
+    pieces = [(*whole[:axis], slice(c, c + 1), *whole[axis + 1 :]) for c in range(job.shape[axis])]
+    graphs = [_roots(recipe, [cut(x, piece) for x in inputs]) for piece in pieces]
+    groups = range(0, len(pieces), _COMPONENTS_AT_ONCE)
+    try:
+        prepared = [prepare_repeated(recipe, graphs[c : c + _COMPONENTS_AT_ONCE]) for c in groups]
+    except ValueError:  # They are too large for one program.
+        return None
     outputs = streaming.outputs_for(recipe, job, given, job.place)
-    if isinstance(job, ScanJob):
-        streaming.stream_scan(recipe, inputs, job, outputs, progress, feed)
-    elif type(job) is Job:
-        streaming.stream(recipe, inputs, job, outputs, job.place, progress, feed)
-    else:
-        streaming.stream_strips(recipe, inputs, job, outputs, progress, feed)
+    for c, each in zip(groups, prepared, strict=True):
+        keys = [streaming.result_key(job, piece) for piece in pieces[c : c + _COMPONENTS_AT_ONCE]]
+        parts = [output[*key, ...] for key in keys for output in outputs]
+        own = Job(streaming.extents_of(pieces[c]), job.axes, parts[0].shape, job.place, job.length)
+        _run_launch(*each, own, parts)
     return outputs
 
 
-def _cuts_its_axes(job: Job) -> bool:
-    """Whether the job can be run on pieces of its axes. A keyed one takes all its rows at once."""
-    return type(job) in (Job, HistogramJob) or (type(job) is ScanJob and not job.is_piece)
+def _run_launch(recipe: Recipe, inputs: Sequence[Any], job: Job, given: Sequence[Any]) -> list[Data]:
+    if (results := _by_components(recipe, inputs, job, given)) is not None:
+        return results
+    roots = _roots(recipe, inputs)
+    if not recipe.kind:  # A custom op's graphs are among the roots, and have no elements.
+        recipe, inputs = _rewritten(recipe, inputs, spans.hoisted(roots, job.shape, job.place))
+    if (found := fusing.fused(recipe, inputs, job, given)) is not None:
+        return delivered(found, given)
+    blocks = Blocks(_run_block, held_of(inputs, job.place, True), operations(roots, job.shape))
+    return blocks.run_all(recipe, inputs, job, given, False)
 
 
 def _run_settled(
@@ -83,29 +127,81 @@ def _run_settled(
     place = job.place
     if 0 in job.shape:
         return run(recipe, inputs, job, given)
-    if place.is_mixed and _cuts_its_axes(job) and streaming.streams(inputs, job, False):
-        return _in_pieces(recipe, inputs, job, given, progress, streaming.FROM_HOST)
-    store = functools.partial(_store, place=place)
+    if Inner in map(type, inputs):
+        roots = pairwise.with_short_axes_unrolled(_roots(recipe, inputs), place)
+        recipe, inputs = _rewritten(recipe, inputs, roots)
     if len(inputs) == 1 and type(x := inputs[0]) is Inner and x.shape == job.shape:
         if recipe is storing(load(x))[0]:
             return [_store(x, place, progress, next(iter(given), None))]
+    is_streamed = place.is_mixed and type(job) is Job and streaming.streams(inputs, job, False)
+    if is_streamed and not spans.are_pairs(inputs, job.shape):
+        return in_pieces(recipe, inputs, job, given, progress, streaming.FROM_HOST)
+    inputs = with_sides_stored(inputs, place)
+    work = operations(_roots(recipe, inputs), job.shape)
+    launches = Blocks(_run_launch, held_of(inputs, place, False), work)
+    return launches.run_all(recipe, inputs, job, given, progress)
 
-    def is_held(x: Any) -> bool:
-        return type(x) is Inner or getattr(x, "device", place.device) != place.device
 
-    operations = _operations(_core.graphs(recipe.key[2], inputs)[1])
-    blocks = Blocks(store, is_held, operations, () if _cuts_its_axes(job) else job.axes)
-    is_carried = isinstance(job, ScanJob) and job.is_piece
-    if is_carried or (not progress and blocks.piece_shape(True, inputs, job, 0) == job.shape):
-        return run(recipe, [store(x) if type(x) is Inner else x for x in inputs], job, given)
-    return _in_pieces(recipe, inputs, job, given, progress, blocks)
+def with_sides_stored(inputs: Sequence[Any], place: Place) -> list[Any]:
+    def is_named(x: Any) -> bool:
+        return type(x) is Inner and bool(pairwise.way_of(x.base).loop)
+
+    room = SMALL_BYTES // max(2 * sum(map(is_named, inputs)), 1)
+    return [pairwise.with_small_sides_stored(x, place, room) if is_named(x) else x for x in inputs]
+
+
+def _sum_by_tiles(
+    inner: Inner, recipe: Recipe, inputs: Sequence[Any], job: Job, given: Sequence[Any]
+) -> list[Data]:
+    """Runs a block of the fold that gives the results of a named loop."""
+    place, loop = job.place, pairwise.way_of(inner.base).loop or ""
+    sides = pairwise.sides_of(_roots(recipe, inputs)[0], loop)
+    x, y = (pairwise.side_at(side, job.shape, place) for side in sides)
+    is_whole = math.prod(inner.base.extents) <= _LONGEST_WHOLE
+    if (found := tiled(loop, x, y, job.axes, place, force=is_whole)) is None:
+        return _run_block(recipe, inputs, job, given)
+    if not recipe.unfinished:
+        return delivered([found.stored()], given)
+    sums = load(found.stored())
+    own = Job(job.result_shape, (), job.result_shape, place, None)
+    return run(*prepare(*recipe.key[:2], [sums], True), own, given)
+
+
+def _store(inner: Inner, place: Place, progress: bool = False, out: Data | None = None) -> Data:
+    """The elements of an Inner that has been settled."""
+    base, length = inner.base, math.prod(inner.base.extents)
+    if pairwise.is_unrolled(base, place):
+        job = Job(inner.shape, (), inner.shape, place, None)
+        return _run_settled(*storing(pairwise.unrolled(inner)), job, [out], progress)[0]
+    is_named = pairwise.way_of(base).loop
+    (inner,) = with_sides_stored([inner], place)
+    shape, node = inner.shape + base.extents, opened(inner)
+    job = Job(shape, tuple(range(inner.ndim, len(shape))), inner.shape, place, length)
+    recipe, inputs = prepare_inner(base.op, node, length, place.device == "cpu")
+    if not is_named:
+        return _run_settled(recipe, inputs, job, [out], progress)[0]
+    sides, itemsize = pairwise.named_sides(inner)[1], inner.dtype.itemsize
+    held = [Held(spans.span_under(x), itemsize) for x in sides if not pairwise.is_at(x, place)]
+    if out is not None:  # The sums are copied there.
+        held.append(Held(spans.span_along(range(inner.ndim), shape), itemsize))
+    work = operations([load(inner)], shape) - 1
+    blocks = Blocks(functools.partial(_sum_by_tiles, inner), held, work, length > _LONGEST_WHOLE)
+    return blocks.run_all(recipe, inputs, job, [out], progress)[0]
+
+
+def settled(form: bytes, inputs: Sequence[Any], shape: Shape, place: Place, progress: bool) -> tuple[Node, ...]:
+    """Some graphs, once those of their inner results that are worth it have been stored."""
+    store = functools.partial(_store, place=place, progress=progress)
+    return settling.settled(form, inputs, shape, store)
 
 
 def run_nested(recipe: Recipe, inputs: Sequence[Any], job: Job, given: Sequence[Any]) -> list[Data]:
     """As `run`."""
-    # Results that cannot fit are refused before any work is done.
-    given = streaming.outputs_for(recipe, job, given, job.place)
+    size = math.prod(job.result_shape) * sum(recipe.dtypes[at].itemsize for at in recipe.results)
+    if size > SMALL_BYTES:  # Results that cannot fit are refused before any work is done.
+        given = streaming.outputs_for(recipe, job, given, job.place)
     write, settings, form = recipe.key
-    roots = settled(form, inputs, job.shape, job.place)
+    progress = job.place.take_progress()
+    roots = settled(form, inputs, job.shape, job.place, progress)
     recipe, inputs = prepare(write, settings, roots, recipe.unfinished)
-    return _run_settled(recipe, inputs, job, given, job.place.progress)
+    return _run_settled(recipe, inputs, job, given, progress)

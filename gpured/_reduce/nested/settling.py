@@ -12,11 +12,12 @@ from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
 
 from gpured import _core
-from gpured._eval.terms import Shape, opened
+from gpured._eval.terms import Shape, opened, unbroadcast
 from gpured._ir.graph import Node, constant, load
 from gpured._memory.inner import SMALL_BYTES, Inner, Reduction, reductions_under
 from gpured._memory.interop import Data
 from gpured._memory.tables import Table
+from gpured._reduce.nested.pairwise import is_cheap, way_of
 
 # A cheap inner result is worked out this many times over, sooner than be stored.
 _MOST_CHEAP_REPEATS = 4
@@ -48,12 +49,11 @@ def _inner_in(x: Any) -> Inner | None:
 
 
 class _Plan:
-    def __init__(self, is_cheap: Callable[[Reduction], bool]) -> None:
+    def __init__(self) -> None:
         self.parts: list[_Part] = []  # Each comes before those that it reads.
         self.sources: dict[Inner, Inner] = {}  # The part that each view is taken from.
         self.readers: collections.Counter[Inner] = collections.Counter()  # Of each part.
         self._uses: dict[Reduction, list[_Use]] = collections.defaultdict(list)
-        self._is_cheap = is_cheap
 
     def read(self, inputs: Sequence[Any], shape: Shape, is_fused: bool) -> None:
         for x in inputs:
@@ -80,7 +80,7 @@ class _Plan:
         repeats = sum(use.count for use in uses) / part.size
         if repeats == math.inf or not part.is_small:
             return repeats == math.inf
-        if self._is_cheap(part.base):
+        if is_cheap(part.base):
             return repeats > _MOST_CHEAP_REPEATS
         # Storing every other level of a chain bounds the depth of recursion.
         is_chained = part.nbytes <= SMALL_BYTES and any(use.is_fused for use in uses)
@@ -92,10 +92,9 @@ def settled(
     inputs: Sequence[Any],
     shape: Shape,
     store: Callable[[Inner], Data],
-    is_cheap: Callable[[Reduction], bool],
 ) -> tuple[Node, ...]:
     """Graphs over `shape` in which each inner result that is left can be taken a block at a time."""
-    plan, results = _Plan(is_cheap), {}
+    plan, results = _Plan(), {}
     plan.read(inputs, shape, False)
     for base in sorted(reductions_under(inputs), key=lambda base: -base.depth):
         plan.cut(base)
@@ -108,7 +107,7 @@ def settled(
 
     def replaced(x: Any, shape: Shape) -> Any:
         if (view := _inner_in(x)) is None:
-            return x
+            return unbroadcast(x) if hasattr(x, "strides") else x
         if not view.size or (0 in shape and view is x):
             return constant(0, view.dtype)
         found, part = taken(view), plan.sources[view]
@@ -122,7 +121,7 @@ def settled(
 
     def result_of(part: _Part) -> Any:
         base, shape = part.view.base, part.view.shape
-        inner = base.of_graph(graphs(part.form, part.inputs, shape + base.extents)[0], shape)
+        inner = base.of_graph(graphs(part.form, part.inputs, shape + base.extents)[0], shape, way_of(base))
         return store(inner) if part.is_stored else inner
 
     for part in reversed(plan.parts):

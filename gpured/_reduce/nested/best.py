@@ -1,0 +1,91 @@
+"""The k best of each slice of a graph with inner reductions: nearest neighbours."""
+
+from __future__ import annotations
+
+import contextlib
+import math
+from collections.abc import Iterator, Sequence
+from typing import Any
+
+from gpured import _core
+from gpured._base.dtypes import FLOAT32, FLOAT64
+from gpured._core import Frame
+from gpured._eval.elementwise import evaluate, storing
+from gpured._eval.recipe import Job, delivered, prepare, run
+from gpured._eval.terms import Shape, transposed
+from gpured._ir.graph import Node, load
+from gpured._memory.place import Place
+from gpured._reduce import streaming
+from gpured._reduce.histogram_job import write_histogram
+from gpured._reduce.nested import fusing, pairwise, routes, spans
+from gpured._reduce.nested.blocks import Blocks, Held
+from gpured._reduce.slices import Block
+from gpured._reduce.topk import Best, Chooser
+
+# What choosing needs for each result, with the lists of the blocks that share its row.
+_RESULT_BYTES = 48
+
+
+def _pieces(
+    node: Node, shape: Shape, blocks: Blocks, place: Place, progress: bool = False
+) -> Iterator[tuple[streaming.Piece, Iterator[tuple[Node, Shape]]]]:
+    """Each strip of rows, and its pieces along the last axis."""
+    form, inputs = _core.number([node])
+    job = Job(shape, (len(shape) - 1,), shape[:-1], place, None)
+    size = blocks.piece_shape(True, inputs, job, 0)
+    with blocks.sender(inputs, job, size, progress) as inputs_in:
+        for strip in streaming.strips(job, size):
+            pieces = streaming.split(strip, size, job.axes)
+            yield strip[:-1], ((_core.graphs(form, inputs_in(p))[1][0], streaming.extents_of(p)) for p in pieces)
+
+
+def _fuse(chooser: Chooser, node: Node, shape: Shape, out: Best, place: Place) -> bool:
+    """Whether some kernel chooses with nothing stored."""
+    recipe, inputs = prepare(write_histogram, None, [node])  # A program with one field.
+    axes = (len(shape) - 1,)
+    if node.dtype in (FLOAT32, FLOAT64) and fusing.Pairs.suit(recipe, inputs, shape, place):
+        pairs, job = fusing.Pairs(inputs, place), Job(shape, axes, shape[:-1], place, None)
+        is_one_pass = len(recipe.passes) == 1 and not recipe.gathers
+        return is_one_pass and pairs.has_rows(shape, axes) and bool(pairs.run(recipe, job, out, tuple(chooser)))
+    found = fusing.best_by_tiles(node, shape, axes[0], *chooser, place)
+    return bool(found and delivered(found, out))
+
+
+def _choose_in_blocks(chooser: Chooser, node: Node, shape: Shape, out: Best, place: Place) -> None:
+    held = routes.held_of(_core.number([node])[1], place, True)
+    if node.op != "inner":
+        held.append(Held(spans.span_along(range(len(shape)), shape), node.dtype.itemsize))
+    blocks = Blocks(run, held, routes.operations([node], shape))
+    for key, pieces in _pieces(node, shape, blocks, place):
+        stored = (evaluate(part, extents, place) for part, extents in pieces)
+        found = chooser.of_pieces((Block([load(x)], x.shape, (x.ndim - 1,), place) for x in stored), place)
+        delivered(found, [x[key] for x in out])
+
+
+def best_of(chooser: Chooser, block: Block, home: Place, progress: bool) -> Best:
+    """As `Chooser.along`."""
+    shape, place = block.shape, block.place
+    if 0 in shape or chooser.k == 0 or len(block.axes) != 1:
+        return chooser.along(block, home, progress)
+    (axis,), others = block.axes, block.kept_shape
+    best = Best.empty((*others[:axis], chooser.k, *others[axis:]), block.nodes[0].dtype, place)
+    order = [*range(axis), *range(axis + 1, len(shape)), axis]
+    node, frame = transposed((block.nodes[0], Frame(shape)), [order])
+    shape, outputs = frame.shape, [x.transpose(order) for x in best]
+    (node,) = routes.settled(*_core.number([node]), shape, place, progress)
+    with contextlib.suppress(ValueError):  # Unrolled, it may be too large for one program.
+        (unrolled,) = pairwise.with_short_axes_unrolled([node], place)
+        storing(unrolled)
+        node = unrolled
+    form, inputs = _core.number([node])
+    inputs = routes.with_sides_stored(inputs, place)
+    (node,) = _core.graphs(form, inputs)[1]
+    rows = Held(spans.span_along(range(len(others)), shape), chooser.k * _RESULT_BYTES)
+    held = [rows, *routes.held_of(inputs, place, False)]
+    launches = Blocks(run, held, routes.operations([node], shape), cuts_axes=False)
+    for key, pieces in _pieces(node, shape, launches, place, progress):
+        ((part, extents),), out = pieces, Best(*(x[key] for x in outputs))
+        (part,) = spans.hoisted([part], extents, place)
+        if not _fuse(chooser, part, extents, out, place):
+            _choose_in_blocks(chooser, part, extents, out, place)
+    return best

@@ -1,0 +1,175 @@
+"""Inner reductions over pairs of rows: those that have a named loop, and those that unroll.
+
+These round in their own ways. So each is always worked out in the way that was first chosen for
+it, whatever reads it and in whatever blocks, and equals itself: `d == d.min(1, keepdims=True)`.
+"""
+
+from __future__ import annotations
+
+import functools
+import itertools
+import math
+from collections.abc import Sequence
+from typing import Any
+
+from gpured import _core
+from gpured._base.dtypes import FLOAT32, FLOAT64, is_short_float, widened
+from gpured._core import Frame
+from gpured._eval.elementwise import evaluate
+from gpured._eval.terms import Shape, indexed, opened
+from gpured._ir.graph import Node, cast, load, nodes_of, substituted
+from gpured._ir.lowering import call, primitive
+from gpured._memory.inner import Inner, Reduction, Way
+from gpured._memory.interop import Data
+from gpured._memory.place import Place
+from gpured._reduce.nested.spans import most_held, shape_of, size_of, span_along, span_under
+
+SHORT = 16  # The most terms that the job over pairs takes, or that are unrolled.
+# Up to this many, the CPU's interpreter beats its named loop, whose results have to be stored.
+_SHORT_ON_CPU = 4
+# What an unrolled reduction may take of a program's limits.
+_MOST_OPERANDS, _MOST_NODES = 28, 400
+# A named loop needs about this much of a tile, both along its longer side and in the other two.
+_LEAST_TILE = 16
+
+_SUMS = ("sum", "add", "+")
+_JOINS = {
+    **dict.fromkeys((*_SUMS, "mean", "average", "vector_norm"), "add"),
+    **dict.fromkeys(("prod", "multiply", "*"), "multiply"),
+    **dict.fromkeys(("min", "amin", "minimum"), "minimum"),
+    **dict.fromkeys(("max", "amax", "maximum"), "maximum"),
+    **dict.fromkeys(("any", "logical_or"), "logical_or"),
+    **dict.fromkeys(("all", "logical_and"), "logical_and"),
+}
+
+
+def sides_of(term: Node, loop: str) -> Sequence[Node]:
+    """The x and y of a term that is `(x - y) ** 2` or `x * y`; or nothing, if it is not that."""
+    if loop == "dot":
+        return term.args if term.op == "multiply" else ()
+    is_square = term.op == "square" or (term.op == "multiply" and term.args[0] is term.args[1])
+    if not is_square or term.dtype.kind == "c":
+        return ()
+    gap = term.args[0]
+    gap = gap.args[0] if gap.op == "absolute" and gap.args[0].dtype == gap.dtype else gap
+    return gap.args if gap.op == "subtract" else ()
+
+
+def _fills_tiles(sides: Sequence[Node], base: Reduction) -> bool:
+    shape = base.shape + base.extents
+    x, y = map(span_under, sides)
+    inner = span_along(range(len(base.shape), len(shape)), shape)
+    if not inner or x & y & inner != inner or x | y != span_along(range(len(shape)), shape):
+        return False
+    for side, span, other in zip(sides, (x, y), (y, x), strict=True):
+        # A side that is itself made of pairs is stored only if it then meets many rows.
+        is_made = size_of(span, shape) > 2 * most_held(_core.number([side])[1])
+        if is_made and size_of(other & ~span, shape) <= _LEAST_TILE:
+            return False
+    few, many = sorted([size_of(x & ~y, shape), size_of(y & ~x, shape)])
+    return few > 1 and min(many, few * math.prod(base.extents)) >= _LEAST_TILE
+
+
+def _loop_of(base: Reduction) -> str | None:
+    (term,) = _core.graphs(*_core.number([base.node]))[1]  # Equal nodes are now one.
+    is_short = math.prod(base.extents) <= SHORT
+    is_served = term.dtype in (FLOAT32, FLOAT64) or (term.dtype.kind == "c" and not is_short)
+    if base.op.how not in _SUMS or term.dtype != base.dtype or not is_served:
+        return None
+    if is_short and len(base.extents) > 1:
+        return None
+    loops = (loop for loop in ("distance", "dot") if sides_of(term, loop))
+    return next((loop for loop in loops if _fills_tiles(sides_of(term, loop), base)), None)
+
+
+def _unrolls(base: Reduction) -> bool:
+    shape, length = base.shape + base.extents, math.prod(base.extents)
+    if base.op.how not in _JOINS or not 0 < length <= SHORT:
+        return False
+    if base.op.how == "vector_norm" and base.node.dtype != FLOAT32:
+        return False  # Only its squares have a wider dtype to be safe in.
+    inner = span_along(range(len(base.shape), len(shape)), shape)
+    nodes = nodes_of([base.node])
+    leaves = [node for node in nodes if hasattr(node.payload, "shape")]
+    n_operands = sum(length if span_under(leaf) & inner else 1 for leaf in leaves)
+    if n_operands > _MOST_OPERANDS or len(nodes) * length > _MOST_NODES:
+        return False
+    # Where an operand has all the elements, a fold reads it better than a program could.
+    return all(2 * size_of(span_under(leaf), shape) <= math.prod(shape) for leaf in leaves)
+
+
+def way_of(base: Reduction) -> Way:
+    if base.way is None:
+        base.way = Way(_loop_of(base), _unrolls(base))
+    return base.way
+
+
+def is_unrolled(base: Reduction, place: Place) -> bool:
+    loop, unrolls = way_of(base)
+    return unrolls and (not loop or (place.device == "cpu" and math.prod(base.extents) <= _SHORT_ON_CPU))
+
+
+def is_short_loop(base: Reduction) -> bool:
+    return bool(way_of(base).loop) and math.prod(base.extents) <= SHORT
+
+
+def is_cheap(base: Reduction) -> bool:
+    """Whether a result takes about as long to work out as to store and read."""
+    return base.depth == 1 and (way_of(base).unrolls or is_short_loop(base))
+
+
+def unrolled(inner: Inner) -> Node:
+    """Its elements, as a graph with a copy of its term for each step along the inner axes."""
+    how, dtype, extents = inner.base.op.how, inner.dtype, inner.base.extents
+    wide = FLOAT64 if how == "vector_norm" else widened(dtype) if is_short_float(dtype) else dtype
+    node = cast(opened(inner), wide) if inner.base.op.dtype is None else cast(cast(opened(inner), dtype), wide)
+    term = call("square", node) if how == "vector_norm" else node, Frame(inner.shape + extents)
+    steps = [indexed(term, (..., *at))[0] for at in itertools.product(*map(range, extents))]
+    total = functools.reduce(functools.partial(call, _JOINS[how]), steps)
+    if how == "vector_norm":
+        total = primitive("sqrt", total)
+    elif how in ("mean", "average"):
+        total = call("divide", total, len(steps))
+    return cast(total, dtype)
+
+
+def with_short_axes_unrolled(roots: Sequence[Node], place: Place) -> Sequence[Node]:
+    def replace(x: Any) -> Any:
+        return unrolled(x) if type(x) is Inner and is_unrolled(x.base, place) else x
+
+    return substituted(roots, replace)
+
+
+def is_at(side: Node, place: Place) -> bool:
+    return side.op == "load" and _core.is_addressable(side.payload, place.device)
+
+
+def side_at(side: Node, shape: Shape, place: Place) -> Data:
+    """One side of a named loop as an array, with all the axes of `shape`."""
+    if not is_at(side, place):
+        return evaluate(side, shape_of(span_under(side), shape), place)
+    return side.payload[(None,) * (len(shape) - side.payload.ndim)]  # type: ignore[no-any-return]
+
+
+def named_sides(inner: Inner) -> tuple[str, Sequence[Node], Shape]:
+    """The loop, its sides, and the shape that those broadcast to."""
+    loop = way_of(inner.base).loop
+    assert loop
+    (term,) = _core.graphs(*_core.number([opened(inner)]))[1]
+    return loop, sides_of(term, loop), inner.shape + inner.base.extents
+
+
+def with_small_sides_stored(inner: Inner, place: Place, most_bytes: int) -> Inner:
+    """So that no block has to work them out, or upload them, again."""
+    loop, sides, shape = named_sides(inner)
+    stored = [
+        load(side_at(side, shape, place))
+        if not is_at(side, place) and size_of(span_under(side), shape) * side.dtype.itemsize <= most_bytes
+        else side
+        for side in sides
+    ]
+    if stored == list(sides):
+        return inner
+    term = Node("multiply" if loop == "dot" else "subtract", inner.dtype, tuple(stored))
+    term = term if loop == "dot" else Node("square", inner.dtype, (term,))
+    return inner.base.of_graph(term, inner.shape, inner.base.way)
