@@ -17,13 +17,15 @@ from gpured._core import Frame
 from gpured._eval.terms import Shape, combine
 from gpured._ir.composites import product
 from gpured._ir.statistics import Options
+from gpured._memory.inner import SMALL_BYTES
 from gpured._memory.interop import as_data
 from gpured._memory.place import Place
 from gpured._reduce.axes import Call
+from gpured._reduce.nested.blocks import GPU_OPERATIONS
 from gpured._reduce.pairing import Pairing
 from gpured._reduce.tiled import row_sums, tiled
 from gpured._trace.expr import Expr
-from gpured._trace.tracing import Traced
+from gpured._trace.tracing import trace
 
 Labels = Sequence[Any]
 
@@ -80,9 +82,26 @@ def _without_units(x: Factor, extents: dict[Any, int]) -> Factor:
     return Factor(x.values[*key, ...], list(itertools.compress(x.labels, follows)))
 
 
+def _products(views: Sequence[Any], dtype: DType, home: Frame) -> Expr:
+    node, frame = combine(functools.partial(product, dtype), views)
+    return Expr(node, home.join(frame))
+
+
+def lazy_sum(views: Sequence[Any], inner: Any, dtype: DType, home: Frame = _core.SCALAR) -> Expr:
+    """The sums of the views' products as `dtype`, which are yet to be rounded to it."""
+    products = _products(views, dtype, home)
+    return products.sum(inner, dtype=products.dtype)
+
+
+def _is_long(n_terms: int, dtype: DType, device: str) -> bool:
+    """Whether one launch would keep Ctrl-C waiting."""
+    return device != "cpu" and n_terms * widened(dtype).itemsize ** 2 > 32 * GPU_OPERATIONS
+
+
 class _Contraction:
     def __init__(self, factors: Sequence[Factor], output: Labels, dtype: DType) -> None:
-        self.output, self.dtype = output, dtype
+        self.output, self.result_dtype = output, dtype
+        self.dtype = widened(dtype) if is_short_float(dtype) else dtype
         self.home = home_of([x.values for x in factors])
         self.extents = extents_of([(x.values.shape, x.labels) for x in factors])
         self.factors = [_without_units(x, self.extents) for x in factors]
@@ -94,14 +113,22 @@ class _Contraction:
         """One pass over all of the factors' labels, which is rounded to `dtype` at its end."""
         labels = [*kept, *(label for label in _labels_of(factors) if label not in kept)]
         views, inner = [x.along(labels) for x in factors], tuple(range(len(kept), len(labels)))
-        if len(views) == 2 and not any(isinstance(x, Expr) for x in views):
+        if len(views) == 2 and inner and self._needs_blocks(views, self.size(labels)):
+            return lazy_sum(views, inner, self.dtype, self.home).astype(dtype).compute()
+        if len(views) == 2 and inner:
             place = Place(self.home)
             if sums := tiled("dot", views[0], views[1], inner, place, dtype=self.dtype):
                 return place.wrap(sums.stored(dtype))
-        loop = widened(self.dtype) if is_short_float(self.dtype) else self.dtype
-        node, frame = combine(functools.partial(product, loop), views)
-        traced = Traced((node,), self.home.join(frame))
+        traced = trace(_products(views, self.dtype, self.home))
         return Call("einsum").reduce("dot", traced, inner, options=Options(dtype), names=("dot",))
+
+    def _needs_blocks(self, views: Sequence[Any], n_terms: int) -> bool:
+        """Whether a product would take too long, or too large a copy, to be done all at once."""
+        if any(isinstance(x, Expr) for x in views):
+            return True
+        device, wide = Place(self.home).device, widened(self.dtype)
+        copied = sum(x.size for x in views if (x.dtype, x.device) != (wide, device))
+        return copied * wide.itemsize > SMALL_BYTES or _is_long(n_terms, wide, device)
 
     def _still_needed(self, chosen: Sequence[int]) -> list[Any]:
         others = _labels_of(x for i, x in enumerate(self.factors) if i not in chosen)
@@ -111,8 +138,7 @@ class _Contraction:
     def _merge(self, chosen: Sequence[int]) -> None:
         """Replaces some factors with their product, summed along what no other has."""
         kept = self._still_needed(chosen)
-        dtype = widened(self.dtype) if is_short_float(self.dtype) else self.dtype
-        merged = self.sum([self.factors[i] for i in chosen], kept, dtype)
+        merged = self.sum([self.factors[i] for i in chosen], kept, self.dtype)
         self.factors = [x for i, x in enumerate(self.factors) if i not in chosen]
         self.factors.append(Factor(as_operand(merged), kept))
 
@@ -137,7 +163,7 @@ class _Contraction:
     def result(self) -> Any:
         while chosen := self._next_merge():
             self._merge(chosen)
-        return self.sum(self.factors, self.output, self.dtype)
+        return self.sum(self.factors, self.output, self.result_dtype)
 
 
 class _Step(NamedTuple):
@@ -165,6 +191,8 @@ def _lone_step(operands: tuple[Any, ...], output: Labels, dtype: DType, device: 
     if 0 in x.shape + y.shape or x.shape[len(output) :] != y.shape[len(output) :]:
         return None
     pairing = Pairing.of(x, y, range(len(output), x.ndim))
+    if _is_long(math.prod(pairing.shape), dtype, device):
+        return None
     is_tiled = pairing.suits_tiles(device) and not is_integral(dtype)
     try:
         if is_tiled:

@@ -14,10 +14,9 @@ from numpy.lib.array_utils import normalize_axis_tuple
 from gpured._api.numpy_registry import LAZY, implements
 from gpured._base.dtypes import DType, requested, supported
 from gpured._eval.elementwise import as_destination, assign, check_out_shape
-from gpured._eval.terms import Shape, combine
-from gpured._ir.composites import product
+from gpured._eval.terms import Shape
 from gpured._memory.interop import wraps_results
-from gpured._numpy.contraction import Factor, Labels, as_operand, contract, extents_of
+from gpured._numpy.contraction import Factor, Labels, as_operand, contract, extents_of, lazy_sum
 from gpured._trace.expr import Expr, lazy
 
 
@@ -105,12 +104,6 @@ def _labels(name: str, a: Shape, b: Shape, out: Shape | None, axes: Any) -> list
     return [x, y, result, labels]
 
 
-def _lazy_product(x: Factor, y: Factor, output: Labels, dtype: DType) -> Any:
-    views = [lazy(z.along([*output, "k"])) for z in (x, y)]
-    products = Expr(*combine(functools.partial(product, dtype), views))
-    return products.sum(-1, dtype=products.dtype).astype(dtype)
-
-
 def _matrix_product(
     ufunc: np.ufunc,
     x1: Any,
@@ -136,9 +129,10 @@ def _matrix_product(
     out_shape = None if destination is None else destination.shape
     a_labels, b_labels, output, out_labels = _labels(name, a.shape, b.shape, out_shape, axes)
     x, y = Factor(_conjugate(a) if name == "vecmat" else a, a_labels), Factor(b, b_labels)
+    if out is None and (isinstance(a, Expr) or isinstance(b, Expr)):
+        return lazy_sum([z.along([*output, "k"]) for z in (x, y)], -1, loop).astype(loop)
     if out is None:
-        is_lazy = isinstance(a, Expr) or isinstance(b, Expr)
-        return _lazy_product(x, y, output, loop) if is_lazy else contract((x, y), output, loop)
+        return contract((x, y), output, loop)
     result = Factor(as_operand(contract((x, y), output, loop)), output)
     return written(result.along(out_labels), out)
 

@@ -3,10 +3,11 @@
 import numpy as np
 import pytest
 from scripted import agree
-from support import BFLOAT16, DTYPES, case, check, put, quietly, sample, widen
+from support import BFLOAT16, DTYPES, case, check, layouts, put, quietly, sample, widen
 
 import gpured as gr
-from gpured._numpy import covariance
+from gpured._numpy import contraction, covariance
+from gpured._reduce.nested import blocks, routes
 
 
 def test_matmul_takes_vectors_matrices_and_batches(device):
@@ -238,6 +239,18 @@ def test_matmul_of_an_expr_is_lazy(device):
         gr.sum(lambda v: np.dot(v, v), x)
 
 
+def test_a_large_cast_is_made_in_blocks(device, monkeypatch):
+    monkeypatch.setattr(contraction, "SMALL_BYTES", 0)
+    for name in ("CPU_BLOCK_BYTES", "GPU_BLOCK_BYTES"):
+        monkeypatch.setattr(blocks, name, 4096)
+    monkeypatch.setattr(routes, "SMALL_BYTES", 0)
+    for dtypes in [("f2", "f2"), ("u1", "f4"), ("c8", "f4"), ("i1", "i1"), (bool, bool)]:
+        a, b = sample(dtypes[0], (2, 70, 40)), sample(dtypes[1], (40, 20), seed=1)
+        with case(dtypes):
+            check(put(a, device) @ put(b, device), widen(a) @ widen(b), (a @ b).dtype)
+            check(b.T @ put(a, device).mT, widen(b).T @ widen(a).mT, (a @ b).dtype)
+
+
 def test_stored_floats_on_the_cpu_have_numpys_bits():
     a = np.random.default_rng(0).normal(size=(70, 300)).astype("f4")
     x = gr.asarray(a)
@@ -314,3 +327,22 @@ def test_a_covariance_with_no_freedom_warns(device):
         check(np.cov(x), np.full((2, 2), np.nan))
     with quietly(), pytest.raises(RuntimeError, match="incompatible"):
         np.cov(x, fweights=[1, 2])
+
+
+def test_random_contractions_agree_with_numpy(device):
+    rng = np.random.default_rng(0)
+    for turn in range(150):
+        extents = dict(zip("abcde", rng.permutation([1, 2, 3, 9, 20]).tolist(), strict=True))
+        terms = ["".join(rng.permutation([*extents])[: rng.integers(5)]) for _ in range(2 + turn % 2)]
+        output = "".join(c for c in rng.permutation(sorted({*"".join(terms)})) if rng.random() < 0.6)
+        spec, dtypes = f"{','.join(terms)}->{output}", rng.choice(["f4", "f8", "c8", "i2", "?"], 2)
+        arrays = []
+        for i, term in enumerate(terms):
+            shape = [extents[c] if rng.random() < 0.9 else 1 for c in term]
+            a = (sample("i1", shape, turn + i) % 3).astype(dtypes[i % 2 * (turn % 3 == 0)])
+            a = np.asarray(a * (1 + 2j * (i - 1)) if a.dtype.kind == "c" else a)
+            arrays.append([*layouts(a).values()][rng.integers(7)] if a.ndim else a)
+        with case(turn, spec, [(a.shape, a.strides, a.dtype) for a in arrays]):
+            result = np.einsum(spec, *(put(a, device) for a in arrays))
+            check(result, np.einsum(spec, *arrays))
+            assert result.flags.c_contiguous
