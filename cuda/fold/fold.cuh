@@ -135,12 +135,13 @@ GR_DEVICE State<R> tile_state(gr_fold f, const Values<V, N> &v, const Positions 
         const V top = best_of<false>(v);
         // One loop, not two trees, whose terms would all be live at once and spill.
         V below[2] = {};
-        int ties = -1;
+        V ties = -1;
 #pragma unroll
         for (int i = 0; i < N; i++) {
-            const V term = exp_of_gap(v.x[i] - top);
-            ties += v.has(i) && v.x[i] == top;
-            below[i % 2] += v.has(i) && v.x[i] < top ? term : 0;
+            const V more = plus_exp_of_gap(below[i % 2], v.x[i] - top);
+            const bool is_below = v.x[i] < top;
+            if (v.has(i) && is_below) below[i % 2] = more;
+            if (v.has(i) && !is_below) ties += 1;
         }
         return {top, is_finite(top) ? below[0] + below[1] + ties : 0};
     } else if constexpr (R == GR_R_moments && NARROW_INTS && std::is_integral_v<V>) {
