@@ -15,7 +15,8 @@ enum {
 
 /* Columns: name, arguments, their dtypes (all arguments share one), the result's dtype, and the
  * length of the code: a GPU unrolls LIGHT ones over a tile, and MEDIUM ones for float32. ldexp
- * takes its exponent as a float. The unary functions come first. */
+ * takes its exponent as a float. rough_divide is within 2 ulps, and on a GPU the quotients of one
+ * divisor share most of its work. The unary functions come first. */
 #define GR_FUNCTIONS(X)                                                                            \
     X(negative, 1, GR_NUMBERS, SAME, LIGHT)                                                        \
     X(absolute, 1, GR_NUMBERS, REAL, LIGHT)                                                        \
@@ -91,7 +92,8 @@ enum {
     X(nextafter, 2, GR_REALS, SAME, HEAVY)                                                         \
     X(heaviside, 2, GR_REALS, SAME, HEAVY)                                                         \
     X(ldexp, 2, GR_REALS, SAME, HEAVY)                                                             \
-    X(make_complex, 2, GR_REALS, COMPLEX, LIGHT)
+    X(make_complex, 2, GR_REALS, COMPLEX, LIGHT)                                                   \
+    X(rough_divide, 2, GR_ONLY(GR_F32), SAME, HEAVY)
 
 #define GR_FUNCTION_ID(name, ...) GR_FN_##name,
 typedef enum { GR_FUNCTIONS(GR_FUNCTION_ID) GR_FUNCTION_COUNT } gr_function;

@@ -59,6 +59,18 @@ template <> struct Quick<GR_FN_reciprocal, float> : QuickForm {
     static GR_DEVICE bool suits(float a, float) { return Divide::suits(1, a); }
 };
 
+template <> struct Quick<GR_FN_rough_divide, float> : QuickForm {
+    static GR_DEVICE float of(float a, float b)
+    {
+        return fn::multiply(a, fn::detail::rough_reciprocal(b));
+    }
+
+    static GR_DEVICE bool suits(float, float b)
+    {
+        return fn::detail::is_reciprocal(fn::detail::rough_reciprocal(b), b);
+    }
+};
+
 template <> struct Quick<GR_FN_sqrt, float> : QuickForm {
     static GR_DEVICE float of(float a, float) { return fn::detail::refined_sqrt(a); }
     static GR_DEVICE bool suits(float a, float) { return of(a, a) >= 0x1p-50F; }

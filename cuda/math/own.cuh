@@ -38,6 +38,9 @@ GR_ROUGH(rough_reciprocal, "rcp", 1 /)
 GR_ROUGH(rough_rsqrt, "rsqrt", 1 / ::sqrt)
 GR_ROUGH(rough_log2, "lg2", ::log2)
 
+// For a rough_reciprocal of x, this is false where either is not a normal number.
+GR_MATH bool is_reciprocal(float rough, float x) { return ::fabsf(::fmaf(x, rough, -1)) < 1; }
+
 // Rounded correctly for finite numbers from 2^-100 up.
 GR_MATH float refined_sqrt(float x)
 {

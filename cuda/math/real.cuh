@@ -23,6 +23,12 @@ template <class T, IfReal<T> = 0> GR_MATH T negative(T a) { return -a; }
 template <class T, IfReal<T> = 0> GR_MATH T square(T a) { return multiply(a, a); }
 template <class T, IfReal<T> = 0> GR_MATH T reciprocal(T a) { return 1 / a; }
 
+GR_MATH float rough_divide(float a, float b)
+{
+    const float rough = detail::rough_reciprocal(b);
+    return detail::is_reciprocal(rough, b) ? multiply(a, rough) : a / b;
+}
+
 template <class T, IfScalar<T> = 0> GR_MATH bool equal(T a, T b) { return a == b; }
 template <class T, IfScalar<T> = 0> GR_MATH bool not_equal(T a, T b) { return a != b; }
 template <class T, IfScalar<T> = 0> GR_MATH bool less(T a, T b) { return a < b; }

@@ -62,6 +62,8 @@ def _is_specified(name: str, a: NDArray, b: NDArray) -> NDArray:
         return b >= 0
     if name == "reciprocal" and kind in "iu":
         return np.not_equal(a, 0)
+    if name == "rough_divide":  # Its last bit may decide whether it overflows.
+        return ~np.isclose(abs(a.astype(np.float64) / b), np.finfo(a.dtype).max)
     if name == "ldexp":
         return np.equal(b, np.trunc(b))
     if name == "square" and kind == "c":  # Whether it fuses decides how it overflows.
@@ -90,7 +92,7 @@ def reference(name: str, args: Sequence[NDArray]) -> NDArray:
         return np.asarray(np.ldexp(args[0], args[1].clip(-9999, 9999).astype(int)))
     if scalar := {"erf": math.erf, "erfc": math.erfc, "lgamma": _lgamma}.get(name):
         return np.array([*map(scalar, args[0].tolist())]).astype(args[0].dtype)
-    return np.asarray(getattr(np, name)(*args))
+    return np.asarray(getattr(np, name.removeprefix("rough_"))(*args))
 
 
 def agrees(name: str, args: Sequence[NDArray], want: NDArray, got: NDArray) -> NDArray:

@@ -215,7 +215,7 @@ _LOWERINGS: dict[str, Lowering] = {
     **{
         name: _plain(name)
         for name, _, _ in _core.FUNCTIONS
-        if name not in ("real", "imag", "make_complex")
+        if name not in ("real", "imag", "make_complex", "rough_divide")
     },
     **{name: _comparison(name) for name in ("equal", "not_equal", "less", "less_equal")},
     **{name: _unless("biu", _identity, _plain(name)) for name in ("floor", "ceil", "trunc")},

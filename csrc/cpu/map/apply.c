@@ -37,6 +37,7 @@ GR_INLINE gr_value compute(int function, gr_value a, gr_value b)
     case GR_FN_erfc: return gr_real(erfc(a.re));
     case GR_FN_lgamma: return gr_real(log_gamma(a.re));
     case GR_FN_ldexp: return gr_real(scale(a.re, b.re));
+    case GR_FN_rough_divide: return gr_real(a.re / b.re);
     case GR_FN_make_complex: return gr_complex(a.re, b.re);
     default: return gr_integer(wrapping_power(a.bits, (int64_t)b.bits));
     }
@@ -70,6 +71,7 @@ GR_INLINE void compute_all(int function, int arity, int dtype, int result_dtype,
     X(ldexp, 2, F64, F64)                                                                          \
     X(make_complex, 2, F32, C64)                                                                   \
     X(make_complex, 2, F64, C128)                                                                  \
+    X(rough_divide, 2, F32, F32)                                                                   \
     X(power, 2, I32, I32)                                                                          \
     X(power, 2, I64, I64)
 
