@@ -5,7 +5,7 @@ import numpy as np
 import gpured as gr
 
 rng = np.random.default_rng(5)
-image = gr.to_device(rng.random((40, 48)))
+image = gr.to_device(rng.integers(0, 256, (40, 48)).astype(float))
 
 windows = np.lib.stride_tricks.sliding_window_view(np.pad(image, 1, mode="reflect"), (3, 3))
 clean = np.median(windows, axis=(-2, -1))

@@ -9,7 +9,7 @@ image = rng.normal(80, 20, (48, 64, 3))
 image[10:30, 20:50] += 90
 image = gr.to_device(image.clip(0, 255).astype(np.uint8))
 
-grey = (image @ np.array([0.299, 0.587, 0.114])).round().astype(np.uint8)
+grey = (image @ np.array([0.212671, 0.71516, 0.072169])).round().astype(np.uint8)
 counts = np.bincount(grey.ravel(), minlength=256)
 cdf = counts.cumsum() / grey.size
 equalised = (255 * cdf).astype(np.uint8)[grey]
