@@ -61,7 +61,7 @@ def _in_chunks(formula: Function, xp: Any, join: Function, rows: int, x: Any, *r
     return join([formula(xp, x[i : i + rows], *rest) for i in range(0, len(x), rows)])
 
 
-def _case(name: str, formula: Function, *operands: Operand, fuses: bool = False) -> Case:
+def _case(name: str, formula: Function, *operands: Operand, fuses: bool = False, has_compilers: bool = True) -> Case:
     """`fuses` says that the compilers store no pairs, and so need no chunks."""
     (n, d), m = operands[0].shape, operands[1].shape[0]
     stride = max(n // _CHECKED_ROWS, 1)
@@ -92,11 +92,9 @@ def _case(name: str, formula: Function, *operands: Operand, fuses: bool = False)
 
         return by_torch(-(-_DEVICE_TERMS // (m * d)), torch, *arrays)
 
-    peers: dict[str, Function] = {
-        "numpy": by_numpy,
-        "torch.compile": functools.partial(by_torch, compiled_rows),
-        "jax.jit": by_jax,
-    }
+    peers: dict[str, Function] = {"numpy": by_numpy}
+    if has_compilers:
+        peers |= {"torch.compile": functools.partial(by_torch, compiled_rows), "jax.jit": by_jax}
     label = f"{name}, {n} x {m}, d = {d}" + ", float64" * (operands[0].dtype == "float64")
     return Case(label, operands, ours, None, peers, reference, checked_stride=stride)
 
@@ -153,14 +151,15 @@ def nested(divisor: int, is_cpu: bool = False) -> Iterator[Case]:
     yield _case("N-body forces", _forces, *weighted(N, N, 3))
     yield _case("argmin", _argmin, *points(10**6, 1000, 64), fuses=True)
     yield _case("10 nearest", _nearest, *points(10**4, 10**6, 32))
-    yield _case("Gaussian sum", _gaussian, *weighted(100, 10**7, 3), fuses=True)
-    yield _case("argmin", _argmin, *points(10**7, 100, 3), fuses=True)
-    yield _case(
-        "Gaussian sum", _gaussian, *weighted(N // 2, N // 2, 3, dtype="float64"), fuses=True
+    other = functools.partial(_case, has_compilers=False)  # They take seconds to compile each.
+    yield other("Gaussian sum", _gaussian, *weighted(100, 10**7, 3))
+    yield other("argmin", _argmin, *points(10**7, 100, 3))
+    yield other(
+        "Gaussian sum", _gaussian, *weighted(N // 2, N // 2, 3, dtype="float64")
     )
-    yield _case("Gaussian sum", _gaussian, *weighted(N // 2, N // 2, 64), fuses=True)
-    yield _case("Gaussian sum of 4 signals", _smoothed, *weighted(N, N, 3, 4))
-    yield _case("least L1 distance", _manhattan, *points(N, N, 3), fuses=True)
-    yield _case("least L1 distance", _manhattan, *points(N // 5, N // 5, 64), fuses=True)
+    yield other("Gaussian sum", _gaussian, *weighted(N // 2, N // 2, 64))
+    yield other("Gaussian sum of 4 signals", _smoothed, *weighted(N, N, 3, 4))
+    yield other("least L1 distance", _manhattan, *points(N, N, 3))
+    yield other("least L1 distance", _manhattan, *points(N // 5, N // 5, 64))
     if not is_cpu:
-        yield _case("Gaussian sum", _gaussian, *weighted(10 * N, 10 * N, 3), fuses=True)
+        yield other("Gaussian sum", _gaussian, *weighted(10 * N, 10 * N, 3))

@@ -31,25 +31,31 @@ static void store_panel(const gr_cpu_distances *job, int64_t batch, int64_t row,
     const int64_t width = GR_CPU_PANEL_BYTES / itemsize;
     const int64_t n_rows = gr_min(job->x.n_rows - row, GR_CPU_PANEL_ROWS);
     const int64_t n_columns = gr_min(job->y.n_rows - column, width);
+    const int64_t pitch_bytes = job->y.n_rows * itemsize;
+    char *out = job->out + (batch * job->x.n_rows + row) * pitch_bytes + column * itemsize;
+    gr_cpu_panel p = {.y = s->panel, .itemsize = itemsize, .sums = out, .pitch_bytes = pitch_bytes};
+    p.are_final = n_columns == width && job->length <= GR_CPU_PLAIN_TERMS;
     if (n_columns < width) memset(s->panel, 0, sizeof s->panel);
-    memset(s->totals, 0, (size_t)(n_rows * width) * sizeof(double));
+    if (!p.are_final) {
+        p.pitch_bytes = width * (int64_t)sizeof(double);
+        p.sums = memset(s->totals, 0, (size_t)(n_rows * p.pitch_bytes));
+    }
     for (int64_t term = 0; term < job->length; term += GR_CPU_PANEL_TERMS) {
         if (gr_cpu_stopped(worker)) return;
-        const int64_t n_terms = gr_min(job->length - term, GR_CPU_PANEL_TERMS);
         const gr_cpu_grid y = grid_at(job->y, batch, column, term);
+        p.x = grid_at(job->x, batch, row, term);
+        p.n_terms = gr_min(job->length - term, GR_CPU_PANEL_TERMS);
         isa->move((gr_cpu_grid){y.address, y.column_stride_bytes, y.row_stride_bytes},
-                  (gr_cpu_grid){(intptr_t)s->panel, GR_CPU_PANEL_BYTES, itemsize}, n_terms,
+                  (gr_cpu_grid){(intptr_t)s->panel, GR_CPU_PANEL_BYTES, itemsize}, p.n_terms,
                   n_columns, itemsize, (gr_cpu_moving){0});
-        isa->add_distances(s->totals, grid_at(job->x, batch, row, term), s->panel, n_rows, n_terms,
-                           itemsize);
+        isa->add_distances(&p, n_rows);
     }
-    for (int64_t r = 0; r < n_rows; r++) {
-        const int64_t position = (batch * job->x.n_rows + row + r) * job->y.n_rows + column;
+    for (int64_t r = 0; r < n_rows && !p.are_final; r++) {
         const double *totals = s->totals + r * width;
         if (itemsize == sizeof(double))
-            memcpy(job->out + position * itemsize, totals, (size_t)n_columns * sizeof(double));
+            memcpy(out + r * pitch_bytes, totals, (size_t)n_columns * sizeof(double));
         else
-            isa->cast(job->out + position * itemsize, GR_F32, totals, GR_F64, n_columns);
+            isa->cast(out + r * pitch_bytes, GR_F32, totals, GR_F64, n_columns);
     }
 }
 

@@ -159,11 +159,12 @@ enum {
     GR_CPU_COUNT_COPIES = 4, /* A power of two. */
 
     /* A panel of distances has this many terms of this many bytes, and meets this many rows. With
-     * their totals, that fits the L1 cache of a Zen 4. */
+     * their totals, that fits the L1 cache of a Zen 3. */
     GR_CPU_PANEL_TERMS = 64,
     GR_CPU_PANEL_BYTES = 128,
     GR_CPU_PANEL_ROWS = 64,
     GR_CPU_TASK_PANELS = 8,
+    GR_CPU_PLAIN_TERMS = 16, /* So many are added in their own dtype, which bounds the error. */
 
     /* Asking whether to stop takes the GIL, which can mean a wait of 5 ms. */
     GR_CPU_POLL_NANOSECONDS = 100 * 1000 * 1000,

@@ -23,13 +23,6 @@ class InnerOp(NamedTuple):
     ddof: float = 0.0
 
 
-class Way(NamedTuple):
-    """How a reduction may be worked out, besides by a fold: see gpured/_reduce/nested/pairwise.py."""
-
-    loop: str | None  # "distance" or "dot".
-    unrolls: bool
-
-
 def held_size(x: Any) -> int:
     """How many elements an operand has, not counting those that it only repeats."""
     steps = getattr(x, "strides", x.shape)
@@ -55,7 +48,7 @@ class Reduction:
     ) -> None:
         """`may_fail` says whether some values of its operands would make it raise."""
         self.op, self.node, self.shape, self.extents, self.dtype = op, node, shape, extents, dtype
-        self.way: Way | None = None  # Until it is chosen.
+        self.way: str | None = None  # Chosen once, by gpured/_reduce/nested/pairwise.py.
         inputs = _core.number([node])[1]
         self.operands = operands_in(inputs)
         below: list[Reduction] = [x.base for x in self.operands if type(x) is Inner]
@@ -73,7 +66,7 @@ class Reduction:
             ]
         )
 
-    def of_graph(self, node: _core.Node, shape: tuple[int, ...], way: Way | None = None) -> Inner:
+    def of_graph(self, node: _core.Node, shape: tuple[int, ...], way: str | None = None) -> Inner:
         """The same reduction of another graph of this one's dtype, over `shape + extents`."""
         base = Reduction(self.op, node, shape, self.extents, self.dtype, self.may_fail)
         base.way = way

@@ -78,6 +78,19 @@ GR_INLINE uint32_t gr_cpu_digit_count(const uint32_t *counts, int digit)
     return count;
 }
 
+/* Some terms of the squared distances from rows of x to the columns of y. */
+typedef struct {
+    gr_cpu_grid x;
+    const void *y; /* It has GR_CPU_PANEL_BYTES for each term. */
+    int64_t n_terms;
+    int itemsize;
+    /* Rows of doubles to add to. If the sums are final, rows of their own dtype to write: there are
+     * then GR_CPU_PLAIN_TERMS terms at most. */
+    char *sums;
+    int64_t pitch_bytes;
+    bool are_final;
+} gr_cpu_panel;
+
 typedef struct {
     const char *name;
 
@@ -132,10 +145,7 @@ typedef struct {
     bool (*advance_cells)(const gr_ruler *ruler, uint32_t n_cells, const void *values, int dtype,
                           bool is_first, uint32_t *cells, int64_t n);
 
-    /* Adds to the totals the squared distance from each row of x to each column of a panel, which
-     * has GR_CPU_PANEL_BYTES for each term. */
-    void (*add_distances)(double *totals, gr_cpu_grid x, const void *panel, int64_t n_rows,
-                          int64_t n_terms, int itemsize);
+    void (*add_distances)(const gr_cpu_panel *panel, int64_t n_rows);
 } gr_cpu_loops;
 
 extern const gr_cpu_loops gr_cpu_baseline, gr_cpu_avx2, gr_cpu_avx512;

@@ -74,7 +74,7 @@ def best_of(chooser: Chooser, block: Block, home: Place, progress: bool) -> Best
     shape, outputs = frame.shape, [x.transpose(order) for x in best]
     (node,) = routes.settled(*_core.number([node]), shape, place, progress)
     with contextlib.suppress(ValueError):  # Unrolled, it may be too large for one program.
-        (unrolled,) = pairwise.with_short_axes_unrolled([node], place)
+        (unrolled,) = pairwise.with_short_axes_unrolled([node])
         storing(unrolled)
         node = unrolled
     form, inputs = _core.number([node])

@@ -60,14 +60,15 @@ class Pairs:
 
     @staticmethod
     def suit(recipe: Recipe, inputs: Sequence[Any], shape: Shape, place: Place) -> bool:
-        inners = [x.base for x in inputs if type(x) is Inner]
+        inners = [x for x in inputs if type(x) is Inner]
         if place.device == "cpu" or recipe.kind or not spans.are_pairs(inputs, shape):
             return False
         if not inners:
             return math.prod(shape) >= spans.LEAST_ELEMENTS
         # Checks of the input, and the search for a bad index, have no inner results to read.
         is_one_pass = recipe.passes[0] is recipe.main and not recipe.gathers
-        return is_one_pass and len(inners) <= _MOST_INNERS and all(map(pairwise.is_short_loop, inners))
+        are_short = all(pairwise.is_named(x) and math.prod(x.base.extents) <= pairwise.SHORT for x in inners)
+        return is_one_pass and are_short and len(inners) <= _MOST_INNERS
 
     def has_rows(self, shape: Shape, axes: Shape) -> bool:
         """Whether enough results meet the same columns."""
@@ -152,9 +153,9 @@ def best_by_tiles(
 ) -> Best | None:
     """The k best of a bare inner result along an axis, which becomes the last."""
     inner = node.payload
-    if place.device == "cpu" or node.op != "inner" or inner.shape != shape:
+    if place.device == "cpu" or not pairwise.is_named(inner) or inner.shape != shape:
         return None
-    found = as_tiled(inner, place) if pairwise.way_of(inner.base).loop else None
+    found = as_tiled(inner, place)
     return found and found.best(axis, k, largest, nan_first)
 
 

@@ -19,19 +19,18 @@ from gpured._eval.elementwise import evaluate
 from gpured._eval.terms import Shape, indexed, opened
 from gpured._ir.graph import Node, cast, load, nodes_of, substituted
 from gpured._ir.lowering import call, primitive
-from gpured._memory.inner import Inner, Reduction, Way
+from gpured._memory.inner import Inner, Reduction
 from gpured._memory.interop import Data
 from gpured._memory.place import Place
 from gpured._reduce.nested.spans import most_held, shape_of, size_of, span_along, span_under
 
 SHORT = 16  # The most terms that the job over pairs takes, or that are unrolled.
-# Up to this many, the CPU's interpreter beats its named loop, whose results have to be stored.
-_SHORT_ON_CPU = 4
 # What an unrolled reduction may take of a program's limits.
 _MOST_OPERANDS, _MOST_NODES = 28, 400
 # A named loop needs about this much of a tile, both along its longer side and in the other two.
 _LEAST_TILE = 16
 
+_LOOPS = ("distance", "dot")
 _SUMS = ("sum", "add", "+")
 _JOINS = {
     **dict.fromkeys((*_SUMS, "mean", "average", "vector_norm"), "add"),
@@ -78,7 +77,7 @@ def _loop_of(base: Reduction) -> str | None:
         return None
     if is_short and len(base.extents) > 1:
         return None
-    loops = (loop for loop in ("distance", "dot") if sides_of(term, loop))
+    loops = (loop for loop in _LOOPS if sides_of(term, loop))
     return next((loop for loop in loops if _fills_tiles(sides_of(term, loop), base)), None)
 
 
@@ -98,24 +97,21 @@ def _unrolls(base: Reduction) -> bool:
     return all(2 * size_of(span_under(leaf), shape) <= math.prod(shape) for leaf in leaves)
 
 
-def way_of(base: Reduction) -> Way:
+def way_of(base: Reduction) -> str:
+    """The name of its loop; or else "unrolled", or "fold"."""
     if base.way is None:
-        base.way = Way(_loop_of(base), _unrolls(base))
+        base.way = _loop_of(base) or ("unrolled" if _unrolls(base) else "fold")
     return base.way
 
 
-def is_unrolled(base: Reduction, place: Place) -> bool:
-    loop, unrolls = way_of(base)
-    return unrolls and (not loop or (place.device == "cpu" and math.prod(base.extents) <= _SHORT_ON_CPU))
-
-
-def is_short_loop(base: Reduction) -> bool:
-    return bool(way_of(base).loop) and math.prod(base.extents) <= SHORT
+def is_named(x: Any) -> bool:
+    """Whether an input is an inner result with a named loop."""
+    return type(x) is Inner and way_of(x.base) in _LOOPS
 
 
 def is_cheap(base: Reduction) -> bool:
     """Whether a result takes about as long to work out as to store and read."""
-    return base.depth == 1 and (way_of(base).unrolls or is_short_loop(base))
+    return base.depth == 1 and way_of(base) != "fold" and math.prod(base.extents) <= SHORT
 
 
 def unrolled(inner: Inner) -> Node:
@@ -133,9 +129,9 @@ def unrolled(inner: Inner) -> Node:
     return cast(total, dtype)
 
 
-def with_short_axes_unrolled(roots: Sequence[Node], place: Place) -> Sequence[Node]:
+def with_short_axes_unrolled(roots: Sequence[Node]) -> Sequence[Node]:
     def replace(x: Any) -> Any:
-        return unrolled(x) if type(x) is Inner and is_unrolled(x.base, place) else x
+        return unrolled(x) if type(x) is Inner and way_of(x.base) == "unrolled" else x
 
     return substituted(roots, replace)
 
@@ -153,8 +149,7 @@ def side_at(side: Node, shape: Shape, place: Place) -> Data:
 
 def named_sides(inner: Inner) -> tuple[str, Sequence[Node], Shape]:
     """The loop, its sides, and the shape that those broadcast to."""
-    loop = way_of(inner.base).loop
-    assert loop
+    loop = way_of(inner.base)
     (term,) = _core.graphs(*_core.number([opened(inner)]))[1]
     return loop, sides_of(term, loop), inner.shape + inner.base.extents
 

@@ -42,7 +42,7 @@ def operations(roots: Sequence[Node], shape: Shape) -> float:
     for node in nodes_of(roots):
         weight = max(node.dtype.itemsize // 4, 1) ** 2
         if type(x := node.payload) is Inner:
-            base, is_named = x.base, pairwise.way_of(x.base).loop
+            base, is_named = x.base, pairwise.is_named(x)
             each = _NAMED_TERM * weight if is_named else operations([base.node], base.shape + base.extents)
             total += each * math.prod(base.extents) * x.size / math.prod(shape)
         elif node.args:
@@ -66,7 +66,7 @@ def held_of(inputs: Sequence[Any], place: Place, stores_inners: bool) -> list[He
     held = []
     for x in inputs:
         if type(x) is Inner and not stores_inners:
-            if pairwise.way_of(x.base).loop:
+            if pairwise.is_named(x):
                 _, sides, shape = pairwise.named_sides(x)
                 n_inner, row_bytes = len(shape) - x.ndim, math.prod(x.base.extents) * x.dtype.itemsize
                 absent = [side for side in sides if not pairwise.is_at(side, place)]
@@ -128,7 +128,7 @@ def _run_settled(
     if 0 in job.shape:
         return run(recipe, inputs, job, given)
     if Inner in map(type, inputs):
-        roots = pairwise.with_short_axes_unrolled(_roots(recipe, inputs), place)
+        roots = pairwise.with_short_axes_unrolled(_roots(recipe, inputs))
         recipe, inputs = _rewritten(recipe, inputs, roots)
     if len(inputs) == 1 and type(x := inputs[0]) is Inner and x.shape == job.shape:
         if recipe is storing(load(x))[0]:
@@ -143,9 +143,7 @@ def _run_settled(
 
 
 def with_sides_stored(inputs: Sequence[Any], place: Place) -> list[Any]:
-    def is_named(x: Any) -> bool:
-        return type(x) is Inner and bool(pairwise.way_of(x.base).loop)
-
+    is_named = pairwise.is_named
     room = SMALL_BYTES // max(2 * sum(map(is_named, inputs)), 1)
     return [pairwise.with_small_sides_stored(x, place, room) if is_named(x) else x for x in inputs]
 
@@ -154,7 +152,7 @@ def _sum_by_tiles(
     inner: Inner, recipe: Recipe, inputs: Sequence[Any], job: Job, given: Sequence[Any]
 ) -> list[Data]:
     """Runs a block of the fold that gives the results of a named loop."""
-    place, loop = job.place, pairwise.way_of(inner.base).loop or ""
+    place, loop = job.place, pairwise.way_of(inner.base)
     sides = pairwise.sides_of(_roots(recipe, inputs)[0], loop)
     x, y = (pairwise.side_at(side, job.shape, place) for side in sides)
     is_whole = math.prod(inner.base.extents) <= _LONGEST_WHOLE
@@ -170,15 +168,14 @@ def _sum_by_tiles(
 def _store(inner: Inner, place: Place, progress: bool = False, out: Data | None = None) -> Data:
     """The elements of an Inner that has been settled."""
     base, length = inner.base, math.prod(inner.base.extents)
-    if pairwise.is_unrolled(base, place):
+    if pairwise.way_of(base) == "unrolled":
         job = Job(inner.shape, (), inner.shape, place, None)
         return _run_settled(*storing(pairwise.unrolled(inner)), job, [out], progress)[0]
-    is_named = pairwise.way_of(base).loop
     (inner,) = with_sides_stored([inner], place)
     shape, node = inner.shape + base.extents, opened(inner)
     job = Job(shape, tuple(range(inner.ndim, len(shape))), inner.shape, place, length)
     recipe, inputs = prepare_inner(base.op, node, length, place.device == "cpu")
-    if not is_named:
+    if not pairwise.is_named(inner):
         return _run_settled(recipe, inputs, job, [out], progress)[0]
     sides, itemsize = pairwise.named_sides(inner)[1], inner.dtype.itemsize
     held = [Held(spans.span_under(x), itemsize) for x in sides if not pairwise.is_at(x, place)]
