@@ -68,6 +68,13 @@ def sorting(divisor: int, is_cpu: bool = False) -> Iterator[Case]:
     n = 2**27 // divisor // (16 if is_cpu else 1)
     yield _sort("float32", Operand((n,)))
     yield _argsort("float32", Operand((n,)))
+    yield _case(
+        "array_api.argsort, float32, descending",
+        Operand((n,)),
+        lambda x: gr.array_api.argsort(x, descending=True),
+        lambda np, x: np.argsort(-x, kind="stable"),
+        lambda x: x.argsort(stable=True, descending=True),
+    )
     for fill in ("sorted", "constant", "few_values"):
         yield _sort(f"float32, {fill.replace('_', ' ')}", Operand((n,), fill=fill))
     yield _sort("float16", Operand((n,), "float16"))

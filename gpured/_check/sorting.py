@@ -34,6 +34,12 @@ def _sort(dtype: str, shape: tuple[int, ...], device: str) -> Trial:
     return Trial(lambda: gr.asnumpy(gr.sort(x)), want, within(want))
 
 
+def _descending(device: str) -> Trial:
+    a = _noise("int8", (2, 301), 20)[0]
+    x, want = upload(a, device), np.argsort(~a, stable=True)
+    return Trial(lambda: gr.asnumpy(gr.array_api.argsort(x, descending=True)), want, within(want))
+
+
 def _unique(dtype: str, device: str) -> Trial:
     a, ranked = _noise(dtype, (LEAST_TALLIED,), 50)
     x, want = upload(a, device), np.stack(np.unique(ranked, True, False, True)[1:])
@@ -58,4 +64,5 @@ def cases(quick: bool) -> Iterator[Case]:
             yield Case(f"unique {dtype}", partial(_unique, dtype))
     for dtype, n_tests in (("float32", 3), ("int8", 60), ("int64", 60)):
         yield Case(f"isin {n_tests} of {dtype}", partial(_isin, dtype, n_tests))
+    yield Case("array_api.argsort, descending", _descending)
     yield Case("argsort of a long row", partial(_argsort, "uint16", (4500,)))
