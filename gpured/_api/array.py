@@ -14,6 +14,7 @@ from gpured._api.methods import ArrayMethods
 from gpured._api.namespace import NamespaceMethod
 from gpured._base.devices import resolve_device
 from gpured._base.dtypes import check_cast, supported
+from gpured._base.messages import warn_if_download_is_hidden
 from gpured._eval.elementwise import assign
 from gpured._eval.moves import assign_picked, picked
 from gpured._trace.expr import lazy, placeholders_in
@@ -112,6 +113,8 @@ class Array(EverydayMethods, _core.Strided, ArrayMethods):
             return np.array(_core.asnumpy(self), dtype, copy=copy)
         if copy is False:
             raise ValueError(f"an array on {self.device} cannot become an ndarray without a copy")
+        if self.ndim:
+            warn_if_download_is_hidden(self.device)
         return np.asarray(_core.asnumpy(self), dtype)
 
     def _printed(self, **options: Any) -> str:

@@ -8,13 +8,35 @@ from collections.abc import Iterable
 
 import numpy as np
 
+# These convert an array to an ndarray, unasked, wherever they do not use the array API.
+CONSUMERS = ("scipy", "sklearn")
 
-def warn(warning: Warning) -> None:
-    """Warns at the first line on the stack that is not gpured's."""
-    frame, level = sys._getframe(), 1
-    while frame.f_back and frame.f_globals.get("__name__", "").partition(".")[0] == "gpured":
+
+def _first_outside(*packages: str) -> tuple[str, int]:
+    """The package of the innermost frame that is in none of these, and its `stacklevel`."""
+    frame, level = sys._getframe(1), 1
+    while True:
+        package = str(frame.f_globals.get("__name__")).partition(".")[0]
+        if package not in packages or not frame.f_back:
+            return package, level
         frame, level = frame.f_back, level + 1
-    warnings.warn(warning, stacklevel=level)
+
+
+def warn(warning: Warning, *skipped: str) -> None:
+    """Warns at the first line on the stack that is not gpured's, nor of those packages."""
+    warnings.warn(warning, stacklevel=_first_outside("gpured", *skipped)[1])
+
+
+def warn_if_download_is_hidden(device: str) -> None:
+    """For `__array__`, which is the user's own wish unless SciPy or scikit-learn called it."""
+    if (package := _first_outside("gpured", "numpy")[0]) in CONSUMERS:
+        message = (
+            f"{package} copies an Array from {device} to the host here. Its functions that follow "
+            "the array API do not, if SCIPY_ARRAY_API=1 is set before it is imported"
+        )
+        if package == "sklearn":
+            message += ", and sklearn.set_config(array_api_dispatch=True) is called"
+        warn(UserWarning(message), "numpy", *CONSUMERS)
 
 
 def no_attribute(module: str, name: str) -> AttributeError:

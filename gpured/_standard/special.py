@@ -16,7 +16,7 @@ import numpy as np
 
 from gpured._api.array import Array
 from gpured._api.creation import asarray, asnumpy
-from gpured._base.messages import warn
+from gpured._base.messages import CONSUMERS, warn
 from gpured._memory.place import Place
 from gpured._trace.expr import lazy
 from gpured._trace.functions import functions
@@ -66,8 +66,11 @@ def _call(name: str, *args: Any, out: Any = None, **keywords: Any) -> Any:
         result = _FORMULAS[name](*[lazy(x).astype(loop) for x in args])
     else:
         if device != "cpu":
-            message = f"gpured has no scipy.special.{name} for these arguments on {device}"
-            warn(UserWarning(f"{message}, so they are copied to the host, and the result back"))
+            message = (
+                f"gpured has no scipy.special.{name} for these arguments on {device}, "
+                "so they are copied to the host, and the result back"
+            )
+            warn(UserWarning(message), *CONSUMERS)
         result = function(*[asnumpy(x) if isinstance(x, Array) else x for x in args], **keywords)
     return asarray(result, device=device) if out is None else np.positive(result, out=out)
 
