@@ -44,7 +44,7 @@ class Array(EverydayMethods, _core.Strided, ArrayMethods):
         return _core.moved(np.zeros((), self.dtype), self.device, self)._broadcast(self.shape)
 
     @property
-    def mT(self) -> Array:
+    def mT(self) -> Any:
         """A view with the last two axes swapped."""
         return np.matrix_transpose(self)
 

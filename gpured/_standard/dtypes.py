@@ -54,7 +54,7 @@ def isdtype(dtype: Any, kind: Any) -> bool:
         return any(isdtype(dtype, each) for each in kind)
     dtype = as_dtype(dtype)
     if not isinstance(kind, str):
-        return dtype == as_dtype(kind)
+        return bool(dtype == as_dtype(kind))
     return np.isdtype(widened(dtype) if dtype.name == "bfloat16" else dtype, kind)
 
 

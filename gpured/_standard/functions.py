@@ -8,43 +8,38 @@ from typing import Any
 import numpy as np
 
 from gpured._api import indexing, sorting
-from gpured._api.array import Array
 from gpured._base.devices import default_device
 from gpured._numpy import creation, views
 
 _HAVE_NO_DEVICE = (int, float, complex, np.generic, list, tuple, range)
 
 
-def asarray(
-    obj: Any, /, *, dtype: Any = None, device: Any = None, copy: bool | None = None
-) -> Array:
+def asarray(obj: Any, /, *, dtype: Any = None, device: Any = None, copy: bool | None = None) -> Any:
     """`gr.asarray`, but numbers and lists of them go to the default device."""
     if device is None and isinstance(obj, _HAVE_NO_DEVICE):
         device = default_device()
     return creation.asarray(obj, dtype, device=device, copy=copy)
 
 
-def clip(x: Array, /, min: Any = None, max: Any = None) -> Array:
+def clip(x: Any, /, min: Any = None, max: Any = None) -> Any:
     """The elements, kept within the bounds, in the dtype that they have."""
     return np.clip(x, min, max).astype(x.dtype, copy=False)
 
 
-def diff(
-    x: Array, /, *, axis: int = -1, n: int = 1, prepend: Any = None, append: Any = None
-) -> Array:
+def diff(x: Any, /, *, axis: int = -1, n: int = 1, prepend: Any = None, append: Any = None) -> Any:
     """The `n`-th differences along an axis."""
     ends = {"prepend": prepend, "append": append}
     return np.diff(x, n, axis, **{name: end for name, end in ends.items() if end is not None})
 
 
-def sort(x: Array, /, *, axis: int = -1, descending: bool = False, stable: bool = True) -> Array:
+def sort(x: Any, /, *, axis: int = -1, descending: bool = False, stable: bool = True) -> Any:
     """The elements in order along an axis. The sort is always stable."""
     if not descending:
         return sorting.sort(x, axis)
     return np.flip(sorting.sort(np.flip(x, axis), axis), axis)
 
 
-def argsort(x: Array, /, *, axis: int = -1, descending: bool = False, stable: bool = True) -> Array:
+def argsort(x: Any, /, *, axis: int = -1, descending: bool = False, stable: bool = True) -> Any:
     """The positions that sort an axis. Equal elements keep their order, also when descending."""
     if not descending:
         return sorting.argsort(x, axis)

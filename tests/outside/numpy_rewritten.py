@@ -1,8 +1,8 @@
 """Runs NumPy's own tests of one topic on Arrays: `python tests/outside/numpy_rewritten.py TOPIC`.
 
-The methods of ndarrays and ufuncs cannot be patched. So NumPy's test files are copied to a temporary
-folder, with each use of the topic's names rewritten to come here. A call on dtypes or classes that
-gpured lacks is left to NumPy, and a test that never reaches gpured is reported as skipped.
+The methods of ndarrays and ufuncs cannot be patched. So NumPy's test files are copied to a
+temporary folder, with each use of the topic's names rewritten to come here. A call on dtypes or
+classes that gpured lacks is left to NumPy, and a test that never reaches gpured is skipped.
 Further arguments go to pytest, and the Arrays are on the default device.
 """
 

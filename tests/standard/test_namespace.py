@@ -11,7 +11,8 @@ import gpured.array_api as xp
 A, B, V = sample("f8", (3, 4)), sample("f8", (3, 4), seed=1), np.array([2, 0, 2, 1])
 
 # Each means the same in NumPy's namespace.
-CALLS = """
+CALLS = (
+    """
 all(a > 0, axis=1, keepdims=True); any(a > 3, axis=(0, 1)); argmax(a, axis=0); argmin(a)
 count_nonzero(v); max(a, axis=1); min(a); mean(a, axis=0); prod(v + 1, dtype=float64)
 sum(a, axis=-1); std(a, axis=0, correction=1); var(a, correction=0.5); vecdot(a, b, axis=-2)
@@ -31,7 +32,10 @@ arange(2, 9, 3, device=d); arange(2.5, dtype=float32, device=d); eye(2, 3, k=1, 
 linspace(0, 1, 4, endpoint=False, device=d); asarray([[1, 2]], dtype=uint8, device=d)
 zeros((2, 1), dtype=bool, device=d); ones(2, device=d); full((2,), 1j, device=d); from_dlpack(a)
 zeros_like(a, dtype=int8); ones_like(v); full_like(a, 2); empty(0, device=d); empty_like(a[:0])
-""".strip().replace("\n", "; ").split("; ")
+""".strip()
+    .replace("\n", "; ")
+    .split("; ")
+)
 UFUNCS = [name for name in xp.__all__ if getattr(getattr(xp, name), "signature", "") is None]
 DESCRIBERS = "broadcast_shapes can_cast finfo iinfo isdtype result_type".split()
 
@@ -70,7 +74,7 @@ def test_an_array_leads_to_the_namespace(device):
     x = gr.zeros(2, device=device)
     assert x.__array_namespace__() is x.__array_namespace__(api_version="2024.12") is xp
     assert gr.Array.__array_namespace__(x) is gr.array_api is xp
-    with pytest.raises(ValueError, match="2025.12"):
+    with pytest.raises(ValueError, match="must be one of"):
         x.__array_namespace__(api_version="2020.01")
     assert not hasattr(xp, "linalg") and not hasattr(xp, "fft")
 
@@ -86,7 +90,7 @@ def test_the_namespace_loads_when_it_is_asked_for():
 def test_a_missing_function_points_to_numpy(module, name):
     with pytest.raises(AttributeError, match=f"use NumPy's, np.{name}"):
         getattr(module, name)
-    with pytest.raises(AttributeError, match="has no attribute 'nothing'$"):
+    with pytest.raises(AttributeError, match=r"has no attribute 'nothing'$"):
         _ = module.nothing
 
 
