@@ -9,6 +9,7 @@ import importlib as _importlib
 import typing as _typing
 
 from gpured import testing
+from gpured._adapters import watching as _watching  # noqa: F401
 from gpured._api import nested as _nested  # noqa: F401
 from gpured._api import numpy_protocols as _numpy_protocols  # noqa: F401
 from gpured._api import old_names as _old_names  # noqa: F401

@@ -162,6 +162,11 @@ class EverydayMethods:
         return _core.asnumpy(self).tobytes(order)
 
     @property
+    def data(self: Any) -> Any:
+        """The array itself, as in torch. xarray reads this of a mask."""
+        return self
+
+    @property
     def flags(self: Any) -> Flags:
         """Whether the array is `c_contiguous`, `f_contiguous` and `writeable`."""
         return Flags(self)

@@ -7,6 +7,8 @@ import importlib
 from collections.abc import Callable
 from typing import Any, NamedTuple, TypeVar
 
+import numpy as np
+
 from gpured._trace.tracing import TRACEABLE
 
 F = TypeVar("F", bound=Callable[..., Any])
@@ -44,17 +46,21 @@ def implements(*theirs: Any, takes: int = STORED, creates: bool = False) -> Call
 def entries() -> dict[Any, Entry]:
     for topic in _TOPICS:
         importlib.import_module(f"gpured._numpy.{topic}")
+    importlib.import_module("gpured._adapters.numbagg")
     return _ENTRIES
 
 
 def find(theirs: Any) -> Entry | None:
-    return _ENTRIES.get(theirs) or entries().get(theirs)
+    """A ufunc that another library makes at run time is known by its name and signature."""
+    known = _ENTRIES if theirs in _ENTRIES else entries()
+    return known.get(theirs) or known.get((theirs.__name__, getattr(theirs, "signature", None)))
 
 
 def refusal(theirs: Any, laziness: int, method: str = "__call__") -> TypeError:
     """The error for a function that we lack, or have only for less lazy operands."""
-    module = getattr(theirs, "__module__", "numpy").replace("numpy", "np")
-    name = f"{module}.{theirs.__name__}" + ("" if method == "__call__" else f".{method}")
+    is_numpys = getattr(np, theirs.__name__, None) is theirs
+    module = "np" if is_numpys else getattr(theirs, "__module__", "").replace("numpy", "np")
+    name = ".".join(filter(None, (module, theirs.__name__, method != "__call__" and method)))
     if laziness == TRACED:
         return TypeError(f"{name} cannot be traced; keep to {TRACEABLE}")
     if method == "__call__" and theirs in _ENTRIES:

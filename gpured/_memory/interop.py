@@ -63,16 +63,16 @@ def redefines_numpy(x: Any) -> bool:
 
 
 def wraps_results(x: Any, operands: Sequence[Any]) -> bool:
-    """Whether an operator or a ufunc should be left to `x`, which puts its labels on the result.
+    """Whether an operator or a ufunc should be left to `x`, which labels or chunks the result.
 
-    pandas would download an Array that is on a GPU, and xarray and pandas cannot hold an Expr.
+    pandas would download an Array that is on a GPU, and none of them can hold an Expr.
     """
     package = package_of(x)
-    if package not in ("xarray", "pandas"):
+    if package not in ("xarray", "pandas", "dask"):
         return False
     ours = [y for y in operands if package_of(y) == "gpured"]
     return all(
-        isinstance(y, _core.Strided) and (package == "xarray" or y.device == "cpu") for y in ours
+        isinstance(y, _core.Strided) and (package != "pandas" or y.device == "cpu") for y in ours
     )
 
 

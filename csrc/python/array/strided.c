@@ -217,6 +217,14 @@ static PyObject *strided_subscript(gr_strided *self, PyObject *key)
     return gr_layout_index(&data, key, &layout) < 0 ? NULL : view_with(self, &layout);
 }
 
+/* It makes the array a sequence. pandas takes any other object with __float__ for a scalar. */
+static PyObject *strided_item_at(gr_strided *self, Py_ssize_t position)
+{
+    PyObject *key = PyLong_FromSsize_t(position);
+    if (key) Py_SETREF(key, strided_subscript(self, key));
+    return key;
+}
+
 static PyObject *strided_transpose(gr_strided *self, PyObject *args)
 {
     const gr_data data = data_of_strided(self);
@@ -410,6 +418,7 @@ static PyType_Spec strided_spec = {
                              {Py_mp_subscript, strided_subscript},
                              {Py_mp_length, strided_length},
                              {Py_sq_length, strided_length},
+                             {Py_sq_item, strided_item_at},
                              {Py_tp_getset, strided_properties},
                              {Py_tp_members, strided_members},
                              {Py_tp_methods, strided_methods},
