@@ -70,6 +70,16 @@ def device(request):
     return "cpu" if request.param == "cpu" else request.getfixturevalue("gpu")
 
 
+@pytest.fixture
+def no_download(monkeypatch):
+    """Catches on the CPU too what would be a download on a GPU."""
+
+    def refuse(*args, **kwargs):
+        raise AssertionError("the array was downloaded")
+
+    monkeypatch.setattr(gr.Array, "__array__", refuse)
+
+
 @pytest.fixture(params=_core.cpu_isas())
 def isa(request):
     _core.force_cpu_isa(request.param)

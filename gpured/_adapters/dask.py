@@ -7,7 +7,9 @@ from typing import Any
 
 import numpy as np
 
+from gpured._adapters.diverting import divert
 from gpured._api.array import Array
+from gpured._api.ranks import nanmedian, nanquantile
 from gpured._api.reductions import mapreduce
 from gpured._trace.expr import counting, lazy
 
@@ -34,3 +36,6 @@ def _token(x: Array) -> Any:
 def adapt() -> None:
     sys.modules["dask.array"].register_chunk_type(Array)
     sys.modules["dask.base"].normalize_token.register(Array, _token)
+    # Dask's own go to numbagg, or else index by tuples of positions, both on the host.
+    divert("dask.array.reductions:nanmedian", 0, nanmedian)
+    divert("dask.array.reductions:nanquantile", 0, nanquantile)

@@ -1,4 +1,4 @@
-"""xarray's `first` and `last`, which would have pandas look for NaNs on the host."""
+"""xarray's `first`, `last` and `ffill`, which it would leave to host libraries."""
 
 from __future__ import annotations
 
@@ -9,8 +9,9 @@ import numpy as np
 
 from gpured._adapters.diverting import divert
 from gpured._api.array import Array
+from gpured._api.scans import scan
 from gpured._numpy.operands import in_bounds, stored
-from gpured._trace.expr import lazy
+from gpured._trace.expr import counting, lazy
 
 
 def _first_number(is_from_end: bool, x: Array, axis: Any, keepdims: bool = False) -> Array:
@@ -21,6 +22,16 @@ def _first_number(is_from_end: bool, x: Array, axis: Any, keepdims: bool = False
     return found if keepdims else found.squeeze(axis)
 
 
+def _filled_forward(x: Array, n: int | None = None, axis: int = -1) -> Any:
+    """Each NaN becomes the last number before it, if that is no more than `n` places back."""
+    values: Any = lazy(np.moveaxis(x, axis, 0))
+    positions = counting(len(values))[:, *[None] * (x.ndim - 1)]
+    source: Any = lazy(scan("max", np.where(values == values, positions, 0)))
+    source = source if n is None else np.where(positions - source <= n, source, positions)
+    return np.moveaxis(stored(in_bounds(np.take_along_axis(values, source, 0))), 0, axis)
+
+
 def adapt() -> None:
+    divert("xarray.core.duck_array_ops:_push", 0, _filled_forward)
     divert("xarray.core.nputils:nanfirst", 0, functools.partial(_first_number, False))
     divert("xarray.core.nputils:nanlast", 0, functools.partial(_first_number, True))

@@ -60,6 +60,21 @@ class Array(EverydayMethods, _core.Strided, ArrayMethods):
         _core.transfer(moved, self)
         return moved
 
+    @imag.setter
+    def imag(self, value: Any) -> None:
+        if self.dtype.kind != "c":
+            raise TypeError("array does not have imaginary part to set")
+        self.imag[...] = value
+
+    @property
+    def real(self) -> Array:
+        """A view of the real parts."""
+        return super().real
+
+    @real.setter
+    def real(self, value: Any) -> None:
+        self.real[...] = value
+
     def __setitem__(self, key: Any, value: Any) -> None:
         if not self._writable:
             raise ValueError("assignment destination is read-only")

@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 
 from gpured import _core
+from gpured._api.numpy_registry import entries
 from gpured._base.dtypes import supported
 from gpured._core import Strided
 
@@ -34,7 +35,7 @@ def is_contiguous(x: Strided) -> bool:
 
 
 class Flags:
-    """What `ndarray.flags` says of a layout, by attribute or by key. It cannot be set."""
+    """What `ndarray.flags` says of a layout, by attribute or by key."""
 
     __slots__ = ("_array",)
     aligned = True
@@ -44,7 +45,17 @@ class Flags:
 
     c_contiguous = contiguous = property(lambda self: is_contiguous(self._array))
     f_contiguous = fortran = property(lambda self: is_contiguous(self._array.T))
-    writeable = property(lambda self: self._array._writable)
+
+    @property
+    def writeable(self) -> bool:
+        return self._array._writable
+
+    @writeable.setter
+    def writeable(self, value: bool) -> None:
+        if not value:
+            self._array._forbid_writes()
+        elif not self.writeable:
+            raise ValueError("a read-only Array cannot be made writeable; copy it")
 
     def __getitem__(self, key: str) -> Any:
         short = {"C": "c_contiguous", "F": "f_contiguous", "W": "writeable", "A": "aligned"}
@@ -101,7 +112,8 @@ class EverydayMethods:
         """The elements with another shape: a view if the strides allow one."""
         if order == "C" and copy is None:
             return Strided.reshape(self, *shape)
-        return np.reshape(self, shape[0] if len(shape) == 1 else shape, order, copy=copy)
+        ours = entries()[np.reshape].function  # NumPy 2.0's takes no `copy`.
+        return ours(self, shape[0] if len(shape) == 1 else shape, order, copy=copy)
 
     def copy(self: Any, order: Any = "C") -> Any:
         """A copy on the same device."""

@@ -21,6 +21,7 @@ _TOPICS = ("bits", "calculus", "creation", "describing", "elementwise", "exporti
 _TOPICS += ("covariance", "einsum", "norms", "products")
 _TOPICS += ("looping", "matrices", "padding", "positions", "sets", "views")
 _LEFT_OUT = {"np.linalg": "decompositions and solvers", "np.fft": "Fourier transforms"}
+_LEFT_OUT |= dict.fromkeys(("np.polyfit", "np.roots"), _LEFT_OUT["np.linalg"])
 
 
 class Entry(NamedTuple):
@@ -46,14 +47,11 @@ def implements(*theirs: Any, takes: int = STORED, creates: bool = False) -> Call
 def entries() -> dict[Any, Entry]:
     for topic in _TOPICS:
         importlib.import_module(f"gpured._numpy.{topic}")
-    importlib.import_module("gpured._adapters.numbagg")
     return _ENTRIES
 
 
 def find(theirs: Any) -> Entry | None:
-    """A ufunc that another library makes at run time is known by its name and signature."""
-    known = _ENTRIES if theirs in _ENTRIES else entries()
-    return known.get(theirs) or known.get((theirs.__name__, getattr(theirs, "signature", None)))
+    return _ENTRIES.get(theirs) or entries().get(theirs)
 
 
 def refusal(theirs: Any, laziness: int, method: str = "__call__") -> TypeError:
@@ -65,9 +63,9 @@ def refusal(theirs: Any, laziness: int, method: str = "__call__") -> TypeError:
         return TypeError(f"{name} cannot be traced; keep to {TRACEABLE}")
     if method == "__call__" and theirs in _ENTRIES:
         return TypeError(f"{name} does not take an Expr; call compute() for an array")
-    if module in _LEFT_OUT:
+    if subject := _LEFT_OUT.get(module, _LEFT_OUT.get(name)):
         return TypeError(
-            f"gpured has no {name}, as it leaves {_LEFT_OUT[module]} to other libraries. Write "
+            f"gpured has no {name}, as it leaves {subject} to other libraries. Write "
             f"gr.to_device({name}(gr.asnumpy(x))) to go by way of the host, or hand the array to "
             "CuPy or torch with their from_dlpack, which makes no copy"
         )

@@ -13,9 +13,9 @@ from gpured._trace.expr import Expr, counting, lazy
 
 
 def _shifts(bitorder: str) -> Expr:
-    if bitorder not in ("big", "little"):
+    if not bitorder.startswith(("b", "l")):
         raise ValueError("'order' must be either 'little' or 'big'")
-    return counting(8, dtype=np.uint8)[:: -1 if bitorder == "big" else 1]
+    return counting(8, dtype=np.uint8)[:: -1 if bitorder[0] == "b" else 1]
 
 
 def _lines(a: Array, axis: Any) -> tuple[Any, int]:

@@ -49,8 +49,12 @@ def diff(a: Any, n: int = 1, axis: int = -1, prepend: Any = NO_VALUE, append: An
 def ediff1d(ary: Any, to_end: Any = None, to_begin: Any = None) -> Any:
     x = as_array(ary).reshape(-1)
     steps = x[1:] - x[:-1]
-    parts = [as_array(part).reshape(-1) for part in (to_begin, steps, to_end) if part is not None]
-    return np.concatenate(parts, dtype=steps.dtype) if len(parts) > 1 else steps
+    given = {"to_begin": to_begin, "ary": steps, "to_end": to_end}
+    parts = {name: as_array(part).reshape(-1) for name, part in given.items() if part is not None}
+    for name, part in parts.items():
+        if not np.can_cast(part.dtype, x.dtype, "same_kind"):
+            raise TypeError(f"dtype of `{name}` must be compatible with {x.dtype}, not {part.dtype}")
+    return np.concatenate(list(parts.values()), dtype=x.dtype) if len(parts) > 1 else steps
 
 
 def _spacing(given: Any, length: int) -> Any:
@@ -215,8 +219,9 @@ def _sliding_products(signal: Array, taps: Expr, mode: Any, is_mirrored: bool = 
 
 def _vectors(a: Any, v: Any) -> tuple[Array, Array]:
     first, second = at_least(1, a), at_least(1, v)
-    if first.ndim > 1 or second.ndim > 1 or 0 in (first.size, second.size):
-        raise ValueError(f"a and v must be vectors with elements, not {first.shape} and {second.shape}")
+    for name, x in (("a", first), ("v", second)):
+        if x.ndim > 1 or x.size == 0:
+            raise ValueError(f"{name} cannot be empty, nor have two axes; its shape is {x.shape}")
     return first, second
 
 

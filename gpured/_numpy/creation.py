@@ -39,7 +39,8 @@ def empty_like(
         return _core.empty(shape, dtype, device, prototype)
     axes = axis_order(prototype, order or "K")
     if len(shape) != prototype.ndim:
-        axes = sorted(range(len(shape)), reverse=order in ("F", "f"))
+        is_fortran = order in ("F", "f") or (order in ("A", "a") and axes != sorted(axes))
+        axes = sorted(range(len(shape)), reverse=is_fortran)
     dense = _core.empty([shape[axis] for axis in axes], dtype, device, prototype)
     return dense.transpose([axes.index(axis) for axis in range(len(axes))])
 

@@ -62,7 +62,12 @@ def concatenate(
     dtype = supported(np.result_type(*kinds) if dtype is None else dtype)
     for kind in {kind for kind in kinds if isinstance(kind, np.dtype)} - {dtype}:
         check_cast(kind, dtype, casting)
-    joined, start = empty_beside(parts, shape, dtype), 0
+    # The result of parts that all run down their columns does too, so that no copy transposes.
+    if all(0 < part.strides[0] < part.strides[-1] for part in parts):
+        joined = empty_beside(parts, shape[::-1], dtype).T
+    else:
+        joined = empty_beside(parts, shape, dtype)
+    start = 0
     for part in parts:
         copy_into(joined[along(axis, slice(start, start := start + part.shape[axis]))], part)
     if out is None:

@@ -74,7 +74,7 @@ def fill_diagonal(a: Array, val: Any, wrap: bool = False) -> None:
 @implements(np.diag_indices_from)
 def diag_indices_from(arr: Array) -> tuple[Array, ...]:
     if arr.ndim < 2 or len(set(arr.shape)) > 1:
-        raise ValueError(f"the array must have two or more axes of one length, not {arr.shape}")
+        raise ValueError(f"the array must be at least 2-d, with axes of equal length: {arr.shape}")
     return (arange(len(arr), device=arr.device),) * arr.ndim
 
 

@@ -10,10 +10,9 @@ import numpy as np
 
 from gpured._api.array import Array
 from gpured._api.numpy_registry import implements
-from gpured._base.dtypes import is_integral
 from gpured._eval.elementwise import assign
-from gpured._numpy.creation import linspace
-from gpured._numpy.operands import as_array, copy_into, empty_beside, on_host
+from gpured._numpy.creation import empty_like, linspace
+from gpured._numpy.operands import as_array, copy_into, on_host
 from gpured._trace.expr import lazy
 
 # Each of these fills `line[:width]` from the array's own elements, which are `line[width:]`. For
@@ -34,10 +33,9 @@ def _ramp(line: Array, width: int, end: Any) -> None:
 
 
 def _statistic(function: Callable[..., Any], line: Array, width: int, length: int | None) -> None:
-    if length == 0 and function in (np.max, np.min):
-        raise ValueError("stat_length of 0 yields no value for padding")
     value = function(line[width:][:length], 0)
-    assign(line[:width], np.round(lazy(value)) if is_integral(line.dtype) and value.dtype != line.dtype else value)
+    is_rounded = line.dtype.kind in "iu" and value.dtype.kind == "f"
+    assign(line[:width], np.round(lazy(value)) if is_rounded else value)
 
 
 def _mirror(skips_edge: bool, line: Array, width: int, kind: str) -> None:
@@ -124,9 +122,11 @@ def pad(array: Any, pad_width: Any, mode: Any = "constant", **kwargs: Any) -> Ar
         raise ValueError(f"unsupported keyword arguments for mode '{mode}': {unknown}")
     given = kwargs.get(keyword or "", default)
     settings = (_counts if keyword == "stat_length" and given is not None else _pairs)(given, x.ndim)
+    if mode in ("maximum", "minimum") and any(0 in pair for pair in settings):
+        raise ValueError("stat_length of 0 yields no value for padding")
 
     shape = [before + n + after for n, (before, after) in zip(x.shape, widths, strict=True)]
-    padded = empty_beside([x], shape, x.dtype)
+    padded = empty_like(x, order="A", shape=shape)
     own = [slice(before, before + n) for n, (before, _) in zip(x.shape, widths, strict=True)]
     copy_into(padded[*own], x)
     for axis, ((before, after), (first, last)) in enumerate(zip(widths, settings, strict=True)):

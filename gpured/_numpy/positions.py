@@ -30,9 +30,13 @@ from gpured._numpy.operands import (
 from gpured._trace.expr import Expr, counting, lazy
 
 
+def _key(given: Any) -> Array:
+    """Positions or a mask. An empty list, which would be float64, is no positions."""
+    return as_array(given if has_dtype(given) or np.size(given) else np.array(given, INT64))
+
+
 def _index(given: Any) -> Expr:
-    index = as_integers(as_array(given if has_dtype(given) or np.size(given) else np.array(given, INT64)))
-    return index.astype(INT64)
+    return as_integers(_key(given)).astype(INT64)
 
 
 def _extents(shape: Any, order: Any) -> list[tuple[int, int]]:
@@ -56,10 +60,10 @@ def _is_outside(index: Expr, length: int) -> Any:
 def unravel_index(indices: Any, shape: Any, order: Any = "C") -> tuple[Array, ...]:
     index, extents = _index(indices), _extents(shape, order)
     size = math.prod(n for n, _ in extents)
-    if not extents and index.ndim:
-        raise ValueError("multiple indices are not supported for 0d arrays")
     if np.any(_is_outside(index, size)):
         raise ValueError(f"an index is out of bounds for array with size {size}")
+    if not extents and index.ndim:
+        raise ValueError("multiple indices are not supported for 0d arrays")
     return tuple([stored(index // (step or 1) % (n or 1)) for n, step in extents])
 
 
@@ -86,7 +90,7 @@ def ravel_multi_index(multi_index: Any, dims: Any, mode: Any = "raise", order: A
 def ix_(*args: Any) -> tuple[Array, ...]:
     grid = []
     for axis, given in enumerate(args):
-        x = as_array(given if has_dtype(given) or len(given) else np.array(given, INT64))
+        x = _key(given)
         if x.ndim != 1:
             raise ValueError("Cross index must be 1 dimensional")
         x = x.nonzero()[0] if x.dtype == BOOL else x
@@ -191,7 +195,7 @@ def delete(arr: Any, obj: Any, axis: Any = None) -> Any:
     if _is_integer(obj):
         at = _check_position(int(obj), length - 1, axis, length)
         return np.concatenate((x[along(axis, slice(at))], x[along(axis, slice(at + 1, None))]), axis)
-    key = obj if isinstance(obj, slice) else as_array(obj if np.size(obj) else np.zeros(0, INT64))
+    key = obj if isinstance(obj, slice) else _key(obj)
     if isinstance(key, Array) and key.dtype == BOOL and key.shape != (length,):
         raise ValueError(f"a boolean obj must be one dimensional and match the axis length of {length}")
     keeps = full(length, True, device=key.device if x.device == "cpu" and isinstance(key, Array) else x.device)
@@ -203,8 +207,7 @@ def delete(arr: Any, obj: Any, axis: Any = None) -> Any:
 def insert(arr: Any, obj: Any, values: Any, axis: Any = None) -> Array:
     x, axis = _with_axis(arr, axis)
     length, new = x.shape[axis], _values_for(x, values)
-    places = np.arange(*obj.indices(length)) if isinstance(obj, slice) else obj
-    places = as_array(places if has_dtype(places) or np.size(places) else np.zeros(0, INT64))
+    places = _key(np.arange(*obj.indices(length)) if isinstance(obj, slice) else obj)
     if places.ndim > 1 or (places.dtype == BOOL and places.ndim == 0):
         raise ValueError("index array argument obj to insert must be one dimensional or scalar")
     places = places.nonzero()[0] if places.dtype == BOOL else places

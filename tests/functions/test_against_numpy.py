@@ -80,6 +80,7 @@ def test_joining(device):
         ! np.repeat(w, i)
         ! np.tile(v, -1)
         ! np.delete(v, 7)
+        ! np.delete(v, v[:0])
         ! np.delete(w, i + 2)
         ! np.delete(v, b[0])
         ! np.insert(v, 8, 0)
@@ -112,6 +113,7 @@ def test_padding(device):
         ! np.pad(m, 1, "nearest")
         ! np.pad(m, 1, "edge", constant_values=1)
         ! np.pad(m, 1, "maximum", stat_length=0)
+        ! np.pad(v, (0, 1), "minimum", stat_length=(0, 1))
         ! np.pad(e, 1, "edge")
         """,
         device,
@@ -124,6 +126,7 @@ def test_creation(device):
         np.zeros_like(t), np.ones_like(m, "i1", shape=3), np.full_like(k, 2.7), np.full_like(m, m[0])
         [x.strides for x in (np.empty_like(f), np.empty_like(f, order="C"), np.copy(f), f.copy())]
         [x.strides for x in (np.empty_like(t), m.copy("F"), m.astype("f8", order="F"))]
+        np.empty_like(f, order="A", shape=(2, 3, 4)).strides, np.pad(f, 1).strides, np.hstack([f, f]).strides
         np.copy(t), np.astype(m, "i2"), np.astype(m, "f4", copy=False), m.astype("f8", casting="safe")
         np.zeros((2, 3), like=m), np.ones(2, int, like=m), np.full((2, 3), 7, order="F", like=m)
         np.empty((2, 3), order="F", like=m).strides, np.full((2, 7), v, like=m)
@@ -177,7 +180,7 @@ def test_elementwise_functions(device):
         np.add.outer(v, m), np.greater.outer([1, 2], i), np.subtract.outer(s, v)
         np.polyval([2, 0, -1], m), np.polyval(i, 2), np.polyval(np.tile(i, 6), i % 2), np.polyval([], k)
         np.packbits(b), np.packbits(k, 0, "little"), np.unpackbits(u), np.unpackbits(u, 0, 27, "little")
-        np.unpackbits(u, 1, -3)
+        np.unpackbits(u, 1, -3), np.unpackbits(u[0], bitorder="l")
         ! np.isposinf(c)
         ! np.select([b], [])
         ! np.select([k], [m])
@@ -317,6 +320,8 @@ def test_methods(device):
         [(x.flags.c_contiguous, x.flags["F"], x.flags.writeable) for x in (m, f, t, s, e, m[:1])]
         t.flat[5], t.flat[-1], t.flat[3:9], m.flat[::5], t.flat[i], len(t.flat), list(c[:1].flat)
         t.flat[::5] = [1, 2]; m.flat[i] = 9; f.flat = v; k.flat[3] = 1; None
+        c.real = m[0, :4]; c.imag = 2; m.flags.writeable = False; m
+        ! m.imag = 1; None
         ! m.item(24)
         ! m.flat[24]
         ! m.fill([1, 2])
