@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import sys
 from typing import Any
 
 import numpy as np
@@ -34,8 +33,11 @@ def _token(x: Array) -> Any:
 
 
 def adapt() -> None:
-    sys.modules["dask.array"].register_chunk_type(Array)
-    sys.modules["dask.base"].normalize_token.register(Array, _token)
+    from dask.array.chunk_types import register_chunk_type
+    from dask.base import normalize_token
+
+    register_chunk_type(Array)
+    normalize_token.register(Array, _token)
     # Dask's own go to numbagg, or else index by tuples of positions, both on the host.
     divert("dask.array.reductions:nanmedian", 0, nanmedian)
     divert("dask.array.reductions:nanquantile", 0, nanquantile)

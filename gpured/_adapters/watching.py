@@ -9,11 +9,16 @@ import importlib
 import sys
 from typing import Any
 
+from gpured._base.messages import warn
+
 _ADAPTERS = {"dask.array": "dask", "flox": "flox", "xarray": "xarray"}
 
 
 def _adapt(name: str) -> None:
-    importlib.import_module(f"gpured._adapters.{_ADAPTERS[name]}").adapt()
+    try:
+        importlib.import_module(f"gpured._adapters.{_ADAPTERS[name]}").adapt()
+    except Exception as error:  # This runs inside another library's import, which must not fail.
+        warn(RuntimeWarning(f"this release of {name} may download a gr.Array: {error!r}"))
 
 
 class _Loader:

@@ -41,7 +41,9 @@ def warn_if_download_is_hidden(device: str) -> None:
 
 def no_attribute(module: str, name: str) -> AttributeError:
     message = f"module {module!r} has no attribute {name!r}"
-    if name in np.__all__ and not name.startswith("_"):
+    if name == "random":
+        message += "; draw the numbers with np.random, and upload them with gr.to_device"
+    elif name in np.__all__ and not name.startswith("_"):
         message += f"; use NumPy's, np.{name}: its functions and ufuncs take a gr.Array"
     return AttributeError(message)
 

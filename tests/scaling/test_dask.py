@@ -139,7 +139,7 @@ def test_refusals():
         (TypeError, "takes no out", lambda: gr.sum(x, 0, out=np.zeros(3))),
         (ValueError, "compute_chunk_sizes", lambda: gr.lazy(x[x > 0])[1:]),
         (TypeError, "only reductions", lambda: gr.lazy(x).compute()),
-        (TypeError, "only reductions", lambda: gr.asarray(np.ones(3)) + x),
+        (TypeError, "only reductions", lambda: gr.asarray(np.ones(3)).__setitem__(..., x[0])),
         (ValueError, "All-NaN", gr.nanargmax(x * np.nan).compute),
     ]:
         with pytest.raises(error, match=message):
