@@ -20,6 +20,7 @@ from benchmarks.counts import counts
 from benchmarks.custom import custom
 from benchmarks.data import TorchSource
 from benchmarks.elementwise import elementwise
+from benchmarks.functions import functions
 from benchmarks.indexing import indexing
 from benchmarks.jobs import jobs
 from benchmarks.keyed_gathers import keyed_gathers
@@ -56,6 +57,7 @@ TABLES: dict[str, Callable[[Bench], None]] = {
     "keyed-programs": lambda b: b.compare("keyed-programs", keyed_programs(b.divisor)),
     "keyed-gathers": lambda b: b.compare("keyed-gathers", keyed_gathers(b.divisor)),
     "indexing": lambda b: b.compare("indexing", indexing(b.divisor)),
+    "functions": lambda b: b.compare("functions", functions(b.divisor, b.device == "cpu")),
     "sorting": lambda b: b.compare("sorting", sorting(b.divisor, b.device == "cpu")),
     "ranks": lambda b: b.compare("ranks", ranks(b.divisor, b.device == "cpu")),
     "counts": lambda b: b.compare("counts", counts(b.divisor, b.device)),

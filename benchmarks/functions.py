@@ -47,10 +47,10 @@ def functions(divisor: int, is_cpu: bool = False) -> Iterator[Case]:
         ("diff", matrix, lambda xp, x: xp.diff(x)),
         ("tril", matrix, lambda xp, x: xp.tril(x)),
         ("nan_to_num", vector, lambda xp, x: xp.nan_to_num(x)),
-        ("gradient", vector, lambda xp, x: xp.gradient(x) if xp.__name__ != "torch" else xp.gradient(x)[0]),
     ):
         yield _case(name, x, call, call)
     yield _case("repeat", vector, lambda np, x: np.repeat(x, 2), lambda _, x: x.repeat_interleave(2))
+    yield _case("gradient", vector, lambda np, x: np.gradient(x), lambda t, x: t.gradient(x)[0])
     yield _padded("constant", "constant", matrix)
     yield _padded("reflect", "reflect", matrix)
     yield _case("rolling mean of 8", matrix, _rolling_mean, lambda _, x: x.unfold(0, 8, 1).mean(-1))

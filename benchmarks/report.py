@@ -249,6 +249,7 @@ LAYOUTS: dict[str, tuple[str, Callable[[Report, str], str]]] = {
     "keyed-gathers": ("Keyed medians, exact sums and unordered keys", Report.times_and_shares),
     "counts": ("Histograms and searches", Report.times_and_shares),
     "indexing": ("Indexing", Report.times_and_shares),
+    "functions": ("NumPy's other functions", Report.times_and_shares),
     "exact": ("Exact sums", Report.times_and_shares),
     "scans": ("Scans", Report.times_and_shares),
     "ranks": ("Medians, quantiles and top-k", Report.times_and_shares),

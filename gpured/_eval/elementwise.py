@@ -12,7 +12,7 @@ from gpured._base.dtypes import supported
 from gpured._core import SCALAR, Frame
 from gpured._eval.bounds import check_gathers
 from gpured._eval.recipe import Job, Recipe, prepare, recipe_for, run
-from gpured._eval.terms import Shape, Term, as_term, has_dtype, indexed
+from gpured._eval.terms import WEAK_SCALARS, Shape, Term, as_term, has_dtype, indexed
 from gpured._ir.graph import Node, astype, constant, load
 from gpured._memory.inner import reductions_under
 from gpured._memory.interop import Data, as_data, is_array
@@ -116,6 +116,8 @@ def store(destination: Data, node: Node, frame: Frame) -> None:
 
 
 def assigned_term(source: Any, destination: Data) -> Term:
+    if type(source) in WEAK_SCALARS:
+        return constant(source, supported(destination.dtype)), SCALAR
     if type(source) is np.ndarray and _core.dtype_id(source.dtype) < 0:
         source = source.astype(destination.dtype)  # Objects, say, as pandas gives them.
     if has_dtype(source):

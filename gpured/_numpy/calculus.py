@@ -12,11 +12,13 @@ from numpy.lib.stride_tricks import sliding_window_view
 
 from gpured._api.array import Array
 from gpured._api.numpy_registry import implements
-from gpured._base.dtypes import BOOL, FLOAT64, check_cast, inexact, is_integral, supported
+from gpured._base.dtypes import BOOL, FLOAT64, DType, check_cast, inexact, is_integral, supported
 from gpured._eval.elementwise import assign
+from gpured._ir.graph import look_up
 from gpured._ir.statistics import NO_VALUE
+from gpured._memory.tables import Table
 from gpured._numpy.elementwise import from_parts
-from gpured._numpy.operands import along, as_array, deferred, empty_beside, in_bounds, stored
+from gpured._numpy.operands import along, as_array, deferred, empty_beside, in_bounds, stored, together
 from gpured._numpy.views import at_least
 from gpured._trace.expr import Expr, counting, lazy
 
@@ -70,26 +72,26 @@ def _spacing(given: Any, length: int) -> Any:
     return steps
 
 
-def _slopes_inside(f: Expr, dx: Any) -> Any:
+def _slopes_inside(f: Array, dx: Any, dtype: DType) -> Any:
     """Along the first axis. `dx` is a number, or an array with as many axes as `f`."""
+    before, middle, after = (lazy(f[i : len(f) - 2 + i]).astype(dtype) for i in range(3))
     if not isinstance(dx, Array):
-        return (f[2:] - f[:-2]) / (2.0 * dx)
+        return (after - before) / (2.0 * dx)
     p, q = lazy(dx[:-1]), lazy(dx[1:])
-    # Even steps leave the middle point out, which matters if it is not finite.
-    is_even = lazy(np.all(p == q))
-    before, middle, after = -q / (p * (p + q)), (q - p) / (p * q), p / (q * (p + q))
     # The weights are as long as one axis, so they are stored rather than worked out each time.
-    before, middle, after = (lazy(stored(weight)) for weight in (before, middle, after))
-    uneven = before * f[:-2] + middle * f[1:-1] + after * f[2:]
-    return np.where(is_even, (f[2:] - f[:-2]) * after, uneven)
+    weights = -q / (p * (p + q)), (q - p) / (p * q), p / (q * (p + q))
+    a, b, c = (lazy(stored(weight)) for weight in weights)
+    # Even steps leave the middle point out, which matters if it is not finite.
+    return np.where(np.all(p == q), (after - before) * c, a * before + b * middle + c * after)
 
 
-def _slope_at_start(f: Expr, dx: Any, order: int) -> Any:
+def _slope_at_start(f: Array, dx: Any, dtype: DType, order: int) -> Any:
+    y = [lazy(f[i]).astype(dtype) for i in range(order + 1)]
     p, q = (lazy(dx[0]), lazy(dx[order - 1])) if isinstance(dx, Array) else (dx, dx)
     if order == 1:
-        return (f[1] - f[0]) / p
-    weights = -(2.0 * p + q) / (p * (p + q)), (p + q) / (p * q), -p / (q * (p + q))
-    return weights[0] * f[0] + weights[1] * f[1] + weights[2] * f[2]
+        return (y[1] - y[0]) / p
+    a, b, c = -(2.0 * p + q) / (p * (p + q)), (p + q) / (p * q), -p / (q * (p + q))
+    return a * y[0] + b * y[1] + c * y[2]
 
 
 @implements(np.gradient)
@@ -100,8 +102,8 @@ def gradient(f: Any, *varargs: Any, axis: Any = None, edge_order: int = 1) -> An
         varargs = (varargs or (1.0,)) * len(axes)
     if len(varargs) != len(axes):
         raise TypeError("invalid number of arguments")
-    if edge_order > 2:
-        raise ValueError("'edge_order' greater than 2 not supported")
+    if edge_order not in (1, 2):
+        raise ValueError(f"edge_order must be 1 or 2, not {edge_order!r}")
     dtype, order, results = x.dtype if x.dtype == BOOL else inexact(x.dtype), edge_order, []
     for each, given in zip(axes, varargs, strict=True):
         dx = _spacing(given, x.shape[each])
@@ -111,13 +113,12 @@ def gradient(f: Any, *varargs: Any, axis: Any = None, edge_order: int = 1) -> An
                 "at least (edge_order + 1) elements are required."
             )
         results.append(empty_beside([x, dx] if isinstance(dx, Array) else [x], x.shape, dtype))
-        slopes = np.moveaxis(results[-1], each, 0)
-        values = lazy(np.moveaxis(x, each, 0)).astype(dtype)
+        slopes, values = results[-1].swapaxes(each, 0), x.swapaxes(each, 0)
         dx = dx[:, *[None] * (x.ndim - 1)] if isinstance(dx, Array) else dx
-        assign(slopes[1:-1], _slopes_inside(values, dx))
-        assign(slopes[0], _slope_at_start(values, dx, order))
+        assign(slopes[1:-1], _slopes_inside(values, dx, dtype))
+        assign(slopes[0], _slope_at_start(values, dx, dtype, order))
         backwards = dx[::-1] if isinstance(dx, Array) else dx
-        assign(slopes[-1], -_slope_at_start(values[::-1], backwards, order))
+        assign(slopes[-1], -_slope_at_start(values[::-1], backwards, dtype, order))
     return results[0] if len(results) == 1 else tuple(results)
 
 
@@ -135,10 +136,14 @@ def trapezoid(y: Any, x: Any = None, dx: Any = 1.0, axis: int = -1) -> Any:
     return np.sum(areas, axis - heights.ndim)
 
 
-def _interpolated(x: Expr, xp: Expr, fp: Expr, j: Expr) -> Any:
+def _interpolated(x: Expr, xp: Array, fp: Array, j: Expr) -> Any:
     """The line through the points `j` and `j + 1`, at `x`."""
-    after = np.minimum(j + 1, xp.size - 1)
-    x0, x1, y0, y1 = xp[j], xp[after], fp[j], fp[after]
+    ends = j, np.minimum(j + 1, xp.size - 1)
+    x0, x1, y0, y1 = (
+        j._with_node(look_up(Table(vector, None, None), end._node))
+        for vector in (xp, fp)
+        for end in ends
+    )
     slope = (y1 - y0) / (x1 - x0)
     # An infinite value makes NaN from one side, but may not from the other.
     y, from_right = slope * (x - x0) + y0, slope * (x - x1) + y1
@@ -159,7 +164,7 @@ def _one_period(xp: Array, fp: Array, period: float) -> tuple[Array, Array]:
 
 @implements(np.interp)
 def interp(x: Any, xp: Any, fp: Any, left: Any = None, right: Any = None, period: Any = None) -> Any:
-    at, xp, fp = as_array(x), as_array(xp), as_array(fp)
+    at, xp, fp = together(x, xp, fp)
     if xp.ndim != 1 or xp.shape != fp.shape:
         raise ValueError(f"xp and fp must be vectors of one length, not {xp.shape} and {fp.shape}")
     if period == 0:
@@ -169,17 +174,19 @@ def interp(x: Any, xp: Any, fp: Any, left: Any = None, right: Any = None, period
     for each in (at, xp):
         check_cast(each.dtype, FLOAT64, "safe")
     dtype = np.result_type(fp.dtype, FLOAT64)
-    xp, fp, where = xp.astype(FLOAT64, copy=False), fp.astype(dtype, copy=False), lazy(at).astype(FLOAT64)
+    xp, fp = xp.astype(FLOAT64, copy=False), fp.astype(dtype, copy=False)
+    where = lazy(at).astype(FLOAT64)
     if period is not None:
-        (xp, fp), where, left, right = _one_period(xp, fp, abs(period)), where % abs(period), None, None
+        xp, fp = _one_period(xp, fp, abs(period))
+        where, left, right = where % abs(period), None, None
     if at.size == 0:
-        return empty_beside([at, xp, fp], at.shape, dtype)
+        return empty_beside([at], at.shape, dtype)
     j = np.maximum(lazy(xp.searchsorted(where, "right")) - 1, 0)
-    line = functools.partial(_interpolated, where, lazy(xp), j=j)
-    y = from_parts(line(lazy(fp.real)), line(lazy(fp.imag))) if dtype.kind == "c" else line(lazy(fp))
+    line = functools.partial(_interpolated, where, xp, j=j)
+    y = from_parts(line(fp.real), line(fp.imag)) if dtype.kind == "c" else line(fp)
     for is_beyond, value, end in ((where < xp[0], left, fp[0]), (where > xp[-1], right, fp[-1])):
         y = np.where(is_beyond, deferred(end if value is None else value), y).astype(dtype)
-    return stored(in_bounds(np.where(where != where, where, y) if xp.size > 1 else y))
+    return stored(np.where(where != where, where, y) if xp.size > 1 else y)
 
 
 @implements(np.unwrap)
@@ -199,7 +206,7 @@ def unwrap(p: Any, discont: Any = None, axis: int = -1, *, period: Any = 2 * np.
     return result
 
 
-def _sliding_products(signal: Array, taps: Expr, mode: Any, is_mirrored: bool = False) -> Array:
+def _sliding_products(signal: Array, taps: Array, mode: Any, is_mirrored: bool = False) -> Array:
     """For each position that `mode` asks for, the sum of `taps` times the signal from there on."""
     n = taps.size
     margins = {"valid": (0, 0), "same": (n // 2, (n - 1) // 2), "full": (n - 1, n - 1)}
@@ -211,7 +218,8 @@ def _sliding_products(signal: Array, taps: Expr, mode: Any, is_mirrored: bool = 
     dtype = supported(np.result_type(signal.dtype, taps.dtype))
     padded = np.pad(signal, (before, after)) if before or after else signal
     products = lazy(sliding_window_view(padded, n)) * taps
-    if before or after:  # The margins take no part, as a zero times an infinite tap is NaN.
+    # The margins must take no part if a tap may be infinite, as zero times that is NaN.
+    if (before or after) and not (taps.device == "cpu" and np.isfinite(taps).all()):
         position = counting(len(products), -before)[:, None] + counting(n)
         products = np.where((position >= 0) & (position < signal.size), products, dtype.type(0))
     return np.sum(products, 1, dtype)  # type: ignore[no-any-return]
@@ -228,12 +236,12 @@ def _vectors(a: Any, v: Any) -> tuple[Array, Array]:
 @implements(np.convolve)
 def convolve(a: Any, v: Any, mode: Any = "full") -> Array:
     taps, signal = sorted(_vectors(a, v)[::-1], key=len)
-    return _sliding_products(signal, lazy(taps[::-1]), mode)
+    return _sliding_products(signal, taps[::-1], mode)
 
 
 @implements(np.correlate)
 def correlate(a: Any, v: Any, mode: Any = "valid") -> Array:
     first, second = _vectors(a, v)
     if first.size >= second.size:
-        return _sliding_products(first, lazy(second.conj()), mode)
-    return _sliding_products(second[::-1].conj(), lazy(first[::-1]), mode, is_mirrored=True)
+        return _sliding_products(first, second.conj(), mode)
+    return _sliding_products(second[::-1].conj(), first[::-1], mode, is_mirrored=True)

@@ -31,12 +31,22 @@ def on_host(setting: Any) -> Any:
     return _core.asnumpy(setting) if isinstance(setting, Array) else setting
 
 
+def _leader(operands: Sequence[Array]) -> Any:
+    """The operand whose device and stream work on them all would use."""
+    is_mixed = len({x.device for x in operands}) > 1
+    return Place.of(*operands).model if is_mixed else operands[0]
+
+
 def empty_beside(operands: Sequence[Array], shape: Sequence[int], dtype: DType) -> Array:
-    """A new Array, on the device and the stream that work on the operands would use."""
-    model = operands[0]
-    if any(x.device != model.device for x in operands):
-        model = as_array(Place.of(*operands).model)
+    model = _leader(operands)
     return _core.empty(shape, supported(dtype), model.device, model)
+
+
+def together(*operands: Any) -> list[Array]:
+    """Operands on one device, for work in several steps, each of which would upload them again."""
+    arrays = list(map(as_array, operands))
+    model = _leader(arrays)
+    return [x if x.device == model.device else _core.moved(x, model.device, model) for x in arrays]
 
 
 def stored(values: Expr) -> Array:

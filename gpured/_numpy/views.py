@@ -81,17 +81,18 @@ def flip(m: Any, axis: Any = None) -> Any:
 # array's shape and strides, whose elements have no bytes, so that nothing can read past its memory.
 
 _NO_BYTES = np.dtype([])
-_NOWHERE = np.empty(1, np.uint8)
+_NOWHERE = np.ndarray((), _NO_BYTES, bytearray(1))
+_ORIGIN = _NOWHERE.ctypes.data
 
 
-def ghost_of(x: Array) -> np.ndarray[Any, Any]:
-    return np.lib.stride_tricks.as_strided(np.ndarray((), _NO_BYTES, _NOWHERE), x.shape, x.strides)
+def _ghost_of(x: Array) -> np.ndarray[Any, Any]:
+    return np.lib.stride_tricks.as_strided(_NOWHERE, x.shape, x.strides)
 
 
 def _view_like(x: Array, ghost: Any) -> Any:
     if isinstance(ghost, (list, tuple)):
         return type(ghost)([_view_like(x, each) for each in ghost])
-    offset = ghost.ctypes.data - _NOWHERE.ctypes.data if ghost.size else 0
+    offset = ghost.ctypes.data - _ORIGIN if ghost.size else 0
     view = x._view(offset, ghost.shape, ghost.strides, x.dtype)
     if not ghost.flags.writeable:
         view._forbid_writes()
@@ -103,7 +104,7 @@ def _by_ghost(function: Callable[..., Any]) -> Callable[..., Any]:
         name = function.__wrapped__.__code__.co_varnames[0]  # type: ignore[attr-defined]
         x = as_array(args[0] if args else kwargs.pop(name))
         settings = {key: on_host(value) for key, value in kwargs.items()}
-        return _view_like(x, function(ghost_of(x), *map(on_host, args[1:]), **settings))
+        return _view_like(x, function(_ghost_of(x), *map(on_host, args[1:]), **settings))
 
     return view
 
