@@ -93,31 +93,58 @@ GR_INLINE gr_value gr_element_read(const void *at, int dtype)
     }
 }
 
-/* `v` is of the dtype's own kind. Integers wrap and floats round. */
-GR_INLINE void gr_element_write(void *at, int dtype, gr_value v)
+GR_INLINE void gr_integer_write(void *at, int dtype, uint64_t bits)
 {
     switch (dtype) {
-    case GR_BOOL: *(uint8_t *)at = v.bits != 0; break;
+    case GR_BOOL: *(uint8_t *)at = bits != 0; break;
     case GR_I8:
-    case GR_U8: *(uint8_t *)at = (uint8_t)v.bits; break;
+    case GR_U8: *(uint8_t *)at = (uint8_t)bits; break;
     case GR_I16:
-    case GR_U16: *(uint16_t *)at = (uint16_t)v.bits; break;
+    case GR_U16: *(uint16_t *)at = (uint16_t)bits; break;
     case GR_I32:
-    case GR_U32: *(uint32_t *)at = (uint32_t)v.bits; break;
-    case GR_F16: *(uint16_t *)at = gr_f16_from_double(v.re); break;
-    case GR_BF16: *(uint16_t *)at = gr_bf16_from_float(gr_float_round_to_odd(v.re)); break;
-    case GR_F32: *(float *)at = (float)v.re; break;
-    case GR_F64: *(double *)at = v.re; break;
-    case GR_C64:
+    case GR_U32: *(uint32_t *)at = (uint32_t)bits; break;
+    default: *(uint64_t *)at = bits; break;
+    }
+}
+
+GR_INLINE void gr_real_write(void *at, int dtype, double x)
+{
+    if (dtype == GR_F32) {
+        *(float *)at = (float)x;
+    } else if (dtype == GR_F64) {
+        *(double *)at = x;
+    } else {
+        const float odd = gr_float_round_to_odd(x);
+        *(uint16_t *)at = dtype == GR_F16 ? gr_f16_from_float(odd) : gr_bf16_from_float(odd);
+    }
+}
+
+GR_INLINE void gr_complex_write(void *at, int dtype, gr_value v)
+{
+    if (dtype == GR_C64) {
         ((float *)at)[0] = (float)v.re;
         ((float *)at)[1] = (float)v.im;
-        break;
-    case GR_C128:
+    } else {
         ((double *)at)[0] = v.re;
         ((double *)at)[1] = v.im;
-        break;
-    default: *(uint64_t *)at = v.bits; break;
     }
+}
+
+/* `v` is of the dtype's own kind. Integers wrap and floats round. The dtype is one of `dtypes`, and
+ * if those are constant there is no code for other kinds. */
+GR_INLINE void gr_element_write_among(unsigned dtypes, void *at, int dtype, gr_value v)
+{
+    if (gr_dtype_in(dtype, dtypes & GR_FLOATS))
+        gr_real_write(at, dtype, v.re);
+    else if (gr_dtype_in(dtype, dtypes & GR_COMPLEXES))
+        gr_complex_write(at, dtype, v);
+    else if (dtypes & GR_INTEGRAL)
+        gr_integer_write(at, dtype, v.bits);
+}
+
+GR_INLINE void gr_element_write(void *at, int dtype, gr_value v)
+{
+    gr_element_write_among(GR_ANY_DTYPE, at, dtype, v);
 }
 
 #endif

@@ -47,7 +47,8 @@ GR_INLINE void gr_partial_element(const gr_partial_job *job, int64_t i)
     const gr_folded b = gr_stored_state(job->second, job->b, i);
     if (job->merges) a.state = gr_state_merge(a.fold.reducer, a.state, b.state);
     /* A stored state gives the same bits on either device. */
-    gr_result_write_with(true, &job->result, a, b, job->length, job->to + i * bytes);
+    gr_result_write_with(true, a.fold.reducer, &job->result, a, b, job->length,
+                         job->to + i * bytes);
 }
 
 #endif

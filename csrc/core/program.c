@@ -192,6 +192,7 @@ void gr_program_finish(const gr_program *program, int r, const uint64_t *states,
                        void *at)
 {
     const gr_result *result = &program->results[r];
-    gr_result_write(result, folded_at(program, result->first, states),
+    gr_result_write(program->folds[result->first].reducer, result,
+                    folded_at(program, result->first, states),
                     folded_at(program, gr_second_fold(result), states), length, at);
 }

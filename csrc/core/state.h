@@ -70,15 +70,20 @@ GR_INLINE gr_state gr_state_identity(int reducer)
 /* `index` is the element's position along the reduced axes, in C order. */
 #define GR_LIFT_CASE(name, ...)                                                                    \
     case GR_R_##name: s.name = gr_##name##_lift(f, x, index); break;
-GR_INLINE gr_state gr_state_lift(gr_fold f, gr_value x, int64_t index)
+GR_INLINE gr_state gr_state_lift_by(int reducer, gr_fold f, gr_value x, int64_t index)
 {
     gr_state s = {{0}};
-    if (f.skips_nan && (x.re != x.re || x.im != x.im)) return gr_state_identity(f.reducer);
-    switch (f.reducer) {
+    if (f.skips_nan && (x.re != x.re || x.im != x.im)) return gr_state_identity(reducer);
+    switch (reducer) {
         GR_REDUCERS(GR_LIFT_CASE)
     default: break;
     }
     return s;
+}
+
+GR_INLINE gr_state gr_state_lift(gr_fold f, gr_value x, int64_t index)
+{
+    return gr_state_lift_by(f.reducer, f, x, index);
 }
 
 #define GR_MERGE_CASE(name, ...)                                                                   \
@@ -94,10 +99,10 @@ GR_INLINE gr_state gr_state_merge(int reducer, gr_state a, gr_state b)
 
 #define GR_FINISH_CASE(name, ...)                                                                  \
     case GR_R_##name: v = gr_##name##_finish(f, s.name); break;
-GR_INLINE gr_value gr_state_finish(gr_fold f, gr_state s)
+GR_INLINE gr_value gr_state_finish(int reducer, gr_fold f, gr_state s)
 {
     gr_value v = gr_integer(0);
-    switch (f.reducer) {
+    switch (reducer) {
         GR_REDUCERS(GR_FINISH_CASE)
     default: break;
     }
@@ -127,9 +132,9 @@ GR_INLINE int gr_second_fold(const gr_result *result)
 }
 
 /* The state of a result's initial value, whose index comes before every element's. */
-GR_INLINE gr_state gr_initial_state(const gr_result *result, gr_fold first)
+GR_INLINE gr_state gr_initial_state(int reducer, const gr_result *result, gr_fold first)
 {
-    return gr_state_lift(first, result->initial, -1);
+    return gr_state_lift_by(reducer, first, result->initial, -1);
 }
 
 /* A fold with the state that it ended in. */
@@ -208,27 +213,39 @@ GR_INLINE gr_value gr_index_of(gr_folded x)
 GR_INLINE int gr_own_result_folds(int reducer, int kind) { return GR_OWN_RESULTS(GR_FOLDS_OF) 0; }
 
 #define GR_OWN_RESULT_IF(name, its_kind, folds, function)                                          \
-    if (first.fold.reducer == GR_R_##name && result->kind == GR_AS_##its_kind)                     \
+    if (reducer == GR_R_##name && result->kind == GR_AS_##its_kind)                                \
         x = function(first.fold, first.state.name,                                                 \
                      result->second == GR_NO_FOLD ? gr_##name##_identity() : second.state.name,    \
                      result->parameter);
-GR_INLINE gr_value gr_own_result_of(const gr_result *result, gr_folded first, gr_folded second)
+GR_INLINE gr_value gr_own_result_of(int reducer, const gr_result *result, gr_folded first,
+                                    gr_folded second)
 {
     double x = 0;
     GR_OWN_RESULTS(GR_OWN_RESULT_IF)
     return gr_real(x);
 }
 
+/* The dtypes that any kind of result may have. */
+GR_INLINE unsigned gr_written_dtypes(int reducer, gr_fold first)
+{
+    const unsigned indices = gr_reducer_has(reducer, GR_HAS_INDEX) ? GR_INTEGRAL : 0;
+    const unsigned means = gr_reducer_has(reducer, GR_IS_TOTAL) ? GR_FLOATS : 0;
+    return gr_finished_dtypes(first) | indices | means;
+}
+
 /* Writes one element of a result that gr_program_check has passed. `second` is ignored if the
  * result has none, and `length` is the number of elements reduced. Each kind is tested along with
- * its trait, so that a kernel with a fixed reducer keeps only the kinds that it can meet. */
-GR_INLINE void gr_result_write_with(bool one_nan, const gr_result *result, gr_folded first,
-                                    gr_folded second, int64_t length, void *at)
+ * its trait, so that a kernel with a fixed reducer keeps only the kinds that it can meet.
+ *
+ * `reducer` is the first fold's. A constant argument lets nvcc drop the others' code as it inlines
+ * this. It sees through a struct only after it has copied all of that into each caller in turn. */
+GR_INLINE void gr_result_write_with(bool one_nan, int reducer, const gr_result *result,
+                                    gr_folded first, gr_folded second, int64_t length, void *at)
 {
-    const int reducer = first.fold.reducer;
     const int kind = result->kind;
     if (result->has_initial)
-        first.state = gr_state_merge(reducer, gr_initial_state(result, first.fold), first.state);
+        first.state =
+            gr_state_merge(reducer, gr_initial_state(reducer, result, first.fold), first.state);
     if (gr_reducer_has(reducer, GR_IS_EXACT)) {
         if (kind == GR_AS_STATE)
             gr_checked_sum_tally(first.fold, first.state.checked_sum, (int64_t *)at);
@@ -243,29 +260,29 @@ GR_INLINE void gr_result_write_with(bool one_nan, const gr_result *result, gr_fo
     }
     gr_value v;
     if (kind == GR_AS_VALUE)
-        v = gr_state_finish(first.fold, first.state);
-    else if (kind == GR_AS_MEAN && gr_reducer_has(reducer, GR_IS_TOTAL))
+        v = gr_state_finish(reducer, first.fold, first.state);
+    else if (gr_reducer_has(reducer, GR_IS_TOTAL) && kind == GR_AS_MEAN)
         v = gr_mean_of(result, first, second, length);
-    else if (kind == GR_AS_INDEX && gr_reducer_has(reducer, GR_HAS_INDEX))
+    else if (gr_reducer_has(reducer, GR_HAS_INDEX) && kind == GR_AS_INDEX)
         v = gr_index_of(first);
-    else if (kind == GR_AS_RANGE && gr_reducer_has(reducer, GR_IS_EXTREME))
+    else if (gr_reducer_has(reducer, GR_IS_EXTREME) && kind == GR_AS_RANGE)
         v = gr_range_of(first, second);
     else
-        v = gr_own_result_of(result, first, second);
+        v = gr_own_result_of(reducer, result, first, second);
     if (one_nan && !gr_reducer_has(reducer, GR_IS_EXTREME) &&
         !gr_dtype_in(result->dtype, GR_INTEGRAL))
         v = gr_complex(v.re != v.re ? NAN : v.re, v.im != v.im ? NAN : v.im);
-    gr_element_write(at, result->dtype, v);
+    gr_element_write_among(gr_written_dtypes(reducer, first.fold), at, result->dtype, v);
 }
 
 /* Which of two NaNs a sum keeps depends on how its kernel was compiled, so a GPU writes one. */
-GR_INLINE void gr_result_write(const gr_result *result, gr_folded first, gr_folded second,
-                               int64_t length, void *at)
+GR_INLINE void gr_result_write(int reducer, const gr_result *result, gr_folded first,
+                               gr_folded second, int64_t length, void *at)
 {
 #ifdef __cplusplus
-    gr_result_write_with(true, result, first, second, length, at);
+    gr_result_write_with(true, reducer, result, first, second, length, at);
 #else
-    gr_result_write_with(false, result, first, second, length, at);
+    gr_result_write_with(false, reducer, result, first, second, length, at);
 #endif
 }
 

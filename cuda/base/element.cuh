@@ -91,16 +91,16 @@ template <> struct Element<GR_BF16> : ElementOf<uint16_t, float> {
 template <int DTYPE> using Stored = typename Element<DTYPE>::Stored;
 template <int DTYPE> using Value = typename Element<DTYPE>::Value;
 
-// Calls f(Constant<dtype>) if the dtype is in SET. The order suits the floats, which come last.
-template <unsigned SET, int DTYPE = GR_DTYPE_COUNT - 1, class F>
-GR_DEVICE void with_dtype(int dtype, F &&f)
-{
-    if constexpr (DTYPE >= 0) {
-        if constexpr (SET >> DTYPE & 1) {
-            if (dtype == DTYPE) return f(Constant<DTYPE>{});
-        }
-        with_dtype<SET, DTYPE - 1>(dtype, f);
+#define GR_DTYPE_CASE(id, ...)                                                                     \
+    if constexpr (constexpr int DTYPE = GR_DTYPE_COUNT - 1 - GR_##id; SET >> DTYPE & 1) {          \
+        if (dtype == DTYPE) return f(Constant<DTYPE>{});                                           \
     }
+
+// Calls f(Constant<dtype>) if the dtype is in SET. It tries the last first, which suits the floats.
+// A recursion would have nvcc copy the code of each case once for every level.
+template <unsigned SET, class F> GR_DEVICE void with_dtype(int dtype, F &&f)
+{
+    GR_DTYPES(GR_DTYPE_CASE)
 }
 
 template <class V> GR_DEVICE bool is_nan(V x)

@@ -211,16 +211,17 @@ template <class Folds> class RegisterStates
     {
         Folds::Results::each([&](auto item, int r) GR_INLINED {
             using Item = decltype(item);
+            constexpr int R = Folds::template Item<Item::first>::reducer;
             const gr_folded first = folded(folds, Index<Item::first>{});
             const gr_folded second = folded(folds, Index<Item::second>{});
             void *to = reinterpret_cast<void *>(at(r));
             if constexpr (ARE_USUAL || Item::is_usual) {
-                const gr_result usual = gr_usual_result(first.fold.dtype, first.fold.reducer,
-                                                        Item::second != Item::first);
-                gr_result_write(&usual, first, second, length, to);
+                const gr_result usual =
+                    gr_usual_result(first.fold.dtype, R, Item::second != Item::first);
+                gr_result_write(R, &usual, first, second, length, to);
             } else {
                 const gr_result &result = Item::describe(results[r]);
-                gr_result_write(&result, first, second, length, to);
+                gr_result_write(R, &result, first, second, length, to);
             }
         });
     }

@@ -119,7 +119,8 @@ template <int WIDTH> struct InterpretedFolds {
 #pragma unroll 1
         for (int r = 0; r < launch.n_results; r++) {
             const gr_result &result = params.result(r);
-            gr_result_write(&result, folded(result.first), folded(gr_second_fold(&result)),
+            const gr_folded first = folded(result.first);
+            gr_result_write(first.fold.reducer, &result, first, folded(gr_second_fold(&result)),
                             launch.length, reinterpret_cast<void *>(at(launch.first_output + r)));
         }
     }

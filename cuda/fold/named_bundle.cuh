@@ -44,8 +44,8 @@ GR_DEVICE void finish_places(const gr_launch &launch, const gr_result *results, 
                 gr_result result = results[r];
                 result.has_initial = false;
                 if (PLACE != GR_COUNT_PLACE) result.dtype = DTYPE;
-                gr_result_write(&result, folded(place), folded(Index<gr_second_place(PLACE)>{}),
-                                launch.length, to);
+                gr_result_write(placed_reducer<DTYPE, PLACE>, &result, folded(place),
+                                folded(Index<gr_second_place(PLACE)>{}), launch.length, to);
             }
         });
     }

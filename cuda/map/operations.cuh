@@ -69,13 +69,18 @@ GR_DEVICE bool apply(int dtype, AnyTile<WIDTH, LEAN> &a, AnyTile<WIDTH, LEAN> &b
         using V = Operand<d.value>;
         // Long code is compiled for one pack only, and the tile rotates through it.
         constexpr bool rotates = Function<F>::length > (LEAN == GR_LEAN_F32 ? GR_MEDIUM : GR_LIGHT);
+        const auto get_a = [&](int i) { return a.template get<V>(i); };
+        const auto get_b = [&](int i) { return b.template get<V>(i); };
+        const auto set = [&](int i, auto x) { a.set(i, x); };
+        if constexpr (rotates) {
 #pragma unroll 1
-        for (int q = 0; q < (rotates ? Tile::Q : 1); q++) {
-            apply_to_group<F, rotates ? Tile::W : Tile::N>(
-                [&](int i) { return a.template get<V>(i); },
-                [&](int i) { return b.template get<V>(i); }, [&](int i, auto x) { a.set(i, x); });
-            if constexpr (rotates) a.rotate();
-            if constexpr (rotates && Function<F>::arity == 2) b.rotate();
+            for (int q = 0; q < Tile::Q; q++) {
+                apply_to_group<F, Tile::W>(get_a, get_b, set);
+                a.rotate();
+                if constexpr (Function<F>::arity == 2) b.rotate();
+            }
+        } else {
+            apply_to_group<F, Tile::N>(get_a, get_b, set);
         }
     });
     return gr_dtype_in(dtype, dtypes);

@@ -53,7 +53,8 @@ GR_INLINE void finish_as(finishing f, int reducer, int second_reducer, int fold_
     f.fold.dtype = f.second_fold.dtype = (uint8_t)fold_dtype;
     INDEPENDENT
     for (int64_t j = 0; j < f.n; j++)
-        gr_result_write(&result, (gr_folded){f.fold, gr_cpu_state_get(reducer, f.first, j)},
+        gr_result_write(reducer, &result,
+                        (gr_folded){f.fold, gr_cpu_state_get(reducer, f.first, j)},
                         (gr_folded){f.second_fold, gr_cpu_state_get(second_reducer, f.second, j)},
                         f.length, to + j * gr_itemsize(dtype));
 }
@@ -156,7 +157,7 @@ static bool finish_together(const gr_program *program, const gr_result *result,
     if (result->second == GR_NO_FOLD) f.second_fold.reducer = GR_R_none;
     _Alignas(64) uint64_t started[GR_MAX_STATE_WORDS * GR_CPU_MAX_CELLS];
     if (result->has_initial) {
-        const gr_state initial = gr_initial_state(result, f.fold);
+        const gr_state initial = gr_initial_state(f.fold.reducer, result, f.fold);
         const gr_cpu_states from_initial = {started, GR_CPU_MAX_CELLS};
         for (int w = 0; w < gr_state_words(f.fold.reducer); w++)
             for (int64_t j = 0; j < n; j++) started[w * from_initial.pitch + j] = initial.words[w];
