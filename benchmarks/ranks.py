@@ -96,8 +96,10 @@ def ranks(divisor: int, is_cpu: bool = False) -> Iterator[Case]:
         yield _median(f"{side}x{side} axis={axis}", square, axis)
     yield _of_magnitudes(_median(f"{side}x{side} axis=1", square, 1))
     yield _topk(f"rows of {side}", square, min(10, side))
+    yield _of_magnitudes(_topk(f"rows of {side}", square, min(10, side)))
     yield _topk("rows of 64", Operand((max(n // 64, 1), 64)), 8)
-    yield _median("31xN axis=0", Operand((31, max(n // 32, 1))), 0)
+    stack = _median("31xN axis=0", Operand((31, max(n // 32, 1))), 0)
+    yield from (stack, _of_magnitudes(stack))
     years = Operand((365, *shrunk((720, 1024), divisor)), fill="with_nans")
     yield _nanquantiles("3 nanquantiles, 365xN axis=0", years, [0.1, 0.5, 0.9], 0)
     for dtype in ("uint8", "float16", "float64"):

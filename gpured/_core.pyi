@@ -334,13 +334,17 @@ MAX_DIGIT_BITS: int
 def has_slices(x: _Data, axes: Sequence[int], /) -> bool:
     """Whether the functions below can read `x` as it lies: see slices.h."""
 
+# A program of one store, its inputs, their shape and the device. A call that is given one returns
+# False if no kernel is ready for it.
+_Map: TypeAlias = tuple[Program, list[Any], Sequence[int], str]
+
 def quantiles(
-    x: _Data, axes: Sequence[int], q: _Data, method: str, skips_nan: bool, out: _Data, /
-) -> None: ...
+    x: _Data | _Map, axes: Sequence[int], q: _Data, method: str, skips_nan: bool, out: _Data, /
+) -> bool: ...
 def topk(
-    x: _Data, axes: Sequence[int], largest: bool, values: _Data, indices: _Data, /
-) -> None: ...
-def tally_digits(x: _Data, axes: Sequence[int], targets: _Data, counts: _Data, /) -> None:
+    x: _Data | _Map, axes: Sequence[int], largest: bool, values: _Data, indices: _Data, /
+) -> bool: ...
+def tally_digits(x: _Data, axes: Sequence[int], targets: _Data, counts: _Data, /) -> bool:
     """Adds a piece to the counts of one pass of a search: see ranks.h."""
 
 def advance_search(

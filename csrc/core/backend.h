@@ -89,12 +89,16 @@ struct gr_tally;
 typedef int gr_run_sort(const gr_queue *queue, const struct gr_sort *sort, gr_error *err);
 typedef int gr_run_tally(const gr_queue *queue, const struct gr_tally *tally, gr_error *err);
 
-/* These are in core/ranks.h. */
+/* These are in core/ranks.h. The slices are stored if `map` is NULL. A back end that has no kernel
+ * ready for a map returns GR_DECLINED, and may have written some of the results. */
+enum { GR_DECLINED = 1 };
 struct gr_quantiles;
 struct gr_topk;
 struct gr_digit_tally;
-typedef int gr_run_quantiles(const gr_queue *queue, const struct gr_quantiles *job, gr_error *err);
-typedef int gr_run_topk(const gr_queue *queue, const struct gr_topk *job, gr_error *err);
+typedef int gr_run_quantiles(const gr_queue *queue, const struct gr_quantiles *job,
+                             const gr_plan *map, gr_error *err);
+typedef int gr_run_topk(const gr_queue *queue, const struct gr_topk *job, const gr_plan *map,
+                        gr_error *err);
 typedef int gr_run_tally_digits(const gr_queue *queue, const struct gr_digit_tally *job,
                                 gr_error *err);
 

@@ -9,12 +9,19 @@ static int64_t output_address(const gr_pass *pass, int output)
     return pass->arrays[pass->program->n_operands + output].address;
 }
 
+static int plan_along_axes(const gr_pass *pass, gr_plan *plan, gr_error *err)
+{
+    if (pass->program->n_folds > 0 || !pass->reduced_axes)
+        return gr_plan_pass(pass, false, plan, err);
+    return gr_fail(err, GR_VALUE_ERROR, "a program that stores cannot reduce");
+}
+
 static int run_axes(const gr_queue *queue, gr_job *job, gr_error *err)
 {
     const gr_program *program = job->pass.program;
     gr_plan plan;
     if (program->has_fields) return gr_fail(err, GR_VALUE_ERROR, "the program has no output");
-    if (gr_plan_pass(&job->pass, false, &plan, err) < 0) return -1;
+    if (plan_along_axes(&job->pass, &plan, err) < 0) return -1;
     if (plan.n_kept_elements == 0) return 0;
     int status = queue->backend->run(queue, &plan, err);
     for (int r = 0; r < program->n_results && status == 0; r++)
@@ -59,15 +66,10 @@ static int run_ordered(const gr_queue *queue, gr_job *job, gr_error *err)
         ordered.segments.count = job->offsets.count - 1;
         ordered.has_empty_segment = job->findings.empty != GR_NOWHERE;
     }
-    const gr_program *fields = job->pass.program;
     gr_program with_counter;
-    gr_program_copy(&with_counter, fields);
-    with_counter.n_outputs = 1;
     gr_plan plan;
     count_results(&job->pass, &ordered.segments);
-    job->pass.program = &with_counter;
-    const int status = gr_plan_pass(&job->pass, true, &plan, err);
-    job->pass.program = fields;
+    const int status = gr_plan_with_counter(&job->pass, true, &with_counter, &plan, err);
     if (status < 0 || plan.n_kept_elements == 0) return status;
     ordered.plan = &plan;
     return queue->backend->run_ordered(queue, &ordered, err);
@@ -136,13 +138,8 @@ static int run_groups(const gr_queue *queue, gr_job *job, gr_error *err)
 static int run_histogram(const gr_queue *queue, gr_job *job, gr_error *err)
 {
     gr_program with_rows;
-    gr_program_copy(&with_rows, job->pass.program);
-    with_rows.n_outputs = 1;
-    const gr_program *fields = job->pass.program;
     gr_plan plan;
-    job->pass.program = &with_rows;
-    const int status = gr_plan_pass(&job->pass, false, &plan, err);
-    job->pass.program = fields;
+    const int status = gr_plan_with_counter(&job->pass, false, &with_rows, &plan, err);
     if (status < 0 || plan.n_kept_elements == 0 || plan.n_reduced_elements == 0) return status;
     return queue->backend->histogram(queue, &plan, &job->histogram, err);
 }
@@ -150,7 +147,7 @@ static int run_histogram(const gr_queue *queue, gr_job *job, gr_error *err)
 static int run_bisect(const gr_queue *queue, gr_job *job, gr_error *err)
 {
     gr_plan plan;
-    if (gr_plan_pass(&job->pass, false, &plan, err) < 0) return -1;
+    if (plan_along_axes(&job->pass, &plan, err) < 0) return -1;
     if (plan.n_kept_elements == 0) return 0;
     return queue->backend->bisect(queue, &plan, &job->search, err);
 }

@@ -81,22 +81,21 @@ double gr_axes_visited(const gr_axis *axes, int count, int k)
     return elements;
 }
 
-static int find_lead(const gr_plan *plan)
+static void find_lead(gr_plan *plan)
 {
-    int lead = 0;
-    double most_bytes = 0;
+    plan->lead = 0;
+    plan->lead_bytes = 0;
     for (int k = 0; k < plan->program->n_operands; k++) {
         const gr_operand operand = plan->program->operands[k];
         if (operand.is_counter) continue;
         const double bytes = gr_itemsize(operand.dtype) *
                              gr_axes_visited(plan->kept, plan->n_kept, k) *
                              gr_axes_visited(plan->reduced, plan->n_reduced, k);
-        if (bytes > most_bytes) {
-            most_bytes = bytes;
-            lead = k;
+        if (bytes > plan->lead_bytes) {
+            plan->lead_bytes = bytes;
+            plan->lead = k;
         }
     }
-    return lead;
 }
 
 static int count_elements(const gr_pass *pass, gr_plan *plan, gr_error *err)
@@ -147,7 +146,8 @@ static void gather_axes(const gr_pass *pass, gr_plan *plan)
 /* Finds the lead operand, then turns, sorts and merges the axes to suit it. */
 static void arrange(gr_plan *plan, bool ordered)
 {
-    const int n_arrays = plan->n_arrays, lead = plan->lead = find_lead(plan);
+    find_lead(plan);
+    const int n_arrays = plan->n_arrays, lead = plan->lead;
     for (int d = 0; d < plan->n_kept; d++)
         if (plan->kept[d].stride_bytes[lead] < 0) gr_axis_flip(plan, &plan->kept[d]);
     /* Where positions matter they rise along every axis, so that a back end can stop at the first
@@ -171,8 +171,6 @@ int gr_plan_pass(const gr_pass *pass, bool ordered, gr_plan *plan, gr_error *err
     const gr_program *program = pass->program;
     if (pass->ndim < 0 || pass->ndim > GR_MAX_DIMS)
         return gr_fail(err, GR_VALUE_ERROR, "at most %d dimensions are supported", GR_MAX_DIMS);
-    if (program->n_folds == 0 && pass->reduced_axes != 0 && !ordered)
-        return gr_fail(err, GR_VALUE_ERROR, "a program that stores cannot reduce");
     if (count_elements(pass, plan, err) < 0) return -1;
 
     const int n_arrays = program->n_operands + program->n_outputs + 1;
@@ -189,6 +187,27 @@ int gr_plan_pass(const gr_pass *pass, bool ordered, gr_plan *plan, gr_error *err
     gather_axes(pass, plan);
     arrange(plan, ordered);
     return 0;
+}
+
+int gr_plan_with_counter(gr_pass *pass, bool ordered, gr_program *room, gr_plan *plan,
+                         gr_error *err)
+{
+    const gr_program *program = pass->program;
+    gr_program_copy(room, program);
+    room->n_outputs++;
+    pass->program = room;
+    const int status = gr_plan_pass(pass, ordered, plan, err);
+    pass->program = program;
+    return status;
+}
+
+bool gr_plan_steps_evenly(const gr_plan *plan, int k)
+{
+    const gr_axis *axes = plan->reduced;
+    for (int d = 1; d < plan->n_reduced; d++)
+        if (axes[d].stride_bytes[k] != axes[d - 1].stride_bytes[k] * axes[d - 1].extent)
+            return false;
+    return true;
 }
 
 bool gr_plan_reduces_inner(const gr_plan *plan)

@@ -22,7 +22,7 @@ typedef struct {
     const gr_program *program;
     int ndim;
     int64_t shape[GR_MAX_DIMS];
-    uint64_t reduced_axes; /* One bit each. None where the program stores, but in a scan. */
+    uint64_t reduced_axes; /* One bit each. A store has them only in a scan or a selection. */
     /* The operands, then the outputs, all broadcast to `shape`. An output does not overlap itself,
      * nor an operand unless the program stores and the two are the same view. */
     gr_view arrays[GR_MAX_ARRAYS];
@@ -42,6 +42,7 @@ typedef struct {
     int64_t address[GR_MAX_ARRAYS];
     uint64_t swapped; /* One bit for each array. */
     int lead;         /* The operand that spans the most memory, which the layout should suit. */
+    double lead_bytes;
     int64_t n_kept_elements, n_reduced_elements;
     /* Innermost first, and at least one of each: a missing one has extent 1. */
     int n_kept, n_reduced;
@@ -51,6 +52,11 @@ typedef struct {
 /* An `ordered` plan keeps the reduced axes in C order and direction. Fails if the shape has more
  * elements than int64 can count. */
 int gr_plan_pass(const gr_pass *pass, bool ordered, gr_plan *plan, gr_error *err);
+
+/* The same for a pass with one more output than its program has, which counts the results. The
+ * plan's program is a copy in `room` that has it too. */
+int gr_plan_with_counter(gr_pass *pass, bool ordered, gr_program *room, gr_plan *plan,
+                         gr_error *err);
 
 /* Merges neighbouring axes where every array allows, and returns how many are left. */
 int gr_axes_merge(gr_axis *axes, int count, int n_arrays);
@@ -75,6 +81,9 @@ GR_INLINE int gr_plan_output(const gr_plan *plan, int output)
 }
 
 GR_INLINE int gr_plan_index(const gr_plan *plan) { return plan->n_arrays - 1; }
+
+/* Whether one stride takes array `k` over all the reduced axes. */
+bool gr_plan_steps_evenly(const gr_plan *plan, int k);
 
 /* Whether the lead operand's neighbours in memory fold into the same output. */
 bool gr_plan_reduces_inner(const gr_plan *plan);

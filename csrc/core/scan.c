@@ -27,15 +27,6 @@ static void count_lines(gr_pass *pass, bool moves)
     }
 }
 
-static bool steps_evenly(const gr_plan *plan, int k)
-{
-    const gr_axis *axes = plan->reduced;
-    for (int d = 1; d < plan->n_reduced; d++)
-        if (axes[d].stride_bytes[k] != axes[d - 1].stride_bytes[k] * axes[d - 1].extent)
-            return false;
-    return true;
-}
-
 int gr_scan_run(const gr_queue *queue, gr_pass *pass, gr_scan_job job, gr_error *err)
 {
     const gr_program *map = pass->program;
@@ -43,15 +34,12 @@ int gr_scan_run(const gr_queue *queue, gr_pass *pass, gr_scan_job job, gr_error 
         return gr_fail(err, GR_VALUE_ERROR, "invalid program: the op does not fit the map");
     count_lines(pass, job.carries_in || job.carries_out);
     gr_program with_counter;
-    gr_program_copy(&with_counter, map);
-    with_counter.n_outputs++;
     gr_plan plan;
-    pass->program = &with_counter;
-    const int status = gr_plan_pass(pass, true, &plan, err);
-    plan.program = pass->program = map;
+    const int status = gr_plan_with_counter(pass, true, &with_counter, &plan, err);
+    plan.program = map;
     if (status < 0 || plan.n_kept_elements == 0 || plan.n_reduced_elements == 0) return status;
     for (int k = 0; k < map->n_outputs; k++)
-        if (!steps_evenly(&plan, gr_plan_output(&plan, k)))
+        if (!gr_plan_steps_evenly(&plan, gr_plan_output(&plan, k)))
             return gr_fail(err, GR_VALUE_ERROR, "a line of output %d has no single stride", k);
     job.pass = pass;
     job.plan = &plan;

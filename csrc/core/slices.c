@@ -1,7 +1,5 @@
 #include "core/slices.h"
 
-#include "core/plan.h"
-
 enum { INPUT, RESULT, N_ARRAYS };
 
 static void sort_by_stride(gr_axis *axes, int count)
@@ -36,6 +34,18 @@ static int list_axes(const gr_slices_layout *layout, bool reduced, gr_axis *axes
     return 1;
 }
 
+static bool set_kept_axes(gr_slices *slices, const gr_axis *axes, int count, int input, int result)
+{
+    if (count > GR_MAX_SLICE_AXES) return false;
+    slices->n_axes = count;
+    slices->count = gr_axes_elements(axes, count);
+    for (int d = 0; d < count; d++) {
+        const int64_t *strides = axes[d].stride_bytes;
+        slices->axes[d] = (gr_slice_axis){axes[d].extent, strides[input], strides[result]};
+    }
+    return true;
+}
+
 bool gr_plan_slices(const gr_slices_layout *layout, gr_slices *slices)
 {
     gr_axis axes[GR_MAX_DIMS];
@@ -46,12 +56,18 @@ bool gr_plan_slices(const gr_slices_layout *layout, gr_slices *slices)
         .stride_bytes = axes[0].stride_bytes[INPUT],
         .dtype = layout->dtype,
     };
-    slices->n_axes = list_axes(layout, false, axes);
-    if (slices->n_axes > GR_MAX_SLICE_AXES) return false;
-    slices->count = gr_axes_elements(axes, slices->n_axes);
-    for (int d = 0; d < slices->n_axes; d++) {
-        const int64_t *strides = axes[d].stride_bytes;
-        slices->axes[d] = (gr_slice_axis){axes[d].extent, strides[INPUT], strides[RESULT]};
-    }
-    return true;
+    return set_kept_axes(slices, axes, list_axes(layout, false, axes), INPUT, RESULT);
+}
+
+bool gr_slices_of_map(const gr_plan *map, gr_slices *slices)
+{
+    const int counter = gr_plan_output(map, 0);
+    *slices = (gr_slices){
+        .address = map->address[map->lead],
+        .length = map->n_reduced_elements,
+        .stride_bytes = map->reduced[0].stride_bytes[map->lead],
+        .first_result = map->address[counter],
+        .dtype = map->program->output_dtypes[0],
+    };
+    return set_kept_axes(slices, map->kept, map->n_kept, map->lead, counter);
 }

@@ -1,9 +1,9 @@
-/* The slices of a stored array: for each position along its kept axes, the elements along the
- * reduced ones. Selection takes slices whose elements are evenly spaced. */
+/* The slices of an array or a map: for each position along its kept axes, the elements along the
+ * reduced ones. In a stored array they have to be evenly spaced. */
 #ifndef GR_SLICES_H
 #define GR_SLICES_H
 
-#include "core/dtype.h"
+#include "core/plan.h"
 
 /* Kept axes that are longer than 1. More would make over 2^40 slices. */
 enum { GR_MAX_SLICE_AXES = 40 };
@@ -15,6 +15,7 @@ typedef struct {
 
 typedef struct {
     int64_t address, count, length, stride_bytes;
+    int64_t first_result;
     int dtype, n_axes;
     gr_slice_axis axes[GR_MAX_SLICE_AXES]; /* The kept ones, innermost first, and at least one. */
 } gr_slices;
@@ -26,7 +27,7 @@ typedef struct {
 
 GR_INLINE gr_slice gr_slice_at(const gr_slices *slices, int64_t i)
 {
-    gr_slice slice = {slices->address, 0};
+    gr_slice slice = {slices->address, slices->first_result};
 #ifdef __CUDA_ARCH__
 #pragma unroll 1
 #endif
@@ -57,5 +58,9 @@ typedef struct {
 /* The array may not be empty. Returns false if its reduced axes do not merge into one, or if too
  * many kept axes are left. One reduced axis keeps its direction. */
 bool gr_plan_slices(const gr_slices_layout *layout, gr_slices *slices);
+
+/* Those of a map, whose plan has a counter of the results for its one output. Their addresses and
+ * strides are the lead operand's, and only guide the layout. Returns false as above. */
+bool gr_slices_of_map(const gr_plan *map, gr_slices *slices);
 
 #endif

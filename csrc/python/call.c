@@ -62,6 +62,28 @@ static int refuse_shape(const char *role, const gr_pass *pass, const gr_data *da
     return -1;
 }
 
+int gr_pass_read_axes(gr_pass *pass, PyObject *axes)
+{
+    int64_t listed[GR_MAX_DIMS];
+    const int n_axes = gr_read_dims(axes, listed);
+    pass->reduced_axes = 0;
+    for (int i = 0; i < n_axes; i++) {
+        if (listed[i] < 0 || listed[i] >= pass->ndim || (pass->reduced_axes >> listed[i]) & 1)
+            return gr_refuse(PyExc_ValueError, "axes %R do not suit a shape of %d axes", axes,
+                             pass->ndim);
+        pass->reduced_axes |= UINT64_C(1) << listed[i];
+    }
+    return n_axes < 0 ? -1 : 0;
+}
+
+int gr_pass_read_shape(gr_pass *pass, PyObject *shape, PyObject *axes)
+{
+    pass->ndim = gr_read_dims(shape, pass->shape);
+    for (int d = 0; d < pass->ndim; d++)
+        if (pass->shape[d] < 0) return gr_refuse(PyExc_ValueError, "axis %d has negative size", d);
+    return pass->ndim < 0 ? -1 : gr_pass_read_axes(pass, axes);
+}
+
 int gr_pass_operand(const gr_pass *pass, const gr_data *data, gr_view *view)
 {
     const int n_missing = pass->ndim - data->ndim;

@@ -25,6 +25,10 @@ void gr_call_begin(gr_call *call, int device);
  * unless that is -1. One that is `written` must also be writable, aligned and native. */
 int gr_call_array(gr_call *call, PyObject *object, int dtype, bool written, gr_data *data);
 
+/* These set a pass's reduced axes, and the second first sets its shape. */
+int gr_pass_read_axes(gr_pass *pass, PyObject *axes);
+int gr_pass_read_shape(gr_pass *pass, PyObject *shape, PyObject *axes);
+
 /* These fill in a pass that has its shape and axes. The first takes a Program, and may copy it to
  * `room`, which must then outlive the pass. */
 int gr_call_inputs(gr_call *call, gr_pass *pass, PyObject *program, gr_inputs inputs,

@@ -1,5 +1,5 @@
 /* Quantiles, top-k and the passes of a search: see _core.pyi. */
-#include "python/call.h"
+#include "python/slices.h"
 
 #include "core/ranks.h"
 
@@ -17,71 +17,14 @@ static int method_converter(PyObject *name, void *method)
     return 0;
 }
 
-/* The elements to select among, and the call that reads them. */
-typedef struct {
-    gr_call call;
-    gr_data data;
-    uint64_t reduced_axes;
-    int n_kept;
-    int64_t kept_shape[GR_MAX_DIMS];
-} input;
-
-static int admit_input(PyObject *object, PyObject *axes_object, input *in)
-{
-    int64_t axes[GR_MAX_DIMS];
-    const int n_axes = gr_read_dims(axes_object, axes);
-    if (n_axes < 0 || gr_data_of(object, &in->data) < 0) return -1;
-    gr_call_begin(&in->call, in->data.device);
-    if (gr_call_array(&in->call, object, -1, false, &in->data) < 0) return -1;
-    if (gr_dtype_in(in->data.dtype, GR_COMPLEXES) || gr_data_size(&in->data) == 0)
-        return gr_refuse(PyExc_ValueError, "expected some real elements");
-    in->reduced_axes = 0;
-    for (int i = 0; i < n_axes; i++) {
-        if (axes[i] < 0 || axes[i] >= in->data.ndim)
-            return gr_refuse(PyExc_ValueError, "an axis is out of range");
-        in->reduced_axes |= (uint64_t)1 << axes[i];
-    }
-    in->n_kept = 0;
-    for (int d = 0; d < in->data.ndim; d++)
-        if (!(in->reduced_axes >> d & 1)) in->kept_shape[in->n_kept++] = in->data.shape[d];
-    return 0;
-}
-
-/* An output has an axis for its results, and then the kept ones. `steps` get its strides. */
-static int admit_output(input *in, PyObject *object, int dtype, gr_data *out, int64_t *steps)
-{
-    if (gr_call_array(&in->call, object, dtype, true, out) < 0) return -1;
-    if (out->ndim != in->n_kept + 1 || out->shape[0] == 0 || gr_data_overlap(out, &in->data) ||
-        memcmp(out->shape + 1, in->kept_shape, (size_t)in->n_kept * sizeof(int64_t)) != 0 ||
-        gr_dtype_in(out->dtype, GR_COMPLEXES))
-        return gr_refuse(PyExc_ValueError, "expected room for some real results of each slice");
-    for (int d = 0; d < out->ndim; d++)
-        steps[d] = out->shape[d] > 1 ? out->stride_bytes[d] / gr_itemsize(out->dtype) : 0;
-    return 0;
-}
-
-static bool plan(const input *in, const int64_t *result_steps, gr_slices *slices)
-{
-    const gr_data *x = &in->data;
-    const gr_slices_layout layout = {x->address,      x->dtype,         x->ndim,     x->shape,
-                                     x->stride_bytes, in->reduced_axes, result_steps};
-    return !x->is_swapped && gr_data_is_aligned(x) && gr_plan_slices(&layout, slices);
-}
-
-static int plan_or_refuse(const input *in, const int64_t *result_steps, gr_slices *slices)
-{
-    if (plan(in, result_steps, slices)) return 0;
-    return gr_refuse(PyExc_ValueError, "expected native slices with evenly spaced elements");
-}
-
 static PyObject *has_slices(PyObject *module, PyObject *args)
 {
     PyObject *x = NULL, *axes = NULL;
-    input in;
+    gr_slices_input in;
     gr_slices slices;
-    if (!PyArg_ParseTuple(args, "OO:has_slices", &x, &axes) || admit_input(x, axes, &in) < 0)
+    if (!PyArg_ParseTuple(args, "OO:has_slices", &x, &axes) || gr_admit_slices(x, axes, &in) < 0)
         return NULL;
-    return PyBool_FromLong(plan(&in, NULL, &slices));
+    return PyBool_FromLong(gr_has_stored_slices(&in, NULL, &slices));
 }
 
 static void *start_of(const gr_data *data) { return (void *)(intptr_t)data->address; } /* NOLINT */
@@ -119,22 +62,32 @@ typedef struct {
     int64_t count;
 } quantiles_work;
 
+/* A job, and what the back end said of it. */
+typedef struct {
+    const void *job;
+    const gr_plan *map;
+    int status;
+} attempt;
+
 static int run_quantiles(const gr_queue *queue, void *argument, gr_error *err)
 {
-    const quantiles_work *work = argument;
-    for (int64_t first = 0; first < work->count; first += GR_MAX_QUANTILES) {
+    attempt *a = argument;
+    const quantiles_work *work = a->job;
+    for (int64_t first = 0; first < work->count && a->status == 0; first += GR_MAX_QUANTILES) {
         gr_quantiles job;
         const int count = (int)gr_min(work->count - first, GR_MAX_QUANTILES);
         gr_some_quantiles(&work->all, work->q, first, count, &job);
-        if (queue->backend->quantiles(queue, &job, err) < 0) return -1;
+        a->status = queue->backend->quantiles(queue, &job, a->map, err);
     }
-    return 0;
+    return a->status < 0 ? -1 : 0;
 }
 
-static PyObject *execute(input *in, gr_work *work, void *job)
+/* Returns whether the results were written. */
+static PyObject *execute(gr_slices_input *in, gr_work *work, const void *job)
 {
-    const double cost = 8 * (double)gr_data_size(&in->data);
-    return gr_call_execute(&in->call, work, job, cost) < 0 ? NULL : Py_NewRef(Py_None);
+    attempt a = {job, in->map, 0};
+    if (gr_call_execute(&in->call, work, &a, 8 * (double)in->size) < 0) return NULL;
+    return PyBool_FromLong(a.status != GR_DECLINED);
 }
 
 static PyObject *quantiles(PyObject *module, PyObject *args)
@@ -143,15 +96,16 @@ static PyObject *quantiles(PyObject *module, PyObject *args)
     quantiles_work work = {0};
     gr_quantiles *job = &work.all;
     int skips_nan = 0;
-    input in;
+    gr_slices_input in;
     gr_data out;
     int64_t steps[GR_MAX_DIMS];
     if (!PyArg_ParseTuple(args, "OOOO&pO:quantiles", &x, &axes, &q, method_converter,
                           &job->rule.method, &skips_nan, &out_object) ||
-        admit_input(x, axes, &in) < 0 || admit_output(&in, out_object, -1, &out, steps) < 0 ||
-        admit_rule(q, &out, in.data.dtype, &job->rule, &work.q) < 0)
+        gr_admit_slices(x, axes, &in) < 0 ||
+        gr_admit_slice_results(&in, out_object, -1, &out, steps) < 0 ||
+        admit_rule(q, &out, in.dtype, &job->rule, &work.q) < 0)
         return NULL;
-    if (plan_or_refuse(&in, steps + 1, &job->slices) < 0) return NULL;
+    if (gr_plan_input(&in, steps + 1, false, &job->slices) < 0) return NULL;
     job->rule.length = job->slices.length;
     job->rule.skips_nan = skips_nan;
     job->results = out.address;
@@ -160,29 +114,32 @@ static PyObject *quantiles(PyObject *module, PyObject *args)
     return execute(&in, run_quantiles, &work);
 }
 
-static int run_topk(const gr_queue *queue, void *job, gr_error *err)
+static int run_topk(const gr_queue *queue, void *argument, gr_error *err)
 {
-    return queue->backend->topk(queue, job, err);
+    attempt *a = argument;
+    a->status = queue->backend->topk(queue, a->job, a->map, err);
+    return a->status < 0 ? -1 : 0;
 }
 
 static PyObject *topk(PyObject *module, PyObject *args)
 {
     PyObject *x = NULL, *axes = NULL, *values_object = NULL, *indices_object = NULL;
     int largest = 0;
-    input in;
+    gr_slices_input in;
     gr_data values, indices;
     int64_t steps[GR_MAX_DIMS], index_steps[GR_MAX_DIMS];
     if (!PyArg_ParseTuple(args, "OOpOO:topk", &x, &axes, &largest, &values_object,
                           &indices_object) ||
-        admit_input(x, axes, &in) < 0 ||
-        admit_output(&in, values_object, in.data.dtype, &values, steps) < 0 ||
-        admit_output(&in, indices_object, GR_I64, &indices, index_steps) < 0)
+        gr_admit_slices(x, axes, &in) < 0 ||
+        gr_admit_slice_results(&in, values_object, in.dtype, &values, steps) < 0 ||
+        gr_admit_slice_results(&in, indices_object, GR_I64, &indices, index_steps) < 0)
         return NULL;
     gr_topk job = {.k = values.shape[0], .largest = largest, .result_step = steps[0]};
     job.values = values.address;
     job.indices = indices.address;
-    if (plan_or_refuse(&in, steps + 1, &job.slices) < 0) return NULL;
-    if (in.n_kept != in.data.ndim - 1 || job.k > job.slices.length || indices.shape[0] != job.k ||
+    if (gr_plan_input(&in, steps + 1, true, &job.slices) < 0) return NULL;
+    if ((!in.map && in.n_kept != in.pass.ndim - 1) || job.k > job.slices.length ||
+        indices.shape[0] != job.k ||
         memcmp(steps, index_steps, (size_t)values.ndim * sizeof *steps) != 0 ||
         gr_data_overlap(&values, &indices))
         return PyErr_Format(PyExc_ValueError,
@@ -207,22 +164,23 @@ static int admit_search(gr_call *call, PyObject *const objects[2], bool writes_t
     return gr_refuse(PyExc_ValueError, "expected targets, and counts of digits for each");
 }
 
-static int run_tally(const gr_queue *queue, void *job, gr_error *err)
+static int run_tally(const gr_queue *queue, void *argument, gr_error *err)
 {
-    return queue->backend->tally_digits(queue, job, err);
+    const attempt *a = argument;
+    return queue->backend->tally_digits(queue, a->job, err);
 }
 
 static PyObject *tally_digits(PyObject *module, PyObject *args)
 {
     PyObject *x = NULL, *axes = NULL, *state[2] = {NULL};
-    input in;
+    gr_slices_input in;
     gr_data targets, counts;
     gr_digit_tally job = {0};
     if (!PyArg_ParseTuple(args, "OOOO:tally_digits", &x, &axes, &state[0], &state[1]) ||
-        admit_input(x, axes, &in) < 0 ||
+        gr_admit_slices(x, axes, &in) < 0 ||
         (job.digit_bits = admit_search(&in.call, state, false, &targets, &counts)) < 0)
         return NULL;
-    if (plan_or_refuse(&in, NULL, &job.slices) < 0) return NULL;
+    if (gr_plan_input(&in, NULL, false, &job.slices) < 0) return NULL;
     if (job.slices.count != targets.shape[0])
         return PyErr_Format(PyExc_ValueError, "expected targets for each slice");
     job.n_targets = targets.shape[1];

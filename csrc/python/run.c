@@ -367,22 +367,6 @@ static int read_kind(PyObject *name, gr_job_kind *kind)
     return gr_refuse(PyExc_ValueError, "there is no kind of job %R", name);
 }
 
-static int read_shape(gr_pass *pass, PyObject *shape, PyObject *axes)
-{
-    int64_t listed[GR_MAX_DIMS];
-    pass->ndim = gr_read_dims(shape, pass->shape);
-    const int n_axes = pass->ndim < 0 ? -1 : gr_read_dims(axes, listed);
-    for (int d = 0; d < pass->ndim; d++)
-        if (pass->shape[d] < 0) return gr_refuse(PyExc_ValueError, "axis %d has negative size", d);
-    pass->reduced_axes = 0;
-    for (int i = 0; i < n_axes; i++) {
-        if (listed[i] < 0 || listed[i] >= pass->ndim || (pass->reduced_axes >> listed[i]) & 1)
-            return gr_refuse(PyExc_ValueError, "axes %R do not suit shape %R", axes, shape);
-        pass->reduced_axes |= UINT64_C(1) << listed[i];
-    }
-    return n_axes < 0 ? -1 : 0;
-}
-
 enum { PROGRAM, INPUTS, OUTPUTS, SHAPE, AXES, DEVICE, KIND, PARTS };
 
 static int read_request(request *r, PyObject *args, PyObject *parts)
@@ -393,7 +377,7 @@ static int read_request(request *r, PyObject *args, PyObject *parts)
     int device = GR_CPU;
     if (!gr_device_converter(arg[DEVICE], &device) ||
         (PyTuple_GET_SIZE(args) > KIND && read_kind(arg[KIND], &kind) < 0) ||
-        read_shape(&job->pass, arg[SHAPE], arg[AXES]) < 0 ||
+        gr_pass_read_shape(&job->pass, arg[SHAPE], arg[AXES]) < 0 ||
         read_list(arg[INPUTS], &r->inputs) < 0 || read_list(arg[OUTPUTS], &r->outputs) < 0)
         return -1;
     gr_call_begin(&r->call, device);

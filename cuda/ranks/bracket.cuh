@@ -9,8 +9,10 @@ namespace gr
 {
 
 // One element from each of equal stretches, at a scrambled place so that no period can bias it.
-template <class Key> GR_DEVICE void draw_samples(const gr_bracket_launch &p)
+template <class Slices>
+GR_DEVICE void draw_samples(const gr_bracket_launch &p, const Slices &slices)
 {
+    using Key = typename Slices::Key;
     const int64_t thread = int64_t{blockIdx.x} * blockDim.x + threadIdx.x;
     const int64_t i = thread / p.sample_size, draw = thread % p.sample_size;
     if (i >= p.slices.count) return;
@@ -19,9 +21,8 @@ template <class Key> GR_DEVICE void draw_samples(const gr_bracket_launch &p)
     uint64_t hash = (draw + 1) * 0x9E3779B97F4A7C15ULL;
     hash = (hash ^ hash >> 32) * 0x9E3779B97F4A7C15ULL;
     const int64_t position = start + __umul64hi(hash, least);
-    const int64_t address = gr_slice_at(&p.slices, i).address + position * p.slices.stride_bytes;
-    reinterpret_cast<Key *>(p.samples)[thread] =
-        Reader<Key>::key_of(read_global<Key>(address), p.order);
+    const Key bits = slices.reader(p.slices, p.order, i).bits_at(position);
+    reinterpret_cast<Key *>(p.samples)[thread] = key_of(bits, p.order);
 }
 
 // A block for each bound of each slice.
@@ -30,7 +31,7 @@ template <class Key> GR_DEVICE void draw_brackets(const gr_bracket_launch &p)
     const int64_t i = blockIdx.x / 2, is_high = blockIdx.x % 2;
     const auto samples =
         Reader<Key>::of_keys(p.samples + i * p.sample_size * sizeof(Key), p.sample_size);
-    const Narrower<Key> narrower{p.narrowing, samples};
+    const Narrower<Reader<Key>> narrower{p.narrowing, samples};
     narrower.survey();
     const double n_below_top = narrower.n_below_top();
     const double n = p.order.infinity ? n_below_top : p.sample_size;
@@ -73,14 +74,16 @@ template <class Key> struct Keeper {
 };
 
 // Keys that equal a bound are counted and not kept, so that ties cannot fill the room.
-template <class Key> GR_DEVICE void fill_brackets(const gr_bracket_launch &p)
+template <class Slices>
+GR_DEVICE void fill_brackets(const gr_bracket_launch &p, const Slices &slices)
 {
+    using Key = typename Slices::Key;
     constexpr int N = TILE_KEYS<Key>, WARPS = GR_BLOCK_THREADS / GR_WARP;
     constexpr Key TOP = ~Key{0};
     const Team team{0};
     const uint32_t n_slices = p.slices.count, i = blockIdx.x % n_slices,
                    split = blockIdx.x / n_slices;
-    auto reader = Reader<Key>::of(p.slices, p.order, gr_slice_at(&p.slices, i));
+    auto reader = slices.reader(p.slices, p.order, i);
     reader.itemsize = sizeof(Key); // Narrower elements take no bracket.
     gr_bracket &bracket = p.brackets[i];
     const Key low = bracket.bounds[0], high = bracket.bounds[1];

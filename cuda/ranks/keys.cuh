@@ -1,6 +1,7 @@
 // The team of lanes that shares a slice, and the tiles of order keys that it reads.
 #pragma once
 
+#include "base/order_keys.cuh"
 #include "fold/warp.cuh"
 #include "gpu/abi/ranks.h"
 
@@ -80,22 +81,20 @@ struct Team {
     }
 };
 
-template <class Key> struct Reader {
+// Reads one slice. MappedReader, in mapped.cuh, can stand in for it.
+template <class K> struct Reader {
+    using Key = K;
     int64_t address, stride_bytes, length;
     gr_key_order order;
     int itemsize;
-
-    GR_DEVICE static Reader of(const gr_slices &slices, gr_key_order order, gr_slice slice)
-    {
-        const int itemsize = sizeof(Key) == 8 ? 8 : gr_itemsize(slices.dtype);
-        return {slice.address, slices.stride_bytes, slices.length, order, itemsize};
-    }
 
     // Of keys that were put by.
     GR_DEVICE static Reader of_keys(int64_t address, int64_t length)
     {
         return {address, sizeof(Key), length, gr_key_order{}, sizeof(Key)};
     }
+
+    GR_DEVICE void turn_to_keys(int64_t at, int64_t count) { *this = of_keys(at, count); }
 
     GR_DEVICE Key top() const { return ~Key{0} >> 8 * (sizeof(Key) - itemsize); }
 
@@ -110,7 +109,7 @@ template <class Key> struct Reader {
     GR_DEVICE void read(Team team, int64_t start, Key (&keys)[N], Key padding) const
     {
         const int64_t first = start + team.member(), step = stride_bytes * team.size();
-        const int count = clamp_count((length - first + team.size() - 1) >> team.log2_size(), N);
+        const int count = n_left<N>(team, first);
         const int64_t at = address + (count ? first : 0) * stride_bytes;
         if (itemsize == sizeof(Key) && count == N && step == GR_WARP * sizeof(Key)) {
 #pragma unroll
@@ -122,10 +121,21 @@ template <class Key> struct Reader {
         } else {
             read_bits<uint8_t>(at, step, count, keys);
         }
-        to_keys(keys);
-        if (count == N) return;
-#pragma unroll
-        for (int j = 0; j < N; j++) keys[j] = j < count ? keys[j] : padding;
+        to_keys(keys, count, padding);
+    }
+
+    // How many of a lane's N keys exist, if the first is that of element `first`.
+    template <int N> GR_DEVICE int n_left(Team team, int64_t first) const
+    {
+        return clamp_count((length - first + team.size() - 1) >> team.log2_size(), N);
+    }
+
+    // Of one element, extended with zeros.
+    GR_DEVICE Key bits_at(int64_t position) const
+    {
+        const int64_t at = address + position * stride_bytes;
+        if (sizeof(Key) == 8 || itemsize == 4) return read_global<Key>(at);
+        return itemsize == 2 ? read_global<uint16_t>(at) : read_global<uint8_t>(at);
     }
 
     // Loads past the end repeat the last, since predicated ones would not overlap.
@@ -138,24 +148,25 @@ template <class Key> struct Reader {
             bits[j] = read_global<Stored>(at + opaque(min(j, last)) * static_cast<uint64_t>(step));
     }
 
-    GR_DEVICE static Key key_of(Key bits, gr_key_order order)
+    template <int N> GR_DEVICE void to_keys(Key (&bits)[N], int count, Key padding) const
     {
-        if constexpr (sizeof(Key) == 8)
-            return gr_order_key64(bits, order);
-        else
-            return gr_order_key32(bits, order);
+        for_each_key<sizeof(Key) == 8 ? 8 : 1>(bits, order, [&](int j, Key key) { bits[j] = key; });
+        if (count == N) return;
+#pragma unroll
+        for (int j = 0; j < N; j++) bits[j] = j < count ? bits[j] : padding;
     }
+};
 
-    // One branch serves the whole tile.
-    template <int N> GR_DEVICE void to_keys(Key (&bits)[N]) const
+// Gives the kernels a reader for each slice, as MappedSlices does.
+template <class K> struct StoredSlices {
+    using Key = K;
+    using Read = Reader<Key>;
+
+    GR_DEVICE Read reader(const gr_slices &slices, gr_key_order order, int64_t i) const
     {
-        if (order.infinity) {
-#pragma unroll
-            for (int j = 0; j < N; j++) bits[j] = key_of(bits[j], order);
-        } else {
-#pragma unroll
-            for (int j = 0; j < N; j++) bits[j] = key_of(bits[j], {order.sign, 0, order.is_bool});
-        }
+        const int itemsize = sizeof(Key) == 8 ? 8 : gr_itemsize(slices.dtype);
+        return {gr_slice_at(&slices, i).address, slices.stride_bytes, slices.length, order,
+                itemsize};
     }
 };
 
@@ -174,8 +185,6 @@ GR_DEVICE void count_digits(Team team, const Key (&keys)[N], Key low, Key span, 
     }
 }
 
-GR_DEVICE void *global_pointer(int64_t address) { return reinterpret_cast<void *>(address); }
-
 } // namespace gr
 
 // A kernel that calls a function of `gr`, with at least this many blocks on an SM.
@@ -183,5 +192,10 @@ GR_DEVICE void *global_pointer(int64_t address) { return reinterpret_cast<void *
     extern "C" __global__ void __launch_bounds__(threads, blocks)                                  \
         name(const __grid_constant__ Parameter p)                                                  \
     {                                                                                              \
-        gr::__VA_ARGS__(p);                                                                        \
+        gr::__VA_ARGS__;                                                                           \
     }
+
+// The two kernels for a row of GR_QUANTILE_READERS or GR_TOPK_READERS.
+#define GR_STORED_KERNELS(name, Parameter, threads, blocks)                                        \
+    GR_RANKS_KERNEL(name##_32, Parameter, threads, blocks, name(p, gr::StoredSlices<gr::Key32>{})) \
+    GR_RANKS_KERNEL(name##_64, Parameter, threads, blocks, name(p, gr::StoredSlices<gr::Key64>{}))

@@ -7,7 +7,8 @@
 namespace gr
 {
 
-template <class Key> struct Narrower {
+template <class Read> struct Narrower {
+    using Key = typename Read::Key;
     static constexpr int N = TILE_KEYS<Key>, PACK_KEYS = GR_PACK_BYTES / sizeof(Key);
     struct alignas(GR_PACK_BYTES) Pack {
         Key keys[PACK_KEYS];
@@ -21,7 +22,7 @@ template <class Key> struct Narrower {
     };
 
     const gr_narrowing &p;
-    const Reader<Key> reader;
+    const Read reader;
 
     GR_DEVICE Team team() const { return {p.log2_width}; }
     GR_DEVICE int column() const { return team().column(); }
@@ -197,21 +198,24 @@ template <class Key> struct Narrower {
     }
 };
 
-template <class Key> GR_DEVICE void quantiles_by_narrowing(const gr_quantiles_launch &p)
+template <class Slices>
+GR_DEVICE void narrow_slices(const gr_quantiles_launch &p, const Slices &slices)
 {
     const gr_quantiles &job = p.job;
     const Team team{p.narrowing.log2_width};
     const int64_t group = blockIdx.x / p.quantile_blocks;
-    const gr_slice slice = gr_slice_at(&job.slices, team.slice(group, job.slices.count));
-    const Narrower<Key> narrower{p.narrowing, Reader<Key>::of(job.slices, job.rule.order, slice)};
+    const int64_t i = team.slice(group, job.slices.count);
+    const gr_slice slice = gr_slice_at(&job.slices, i);
+    const Narrower<typename Slices::Read> narrower{p.narrowing,
+                                                   slices.reader(job.slices, job.rule.order, i)};
     narrower.survey();
 #pragma unroll 1
     for (int j = blockIdx.x % p.quantile_blocks; j < job.count; j += p.quantile_blocks) {
         const gr_ranks ranks = gr_quantile_ranks(&job.rule, job.q[j], narrower.n_below_top());
         const auto [lower, upper] = narrower.find(ranks.lower, ranks.upper > ranks.lower);
         if (threadIdx.x < team.width() && team.is_real(group, job.slices.count))
-            gr_quantile_write(&job.rule, global_pointer(gr_quantile_address(&job, slice, j)), lower,
-                              upper, ranks.weight);
+            gr_quantile_write(&job.rule, global_at<void>(gr_quantile_address(&job, slice, j)),
+                              lower, upper, ranks.weight);
     }
 }
 

@@ -10,8 +10,10 @@ namespace gr
 constexpr int LEAST_BLOCK_TILES = 4 * GR_BLOCK_THREADS / GR_WARP;
 
 // Blocks that read the same elements are neighbours, so that the L2 cache serves all but one.
-template <class Key> GR_DEVICE void tally_digits(const gr_digit_tally_launch &p)
+template <class Slices>
+GR_DEVICE void tally_digits(const gr_digit_tally_launch &p, const Slices &slices)
 {
+    using Key = typename Slices::Key;
     constexpr int N = TILE_KEYS<Key>, WARPS = GR_BLOCK_THREADS / GR_WARP;
     const gr_digit_tally &tally = p.tally;
     const Team team{p.log2_width};
@@ -19,15 +21,14 @@ template <class Key> GR_DEVICE void tally_digits(const gr_digit_tally_launch &p)
     const uint32_t t = blockIdx.x % n_targets, group = blockIdx.x / n_targets % n_groups;
     const int64_t split = blockIdx.x / n_targets / n_groups;
     const int64_t i = team.slice(group, tally.slices.count);
-    auto reader = Reader<Key>::of(tally.slices, p.order, gr_slice_at(&tally.slices, i));
+    auto reader = slices.reader(tally.slices, p.order, i);
     const gr_target *targets = tally.targets + i * n_targets;
     const Key low = targets[t].low, span = gr_target_span(&targets[t], reader.top());
     const bool counts_own =
         team.is_real(group, tally.slices.count) && gr_target_counts(targets, t, reader.top());
     if (!__any_sync(ALL_LANES, counts_own)) return;
     if (targets[t].n_candidates)
-        reader = Reader<Key>::of_keys(p.candidates + i * p.capacity * sizeof(Key),
-                                      targets[t].n_candidates);
+        reader.turn_to_keys(p.candidates + i * p.capacity * sizeof(Key), targets[t].n_candidates);
     const int64_t n_tiles = reader.template n_tiles<N>(team);
     const int64_t splits = gr_min(p.splits, gr_ceil_div(n_tiles, LEAST_BLOCK_TILES));
     if (split >= splits) return;
@@ -92,14 +93,16 @@ template <class Key> struct Ranges {
 };
 
 // Counts for all of a slice's targets in one read.
-template <class Key> GR_DEVICE void tally_jointly(const gr_digit_tally_launch &p)
+template <class Slices>
+GR_DEVICE void tally_jointly(const gr_digit_tally_launch &p, const Slices &slices)
 {
+    using Key = typename Slices::Key;
     constexpr int N = TILE_KEYS<Key>, WARPS = GR_BLOCK_THREADS / GR_WARP;
     __shared__ Ranges<Key> ranges;
     const gr_digit_tally &tally = p.tally;
     const Team team{0};
     const int64_t i = blockIdx.x % tally.slices.count, split = blockIdx.x / tally.slices.count;
-    const auto reader = Reader<Key>::of(tally.slices, p.order, gr_slice_at(&tally.slices, i));
+    const auto reader = slices.reader(tally.slices, p.order, i);
     const gr_target *targets = tally.targets + i * tally.n_targets;
     const int bits = tally.digit_bits, n_targets = tally.n_targets;
     uint32_t *counts = shared_at<uint32_t>(0);
@@ -195,7 +198,7 @@ GR_DEVICE void narrow_targets(const gr_search_launch &p)
     const int j = threadIdx.x;
     if (!p.is_last || j >= job.count) return;
     const int64_t result = gr_quantile_address(&job, gr_slice_at(&job.slices, blockIdx.x), j);
-    gr_targets_write(&job.rule, job.q[j], targets + 2 * j, global_pointer(result));
+    gr_targets_write(&job.rule, job.q[j], targets + 2 * j, global_at<void>(result));
 }
 
 } // namespace gr

@@ -73,13 +73,16 @@ template <class Key, int N> GR_DEVICE void merge_members(Team team, int half, Ke
     }
 }
 
-template <class Key, int N> GR_DEVICE void quantiles_by_sorting(const gr_quantiles_launch &p)
+template <int N, class Slices>
+GR_DEVICE void sort_slices(const gr_quantiles_launch &p, const Slices &slices)
 {
+    using Key = typename Slices::Key;
     const gr_quantiles &job = p.job;
     const Team team{p.narrowing.log2_width};
     const int64_t group = warp_in_grid();
-    const gr_slice slice = gr_slice_at(&job.slices, team.slice(group, job.slices.count));
-    const auto reader = Reader<Key>::of(job.slices, job.rule.order, slice);
+    const int64_t i = team.slice(group, job.slices.count);
+    const gr_slice slice = gr_slice_at(&job.slices, i);
+    const auto reader = slices.reader(job.slices, job.rule.order, i);
     Key keys[N];
     reader.read(team, 0, keys, reader.top());
     sort_own<0, N>(keys);
@@ -106,9 +109,19 @@ template <class Key, int N> GR_DEVICE void quantiles_by_sorting(const gr_quantil
 #pragma unroll 1
     for (int j = team.member(); j < job.count; j += team.size()) {
         const gr_ranks ranks = gr_quantile_ranks(&job.rule, job.q[j], n_below_top);
-        gr_quantile_write(&job.rule, global_pointer(gr_quantile_address(&job, slice, j)),
+        gr_quantile_write(&job.rule, global_at<void>(gr_quantile_address(&job, slice, j)),
                           key_at(ranks.lower), key_at(ranks.upper), ranks.weight);
     }
+}
+
+template <class Slices> GR_DEVICE void sort_few(const gr_quantiles_launch &p, const Slices &slices)
+{
+    sort_slices<GR_FEW_SORTED_KEYS>(p, slices);
+}
+
+template <class Slices> GR_DEVICE void sort_many(const gr_quantiles_launch &p, const Slices &slices)
+{
+    sort_slices<GR_SORTED_BYTES / sizeof(typename Slices::Key)>(p, slices);
 }
 
 } // namespace gr

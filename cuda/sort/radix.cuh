@@ -104,7 +104,7 @@ template <class T> GR_DEVICE void count_digits(const gr_radix_launch &p)
         T elements[N];
         Key<T> keys[N];
         load_elements(elements, row + at, threadIdx.x, GR_DIGITS, count);
-        for_each_key(elements, p.order, [&](int n, Key<T> key) { keys[n] = key; });
+        for_each_key<sizeof(T)>(elements, p.order, [&](int n, Key<T> key) { keys[n] = key; });
 #pragma unroll
         for (int n = 0; n < N; n++)
             if (static_cast<int>(threadIdx.x) + n * GR_DIGITS < count)
@@ -225,8 +225,8 @@ template <class T> class Scatter
     // Counts the warp's digits, and ranks each element among those that share its own.
     GR_DEVICE void rank_in_warp(const T (&elements)[N])
     {
-        for_each_key(elements, p.order,
-                     [&](int n, Key<T> key) { marks[n] = pass.digit_of(key, p.digit); });
+        for_each_key<sizeof(T)>(elements, p.order,
+                                [&](int n, Key<T> key) { marks[n] = pass.digit_of(key, p.digit); });
         // What fills up a row's last tile then sorts to the end of it.
         if (first() + (N - 1) * GR_WARP >= count) {
 #pragma unroll

@@ -66,7 +66,7 @@ template <class T> GR_DEVICE void tally(const gr_tally_launch &p)
         if (threadIdx.x == 0)
             prefetch(reinterpret_cast<int64_t>(all + at + count),
                      clamp_count(end - at - count, TILE) * sizeof(T));
-        for_each_key(elements, p.order, [&](int n, Key<T> key) { keys[n] = key; });
+        for_each_key<sizeof(T)>(elements, p.order, [&](int n, Key<T> key) { keys[n] = key; });
         uint32_t unknown = 0;
 #pragma unroll
         for (int n = 0; n < N; n++) {

@@ -49,6 +49,7 @@ TIER_CASES: list[Callable[[bool], Iterator[tiers.TierCase]]] = [
     keyed_tiers.tier_cases,
     indexing.tier_cases,
     counts.tier_cases,
+    ranks.tier_cases,
 ]
 
 

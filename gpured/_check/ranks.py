@@ -2,13 +2,16 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from functools import partial
+from typing import Any
 
 import numpy as np
 
 import gpured as gr
 from gpured._check.case import Case, NDArray, Trial, dtypes_in, upload, within
+from gpured._check.gpu_paths import RANK_PATHS
+from gpured._check.tiers import Call, TierCase
 
 _QUANTILES = (0.5, 0.93)
 _K = 9
@@ -56,3 +59,21 @@ def cases(quick: bool) -> Iterator[Case]:
                 ("median", _mapped_median),
             ):
                 yield Case(f"{name} {shape} {dtype}", partial(trial, shape, axis, dtype))
+
+
+def _of_distances(call: Callable[[Any], Any], shape: tuple[int, int], device: str) -> Call:
+    a = _data(shape, "float32")
+    return partial(call, abs(gr.lazy(upload(a, device)) - upload(a[:, :1].copy(), device)))
+
+
+def tier_cases(quick: bool) -> Iterator[TierCase]:
+    """Between them they generate each kernel that reads a map."""
+    quantiles, topk = partial(gr.nanquantile, q=_QUANTILES, axis=1), partial(gr.topk, k=_K)
+    for path, settings in RANK_PATHS.items():
+        if path == "bracketed" or not quick:
+            prepare = partial(_of_distances, quantiles, (3, 3000))
+            yield TierCase(f"quantiles of a map, {path}", prepare, settings)
+    for shape in [] if quick else [(5, 13), (5, 200)]:
+        yield TierCase(f"quantiles of a map, {shape}", partial(_of_distances, quantiles, shape))
+    for shape in [(5, 13)] if quick else [(5, 13), (2, 3000)]:
+        yield TierCase(f"topk of a map, {shape}", partial(_of_distances, topk, shape))

@@ -42,6 +42,9 @@ def _in_pieces(how: Unweighted, block: Block, home: Place, progress: bool) -> Da
     cutter, place, n_quantiles = Cutter(block, progress), block.place, len(how.rule.q)
     home = home if cutter.streams else place
     out = home.empty((n_quantiles, *block.kept_shape), how.rule.dtype)
+    fused = cutter.as_map()
+    if fused and how.write(fused, block.axes, out):
+        return out
     is_stored = block.in_place() is not None  # Then its slices are too long for the CPU to hold.
     most = cutter.most_elements(how.whole_bytes)
     if is_stored or not cutter.choose(most, most // n_quantiles):
@@ -102,7 +105,7 @@ def quantiles_of(how: Unweighted, block: Block, home: Place, progress: bool = Fa
     if x is None or (place.device == "cpu" and block.length * max(x.itemsize, 4) > CPU_SLICE_BYTES):
         return _in_pieces(how, block, home, progress)
     out = place.empty(shape, rule.dtype)
-    how.write_stored(x, block.axes, out)
+    how.write(x, block.axes, out)
     return out
 
 

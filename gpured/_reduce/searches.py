@@ -69,12 +69,13 @@ class Unweighted:
             other.digit_bits -= 1
         return other
 
-    def write_stored(self, x: Data, axes: Shape, out: Data) -> None:
+    def write(self, x: Any, axes: Shape, out: Data) -> bool:
+        """For an array or a map, as `_core.quantiles`."""
         q, method, skips_nan, _ = self.rule
-        _core.quantiles(x, axes, _aligned(q), method, skips_nan, out)
+        return _core.quantiles(x, axes, _aligned(q), method, skips_nan, out)
 
     def write_whole(self, block: Block, out: Data) -> None:
-        self.write_stored(*block.slices(), out)
+        self.write(*block.slices(), out)
 
     def start(self, n_slices: int) -> Progress:
         return Progress(np.zeros((n_slices, 2 * len(self.rule.q), _core.TARGET_WORDS), UINT64))

@@ -1,6 +1,7 @@
 """Input for selection, which reads stored slices with evenly spaced elements.
 
-A map, any other layout, and host data on its way to a GPU are stored a piece at a time.
+A compiled kernel can read a map or any other layout too. Without one, those are stored a piece at a
+time, as host data on its way to a GPU always is.
 """
 
 from __future__ import annotations
@@ -15,6 +16,7 @@ import numpy as np
 from gpured import _core
 from gpured._base.dtypes import DType
 from gpured._core import Frame
+from gpured._eval.elementwise import as_program
 from gpured._eval.recipe import Job, run
 from gpured._eval.sorting import dense
 from gpured._eval.terms import Shape, transposed, unbroadcast
@@ -114,7 +116,9 @@ class Cutter:
     def __init__(self, block: Block, progress: bool) -> None:
         self._form, self._inputs = _core.number(block.nodes)
         if Inner in map(type, self._inputs):
-            block = block._replace(nodes=Inner.settled(self._form, self._inputs, block.shape, block.place, progress))
+            block = block._replace(
+                nodes=Inner.settled(self._form, self._inputs, block.shape, block.place, progress)
+            )
             self._form, self._inputs = _core.number(block.nodes)
         self._block, self._progress = block, progress
         self._job = Job(block.shape, block.axes, block.kept_shape, block.place, None)
@@ -132,6 +136,14 @@ class Cutter:
         if self._block.place.device == "cpu":
             return CPU_PIECE_BYTES
         return GPU_PIECE_BYTES + int(_INPUT_SHARE * sum(x.nbytes for x in self._arrays))
+
+    def as_map(self) -> Any:
+        """The whole block as a map for `_core`, or None if no kernel could read it so."""
+        nodes, shape, _, place = self._block
+        is_nested = Inner in map(type, self._inputs)
+        if place.device == "cpu" or self.streams or len(nodes) > 1 or is_nested:
+            return None
+        return *as_program(nodes[0], shape, place), shape, place.device
 
     def most_elements(self, scratch_bytes: float) -> int:
         """In a piece, if each needs this much memory besides that of any streamed operand."""
@@ -185,6 +197,8 @@ class Cutter:
         else:
             is_nested = Inner in map(type, self._inputs)
             most = _MOST_QUEUED if is_nested else math.inf
-            opened = streaming.pacer(self._inputs, self._job, self._progress and is_nested, most, n_passes)
+            opened = streaming.pacer(
+                self._inputs, self._job, self._progress and is_nested, most, n_passes
+            )
         with opened as send:
             yield pieces_of

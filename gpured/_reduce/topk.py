@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Iterable, Sequence
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from gpured import _core
 from gpured._base.dtypes import INT64, DType
@@ -67,9 +67,9 @@ class Chooser(NamedTuple):
             return 1
         return 1 << (length // self.k).bit_length() // 2
 
-    def write(self, x: Data, axis: int, values: Data, indices: Data, out_axis: int = -1) -> None:
-        outputs = (_axis_first(out, out_axis) for out in (values, indices))
-        _core.topk(x, (axis,), self.largest, *outputs)
+    def write(self, x: Any, axes: Sequence[int], best: Best, out_axis: int = -1) -> bool:
+        """For an array or a map, as `_core.topk`."""
+        return _core.topk(x, axes, self.largest, *(_axis_first(out, out_axis) for out in best))
 
     def _by_sorting(self, x: Data, place: Place) -> Best:
         """Read from the far end, a stable sort of the reversed slice has ties by lowest index."""
@@ -116,7 +116,7 @@ class Chooser(NamedTuple):
             if place.device != "cpu":
                 return self._by_sorting(x, place)
         best = Best.empty((*x.shape[:-1], self.k), x.dtype, place)
-        self.write(x, x.ndim - 1, *best)
+        self.write(x, [x.ndim - 1], best)
         return best
 
     def of_block(self, block: Block, start: int = 0) -> Best:
@@ -171,11 +171,14 @@ class Chooser(NamedTuple):
         is_held = place.device == "cpu" and tile == 1 and block.length <= LEAST_TILED
         if x is not None and (is_played or is_held):
             best = Best.empty(shape, node.dtype, place)
-            self.write(x, axis, *best, axis)
+            self.write(x, [axis], best, axis)
             return best
 
         cutter = Cutter(block, progress)
         best = Best.empty(shape, node.dtype, home if cutter.streams else place)
+        fused = cutter.as_map() if is_played else None
+        if fused and self.write(fused, block.axes, best, axis):
+            return best
         scratch_bytes = 0 if is_played else _SCRATCH_BYTES / tile
         most = cutter.most_elements(scratch_bytes + (x is None) * node.dtype.itemsize)
         # A piece with few more elements than results would spend its time on merging.

@@ -13,8 +13,10 @@ static void write_quantiles(const void *context, gr_ranker *ranker)
     }
 }
 
-int gr_cpu_quantiles(const gr_queue *queue, const gr_quantiles *job, gr_error *err)
+int gr_cpu_quantiles(const gr_queue *queue, const gr_quantiles *job, const gr_plan *map,
+                     gr_error *err)
 {
+    if (map) return GR_DECLINED;
     const gr_slice_visitor visitor = {.slices = &job->slices, .visit = write_quantiles, .job = job};
     return gr_cpu_rank_slices(queue, &visitor, err);
 }
@@ -98,8 +100,9 @@ static void write_topk(const void *context, gr_ranker *ranker)
     }
 }
 
-int gr_cpu_topk(const gr_queue *queue, const gr_topk *job, gr_error *err)
+int gr_cpu_topk(const gr_queue *queue, const gr_topk *job, const gr_plan *map, gr_error *err)
 {
+    if (map) return GR_DECLINED;
     const gr_slice_visitor visitor = {&job->slices, job->largest,
                                       2 * job->k * (int64_t)sizeof(entry), write_topk, job};
     return gr_cpu_rank_slices(queue, &visitor, err);

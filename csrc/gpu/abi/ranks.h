@@ -23,6 +23,22 @@ enum {
     GR_LOG2_BLOCK_COUNTS = 13, /* The most in shared memory. */
 };
 
+/* The kernels that read slices, which are also generated to read a map. Columns: name, parameter,
+ * the most threads in a block, and the least blocks on an SM. */
+#define GR_QUANTILE_READERS(X)                                                                     \
+    X(sort_few, gr_quantiles_launch, GR_SORTING_THREADS, 8)                                        \
+    X(sort_many, gr_quantiles_launch, GR_SORTING_THREADS, 7)                                       \
+    X(narrow_slices, gr_quantiles_launch, GR_NARROWING_THREADS, 2)                                 \
+    X(tally_digits, gr_digit_tally_launch, GR_BLOCK_THREADS, 4)                                    \
+    X(tally_jointly, gr_digit_tally_launch, GR_BLOCK_THREADS, 4)                                   \
+    X(draw_samples, gr_bracket_launch, GR_BLOCK_THREADS, 4)                                        \
+    X(fill_brackets, gr_bracket_launch, GR_BLOCK_THREADS, 4)
+
+#define GR_TOPK_READERS(X)                                                                         \
+    X(play_in_registers, gr_topk_launch, GR_BLOCK_THREADS, 4)                                      \
+    X(build_leaves, gr_topk_launch, GR_BLOCK_THREADS, 4)                                           \
+    X(play_tree, gr_topk_launch, GR_BLOCK_THREADS, 3)
+
 /* The start of the shared memory of a block that narrows. Its counts follow, and then its cache. */
 typedef struct {
     unsigned long long least[GR_WARP], greatest[GR_WARP], found[2][GR_WARP];
@@ -103,5 +119,17 @@ typedef struct {
     int level_starts[GR_MAX_LEVELS + 1]; /* Among a slice's nodes, from the leaves up. */
     gr_contender *nodes;
 } gr_topk_launch;
+
+#define GR_LAUNCH_MEMBER(name, parameter, ...) parameter of_##name;
+typedef union {
+    GR_QUANTILE_READERS(GR_LAUNCH_MEMBER)
+    GR_TOPK_READERS(GR_LAUNCH_MEMBER)
+} gr_rank_launches;
+
+/* For a generated kernel. The map's rows are all its reduced axes. */
+typedef struct {
+    gr_rank_launches own;
+    gr_medium_parameter map;
+} gr_mapped_ranks_launch;
 
 #endif

@@ -23,10 +23,8 @@ static int most_digit_bits(int log2_width)
 
 /* --- Sorting --- */
 
-static int by_sorting(const gr_queue *queue, const gr_quantiles *job, gr_error *err)
+static int by_sorting(gr_selection *selection, const gr_quantiles *job, gr_error *err)
 {
-    static gr_kernel few[] = GR_KEY_KERNELS("quantiles", "sort_few");
-    static gr_kernel many[] = GR_KEY_KERNELS("quantiles", "sort_many");
     const gr_slices *slices = &job->slices;
     const int key_bytes = gr_key_bytes(slices), most_keys = GR_SORTED_BYTES / key_bytes;
     /* Lanes that each had a whole row would load a sector apiece. */
@@ -38,7 +36,7 @@ static int by_sorting(const gr_queue *queue, const gr_quantiles *job, gr_error *
     gr_grid grid =
         gr_grid_of_warps(gr_slice_groups(slices, launch.narrowing.log2_width), GR_SORTING_THREADS);
     grid.shared_bytes = GR_SORTING_THREADS * lane_keys * key_bytes;
-    return gr_kernel_launch(queue, &(is_few ? few : many)[gr_has_wide_keys(slices)], grid, &launch,
+    return gr_launch_reader(selection, is_few ? GR_READ_sort_few : GR_READ_sort_many, grid, &launch,
                             err);
 }
 
@@ -65,17 +63,17 @@ static gr_grid lay_out_narrowing(const gr_queue *queue, const gr_slices *slices,
     return (gr_grid){0, warps * GR_WARP, fixed_bytes + (int)(cached * tile_bytes)};
 }
 
-static int by_narrowing(const gr_queue *queue, const gr_quantiles *job, int log2_width,
+static int by_narrowing(gr_selection *selection, const gr_quantiles *job, int log2_width,
                         gr_error *err)
 {
-    static gr_kernel kernels[] = GR_KEY_KERNELS("quantiles", "narrow_slices");
+    const gr_queue *queue = selection->queue;
     const int64_t groups = gr_slice_groups(&job->slices, log2_width);
     const int64_t spare = gr_gpu_limits_of(queue->device)->multiprocessors / groups;
     gr_quantiles_launch launch = {.job = *job,
                                   .quantile_blocks = (int)gr_min(gr_max(spare, 1), job->count)};
     gr_grid grid = lay_out_narrowing(queue, &job->slices, log2_width, &launch.narrowing);
     grid.blocks = groups * launch.quantile_blocks;
-    return gr_kernel_launch(queue, &kernels[gr_has_wide_keys(&job->slices)], grid, &launch, err);
+    return gr_launch_reader(selection, GR_READ_narrow_slices, grid, &launch, err);
 }
 
 /* --- Searches --- */
@@ -103,35 +101,32 @@ static int joint_digit_bits(const gr_slices *slices, int64_t n_targets)
 }
 
 /* `launch` has its tally and its candidates. */
-static int launch_tally(const gr_queue *queue, gr_digit_tally_launch *launch, gr_error *err)
+static int launch_tally(gr_selection *selection, gr_digit_tally_launch *launch, gr_error *err)
 {
-    static gr_kernel kernels[] = GR_KEY_KERNELS("quantiles", "tally_digits");
-    static gr_kernel joint[] = GR_KEY_KERNELS("quantiles", "tally_jointly");
     const gr_digit_tally *tally = &launch->tally;
     const int log2_width = (int)gr_min(gr_log2_width_to_stream(&tally->slices),
                                        GR_LOG2_BLOCK_COUNTS - tally->digit_bits);
     launch->order = gr_key_order_of(tally->slices.dtype);
     launch->log2_width = launch->candidates ? 0 : log2_width;
-    launch->splits = splits_of(queue, &tally->slices, launch->log2_width);
-    const bool is_wide = gr_has_wide_keys(&tally->slices);
+    launch->splits = splits_of(selection->queue, &tally->slices, launch->log2_width);
     gr_grid grid = {gr_slice_groups(&tally->slices, launch->log2_width) * launch->splits,
                     GR_BLOCK_THREADS, gr_block_counts_bytes(launch->log2_width, tally->digit_bits)};
     if (tally->digit_bits <= joint_digit_bits(&tally->slices, tally->n_targets)) {
         grid.shared_bytes *= (int)tally->n_targets;
-        return gr_kernel_launch(queue, &joint[is_wide], grid, launch, err);
+        return gr_launch_reader(selection, GR_READ_tally_jointly, grid, launch, err);
     }
     grid.blocks *= tally->n_targets;
-    return gr_kernel_launch(queue, &kernels[is_wide], grid, launch, err);
+    return gr_launch_reader(selection, GR_READ_tally_digits, grid, launch, err);
 }
 
 int gr_gpu_tally_digits(const gr_queue *queue, const gr_digit_tally *tally, gr_error *err)
 {
     gr_digit_tally_launch launch = {.tally = *tally};
-    return launch_tally(queue, &launch, err);
+    return launch_tally(&(gr_selection){.queue = queue, .slices = &tally->slices}, &launch, err);
 }
 
 /* As many as the widest range could need. Those after a target has settled read nothing. */
-static int run_passes(const gr_queue *queue, gr_search_launch *search, int64_t candidates,
+static int run_passes(gr_selection *selection, gr_search_launch *search, int64_t candidates,
                       gr_error *err)
 {
     static gr_kernel narrow = {.module = "quantiles", .name = "narrow_targets"};
@@ -147,8 +142,8 @@ static int run_passes(const gr_queue *queue, gr_search_launch *search, int64_t c
     for (int bits = 8 * gr_itemsize(slices->dtype); bits > 0;) {
         bits -= tally.tally.digit_bits = search->digit_bits;
         search->is_last = bits <= 0;
-        if (launch_tally(queue, &tally, err) < 0 ||
-            gr_kernel_launch(queue, &narrow, grid, search, err) < 0)
+        if (launch_tally(selection, &tally, err) < 0 ||
+            gr_launch_between(selection, &narrow, grid, search, err) < 0)
             return -1;
         if (joint_bits) search->digit_bits = joint_bits; /* In the first pass, all had one range. */
     }
@@ -169,8 +164,10 @@ static int start_search(const gr_queue *queue, gr_search_launch *search, gr_buff
     return gr_zero(queue, state->address, bytes, err);
 }
 
-static int by_search(const gr_queue *queue, const gr_quantiles *job, int log2_width, gr_error *err)
+static int by_search(gr_selection *selection, const gr_quantiles *job, int log2_width,
+                     gr_error *err)
 {
+    const gr_queue *queue = selection->queue;
     const int digit_bits = most_digit_bits(log2_width);
     const int64_t each_bytes = job->slices.count * (int64_t)(2 * sizeof(uint64_t) << digit_bits);
     const int most = (int)gr_max(SEARCH_BYTES / each_bytes, 1);
@@ -180,7 +177,7 @@ static int by_search(const gr_queue *queue, const gr_quantiles *job, int log2_wi
         gr_search_launch search = {.digit_bits = digit_bits};
         gr_some_quantiles(job, job->q, first, (int)gr_min(most, job->count - first), &search.job);
         status = start_search(queue, &search, &state, err);
-        if (status == 0) status = run_passes(queue, &search, 0, err);
+        if (status == 0) status = run_passes(selection, &search, 0, err);
         gr_buffer_release(queue, &state);
     }
     return status;
@@ -188,18 +185,16 @@ static int by_search(const gr_queue *queue, const gr_quantiles *job, int log2_wi
 
 /* --- Brackets --- */
 
-/* Sizes the samples and the room for candidates, and draws the samples. */
-static int start_brackets(const gr_queue *queue, const gr_slices *slices, gr_bracket_launch *launch,
-                          gr_buffer *scratch, gr_error *err)
+/* Sizes the samples and the room for candidates. */
+static gr_bracket_launch lay_out_brackets(const gr_queue *queue, const gr_slices *slices)
 {
-    static gr_kernel kernels[] = GR_KEY_KERNELS("quantiles", "draw_samples");
     /* Each draw fetches a sector, and together they should be a small part of the slice. */
     const int64_t size =
         gr_min(gr_tuning.sample_size, gr_ceil_div(slices->length, 4 * SECTOR_BYTES));
     const double sigmas = (double)gr_tuning.bracket_sigmas;
     /* The share of a slice that a bracket of its median should hold. The room has a margin. */
     const double widest = sigmas * (sqrt((double)size) + 4) / (double)size;
-    *launch = (gr_bracket_launch){
+    return (gr_bracket_launch){
         .slices = *slices,
         .order = gr_key_order_of(slices->dtype),
         .sample_size = size,
@@ -207,77 +202,97 @@ static int start_brackets(const gr_queue *queue, const gr_slices *slices, gr_bra
         .capacity = (int64_t)(1.15 * widest * (double)slices->length) + 1,
         .splits = splits_of(queue, slices, 0),
     };
-    const int64_t brackets_bytes = slices->count * (int64_t)sizeof(gr_bracket);
-    const int64_t row_bytes = slices->count * gr_key_bytes(slices);
-    if (gr_buffer_acquire(queue, brackets_bytes + (size + launch->capacity) * row_bytes, scratch,
-                          err) < 0)
-        return -1;
-    launch->brackets = gr_device_pointer(scratch->address);
-    launch->samples = scratch->address + brackets_bytes;
-    launch->candidates = launch->samples + size * row_bytes;
-    const gr_grid grid = {gr_ceil_div(slices->count * size, GR_BLOCK_THREADS), GR_BLOCK_THREADS, 0};
-    return gr_kernel_launch(queue, &kernels[gr_has_wide_keys(slices)], grid, launch, err);
 }
 
-static int place_by_brackets(const gr_queue *queue, gr_bracket_launch *launch,
+static int64_t bracket_scratch_bytes(const gr_bracket_launch *launch)
+{
+    const int64_t keys = launch->sample_size + launch->capacity;
+    return launch->slices.count *
+           ((int64_t)sizeof(gr_bracket) + keys * gr_key_bytes(&launch->slices));
+}
+
+static int draw_samples(gr_selection *selection, gr_bracket_launch *launch, gr_buffer *scratch,
+                        gr_error *err)
+{
+    const int64_t count = launch->slices.count, n_samples = count * launch->sample_size;
+    if (gr_buffer_acquire(selection->queue, bracket_scratch_bytes(launch), scratch, err) < 0)
+        return -1;
+    launch->brackets = gr_device_pointer(scratch->address);
+    launch->samples = scratch->address + count * (int64_t)sizeof(gr_bracket);
+    launch->candidates = launch->samples + n_samples * gr_key_bytes(&launch->slices);
+    const gr_grid grid = {gr_ceil_div(n_samples, GR_BLOCK_THREADS), GR_BLOCK_THREADS, 0};
+    return gr_launch_reader(selection, GR_READ_draw_samples, grid, launch, err);
+}
+
+static int place_by_brackets(gr_selection *selection, gr_bracket_launch *launch,
                              const gr_search_launch *search, gr_error *err)
 {
     static gr_kernel draw[] = GR_KEY_KERNELS("quantiles", "draw_brackets");
-    static gr_kernel fill[] = GR_KEY_KERNELS("quantiles", "fill_brackets");
     static gr_kernel place = {.module = "quantiles", .name = "place_targets"};
     const int64_t count = launch->slices.count;
     const bool is_wide = gr_has_wide_keys(&launch->slices);
     const gr_slices samples = {.length = launch->sample_size, .dtype = launch->slices.dtype};
-    gr_grid drawing = lay_out_narrowing(queue, &samples, 0, &launch->narrowing);
+    gr_grid drawing = lay_out_narrowing(selection->queue, &samples, 0, &launch->narrowing);
     drawing.blocks = 2 * count;
     drawing.threads = GR_NARROWING_THREADS;
     const gr_grid filling = {count * launch->splits, GR_BLOCK_THREADS,
                              2 * GR_TILE_BYTES * GR_BLOCK_THREADS};
     const gr_grid placing = {gr_ceil_div(2 * count, GR_BLOCK_THREADS), GR_BLOCK_THREADS, 0};
     launch->q = search->job.q[0];
-    if (gr_kernel_launch(queue, &draw[is_wide], drawing, launch, err) < 0 ||
-        gr_kernel_launch(queue, &fill[is_wide], filling, launch, err) < 0)
+    if (gr_launch_between(selection, &draw[is_wide], drawing, launch, err) < 0 ||
+        gr_launch_reader(selection, GR_READ_fill_brackets, filling, launch, err) < 0)
         return -1;
-    return gr_kernel_launch(queue, &place, placing, search, err);
+    return gr_launch_between(selection, &place, placing, search, err);
 }
 
 /* One quantile at a time, since the candidates of each may be a few percent of the input. */
-static int by_brackets(const gr_queue *queue, const gr_quantiles *job, gr_error *err)
+static int by_brackets(gr_selection *selection, const gr_quantiles *job, gr_bracket_launch brackets,
+                       gr_error *err)
 {
+    const gr_queue *queue = selection->queue;
     gr_buffer scratch = {0}, state = {0};
-    gr_bracket_launch brackets;
     gr_search_launch search = {.digit_bits = GR_MAX_DIGIT_BITS};
     gr_some_quantiles(job, job->q, 0, 1, &search.job);
-    int status = start_brackets(queue, &job->slices, &brackets, &scratch, err);
+    int status = draw_samples(selection, &brackets, &scratch, err);
     if (status == 0) status = start_search(queue, &search, &state, err);
     search.brackets = brackets.brackets;
     search.capacity = brackets.capacity;
     for (int j = 0; status == 0 && j < job->count; j++) {
         gr_some_quantiles(job, job->q, j, 1, &search.job);
-        status = place_by_brackets(queue, &brackets, &search, err);
-        if (status == 0) status = run_passes(queue, &search, brackets.candidates, err);
+        status = place_by_brackets(selection, &brackets, &search, err);
+        if (status == 0) status = run_passes(selection, &search, brackets.candidates, err);
     }
     gr_buffer_release(queue, &state);
     gr_buffer_release(queue, &scratch);
     return status;
 }
 
-int gr_gpu_quantiles(const gr_queue *queue, const gr_quantiles *job, gr_error *err)
+static int find_quantiles(gr_selection *selection, const gr_quantiles *job, gr_error *err)
 {
     const gr_slices *slices = &job->slices;
     const int key_bytes = gr_key_bytes(slices), log2_width = gr_log2_width_to_stream(slices);
     const int64_t sorted_bytes = gr_tuning.sorted_bytes / (job->count > 1 ? 1 : 2);
-    if (slices->length <= sorted_bytes / key_bytes) return by_sorting(queue, job, err);
+    if (slices->length <= sorted_bytes / key_bytes) return by_sorting(selection, job, err);
     /* Elements narrower than their keys need only one or two passes anyway, and many quantiles
      * share theirs. */
     if (slices->length >= gr_tuning.bracketed_length && log2_width == 0 &&
         gr_itemsize(slices->dtype) == key_bytes &&
-        job->count < gr_tuning.joint_quantiles * key_bytes / 4)
-        return by_brackets(queue, job, err);
+        job->count < gr_tuning.joint_quantiles * key_bytes / 4) {
+        const gr_bracket_launch brackets = lay_out_brackets(selection->queue, slices);
+        if (gr_selection_may_take(selection, bracket_scratch_bytes(&brackets)))
+            return by_brackets(selection, job, brackets, err);
+    }
     const bool fills_device =
         gr_slice_groups(slices, log2_width) >=
-        gr_gpu_limits_of(queue->device)->multiprocessors * gr_tuning.narrowing_blocks;
+        gr_gpu_limits_of(selection->queue->device)->multiprocessors * gr_tuning.narrowing_blocks;
     if (slices->length <= (fills_device ? BLOCK_ELEMENTS : gr_tuning.unsplit_keys >> log2_width))
-        return by_narrowing(queue, job, log2_width, err);
-    return by_search(queue, job, log2_width, err);
+        return by_narrowing(selection, job, log2_width, err);
+    return by_search(selection, job, log2_width, err);
+}
+
+int gr_gpu_quantiles(const gr_queue *queue, const gr_quantiles *job, const gr_plan *map,
+                     gr_error *err)
+{
+    gr_selection selection = {.queue = queue, .slices = &job->slices, .map = map};
+    return gr_selection_status(&selection, find_quantiles(&selection, job, err));
 }

@@ -2,8 +2,8 @@
 #ifndef GR_GPU_TEAMS_H
 #define GR_GPU_TEAMS_H
 
-#include "gpu/abi/ranks.h"
 #include "gpu/patterns/keyed.h"
+#include "gpu/ranks/selection.h"
 #include "gpu/tuning.h"
 
 /* Initialises a kernel for each width of key. */
