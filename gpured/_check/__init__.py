@@ -26,6 +26,7 @@ from gpured._check import (
     keyed_tiers,
     numpy_functions,
     products,
+    pairs,
     programs,
     ranks,
     scans,
@@ -50,6 +51,7 @@ TIER_CASES: list[Callable[[bool], Iterator[tiers.TierCase]]] = [
     indexing.tier_cases,
     counts.tier_cases,
     ranks.tier_cases,
+    pairs.tier_cases,
 ]
 
 
@@ -119,6 +121,7 @@ _OWN_GPU_PATHS = {
     counts: _gpu_paths.HISTOGRAM_PATHS,
     scans: _gpu_paths.SCAN_PATHS,
     sorting: _gpu_paths.SORT_PATHS,
+    pairs: _gpu_paths.PAIR_PATHS,
     products: _gpu_paths.TILED_PATHS,
 }
 
@@ -129,7 +132,7 @@ def _plan(device: str, quick: bool, only: str) -> Iterator[tuple[Case, Paths]]:
     turns = itertools.cycle(in_turn.items())
     count = len(in_turn) if only else 1 if quick else 2
     groups = (folds, functions, calls, ranks, indexing, tuples, keyed, scans, sorting, counts)
-    for group in (*groups, numpy_functions, products):
+    for group in (*groups, numpy_functions, pairs, products):
         for case in group.cases(quick):
             if group in _OWN_GPU_PATHS and device != "cpu":
                 yield case, _tuned(_OWN_GPU_PATHS[group])

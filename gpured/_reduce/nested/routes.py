@@ -9,10 +9,11 @@ from __future__ import annotations
 import contextlib
 import functools
 import math
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from typing import Any
 
 from gpured import _core
+from gpured._base.dtypes import FLOAT32
 from gpured._eval.elementwise import storing
 from gpured._eval.recipe import Job, Recipe, delivered, prepare, run
 from gpured._eval.terms import Shape, opened
@@ -83,6 +84,15 @@ def _run_block(recipe: Recipe, inputs: Sequence[Any], job: Job, given: Sequence[
     return run(recipe, arrays, job, given)
 
 
+def _sharing_divisors(recipe: Recipe, roots: Sequence[Node], along: spans.Span) -> Iterator[Node]:
+    """Terms of sums that have one divisor along some axes are multiplied by its reciprocal. On a
+    GPU, the three divisions of a force would take as long as all the rest of it."""
+    for name, root, at in zip(plain_names(recipe), roots, recipe.results, strict=True):
+        is_sum = name in ("sum", "mean") and root.dtype == recipe.dtypes[at] == FLOAT32
+        shares = is_sum and root.op == "divide" and not spans.span_under(root.args[1]) & along
+        yield Node("rough_divide", FLOAT32, root.args) if shares else root
+
+
 def _by_components(
     recipe: Recipe, inputs: Sequence[Any], job: Job, given: Sequence[Any]
 ) -> list[Data] | None:
@@ -92,6 +102,10 @@ def _by_components(
     axis = spans.shared_axis(_roots(recipe, inputs), job.shape, job.axes, _MOST_COMPONENTS)
     if axis is None:
         return None
+    if job.place.device != "cpu":
+        along = spans.span_along([axis], job.shape)
+        roots = list(_sharing_divisors(recipe, _roots(recipe, inputs), along))
+        recipe, inputs = _rewritten(recipe, inputs, roots)
     whole = tuple([slice(0, n) for n in job.shape])
     pieces = [(*whole[:axis], slice(c, c + 1), *whole[axis + 1 :]) for c in range(job.shape[axis])]
     graphs = [_roots(recipe, [cut(x, piece) for x in inputs]) for piece in pieces]
