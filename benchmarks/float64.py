@@ -119,7 +119,8 @@ def disassemble(case: Case) -> list[Instruction]:
     with tempfile.TemporaryDirectory() as folder:
         source, cubin = Path(folder, "probe.cu"), Path(folder, "probe.cubin")
         source.write_text(case.module.source(case.row))
-        options = [*kernels.OPTIONS, f"-I{ROOT}/csrc", f"-I{ROOT}/cuda", "-arch=sm_86", "-lineinfo"]
+        options = [*kernels.OPTIONS, *kernels.HOST_OPTIONS, f"-I{ROOT}/csrc", f"-I{ROOT}/cuda"]
+        options += ["-arch=sm_86", "-lineinfo"]
         nvcc, nvdisasm = (kernels.find_tool(name) or name for name in ("nvcc", "nvdisasm"))
         subprocess.run([nvcc, *options, "-cubin", source, "-o", cubin], check=True)
         listing = subprocess.check_output([nvdisasm, "-c", "-gi", cubin], text=True)

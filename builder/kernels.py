@@ -12,11 +12,17 @@ from builder import ROOT, headers
 from builder.jobs import Job
 
 # A GPU runs the machine code of its own major version. The oldest target's PTX serves the rest.
-ALL_TARGETS = "75 80 90 100 120 75ptx"
+OLDEST = 75
+ALL_TARGETS = [str(OLDEST), "80", "90", "100", "120", f"{OLDEST}ptx"]
+OLDEST_NVCC = (12, 8)
 
 # For nvcc and NVRTC alike. Left to contract a * b + c, each would do so where it saw fit, and a
 # compiled kernel's bits would differ from a built one's.
 OPTIONS = ("-std=c++17", "--fmad=false")
+
+# Kernels use no host code, but nvcc reads the host's headers all the same. With _GNU_SOURCE, those
+# of glibc 2.42 and later declare an `rsqrt` that clashes with CUDA 13.0's.
+HOST_OPTIONS = ("-U_GNU_SOURCE", "-D_DEFAULT_SOURCE", "-allow-unsupported-compiler")
 
 # nvcc's wheel leaves its companions unpinned, and they must all be of one release.
 COMPILER_WHEELS = [
@@ -44,40 +50,73 @@ def modules() -> list[Module]:
     return sorted(found, key=lambda module: not module.name.startswith(("program", "exact_pass")))
 
 
-def _native_targets() -> list[str]:
+def _visible_gpus() -> list[int]:
     if not shutil.which("nvidia-smi"):
         return []
     query = ["nvidia-smi", "--query-gpu=compute_cap", "--format=csv,noheader"]
     answer = subprocess.run(query, capture_output=True, text=True, check=False).stdout
     found = {int(a + b) for a, b in re.findall(r"^(\d+)\.(\d)$", answer, re.MULTILINE)}
-    return [str(target) for target in sorted(found) if target >= int(ALL_TARGETS.split()[0])]
+    return sorted(capability for capability in found if capability >= OLDEST)
+
+
+def _default_targets() -> list[str]:
+    """For each visible GPU, the best that nvcc has, which may be only an older one's PTX."""
+    listing = subprocess.check_output([_nvcc(), "--list-gpu-arch"], text=True)
+    known = [int(number) for number in re.findall(r"^compute_(\d+)$", listing, re.MULTILINE)]
+    chosen = []
+    for capability in _visible_gpus():
+        best = max(number for number in known if number <= capability)
+        chosen += [str(best)] * (best // 10 == capability // 10) + [f"{best}ptx"]
+    return list(dict.fromkeys(chosen)) or [f"{OLDEST}ptx"]
 
 
 def targets() -> list[str]:
-    setting = os.environ.get("GPURED_CUDA_ARCHS") or ALL_TARGETS
+    setting = os.environ.get("GPURED_CUDA_ARCHS")
+    if not setting:
+        return _default_targets()
+    if setting == "all":
+        return ALL_TARGETS
     if setting == "none":
         return []
     if setting == "native":
-        return _native_targets()
+        return [str(capability) for capability in _visible_gpus()]
     chosen = re.split(r"[,;\s]+", setting.strip())
     if not all(re.fullmatch(r"\d{2,3}(ptx)?", target) for target in chosen):
         raise SystemExit(
-            f"GPURED_CUDA_ARCHS={setting!r}: expected none, native or a list such as '90 75ptx'"
+            f"GPURED_CUDA_ARCHS={setting!r}: "
+            "expected all, native, none or a list such as '90 75ptx'"
         )
     return chosen
 
 
+def _release_of(tool: str) -> str:
+    banner = subprocess.check_output([tool, "--version"], text=True)
+    return banner.partition("release ")[2].partition(",")[0]
+
+
 def find_tool(name: str) -> str | None:
-    """A program of the system's CUDA toolkit, or else of NVIDIA's wheels."""
+    """A program of the system's CUDA toolkit if that is recent enough, else of NVIDIA's wheels."""
     wheels = importlib.util.find_spec("nvidia")
     roots = (wheels.submodule_search_locations if wheels else None) or []
-    return shutil.which(
-        name, path=os.pathsep.join([*os.get_exec_path(), *(f"{root}/cu13/bin" for root in roots)])
+    for folder in [*os.get_exec_path(), *(f"{root}/cu13/bin" for root in roots)]:
+        tool = shutil.which(name, path=folder)
+        if tool and tuple(map(int, re.findall(r"\d+", _release_of(tool)))) >= OLDEST_NVCC:
+            return tool
+    return None
+
+
+def _nvcc() -> str:
+    if nvcc := find_tool("nvcc"):
+        return nvcc
+    raise SystemExit(
+        "nvcc {}.{} or later was not found: ".format(*OLDEST_NVCC)
+        + "build with pip, or set GPURED_CUDA_ARCHS=none"
     )
 
 
 def missing_wheels() -> list[str]:
-    return COMPILER_WHEELS if targets() and not find_tool("nvcc") else []
+    has_kernels = not os.environ.get("GPURED_CUDA_ARCHS") or targets()
+    return COMPILER_WHEELS if has_kernels and not find_tool("nvcc") else []
 
 
 def _write_line(path: Path, *words: str) -> None:
@@ -88,16 +127,14 @@ def _write_line(path: Path, *words: str) -> None:
 
 def write_records(folder: Path, release: str, chosen: list[str], *more_inputs: Path) -> None:
     """Tells gpured which drivers and GPUs the fatbins in `folder` suit, and how they were made."""
-    major = release.partition(".")[0] if chosen else "0"
-    _write_line(folder / "targets.txt", major, *chosen)
+    _write_line(folder / "targets.txt", release, *chosen)
     digest = headers.digest([release, *OPTIONS], more_inputs)
     _write_line(folder / "compiler.txt", release, digest, *OPTIONS)
 
 
 def cuda_release() -> str:
     """Such as 13.0."""
-    banner = subprocess.check_output([str(find_tool("nvcc")), "--version"], text=True)
-    return banner.partition("release ")[2].partition(",")[0]
+    return _release_of(_nvcc())
 
 
 def _gencode(target: str) -> str:
@@ -108,10 +145,9 @@ def _gencode(target: str) -> str:
 def fatbin_jobs(folder: Path, chosen: list[str]) -> list[Job]:
     if not chosen:
         return []
-    nvcc = find_tool("nvcc")
-    if not nvcc:
-        raise SystemExit("nvcc was not found: build with pip, or set GPURED_CUDA_ARCHS=none")
-    compiler = [nvcc, *OPTIONS, "-Icsrc", "-Icuda", "-fatbin", "--compress-mode=size"]
+    # The smallest files take a twentieth longer to build, which is worth it only for a release.
+    packing = "--compress-mode=size" if chosen == ALL_TARGETS else "-Xfatbin=-compress-all"
+    compiler = [_nvcc(), *OPTIONS, *HOST_OPTIONS, "-Icsrc", "-Icuda", "-fatbin", packing]
     compiler += map(_gencode, chosen)
     jobs = []
     for name, source, defines in modules():

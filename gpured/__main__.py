@@ -51,6 +51,16 @@ def describe_compiling() -> list[str]:
     return lines
 
 
+def describe_gpu(gpu: _devices.Gpu) -> str:
+    about = f"{gpu.model}, sm_{gpu.capability}, {gpu.multiprocessors} SMs"
+    if gpu.problem:
+        return f"{about}; unusable: {gpu.problem}"
+    if _devices.build().is_native_on(gpu.capability):
+        return about
+    remedy = _devices.how_to_get_native_code(gpu.capability)
+    return f"{about}; the driver compiles its kernels on first use, from PTX; {remedy}"
+
+
 def describe() -> list[str]:
     build = _devices.build()
     targets = f"CUDA {build.cuda_release} for {' '.join(build.targets)}"
@@ -61,11 +71,13 @@ def describe() -> list[str]:
     ]
     try:
         for name, gpu in _devices.gpus().items():
-            about = f"{name}: {gpu.model}, sm_{gpu.capability}, {gpu.multiprocessors} SMs"
-            lines.append(f"{about}; unusable: {gpu.problem}" if gpu.problem else about)
+            lines.append(f"{name}: {describe_gpu(gpu)}")
         lines.append(f"driver: CUDA {_devices.driver_release()}")
     except gr.DeviceError as error:
         lines.append(f"no GPU: {error}")
+        if build.targets and not any(target.isdigit() for target in build.targets):
+            remedy = _devices.how_to_get_native_code("native, where the GPU is visible,")
+            lines.append(f"this build has only PTX, which a driver compiles on first use; {remedy}")
     try:
         lines.append(f"default device: {gr.default_device()}")
     except (gr.DeviceError, ValueError) as error:

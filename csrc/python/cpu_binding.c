@@ -6,9 +6,8 @@
 #define NO_IMPORT_UFUNC
 #include <numpy/ndarraytypes.h>
 #include <numpy/ufuncobject.h>
-#include <sched.h>
-#include <unistd.h>
 
+#include "core/cpus.h"
 #include "cpu/geometry.h"
 #include "cpu/map/narrow.h"
 #include "cpu/pool.h"
@@ -77,12 +76,7 @@ static long default_threads(void)
 {
     long count = threads_from("GPURED_NUM_THREADS");
     if (count == 0) count = threads_from("OMP_NUM_THREADS");
-#ifdef __linux__
-    cpu_set_t allowed;
-    if (count == 0 && sched_getaffinity(0, sizeof allowed, &allowed) == 0)
-        count = CPU_COUNT(&allowed);
-#endif
-    return count > 0 ? count : (long)gr_max(sysconf(_SC_NPROCESSORS_ONLN), 1);
+    return count > 0 ? count : gr_usable_cpus();
 }
 
 static PyObject *set_num_threads(PyObject *module, PyObject *args, PyObject *kwargs)
@@ -180,7 +174,8 @@ static PyMethodDef methods[] = {
     {"get_num_threads", get_num_threads, METH_NOARGS,
      "get_num_threads()\n--\n\n"
      "Return how many threads a CPU reduction may use.\n\n"
-     "The default follows GPURED_NUM_THREADS, then OMP_NUM_THREADS, then the affinity mask."},
+     "The default follows GPURED_NUM_THREADS, then OMP_NUM_THREADS, then the affinity mask\n"
+     "and any CPU quota of a container."},
     {"work_alone", work_alone, METH_O, "work_alone(alone, /)\n--\n\n"},
     {"cpu_isas", cpu_isas, METH_NOARGS, "cpu_isas()\n--\n\n"},
     {"cpu_isa", cpu_isa, METH_NOARGS, "cpu_isa()\n--\n\n"},

@@ -14,15 +14,16 @@ from gpured._core import DeviceError
 class Build(NamedTuple):
     """What the kernels were compiled by, and for: `90` is machine code and `75ptx` is PTX."""
 
-    cuda_release: int
+    cuda_release: str
     targets: tuple[str, ...]
 
+    def is_native_on(self, capability: int) -> bool:
+        native = (int(target) for target in self.targets if target.isdigit())
+        return any(capability // 10 * 10 <= target <= capability for target in native)
+
     def runs_on(self, capability: int) -> bool:
-        return any(
-            int(t.removesuffix("ptx")) <= capability
-            and (t.endswith("ptx") or int(t) // 10 == capability // 10)
-            for t in self.targets
-        )
+        ptx = (int(target[:-3]) for target in self.targets if target.endswith("ptx"))
+        return self.is_native_on(capability) or any(target <= capability for target in ptx)
 
 
 class Gpu(NamedTuple):
@@ -36,12 +37,19 @@ class Gpu(NamedTuple):
 def build() -> Build:
     with open(os.path.join(_core.kernel_folder(), "targets.txt"), encoding="ascii") as record:
         release, *targets = record.read().split()
-    return Build(int(release), tuple(targets))
+    return Build(release, tuple(targets))
 
 
 def driver_release() -> str:
     major, rest = divmod(_core.driver_version(), 1000)
     return f"{major}.{rest // 10}"
+
+
+def how_to_get_native_code(capability: int | str) -> str:
+    return (
+        f"for native code, reinstall with GPURED_CUDA_ARCHS={capability} "
+        "and pip's --force-reinstall --no-cache-dir"
+    )
 
 
 def _problem_with(capability: int) -> str | None:
@@ -51,11 +59,13 @@ def _problem_with(capability: int) -> str | None:
             f"this build has no code for sm_{capability} (it has: {' '.join(targets) or 'none'}); "
             f"reinstall with GPURED_CUDA_ARCHS={capability}, which must be 75 or more"
         )
-    if _core.driver_version() < 1000 * release:
-        return (
-            f"the NVIDIA driver is too old: it runs CUDA {driver_release()}, "
-            f"and this build needs CUDA {release}"
-        )
+    major, _, minor = release.partition(".")
+    too_old = f"the NVIDIA driver is too old: it runs CUDA {driver_release()}, and this build"
+    if _core.driver_version() < 1000 * int(major):
+        return f"{too_old} needs CUDA {major}"
+    is_too_old_for_ptx = _core.driver_version() < 1000 * int(major) + 10 * int(minor or 0)
+    if is_too_old_for_ptx and not build().is_native_on(capability):
+        return f"{too_old}'s PTX needs CUDA {release}; {how_to_get_native_code(capability)}"
     return None
 
 

@@ -13,11 +13,12 @@
 #define DECLARE(name, symbol, parameters) int symbol parameters;
 GR_DRIVER_ENTRIES(DECLARE)
 
-enum { MULTIPROCESSORS = 2, DEFAULT_SHARED_BYTES = 48 << 10, MAX_DEVICES = 8 };
+enum { DEFAULT_SHARED_BYTES = 48 << 10 };
 
 static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
 static bool is_initialized;
-static char contexts[MAX_DEVICES]; /* A context, or a pool, is the address of its device's byte. */
+static char
+    contexts[EMU_MAX_DEVICES]; /* A context, or a pool, is the address of its device's byte. */
 static _Thread_local char *current;
 
 int emu_fail(int status, const char *format, ...)
@@ -39,7 +40,7 @@ static long setting(const char *name, long otherwise)
 
 static int device_count(void)
 {
-    return (int)gr_min(setting("GPURED_EMULATOR_DEVICES", 1), MAX_DEVICES);
+    return (int)gr_min(setting("GPURED_EMULATOR_DEVICES", 1), EMU_MAX_DEVICES);
 }
 static size_t memory_bytes(void) { return setting("GPURED_EMULATOR_MEMORY", 2L << 30); }
 static int current_device(void) { return (int)(current - contexts); }
@@ -184,17 +185,36 @@ int cuDeviceGetName(char *name, int length, int device)
     return ANSWER(INIT, snprintf(name, length, "Emulated GPU"));
 }
 
+typedef struct {
+    int capability, multiprocessors, sm_threads, sm_blocks, sm_shared_kib, block_shared_kib;
+} model;
+
+static model chosen_model(void)
+{
+    static const model real[] = {
+        {75, 40, 1024, 16, 64, 64},    /* A T4. */
+        {86, 82, 1536, 16, 100, 99},   /* An RTX 3090. */
+        {90, 132, 2048, 32, 228, 227}, /* An H100. */
+    };
+    for (size_t i = 0; i < sizeof real / sizeof *real; i++)
+        if (real[i].capability == setting("GPURED_EMULATOR_MODEL", 0)) return real[i];
+    return (model){90, 2, 1024, 2, 64, 64}; /* So small that a test's inputs fill it. */
+}
+
 static int device_attribute(int *value, int attribute)
 {
+    const model m = chosen_model();
     switch (attribute) {
-    case CU_DEVICE_MULTIPROCESSOR_COUNT: *value = MULTIPROCESSORS; break;
-    case CU_DEVICE_MAX_THREADS_PER_MULTIPROCESSOR: *value = 1024; break;
-    case CU_DEVICE_MAX_BLOCKS_PER_MULTIPROCESSOR: *value = 2; break;
-    case CU_DEVICE_RESERVED_SHARED_MEMORY_PER_BLOCK: *value = 0; break;
-    case CU_DEVICE_COMPUTE_CAPABILITY_MAJOR: *value = 9; break;
-    case CU_DEVICE_COMPUTE_CAPABILITY_MINOR: *value = 0; break;
-    case CU_DEVICE_MAX_SHARED_MEMORY_PER_MULTIPROCESSOR:
-    case CU_DEVICE_MAX_SHARED_MEMORY_PER_BLOCK_OPTIN: *value = EMU_MAX_SHARED_BYTES; break;
+    case CU_DEVICE_MULTIPROCESSOR_COUNT: *value = m.multiprocessors; break;
+    case CU_DEVICE_MAX_THREADS_PER_MULTIPROCESSOR: *value = m.sm_threads; break;
+    case CU_DEVICE_MAX_BLOCKS_PER_MULTIPROCESSOR: *value = m.sm_blocks; break;
+    case CU_DEVICE_RESERVED_SHARED_MEMORY_PER_BLOCK:
+        *value = (m.sm_shared_kib - m.block_shared_kib) << 10;
+        break;
+    case CU_DEVICE_COMPUTE_CAPABILITY_MAJOR: *value = m.capability / 10; break;
+    case CU_DEVICE_COMPUTE_CAPABILITY_MINOR: *value = m.capability % 10; break;
+    case CU_DEVICE_MAX_SHARED_MEMORY_PER_MULTIPROCESSOR: *value = m.sm_shared_kib << 10; break;
+    case CU_DEVICE_MAX_SHARED_MEMORY_PER_BLOCK_OPTIN: *value = m.block_shared_kib << 10; break;
     case CU_DEVICE_MEMORY_POOLS_SUPPORTED: *value = 1; break;
     default: return emu_fail(EMU_INVALID_VALUE, "device attribute %d is not emulated", attribute);
     }
@@ -204,6 +224,14 @@ static int device_attribute(int *value, int attribute)
 int cuDeviceGetAttribute(int *value, int attribute, int device)
 {
     return ENTRY(INIT, device_attribute(value, attribute));
+}
+
+/* Devices 0 and 1 are peers, as are 2 and 3, and so on. */
+static bool are_peers(int a, int b) { return (a ^ b) == 1; }
+
+int cuDeviceCanAccessPeer(int *can, int device, int peer)
+{
+    return ANSWER(INIT, *can = are_peers(device, peer));
 }
 
 int cuDevicePrimaryCtxRetain(void **context, int device)
@@ -316,7 +344,8 @@ int cuFuncGetAttribute(int *value, int attribute, void *function)
 
 int cuFuncSetAttribute(void *function, int attribute, int value)
 {
-    if (attribute != CU_FUNCTION_MAX_DYNAMIC_SHARED_SIZE_BYTES || value > EMU_MAX_SHARED_BYTES)
+    if (attribute != CU_FUNCTION_MAX_DYNAMIC_SHARED_SIZE_BYTES ||
+        value > chosen_model().block_shared_kib << 10)
         return EMU_INVALID_VALUE;
     return ANSWER(CONTEXT, ((emu_kernel *)function)->max_shared_bytes = value);
 }
@@ -380,6 +409,14 @@ int cuMemPoolSetAttribute(void *pool, int attribute, void *value)
     return ENTRY(INIT, CU_SUCCESS);
 }
 int cuMemPoolTrimTo(void *pool, size_t kept_bytes) { return ENTRY(INIT, CU_SUCCESS); }
+
+int cuMemPoolSetAccess(void *pool, const gr_pool_access *list, size_t count)
+{
+    const int owner = (int)((char *)pool - contexts), peer = list->location_id;
+    if (count != 1 || list->location_type != CU_LOCATION_DEVICE || !are_peers(owner, peer))
+        return emu_fail(EMU_INVALID_DEVICE, "device %d cannot reach device %d", peer, owner);
+    return ANSWER(INIT, emu_is_shared[owner][peer] = list->flags == CU_ACCESS_READ_WRITE);
+}
 
 int cuMemPoolGetAttribute(void *pool, int attribute, void *value)
 {

@@ -22,7 +22,8 @@ enum {
     EMU_POISON = 0x7F,
     EMU_PAGE = 4096,
     EMU_MAX_THREADS = 1024,
-    EMU_MAX_SHARED_BYTES = 64 << 10, /* The least of any supported GPU. */
+    EMU_MAX_SHARED_BYTES = 228 << 10, /* Of any model. */
+    EMU_MAX_DEVICES = 8,
 };
 
 /* Prints the reason to stderr and returns `status`. */
@@ -31,6 +32,7 @@ __attribute__((format(printf, 2, 3))) int emu_fail(int status, const char *forma
 /* memory.c. Device memory is unreadable, except between emu_open and emu_close_all. */
 int emu_allocate(int device, size_t bytes, uint64_t *address);
 int emu_release(uint64_t address);
+extern bool emu_is_shared[EMU_MAX_DEVICES][EMU_MAX_DEVICES]; /* By owner, then peer. */
 size_t emu_bytes_in_use(int device);
 int emu_device_of(uint64_t address); /* -1 outside device memory. */
 int emu_open(int device, uint64_t address, size_t bytes);

@@ -77,6 +77,8 @@ int emu_device_of(uint64_t address)
     return a ? a->device : -1;
 }
 
+bool emu_is_shared[EMU_MAX_DEVICES][EMU_MAX_DEVICES];
+
 int emu_open(int device, uint64_t address, size_t bytes)
 {
     allocation *a = find(address);
@@ -86,7 +88,7 @@ int emu_open(int device, uint64_t address, size_t bytes)
         return emu_fail(EMU_ILLEGAL_ADDRESS,
                         "access at offset %ld leaves an allocation of %zu bytes", (long)offset,
                         a->bytes);
-    if (a->device != device)
+    if (a->device != device && !emu_is_shared[a->device][device])
         return emu_fail(EMU_ILLEGAL_ADDRESS, "device %d touched memory of device %d", device,
                         a->device);
     mprotect(a->pages, a->page_bytes, PROT_READ | PROT_WRITE);

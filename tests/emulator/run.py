@@ -74,9 +74,8 @@ def build(folder, chosen):
     with building():
         run_stale([*objects, compiler_job(), *(kernels(folder, *module) for module in chosen)])
         run_stale([driver([each.output for each in objects])])
-        write_records(
-            FOLDER / folder, "13.0", ["90"], HERE / "intrinsics.hpp", HERE / "translate.py"
-        )
+        inputs = HERE / "intrinsics.hpp", HERE / "translate.py"
+        write_records(FOLDER / folder, "13.0", ["75", "80", "90"], *inputs)
         for path in (FOLDER / folder).glob("*.fatbin"):
             if all(path.stem != name for name, _, _ in chosen):
                 path.unlink()

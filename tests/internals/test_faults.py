@@ -79,6 +79,38 @@ def test_two_gpus(fake_driver):
     script(code, **fake_driver, GPURED_EMULATOR_DEVICES="2")
 
 
+@pytest.mark.parametrize("refusal", ["", "cuMemPoolSetAccess=101"])
+def test_peers_can_read_our_arrays_if_the_driver_allows(fake_driver, refusal):
+    code = """
+        from ctypes import CDLL, byref, c_int64, c_size_t, c_void_p
+        x = gr.to_device([7], "cuda:1")
+        address = c_void_p(x.__cuda_array_interface__["data"][0])
+        cu, context = CDLL("libcuda.so.1"), c_void_p()
+        os.close(2)  # The emulator reports each read that it refuses.
+        for device in range(3):
+            cu.cuDevicePrimaryCtxRetain(byref(context), device), cu.cuCtxSetCurrent(context)
+            cu.cuMemcpyDtoHAsync_v2(byref(word := c_int64()), address, c_size_t(8), None)
+            print(word.value, end=" ")
+    """
+    variables = {"GPURED_EMULATOR_DEVICES": "3", "GPURED_EMULATOR_FAIL": refusal}
+    assert script(code, **fake_driver, **variables) == ("0 7 0 " if refusal else "7 7 0 ")
+
+
+@pytest.mark.parametrize(
+    ("record", "expected"),
+    [
+        ("13.0 75ptx", "132 SMs; the driver compiles its kernels on first use"),
+        ("13.0 80 80ptx", "reinstall with GPURED_CUDA_ARCHS=90"),
+        ("13.2 75ptx", "unusable: the NVIDIA driver is too old: it runs CUDA 13.0"),
+        ("13.2 90 90ptx", "132 SMs\n"),
+    ],
+)
+def test_info_on_a_build_with_ptx(fake_driver, tmp_path, record, expected):
+    (tmp_path / "targets.txt").write_text(record)
+    variables = {"GPURED_KERNEL_DIR": str(tmp_path), "GPURED_EMULATOR_MODEL": "90"}
+    assert expected in python("-m", "gpured", "info", **fake_driver | variables)
+
+
 @pytest.mark.parametrize("fault", ["missing", "stub", "no GPU", "ancient", "old", "no code"])
 def test_an_unusable_gpu_is_explained(fake_driver, tmp_path, fault):
     driver, elsewhere = tmp_path / "libcuda.so.1", {"LD_LIBRARY_PATH": str(tmp_path)}
@@ -86,7 +118,7 @@ def test_an_unusable_gpu_is_explained(fake_driver, tmp_path, fault):
         subprocess.run(["cc", "-shared", "-xc", os.devnull, "-o", driver], check=True)
     else:  # This hides any real driver, and cannot be loaded.
         driver.touch()
-    (tmp_path / "targets.txt").write_text("13 80 100 120ptx")
+    (tmp_path / "targets.txt").write_text("13.0 80 100 120ptx")
     variables, reason = {
         "missing": (elsewhere, "no NVIDIA driver"),
         "stub": ({"GPURED_EMULATOR_FAIL": "cuInit=34"}, "stub"),

@@ -1,13 +1,13 @@
-#define _GNU_SOURCE /* NOLINT(bugprone-reserved-identifier): for sched_getaffinity. */
+#define _GNU_SOURCE /* NOLINT(bugprone-reserved-identifier): for POSIX. */
 
 #include "gpu/compiled/compilations.h"
 
 #include <pthread.h>
-#include <sched.h>
 #include <signal.h>
 #include <time.h>
 #include <unistd.h>
 
+#include "core/cpus.h"
 #include "gpu/compiled/cache.h"
 #include "gpu/compiled/service.h"
 #include "gpu/tuning.h"
@@ -78,12 +78,7 @@ static void *work(void *unused)
     return NULL;
 }
 
-static int most_threads(void)
-{
-    cpu_set_t allowed;
-    if (sched_getaffinity(0, sizeof allowed, &allowed) < 0) return 1;
-    return (int)gr_min(CPU_COUNT(&allowed), gr_tuning.compilers);
-}
+static int most_threads(void) { return (int)gr_min(gr_usable_cpus(), gr_tuning.compilers); }
 
 /* The thread inherits a mask that leaves every signal to the program's own threads. */
 static void add_thread(void)

@@ -36,6 +36,7 @@ enum {
     CU_POOL_RESERVED_MEM_CURRENT = 5, /* A uint64_t. */
     CU_ALLOCATION_PINNED = 1,
     CU_LOCATION_DEVICE = 1,
+    CU_ACCESS_READ_WRITE = 3,
     CU_POINTER_MEMORY_TYPE = 2,    /* An unsigned, 0 for memory that CUDA does not know. */
     CU_POINTER_DEVICE_ORDINAL = 9, /* An int. */
     CU_HOST_ALLOC_PORTABLE_AND_MAPPED = 1 | 2,
@@ -51,6 +52,10 @@ typedef struct {
     unsigned char reserved[72];
 } gr_pool_properties;
 
+typedef struct {
+    int location_type, location_id, flags;
+} gr_pool_access;
+
 /* Columns: our name, the exported symbol (its suffix fixes the ABI), the parameters. All return a
  * status, 0 for success. */
 #define GR_DRIVER_ENTRIES(X)                                                                       \
@@ -60,6 +65,7 @@ typedef struct {
     X(device_count, cuDeviceGetCount, (int *count))                                                \
     X(device_name, cuDeviceGetName, (char *name, int length, int device))                          \
     X(device_attribute, cuDeviceGetAttribute, (int *value, int attribute, int device))             \
+    X(can_access_peer, cuDeviceCanAccessPeer, (int *can, int device, int peer))                    \
     X(context_retain, cuDevicePrimaryCtxRetain, (void **context, int device))                      \
     X(context_get, cuCtxGetCurrent, (void **context))                                              \
     X(context_set, cuCtxSetCurrent, (void *context))                                               \
@@ -84,6 +90,7 @@ typedef struct {
     X(pool_create, cuMemPoolCreate, (void **pool, const gr_pool_properties *properties))           \
     X(pool_set, cuMemPoolSetAttribute, (void *pool, int attribute, void *value))                   \
     X(pool_get, cuMemPoolGetAttribute, (void *pool, int attribute, void *value))                   \
+    X(pool_share, cuMemPoolSetAccess, (void *pool, const gr_pool_access *list, size_t count))      \
     X(pool_trim, cuMemPoolTrimTo, (void *pool, size_t kept_bytes))                                 \
     X(pool_allocate, cuMemAllocFromPoolAsync,                                                      \
       (uint64_t * address, size_t bytes, void *pool, void *stream))                                \

@@ -32,6 +32,19 @@ typedef struct {
 static pool pools[GR_MAX_GPUS];
 static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
 
+/* Enabling peer access, as torch does before it copies between GPUs, leaves pools out. We need none
+ * ourselves, so a refusal, such as of a ninth peer, is no error. */
+static void share_with_peers(void *handle, int device)
+{
+    gr_error unused;
+    for (int peer = 0; peer < gr_gpu_count(&unused); peer++) {
+        const gr_pool_access access = {CU_LOCATION_DEVICE, peer, CU_ACCESS_READ_WRITE};
+        int can = 0;
+        if (peer != device && gr_cu.can_access_peer(&can, peer, device) == CU_SUCCESS && can)
+            gr_cu.pool_share(handle, &access, 1);
+    }
+}
+
 /* A pool hides overruns from compute-sanitizer, so GPURED_MEMORY=exact turns it off. `poison` also
  * fills each buffer, to expose what is read before it is written. */
 static int prepare(pool *p, int device)
@@ -50,6 +63,7 @@ static int prepare(pool *p, int device)
         status = gr_cu.pool_create(&p->handle, &properties);
         if (status == CU_SUCCESS)
             status = gr_cu.pool_set(p->handle, CU_POOL_RELEASE_THRESHOLD, &threshold);
+        if (status == CU_SUCCESS) share_with_peers(p->handle, device);
     }
     p->is_ready = status == CU_SUCCESS;
     return status;
