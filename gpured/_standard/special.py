@@ -55,23 +55,34 @@ _FORMULAS: dict[str, Callable[..., Any]] = {
 }
 
 
-def _call(name: str, *args: Any, out: Any = None, **keywords: Any) -> Any:
+def _fused(name: str, ufunc: Any, args: tuple[Any, ...]) -> Any:
+    """The result as an Expr, or None if there is no formula for these arguments."""
+    if name not in _FORMULAS:
+        return None
+    kinds = [type(x) if type(x) in (int, float, complex) else lazy(x).dtype for x in args]
+    loop = ufunc.resolve_dtypes((*kinds, None))[-1]
+    return _FORMULAS[name](*[lazy(x).astype(loop) for x in args]) if loop.char in "fd" else None
+
+
+def _on_host(x: Any) -> Any:
+    return asnumpy(x) if isinstance(x, Array) else x
+
+
+def _call(name: str, *args: Any, **keywords: Any) -> Any:
     function = inspect.unwrap(getattr(sys.modules["scipy.special"], name))
+    if isinstance(function, np.ufunc) and len(args) == function.nin + 1:
+        args, keywords = args[:-1], keywords | {"out": args[-1]}
+    out = keywords.get("out")
     device = Place.of(*[x for x in (*args, out) if isinstance(x, Array)]).device
-    loop = None
-    if name in _FORMULAS and len(args) == function.nin and not keywords:
-        kinds = [type(x) if type(x) in (int, float, complex) else lazy(x).dtype for x in args]
-        loop = function.resolve_dtypes((*kinds, None))[-1]
-    if loop in (np.float32, np.float64):
-        result = _FORMULAS[name](*[lazy(x).astype(loop) for x in args])
-    else:
+    result = _fused(name, function, args) if keywords.keys() <= {"out"} else None
+    if result is None:
         if device != "cpu":
             message = (
                 f"gpured has no scipy.special.{name} for these arguments on {device}, "
                 "so they are copied to the host, and the result back"
             )
             warn(UserWarning(message), *CONSUMERS)
-        result = function(*[asnumpy(x) if isinstance(x, Array) else x for x in args], **keywords)
+        result = function(*map(_on_host, args), **{k: _on_host(v) for k, v in keywords.items()})
     return asarray(result, device=device) if out is None else np.positive(result, out=out)
 
 

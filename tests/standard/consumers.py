@@ -100,6 +100,10 @@ def other_special_functions_say_that_they_use_the_host(device):
     check_on(device, result.pvalue, stats.ttest_1samp(x, 0.0).pvalue, eps=64)
     said = ["scipy.special.stdtr" in str(w.message) and "host" in str(w.message) for w in caught]
     assert said == ([] if device == "cpu" else [True])
+    out = gr.zeros(x.shape, device=device)
+    with quietly():
+        assert special.gamma(put(x, device), out) is out
+    check(out, special.gamma(x))
 
 
 def refuse_to_convert(*args, **kwargs):
