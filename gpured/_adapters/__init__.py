@@ -1,1 +1,1 @@
-"""What Dask, flox and xarray need, beyond NumPy's protocols, to keep data on a device."""
+"""What Dask, einops, flox and xarray need, beyond NumPy's protocols, to keep data on a device."""

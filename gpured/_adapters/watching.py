@@ -11,7 +11,7 @@ from typing import Any
 
 from gpured._base.messages import warn
 
-_ADAPTERS = {"dask.array": "dask", "flox": "flox", "xarray": "xarray"}
+_ADAPTERS = {"dask.array": "dask", "einops": "einops", "flox": "flox", "xarray": "xarray"}
 
 
 def _adapt(name: str) -> None:
