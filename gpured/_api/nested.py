@@ -5,8 +5,9 @@ from __future__ import annotations
 from typing import Any
 
 from gpured._base.dtypes import requested
+from gpured._core import Frame
 from gpured._eval.elementwise import evaluate
-from gpured._ir.graph import load
+from gpured._ir.graph import Node, load
 from gpured._memory.inner import Inner, InnerOp
 from gpured._reduce.axes import axes_of, check_arg_ops
 from gpured._reduce.nested.inner_ops import custom_op, reduced
@@ -25,5 +26,12 @@ def _reducing(e: Expr, op: Any, axis: Any, keepdims: Any, dtype: Any = None, ddo
     return tuple(results) if isinstance(op, tuple) else results[0]
 
 
+def _chunks(node: Node, frame: Frame) -> Any:
+    from gpured._reduce.dask import store_chunks  # Dask is slow to import.
+
+    return store_chunks(node, frame)
+
+
+Inner.chunks = _chunks
 Inner.reducing, Inner.run, Inner.settled = _reducing, run_nested, settled
 Inner.stored = lambda inner, place: evaluate(load(inner), inner.shape, place)

@@ -18,7 +18,6 @@ from gpured._eval.terms import Shape, Term, as_term, indexed, transposed
 from gpured._ir.statistics import NO_VALUE
 from gpured._memory.chunked import is_chunked
 from gpured._memory.interop import as_data
-from gpured._memory.inner import Inner
 from gpured._memory.place import Place
 from gpured._reduce.axes import Call, axes_of, axis_index
 from gpured._reduce.nested.best import best_of
@@ -216,9 +215,7 @@ def _topk(call: Call, a: Any, k: int, axis: Any = -1, *, largest: bool = True) -
 
         return TopK(*topk_of_chunks(chooser, node, frame, axes, call.device))
     place, home = _places(call, frame)
-    block = Block([node], frame.shape, axes, place)
-    is_nested = Inner in map(type, _core.number([node])[1])
-    best = (best_of if is_nested else Chooser.along)(chooser, block, home, call.progress)
+    best = best_of(chooser, Block([node], frame.shape, axes, place), home, call.progress)
     return TopK(*map(place.wrap, best))
 
 

@@ -71,7 +71,7 @@ class _Gather:
         first = x[*[0] * self._n_picked, ...]
         if not picked:
             return first
-        if isinstance(x, Chunked):
+        if isinstance(x, Chunked) or (type(x) is Inner and x.base.is_chunked):
             raise TypeError("a Dask array cannot be indexed by arrays here; index it, then gr.lazy")
         self._unchecked.difference_update(picked)
         if type(x) is Inner and (inner := self._within(x)):

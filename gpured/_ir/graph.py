@@ -103,6 +103,11 @@ def nodes_of(roots: Sequence[Node]) -> list[Node]:
     return _core.graphs(*_core.number(roots))[0]
 
 
+def has_inner(root: Node) -> bool:
+    """Whether a graph reads an inner reduction."""
+    return root.op != "load" and Inner in map(type, _core.number([root])[1])
+
+
 def substituted(roots: Sequence[Node], replace: Callable[[Any], Any]) -> tuple[Node, ...]:
     """The same graphs, with `replace(x)`, another input or a Node, for each operand."""
     form, inputs = _core.number(roots)

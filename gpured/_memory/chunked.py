@@ -30,8 +30,7 @@ class Chunked(View):
         """The view as a Dask array."""
         if UNKNOWN in self.shape or self is Chunked.of(self.base):
             return self.base
-        key, order, spread = self.steps()
-        return self.base[key].transpose(order)[spread]
+        return self.applied_to(self.base)
 
 
 def is_chunked(frame: Frame) -> bool:

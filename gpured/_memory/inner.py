@@ -80,6 +80,7 @@ class Inner(View):
     # These lead to the reductions, so they are set from above, by gpured/_api/nested.py.
     reducing: ClassVar[Callable[..., Any]]  # Makes an Expr's reduction along some axes.
     settled: ClassVar[Callable[..., Any]]  # Some graphs, with their small inner results stored.
+    chunks: ClassVar[Callable[..., Any]]  # A term's elements, as a Dask array.
     stored: ClassVar[Callable[..., Any]]  # Its elements, at a place.
     run: ClassVar[Callable[..., Any]]  # Stands in for `run`, if any input is an Inner.
 

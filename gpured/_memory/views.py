@@ -44,6 +44,11 @@ class View:
     def transpose(self, order: Any) -> Self:
         return self._viewed(lambda counter: counter.transpose(order))
 
+    def applied_to(self, x: Any) -> Any:
+        """The same view of anything that has the shape of the base."""
+        key, order, spread = self.steps()
+        return x[*key, ...].transpose(order)[*spread, ...]
+
     def steps(self) -> tuple[tuple[int | slice, ...], list[int], tuple[slice | None, ...]]:
         """How the view is made from its base: by a key, a transposition, and a key that adds axes."""
         key: list[int | slice] = []

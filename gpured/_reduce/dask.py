@@ -1,6 +1,7 @@
 """Reductions of Dask arrays: each chunk is folded to states, which `dask.array.reduction` merges.
 
 What the workers receive is the key of a recipe and its constants, never the user's `f`.
+An inner reduction that is not stored reaches a task as an Expr of that task's blocks.
 """
 
 from __future__ import annotations
@@ -19,7 +20,14 @@ import numpy as np
 from gpured import _core
 from gpured._core import Frame
 from gpured._eval.recipe import Recipe, sound_by_length
-from gpured._eval.terms import Shape, unbroadcast
+from gpured._eval.terms import Shape, as_term, opened, unbroadcast
+from gpured._eval.elementwise import evaluate
+from gpured._ir.graph import Node, load
+from gpured._memory.inner import Inner, InnerOp, Reduction, operands_in, reductions_under
+from gpured._memory.tables import Table
+from gpured._reduce.nested.inner_ops import prepare_inner
+from gpured._reduce.nested.pairwise import LONGEST_WHOLE, way_of
+from gpured._trace.expr import Expr
 from gpured._memory.chunked import UNKNOWN, UNKNOWN_SIZES, Chunked
 from gpured._memory.interop import Data, as_data
 from gpured._memory.place import Place
@@ -42,6 +50,18 @@ class _Folded(NamedTuple):
     model: Data  # An empty array, of the chunks' kind and on their device.
 
 
+def comes_as_block(x: Any) -> bool:
+    """Whether an input is a Dask array, or is made into one."""
+    return hasattr(x, "device") or type(x) is Inner
+
+
+def read_blocks(model: Data, blocks: Sequence[Any]) -> tuple[list[Any], Frame]:
+    """The operands that a task was given, and the frame that places them."""
+    terms = list(map(as_term, blocks))
+    anchors = [x for _, frame in terms for x in frame.anchors]
+    return [node.payload for node, _ in terms], Frame((), (model, *anchors))
+
+
 class Chunking(NamedTuple):
     """How a task comes by the inputs of its chunk."""
 
@@ -55,7 +75,7 @@ class Chunking(NamedTuple):
 
         `blocks` are the chunk's number along each axis, and then the operands' parts.
         """
-        operands = list(map(as_data, blocks[len(self.edges) :]))
+        operands, frame = read_blocks(self.model, blocks[len(self.edges) :])
         piece = []
         for axis, (edges, (i,)) in enumerate(zip(self.edges, blocks, strict=False)):
             if edges:
@@ -64,7 +84,6 @@ class Chunking(NamedTuple):
                 extents = {x.shape[axis] for x in operands} - {1}
                 piece.append(slice(0, min(extents, default=1)))
         shape = tuple([s.stop - s.start for s in piece])
-        frame = Frame(shape, (self.model, *operands))
         inputs = [operands.pop(0) if x is None else cut(x, piece) for x in self.inputs]
         return inputs, shape, Place(frame), Place(frame, self.device)
 
@@ -118,7 +137,66 @@ def _unchanged(folded: _Folded, axis: Any, keepdims: bool) -> _Folded:
     return folded
 
 
-def _as_dask(operand: Any, ndim: int) -> da.Array:
+class _Blueprint(NamedTuple):
+    """What a task needs to make an inner reduction of its blocks. Graphs travel as their forms."""
+
+    op: InnerOp
+    join: tuple[bytes, list[Any]] | None  # The graph of a custom op.
+    form: bytes
+    chunking: Chunking
+    n_inner_axes: int
+    dtype: Any
+    way: str
+
+    def build(self, *nested: Any) -> Expr:
+        blocks = [functools.reduce(_unwrapped, range(self.n_inner_axes), x) for x in nested]
+        inputs, whole, home, _ = self.chunking.opened(blocks)
+        op = self.op._replace(how=_core.graphs(*self.join)[1][0]) if self.join else self.op
+        (node,), at = _core.graphs(self.form, inputs)[1], len(whole) - self.n_inner_axes
+        base = Reduction(op, node, whole[:at], whole[at:], self.dtype, may_fail=True)
+        base.way = self.way
+        return Expr(load(Inner.of(base)), Frame(base.shape, (home.empty_model(),)))
+
+
+def _unwrapped(x: Any, _: int) -> Any:
+    return x[0] if type(x) is list else x
+
+
+class _Unevaluated:
+    """Stands in for the Dask array of an inner reduction, until its chunks have been chosen."""
+
+    def __init__(self, inner: Inner, frame: Frame, ndim: int) -> None:
+        self._inner = inner = inner[(None,) * (ndim - inner.ndim)]
+        self._form, self._inputs = _core.number([opened(inner)])
+        self._frame, self.shape = frame.reshaped(inner.shape + inner.base.extents), inner.shape
+        operands = list(filter(comes_as_block, self._inputs))
+        self.chunks = _chunks_of(_as_dask(operands, self._frame), self._frame.shape)
+
+    def rechunk(self, wanted: dict[int, Any]) -> da.Array:
+        base, ndim = self._inner.base, len(self.shape)
+        chunks = [wanted.get(a, -1) for a in range(len(self._frame.shape))]
+        chunks = [(n,) if c == -1 else c for n, c in zip(self._frame.shape, chunks, strict=True)]
+        chunking, _, arguments = _chunked(self._inputs, self._frame, (), None, chunks)
+        join = _core.number([base.op.how]) if isinstance(base.op.how, Node) else None
+        op = base.op._replace(how="") if join else base.op
+        blueprint = _Blueprint(op, join, self._form, chunking, len(base.extents), base.dtype, way_of(base))
+        return da.blockwise(
+            blueprint.build,
+            tuple(range(ndim)),
+            *arguments,
+            adjust_chunks=dict(enumerate(chunks[:ndim])),
+            align_arrays=False,
+            meta=np.empty((0,) * ndim, object),
+            token="gpured-inner",
+        )
+
+
+def _as_dask(operands: Sequence[Any], frame: Frame) -> list[Any]:
+    ndim = len(frame.shape)
+    return [_Unevaluated(x, frame, ndim) if type(x) is Inner else _array_of(x, ndim) for x in operands]
+
+
+def _array_of(operand: Any, ndim: int) -> da.Array:
     x = operand.array if isinstance(operand, Chunked) else da.from_array(unbroadcast(operand), -1)
     return x[(None,) * (ndim - x.ndim)]
 
@@ -135,10 +213,16 @@ def _common_chunks(arrays: Sequence[da.Array], axis: int, extent: int) -> tuple[
     return tuple(np.diff(sorted(edges)).tolist()) or (0,)
 
 
-def aligned(operands: Sequence[Any], shape: Shape, whole_axes: Shape) -> tuple[Any, list[Any]]:
+def _chunks_of(arrays: Sequence[da.Array], shape: Shape) -> list[Any]:
+    return [_common_chunks(arrays, axis, extent) for axis, extent in enumerate(shape)]
+
+
+def aligned(
+    operands: Sequence[Any], frame: Frame, whole_axes: Shape, chunks: Any = None
+) -> tuple[Any, list[Any]]:
     """The chunks of the whole, and the operands as Dask arrays that are cut into those."""
-    arrays = [_as_dask(x, len(shape)) for x in operands]
-    chunks = [_common_chunks(arrays, axis, extent) for axis, extent in enumerate(shape)]
+    arrays, shape = _as_dask(operands, frame), frame.shape
+    chunks = chunks or _chunks_of(arrays, shape)
     known = [axis for axis, extent in enumerate(shape) if extent is not UNKNOWN]
     if 0 not in shape and any(len(chunks[axis]) > 1 for axis in whole_axes):
         if len(known) < len(shape):
@@ -150,21 +234,89 @@ def aligned(operands: Sequence[Any], shape: Shape, whole_axes: Shape) -> tuple[A
     ]
 
 
+def with_small_results(inputs: Sequence[Any], frame: Frame, device: Any) -> list[Any]:
+    """The inputs, with an array for each small inner result, so that tasks do not repeat it.
+
+    Those of Dask arrays are Dask arrays. The others are worked out now.
+    """
+    if Inner not in map(type, operands_in(inputs)):
+        return list(inputs)
+    others = tuple([x for x in frame.anchors if type(x) is not Chunked])
+    results: dict[Reduction, Any] = {}
+
+    @functools.cache
+    def stored(x: Inner) -> Any:
+        return _core.asnumpy(Place(Frame((), others), device or (None if others else "cpu")).fetch(x))
+
+    def replaced(x: Any) -> Any:
+        if type(x) is Table and type(x.data) is Inner:
+            return Table(stored(x.data), x.along, x.axis)
+        if type(x) is not Inner:
+            return x
+        if not x.size:
+            return np.empty(x.shape, x.dtype)
+        if x.base.is_chunked:
+            return x.applied_to(results[x.base])
+        return stored(x) if x.is_small else x
+
+    bases = [base for base in reductions_under(inputs) if base.is_chunked]
+    for base in sorted(bases, key=lambda base: base.depth):
+        form, own = _core.number([base.node])
+        leaves = [load(replaced(x)) if type(x) is Inner else replaced(x) for x in own]
+        (node,), length = _core.graphs(form, leaves)[1], math.prod(base.extents)
+        if Inner.of(base).is_small and (way_of(base) == "fold" or length > LONGEST_WHOLE):
+            whole = frame.reshaped(base.shape + base.extents)
+            axes = tuple(range(len(base.shape), len(whole.shape)))
+            (array,) = reduce_chunks(*prepare_inner(base.op, node, length), whole, axes, False, device)
+            results[base] = Chunked.of(array)
+        else:
+            results[base] = base.of_graph(node, base.shape, way_of(base))
+    return list(map(replaced, inputs))
+
+
 def chunked(
     inputs: Sequence[Any], frame: Frame, whole_axes: Shape, device: Any
 ) -> tuple[Chunking, Any, list[Any]]:
     """Also the chunks, and the arguments by which `da.blockwise` gives a task its blocks."""
+    return _chunked(with_small_results(inputs, frame, device), frame, whole_axes, device)
+
+
+def _chunked(
+    inputs: Sequence[Any], frame: Frame, whole_axes: Shape, device: Any, chunks: Any = None
+) -> tuple[Chunking, Any, list[Any]]:
     first = next(x for x in frame.anchors if isinstance(x, Chunked))
-    operands = [x for x in inputs if hasattr(x, "device")]
+    operands = list(filter(comes_as_block, inputs))
     if UNKNOWN in first.shape and first not in operands:  # Only its chunks can tell their sizes.
         operands.append(first)
-    chunks, arrays = aligned(operands, frame.shape, whole_axes)
+    chunks, arrays = aligned(operands, frame, whole_axes, chunks)
     edges = [None if math.isnan(c[0]) else [0, *itertools.accumulate(c)] for c in chunks]
-    blanked = [None if hasattr(x, "device") else x for x in inputs]
+    blanked = [None if comes_as_block(x) else x for x in inputs]
     indices = tuple(range(len(chunks)))
     numbers = [(da.arange(len(c), chunks=1), (axis,)) for axis, c in enumerate(chunks)]
     arguments = list(itertools.chain(*numbers, *((x, indices) for x in arrays)))
     return Chunking(blanked, as_data(first.array._meta), edges, device), chunks, arguments
+
+
+@one_thread()
+def _store(form: bytes, chunking: Chunking, *blocks: Any) -> Any:
+    inputs, shape, home, work = chunking.opened(blocks)
+    return home.wrap(evaluate(_core.graphs(form, inputs)[1][0], shape, work))
+
+
+def store_chunks(node: Node, frame: Frame) -> da.Array:
+    """A lazy array of a graph's elements."""
+    form, inputs = _core.number([node])
+    chunking, chunks, arguments = chunked(inputs, frame, (), None)
+    place = Place.of(chunking.model)
+    return da.blockwise(
+        functools.partial(_store, form, chunking),
+        tuple(range(len(chunks))),
+        *arguments,
+        adjust_chunks=dict(enumerate(chunks)),
+        align_arrays=False,
+        meta=place.wrap_array(place.empty((0,) * len(chunks), node.dtype)),
+        token="gpured-store",
+    )
 
 
 def reduce_chunks(

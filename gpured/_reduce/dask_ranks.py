@@ -22,6 +22,7 @@ from gpured._memory.chunked import UNKNOWN, UNKNOWN_SIZES
 from gpured._memory.place import Place
 from gpured._reduce.dask import Chunking, chunked, one_thread
 from gpured._reduce.pieces import kept
+from gpured._reduce.nested.best import best_in_chunk
 from gpured._reduce.quantiles import quantiles_of
 from gpured._reduce.searches import NDArray, Progress, Unweighted
 from gpured._reduce.slices import Block
@@ -209,7 +210,7 @@ class _Topk(NamedTuple):
     @one_thread()
     def choose(self, *blocks: Any) -> _Chosen:
         block, home = self.source.opened(blocks)
-        best = Best(*map(home.fetch, self.chooser.of_block(block)))
+        best = Best(*map(home.fetch, best_in_chunk(self.chooser, block)))
         return _Chosen(best, block.length, home.empty_model())
 
     def merge(self, parts: list[_Chosen]) -> _Chosen:

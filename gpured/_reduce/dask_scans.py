@@ -21,7 +21,7 @@ from gpured._eval.terms import Shape
 from gpured._memory.chunked import UNKNOWN, UNKNOWN_SIZES, first_dask_array
 from gpured._memory.interop import Data, as_data
 from gpured._memory.place import Place
-from gpured._reduce.dask import aligned, one_thread
+from gpured._reduce.dask import aligned, comes_as_block, one_thread, read_blocks, with_small_results
 from gpured._reduce.pieces import cut
 from gpured._reduce.scan_job import ScanJob
 
@@ -40,8 +40,8 @@ class _Tasks(NamedTuple):
     def scan(self, index: Shape, start: int, heads: Any, carries: Any, *blocks: Any) -> list[Any]:
         """The chunk's results, and then its carries."""
         piece = [slice(edges[i], edges[i + 1]) for edges, i in zip(self.edges, index, strict=True)]
-        shape, operands = tuple([s.stop - s.start for s in piece]), list(map(as_data, blocks))
-        frame = Frame(shape, (self.model, *operands))
+        shape = tuple([s.stop - s.start for s in piece])
+        operands, frame = read_blocks(self.model, blocks)
         home, work = Place(frame), Place(frame, self.device)
         inputs = [operands.pop(0) if x is None else cut(x, piece) for x in self.inputs]
         if type(carries) is np.ndarray:  # One that has come over a network may lie anywhere.
@@ -79,10 +79,11 @@ def scan_chunks(
     if UNKNOWN in shape:
         raise ValueError(UNKNOWN_SIZES)
     axes = tuple(range(len(shape))) if axis is None else (axis,)
-    chunks, arrays = aligned([x for x in inputs if hasattr(x, "device")], shape, axes[1:])
+    inputs = with_small_results(inputs, frame, device)
+    chunks, arrays = aligned(list(filter(comes_as_block, inputs)), frame, axes[1:])
     edges = [[0, *itertools.accumulate(c)] for c in chunks]
     model = as_data(first_dask_array(frame)._meta)
-    blanked = [None if hasattr(x, "device") else x for x in inputs]
+    blanked = [None if comes_as_block(x) else x for x in inputs]
     tasks = _Tasks(recipe, blanked, model, edges, axes, device)
     on_host = None if heads is None else _core.asnumpy(heads)
     token = tokenize(recipe.key[1:], blanked, shape, axes, on_host, device, *arrays)

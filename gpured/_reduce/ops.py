@@ -25,7 +25,7 @@ from gpured._trace.tracing import Traced
 ALSO_ASSOCIATIVE = frozenset(("copysign", "gcd", "hypot", "lcm", "logaddexp2"))
 # A keyed call gathers the rows of these, and cannot fold them. Only "fsum" is also in OPS.
 KEYED_OPS = frozenset(("first", "last", "median", "nanmedian", "fsum"))
-_VARIANCES = frozenset(("var", "std", "nanvar", "nanstd"))
+VARIANCES = frozenset(("var", "std", "nanvar", "nanstd"))
 # Packages whose function with the name of an op means that op.
 _HOMES_OF_REDUCTIONS = ("builtins", "gpured", "math", "numpy", "scipy")
 
@@ -81,7 +81,7 @@ def as_ddof(ddof: Any, names: tuple[str, ...] | None) -> float:
     """`ddof=`, for all the variances among some ops."""
     if ddof is None:
         raise TypeError("ddof must be a number, not None")
-    if ddof != 0 and _VARIANCES.isdisjoint(names or ()):
+    if ddof != 0 and VARIANCES.isdisjoint(names or ()):
         raise TypeError("ddof is only for the ops var, std, nanvar and nanstd")
     return float(ddof)
 

@@ -21,7 +21,9 @@ from gpured._ir import composites, graph
 from gpured._ir.graph import Node
 from gpured._ir.lowering import call
 from gpured._ir.statistics import OPS
+from gpured._memory.chunked import is_chunked
 from gpured._memory.inner import Inner
+from gpured._memory.interop import as_data
 from gpured._memory.place import Place
 from gpured._trace import saved_exprs
 from gpured._trace.operators import Operators
@@ -125,7 +127,7 @@ class Expr(Deferred):
 
     def reshape(self, *shape: Any) -> Expr:
         """Another shape for a `counting` or a `constant`, as by `ndarray.reshape`."""
-        if self._frame.anchors or Inner in map(type, _core.number([self._node])[1]):
+        if self._frame.anchors or graph.has_inner(self._node):
             raise TypeError(
                 "an Expr of arrays cannot be reshaped; reshape the arrays, then gr.lazy"
             )
@@ -234,11 +236,19 @@ class Expr(Deferred):
         >>> (gr.lazy([1, 2, 3]) * 2).compute()
         array([2, 4, 6])
         """
+        if self._has_chunks:
+            return Inner.chunks(self._node, self._frame)
         return compute(self._node, self._frame)
+
+    @property
+    def _has_chunks(self) -> bool:
+        return is_chunked(self._frame) and graph.has_inner(self._node)
 
     def __array__(self, dtype: Any = None, copy: bool | None = None) -> np.ndarray[Any, Any]:
         if copy is False:
             raise ValueError("an Expr holds no data, so it cannot be an array without a copy")
+        if self._has_chunks:
+            return np.asarray(_core.asnumpy(as_data(self.compute().compute())), dtype)
         values = evaluate(self._node, self.shape, Place(self._frame))
         return np.asarray(_core.asnumpy(values), dtype)
 

@@ -13,7 +13,7 @@ from gpured._core import Frame
 from gpured._eval.elementwise import evaluate, storing
 from gpured._eval.recipe import Job, delivered, prepare, run
 from gpured._eval.terms import Shape, transposed
-from gpured._ir.graph import Node, load
+from gpured._ir.graph import Node, has_inner, load
 from gpured._memory.place import Place
 from gpured._reduce import streaming
 from gpured._reduce.histogram_job import write_histogram
@@ -63,9 +63,9 @@ def _choose_in_blocks(chooser: Chooser, node: Node, shape: Shape, out: Best, pla
 
 
 def best_of(chooser: Chooser, block: Block, home: Place, progress: bool) -> Best:
-    """As `Chooser.along`."""
+    """As `Chooser.along`, for a block that may have inner reductions."""
     shape, place = block.shape, block.place
-    if 0 in shape or chooser.k == 0 or len(block.axes) != 1:
+    if 0 in shape or chooser.k == 0 or len(block.axes) != 1 or not has_inner(block.nodes[0]):
         return chooser.along(block, home, progress)
     (axis,), others = block.axes, block.kept_shape
     best = Best.empty((*others[:axis], chooser.k, *others[axis:]), block.nodes[0].dtype, place)
@@ -89,3 +89,12 @@ def best_of(chooser: Chooser, block: Block, home: Place, progress: bool) -> Best
         if not _fuse(chooser, part, extents, out, place):
             _choose_in_blocks(chooser, part, extents, out, place)
     return best
+
+
+def best_in_chunk(chooser: Chooser, block: Block) -> Best:
+    """As `Chooser.of_block`, for a block that may have inner reductions."""
+    if not has_inner(block.nodes[0]):
+        return chooser.of_block(block)
+    best = best_of(chooser._replace(k=min(chooser.k, block.length)), block, block.place, False)
+    at = min(block.axes, default=0)
+    return Best(*(x.transpose(*range(at), *range(at + 1, x.ndim), at) for x in best))

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import functools
 import math
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
@@ -15,11 +16,14 @@ from gpured._eval.terms import Shape, Term, indexed, known_shape, transposed
 from gpured._ir.graph import Node, load, substituted
 from gpured._ir.statistics import OPS, Options
 from gpured._memory.inner import Inner, InnerOp, Reduction
+from gpured._memory.place import Place
 from gpured._reduce.custom import CustomOp
-from gpured._reduce.ops import prepare_ops
+from gpured._reduce.ops import VARIANCES, prepare_ops
 from gpured._reduce.pieces import kept
 from gpured._trace.functions import device_name
 from gpured._trace.tracing import Placeholder, Traced
+
+_MOST_TOGETHER = 8  # Ops, whose folds then fit in one program.
 
 
 def custom_op(op: Any, node: Node) -> InnerOp:
@@ -43,6 +47,17 @@ def prepare_inner(
         return prepare_ops((how,), False, traced, None, options, warns=warns)
     join = getattr(np, how) if isinstance(how, str) else functools.partial(_replayed, how)
     return CustomOp(join, traced, options).prepare([node], None, is_empty=length == 0)
+
+
+def prepare_together(ops: Sequence[InnerOp], node: Node, place: Place) -> tuple[Recipe, list[Any]] | None:
+    """The recipe of a tuple of ops, if those can share their keywords."""
+    names = tuple([op.how for op in ops if isinstance(op.how, str) and op.how in OPS])
+    ddofs = {op.ddof for op in ops if op.how in VARIANCES}
+    has_dtype = any(op.dtype is not None for op in ops)
+    if not len(ops) == len(names) <= _MOST_TOGETHER or len(ddofs) > 1 or has_dtype:
+        return None
+    traced, options = Traced((node,), SCALAR), Options(ddof=max(ddofs, default=0.0))
+    return prepare_ops(names, True, traced, None, options, warns=place.device == "cpu")
 
 
 def _checked_dtype(recipe: Recipe, length: int, shape: Shape) -> DType:

@@ -25,6 +25,8 @@ from gpured._memory.place import Place
 from gpured._reduce.nested.spans import most_held, shape_of, size_of, span_along, span_under
 
 SHORT = 16  # The most terms that the job over pairs takes, or that are unrolled.
+# A named loop of up to this many terms is never cut, and so has the same bits in any block.
+LONGEST_WHOLE = 4096
 # What an unrolled reduction may take of a program's limits.
 _MOST_OPERANDS, _MOST_NODES = 28, 400
 # A named loop needs about this much of a tile, both along its longer side and in the other two.

@@ -24,15 +24,13 @@ from gpured._memory.place import Place
 from gpured._reduce import streaming
 from gpured._reduce.nested import fusing, pairwise, settling, spans
 from gpured._reduce.nested.blocks import Blocks, Held, in_pieces
-from gpured._reduce.nested.inner_ops import prepare_inner
+from gpured._reduce.nested.inner_ops import prepare_inner, prepare_together
 from gpured._reduce.ops import plain_names, prepare_repeated
 from gpured._reduce.pieces import cut
 from gpured._reduce.tiled import tiled
 
 # A named loop adds a term in about the time of half an operation.
 _NAMED_TERM = 0.5
-# A sum of up to this many terms is never cut, and so has the same bits in any block.
-_LONGEST_WHOLE = 4096
 # A vector result of up to this many components is folded so many at a time.
 _MOST_COMPONENTS, _COMPONENTS_AT_ONCE = 64, 8
 
@@ -169,7 +167,7 @@ def _sum_by_tiles(
     place, loop = job.place, pairwise.way_of(inner.base)
     sides = pairwise.sides_of(_roots(recipe, inputs)[0], loop)
     x, y = (pairwise.side_at(side, job.shape, place) for side in sides)
-    is_whole = math.prod(inner.base.extents) <= _LONGEST_WHOLE
+    is_whole = math.prod(inner.base.extents) <= pairwise.LONGEST_WHOLE
     if (found := tiled(loop, x, y, job.axes, place, force=is_whole)) is None:
         return _run_block(recipe, inputs, job, given)
     if not recipe.unfinished:
@@ -179,6 +177,11 @@ def _sum_by_tiles(
     return run(*prepare(*recipe.key[:2], [sums], True), own, given)
 
 
+def _job_of(inner: Inner, place: Place) -> Job:
+    shape, length = inner.shape + inner.base.extents, math.prod(inner.base.extents)
+    return Job(shape, tuple(range(inner.ndim, len(shape))), inner.shape, place, length)
+
+
 def _store(inner: Inner, place: Place, progress: bool = False, out: Data | None = None) -> Data:
     """The elements of an Inner that has been settled."""
     base, length = inner.base, math.prod(inner.base.extents)
@@ -186,9 +189,8 @@ def _store(inner: Inner, place: Place, progress: bool = False, out: Data | None 
         job = Job(inner.shape, (), inner.shape, place, None)
         return _run_settled(*storing(pairwise.unrolled(inner)), job, [out], progress)[0]
     (inner,) = with_sides_stored([inner], place)
-    shape, node = inner.shape + base.extents, opened(inner)
-    job = Job(shape, tuple(range(inner.ndim, len(shape))), inner.shape, place, length)
-    recipe, inputs = prepare_inner(base.op, node, length, place.device == "cpu")
+    job, shape = _job_of(inner, place), inner.shape + base.extents
+    recipe, inputs = prepare_inner(base.op, opened(inner), length, place.device == "cpu")
     if not pairwise.is_named(inner):
         return _run_settled(recipe, inputs, job, [out], progress)[0]
     sides, itemsize = pairwise.named_sides(inner)[1], inner.dtype.itemsize
@@ -196,13 +198,22 @@ def _store(inner: Inner, place: Place, progress: bool = False, out: Data | None 
     if out is not None:  # The sums are copied there.
         held.append(Held(spans.span_along(range(inner.ndim), shape), itemsize))
     work = operations([load(inner)], shape) - 1
-    blocks = Blocks(functools.partial(_sum_by_tiles, inner), held, work, length > _LONGEST_WHOLE)
+    blocks = Blocks(functools.partial(_sum_by_tiles, inner), held, work, length > pairwise.LONGEST_WHOLE)
     return blocks.run_all(recipe, inputs, job, [out], progress)[0]
+
+
+def _store_together(inners: Sequence[Inner], place: Place, progress: bool) -> Sequence[Data]:
+    """Several reductions of one graph. Folds share a pass, as a mean and a variance may."""
+    (first, *others), ops = inners, [x.base.op for x in inners]
+    are_folds = all(pairwise.way_of(x.base) == "fold" for x in inners)
+    if others and are_folds and (together := prepare_together(ops, first.base.node, place)):
+        return _run_settled(*together, _job_of(first, place), (), progress)
+    return [_store(x, place, progress) for x in inners]
 
 
 def settled(form: bytes, inputs: Sequence[Any], shape: Shape, place: Place, progress: bool) -> tuple[Node, ...]:
     """Some graphs, once those of their inner results that are worth it have been stored."""
-    store = functools.partial(_store, place=place, progress=progress)
+    store = functools.partial(_store_together, place=place, progress=progress)
     return settling.settled(form, inputs, shape, store)
 
 

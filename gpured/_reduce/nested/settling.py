@@ -7,6 +7,7 @@ and finds the **parts** of each reduction that are read. The second comes back o
 from __future__ import annotations
 
 import collections
+import itertools
 import math
 from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
@@ -14,13 +15,18 @@ from typing import Any, NamedTuple
 from gpured import _core
 from gpured._eval.terms import Shape, opened, unbroadcast
 from gpured._ir.graph import Node, constant, load
-from gpured._memory.inner import SMALL_BYTES, Inner, Reduction, reductions_under
+from gpured._memory import inner
+from gpured._memory.inner import Inner, Reduction, reductions_under
 from gpured._memory.interop import Data
 from gpured._memory.tables import Table
 from gpured._reduce.nested.pairwise import is_cheap, way_of
 
 # A cheap inner result is worked out this many times over, sooner than be stored.
 _MOST_CHEAP_REPEATS = 4
+# One that takes this share of what may be stored is stored even if it is read once.
+_TINY_SHARE = 1 / 16
+
+Store = Callable[[Sequence[Inner]], Sequence[Data]]
 
 
 class _Use(NamedTuple):
@@ -48,6 +54,12 @@ def _inner_in(x: Any) -> Inner | None:
     return x if type(x) is Inner else None
 
 
+def _is_read(x: Any, shape: Shape) -> bool:
+    """Whether an input of a graph over `shape` is an inner result, and any element of it matters."""
+    view = _inner_in(x)
+    return view is not None and view.size > 0 and (view is not x or 0 not in shape)
+
+
 class _Plan:
     def __init__(self) -> None:
         self.parts: list[_Part] = []  # Each comes before those that it reads.
@@ -57,7 +69,7 @@ class _Plan:
 
     def read(self, inputs: Sequence[Any], shape: Shape, is_fused: bool) -> None:
         for x in inputs:
-            if (view := _inner_in(x)) and view.size and (0 not in shape or view is not x):
+            if (view := _inner_in(x)) and _is_read(x, shape):
                 count = math.prod(shape) if view is x else math.inf
                 self._uses[view.base].append(_Use(view, count, is_fused))
 
@@ -83,47 +95,57 @@ class _Plan:
         if is_cheap(part.base):
             return repeats > _MOST_CHEAP_REPEATS
         # Storing every other level of a chain bounds the depth of recursion.
-        is_chained = part.nbytes <= SMALL_BYTES and any(use.is_fused for use in uses)
-        return repeats > 1 or (is_chained and part.base.depth > 1)
+        is_chained = part.base.depth > 1 and any(use.is_fused for use in uses)
+        is_tiny = way_of(part.base) == "fold" and part.nbytes <= _TINY_SHARE * inner.SMALL_BYTES
+        return repeats > 1 or is_chained or is_tiny
 
 
-def settled(
-    form: bytes,
-    inputs: Sequence[Any],
-    shape: Shape,
-    store: Callable[[Inner], Data],
-) -> tuple[Node, ...]:
+class _Results:
+    """What each part has become: an array, or an Inner of such arrays. It is kept until last read."""
+
+    def __init__(self, plan: _Plan) -> None:
+        self._plan = plan
+        self.of: dict[Inner, Any] = {}
+
+    def _taken(self, view: Inner) -> Any:
+        part, readers = self._plan.sources[view], self._plan.readers
+        readers[part] -= 1
+        result = self.of[part] if readers[part] else self.of.pop(part)
+        if part is Inner.of(view.base):
+            return view.applied_to(result)
+        _, order, spread = view.steps()
+        return result.transpose(order)[*spread, ...]
+
+    def _replaced(self, x: Any, shape: Shape) -> Any:
+        if (view := _inner_in(x)) is None:
+            return unbroadcast(x) if hasattr(x, "strides") else x
+        if not _is_read(x, shape):
+            return constant(0, view.dtype)
+        return load(self._taken(view)) if view is x else Table(self._taken(view), x.along, x.axis)
+
+    def graphs(self, form: bytes, inputs: Sequence[Any], shape: Shape) -> tuple[Node, ...]:
+        return _core.graphs(form, [self._replaced(x, shape) for x in inputs])[1]
+
+    def add(self, parts: Sequence[_Part], store: Store) -> None:
+        """Parts that reduce one graph along the same axes are stored together."""
+        roots = [self.graphs(x.form, x.inputs, x.view.shape + x.view.base.extents)[0] for x in parts]
+        siblings = collections.defaultdict(list)
+        for part, node in zip(parts, _core.graphs(*_core.number(roots))[1], strict=True):
+            view, base = part.view, part.view.base
+            self.of[view] = base.of_graph(node, view.shape, way_of(base))
+            if part.is_stored:
+                siblings[node, view.shape, base.extents].append(view)
+        for views in siblings.values():
+            self.of.update(zip(views, store([self.of[view] for view in views]), strict=True))
+
+
+def settled(form: bytes, inputs: Sequence[Any], shape: Shape, store: Store) -> tuple[Node, ...]:
     """Graphs over `shape` in which each inner result that is left can be taken a block at a time."""
-    plan, results = _Plan(), {}
+    plan = _Plan()
     plan.read(inputs, shape, False)
     for base in sorted(reductions_under(inputs), key=lambda base: -base.depth):
         plan.cut(base)
-
-    def taken(view: Inner) -> Any:
-        part = plan.sources[view]
-        key, order, spread = view.steps()
-        x = results[part][*key, ...] if part is Inner.of(view.base) else results[part]
-        return x.transpose(order)[*spread, ...]
-
-    def replaced(x: Any, shape: Shape) -> Any:
-        if (view := _inner_in(x)) is None:
-            return unbroadcast(x) if hasattr(x, "strides") else x
-        if not view.size or (0 in shape and view is x):
-            return constant(0, view.dtype)
-        found, part = taken(view), plan.sources[view]
-        plan.readers[part] -= 1
-        if not plan.readers[part]:
-            del results[part]
-        return load(found) if view is x else Table(found, x.along, x.axis)
-
-    def graphs(form: bytes, inputs: Sequence[Any], shape: Shape) -> tuple[Node, ...]:
-        return _core.graphs(form, [replaced(x, shape) for x in inputs])[1]
-
-    def result_of(part: _Part) -> Any:
-        base, shape = part.view.base, part.view.shape
-        inner = base.of_graph(graphs(part.form, part.inputs, shape + base.extents)[0], shape, way_of(base))
-        return store(inner) if part.is_stored else inner
-
-    for part in reversed(plan.parts):
-        results[part.view] = result_of(part)
-    return graphs(form, inputs, shape)
+    results = _Results(plan)
+    for _, parts in itertools.groupby(reversed(plan.parts), key=lambda x: x.view.base.depth):
+        results.add(list(parts), store)
+    return results.graphs(form, inputs, shape)
