@@ -13,6 +13,7 @@ import numpy as np
 from gpured import _core
 from gpured._api import creation
 from gpured._api.array import Array
+from gpured._numpy.operands import on_host
 
 
 def asarray(obj: Any) -> Any:
@@ -29,7 +30,7 @@ def astype(x: Any, dtype: Any, **options: Any) -> Any:
 
 def where(condition: Any, x: Any, y: Any) -> Any:
     """A choice among dates or strings, as in `idxmax("time")`, can only be made on the host."""
-    return np.where(condition if _core.dtype_id(x.dtype) >= 0 else np.asarray(condition), x, y)
+    return np.where(condition if _core.dtype_id(x.dtype) >= 0 else on_host(condition), x, y)
 
 
 def __getattr__(name: str) -> Any:

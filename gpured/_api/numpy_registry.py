@@ -34,10 +34,13 @@ _ENTRIES: dict[Any, Entry] = {}
 
 
 def implements(*theirs: Any, takes: int = STORED, creates: bool = False) -> Callable[[F], F]:
-    """Registers a function as ours for some of NumPy's functions or ufuncs."""
+    """Registers a function as ours for some of NumPy's functions or ufuncs.
+
+    None stands for one that this release of NumPy lacks.
+    """
 
     def register(ours: F) -> F:
-        _ENTRIES.update(dict.fromkeys(theirs, Entry(ours, takes, creates)))
+        _ENTRIES.update(dict.fromkeys(filter(None, theirs), Entry(ours, takes, creates)))
         return ours
 
     return register

@@ -5,6 +5,7 @@ from __future__ import annotations
 import sys
 import warnings
 from collections.abc import Iterable
+from types import FrameType
 
 import numpy as np
 
@@ -27,9 +28,20 @@ def warn(warning: Warning, *skipped: str) -> None:
     warnings.warn(warning, stacklevel=_first_outside("gpured", *skipped)[1])
 
 
+def _is_within(module: str) -> bool:
+    frame: FrameType | None = sys._getframe(1)
+    while frame and frame.f_globals.get("__name__") != module:
+        frame = frame.f_back
+    return frame is not None
+
+
 def warn_if_download_is_hidden(device: str) -> None:
-    """For `__array__`, which is the user's own wish unless SciPy or scikit-learn called it."""
-    if (package := _first_outside("gpured", "numpy")[0]) in CONSUMERS:
+    """For `__array__`, which is the user's own wish unless another library called it."""
+    package = _first_outside("gpured", "numpy")[0]
+    if package == "xarray" and _is_within("xarray.computation.apply_ufunc"):
+        message = f"xarray copies an Array from {device} to the host here, and leaves the result there"
+        warn(UserWarning(message), "numpy", "xarray")
+    elif package in CONSUMERS:
         message = (
             f"{package} copies an Array from {device} to the host here. Its functions that follow "
             "the array API do not, if SCIPY_ARRAY_API=1 is set before it is imported"

@@ -131,3 +131,12 @@ def test_gaps_are_filled_on_the_device(device, no_download):
     check(d.bfill("x", limit=1).data, frame.bfill(limit=1).to_numpy())
     with dask.config.set(scheduler="synchronous"):
         check(d.chunk(y=2).ffill("y").data.compute(), frame.ffill(axis=1).to_numpy())
+
+
+def test_a_download_that_xarray_hides_is_warned_of(gpu):
+    pytest.importorskip("scipy")
+    d = dated(put(field("f8"), gpu))
+    for call in (lambda: d.interp(lat=[0.0]), lambda: d.interpolate_na("lon")):
+        with pytest.warns(UserWarning, match="xarray copies an Array from cuda"):
+            call()
+    check(d.values, field("f8"))  # This one is asked for.

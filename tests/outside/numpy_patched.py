@@ -1,22 +1,28 @@
-"""A pytest plugin that points NumPy's own tests at gpured. docs/numpy-functions.md has the command.
+"""Runs NumPy's own tests of the functions in `gpured._numpy`. Arguments go to pytest.
 
-Each function of `gpured._numpy` is wrapped, so that its ndarrays go in as Arrays over the same
+Each function is patched in NumPy, so that its ndarrays go in as Arrays over the same
 memory, and its results come out as ndarrays. A call with an array that gpured does not have, of
 strings, byte-swapped or of a subclass, is left to NumPy. A test that never reaches gpured is reported as skipped.
 """
 
 import functools
 import sys
+import tempfile
 
 import numpy as np
 import pytest
+from numpy_rewritten import calls, pytest_runtest_call  # noqa: F401 (pytest finds the hook here)
 
 import gpured as gr
 from gpured import _core
 from gpured._api.numpy_registry import entries
 from gpured._base.dtypes import UnsupportedInputError
 
-state = {"calls": 0}
+FILES = {
+    "lib": "arraypad arraysetops function_base index_tricks packbits shape_base stride_tricks",
+    "_core": "function_base numeric shape_base",
+}
+FILES["lib"] += " twodim_base type_check ufunclike"
 # For the others, a first argument that is a list means the array that it makes.
 TAKE_LISTS = (np.block, np.concatenate, np.stack, np.hstack, np.vstack, np.dstack, np.column_stack)
 TAKE_LISTS += (np.select, np.lexsort, np.ravel_multi_index, np.ix_, np.trim_zeros, np.place, np.astype)
@@ -63,7 +69,7 @@ def through_gpured(function):
                 made[:] = [(ours[0], args[0])]
             if not np.dtype(kwargs.get("dtype")).isnative:
                 raise NotOursError
-            state["calls"] += bool(made)
+            calls.extend([function] if made else [])
             result = function(*ours, **dict(zip(kwargs, values, strict=True)))
         except (NotOursError, UnsupportedInputError):
             return function(*args, **kwargs)
@@ -83,11 +89,8 @@ def pytest_configure():
                     setattr(module, name, wrapped)
 
 
-@pytest.hookimpl(wrapper=True)
-def pytest_runtest_call():
-    state["calls"] = 0
-    try:
-        return (yield)
-    finally:
-        if not state["calls"]:
-            pytest.skip("it never reaches gpured")
+if __name__ == "__main__":
+    files = [f"numpy.{key}.tests.test_{name}" for key in FILES for name in FILES[key].split()]
+    with tempfile.TemporaryDirectory() as folder:
+        options = ["--rootdir", folder, "-q", "-m", "not slow", *sys.argv[1:], "--pyargs", *files]
+        sys.exit(pytest.main(options, plugins=[sys.modules[__name__]]))
