@@ -49,7 +49,9 @@ def functions(divisor: int, is_cpu: bool = False) -> Iterator[Case]:
         ("nan_to_num", vector, lambda xp, x: xp.nan_to_num(x)),
     ):
         yield _case(name, x, call, call)
-    yield _case("repeat", vector, lambda np, x: np.repeat(x, 2), lambda _, x: x.repeat_interleave(2))
+    yield _case(
+        "repeat", vector, lambda np, x: np.repeat(x, 2), lambda _, x: x.repeat_interleave(2)
+    )
     yield _case("gradient", vector, lambda np, x: np.gradient(x), lambda t, x: t.gradient(x)[0])
     yield _padded("constant", "constant", matrix)
     yield _padded("reflect", "reflect", matrix)

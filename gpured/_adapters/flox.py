@@ -20,7 +20,17 @@ from gpured._trace.expr import Expr, counting, lazy
 
 # These give the group's fill value if it has only NaNs, where our ops of those names give NaN.
 _SKIPPING = {"nan" + op: op for op in ("min", "max", "argmin", "argmax", "first", "last", "mean")}
-_OPS = {"sum", "nansum", "prod", "nanprod", "any", "all", "median", "nanmedian", *_SKIPPING.values()}
+_OPS = {
+    "sum",
+    "nansum",
+    "prod",
+    "nanprod",
+    "any",
+    "all",
+    "median",
+    "nanmedian",
+    *_SKIPPING.values(),
+}
 
 
 def _in_groups(labels: Any, size: int) -> tuple[Any, Any]:
@@ -29,13 +39,17 @@ def _in_groups(labels: Any, size: int) -> tuple[Any, Any]:
     return np.argsort(known, stable=True), np.append(0, np.bincount(known, minlength=size).cumsum())
 
 
-def _quantiles(func: str, labels: Any, x: Array, size: int, fill_value: Any, dtype: Any, q: Any) -> Any:
+def _quantiles(
+    func: str, labels: Any, x: Array, size: int, fill_value: Any, dtype: Any, q: Any
+) -> Any:
     order, starts = _in_groups(labels, size)
     result = empty_beside([x], (*np.shape(q), *x.shape[:-1], size), dtype)
     result.fill(np.nan if fill_value is None else fill_value)
     grouped = x[..., order]
     for group in np.flatnonzero(np.diff(starts)):
-        result[..., group] = getattr(np, func)(grouped[..., starts[group] : starts[group + 1]], q, -1)
+        result[..., group] = getattr(np, func)(
+            grouped[..., starts[group] : starts[group + 1]], q, -1
+        )
     return result
 
 
@@ -54,7 +68,15 @@ def _running(func: str, labels: Any, x: Array, dtype: Any) -> Any:
 
 
 def _aggregate(
-    labels: Any, x: Array, *, func: str, size: Any = None, fill_value: Any = None, dtype: Any = None, q: Any = None, **_: Any
+    labels: Any,
+    x: Array,
+    *,
+    func: str,
+    size: Any = None,
+    fill_value: Any = None,
+    dtype: Any = None,
+    q: Any = None,
+    **_: Any,
 ) -> Any:
     """flox has put the grouped axis last, and casts the result to `dtype`."""
     if func == "identity":

@@ -131,12 +131,18 @@ class EverydayMethods:
             raise TypeError(f"an Array is always in native byte order, so it has no {dtype} view")
         if dtype.itemsize == self.itemsize:
             return self._view(0, self.shape, self.strides, dtype)
-        if self.ndim == 0 or (self.shape[-1] > 1 and self.size and self.strides[-1] != self.itemsize):
-            raise ValueError("to change to a dtype of another size, the last axis must be contiguous")
+        if self.ndim == 0 or (
+            self.shape[-1] > 1 and self.size and self.strides[-1] != self.itemsize
+        ):
+            raise ValueError(
+                "to change to a dtype of another size, the last axis must be contiguous"
+            )
         length, rest = divmod(self.shape[-1] * self.itemsize, dtype.itemsize)
         if rest:
             raise ValueError(f"the last axis does not hold a whole number of {dtype} elements")
-        return self._view(0, (*self.shape[:-1], length), (*self.strides[:-1], dtype.itemsize), dtype)
+        return self._view(
+            0, (*self.shape[:-1], length), (*self.strides[:-1], dtype.itemsize), dtype
+        )
 
     def fill(self: Any, value: Any) -> None:
         """Sets every element to a scalar."""

@@ -39,7 +39,9 @@ def warn_if_download_is_hidden(device: str) -> None:
     """For `__array__`, which is the user's own wish unless another library called it."""
     package = _first_outside("gpured", "numpy")[0]
     if package == "xarray" and _is_within("xarray.computation.apply_ufunc"):
-        message = f"xarray copies an Array from {device} to the host here, and leaves the result there"
+        message = (
+            f"xarray copies an Array from {device} to the host here, and leaves the result there"
+        )
         warn(UserWarning(message), "numpy", "xarray")
     elif package in CONSUMERS:
         message = (

@@ -29,9 +29,20 @@ def _device_of(operands: Sequence[Data]) -> str:
 class Place:
     """The device of one call, and the operand whose kind and stream its results take."""
 
-    __slots__ = ("_doubt", "_progress", "_may_err", "_tables", "device", "gives_numpy", "is_mixed", "model")
+    __slots__ = (
+        "_doubt",
+        "_may_err",
+        "_progress",
+        "_tables",
+        "device",
+        "gives_numpy",
+        "is_mixed",
+        "model",
+    )
 
-    def __init__(self, frame: _core.Frame, device: str | None = None, progress: bool = False) -> None:
+    def __init__(
+        self, frame: _core.Frame, device: str | None = None, progress: bool = False
+    ) -> None:
         """`device` and `progress` are the user's choices."""
         operands, self._progress = frame.anchors, progress
         if device is None and operands:

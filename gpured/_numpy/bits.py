@@ -47,5 +47,7 @@ def unpackbits(a: Array, /, axis: Any = None, count: Any = None, bitorder: str =
     length = 8 * lines.shape[-1]
     if count is not None and count < -length:
         raise ValueError("-count larger than number of elements")
-    bits = stored(lazy(lines)[..., None] >> _shifts(bitorder) & 1).reshape(*lines.shape[:-1], length)
+    bits = stored(lazy(lines)[..., None] >> _shifts(bitorder) & 1).reshape(
+        *lines.shape[:-1], length
+    )
     return np.moveaxis(_lengthened(bits, (count or 0) - length)[..., :count], -1, axis)

@@ -18,7 +18,15 @@ from gpured._ir.graph import look_up
 from gpured._ir.statistics import NO_VALUE
 from gpured._memory.tables import Table
 from gpured._numpy.elementwise import from_parts
-from gpured._numpy.operands import along, as_array, deferred, empty_beside, in_bounds, stored, together
+from gpured._numpy.operands import (
+    along,
+    as_array,
+    deferred,
+    empty_beside,
+    in_bounds,
+    stored,
+    together,
+)
 from gpured._numpy.views import at_least
 from gpured._trace.expr import Expr, counting, lazy
 
@@ -29,7 +37,9 @@ def _neighbours(x: Any, axis: int) -> tuple[Any, Any]:
 
 
 @implements(np.diff)
-def diff(a: Any, n: int = 1, axis: int = -1, prepend: Any = NO_VALUE, append: Any = NO_VALUE) -> Any:
+def diff(
+    a: Any, n: int = 1, axis: int = -1, prepend: Any = NO_VALUE, append: Any = NO_VALUE
+) -> Any:
     if n == 0:
         return a
     if n < 0:
@@ -55,7 +65,9 @@ def ediff1d(ary: Any, to_end: Any = None, to_begin: Any = None) -> Any:
     parts = {name: as_array(part).reshape(-1) for name, part in given.items() if part is not None}
     for name, part in parts.items():
         if not np.can_cast(part.dtype, x.dtype, "same_kind"):
-            raise TypeError(f"dtype of `{name}` must be compatible with {x.dtype}, not {part.dtype}")
+            raise TypeError(
+                f"dtype of `{name}` must be compatible with {x.dtype}, not {part.dtype}"
+            )
     return np.concatenate(list(parts.values()), dtype=x.dtype) if len(parts) > 1 else steps
 
 
@@ -163,7 +175,9 @@ def _one_period(xp: Array, fp: Array, period: float) -> tuple[Array, Array]:
 
 
 @implements(np.interp)
-def interp(x: Any, xp: Any, fp: Any, left: Any = None, right: Any = None, period: Any = None) -> Any:
+def interp(
+    x: Any, xp: Any, fp: Any, left: Any = None, right: Any = None, period: Any = None
+) -> Any:
     at, xp, fp = together(x, xp, fp)
     if xp.ndim != 1 or xp.shape != fp.shape:
         raise ValueError(f"xp and fp must be vectors of one length, not {xp.shape} and {fp.shape}")

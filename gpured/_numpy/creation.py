@@ -15,9 +15,17 @@ from gpured._api.array import Array
 from gpured._api.everyday import is_contiguous
 from gpured._api.numpy_registry import implements
 from gpured._base.devices import resolve_device
-from gpured._base.dtypes import FLOAT64, INT64, is_integral, supported
+from gpured._base.dtypes import INT64, is_integral, supported
 from gpured._eval.elementwise import assign
-from gpured._numpy.operands import as_array, at_front, copy_into, deferred, empty_beside, on_host, stored
+from gpured._numpy.operands import (
+    as_array,
+    at_front,
+    copy_into,
+    deferred,
+    empty_beside,
+    on_host,
+    stored,
+)
 from gpured._numpy.views import axis_order
 from gpured._trace.expr import Expr, counting, lazy
 
@@ -165,9 +173,13 @@ def arange(
         # A step so long that the quotient underflows still leaves room for `start`.
         length = math.ceil(steps) or int(stop != start and math.copysign(1, steps) > 0 == steps)
     if length <= 2:
-        return asarray([start, start + step][: max(length, 0)], dtype, device=resolve_device(device))
+        return asarray(
+            [start, start + step][: max(length, 0)], dtype, device=resolve_device(device)
+        )
     if dtype.kind == "b":
-        raise TypeError("arange() is only supported for booleans when the result has at most length 2.")
+        raise TypeError(
+            "arange() is only supported for booleans when the result has at most length 2."
+        )
     # As NumPy does, step by the difference of the first two elements, once they are rounded.
     first, second = np.array([start, start + step], dtype)
     if is_integral(dtype):
@@ -198,7 +210,9 @@ def eye(
     return full(ones.shape, ones, supported(dtype), order, device=device)
 
 
-implements(np.identity, creates=True)(lambda n, dtype=None, *, device: eye(n, n, 0, dtype, device=device))
+implements(np.identity, creates=True)(
+    lambda n, dtype=None, *, device: eye(n, n, 0, dtype, device=device)
+)
 
 
 @implements(np.tri, creates=True)
@@ -274,7 +288,9 @@ def geomspace(
 
 
 @implements(np.fromfunction, creates=True)
-def fromfunction(function: Any, shape: Any, *, dtype: Any = float, device: Any, **kwargs: Any) -> Any:
+def fromfunction(
+    function: Any, shape: Any, *, dtype: Any = float, device: Any, **kwargs: Any
+) -> Any:
     axes = [arange(n, dtype=dtype, device=device) for n in shape]
     return function(*meshgrid(*axes, indexing="ij"), **kwargs)
 

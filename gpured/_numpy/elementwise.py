@@ -130,7 +130,9 @@ def select(condlist: Any, choicelist: Any, default: Any = 0) -> Any:
 def piecewise(x: Any, condlist: Any, funclist: Any, *args: Any, **kw: Any) -> Array:
     values = as_array(x)
     is_one = np.isscalar(condlist) or (values.ndim and np.ndim(condlist[0]) == 0)
-    masks = [as_array(mask).astype(BOOL, copy=False) for mask in ([condlist] if is_one else condlist)]
+    masks = [
+        as_array(mask).astype(BOOL, copy=False) for mask in ([condlist] if is_one else condlist)
+    ]
     if len(funclist) == len(masks) + 1:
         masks.append(stored(~folded(np.logical_or, map(lazy, masks), False)))
     if len(funclist) != len(masks):

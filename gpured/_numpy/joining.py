@@ -154,9 +154,13 @@ def tile(A: Any, reps: Any) -> Array:
     x, counts = as_array(A), _core.as_shape(on_host(reps))
     shape = (1,) * (len(counts) - x.ndim) + x.shape
     counts = (1,) * (x.ndim - len(counts)) + counts
-    result = empty_beside([x], [n * extent for n, extent in zip(counts, shape, strict=True)], x.dtype)
+    result = empty_beside(
+        [x], [n * extent for n, extent in zip(counts, shape, strict=True)], x.dtype
+    )
     # Each axis is two: one that counts the copies, and the array's own.
-    axes = [pair for n, extent in zip(counts, shape, strict=True) for pair in ((n, 1), (extent, extent))]
+    axes = [
+        pair for n, extent in zip(counts, shape, strict=True) for pair in ((n, 1), (extent, extent))
+    ]
     whole, own = ([pair[side] for pair in axes if pair[0] != 1] for side in (0, 1))
     copy_into(result.reshape(whole), x.reshape(own)._broadcast(whole))
     return result

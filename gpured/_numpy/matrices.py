@@ -95,7 +95,9 @@ def kron(a: Any, b: Any) -> Array:
     ndim = max(np.ndim(a), np.ndim(b))
     x, y = at_front(ndim, as_array(a)), at_front(ndim, as_array(b))
     # Each axis of the result is two: a's, and within that b's. Those of length 1 are left out.
-    pairs = [p for n, m in zip(x.shape, y.shape, strict=True) for p in ((n, 1), (1, m)) if p != (1, 1)]
+    pairs = [
+        p for n, m in zip(x.shape, y.shape, strict=True) for p in ((n, 1), (1, m)) if p != (1, 1)
+    ]
     products = x.reshape([n for n, _ in pairs]) * y.reshape([m for _, m in pairs])
     return products.reshape([n * m for n, m in zip(x.shape, y.shape, strict=True)])  # type: ignore[no-any-return]
 

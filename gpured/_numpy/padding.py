@@ -121,7 +121,9 @@ def pad(array: Any, pad_width: Any, mode: Any = "constant", **kwargs: Any) -> Ar
     if unknown := kwargs.keys() - {keyword}:
         raise ValueError(f"unsupported keyword arguments for mode '{mode}': {unknown}")
     given = kwargs.get(keyword or "", default)
-    settings = (_counts if keyword == "stat_length" and given is not None else _pairs)(given, x.ndim)
+    settings = (_counts if keyword == "stat_length" and given is not None else _pairs)(
+        given, x.ndim
+    )
     if mode in ("maximum", "minimum") and any(0 in pair for pair in settings):
         raise ValueError("stat_length of 0 yields no value for padding")
 

@@ -194,11 +194,19 @@ def delete(arr: Any, obj: Any, axis: Any = None) -> Any:
     length = x.shape[axis]
     if _is_integer(obj):
         at = _check_position(int(obj), length - 1, axis, length)
-        return np.concatenate((x[along(axis, slice(at))], x[along(axis, slice(at + 1, None))]), axis)
+        return np.concatenate(
+            (x[along(axis, slice(at))], x[along(axis, slice(at + 1, None))]), axis
+        )
     key = obj if isinstance(obj, slice) else _key(obj)
     if isinstance(key, Array) and key.dtype == BOOL and key.shape != (length,):
-        raise ValueError(f"a boolean obj must be one dimensional and match the axis length of {length}")
-    keeps = full(length, True, device=key.device if x.device == "cpu" and isinstance(key, Array) else x.device)
+        raise ValueError(
+            f"a boolean obj must be one dimensional and match the axis length of {length}"
+        )
+    keeps = full(
+        length,
+        True,
+        device=key.device if x.device == "cpu" and isinstance(key, Array) else x.device,
+    )
     keeps[key] = False
     return x[along(axis, keeps)]
 

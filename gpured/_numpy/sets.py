@@ -28,7 +28,9 @@ def setdiff1d(ar1: Any, ar2: Any, assume_unique: bool = False) -> Any:
 
 
 @implements(np.intersect1d)
-def intersect1d(ar1: Any, ar2: Any, assume_unique: bool = False, return_indices: bool = False) -> Any:
+def intersect1d(
+    ar1: Any, ar2: Any, assume_unique: bool = False, return_indices: bool = False
+) -> Any:
     if not return_indices:
         both: Any = np.sort(np.append(_distinct(ar1, assume_unique), _distinct(ar2, assume_unique)))
         return both[1:][both[1:] == both[:-1]]

@@ -26,7 +26,10 @@ def transpose(a: Any, axes: Any = None) -> Any:
 @implements(np.swapaxes, takes=LAZY)
 def swapaxes(a: Any, axis1: int, axis2: int) -> Any:
     order = list(range(a.ndim))
-    i, j = normalize_axis_index(axis1, a.ndim, "axis1"), normalize_axis_index(axis2, a.ndim, "axis2")
+    i, j = (
+        normalize_axis_index(axis1, a.ndim, "axis1"),
+        normalize_axis_index(axis2, a.ndim, "axis2"),
+    )
     order[i], order[j] = j, i
     return a.transpose(order)
 

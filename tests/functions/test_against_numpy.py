@@ -91,7 +91,9 @@ def test_joining(device):
 
 
 def test_padding(device):
-    for mode in "constant edge linear_ramp reflect symmetric wrap maximum minimum mean median".split():
+    for (
+        mode
+    ) in "constant edge linear_ramp reflect symmetric wrap maximum minimum mean median".split():
         agree(
             f"""
             np.pad(t, ((1, 0), (5, 7), (0, 2)), {mode!r}), np.pad(v[:1], 2, {mode!r})

@@ -56,7 +56,9 @@ def test_elementwise_functions_are_traced(device):
     a = DATA["odd"]
 
     def f(v):
-        return np.select([np.isneginf(v), v > 1], [7, np.frexp(v)[1]], np.polyval([2, 1], np.nan_to_num(v)))
+        return np.select(
+            [np.isneginf(v), v > 1], [7, np.frexp(v)[1]], np.polyval([2, 1], np.nan_to_num(v))
+        )
 
     with np.errstate(all="ignore"):
         expected = f(a)

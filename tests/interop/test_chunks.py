@@ -72,10 +72,14 @@ def test_floxs_reductions(device, no_download, dtype):
         values = a > 0 if func in ("any", "all") else np.nan_to_num(a) if "arg" in func else a
         engine = "flox" if "median" in func or "quantile" in func else "numpy"
         with case(func):
-            expected, _ = flox.groupby_reduce(values[..., labels == labels], labels[labels == labels], engine=engine, **options)
+            expected, _ = flox.groupby_reduce(
+                values[..., labels == labels], labels[labels == labels], engine=engine, **options
+            )
             if "arg" in func:  # The positions count the column that has no label.
                 expected += expected >= 3
-            check_stays(flox.groupby_reduce(put(values, device), labels, **options)[0], expected, device)
+            check_stays(
+                flox.groupby_reduce(put(values, device), labels, **options)[0], expected, device
+            )
 
 
 def test_floxs_scans(device, no_download):

@@ -29,12 +29,19 @@ TOPICS = {
     "Text and files, which download": "exporting",
 }
 ROW_OF = {module: row for row, modules in TOPICS.items() for module in modules.split()}
-PREFIXES = {"": np, "linalg.": np.linalg, "fft.": np.fft, "lib.stride_tricks.": np.lib.stride_tricks}
+PREFIXES = {
+    "": np,
+    "linalg.": np.linalg,
+    "fft.": np.fft,
+    "lib.stride_tricks.": np.lib.stride_tricks,
+}
 
 
 def name_of(function):
     name = function.__name__
-    return next(p + name for p, module in PREFIXES.items() if getattr(module, name, None) is function)
+    return next(
+        p + name for p, module in PREFIXES.items() if getattr(module, name, None) is function
+    )
 
 
 def rows():
@@ -61,5 +68,7 @@ def test_every_ufunc_on_numbers_is_known():
 
 
 if __name__ == "__main__":
-    table = "".join(f"| {row} | {' '.join(f'`{n}`' for n in names)} |\n" for row, names in rows().items())
+    table = "".join(
+        f"| {row} | {' '.join(f'`{n}`' for n in names)} |\n" for row, names in rows().items()
+    )
     PAGE.write_text(TABLE.sub(table, PAGE.read_text()))

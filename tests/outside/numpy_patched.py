@@ -25,7 +25,15 @@ FILES = {
 FILES["lib"] += " twodim_base type_check ufunclike"
 # For the others, a first argument that is a list means the array that it makes.
 TAKE_LISTS = (np.block, np.concatenate, np.stack, np.hstack, np.vstack, np.dstack, np.column_stack)
-TAKE_LISTS += (np.select, np.lexsort, np.ravel_multi_index, np.ix_, np.trim_zeros, np.place, np.astype)
+TAKE_LISTS += (
+    np.select,
+    np.lexsort,
+    np.ravel_multi_index,
+    np.ix_,
+    np.trim_zeros,
+    np.place,
+    np.astype,
+)
 
 
 class NotOursError(Exception):
@@ -39,9 +47,7 @@ def to_ours(x, made):
         if _core.dtype_id(x.dtype) >= 0:
             made.append((gr.asarray(x), x))
             return made[-1][0]
-    elif callable(x) or not hasattr(x, "__array__"):
-        return x
-    elif isinstance(x, np.generic) and _core.dtype_id(x.dtype) >= 0:
+    elif callable(x) or not hasattr(x, "__array__") or (isinstance(x, np.generic) and _core.dtype_id(x.dtype) >= 0):
         return x
     raise NotOursError
 
@@ -73,7 +79,9 @@ def through_gpured(function):
             result = function(*ours, **dict(zip(kwargs, values, strict=True)))
         except (NotOursError, UnsupportedInputError):
             return function(*args, **kwargs)
-        return to_theirs(result, made, entries()[function].function.__module__.endswith(("views", "creation")))
+        return to_theirs(
+            result, made, entries()[function].function.__module__.endswith(("views", "creation"))
+        )
 
     return call
 
@@ -81,7 +89,9 @@ def through_gpured(function):
 def pytest_configure():
     modules = [module for name, module in sys.modules.items() if name.split(".")[0] == "numpy"]
     for theirs, entry in entries().items():
-        is_topic = getattr(entry.function, "func", entry.function).__module__.startswith("gpured._numpy")
+        is_topic = getattr(entry.function, "func", entry.function).__module__.startswith(
+            "gpured._numpy"
+        )
         if is_topic and callable(theirs) and not entry.creates and not isinstance(theirs, np.ufunc):
             wrapped = through_gpured(theirs)
             for module in modules:

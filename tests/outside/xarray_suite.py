@@ -11,4 +11,6 @@ if __name__ == "__main__":
     suite.NAMESPACE_ARRAYS["gpured"] = {"attrs": attrs, "xfails": {}}
     suite.NAMESPACES[:] = ["gpured"]
     with tempfile.TemporaryDirectory() as folder:
-        sys.exit(pytest.main(["-q", "--rootdir", folder, "--pyargs", suite.__name__, *sys.argv[1:]]))
+        sys.exit(
+            pytest.main(["-q", "--rootdir", folder, "--pyargs", suite.__name__, *sys.argv[1:]])
+        )
