@@ -40,8 +40,9 @@ class _Finder:
     def find_spec(self, name: str, path: Any = None, target: Any = None) -> Any:
         if name in _ADAPTERS:
             for finder in sys.meta_path[sys.meta_path.index(self) + 1 :]:
-                if spec := finder.find_spec(name, path, target):
-                    spec.loader = spec.loader and _Loader(spec.loader)
+                spec: Any = finder.find_spec(name, path, target)
+                if spec and spec.loader:
+                    spec.loader = _Loader(spec.loader)
                     return spec
         return None
 

@@ -11,6 +11,7 @@ from gpured._adapters.diverting import divert
 from gpured._api.array import Array
 from gpured._api.scans import scan
 from gpured._numpy.operands import in_bounds, stored
+from gpured._numpy.views import moveaxis
 from gpured._trace.expr import counting, lazy
 
 
@@ -24,11 +25,11 @@ def _first_number(is_from_end: bool, x: Array, axis: Any, keepdims: bool = False
 
 def _filled_forward(x: Array, n: int | None = None, axis: int = -1) -> Any:
     """Each NaN becomes the last number before it, if that is no more than `n` places back."""
-    values: Any = lazy(np.moveaxis(x, axis, 0))
+    values: Any = lazy(moveaxis(x, axis, 0))
     positions = counting(len(values))[:, *[None] * (x.ndim - 1)]
     source: Any = lazy(scan("max", np.where(values == values, positions, 0)))
     source = source if n is None else np.where(positions - source <= n, source, positions)
-    return np.moveaxis(stored(in_bounds(np.take_along_axis(values, source, 0))), 0, axis)
+    return moveaxis(stored(in_bounds(np.take_along_axis(values, source, 0))), 0, axis)
 
 
 def adapt() -> None:

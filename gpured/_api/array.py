@@ -43,6 +43,21 @@ class Array(EverydayMethods, _core.Strided, ArrayMethods):
             return self._view(self.itemsize // 2, self.shape, self.strides, self.real.dtype)
         return _core.moved(np.zeros((), self.dtype), self.device, self)._broadcast(self.shape)
 
+    @imag.setter
+    def imag(self, value: Any) -> None:
+        if self.dtype.kind != "c":
+            raise TypeError("array does not have imaginary part to set")
+        self.imag[...] = value
+
+    @property
+    def real(self) -> Array:
+        """A view of the real parts."""
+        return super().real
+
+    @real.setter
+    def real(self, value: Any) -> None:
+        self.real[...] = value
+
     @property
     def mT(self) -> Any:
         """A view with the last two axes swapped."""
@@ -59,21 +74,6 @@ class Array(EverydayMethods, _core.Strided, ArrayMethods):
         moved = _core.empty_like(self, self.dtype, device)
         _core.transfer(moved, self)
         return moved
-
-    @imag.setter
-    def imag(self, value: Any) -> None:
-        if self.dtype.kind != "c":
-            raise TypeError("array does not have imaginary part to set")
-        self.imag[...] = value
-
-    @property
-    def real(self) -> Array:
-        """A view of the real parts."""
-        return super().real
-
-    @real.setter
-    def real(self, value: Any) -> None:
-        self.real[...] = value
 
     def __setitem__(self, key: Any, value: Any) -> None:
         if not self._writable:
@@ -111,7 +111,8 @@ class Array(EverydayMethods, _core.Strided, ArrayMethods):
         if casting != "unsafe":
             check_cast(self.dtype, dtype, casting)
         if order != "K":
-            return np.asarray(self.astype(dtype, copy=copy), order=order, like=self)
+            ordered: Any = np.asarray(self.astype(dtype, copy=copy), order=order, like=self)
+            return ordered  # type: ignore[no-any-return]
         if not copy and dtype == self.dtype:
             return self
         cast = _core.empty_like(self, dtype, self.device)

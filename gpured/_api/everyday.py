@@ -1,4 +1,4 @@
-"""ndarray's everyday methods. Most are NumPy's function of the same name, which comes back to us."""
+"""ndarray's everyday methods. Many call NumPy's function of that name, which comes back to us."""
 
 from __future__ import annotations
 

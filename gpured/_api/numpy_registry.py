@@ -17,9 +17,10 @@ F = TypeVar("F", bound=Callable[..., Any])
 STORED, LAZY, TRACED = range(3)
 
 # The modules of gpured/_numpy. They load on first use, so that `import gpured` does not pay.
-_TOPICS = ("bits", "calculus", "creation", "describing", "elementwise", "exporting", "joining")
-_TOPICS += ("covariance", "einsum", "norms", "products")
-_TOPICS += ("looping", "matrices", "padding", "positions", "sets", "views")
+_TOPICS = """
+    bits calculus covariance creation describing einsum elementwise exporting joining
+    looping matrices norms padding positions products sets views
+""".split()
 _LEFT_OUT = {"np.linalg": "decompositions and solvers", "np.fft": "Fourier transforms"}
 _LEFT_OUT |= dict.fromkeys(("np.polyfit", "np.roots"), _LEFT_OUT["np.linalg"])
 
@@ -61,7 +62,7 @@ def refusal(theirs: Any, laziness: int, method: str = "__call__") -> TypeError:
     """The error for a function that we lack, or have only for less lazy operands."""
     is_numpys = getattr(np, theirs.__name__, None) is theirs
     module = "np" if is_numpys else getattr(theirs, "__module__", "").replace("numpy", "np")
-    name = ".".join(filter(None, (module, theirs.__name__, method != "__call__" and method)))
+    name = f"{module}.{theirs.__name__}.{method}".removesuffix(".__call__").lstrip(".")
     if laziness == TRACED:
         return TypeError(f"{name} cannot be traced; keep to {TRACEABLE}")
     if method == "__call__" and theirs in _ENTRIES:

@@ -9,11 +9,12 @@ import numpy as np
 from gpured._api.array import Array
 from gpured._api.numpy_registry import implements
 from gpured._numpy.operands import stored
+from gpured._numpy.views import moveaxis
 from gpured._trace.expr import Expr, counting, lazy
 
 
 def _shifts(bitorder: str) -> Expr:
-    if not bitorder.startswith(("b", "l")):
+    if not str.startswith(bitorder, ("b", "l")):
         raise ValueError("'order' must be either 'little' or 'big'")
     return counting(8, dtype=np.uint8)[:: -1 if bitorder[0] == "b" else 1]
 
@@ -22,7 +23,7 @@ def _lines(a: Array, axis: Any) -> tuple[Any, int]:
     """`a` with the axis last, and where to put it back."""
     if axis is None or a.ndim == 0:
         a, axis = a.reshape(-1), axis or 0
-    return np.moveaxis(a, axis, -1), axis
+    return moveaxis(a, axis, -1), axis
 
 
 def _lengthened(lines: Any, extra: int) -> Any:
@@ -36,7 +37,7 @@ def packbits(a: Array, /, axis: Any = None, bitorder: str = "big") -> Any:
     lines, axis = _lines(a, axis)
     lines = _lengthened(lines, -lines.shape[-1] % 8)
     flags = lazy(lines.reshape(*lines.shape[:-1], lines.shape[-1] // 8, 8)) != 0
-    return np.moveaxis(np.sum(flags << _shifts(bitorder), -1, np.uint8), -1, axis)
+    return moveaxis(np.sum(flags << _shifts(bitorder), -1, np.uint8), -1, axis)
 
 
 @implements(np.unpackbits)
@@ -50,4 +51,4 @@ def unpackbits(a: Array, /, axis: Any = None, count: Any = None, bitorder: str =
     bits = stored(lazy(lines)[..., None] >> _shifts(bitorder) & 1).reshape(
         *lines.shape[:-1], length
     )
-    return np.moveaxis(_lengthened(bits, (count or 0) - length)[..., :count], -1, axis)
+    return moveaxis(_lengthened(bits, (count or 0) - length)[..., :count], -1, axis)

@@ -44,7 +44,7 @@ def diff(
         return a
     if n < 0:
         raise ValueError(f"order must be non-negative but got {n!r}")
-    x = as_array(a)
+    x: Any = as_array(a)
     if x.ndim == 0:
         raise ValueError("diff requires input that is at least one dimensional")
     axis = normalize_axis_index(axis, x.ndim)
@@ -163,7 +163,7 @@ def _interpolated(x: Expr, xp: Array, fp: Array, j: Expr) -> Any:
     return np.where(x == x0, y0, y)
 
 
-def _one_period(xp: Array, fp: Array, period: float) -> tuple[Array, Array]:
+def _one_period(xp: Array, fp: Array, period: float) -> Any:
     """The points sorted within a period, with one more beyond each end."""
     xp = xp % period
     order = xp.argsort()
@@ -220,7 +220,7 @@ def unwrap(p: Any, discont: Any = None, axis: int = -1, *, period: Any = 2 * np.
     return result
 
 
-def _sliding_products(signal: Array, taps: Array, mode: Any, is_mirrored: bool = False) -> Array:
+def _sliding_products(signal: Array, taps: Array, mode: Any, is_mirrored: bool = False) -> Any:
     """For each position that `mode` asks for, the sum of `taps` times the signal from there on."""
     n = taps.size
     margins = {"valid": (0, 0), "same": (n // 2, (n - 1) // 2), "full": (n - 1, n - 1)}
@@ -236,7 +236,7 @@ def _sliding_products(signal: Array, taps: Array, mode: Any, is_mirrored: bool =
     if (before or after) and not (taps.device == "cpu" and np.isfinite(taps).all()):
         position = counting(len(products), -before)[:, None] + counting(n)
         products = np.where((position >= 0) & (position < signal.size), products, dtype.type(0))
-    return np.sum(products, 1, dtype)  # type: ignore[no-any-return]
+    return np.sum(products, 1, dtype)
 
 
 def _vectors(a: Any, v: Any) -> tuple[Array, Array]:
@@ -248,13 +248,13 @@ def _vectors(a: Any, v: Any) -> tuple[Array, Array]:
 
 
 @implements(np.convolve)
-def convolve(a: Any, v: Any, mode: Any = "full") -> Array:
-    taps, signal = sorted(_vectors(a, v)[::-1], key=len)
+def convolve(a: Any, v: Any, mode: Any = "full") -> Any:
+    signal, taps = sorted(_vectors(a, v), key=len, reverse=True)
     return _sliding_products(signal, taps[::-1], mode)
 
 
 @implements(np.correlate)
-def correlate(a: Any, v: Any, mode: Any = "valid") -> Array:
+def correlate(a: Any, v: Any, mode: Any = "valid") -> Any:
     first, second = _vectors(a, v)
     if first.size >= second.size:
         return _sliding_products(first, second.conj(), mode)

@@ -26,7 +26,7 @@ from gpured._numpy.operands import (
     on_host,
     stored,
 )
-from gpured._numpy.views import axis_order
+from gpured._numpy.views import axis_order, moveaxis
 from gpured._trace.expr import Expr, counting, lazy
 
 
@@ -171,7 +171,8 @@ def arange(
         if not math.isfinite(steps):
             raise ValueError("arange: cannot compute length")
         # A step so long that the quotient underflows still leaves room for `start`.
-        length = math.ceil(steps) or int(stop != start and math.copysign(1, steps) > 0 == steps)
+        has_underflowed = steps == 0 and stop != start and math.copysign(1, steps) > 0
+        length = 1 if has_underflowed else math.ceil(steps)
     if length <= 2:
         return asarray(
             [start, start + step][: max(length, 0)], dtype, device=resolve_device(device)
@@ -190,9 +191,9 @@ def arange(
     return stored((first + index * (second - first)).astype(dtype))
 
 
-def offsets_from_diagonal(rows: int, columns: int, device: Any = None) -> Expr:
+def offsets_from_diagonal(shape: Any, device: Any = None) -> Any:
     """For each element of a matrix, which diagonal it is on: the `k` of `eye` and `tril`."""
-    rows, columns = _core.as_shape((rows, columns))
+    rows, columns = _core.as_shape(shape)
     return counting(columns, device=device) - counting(rows, device=device)[:, None]
 
 
@@ -206,7 +207,7 @@ def eye(
     *,
     device: Any = None,
 ) -> Array:
-    ones = offsets_from_diagonal(N, N if M is None else M, device) == operator.index(k)
+    ones = offsets_from_diagonal((N, N if M is None else M), device) == operator.index(k)
     return full(ones.shape, ones, supported(dtype), order, device=device)
 
 
@@ -217,7 +218,7 @@ implements(np.identity, creates=True)(
 
 @implements(np.tri, creates=True)
 def tri(N: int, M: int | None = None, k: int = 0, dtype: Any = float, *, device: Any) -> Array:
-    return stored((offsets_from_diagonal(N, N if M is None else M, device) <= k).astype(dtype))
+    return stored((offsets_from_diagonal((N, N if M is None else M), device) <= k).astype(dtype))
 
 
 @implements(np.linspace)
@@ -252,7 +253,7 @@ def linspace(
         values = index * length + first
     dtype = working if dtype is None else supported(dtype)
     values = (np.floor(values) if dtype.kind in "iu" else values).astype(dtype)
-    result = creation.asarray(stored(np.moveaxis(values, 0, axis)), device=device)
+    result = creation.asarray(stored(moveaxis(values, 0, axis)), device=device)
     return (result, stored(step) if isinstance(step, Expr) else step) if retstep else result
 
 
@@ -269,13 +270,13 @@ def logspace(
     device = next(x.device for x in (start, stop, base) if isinstance(x, Array))
     exponents = lazy(linspace(start, stop, num, endpoint, device=device))
     powers = np.power(deferred(base), exponents[:, *[None] * (np.ndim(base) + 1 - exponents.ndim)])
-    return stored(np.moveaxis(powers.astype(dtype or powers.dtype), 0, axis))
+    return stored(moveaxis(powers.astype(dtype or powers.dtype), 0, axis))
 
 
 @implements(np.geomspace)
 def geomspace(
     start: Any, stop: Any, num: int = 50, endpoint: bool = True, dtype: Any = None, axis: int = 0
-) -> Array:
+) -> Any:
     first, last = as_array(start), as_array(stop)
     if np.any((lazy(first) == 0) | (lazy(last) == 0)):
         raise ValueError("Geometric sequence cannot include zero")
@@ -283,8 +284,10 @@ def geomspace(
     first, last = first.astype(working), last.astype(working)
     sign = np.sign(first)  # The logarithms are taken of a sequence that starts out positive.
     values = logspace(np.log10(first / sign), np.log10(last / sign), num, endpoint) * sign
-    values[1:][-1:], values[:1] = last if endpoint else values[1:][-1:], first
-    return np.moveaxis(values, 0, axis).astype(dtype or working, copy=False)  # type: ignore[return-value]
+    if endpoint:
+        values[-1:] = last
+    values[:1] = first
+    return moveaxis(values, 0, axis).astype(dtype or working, copy=False)
 
 
 @implements(np.fromfunction, creates=True)

@@ -2,10 +2,12 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Callable
 from typing import Any
 
 import numpy as np
+from numpy.lib.array_utils import normalize_axis_tuple
 
 from gpured import _core
 from gpured._api.array import Array
@@ -18,10 +20,8 @@ implements(np.ndim, takes=LAZY)(lambda a: a.ndim)
 
 
 def _blank(x: Any) -> Any:
-    """An ndarray with the shape and the dtype of one of ours, in no memory."""
-    if not isinstance(x, (Array, Expr)):
-        return x
-    return np.ndarray(x.shape, x.dtype, bytes(x.dtype.itemsize), 0, (0,) * x.ndim)
+    """In place of one of ours, an empty ndarray of its dtype."""
+    return np.empty(0, x.dtype) if isinstance(x, (Array, Expr)) else x
 
 
 def _of_blanks(function: Callable[..., Any]) -> Callable[..., Any]:
@@ -30,15 +30,15 @@ def _of_blanks(function: Callable[..., Any]) -> Callable[..., Any]:
     )
 
 
-for _function in (np.size, np.can_cast, np.common_type, np.iscomplexobj, np.isrealobj):
+for _function in (np.result_type, np.can_cast, np.common_type, np.iscomplexobj, np.isrealobj):
     implements(_function, takes=LAZY)(_of_blanks(_function))
 
 
-@implements(np.result_type, takes=LAZY)
-def result_type(*arrays_and_dtypes: Any) -> Any:
-    return np.result_type(
-        *[x.dtype if isinstance(x, (Array, Expr)) else x for x in arrays_and_dtypes]
-    )
+@implements(np.size, takes=LAZY)
+def size(a: Any, axis: Any = None) -> Any:
+    if axis is None:
+        return a.size
+    return math.prod(a.shape[each] for each in normalize_axis_tuple(axis, a.ndim))
 
 
 @implements(np.may_share_memory)
@@ -59,4 +59,5 @@ def shares_memory(a: Any, b: Any, /, max_work: Any = -1) -> bool:
     pair = as_array(a), as_array(b)
     if not _core.may_overlap(*pair):
         return False
-    return np.shares_memory(*map(_Addresses, pair), max_work=max_work)  # type: ignore[arg-type]
+    lent: Any = list(map(_Addresses, pair))
+    return np.shares_memory(lent[0], lent[1], max_work=max_work)

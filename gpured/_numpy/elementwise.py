@@ -12,6 +12,7 @@ from gpured._api.array import Array
 from gpured._api.numpy_registry import TRACED, implements
 from gpured._base.dtypes import BOOL, INT32, check_cast, is_integral, real_part, supported
 from gpured._eval.elementwise import as_destination, assign
+from gpured._ir import graph
 from gpured._ir.lowering import primitive
 from gpured._numpy.operands import as_array, deferred, delivered, folded, stored
 from gpured._trace.expr import Deferred, constant, lazy
@@ -31,19 +32,20 @@ def _of_one(function: Callable[[Any], Any]) -> Callable[..., Any]:
     return lambda x, out=None: _into(out, function(deferred(x)), x)
 
 
-def _is_infinite(sign: Callable[[Any], Any], x: Any) -> Any:
+def _is_infinite(compare: Any, x: Any) -> Any:
     if x.dtype.kind == "c":
         raise TypeError(f"This operation is not supported for {x.dtype} values: it is ambiguous")
-    return np.isinf(x) & sign(x, 0)
+    return np.isinf(x) & compare(x, 0)
 
 
-for _theirs, _ours in {
+_OF_ONE: dict[Any, Callable[[Any], Any]] = {
     np.isposinf: functools.partial(_is_infinite, np.greater),
     np.isneginf: functools.partial(_is_infinite, np.less),
     np.iscomplex: lambda x: x.imag != 0,
     np.isreal: lambda x: x.imag == 0,
     np.fix: np.trunc,
-}.items():
+}
+for _theirs, _ours in _OF_ONE.items():
     implements(_theirs, takes=TRACED)(_of_one(_ours))
 
 
@@ -102,8 +104,9 @@ def real_if_close(a: Array, tol: float = 100) -> Array:
 def polyval(p: Any, x: Any) -> Any:
     at = deferred(x)
     coefficients = map(deferred, p if isinstance(p, Array) else np.asarray(p))
+    zeros: Deferred
     if isinstance(at, Deferred):
-        zeros = np.where(False, at, np.zeros((), at.dtype)[()])
+        zeros = at._with_node(graph.constant(0, at.dtype))
     else:
         zeros = constant(0, (), np.result_type(at), device=p.device)
     return delivered(folded(lambda y, c: y * at + c, coefficients, zeros), p, x)
@@ -122,12 +125,12 @@ def select(condlist: Any, choicelist: Any, default: Any = 0) -> Any:
     dtype = supported(np.result_type(*[getattr(x, "dtype", x) for x in choices]))
     *choices, last = (x.astype(dtype) if hasattr(x, "astype") else dtype.type(x) for x in choices)
     cases = zip(conditions[::-1], choices[::-1], strict=True)
-    values = folded(lambda rest, case: np.where(*case, rest), cases, last)
+    values = folded(lambda rest, case: np.where(case[0], case[1], rest), cases, last)
     return delivered(values, *condlist, *choicelist, default)
 
 
 @implements(np.piecewise)
-def piecewise(x: Any, condlist: Any, funclist: Any, *args: Any, **kw: Any) -> Array:
+def piecewise(x: Any, condlist: Any, funclist: Any, *args: Any, **kw: Any) -> Any:
     values = as_array(x)
     is_one = np.isscalar(condlist) or (values.ndim and np.ndim(condlist[0]) == 0)
     masks = [
@@ -144,7 +147,7 @@ def piecewise(x: Any, condlist: Any, funclist: Any, *args: Any, **kw: Any) -> Ar
             result[mask] = piece
         elif (chosen := values[mask]).size:
             result[mask] = piece(chosen, *args, **kw)
-    return result  # type: ignore[no-any-return]
+    return result
 
 
 # The ufuncs with two results. A program stores one, so each takes two passes.

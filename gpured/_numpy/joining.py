@@ -11,7 +11,9 @@ import numpy as np
 from numpy.lib.array_utils import normalize_axis_index, normalize_axis_tuple
 
 from gpured import _core
+from gpured._api import reductions
 from gpured._api.array import Array
+from gpured._api.creation import asarray
 from gpured._api.numpy_registry import implements
 from gpured._base.dtypes import INT64, check_cast, supported
 from gpured._eval.elementwise import as_destination, assign, check_out_shape
@@ -25,13 +27,13 @@ from gpured._numpy.operands import (
     on_host,
 )
 from gpured._numpy.views import at_least
-from gpured._trace.expr import counting
+from gpured._trace.expr import counting, lazy
 
 
 def _parts(arrays: Any) -> list[Array]:
     if not hasattr(arrays, "__getitem__"):
         raise TypeError('arrays to join must be passed as a "sequence" type such as list or tuple')
-    return list(map(as_array, arrays))
+    return [x if type(x) is Array else asarray(x) for x in arrays]
 
 
 @implements(np.concatenate)
@@ -184,26 +186,27 @@ def repeat(a: Any, repeats: Any, axis: Any = None) -> Any:
         copy_into(result, x[along(axis + 1, None)]._broadcast(result.shape))
         return result.reshape(*before, length * n, *after)
     ends = empty_beside([x, counts], (length + 1,), INT64)
-    np.cumsum(counts, dtype=INT64, out=ends[:-1])
-    np.min(counts, initial=0, out=ends[-1])  # Beside the total, so that one wait reads both.
+    counts.cumsum(dtype=INT64, out=ends[:-1])
+    # An end is negative if it has overflowed. This lies beside the total, so one wait reads both.
+    reductions.min(np.minimum(lazy(counts).astype(INT64), ends[:-1]), initial=0, out=ends[-1])
     *total, least = _core.asnumpy(ends[-2:]).tolist()
-    if least < 0 or sum(total) < 0:
+    if least < 0:
         raise ValueError("repeats may not contain negative values, nor add up to 2**63")
     sources = ends[:-1].searchsorted(counting(sum(total), device=ends.device), "right")
     return x[along(axis, sources)]
 
 
 @implements(np.resize)
-def resize(a: Array, new_shape: Any) -> Array:
+def resize(a: Array, new_shape: Any) -> Any:
     shape = _core.as_shape(new_shape)
     size = math.prod(shape)
     if a.size == 0:
-        return np.zeros_like(a, shape=shape)  # type: ignore[return-value]
+        return np.zeros_like(a, shape=shape)
     return tile(a.reshape(-1)[:size], -(-size // a.size))[:size].reshape(shape)
 
 
 @implements(np.roll)
-def roll(a: Array, shift: Any, axis: Any = None) -> Array:
+def roll(a: Array, shift: Any, axis: Any = None) -> Any:
     if axis is None:
         return roll(a.reshape(-1), shift, 0).reshape(a.shape)
     pairs = np.broadcast(on_host(shift), normalize_axis_tuple(axis, a.ndim, allow_duplicate=True))
@@ -227,7 +230,7 @@ def roll(a: Array, shift: Any, axis: Any = None) -> Array:
     return result
 
 
-def _centring(sign: int, x: Array, axes: Any = None) -> Array:
+def _centring(sign: int, x: Array, axes: Any = None) -> Any:
     axes = tuple(range(x.ndim)) if axes is None else normalize_axis_tuple(axes, x.ndim)
     return roll(x, [sign * (x.shape[axis] // 2) for axis in axes], axes)
 

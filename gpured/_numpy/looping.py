@@ -12,6 +12,7 @@ from gpured._api.array import Array
 from gpured._api.numpy_registry import implements
 from gpured._numpy.creation import asarray
 from gpured._numpy.operands import empty_beside
+from gpured._numpy.views import moveaxis
 
 
 @implements(np.apply_along_axis)
@@ -19,7 +20,7 @@ def apply_along_axis(
     func1d: Callable[..., Any], axis: int, arr: Array, *args: Any, **kwargs: Any
 ) -> Any:
     axis = normalize_axis_index(axis, arr.ndim)
-    lines: Any = np.moveaxis(arr, axis, -1)
+    lines: Any = moveaxis(arr, axis, -1)
     outer, results = lines.shape[:-1], None
     for index in np.ndindex(outer):
         result = asarray(func1d(lines[index], *args, **kwargs), device=arr.device)
@@ -29,7 +30,7 @@ def apply_along_axis(
     if results is None:
         raise ValueError("Cannot apply_along_axis when any iteration dimensions are 0")
     made = range(len(outer), results.ndim)
-    return np.moveaxis(results, made, range(axis, axis + len(made)))
+    return moveaxis(results, made, range(axis, axis + len(made)))
 
 
 @implements(np.apply_over_axes)

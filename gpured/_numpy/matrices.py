@@ -10,10 +10,11 @@ import numpy as np
 
 from gpured._api.array import Array
 from gpured._api.numpy_registry import implements
-from gpured._base.dtypes import INT64, supported
+from gpured._base.dtypes import INT64, DType, supported
 from gpured._eval.elementwise import assign
 from gpured._numpy.creation import arange, offsets_from_diagonal
 from gpured._numpy.operands import as_array, at_front, copy_into, empty_beside, stored
+from gpured._numpy.views import moveaxis
 from gpured._trace.expr import lazy
 
 
@@ -21,14 +22,14 @@ def _triangle(keeps: Callable[..., Any], m: Any, k: int = 0) -> Array:
     x = as_array(m)
     if x.ndim == 0:
         raise TypeError("a triangle is taken of an array with at least one axis")
-    is_kept = keeps(offsets_from_diagonal(*(x.shape * 2)[-2:]), k)
+    is_kept = keeps(offsets_from_diagonal((x.shape * 2)[-2:]), k)
     return stored(np.where(is_kept, x, x.dtype.type(0)))
 
 
 def _triangle_indices(keeps: Callable[..., Any], arr: Array, k: int = 0) -> Any:
     if arr.ndim != 2:
         raise ValueError("input array must be 2-d")
-    return np.nonzero(keeps(offsets_from_diagonal(*arr.shape, arr.device), k))
+    return np.nonzero(keeps(offsets_from_diagonal(arr.shape, arr.device), k))
 
 
 for _part, _indices, _keeps in (
@@ -86,12 +87,12 @@ def vander(x: Array, N: int | None = None, increasing: bool = False) -> Array:
     matrix = empty_beside([x], (len(x), len(x) if N is None else N), dtype)
     powers = matrix if increasing else matrix[:, ::-1]
     powers[:, :1] = 1
-    np.cumprod(x[:, None]._broadcast(powers[:, 1:].shape), 1, dtype, powers[:, 1:])
+    x[:, None]._broadcast(powers[:, 1:].shape).cumprod(1, dtype, powers[:, 1:])
     return matrix
 
 
 @implements(np.kron)
-def kron(a: Any, b: Any) -> Array:
+def kron(a: Any, b: Any) -> Any:
     ndim = max(np.ndim(a), np.ndim(b))
     x, y = at_front(ndim, as_array(a)), at_front(ndim, as_array(b))
     # Each axis of the result is two: a's, and within that b's. Those of length 1 are left out.
@@ -99,7 +100,12 @@ def kron(a: Any, b: Any) -> Array:
         p for n, m in zip(x.shape, y.shape, strict=True) for p in ((n, 1), (1, m)) if p != (1, 1)
     ]
     products = x.reshape([n for n, _ in pairs]) * y.reshape([m for _, m in pairs])
-    return products.reshape([n * m for n, m in zip(x.shape, y.shape, strict=True)])  # type: ignore[no-any-return]
+    return products.reshape([n * m for n, m in zip(x.shape, y.shape, strict=True)])
+
+
+def _components(vectors: Array, dtype: DType) -> Any:
+    """A vector in the plane has a third component of zero."""
+    return [*(lazy(part).astype(dtype) for part in vectors), 0]
 
 
 @implements(np.cross)
@@ -110,18 +116,17 @@ def cross(
     x, y = as_array(a), as_array(b)
     if 0 in (x.ndim, y.ndim):
         raise ValueError("At least one array has zero dimension")
-    u, v = np.moveaxis(x, axisa, 0), np.moveaxis(y, axisb, 0)
+    u, v = moveaxis(x, axisa, 0), moveaxis(y, axisb, 0)
     if len(u) not in (2, 3) or len(v) not in (2, 3):
         raise ValueError("incompatible dimensions for cross product (dimension must be 2 or 3)")
     dtype = supported(np.promote_types(u.dtype, v.dtype))
-    # A vector in the plane has a third component of zero.
-    p, q = ([*(lazy(part).astype(dtype) for part in each), 0] for each in (u, v))
+    p, q = _components(u, dtype), _components(v, dtype)
     if len(u) == len(v) == 2:
         return stored(p[0] * q[1] - p[1] * q[0])
     result = empty_beside([x, y], (*np.broadcast_shapes(u.shape[1:], v.shape[1:]), 3), dtype)
     for i, (j, k) in enumerate(((1, 2), (2, 0), (0, 1))):
         assign(result[..., i], p[j] * q[k] - p[k] * q[j])
-    return np.moveaxis(result, -1, axisc)
+    return moveaxis(result, -1, axisc)
 
 
 @implements(np.linalg.cross)

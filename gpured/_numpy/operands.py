@@ -49,7 +49,7 @@ def together(*operands: Any) -> list[Array]:
     return [x if x.device == model.device else _core.moved(x, model.device, model) for x in arrays]
 
 
-def stored(values: Expr) -> Array:
+def stored(values: Any) -> Array:
     """An Expr's elements as an Array, whatever kind its operands are."""
     node, frame = values._as_input()
     result = evaluate(node, frame.shape, Place(frame))
@@ -79,12 +79,12 @@ def deferred(x: Any) -> Any:
     return x if isinstance(x, (Deferred, np.generic, int, float, complex)) else lazy(as_array(x))
 
 
-def delivered(values: Deferred, *operands: Any) -> Any:
+def delivered(values: Any, *operands: Any) -> Any:
     """What was worked out lazily from some operands, as the laziest type among them."""
     return result_of((values._node, values._frame), operands)
 
 
-def in_bounds(values: Expr) -> Expr:
+def in_bounds(values: Any) -> Any:
     """The same gathers, with a promise that their indices are good, so that nothing waits."""
     form, inputs = _core.number([values._node])
     trusted = [Table(x.data, x.along, None) if type(x) is Table else x for x in inputs]

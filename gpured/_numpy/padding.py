@@ -13,6 +13,7 @@ from gpured._api.numpy_registry import implements
 from gpured._eval.elementwise import assign
 from gpured._numpy.creation import empty_like, linspace
 from gpured._numpy.operands import as_array, copy_into, on_host
+from gpured._numpy.views import moveaxis
 from gpured._trace.expr import lazy
 
 # Each of these fills `line[:width]` from the array's own elements, which are `line[width:]`. For
@@ -103,7 +104,7 @@ def _widths(pad_width: Any, ndim: int) -> Any:
 
 def _by_function(padded: Array, widths: Any, function: Callable[..., Any], kwargs: Any) -> Array:
     for axis, pair in enumerate(widths):
-        lines: Any = np.moveaxis(padded, axis, -1)
+        lines: Any = moveaxis(padded, axis, -1)
         for index in np.ndindex(lines.shape[:-1]):
             function(lines[index], tuple(pair), axis, kwargs)
     return padded

@@ -16,7 +16,6 @@ from gpured._api.numpy_registry import implements
 from gpured._base.dtypes import BOOL, INT64, check_cast, supported
 from gpured._eval.elementwise import as_destination, assign, check_out_shape
 from gpured._eval.terms import WEAK_SCALARS, has_dtype
-from gpured._numpy.creation import full
 from gpured._numpy.operands import (
     along,
     as_array,
@@ -27,6 +26,7 @@ from gpured._numpy.operands import (
     on_host,
     stored,
 )
+from gpured._numpy.views import moveaxis
 from gpured._trace.expr import Expr, counting, lazy
 
 
@@ -124,7 +124,7 @@ def _values_for(destination: Any, values: Any) -> Array:
     return as_array(values if has_dtype(values) else np.array(values, dtype))
 
 
-def _mask_for(destination: Any, mask: Any) -> Array:
+def _mask_for(destination: Any, mask: Any) -> Any:
     flags = as_array(mask).astype(BOOL, copy=False)
     if flags.size != destination.size:
         raise ValueError("mask and data must be the same size")
@@ -202,17 +202,14 @@ def delete(arr: Any, obj: Any, axis: Any = None) -> Any:
         raise ValueError(
             f"a boolean obj must be one dimensional and match the axis length of {length}"
         )
-    keeps = full(
-        length,
-        True,
-        device=key.device if x.device == "cpu" and isinstance(key, Array) else x.device,
-    )
+    keeps = empty_beside([x, key] if isinstance(key, Array) else [x], (length,), BOOL)
+    keeps.fill(True)
     keeps[key] = False
     return x[along(axis, keeps)]
 
 
 @implements(np.insert)
-def insert(arr: Any, obj: Any, values: Any, axis: Any = None) -> Array:
+def insert(arr: Any, obj: Any, values: Any, axis: Any = None) -> Any:
     x, axis = _with_axis(arr, axis)
     length, new = x.shape[axis], _values_for(x, values)
     places = _key(np.arange(*obj.indices(length)) if isinstance(obj, slice) else obj)
@@ -222,17 +219,18 @@ def insert(arr: Any, obj: Any, values: Any, axis: Any = None) -> Array:
     if places.size == 1:
         at = _check_position(operator.index(places.item()), length, axis, length)
         new = at_front(x.ndim, new)
-        new = np.moveaxis(new, 0, axis) if places.ndim == 0 else new
+        new = moveaxis(new, 0, axis) if places.ndim == 0 else new
         middle = new._broadcast((*x.shape[:axis], new.shape[axis], *x.shape[axis + 1 :]))
         parts = x[along(axis, slice(at))], middle, x[along(axis, slice(at, None))]
-        return np.concatenate(parts, axis, dtype=x.dtype, casting="unsafe")  # type: ignore[no-any-return]
+        return np.concatenate(parts, axis, dtype=x.dtype, casting="unsafe")
     if places.dtype.kind not in "iu" or np.any(_is_outside(lazy(places) + length, 2 * length + 1)):
         raise IndexError(f"obj must hold integers from {-length} to {length}, for axis {axis}")
     places = stored(np.where(lazy(places) < 0, _index(places) + length, _index(places)))
     places += places.argsort().argsort()  # Each moves past those that go before it.
     shape = (*x.shape[:axis], length + places.size, *x.shape[axis + 1 :])
     result = empty_beside([x, places, new], shape, x.dtype)
-    is_old = full(shape[axis], True, device=result.device)
+    is_old = empty_beside([result], shape[axis : axis + 1], BOOL)
+    is_old.fill(True)
     is_old[places] = False
     result[along(axis, places)], result[along(axis, is_old)] = new, x
     return result

@@ -51,14 +51,14 @@ def setxor1d(ar1: Any, ar2: Any, assume_unique: bool = False) -> Any:
 
 @implements(np.lexsort)
 def lexsort(keys: Any, axis: int = -1) -> Any:
-    columns = list(map(as_array, keys))
+    columns: list[Any] = list(map(as_array, keys))
     if not columns:
         raise TypeError("need sequence of keys with len > 0 in lexsort")
     if len({x.shape for x in columns}) > 1:
         raise ValueError("all keys need to be the same shape")
     if columns[0].ndim == 0:
         return np.zeros_like(columns[0], int)
-    order = columns[0].argsort(normalize_axis_index(axis, columns[0].ndim))
+    order: Any = columns[0].argsort(normalize_axis_index(axis, columns[0].ndim))
     for key in columns[1:]:
         order = np.take_along_axis(order, np.take_along_axis(key, order, axis).argsort(axis), axis)
     return order
@@ -74,7 +74,7 @@ def sort_complex(a: Array) -> Any:
 @implements(np.array_equiv)
 def array_equiv(a1: Any, a2: Any) -> bool:
     try:
-        pair = np.broadcast_arrays(as_array(a1), as_array(a2))
+        x, y = np.broadcast_arrays(as_array(a1), as_array(a2))
     except ValueError:
         return False
-    return np.array_equal(*pair)
+    return np.array_equal(x, y)

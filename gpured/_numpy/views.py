@@ -112,6 +112,7 @@ def _by_ghost(function: Callable[..., Any]) -> Callable[..., Any]:
     return view
 
 
+_function: Any
 for _function in (
     *(np.split, np.array_split, np.hsplit, np.vsplit, np.dsplit),
     *(np.fliplr, np.flipud, np.rot90, np.rollaxis, np.diagonal, np.linalg.diagonal),
@@ -170,7 +171,7 @@ def axis_order(x: Array, order: Any) -> list[int]:
 
 
 @implements(np.ravel)
-def ravel(a: Array, order: Any = "C") -> Array:
+def ravel(a: Array, order: Any = "C") -> Any:
     x = a if order == "C" else a.transpose(axis_order(a, order))
     return (x if is_contiguous(x) else x.copy()).reshape(x.size)
 

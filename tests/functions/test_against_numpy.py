@@ -48,7 +48,8 @@ def test_joining(device):
         """
         np.concatenate([m, k, h]), np.concatenate((h, m), -1), np.concatenate(t, 1)
         np.concatenate([m, t, 1.5], None), np.concatenate([w, 2], None), np.concatenate([e, e], 1)
-        np.concatenate([v, [1, 2]], dtype="f4"), np.concatenate([v, w], dtype="i4", casting="unsafe")
+        np.concatenate([v, [1, 2]], dtype="f4")
+        np.concatenate([v, w], dtype="i4", casting="unsafe")
         np.concatenate([v[4:], w[:4]], out=grid)
         np.stack([m, h, b], -1), np.stack([s, 1]), np.stack(t, 1), np.stack([k[1], h[0]], out=m[:2])
         np.vstack([m, m[0]]), np.hstack([v, s, 1]), np.hstack([m, k]), np.dstack([m, h])
@@ -97,7 +98,8 @@ def test_padding(device):
         agree(
             f"""
             np.pad(t, ((1, 0), (5, 7), (0, 2)), {mode!r}), np.pad(v[:1], 2, {mode!r})
-            np.pad(u, (1, 2), {mode!r}), np.pad(e, ((0, 0), (1, 1)), {mode!r}), np.pad(s, 1, {mode!r})
+            np.pad(u, (1, 2), {mode!r}), np.pad(e, ((0, 0), (1, 1)), {mode!r})
+            np.pad(s, 1, {mode!r})
             """,
             device,
             eps=4,
@@ -125,20 +127,25 @@ def test_padding(device):
 def test_creation(device):
     agree(
         """
-        np.zeros_like(t), np.ones_like(m, "i1", shape=3), np.full_like(k, 2.7), np.full_like(m, m[0])
+        np.zeros_like(t), np.ones_like(m, "i1", shape=3)
+        np.full_like(k, 2.7), np.full_like(m, m[0])
         [x.strides for x in (np.empty_like(f), np.empty_like(f, order="C"), np.copy(f), f.copy())]
         [x.strides for x in (np.empty_like(t), m.copy("F"), m.astype("f8", order="F"))]
-        np.empty_like(f, order="A", shape=(2, 3, 4)).strides, np.pad(f, 1).strides, np.hstack([f, f]).strides
-        np.copy(t), np.astype(m, "i2"), np.astype(m, "f4", copy=False), m.astype("f8", casting="safe")
+        np.empty_like(f, order="A", shape=(2, 3, 4)).strides, np.pad(f, 1).strides
+        np.hstack([f, f]).strides
+        np.copy(t), np.astype(m, "i2")
+        np.astype(m, "f4", copy=False), m.astype("f8", casting="safe")
         np.zeros((2, 3), like=m), np.ones(2, int, like=m), np.full((2, 3), 7, order="F", like=m)
         np.empty((2, 3), order="F", like=m).strides, np.full((2, 7), v, like=m)
         np.array([1, 2], ndmin=2, like=m), np.array(m, like=m), np.asarray(m, like=m)
         np.asanyarray(h, "f4", like=m), np.array([[s, 1], v[:2]], like=m)
-        np.ascontiguousarray(f, like=m), np.asfortranarray(f, like=m), np.ascontiguousarray(s, like=m)
+        np.ascontiguousarray(f, like=m), np.asfortranarray(f, like=m)
+        np.ascontiguousarray(s, like=m)
         np.arange(5, like=m), np.arange(9, 2, -3, like=m), np.arange(3, 3, like=m)
         np.arange(0.1, 2, 0.3, like=m), np.arange(0.1, 9, 0.7, "f4", like=m), np.arange(s, like=m)
         np.arange(0, 5, 0.5, int, like=m), np.arange(stop=2, dtype=bool, like=m)
-        np.eye(3, like=m), np.eye(2, 4, 1, "i1", like=m), np.identity(2, like=m), np.tri(3, 4, -1, like=m)
+        np.eye(3, like=m), np.eye(2, 4, 1, "i1", like=m)
+        np.identity(2, like=m), np.tri(3, 4, -1, like=m)
         np.fromfunction(lambda p, q: 10 * p + q, (2, 3), dtype=int, like=m)
         np.linspace(s, 7, 11), np.linspace(w, 2.0, 3, False, True, axis=1), np.linspace(s, s, 1)
         np.linspace(i, 9, 4, dtype=int), np.linspace(s * 0, 5e-324, 4), np.linspace(s, 1, 0)
@@ -169,19 +176,23 @@ def test_creation(device):
 def test_elementwise_functions(device):
     agree(
         """
-        np.nan_to_num(odd), np.nan_to_num(odd.astype("f2"), nan=1, posinf=2, neginf=s), np.nan_to_num(k)
+        np.nan_to_num(odd), np.nan_to_num(odd.astype("f2"), nan=1, posinf=2, neginf=s)
+        np.nan_to_num(k)
         np.nan_to_num(odd[:8].view("c16")), np.nan_to_num(odd, copy=False)
         np.isposinf(odd), np.isneginf(odd), np.isneginf(k), np.isposinf(odd[:6], out=b[0])
         np.iscomplex(c), np.isreal(c), np.isreal(m), np.fix(odd), np.fix(k)
         np.real_if_close(c), np.real_if_close(m + 0j), np.real_if_close(m)
         np.select([m > 1, b], [k, m], -1), np.select([b[0]], [2.5]), np.select([True], [v], s)
         np.select([i == n for n in range(40)], [v + n for n in range(40)])
-        np.piecewise(v, [v < 0, v > 2], [np.negative, 1, lambda x: 2 * x]), np.piecewise(v, i > 1, [3])
+        np.piecewise(v, [v < 0, v > 2], [np.negative, 1, lambda x: 2 * x])
+        np.piecewise(v, i > 1, [3])
         divmod(k, 7), divmod(9.5, w), np.divmod(v, s, out=(v, grid)), np.modf(odd), np.modf(k)
         np.frexp(odd), np.frexp(m), np.frexp(k), np.frexp(np.nextafter(2.0 ** (i * 300), 0))
         np.add.outer(v, m), np.greater.outer([1, 2], i), np.subtract.outer(s, v)
-        np.polyval([2, 0, -1], m), np.polyval(i, 2), np.polyval(np.tile(i, 6), i % 2), np.polyval([], k)
-        np.packbits(b), np.packbits(k, 0, "little"), np.unpackbits(u), np.unpackbits(u, 0, 27, "little")
+        np.polyval([2, 0, -1], m), np.polyval(i, 2)
+        np.polyval(np.tile(i, 6), i % 2), np.polyval([], k)
+        np.packbits(b), np.packbits(k, 0, "little")
+        np.unpackbits(u), np.unpackbits(u, 0, 27, "little")
         np.unpackbits(u, 1, -3), np.unpackbits(u[0], bitorder="l")
         ! np.isposinf(c)
         ! np.select([b], [])
@@ -190,6 +201,7 @@ def test_elementwise_functions(device):
         ! np.modf(c)
         ! np.packbits(m)
         ! np.unpackbits(k)
+        ! np.unpackbits(u, bitorder=1)
         """,
         device,
     )
@@ -204,8 +216,10 @@ def test_calculus(device):
         np.ediff1d(m), np.ediff1d(v, [1, 2], s), np.ediff1d(e, to_begin=1)
         np.gradient(m), np.gradient(k, 0.5, axis=1), np.gradient(t, 2, s, axis=(2, 0))
         np.gradient(v, grid), np.gradient(v, grid, edge_order=2), np.gradient(c, edge_order=2)
-        np.gradient(m, [0, 1, 3, 7], 2.0), np.gradient(odd, np.arange(9)), np.gradient(h, grid[:6], axis=1)
-        np.trapezoid(v), np.trapezoid(k, dx=0.5, axis=0), np.trapezoid(m, h), np.trapezoid(h, grid[1:])
+        np.gradient(m, [0, 1, 3, 7], 2.0), np.gradient(odd, np.arange(9))
+        np.gradient(h, grid[:6], axis=1)
+        np.trapezoid(v), np.trapezoid(k, dx=0.5, axis=0)
+        np.trapezoid(m, h), np.trapezoid(h, grid[1:])
         np.trapezoid(t, grid[:4], axis=0), np.trapezoid(e, axis=0)
         np.interp(m, grid, v), np.interp(odd, grid, i, -9, s), np.interp(h, grid, v * 1j + i)
         np.interp(0.5, grid, v), np.interp(v, [0, 1], [5, 7]), np.interp(odd, [1.0], [2.0])
@@ -259,9 +273,11 @@ def test_positions(device):
     agree(
         """
         np.unravel_index(i * 7, (4, 2, 3)), np.unravel_index(m.argmax(), m.shape, "F")
-        np.ravel_multi_index((i, i[::-1]), (4, 5)), np.ravel_multi_index((k, 9), (4, 5), ("wrap", "clip"), "F")
+        np.ravel_multi_index((i, i[::-1]), (4, 5))
+        np.ravel_multi_index((k, 9), (4, 5), ("wrap", "clip"), "F")
         np.ix_(i, i[:2]), m[np.ix_(b[:, 0], [0, 5])]
-        np.choose(i, [v, 0, grid, s]), i.choose(w), np.choose(k, [m, 2], mode="clip"), np.choose(b, [1, m[0]])
+        np.choose(i, [v, 0, grid, s]), i.choose(w)
+        np.choose(k, [m, 2], mode="clip"), np.choose(b, [1, m[0]])
         np.choose([3, 9, -1], t, mode="wrap"), np.choose(i % 2, [grid, v], out=v)
         np.copyto(m, h), np.copyto(v, s, where=v > 0), np.copyto(k, 2.5, "unsafe", b[0])
         np.copyto(h, m, where=b); h.tolist()
@@ -289,7 +305,8 @@ def test_sets(device):
         np.union1d(m, v), np.intersect1d(m, h), np.intersect1d(m, v, return_indices=True)
         np.setdiff1d(m, v), np.setdiff1d(np.arange(6), i), np.setdiff1d(grid[::-1], v, True)
         np.setxor1d(m, h), np.setxor1d(odd, odd[:3]), np.intersect1d(odd, odd), np.union1d(e, [1])
-        np.lexsort((v, i)), np.lexsort(k // 64), np.lexsort((m, b), 0), np.sort_complex(c), np.sort_complex(k)
+        np.lexsort((v, i)), np.lexsort(k // 64), np.lexsort((m, b), 0)
+        np.sort_complex(c), np.sort_complex(k)
         np.array_equiv(m[:1].repeat(3, 0), m[0]), np.array_equiv(m, v), np.array_equiv(m, h)
         ! np.lexsort((v, w))
         """,
@@ -301,10 +318,13 @@ def test_loops_and_descriptions(device):
     agree(
         """
         np.apply_along_axis(np.sum, 1, t), np.apply_along_axis(np.diag, 0, u)
-        np.apply_along_axis(lambda x, n: [x.max(), n], 0, i, 2), np.apply_over_axes(np.sum, t, (0, -1))
-        np.shape(t), np.ndim(t), np.size(t), np.size(t, 1), np.result_type(k, 1.0), np.can_cast(m, "f8")
+        np.apply_along_axis(lambda x, n: [x.max(), n], 0, i, 2)
+        np.apply_over_axes(np.sum, t, (0, -1))
+        np.shape(t), np.ndim(t), np.size(t)
+        np.size(t, 1), np.result_type(k, 1.0), np.can_cast(m, "f8")
         np.common_type(k, m), np.iscomplexobj(c), np.isrealobj(x=m)
-        np.may_share_memory(v[::2], v[1::2]), np.shares_memory(v[::2], v[1::2]), np.shares_memory(m, m.T)
+        np.may_share_memory(v[::2], v[1::2]), np.shares_memory(v[::2], v[1::2])
+        np.shares_memory(m, m.T)
         np.array2string(m, precision=1), np.array_str(k), np.array_repr(v)
         ! np.apply_along_axis(np.sum, 1, e)
         """,
@@ -315,8 +335,10 @@ def test_loops_and_descriptions(device):
 def test_methods(device):
     agree(
         """
-        t.tolist(), s.tolist(), f.tobytes(), f.tobytes("F"), m.item(7), m.item(1, -1), m.item((0, 2))
-        m.clip(0, 2, k, casting="unsafe"), c.conjugate(c), m.conj(m[::-1]), b.choose(m, -m, mode="clip")
+        t.tolist(), s.tolist(), f.tobytes(), f.tobytes("F")
+        m.item(7), m.item(1, -1), m.item((0, 2))
+        m.clip(0, 2, k, casting="unsafe"), c.conjugate(c)
+        m.conj(m[::-1]), b.choose(m, -m, mode="clip")
         m.round(1), m.clip(-1, 1), m.clip(max=0), c.conj(), m.conjugate(), t[1].fill(3)
         round(s[()]), round(s[()] / 3, 2), 2 in i, 9 in i, f"{s:.2f}"
         [(x.flags.c_contiguous, x.flags["F"], x.flags.writeable) for x in (m, f, t, s, e, m[:1])]

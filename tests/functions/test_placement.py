@@ -18,10 +18,13 @@ def test_most_functions_never_wait(gpu, monkeypatch):
     for name in ("item", "__bool__", "__int__", "__index__", "__float__"):
         monkeypatch.setattr(gr.Array, name, on_the_host_only(getattr(gr.Array, name)))
     lines = """
-        np.block([[m, h]]), np.roll(t, 1), np.tile(v, 2), np.repeat(m, 2), np.delete(v, 1), np.insert(v, 1, s)
+        np.block([[m, h]]), np.roll(t, 1), np.tile(v, 2)
+        np.repeat(m, 2), np.delete(v, 1), np.insert(v, 1, s)
         np.pad(m, 2, "reflect"), np.pad(m, 1, "median"), np.pad(m, 1, "linear_ramp"), np.triu(m)
-        np.gradient(v, grid), np.interp(m, grid, v), np.unwrap(v), np.convolve(v, w), np.trapezoid(m)
-        np.select([b], [m]), np.choose(i, w, mode="wrap"), np.putmask(m, b, w), np.fill_diagonal(m, s)
+        np.gradient(v, grid), np.interp(m, grid, v), np.unwrap(v)
+        np.convolve(v, w), np.trapezoid(m)
+        np.select([b], [m]), np.choose(i, w, mode="wrap")
+        np.putmask(m, b, w), np.fill_diagonal(m, s)
         np.linspace(s, v), np.meshgrid(v, w), np.polyval(w, m), np.cross(t, t), np.packbits(b)
     """
     for line in lines.strip().splitlines():
@@ -50,6 +53,12 @@ def test_joining_into_an_input(device):
     x = put(np.arange(7), device)
     assert np.concatenate([x[4:], x[:4]], out=x) is x
     assert x.tolist() == [4, 5, 6, 0, 1, 2, 3]
+
+
+def test_repeats_that_overflow(device):
+    """They wrap around to a total of 2."""
+    with pytest.raises(ValueError, match="add up"):
+        np.repeat(gr.ones(3, device=device), [2**63 - 1, 2**63 - 1, 4])
 
 
 def test_elementwise_functions_are_traced(device):

@@ -32,7 +32,8 @@ def test_dasks_functions(device, no_download):
     lines = """
         x.std(0); da.nanvar(x, ddof=1); da.nanmean(x, 1); x.argmax(); da.nanargmin(x, 1)
         da.zeros_like(x); da.full_like(x, 3, dtype=int); x.cumsum(0); x.rechunk((4, 3)).reshape(-1)
-        x[[3, 0, 5]]; x[x > 0]; da.pad(x, 1, "edge"); x.map_overlap(np.negative, 1, boundary="reflect")
+        x[[3, 0, 5]]; x[x > 0]; da.pad(x, 1, "edge")
+        x.map_overlap(np.negative, 1, boundary="reflect")
         x + whole; whole - x; np.maximum(whole, x)
     """
     for line in lines.replace("\n", ";").strip("; ").split(";"):

@@ -87,7 +87,8 @@ GROUPED = """
 WINDOWED = """
     d.rolling(time=3, min_periods=1).mean(), d.rolling(lon=3, center=True).std()
     d.coarsen(time=4, boundary="pad").max(), d.weighted(np.cos(d.lat / 60)).mean(("lat", "lon"))
-    d.quantile([0.1, 0.9], "lat"), d.median("lat"), d.cumsum("time"), d.shift(time=2), d.where(d.lat > 0, drop=True)
+    d.quantile([0.1, 0.9], "lat"), d.median("lat"), d.cumsum("time")
+    d.shift(time=2), d.where(d.lat > 0, drop=True)
 """
 
 
@@ -95,7 +96,8 @@ def test_everyday_methods_stay_on_the_device(device, no_download):
     others = """
         d.groupby("time.season").quantile(0.3), d.groupby("time.season").cumsum()
         d.rolling(time=2, lon=2).sum(), d.rolling(time=3).median(), d.cumulative("time").max()
-        d.coarsen(lon=2, boundary="trim").mean(), d.roll(lon=1), d.diff("time"), d.pad(lon=1, mode="wrap")
+        d.coarsen(lon=2, boundary="trim").mean(), d.roll(lon=1)
+        d.diff("time"), d.pad(lon=1, mode="wrap")
         d.sel(lat=[45, -10], lon=[0, 144]), d.sel(time=d.time.dt.month > 2), d.reindex(lat=[45, 0])
         d.isel(lat=xr.Variable("p", [0, 3]), lon=xr.Variable("p", [4, 1])), d.sortby(-d.lat)
         d.stack(z=("lat", "lon"))[:, 1:].unstack(), xr.concat([d, d], "k"), xr.zeros_like(d)
@@ -108,7 +110,8 @@ def test_everyday_methods_stay_on_the_device(device, no_download):
 def test_selection_by_data_on_the_device(device):
     """xarray downloads the indices, to select from the coordinates."""
     lines = """
-        d.where(d > 3.5, drop=True), d.isel(time=(d > 3.5).any(("lat", "lon"))), d[d.data[:, 0, 2] > 0]
+        d.where(d > 3.5, drop=True), d.isel(time=(d > 3.5).any(("lat", "lon")))
+        d[d.data[:, 0, 2] > 0]
         d.idxmax("lat", skipna=False), d.idxmin("lat"), d.dropna("time")
     """
     check_lines(lines, device)

@@ -1,8 +1,8 @@
 """Runs NumPy's own tests of the functions in `gpured._numpy`. Arguments go to pytest.
 
-Each function is patched in NumPy, so that its ndarrays go in as Arrays over the same
-memory, and its results come out as ndarrays. A call with an array that gpured does not have, of
-strings, byte-swapped or of a subclass, is left to NumPy. A test that never reaches gpured is reported as skipped.
+Each function is patched in NumPy, so that its ndarrays go in as Arrays over the same memory, and
+its results come out as ndarrays. A call with an array that gpured does not have, of strings,
+byte-swapped or of a subclass, is left to NumPy. A test that never reaches gpured is skipped.
 """
 
 import functools
@@ -18,22 +18,16 @@ from gpured import _core
 from gpured._api.numpy_registry import entries
 from gpured._base.dtypes import UnsupportedInputError
 
-FILES = {
-    "lib": "arraypad arraysetops function_base index_tricks packbits shape_base stride_tricks",
-    "_core": "function_base numeric shape_base",
-}
-FILES["lib"] += " twodim_base type_check ufunclike"
+FILES = """
+    lib/arraypad lib/arraysetops lib/function_base lib/index_tricks lib/packbits lib/shape_base
+    lib/stride_tricks lib/twodim_base lib/type_check lib/ufunclike
+    _core/function_base _core/numeric _core/shape_base
+""".split()
 # For the others, a first argument that is a list means the array that it makes.
-TAKE_LISTS = (np.block, np.concatenate, np.stack, np.hstack, np.vstack, np.dstack, np.column_stack)
-TAKE_LISTS += (
-    np.select,
-    np.lexsort,
-    np.ravel_multi_index,
-    np.ix_,
-    np.trim_zeros,
-    np.place,
-    np.astype,
-)
+TAKE_LISTS = """
+    astype block column_stack concatenate diff dstack hstack ix_ lexsort place ravel_multi_index
+    select stack trim_zeros vstack
+""".split()
 
 
 class NotOursError(Exception):
@@ -47,7 +41,11 @@ def to_ours(x, made):
         if _core.dtype_id(x.dtype) >= 0:
             made.append((gr.asarray(x), x))
             return made[-1][0]
-    elif callable(x) or not hasattr(x, "__array__") or (isinstance(x, np.generic) and _core.dtype_id(x.dtype) >= 0):
+    elif (
+        callable(x)
+        or not hasattr(x, "__array__")
+        or (isinstance(x, np.generic) and _core.dtype_id(x.dtype) >= 0)
+    ):
         return x
     raise NotOursError
 
@@ -70,9 +68,8 @@ def through_gpured(function):
             return function(*args, **kwargs)
         try:
             ours, values = to_ours((args, tuple(kwargs.values())), made)
-            if not made and args and type(args[0]) is list and function not in TAKE_LISTS:
+            if not made and args and type(args[0]) is list and function.__name__ not in TAKE_LISTS:
                 ours = (to_ours(np.asarray(args[0]), made), *ours[1:])
-                made[:] = [(ours[0], args[0])]
             if not np.dtype(kwargs.get("dtype")).isnative:
                 raise NotOursError
             calls.extend([function] if made else [])
@@ -100,7 +97,7 @@ def pytest_configure():
 
 
 if __name__ == "__main__":
-    files = [f"numpy.{key}.tests.test_{name}" for key in FILES for name in FILES[key].split()]
+    files = ["numpy." + file.replace("/", ".tests.test_") for file in FILES]
     with tempfile.TemporaryDirectory() as folder:
         options = ["--rootdir", folder, "-q", "-m", "not slow", *sys.argv[1:], "--pyargs", *files]
         sys.exit(pytest.main(options, plugins=[sys.modules[__name__]]))
