@@ -24,6 +24,7 @@ from gpured._check import (
     indexing,
     keyed,
     keyed_tiers,
+    nested,
     numpy_functions,
     products,
     pairs,
@@ -132,7 +133,7 @@ def _plan(device: str, quick: bool, only: str) -> Iterator[tuple[Case, Paths]]:
     turns = itertools.cycle(in_turn.items())
     count = len(in_turn) if only else 1 if quick else 2
     groups = (folds, functions, calls, ranks, indexing, tuples, keyed, scans, sorting, counts)
-    for group in (*groups, numpy_functions, pairs, products):
+    for group in (*groups, numpy_functions, nested, pairs, products):
         for case in group.cases(quick):
             if group in _OWN_GPU_PATHS and device != "cpu":
                 yield case, _tuned(_OWN_GPU_PATHS[group])

@@ -36,7 +36,7 @@ class _Saver:
         if type(x) is _core.Counter:
             return x.start, x.shape, x.strides
         if type(x) is Inner:
-            return {"of": self._numbers[x.base], "view": x.steps() if x.size else x.shape}
+            return {"of": self._numbers[x.base], "view": x.steps()}
         return x.array if isinstance(x, Chunked) else x
 
     def _input(self, leaf: Node) -> Any:
@@ -50,8 +50,11 @@ class _Saver:
     def graph(self, root: Node) -> int:
         numbers: dict[Node, int] = {}
         for n in nodes_of([root]):
-            detail = tuple(map(numbers.get, n.args)) or self._input(n)
-            numbers[n] = self._add(n.op, n.dtype, detail)
+            if n.op == "inner" and not n.payload.size:  # No slices say where an empty view lies.
+                numbers[n] = self._add("constant", n.dtype, np.zeros((), n.dtype))
+            else:
+                detail = tuple(map(numbers.get, n.args)) or self._input(n)
+                numbers[n] = self._add(n.op, n.dtype, detail)
         return len(self.rows) - 1
 
     def reduction(self, base: Reduction) -> None:
@@ -82,8 +85,6 @@ def _operand(x: Any, nodes: Sequence[Any] = ()) -> Any:
     if isinstance(x, tuple):
         return _core.Counter(*x)
     if type(x) is dict:
-        if 0 in x["view"]:
-            return np.empty(x["view"], nodes[x["of"]].dtype)
         key, order, spread = x["view"]
         return Inner.of(nodes[x["of"]])[key].transpose(order)[spread]
     return x if isinstance(x, (np.ndarray, _core.Strided)) else Chunked.of(x)

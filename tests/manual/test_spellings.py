@@ -20,6 +20,7 @@ NAMES = {
     "offsets": np.array([0, 1, 4]),
     "n": 3,
 }
+NAMES["d"] = ((gr.lazy(NAMES["x"])[:, None] - NAMES["y"]) ** 2).sum(-1)
 
 
 def code_in(cell):

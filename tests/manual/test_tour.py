@@ -29,14 +29,19 @@ def test_the_tour(device, plt, monkeypatch):
         if cell["cell_type"] == "code":
             exec(compile("".join(cell["source"]), f"cell {cell['id']}", "exec"), names)
     assert names["x"].device == names["photo"].device == device
-    assert len(plt.get_fignums()) == 4
+    assert len(plt.get_fignums()) == 5
 
     x, labels = names["digits"].data, names["digits"].target
     photo = gr.asnumpy(names["photo"])
     means = np.array([x[labels == digit].mean(axis=0) for digit in range(10)])
     guess = ((x[:, None] - means) ** 2).sum(axis=2).argmin(axis=1)
     brightness = photo.mean(axis=(1, 2))
+    rows, points = gr.asnumpy(names["grid"]).astype(float), gr.asnumpy(names["points"])
+    squares = ((rows[:, :, None] - points) ** 2).sum(axis=-1)
+    density = np.exp(-squares / 8).mean(axis=-1)
+    np.testing.assert_allclose(gr.asnumpy(names["density"]), density, rtol=1e-4)
     expected = {
+        "nearest": labels[squares.argmin(axis=-1)],
         "energy": (x**2).sum(axis=1),
         "distance": ((x - x[0]) ** 2).sum(axis=1),
         "means": means,

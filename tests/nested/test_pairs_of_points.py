@@ -45,6 +45,7 @@ SPELLINGS = {
     "inner axis first": lambda x, y: ((x.T[:, :, None] - y.T[:, None]) ** 2).sum(0),
     "kept": lambda x, y: ((x[:, None] - y) ** 2).sum(-1, keepdims=True)[..., 0],
     "scaled sides": lambda x, y: ((x[:, None] * 2 - y / 2) ** 2).sum(-1),
+    "mean": lambda x, y: ((x[:, None] - y)[..., 1:] ** 2).mean(-1) if x.shape[1] == 3 else x @ y.T,
     "dot": lambda x, y: (x[:, None] * y).sum(-1),
     "matmul": lambda x, y: (x - 1) @ y.T,
 }

@@ -14,10 +14,12 @@ from gpured._core import SCALAR, Frame
 from gpured._eval.recipe import Recipe
 from gpured._eval.terms import Shape, Term, indexed, known_shape, transposed
 from gpured._ir.graph import Node, load, substituted
+from gpured._ir.lowering import call
 from gpured._ir.statistics import OPS, Options
 from gpured._memory.inner import Inner, InnerOp, Reduction
 from gpured._memory.place import Place
 from gpured._reduce.custom import CustomOp
+from gpured._reduce.nested.pairwise import is_named
 from gpured._reduce.ops import VARIANCES, prepare_ops
 from gpured._reduce.pieces import kept
 from gpured._trace.functions import device_name
@@ -78,6 +80,9 @@ def reduced(op: InnerOp, term: Term, axes: Shape, keeps_dims: bool) -> Term:
     dtype = _checked_dtype(recipe, math.prod(extents), shape)
     may_fail = any(step.alarm for step in recipe.passes)
     result = load(Inner.of(Reduction(op, node, shape, extents, dtype, may_fail)))
+    if op.how == "mean":  # As a sum, it may have a named loop.
+        total = Inner.of(Reduction(op._replace(how="sum"), node, shape, extents, dtype, may_fail))
+        result = call("divide", load(total), math.prod(extents)) if is_named(total) else result
     frame: Frame = term[1].reshaped(shape)
     if not keeps_dims:
         return result, frame
