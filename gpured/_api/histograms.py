@@ -27,9 +27,9 @@ from gpured._base.dtypes import FLOAT64, INT64, DType, is_integral, real_part
 from gpured._base.messages import warn
 from gpured._base.packages import package_of
 from gpured._core import SCALAR, Frame
-from gpured._eval.elementwise import assign, evaluate
+from gpured._eval.elementwise import assign, evaluate, with_small_inners_stored
 from gpured._eval.terms import Shape, has_dtype
-from gpured._ir.graph import load
+from gpured._ir.graph import has_inner, load
 from gpured._memory.chunked import first_dask_array, is_chunked
 from gpured._memory.interop import as_data
 from gpured._memory.place import Place
@@ -49,6 +49,14 @@ def _coordinate(x: Expr) -> Expr:
     if x.dtype.kind == "c":
         raise TypeError("a histogram needs real values; take x.real, or abs(x)")
     return x
+
+
+def _for_passes(call: Call, x: Expr) -> Expr:
+    """One pass finds the range of the values, and another counts them."""
+    if is_chunked(x._frame) or not has_inner(x._node):
+        return x
+    place = Place(x._frame, call.device, call.progress)
+    return x if place.is_mixed else x._with_node(with_small_inners_stored(x._node, place))
 
 
 def _together(exprs: Sequence[Expr]) -> Traced:
@@ -136,8 +144,8 @@ def _histogram(
     return _finished(cells[..., :0] if 0 in bins else cells, finish)
 
 
-def _values_and_weights(a: Any, weights: Any) -> tuple[Expr, Expr | None]:
-    x = _coordinate(as_expr(a))
+def _values_and_weights(call: Call, a: Any, weights: Any) -> tuple[Expr, Expr | None]:
+    x = _for_passes(call, _coordinate(as_expr(a)))
     if x.dtype.kind == "b":
         warn(RuntimeWarning("Converting input from bool to uint8 for compatibility."))
         x = x.astype(np.uint8)
@@ -159,7 +167,7 @@ def histogram_bin_edges(
     array([1., 3., 5., 7.])
     """
     call.refuse_dims()
-    x, w = _values_and_weights(a, weights)
+    x, w = _values_and_weights(call, a, weights)
     return _delivered(edges_for(call, x, bins, range, w is not None), _home_of(call, x._frame))
 
 
@@ -185,7 +193,7 @@ def histogram(
     array([[2, 1, 0],
            [0, 1, 2]])
     """
-    x, w = _values_and_weights(a, weights)
+    x, w = _values_and_weights(call, a, weights)
     axes = axes_of(call.chosen(axis), x.ndim)
     edges = edges_for(call, x, bins, range, w is not None)
     counts = _histogram(call, [x], [edges], w, axes, INT64 if w is None else w.dtype, density)
@@ -221,7 +229,7 @@ def _histogramdd(
 ) -> tuple[Any, list[Any]]:
     call.refuse_dims()
     columns, w = _columns_of(sample), None if weights is None else lazy(weights)
-    count = len(columns)
+    columns, count = [_for_passes(call, x) for x in columns], len(columns)
     if w is not None and w.dtype.kind == "c":
         raise TypeError("the weights must be real")
     if w is not None and w.shape != columns[0].shape:
@@ -334,7 +342,7 @@ def bincount(call: Call, x: Any, /, weights: Any = None, minlength: Any = 0) -> 
     array([0, 2, 0, 1, 0])
     """
     call.refuse_dims()
-    labels, size = _labels_of(x), operator.index(minlength)
+    labels, size = _for_passes(call, _labels_of(x)), operator.index(minlength)
     if size < 0:
         raise ValueError("'minlength' must not be negative")
     values = [labels]

@@ -13,8 +13,8 @@ from gpured._core import SCALAR, Frame
 from gpured._eval.bounds import check_gathers
 from gpured._eval.recipe import Job, Recipe, prepare, recipe_for, run
 from gpured._eval.terms import WEAK_SCALARS, Shape, Term, as_term, has_dtype, indexed
-from gpured._ir.graph import Node, astype, constant, load
-from gpured._memory.inner import reductions_under
+from gpured._ir.graph import Node, astype, constant, has_inner, load, substituted
+from gpured._memory.inner import Inner, reductions_under
 from gpured._memory.interop import Data, as_data, is_array
 from gpured._memory.place import Place
 
@@ -38,6 +38,15 @@ def compute(node: Node, frame: Frame) -> Any:
     """A term's elements, as the kind of array that its operands are."""
     place = Place(frame)
     return place.wrap(evaluate(node, frame.shape, place))
+
+
+def with_small_inners_stored(node: Node, place: Place) -> Node:
+    """For a graph that several passes will read, each of which would work those out again."""
+
+    def replace(x: Any) -> Any:
+        return load(place.fetch(x)) if type(x) is Inner and x.is_small else x
+
+    return substituted([node], replace)[0] if has_inner(node) else node
 
 
 def as_program(node: Node, shape: Shape, place: Place) -> tuple[_core.Program, list[Any]]:

@@ -12,7 +12,7 @@ import numpy as np
 from gpured import _core
 from gpured._base.dtypes import INT64
 from gpured._core import Frame
-from gpured._eval.elementwise import as_program, evaluate
+from gpured._eval.elementwise import as_program, evaluate, with_small_inners_stored
 from gpured._eval.recipe import Job, Pass, Recipe, run
 from gpured._eval.runs import Runs
 from gpured._eval.sorting import sorted_with_order
@@ -20,6 +20,7 @@ from gpured._eval.terms import Shape
 from gpured._ir.graph import Node, cast, constant, load, substituted
 from gpured._ir.lowering import call
 from gpured._ir.statistics import Options
+from gpured._memory.inner import Inner
 from gpured._memory.interop import Data
 from gpured._memory.place import Place
 from gpured._reduce.distinct import Wanted, distinct
@@ -104,8 +105,11 @@ class PartsJob(Job):
 
 
 def fetched(x: Node, place: Place) -> Node:
-    """The graph with its arrays at `place`, so that they are uploaded once."""
-    return substituted([x], place.fetch)[0] if place.is_mixed else x
+    """The graph with its arrays at `place`, so that they are uploaded, or worked out, once."""
+    x = with_small_inners_stored(x, place)
+    if not place.is_mixed:
+        return x
+    return substituted([x], lambda y: y if type(y) is Inner else place.fetch(y))[0]
 
 
 def positions(n_rows: int, start: int = 0) -> Node:

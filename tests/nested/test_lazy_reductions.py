@@ -151,6 +151,15 @@ def test_a_small_result_is_worked_out_once(device, jobs):
     assert jobs == [a.size] * 2
 
 
+def test_a_call_of_several_passes_works_its_input_out_once(device, jobs):
+    a = sample("f8", (50, 7))
+    labels = gr.lazy(put(a, device)).argmax(1)
+    for call in (gr.bincount, gr.histogram, lambda v: gr.reduce_by_group(v, 1), gr.unique):
+        jobs.clear()
+        call(labels)
+        assert jobs.count(a.size) == 1
+
+
 def test_only_the_results_that_are_read_are_worked_out(jobs):
     a = sample("f8", (1000, 50))
     sums = gr.lazy(a).sum(1)
