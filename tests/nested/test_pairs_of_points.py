@@ -56,6 +56,7 @@ def test_every_spelling_of_a_named_loop_stores_nothing_on_a_gpu(d, device, store
     x, y = points(40, d), points(70, d, seed=1)
     for name, spelling in SPELLINGS.items():
         e, a = spelling(*lazily(device, x, y)), spelling(x, y)
+        stored_blocks.clear()
         with case(name):
             for axis in (0, 1):
                 check(gr.argmin(e, axis), a.argmin(axis))
