@@ -87,6 +87,8 @@ def _array_ufunc(self: Any, ufunc: np.ufunc, method: str, *inputs: Any, **kwargs
             return _ufunc(name)(*inputs, **kwargs)
         if method == "__call__" and ufunc is np.vecdot:
             return pairs.vecdot(*inputs, **kwargs)
+        if method == "__call__" and ufunc.__name__ == "clip":  # It is behind `ndarray.clip`.
+            return _clip(*inputs, **kwargs)
         if method == "reduce" and name is not None:
             if name in BINARY_OPS or name in ALSO_ASSOCIATIVE:
                 op = name if name in BINARY_OPS else ufunc

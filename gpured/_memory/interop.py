@@ -105,8 +105,8 @@ def _without_nulls(x: Any) -> Any:
     return x
 
 
-def _check_items(sequence: Sequence[Any], may_download: bool) -> None:
-    """NumPy stacks the items of nested sequences on the host, and drops their masks."""
+def _must_stay_on_gpu(sequence: Sequence[Any], may_download: bool) -> bool:
+    """NumPy would stack the items of nested sequences on the host, and drop their masks."""
     items = list(sequence)
     for _ in range(64):  # NumPy refuses deeper nesting.
         kinds = set(map(type, items))
@@ -114,13 +114,11 @@ def _check_items(sequence: Sequence[Any], may_download: bool) -> None:
         arrays = {k for k in kinds - nested if k is not np.ndarray and not issubclass(k, _SCALARS)}
         for item in (item for item in items if type(item) in arrays) if arrays else ():
             if adopt(item, may_download=may_download).device != "cpu" and not may_download:
-                raise TypeError(
-                    f"a {type(sequence).__name__} cannot hold arrays on a GPU; "
-                    "reduce each, or assign them to the rows of one array"
-                )
+                return True
         if not nested:
-            return
+            break
         items = [item for inner in items if type(inner) in nested for item in inner]
+    return False
 
 
 def _is_nested(kind: type) -> bool:
@@ -165,8 +163,10 @@ def adopt(
         return adopt(x.data, dtype, copy=copy, may_download=may_download)
     if package_of(x) == "dask" and copy is not False:
         return adopt(x.compute())  # Its __array__ would drop masks, and download.
-    if _is_nested(type(x)):
-        _check_items(x, may_download)
+    if _is_nested(type(x)) and _must_stay_on_gpu(x, may_download):
+        if copy is False:
+            raise ValueError("copy=False, but the items of a sequence have to be stacked")
+        return np.stack([adopt(item, dtype) for item in x])
     convert = functools.partial(np.asanyarray, x, dtype, copy=copy)
     return adopt(convert() if may_download else _core.without_downloads(convert))
 

@@ -137,15 +137,15 @@ def gradient(f: Any, *varargs: Any, axis: Any = None, edge_order: int = 1) -> An
 @implements(np.trapezoid, getattr(np, "trapz", None))  # NumPy 2.4 dropped the old name.
 def trapezoid(y: Any, x: Any = None, dx: Any = 1.0, axis: int = -1) -> Any:
     heights = lazy(as_array(y))
-    axis = normalize_axis_index(axis, heights.ndim)
+    own = normalize_axis_index(axis, heights.ndim)
     if x is None:
         widths = deferred(dx)
     else:
         points = lazy(as_array(x))
-        points = points[:, *[None] * (heights.ndim - axis - 1)] if points.ndim == 1 else points
-        widths = operator.sub(*_neighbours(points, axis - heights.ndim + points.ndim))
-    areas = widths * operator.add(*_neighbours(heights, axis)) / 2.0
-    return np.sum(areas, axis - heights.ndim)
+        if points.ndim == 1:
+            points = points[*[None] * own, :, *[None] * (heights.ndim - own - 1)]
+        widths = operator.sub(*_neighbours(points, normalize_axis_index(axis, points.ndim)))
+    return np.sum(widths * operator.add(*_neighbours(heights, own)) / 2.0, axis)
 
 
 def _interpolated(x: Expr, xp: Array, fp: Array, j: Expr) -> Any:

@@ -87,16 +87,7 @@ def _in_order(x: Array, order: Any) -> Array:
 def asarray(
     a: Any, dtype: Any = None, order: Any = None, *, copy: bool | None = None, device: Any
 ) -> Array:
-    if isinstance(a, (list, tuple)) and _holds_arrays(a):
-        rows = [asarray(row, dtype, device=device) for row in a]
-        a, copy = np.stack(rows), copy and None
     return _in_order(creation.asarray(a, dtype, device=device, copy=copy), order)
-
-
-def _holds_arrays(items: Any) -> bool:
-    kinds = set(map(type, items))
-    nested = (x for x in items if isinstance(x, (list, tuple))) if kinds & {list, tuple} else ()
-    return Array in kinds or any(map(_holds_arrays, nested))
 
 
 @implements(np.array, creates=True)

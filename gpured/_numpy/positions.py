@@ -159,7 +159,7 @@ def putmask(a: Any, /, mask: Any, values: Any) -> None:
     flags, given = _mask_for(destination, mask), _values_for(destination, values)
     check_cast(given.dtype, supported(destination.dtype), "safe")
     if given.size in (1, destination.size):
-        _write_where(destination, given.reshape(destination.shape if given.size > 1 else ()), flags)
+        _write_where(destination, given.reshape(() if given.size == 1 else flags.shape), flags)
     elif given.size:
         _write_where(destination, np.resize(given, destination.shape), flags)
 
@@ -218,7 +218,7 @@ def insert(arr: Any, obj: Any, values: Any, axis: Any = None) -> Any:
     places = places.nonzero()[0] if places.dtype == BOOL else places
     if places.size == 1:
         at = _check_position(operator.index(places.item()), length, axis, length)
-        new = at_front(x.ndim, new)
+        new = at_front(x.ndim, new.reshape(()) if new.size == 1 else new)
         new = moveaxis(new, 0, axis) if places.ndim == 0 else new
         middle = new._broadcast((*x.shape[:axis], new.shape[axis], *x.shape[axis + 1 :]))
         parts = x[along(axis, slice(at))], middle, x[along(axis, slice(at, None))]

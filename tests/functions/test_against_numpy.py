@@ -66,6 +66,7 @@ def test_joining(device):
         np.insert(v, 2, 9), np.insert(m, -1, m[:, 0], 1), np.insert(m, [1], [[1], [2]], 0)
         np.insert(v, i, v), np.insert(k, [6, -2, 0], 1.5, 1), np.insert(v, np.s_[1:5:2], [1, 2])
         np.trim_zeros(i[1:6]), np.trim_zeros(i[1:6], "b"), np.trim_zeros(i * 0)
+        np.insert(v, 0, [[1]])
         ! np.concatenate([m, t])
         ! np.concatenate([m, m.T])
         ! np.concatenate([s, s])
@@ -220,7 +221,7 @@ def test_calculus(device):
         np.gradient(h, grid[:6], axis=1)
         np.trapezoid(v), np.trapezoid(k, dx=0.5, axis=0)
         np.trapezoid(m, h), np.trapezoid(h, grid[1:])
-        np.trapezoid(t, grid[:4], axis=0), np.trapezoid(e, axis=0)
+        np.trapezoid(t, t[0]), np.trapezoid(t, grid[:4], axis=0), np.trapezoid(e, axis=0)
         np.interp(m, grid, v), np.interp(odd, grid, i, -9, s), np.interp(h, grid, v * 1j + i)
         np.interp(0.5, grid, v), np.interp(v, [0, 1], [5, 7]), np.interp(odd, [1.0], [2.0])
         np.interp(grid, grid, odd[:7]), np.interp(v, grid, v, period=2.25), np.interp(e, grid, v)
@@ -282,7 +283,7 @@ def test_positions(device):
         np.copyto(m, h), np.copyto(v, s, where=v > 0), np.copyto(k, 2.5, "unsafe", b[0])
         np.copyto(h, m, where=b); h.tolist()
         np.putmask(m, b, 0), np.putmask(k, b.ravel(), -k), np.putmask(t, t > 0, [1, 2, 3, 4, 5])
-        np.place(m, b, w), np.place(t, t > 9, []), v.put([0, 2], 9)
+        np.putmask(e, e, e), np.place(m, b, w), np.place(t, t > 9, []), v.put([0, 2], 9)
         ! np.unravel_index(i, (3,))
         ! np.unravel_index(v, (9,))
         ! np.ravel_multi_index((i, i), (4, 3))
@@ -353,4 +354,17 @@ def test_methods(device):
         ! m.flags["nothing"]
         """,
         device,
+    )
+
+
+def test_reduced_values_serve_as_scalars(device):
+    agree(
+        """
+        np.interp(v, (v.min(), v.max()), (0, 1)), np.concatenate([[v[0]], v, [v[-1], 0]])
+        m[[i[0], 1]], v * [s], np.isin(i, [i.max(), 0]), h.clip(-s, s)
+        np.pad(v, i[0], constant_values=(v[0], v[-1])), np.roll(m, i[0]), np.tile(v, i[0])
+        np.tril(m, i[0]), np.delete(v, i[0]), np.split(m, i[0]), np.linspace(w.min(), w.max(), 3)
+        """,
+        device,
+        eps=4,
     )

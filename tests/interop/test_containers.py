@@ -9,6 +9,7 @@ import pytest
 from support import case, check, put
 
 import gpured as gr
+from gpured import _core
 
 pd = pytest.importorskip("pandas")
 pa = pytest.importorskip("pyarrow")
@@ -144,12 +145,15 @@ def test_masked_dask_chunks_are_refused_whatever_their_meta_says():
 
 def test_a_wrapped_gpu_array_is_downloaded_only_on_request(gpu):
     x = put([1.0, 2.0, 3.0], gpu)
-    for holder in (Wrapper(x), Wrapper(gr.lazy(x) + 0), [x], [Wrapper(x)], collections.deque([x])):
+    for holder in (Wrapper(x), Wrapper(gr.lazy(x) + 0), [Wrapper(x)], [x, Wrapper(x)]):
         for name, use in {**uses_of(holder, gpu), "sum": functools.partial(gr.sum, holder)}.items():
             with case(type(holder), name), pytest.raises(TypeError, match="GPU"):
                 use()
-        check(gr.asnumpy(holder).ravel(), [1.0, 2.0, 3.0])
-        check(gr.to_device(holder, "cpu").reshape(3), [1.0, 2.0, 3.0])
+        check(gr.asnumpy(holder).ravel()[-3:], [1.0, 2.0, 3.0])
+        check(gr.to_device(holder, "cpu").reshape(-1)[-3:], [1.0, 2.0, 3.0])
+    for holder in ([x], collections.deque([x])):  # These are stacked where they lie.
+        assert _core.without_downloads(gr.asarray, holder).device == gpu
+        check(gr.asnumpy(holder), [[1.0, 2.0, 3.0]])
 
 
 def test_xarray_data_is_used_where_it_lies(device):
