@@ -61,7 +61,13 @@ def _in_chunks(formula: Function, xp: Any, join: Function, rows: int, x: Any, *r
     return join([formula(xp, x[i : i + rows], *rest) for i in range(0, len(x), rows)])
 
 
-def _case(name: str, formula: Function, *operands: Operand, fuses: bool = False, has_compilers: bool = True) -> Case:
+def _case(
+    name: str,
+    formula: Function,
+    *operands: Operand,
+    fuses: bool = False,
+    has_compilers: bool = True,
+) -> Case:
     """`fuses` says that the compilers store no pairs, and so need no chunks."""
     (n, d), m = operands[0].shape, operands[1].shape[0]
     stride = max(n // _CHECKED_ROWS, 1)
@@ -154,9 +160,7 @@ def nested(divisor: int, is_cpu: bool = False) -> Iterator[Case]:
     other = functools.partial(_case, has_compilers=False)  # They take seconds to compile each.
     yield other("Gaussian sum", _gaussian, *weighted(100, 10**7, 3))
     yield other("argmin", _argmin, *points(10**7, 100, 3))
-    yield other(
-        "Gaussian sum", _gaussian, *weighted(N // 2, N // 2, 3, dtype="float64")
-    )
+    yield other("Gaussian sum", _gaussian, *weighted(N // 2, N // 2, 3, dtype="float64"))
     yield other("Gaussian sum", _gaussian, *weighted(N // 2, N // 2, 64))
     yield other("Gaussian sum of 4 signals", _smoothed, *weighted(N, N, 3, 4))
     yield other("least L1 distance", _manhattan, *points(N, N, 3))

@@ -127,7 +127,10 @@ static PyObject *host_distances(PyObject *module, PyObject *args)
     PyArray_Descr *descr = gr_descr_of(x.dtype);
     PyObject *out = descr ? PyArray_Empty(3, shape, (PyArray_Descr *)Py_NewRef(descr), 0) : NULL;
     if (!out) return NULL;
-    gr_cpu_distances job = {host_matrices_of(&x), host_matrices_of(&y), x.shape[0], x.shape[2],
+    gr_cpu_distances job = {host_matrices_of(&x),
+                            host_matrices_of(&y),
+                            x.shape[0],
+                            x.shape[2],
                             (int)PyArray_ITEMSIZE((PyArrayObject *)out),
                             PyArray_DATA((PyArrayObject *)out)};
     const double cost = (double)gr_data_size(&x) * (double)y.shape[1];

@@ -83,7 +83,9 @@ class _Gather:
             return look_up(Table(data, None, self._blamed[picked[0]]), self._nodes[picked[0]])
         if len(picked) < len(moving) and type(x) is not Inner and (steps := _dense_steps(x)):
             # Wherever it is moved to, it stays dense, so one counter finds the place in a row.
-            return look_up(Table(data.reshape(-1), None, None), self(_core.Counter(0, x.shape, steps)))
+            return look_up(
+                Table(data.reshape(-1), None, None), self(_core.Counter(0, x.shape, steps))
+            )
         offsets = (self._offset(data, along, axis) for along, axis in enumerate(moving))
         return look_up(Table(data, None, None), total_of(offsets))
 

@@ -121,7 +121,9 @@ def recipe_for(write: Writer, settings: Hashable, form: bytes, unfinished: bool)
     return Recipe(write, settings, form, unfinished)
 
 
-def prepare(write: Writer, settings: Hashable, roots: Sequence[Node], unfinished: bool = False) -> tuple[Recipe, list[Any]]:
+def prepare(
+    write: Writer, settings: Hashable, roots: Sequence[Node], unfinished: bool = False
+) -> tuple[Recipe, list[Any]]:
     """The recipe for some graphs, and the inputs to run it on."""
     form, inputs = _core.number(roots)
     return recipe_for(write, settings, form, unfinished), inputs
@@ -146,7 +148,7 @@ class Job:
         device = self.place.device
         return _core.run(main.program, values, outputs, self.shape, self.axes, device, *recipe.kind)
 
-    def of_piece(self, piece: Sequence[slice]) -> Job:
+    def of_strip(self, piece: Sequence[slice]) -> Job:
         """The job for a piece that has all of the reduced axes."""
         raise NotImplementedError
 

@@ -54,7 +54,9 @@ class Reduction:
         below: list[Reduction] = [x.base for x in self.operands if type(x) is Inner]
         arrays = [x for x in self.operands if hasattr(x, "device")]
         self.depth: int = 1 + max([x.depth for x in below], default=0)
-        self.may_fail: bool = may_fail or Table in map(type, inputs) or any(x.may_fail for x in below)
+        self.may_fail: bool = (
+            may_fail or Table in map(type, inputs) or any(x.may_fail for x in below)
+        )
         self.is_chunked: bool = any(x.device == "dask" for x in arrays) or any(
             x.is_chunked for x in below
         )
@@ -105,7 +107,7 @@ class Inner(View):
 
 
 def reductions_under(inputs: Sequence[Any]) -> Iterator[Reduction]:
-    """Each one that some inputs depend on, once. It keeps its own stack, as they nest to any depth."""
+    """Each that some inputs depend on, once. It keeps its own stack, as they nest to any depth."""
     seen, waiting = set(), operands_in(inputs)
     while waiting:
         x = waiting.pop()

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 import weakref
 from collections.abc import Callable
 from typing import Any, Self
@@ -9,6 +10,12 @@ from typing import Any, Self
 from gpured._core import Counter
 
 _views: weakref.WeakValueDictionary[Any, Any] = weakref.WeakValueDictionary()
+
+
+@functools.lru_cache(maxsize=256)
+def _positions_in(shape: tuple[int, ...]) -> tuple[Counter, ...]:
+    axes = range(len(shape))
+    return tuple([Counter(0, shape, [int(a == axis) for a in axes]) for axis in axes])
 
 
 class View:
@@ -25,13 +32,12 @@ class View:
 
     @classmethod
     def _whole(cls, base: Any, shape: tuple[int, ...], sizes: tuple[int, ...]) -> Self:
-        axes = range(len(shape))
-        positions = [Counter(0, sizes, [int(a == axis) for a in axes]) for axis in axes]
-        return cls._one(base, shape, tuple(positions))
+        return cls._one(base, shape, _positions_in(sizes))
 
     @classmethod
     def _one(cls, base: Any, shape: tuple[int, ...], positions: tuple[Counter, ...]) -> Self:
-        view: Self = _views.setdefault((id(base), shape, positions), cls(base, shape, positions))
+        key = id(base), shape, positions
+        view: Self = _views.get(key) or _views.setdefault(key, cls(base, shape, positions))
         return view
 
     def _viewed(self, view: Callable[[Counter], Counter]) -> Self:
@@ -50,7 +56,7 @@ class View:
         return x[*key, ...].transpose(order)[*spread, ...]
 
     def steps(self) -> tuple[tuple[int | slice, ...], list[int], tuple[slice | None, ...]]:
-        """How the view is made from its base: by a key, a transposition, and a key that adds axes."""
+        """How it is made from its base: by a key, a transposition, and a key that adds axes."""
         key: list[int | slice] = []
         targets = []  # The axis of the view that each sliced axis becomes.
         for position in self._positions:

@@ -19,19 +19,19 @@ import numpy as np
 
 from gpured import _core
 from gpured._core import Frame
+from gpured._eval.elementwise import evaluate
 from gpured._eval.recipe import Recipe, sound_by_length
 from gpured._eval.terms import Shape, as_term, opened, unbroadcast
-from gpured._eval.elementwise import evaluate
 from gpured._ir.graph import Node, load
+from gpured._memory.chunked import UNKNOWN, UNKNOWN_SIZES, Chunked
 from gpured._memory.inner import Inner, InnerOp, Reduction, operands_in, reductions_under
+from gpured._memory.interop import Data, as_data
+from gpured._memory.place import Place
 from gpured._memory.tables import Table
 from gpured._reduce.nested.inner_ops import prepare_inner
 from gpured._reduce.nested.pairwise import LONGEST_WHOLE, way_of
-from gpured._trace.expr import Expr
-from gpured._memory.chunked import UNKNOWN, UNKNOWN_SIZES, Chunked
-from gpured._memory.interop import Data, as_data
-from gpured._memory.place import Place
 from gpured._reduce.pieces import Partial, Pieces, Span, cut, in_pieces, kept
+from gpured._trace.expr import Expr
 
 
 @contextlib.contextmanager
@@ -179,7 +179,9 @@ class _Unevaluated:
         chunking, _, arguments = _chunked(self._inputs, self._frame, (), None, chunks)
         join = _core.number([base.op.how]) if isinstance(base.op.how, Node) else None
         op = base.op._replace(how="") if join else base.op
-        blueprint = _Blueprint(op, join, self._form, chunking, len(base.extents), base.dtype, way_of(base))
+        blueprint = _Blueprint(
+            op, join, self._form, chunking, len(base.extents), base.dtype, way_of(base)
+        )
         return da.blockwise(
             blueprint.build,
             tuple(range(ndim)),
@@ -193,7 +195,9 @@ class _Unevaluated:
 
 def _as_dask(operands: Sequence[Any], frame: Frame) -> list[Any]:
     ndim = len(frame.shape)
-    return [_Unevaluated(x, frame, ndim) if type(x) is Inner else _array_of(x, ndim) for x in operands]
+    return [
+        _Unevaluated(x, frame, ndim) if type(x) is Inner else _array_of(x, ndim) for x in operands
+    ]
 
 
 def _array_of(operand: Any, ndim: int) -> da.Array:
@@ -246,7 +250,9 @@ def with_small_results(inputs: Sequence[Any], frame: Frame, device: Any) -> list
 
     @functools.cache
     def stored(x: Inner) -> Any:
-        return _core.asnumpy(Place(Frame((), others), device or (None if others else "cpu")).fetch(x))
+        return _core.asnumpy(
+            Place(Frame((), others), device or (None if others else "cpu")).fetch(x)
+        )
 
     def replaced(x: Any) -> Any:
         if type(x) is Table and type(x.data) is Inner:
@@ -267,7 +273,9 @@ def with_small_results(inputs: Sequence[Any], frame: Frame, device: Any) -> list
         if Inner.of(base).is_small and (way_of(base) == "fold" or length > LONGEST_WHOLE):
             whole = frame.reshaped(base.shape + base.extents)
             axes = tuple(range(len(base.shape), len(whole.shape)))
-            (array,) = reduce_chunks(*prepare_inner(base.op, node, length), whole, axes, False, device)
+            (array,) = reduce_chunks(
+                *prepare_inner(base.op, node, length), whole, axes, False, device
+            )
             results[base] = Chunked.of(array)
         else:
             results[base] = base.of_graph(node, base.shape, way_of(base))

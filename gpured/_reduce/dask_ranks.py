@@ -21,8 +21,8 @@ from gpured._ir.graph import Node, load
 from gpured._memory.chunked import UNKNOWN, UNKNOWN_SIZES
 from gpured._memory.place import Place
 from gpured._reduce.dask import Chunking, chunked, one_thread
-from gpured._reduce.pieces import kept
 from gpured._reduce.nested.best import best_in_chunk
+from gpured._reduce.pieces import kept
 from gpured._reduce.quantiles import quantiles_of
 from gpured._reduce.searches import NDArray, Progress, Unweighted
 from gpured._reduce.slices import Block

@@ -95,7 +95,7 @@ class PartsJob(Job):
             differ = call("not_equal", load(column[1:]), load(column[:-1]))
             values[recipe.filled] = evaluate(differ, column[1:].shape, place)
 
-    def of_piece(self, piece: Sequence[slice]) -> PartsJob:
+    def of_strip(self, piece: Sequence[slice]) -> PartsJob:
         shape = tuple([s.stop - s.start for s in piece])
         return PartsJob(self._parts, shape, self.axes[0], self._is_custom)
 

@@ -98,7 +98,14 @@ class Pieces:
         assert self.head.main
         return sum(out.dtype.itemsize * math.prod(out.inner) for out in self.head.main.outputs)
 
-    def fold(self, inputs: Sequence[Any], shape: Shape, axes: Shape, place: Place, run: Callable[..., list[Data]] = run) -> Partial:
+    def fold(
+        self,
+        inputs: Sequence[Any],
+        shape: Shape,
+        axes: Shape,
+        place: Place,
+        run: Callable[..., list[Data]] = run,
+    ) -> Partial:
         states = run(self.head, inputs, Job(shape, axes, kept(shape, axes), place, None), ())
         return Partial(tuple(states), math.prod([shape[axis] for axis in axes]))
 
@@ -138,7 +145,14 @@ class OrderedPieces(Pieces):
 
     is_ordered = True
 
-    def fold(self, inputs: Sequence[Any], shape: Shape, axes: Shape, place: Place, run: Callable[..., list[Data]] = run) -> Partial:
+    def fold(
+        self,
+        inputs: Sequence[Any],
+        shape: Shape,
+        axes: Shape,
+        place: Place,
+        run: Callable[..., list[Data]] = run,
+    ) -> Partial:
         is_empty = any(shape[axis] == 0 for axis in axes)
         return Partial((), 0) if is_empty else super().fold(inputs, shape, axes, place, run)
 

@@ -220,6 +220,11 @@ def result_key(job: Job, piece: Piece) -> Piece:
     return tuple([slice(0, n) if axis in job.axes else s for axis, (s, n) in enumerate(axes)])
 
 
+def part_of(result: Any, key: Piece) -> Any:
+    """A view, even if it has no axes."""
+    return result[*key, ...]
+
+
 def stream(
     recipe: Recipe,
     inputs: Sequence[Any],
@@ -261,19 +266,24 @@ def stream(
     with feed.sender(inputs, job, size, progress) as inputs_in:
         for strip in strips(job, size):
             key = result_key(job, strip)
-            parts = [output[*key, ...] for output in outputs]
+            parts = [part_of(output, key) for output in outputs]
             delivered(reduce_strip(strip, extents_of(key), parts), parts)
     return outputs
 
 
 def stream_strips(
-    recipe: Recipe, inputs: Sequence[Any], job: Job, outputs: Sequence[Data], progress: bool, feed: Feed
+    recipe: Recipe,
+    inputs: Sequence[Any],
+    job: Job,
+    outputs: Sequence[Data],
+    progress: bool,
+    feed: Feed,
 ) -> None:
     """For a job whose results have all of its axes, and a feed that leaves the job's axes whole."""
     size = feed.piece_shape(True, inputs, job, 0)
     with feed.sender(inputs, job, size, progress) as inputs_in:
         for strip in strips(job, size):
-            results = feed.run(recipe, inputs_in(strip), job.of_piece(strip), ())
+            results = feed.run(recipe, inputs_in(strip), job.of_strip(strip), ())
             delivered(results, [output[result_key(job, strip)] for output in outputs])
 
 
@@ -289,7 +299,12 @@ def stream_histogram(
 
 
 def stream_scan(
-    recipe: Recipe, inputs: Sequence[Any], job: ScanJob, outputs: Sequence[Data], progress: bool, feed: Feed = FROM_HOST
+    recipe: Recipe,
+    inputs: Sequence[Any],
+    job: ScanJob,
+    outputs: Sequence[Data],
+    progress: bool,
+    feed: Feed = FROM_HOST,
 ) -> None:
     """Each piece of a line goes on from the carries of the one before."""
     axes = job.axes

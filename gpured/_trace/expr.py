@@ -186,11 +186,15 @@ class Expr(Deferred):
         """The mean along axes, as an Expr."""
         return self._reduced("mean", axis, keepdims, dtype)
 
-    def var(self, axis: Any = None, *, dtype: Any = None, ddof: float = 0, keepdims: bool = False) -> Expr:
+    def var(
+        self, axis: Any = None, *, dtype: Any = None, ddof: float = 0, keepdims: bool = False
+    ) -> Expr:
         """The variance along axes, as an Expr."""
         return self._reduced("var", axis, keepdims, dtype, ddof)
 
-    def std(self, axis: Any = None, *, dtype: Any = None, ddof: float = 0, keepdims: bool = False) -> Expr:
+    def std(
+        self, axis: Any = None, *, dtype: Any = None, ddof: float = 0, keepdims: bool = False
+    ) -> Expr:
         """The standard deviation along axes, as an Expr."""
         return self._reduced("std", axis, keepdims, dtype, ddof)
 
@@ -253,7 +257,11 @@ class Expr(Deferred):
         return np.asarray(_core.asnumpy(values), dtype)
 
     def __getattr__(self, name: str) -> NoReturn:
-        hint = f"write gr.{name}(e), or e.reduce({name!r})" if name in OPS else "call compute() for an array"
+        hint = (
+            f"write gr.{name}(e), or e.reduce({name!r})"
+            if name in OPS
+            else "call compute() for an array"
+        )
         raise AttributeError(f"an Expr has no attribute {name!r}; {hint}")
 
     def __bool__(self) -> bool:

@@ -59,7 +59,11 @@ class _Saver:
 
     def reduction(self, base: Reduction) -> None:
         how, dtype, ddof = base.op
-        op = how if isinstance(how, str) else self.graph(how), None if dtype is None else dtype.name, ddof
+        op = (
+            how if isinstance(how, str) else self.graph(how),
+            None if dtype is None else dtype.name,
+            ddof,
+        )
         detail = op, self.graph(base.node), base.shape, base.extents
         self._numbers[base] = self._add("reduction", base.dtype, detail)
 
@@ -101,7 +105,9 @@ def _restored(op: str, dtype: DType, detail: Any, nodes: Sequence[Any]) -> Node 
         return Node(op, dtype, (), Table(_operand(detail[0], nodes), *detail[1:]))
     if op == "reduction":
         (how, asked, ddof), root, shape, extents = detail
-        inner_op = InnerOp(how if isinstance(how, str) else nodes[how], asked and named(asked), ddof)
+        inner_op = InnerOp(
+            how if isinstance(how, str) else nodes[how], asked and named(asked), ddof
+        )
         return Reduction(inner_op, nodes[root], shape, extents, dtype, may_fail=True)
     return Node(op, dtype, tuple([nodes[arg] for arg in detail]))
 

@@ -9,6 +9,8 @@ import gpured as gr
 
 EXTENTS = (1, 2, 3, 5, 19, 37)
 MOST_ELEMENTS = 30_000
+JOINS = [np.add, np.subtract, np.multiply, np.maximum, lambda p, q: (p - q) ** 2]
+JOINS += [lambda p, q: abs(p - q), lambda p, q: np.where(p > q, p, 1)]
 
 
 class Twin(NamedTuple):
@@ -39,10 +41,7 @@ class Nestings:
         return tuple(n if self.rng.random() < 0.6 else 1 for n in shape)
 
     def combined(self, a, b):
-        f = self.pick(
-            [np.add, np.subtract, np.multiply, np.maximum, lambda p, q: (p - q) ** 2]
-            + [lambda p, q: abs(p - q), lambda p, q: np.where(p > q, p, 1)]
-        )
+        f = self.pick(JOINS)
         return Twin(f(a.lazy, b.lazy), np.asarray(f(a.dense, b.dense)))
 
     def reduced(self, x, axes, keepdims):
@@ -104,7 +103,10 @@ class Nestings:
             return self.reduced(self.term(tuple(map(abs, whole)), depth - 1), axes, False)
         sides = self.rng.integers(3, size=len(whole))  # Of each axis: that of x, of y or of both.
         x, y = (
-            tuple(abs(n) if n < 0 or side != other else 1 for n, side in zip(whole, sides, strict=True))
+            tuple(
+                abs(n) if n < 0 or side != other else 1
+                for n, side in zip(whole, sides, strict=True)
+            )
             for other in (0, 1)
         )
         return self.reduced(self.combined(self.term(x, depth - 1), self.leaf(y)), axes, False)

@@ -163,7 +163,10 @@ def test_a_call_of_several_passes_works_its_input_out_once(device, jobs):
 def test_only_the_results_that_are_read_are_worked_out(jobs):
     a = sample("f8", (1000, 50))
     sums = gr.lazy(a).sum(1)
-    check((sums[:2, None] * sums[np.array([7, -1])]).compute(), np.outer(a.sum(1)[:2], a.sum(1)[[7, -1]]))
+    check(
+        (sums[:2, None] * sums[np.array([7, -1])]).compute(),
+        np.outer(a.sum(1)[:2], a.sum(1)[[7, -1]]),
+    )
     assert max(jobs) == 100
 
 

@@ -67,13 +67,25 @@ def test_every_spelling_of_a_named_loop_stores_nothing_on_a_gpu(d, device, store
 @pytest.mark.parametrize("dtype", ["f4", "f8"])
 @pytest.mark.parametrize("d", [1, 2, 5, 16, 17, 131])
 def test_outer_reductions(d, dtype, device, either_size):
-    x, y, w = points(33, d, dtype=dtype), points(45, d, dtype=dtype, seed=1), points(45, dtype=dtype)
+    x, y, w = (
+        points(33, d, dtype=dtype),
+        points(45, d, dtype=dtype, seed=1),
+        points(45, dtype=dtype),
+    )
     e, a = squares(*lazily(device, x, y)), squares(x, y)
     wide = a.astype("f8") / d
     kernel = np.exp(-wide) * w
-    check(gr.sum(np.exp(-e / d) * put(w, device), 1), kernel.sum(1), dtype, eps=16, scale=abs(kernel).sum(1))
+    check(
+        gr.sum(np.exp(-e / d) * put(w, device), 1),
+        kernel.sum(1),
+        dtype,
+        eps=16,
+        scale=abs(kernel).sum(1),
+    )
     check(gr.logsumexp(-e / d, 0), scipy.special.logsumexp(-wide, 0), dtype, eps=16, scale=1)
-    for got, expected in zip(gr.reduce(("max", "argmax"), e, axis=1), (a.max(1), a.argmax(1)), strict=True):
+    for got, expected in zip(
+        gr.reduce(("max", "argmax"), e, axis=1), (a.max(1), a.argmax(1)), strict=True
+    ):
         check(got, expected)
     check(gr.mean(e), a.mean(dtype="f8"), dtype, eps=4)
     check(gr.argmax(e), a.argmax())
@@ -128,7 +140,9 @@ def test_a_force_takes_one_launch_for_all_its_components(gpu, monkeypatch):
 @pytest.mark.parametrize("d", [3, 7, 40])
 def test_a_distance_has_the_same_bits_whatever_reads_it(d, device, either_size):
     rng = np.random.default_rng(0)
-    x, y = lazily(device, rng.normal(size=(37, d)).astype("f4"), rng.normal(size=(65, d)).astype("f4"))
+    x, y = lazily(
+        device, rng.normal(size=(37, d)).astype("f4"), rng.normal(size=(65, d)).astype("f4")
+    )
     for e in (squares(x, y), abs(x[:, None] - y).sum(-1)):
         whole = gr.asnumpy(e.compute())
         assert bits(gr.min(e, 1)) == bits(whole.min(1))
@@ -163,7 +177,10 @@ def test_any_layout_and_special_values(d, device):
 def test_unrolled_ops_keep_numpys_dtypes(device):
     for dtype in ("?", "i1", "u2", "f2", "f4", "c8"):
         x, y = (abs(points(n, 3, seed=n) * 4).astype(dtype) for n in (9, 12))
-        e, a = np.maximum(gr.lazy(put(x, device))[:, None], put(y, device)), np.maximum(x[:, None], y)
+        e, a = (
+            np.maximum(gr.lazy(put(x, device))[:, None], put(y, device)),
+            np.maximum(x[:, None], y),
+        )
         for op in ("sum", "prod", "min", "max", "mean", "any", "all"):
             with case(dtype, op):
                 check(getattr(e, op)(-1).compute(), getattr(a, op)(-1), eps=2)

@@ -88,7 +88,18 @@ def pickles(e, a, axis, device):
     return [(pickle.loads(pickle.dumps(e)).compute(), a)]
 
 
-CONSUMERS = [stores, folds, masks_and_outs, custom_ops, ranks, counts, scans, keyed, batches, pickles]
+CONSUMERS = [
+    stores,
+    folds,
+    masks_and_outs,
+    custom_ops,
+    ranks,
+    counts,
+    scans,
+    keyed,
+    batches,
+    pickles,
+]
 
 
 @pytest.mark.parametrize("consumer", CONSUMERS)

@@ -13,7 +13,7 @@ enum { DISTANCE_ROWS = 2 };
 
 /* Without the instruction, fma is a slow call. */
 #if defined(GR_CPU_HAS_AVX2) || defined(__aarch64__)
-#define PLUS_SQUARE(sum, x) _Generic((x), float: __builtin_fmaf, double: __builtin_fma)(x, x, sum)
+#define PLUS_SQUARE(sum, x) _Generic((x), float : __builtin_fmaf, double : __builtin_fma)(x, x, sum)
 #else
 #define PLUS_SQUARE(sum, x) ((sum) + (x) * (x))
 #endif
@@ -31,8 +31,8 @@ enum { DISTANCE_ROWS = 2 };
                 const int64_t at = r * p.x.row_stride_bytes + term * p.x.column_stride_bytes;      \
                 real x;                                                                            \
                 memcpy(&x, gr_cpu_pointer(p.x.address + at), sizeof x);                            \
-                _Pragma("GCC unroll 8") for (int c = 0; c < WIDTH; c++)                            \
-                    sums[r][c] = PLUS_SQUARE(sums[r][c], x - y[c]);                                \
+                _Pragma("GCC unroll 8") for (int c = 0; c < WIDTH; c++) sums[r][c] =               \
+                    PLUS_SQUARE(sums[r][c], x - y[c]);                                             \
             }                                                                                      \
         }                                                                                          \
         for (int r = 0; r < n_rows; r++) {                                                         \

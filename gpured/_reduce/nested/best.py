@@ -3,9 +3,7 @@
 from __future__ import annotations
 
 import contextlib
-import math
-from collections.abc import Iterator, Sequence
-from typing import Any
+from collections.abc import Iterator
 
 from gpured import _core
 from gpured._base.dtypes import FLOAT32, FLOAT64
@@ -36,17 +34,20 @@ def _pieces(
     with blocks.sender(inputs, job, size, progress) as inputs_in:
         for strip in streaming.strips(job, size):
             pieces = streaming.split(strip, size, job.axes)
-            yield strip[:-1], ((_core.graphs(form, inputs_in(p))[1][0], streaming.extents_of(p)) for p in pieces)
+            yield (
+                strip[:-1],
+                ((_core.graphs(form, inputs_in(p))[1][0], streaming.extents_of(p)) for p in pieces),
+            )
 
 
 def _fuse(chooser: Chooser, node: Node, shape: Shape, out: Best, place: Place) -> bool:
     """Whether some kernel chooses with nothing stored."""
     recipe, inputs = prepare(write_histogram, None, [node])  # A program with one field.
     axes = (len(shape) - 1,)
-    if node.dtype in (FLOAT32, FLOAT64) and fusing.Pairs.suit(recipe, inputs, shape, place):
+    is_served = node.dtype in (FLOAT32, FLOAT64) and len(recipe.passes) == 1 and not recipe.gathers
+    if is_served and fusing.Pairs.suit(recipe, inputs, shape, place):
         pairs, job = fusing.Pairs(inputs, place), Job(shape, axes, shape[:-1], place, None)
-        is_one_pass = len(recipe.passes) == 1 and not recipe.gathers
-        return is_one_pass and pairs.has_rows(shape, axes) and bool(pairs.run(recipe, job, out, tuple(chooser)))
+        return pairs.has_rows(shape, axes) and bool(pairs.run(recipe, job, out, tuple(chooser)))
     found = fusing.best_by_tiles(node, shape, axes[0], *chooser, place)
     return bool(found and delivered(found, out))
 
@@ -58,8 +59,19 @@ def _choose_in_blocks(chooser: Chooser, node: Node, shape: Shape, out: Best, pla
     blocks = Blocks(run, held, routes.operations([node], shape))
     for key, pieces in _pieces(node, shape, blocks, place):
         stored = (evaluate(part, extents, place) for part, extents in pieces)
-        found = chooser.of_pieces((Block([load(x)], x.shape, (x.ndim - 1,), place) for x in stored), place)
+        found = chooser.of_pieces(
+            (Block([load(x)], x.shape, (x.ndim - 1,), place) for x in stored), place
+        )
         delivered(found, [x[key] for x in out])
+
+
+def _settled(block: Block, progress: bool) -> Node:
+    (node,) = routes.settled(*_core.number(block.nodes), block.shape, block.place, progress)
+    with contextlib.suppress(ValueError):  # Unrolled, it may be too large for one program.
+        (unrolled,) = pairwise.with_short_axes_unrolled([node])
+        storing(unrolled)
+        return unrolled
+    return node
 
 
 def best_of(chooser: Chooser, block: Block, home: Place, progress: bool) -> Best:
@@ -67,16 +79,14 @@ def best_of(chooser: Chooser, block: Block, home: Place, progress: bool) -> Best
     shape, place = block.shape, block.place
     if 0 in shape or chooser.k == 0 or len(block.axes) != 1 or not has_inner(block.nodes[0]):
         return chooser.along(block, home, progress)
+    node = _settled(block, progress)
+    if not has_inner(node) and not spans.are_pairs(_core.number([node])[1], shape):
+        return chooser.along(block._replace(nodes=[node]), home, progress)
     (axis,), others = block.axes, block.kept_shape
-    best = Best.empty((*others[:axis], chooser.k, *others[axis:]), block.nodes[0].dtype, place)
+    best = Best.empty((*others[:axis], chooser.k, *others[axis:]), node.dtype, place)
     order = [*range(axis), *range(axis + 1, len(shape)), axis]
-    node, frame = transposed((block.nodes[0], Frame(shape)), [order])
+    node, frame = transposed((node, Frame(shape)), [order])
     shape, outputs = frame.shape, [x.transpose(order) for x in best]
-    (node,) = routes.settled(*_core.number([node]), shape, place, progress)
-    with contextlib.suppress(ValueError):  # Unrolled, it may be too large for one program.
-        (unrolled,) = pairwise.with_short_axes_unrolled([node])
-        storing(unrolled)
-        node = unrolled
     form, inputs = _core.number([node])
     inputs = routes.with_sides_stored(inputs, place)
     (node,) = _core.graphs(form, inputs)[1]

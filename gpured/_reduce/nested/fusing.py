@@ -3,14 +3,13 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from typing import Any
 
 from gpured import _core
 from gpured._base.dtypes import INT64
-from gpured._core import Frame
-from gpured._eval.recipe import Job, Pass, Recipe, recipe_for, run, sound_by_length
-from gpured._eval.terms import Shape, transposed
+from gpured._eval.recipe import Job, Pass, Recipe, run
+from gpured._eval.terms import Shape
 from gpured._ir.graph import Node
 from gpured._memory.inner import SMALL_BYTES, Inner
 from gpured._memory.interop import Data
@@ -67,7 +66,9 @@ class Pairs:
             return math.prod(shape) >= spans.LEAST_ELEMENTS
         # Checks of the input, and the search for a bad index, have no inner results to read.
         is_one_pass = recipe.passes[0] is recipe.main and not recipe.gathers
-        are_short = all(pairwise.is_named(x) and math.prod(x.base.extents) <= pairwise.SHORT for x in inners)
+        are_short = all(
+            pairwise.is_named(x) and math.prod(x.base.extents) <= pairwise.SHORT for x in inners
+        )
         return is_one_pass and are_short and len(inners) <= _MOST_INNERS
 
     def has_rows(self, shape: Shape, axes: Shape) -> bool:
@@ -76,14 +77,18 @@ class Pairs:
         columns = spans.joined(span for span in self._spans if span & reduced)
         return bool(reduced) and spans.size_of(~columns & ~reduced, shape) >= _LEAST_ROWS
 
-    def run(self, recipe: Recipe, job: Job, given: Sequence[Any], top: Any = None) -> list[Data] | None:
+    def run(
+        self, recipe: Recipe, job: Job, given: Sequence[Any], top: Any = None
+    ) -> list[Data] | None:
         """As `run`, or None if no kernel takes it."""
         own = _PairsJob(job.shape, job.axes, job.result_shape, self._place, job.length)
         own.inners, own.top = self._inners, top
         try:
             if top is None:
                 return run(recipe, self._inputs, own, given)
-            own.run_main(recipe, recipe.passes[0], list(map(self._place.fetch, self._inputs)), list(given))
+            own.run_main(
+                recipe, recipe.passes[0], list(map(self._place.fetch, self._inputs)), list(given)
+            )
         except _DeclinedError:
             return None
         return list(given)
@@ -149,7 +154,13 @@ def as_tiled(inner: Inner, place: Place) -> Tiled | None:
 
 
 def best_by_tiles(
-    node: Node, shape: Shape, axis: int, k: int, largest: bool, place: Place, nan_first: bool = False
+    node: Node,
+    shape: Shape,
+    axis: int,
+    k: int,
+    largest: bool,
+    place: Place,
+    nan_first: bool = False,
 ) -> Best | None:
     """The k best of a bare inner result along an axis, which becomes the last."""
     inner = node.payload

@@ -51,7 +51,9 @@ def prepare_inner(
     return CustomOp(join, traced, options).prepare([node], None, is_empty=length == 0)
 
 
-def prepare_together(ops: Sequence[InnerOp], node: Node, place: Place) -> tuple[Recipe, list[Any]] | None:
+def prepare_together(
+    ops: Sequence[InnerOp], node: Node, place: Place
+) -> tuple[Recipe, list[Any]] | None:
     """The recipe of a tuple of ops, if those can share their keywords."""
     names = tuple([op.how for op in ops if isinstance(op.how, str) and op.how in OPS])
     ddofs = {op.ddof for op in ops if op.how in VARIANCES}
@@ -86,4 +88,6 @@ def reduced(op: InnerOp, term: Term, axes: Shape, keeps_dims: bool) -> Term:
     frame: Frame = term[1].reshaped(shape)
     if not keeps_dims:
         return result, frame
-    return indexed((result, frame), tuple([None if a in axes else slice(None) for a in sorted(order)]))
+    return indexed(
+        (result, frame), tuple([None if a in axes else slice(None) for a in sorted(order)])
+    )

@@ -120,10 +120,14 @@ def unrolled(inner: Inner) -> Node:
     """Its elements, as a graph with a copy of its term for each step along the inner axes."""
     how, dtype, extents = inner.base.op.how, inner.dtype, inner.base.extents
     wide = FLOAT64 if how == "vector_norm" else widened(dtype) if is_short_float(dtype) else dtype
-    node = cast(opened(inner), wide) if inner.base.op.dtype is None else cast(cast(opened(inner), dtype), wide)
+    node = (
+        cast(opened(inner), wide)
+        if inner.base.op.dtype is None
+        else cast(cast(opened(inner), dtype), wide)
+    )
     term = call("square", node) if how == "vector_norm" else node, Frame(inner.shape + extents)
     steps = [indexed(term, (..., *at))[0] for at in itertools.product(*map(range, extents))]
-    total = functools.reduce(functools.partial(call, _JOINS[how]), steps)
+    total = functools.reduce(functools.partial(call, _JOINS[str(how)]), steps)
     if how == "vector_norm":
         total = primitive("sqrt", total)
     elif how in ("mean", "average"):
@@ -161,7 +165,8 @@ def with_small_sides_stored(inner: Inner, place: Place, most_bytes: int) -> Inne
     loop, sides, shape = named_sides(inner)
     stored = [
         load(side_at(side, shape, place))
-        if not is_at(side, place) and size_of(span_under(side), shape) * side.dtype.itemsize <= most_bytes
+        if not is_at(side, place)
+        and size_of(span_under(side), shape) * side.dtype.itemsize <= most_bytes
         else side
         for side in sides
     ]

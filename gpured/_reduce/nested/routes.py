@@ -1,7 +1,7 @@
 """Running a recipe whose inputs include inner reductions.
 
 The small ones are stored, and the short ones unrolled. What is left is cut into launches, and each
-of those is fused if a kernel takes it. Otherwise it is cut into blocks whose inner results are stored.
+is fused if a kernel takes it. Otherwise it is cut into blocks whose inner results are stored.
 """
 
 from __future__ import annotations
@@ -41,8 +41,9 @@ def operations(roots: Sequence[Node], shape: Shape) -> float:
     for node in nodes_of(roots):
         weight = max(node.dtype.itemsize // 4, 1) ** 2
         if type(x := node.payload) is Inner:
-            base, is_named = x.base, pairwise.is_named(x)
-            each = _NAMED_TERM * weight if is_named else operations([base.node], base.shape + base.extents)
+            base, each = x.base, _NAMED_TERM * weight
+            if not pairwise.is_named(x):
+                each = operations([base.node], base.shape + base.extents)
             total += each * math.prod(base.extents) * x.size / math.prod(shape)
         elif node.args:
             total += weight
@@ -53,7 +54,9 @@ def _roots(recipe: Recipe, inputs: Sequence[Any]) -> Sequence[Node]:
     return _core.graphs(recipe.key[2], inputs)[1]
 
 
-def _rewritten(recipe: Recipe, inputs: Sequence[Any], roots: Sequence[Node]) -> tuple[Recipe, Sequence[Any]]:
+def _rewritten(
+    recipe: Recipe, inputs: Sequence[Any], roots: Sequence[Node]
+) -> tuple[Recipe, Sequence[Any]]:
     """The same work on other graphs, unless those are too large for one program."""
     with contextlib.suppress(ValueError):
         return prepare(*recipe.key[:2], roots, recipe.unfinished)
@@ -67,7 +70,8 @@ def held_of(inputs: Sequence[Any], place: Place, stores_inners: bool) -> list[He
         if type(x) is Inner and not stores_inners:
             if pairwise.is_named(x):
                 _, sides, shape = pairwise.named_sides(x)
-                n_inner, row_bytes = len(shape) - x.ndim, math.prod(x.base.extents) * x.dtype.itemsize
+                n_inner = len(shape) - x.ndim
+                row_bytes = math.prod(x.base.extents) * x.dtype.itemsize
                 absent = [side for side in sides if not pairwise.is_at(side, place)]
                 held += [Held(spans.span_under(side) >> n_inner, row_bytes) for side in absent]
         elif type(x) is Inner:  # Each level within holds blocks of its own.
@@ -95,7 +99,8 @@ def _by_components(
     recipe: Recipe, inputs: Sequence[Any], job: Job, given: Sequence[Any]
 ) -> list[Data] | None:
     """Gives each component of a vector result a fold of its own, so that they share their work."""
-    if type(job) is not Job or not plain_names(recipe) or math.prod(job.shape) < spans.LEAST_ELEMENTS:
+    is_large = math.prod(job.shape) >= spans.LEAST_ELEMENTS
+    if not (is_large and type(job) is Job and plain_names(recipe)):
         return None
     axis = spans.shared_axis(_roots(recipe, inputs), job.shape, job.axes, _MOST_COMPONENTS)
     if axis is None:
@@ -115,13 +120,15 @@ def _by_components(
     outputs = streaming.outputs_for(recipe, job, given, job.place)
     for c, each in zip(groups, prepared, strict=True):
         keys = [streaming.result_key(job, piece) for piece in pieces[c : c + _COMPONENTS_AT_ONCE]]
-        parts = [output[*key, ...] for key in keys for output in outputs]
+        parts = [streaming.part_of(output, key) for key in keys for output in outputs]
         own = Job(streaming.extents_of(pieces[c]), job.axes, parts[0].shape, job.place, job.length)
         _run_launch(*each, own, parts)
     return outputs
 
 
-def _run_launch(recipe: Recipe, inputs: Sequence[Any], job: Job, given: Sequence[Any]) -> list[Data]:
+def _run_launch(
+    recipe: Recipe, inputs: Sequence[Any], job: Job, given: Sequence[Any]
+) -> list[Data]:
     if (results := _by_components(recipe, inputs, job, given)) is not None:
         return results
     roots = _roots(recipe, inputs)
@@ -142,9 +149,9 @@ def _run_settled(
     if Inner in map(type, inputs):
         roots = pairwise.with_short_axes_unrolled(_roots(recipe, inputs))
         recipe, inputs = _rewritten(recipe, inputs, roots)
-    if len(inputs) == 1 and type(x := inputs[0]) is Inner and x.shape == job.shape:
-        if recipe is storing(load(x))[0]:
-            return [_store(x, place, progress, next(iter(given), None))]
+    x = inputs[0]
+    if type(x) is Inner and x.shape == job.shape and recipe is storing(load(x))[0]:
+        return [_store(x, place, progress, next(iter(given), None))]
     is_streamed = place.is_mixed and type(job) is Job and streaming.streams(inputs, job, False)
     if is_streamed and not spans.are_pairs(inputs, job.shape):
         return in_pieces(recipe, inputs, job, given, progress, streaming.FROM_HOST)
@@ -198,7 +205,9 @@ def _store(inner: Inner, place: Place, progress: bool = False, out: Data | None 
     if out is not None:  # The sums are copied there.
         held.append(Held(spans.span_along(range(inner.ndim), shape), itemsize))
     work = operations([load(inner)], shape) - 1
-    blocks = Blocks(functools.partial(_sum_by_tiles, inner), held, work, length > pairwise.LONGEST_WHOLE)
+    blocks = Blocks(
+        functools.partial(_sum_by_tiles, inner), held, work, length > pairwise.LONGEST_WHOLE
+    )
     return blocks.run_all(recipe, inputs, job, [out], progress)[0]
 
 
@@ -211,7 +220,9 @@ def _store_together(inners: Sequence[Inner], place: Place, progress: bool) -> Se
     return [_store(x, place, progress) for x in inners]
 
 
-def settled(form: bytes, inputs: Sequence[Any], shape: Shape, place: Place, progress: bool) -> tuple[Node, ...]:
+def settled(
+    form: bytes, inputs: Sequence[Any], shape: Shape, place: Place, progress: bool
+) -> tuple[Node, ...]:
     """Some graphs, once those of their inner results that are worth it have been stored."""
     store = functools.partial(_store_together, place=place, progress=progress)
     return settling.settled(form, inputs, shape, store)

@@ -31,7 +31,7 @@ Store = Callable[[Sequence[Inner]], Sequence[Data]]
 
 class _Use(NamedTuple):
     view: Inner
-    count: float  # Of the elements that read it. A table's are read in no order, and count as inf.
+    reads: float  # How many elements read it. A table is read in no order, which counts as inf.
     is_fused: bool  # Whether what reads it is itself not stored.
 
 
@@ -55,7 +55,7 @@ def _inner_in(x: Any) -> Inner | None:
 
 
 def _is_read(x: Any, shape: Shape) -> bool:
-    """Whether an input of a graph over `shape` is an inner result, and any element of it matters."""
+    """Whether an input of a graph over `shape` is an inner result of which anything is read."""
     view = _inner_in(x)
     return view is not None and view.size > 0 and (view is not x or 0 not in shape)
 
@@ -70,8 +70,8 @@ class _Plan:
     def read(self, inputs: Sequence[Any], shape: Shape, is_fused: bool) -> None:
         for x in inputs:
             if (view := _inner_in(x)) and _is_read(x, shape):
-                count = math.prod(shape) if view is x else math.inf
-                self._uses[view.base].append(_Use(view, count, is_fused))
+                reads = math.prod(shape) if view is x else math.inf
+                self._uses[view.base].append(_Use(view, reads, is_fused))
 
     def cut(self, base: Reduction) -> None:
         """Settles the parts of a reduction, once all that reads it is known."""
@@ -89,7 +89,7 @@ class _Plan:
             self.read(inputs, part.shape + base.extents, not is_stored)
 
     def _is_worth_storing(self, part: Inner, uses: list[_Use]) -> bool:
-        repeats = sum(use.count for use in uses) / part.size
+        repeats = sum(use.reads for use in uses) / part.size
         if repeats == math.inf or not part.is_small:
             return repeats == math.inf
         if is_cheap(part.base):
@@ -101,7 +101,7 @@ class _Plan:
 
 
 class _Results:
-    """What each part has become: an array, or an Inner of such arrays. It is kept until last read."""
+    """What each part has become, an array or an Inner of such arrays, until it is last read."""
 
     def __init__(self, plan: _Plan) -> None:
         self._plan = plan
@@ -111,6 +111,8 @@ class _Results:
         part, readers = self._plan.sources[view], self._plan.readers
         readers[part] -= 1
         result = self.of[part] if readers[part] else self.of.pop(part)
+        if view is part:
+            return result
         if part is Inner.of(view.base):
             return view.applied_to(result)
         _, order, spread = view.steps()
@@ -128,7 +130,9 @@ class _Results:
 
     def add(self, parts: Sequence[_Part], store: Store) -> None:
         """Parts that reduce one graph along the same axes are stored together."""
-        roots = [self.graphs(x.form, x.inputs, x.view.shape + x.view.base.extents)[0] for x in parts]
+        roots = [
+            self.graphs(x.form, x.inputs, x.view.shape + x.view.base.extents)[0] for x in parts
+        ]
         siblings = collections.defaultdict(list)
         for part, node in zip(parts, _core.graphs(*_core.number(roots))[1], strict=True):
             view, base = part.view, part.view.base
@@ -140,7 +144,7 @@ class _Results:
 
 
 def settled(form: bytes, inputs: Sequence[Any], shape: Shape, store: Store) -> tuple[Node, ...]:
-    """Graphs over `shape` in which each inner result that is left can be taken a block at a time."""
+    """Graphs over `shape` whose remaining inner results can be taken a block at a time."""
     plan = _Plan()
     plan.read(inputs, shape, False)
     for base in sorted(reductions_under(inputs), key=lambda base: -base.depth):

@@ -61,7 +61,9 @@ def span_under(node: Node) -> Span:
 
 def most_held(inputs: Iterable[Any]) -> int:
     """The size of the largest array or counter among some inputs."""
-    return max([held_size(x) for x in inputs if hasattr(x, "shape") and type(x) is not Inner], default=1)
+    return max(
+        [held_size(x) for x in inputs if hasattr(x, "shape") and type(x) is not Inner], default=1
+    )
 
 
 def are_pairs(inputs: Iterable[Any], shape: Shape) -> bool:
@@ -74,7 +76,8 @@ def _is_best_read_as_it_is(leaf: Node, place: Place) -> bool:
     if leaf.op != "load" or place.device != "cpu":
         return leaf.op != "counter"
     steps = [abs(stride) for n, stride in zip(x.shape, x.strides, strict=True) if n > 1]
-    return min(steps, default=0) <= x.itemsize  # The CPU would gather it for each block.
+    # Otherwise the CPU would gather it for each block.
+    return bool(min(steps, default=0) <= x.itemsize)
 
 
 def hoisted(roots: Sequence[Node], shape: Shape, place: Place) -> Sequence[Node]:
@@ -83,7 +86,9 @@ def hoisted(roots: Sequence[Node], shape: Shape, place: Place) -> Sequence[Node]
     if size < LEAST_ELEMENTS:
         return roots
     nodes, roots = _core.graphs(*_core.number(roots))
-    spans, common, changed = spans_of(nodes), set(), {}
+    spans = spans_of(nodes)
+    common: set[Node] = set()
+    changed: dict[Node, Node] = {}
 
     @functools.cache
     def stored(node: Node) -> Node:
