@@ -52,7 +52,7 @@ REFUSED = [
     (lambda x, out: gr.sum(x, dim=0, axis=0, out=out), TypeError, "another name"),
     (lambda x, out: gr.sum(x, 0, keepdim=True, keepdims=True), TypeError, "another name"),
     (lambda x, out: gr.reduce("hypot", x, dims=0, out=out), ValueError, "np.hypot"),
-    (lambda x, out: np.linalg.norm(x, axis=0), TypeError, "no np.linalg.norm"),
+    (lambda x, out: np.linalg.det(x), TypeError, "no np.linalg.det"),
     (lambda x, out: gr.mapreduce("cos", "add", out=out), TypeError, "array|argument"),
     (lambda x, out: gr.sum("add", x, x.T, dims=0, out=out), ValueError, "broadcast"),
     (lambda x, out: gr.sum(x, axis=1, out=out), ValueError, "shape"),
