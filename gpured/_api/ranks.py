@@ -20,8 +20,9 @@ from gpured._memory.chunked import is_chunked
 from gpured._memory.interop import as_data
 from gpured._memory.place import Place
 from gpured._reduce.axes import Call, axes_of, axis_index
+from gpured._reduce.medians import for_median
 from gpured._reduce.nested.best import best_of
-from gpured._reduce.quantiles import MIDDLE, quantiles_of
+from gpured._reduce.quantiles import quantiles_of
 from gpured._reduce.searches import Rule, Unweighted
 from gpured._reduce.slices import Block
 from gpured._reduce.topk import Chooser
@@ -65,7 +66,7 @@ def _quantiles(
     out: Any,
     keepdims: Any,
 ) -> Any:
-    """The terms are the values, and any weights."""
+    """The terms are the values or their parts, and any weights."""
     nodes, frame, axes = [node for node, _ in terms], terms[0][1], tuple(sorted(axes))
     frame = frame.enclose(terms[-1][1], "weights")
     keeps_dims = keepdims is not NO_VALUE and bool(keepdims)
@@ -115,9 +116,9 @@ def _median(
     keepdims: bool = False,
 ) -> Any:
     node, frame = _one_term(call, a)
-    rule = Rule(MIDDLE, "median", call.name.startswith("nan"), inexact(node.dtype))
+    how, nodes = for_median(node, call.name.startswith("nan"))
     axes = _axes(call, axis, len(frame.shape))
-    return _quantiles(call, Unweighted(rule, node.dtype), [(node, frame)], axes, (), out, keepdims)
+    return _quantiles(call, how, [(each, frame) for each in nodes], axes, (), out, keepdims)
 
 
 def _read_q(call: Call, q: Any) -> np.ndarray[Any, Any]:

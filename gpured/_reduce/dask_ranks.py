@@ -159,7 +159,7 @@ def _add_tallies(parts: list[_Tally]) -> _Tally:
 
 def _search_for(how: Unweighted, chunks: Any, axes: Shape) -> Unweighted | None:
     """A search holds few chunks at once. With none, whole slices are to be brought together."""
-    if how.dtype.kind == "c" or not how.rule.q.size or all(len(chunks[axis]) == 1 for axis in axes):
+    if not how.rule.q.size or all(len(chunks[axis]) == 1 for axis in axes):
         return None
     largest = [max(extents) for extents in chunks]
     n_slices, n_bytes = math.prod(kept(largest, axes)), math.prod(largest) * how.dtype.itemsize

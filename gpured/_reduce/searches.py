@@ -47,11 +47,11 @@ class Progress(NamedTuple):
 class Unweighted:
     """Quantiles of one graph."""
 
-    def __init__(self, rule: Rule, dtype: DType) -> None:
+    def __init__(self, rule: Rule, dtype: DType, digit_bits: int = _core.MAX_DIGIT_BITS) -> None:
         self.rule, self.dtype = rule, dtype
         # For each element of a piece, of whole slices and in a search.
         self.whole_bytes = self.search_bytes = dtype.itemsize
-        self.digit_bits = min(_core.MAX_DIGIT_BITS, 8 * dtype.itemsize)
+        self.digit_bits = min(digit_bits, 8 * dtype.itemsize)
 
     @property
     def n_passes(self) -> int:

@@ -86,11 +86,10 @@ class Weighted(Unweighted):
 
     def __init__(self, rule: Rule, dtype: DType, share_dtype: DType) -> None:
         """As in NumPy, shares of the total are rounded to the dtype that q was given in."""
-        super().__init__(rule, dtype)
+        super().__init__(rule, dtype, 7)  # A GPU adds up to 128 groups in a fixed order.
         self._share_dtype = share_dtype
         self.whole_bytes = 3 * dtype.itemsize + 4 * FLOAT64.itemsize
         self.search_bytes = dtype.itemsize + FLOAT64.itemsize + INT32.itemsize
-        self.digit_bits = 7  # A GPU adds up to 128 groups in a fixed order.
 
     def write_whole(self, block: Block, out: Data) -> None:
         place, given = block.place, block.rows(cast(block.nodes[1], FLOAT64))

@@ -43,7 +43,7 @@ def test_quantiles_of_dask_arrays(da, monkeypatch, tally_bytes):
     weighted = gr.nanquantile(x, 0.3, 2, weights=np.arange(8), **CDF)
     weights = np.broadcast_to(np.arange(8), a.shape)
     check(weighted.compute(), np.nanquantile(a, 0.3, 2, weights=weights, **CDF))
-    z = a[1:3, 0] + 1j
+    z = a[1:3, 0].round() + 1j * a[3:5, 0]
     check(gr.nanmedian(da.from_array(z, 3)).compute(), np.nanmedian(z))
     with pytest.raises(TypeError, match="takes no out"):
         gr.median(x, out=np.empty(()))
@@ -76,19 +76,20 @@ def test_chunks_on_a_gpu(da, gpu):
         check_topk(da.compute(*gr.topk(y, 3, device=device)), a, 3)
 
 
-def test_a_search_holds_few_chunks_at_once(da):
+@pytest.mark.parametrize("unit", [np.float32(1), np.complex64(1 - 2j)])
+def test_a_search_holds_few_chunks_at_once(da, unit):
     made, most = [], []
 
     def make(block_id):
-        chunk = np.arange(100.0, dtype="f4") + 100 * block_id[0]
+        chunk = (np.arange(100.0, dtype="f4") + 100 * block_id[0]) * unit
         made.append(weakref.ref(chunk))
         most.append(sum(each() is not None for each in made))
         return chunk
 
-    x = da.map_blocks(make, chunks=((100,) * 24,), meta=np.empty(0, "f4"))
+    x = da.map_blocks(make, chunks=((100,) * 24,), meta=np.empty(0, unit.dtype))
     result = gr.median(x)
     assert not made
-    check(result.compute(), np.float32(1199.5))
+    check(result.compute(), 1199.5 * unit)
     assert max(most) <= 4
 
 

@@ -147,7 +147,9 @@ def test_the_middle_of_extreme_values(device):
 
 
 @pytest.mark.parametrize("dtype", ["c8", "c16"])
-def test_complex_medians(device, dtype):
+@pytest.mark.parametrize("piece_bytes", [16, 1 << 20], ids=["searched", "whole"])
+def test_complex_medians(device, monkeypatch, dtype, piece_bytes):
+    shrink_pieces(monkeypatch, piece_bytes * np.dtype(dtype).itemsize)
     for n in (7, 8):
         z = (sample("f4", (9, n)).round() // 2 + 1j * sample("f4", (9, n), seed=1)).astype(dtype)
         check(gr.median(put(z, device), 1), np.median(z, 1))
