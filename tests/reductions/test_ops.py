@@ -1,5 +1,6 @@
 """The ways to name an op, and ufuncs as ops at the smallest sizes."""
 
+import functools
 import itertools
 import math
 
@@ -118,11 +119,13 @@ def test_any_binary_ufunc_reduces_an_array(device):
         ufunc, a = getattr(np, name), np.array([[96, 2, 3], [4, 1, 2]]).astype(dtype)
         with case(name, dtype), quietly():
             try:
-                expected = ufunc.reduce(a, axis=-1)
+                columns = a.T.astype(ufunc.reduce(a, axis=-1).dtype)
             except TypeError:
                 with pytest.raises(TypeError):
                     ufunc.reduce(put(a, device), axis=-1)
             else:
+                # On some CPUs, NumPy's own arctan2.reduce skips the middle element.
+                expected = functools.reduce(ufunc, columns)
                 check(ufunc.reduce(put(a, device), axis=-1), expected, eps=4)
 
 
