@@ -20,7 +20,7 @@ from gpured._standard.special import Special as _Special
 _FROM_NUMPY = """
     e inf nan newaxis pi
     abs acos acosh add asin asinh atan atan2 atanh bitwise_and bitwise_invert bitwise_left_shift
-    bitwise_or bitwise_right_shift bitwise_xor ceil conj copysign cos cosh divide equal exp expm1
+    bitwise_or bitwise_right_shift bitwise_xor ceil conj copysign cos cosh divide equal exp
     floor floor_divide greater greater_equal hypot imag isfinite isinf isnan less less_equal log
     log10 log1p log2 logaddexp logical_and logical_not logical_or logical_xor maximum minimum
     multiply negative nextafter not_equal positive pow real reciprocal remainder round sign signbit
@@ -41,8 +41,8 @@ _CONTENTS = {
     **{name: getattr(_np, name) for name in _FROM_NUMPY},
     **{name: getattr(_gr, name) for name in _FROM_GPURED},
     **{function.__name__: function for function in (*_functions.FUNCTIONS, *_dtypes.FUNCTIONS)},
-    **_dtypes.STANDARD,
-    "float16": _np.dtype("float16"),
+    # Scalar types, as in NumPy: `np.dtype("float64") == None` is true, which misleads libraries.
+    **{name: getattr(_np, name) for name in (*_dtypes.STANDARD, "float16")},
 }
 globals().update(_CONTENTS)
 

@@ -1,15 +1,20 @@
-"""The standard's functions that differ from NumPy's, in their keywords or in where they work."""
+"""The standard's functions that differ from NumPy's, in keywords, results or where they work."""
 
 from __future__ import annotations
 
 from collections.abc import Callable
+from functools import partial
 from typing import Any
 
 import numpy as np
 
 from gpured._api import indexing, sorting
 from gpured._base.devices import default_device
+from gpured._ir.lowering import primitive
 from gpured._numpy import creation, views
+from gpured._numpy.operands import stored
+from gpured._trace.expr import lazy
+from gpured._trace.operators import operate
 
 _HAVE_NO_DEVICE = (int, float, complex, np.generic, list, tuple, range)
 
@@ -24,6 +29,17 @@ def asarray(obj: Any, /, *, dtype: Any = None, device: Any = None, copy: bool | 
 def clip(x: Any, /, min: Any = None, max: Any = None) -> Any:
     """The elements, kept within the bounds, in the dtype that they have."""
     return np.clip(x, min, max).astype(x.dtype, copy=False)
+
+
+def expm1(x: Any, /) -> Any:
+    """`exp(x) - 1`. NumPy's has NaN for a complex infinity, where the standard gives a limit."""
+    if np.result_type(x).kind != "c":
+        return np.expm1(x)
+    z: Any = lazy(x)
+    on_axis = operate(partial(primitive, "make_complex"), np.expm1(z.real) + 0, z.imag)
+    limit = np.where(z.real < 0, -1, z.dtype.type(complex(np.inf, np.nan)))
+    has_no_angle = np.isinf(z.real) & ~np.isfinite(z.imag)
+    return stored(np.where(z.imag == 0, on_axis, np.where(has_no_angle, limit, np.expm1(z))))
 
 
 def diff(x: Any, /, *, axis: int = -1, n: int = 1, prepend: Any = None, append: Any = None) -> Any:
@@ -48,7 +64,7 @@ def argsort(x: Any, /, *, axis: int = -1, descending: bool = False, stable: bool
 
 
 FUNCTIONS: tuple[Callable[..., Any], ...] = (
-    *(asarray, clip, diff, sort, argsort),
+    *(asarray, clip, expm1, diff, sort, argsort),
     # NumPy's own make an ndarray, or in NumPy 2.0 are missing or lack a keyword.
     *(creation.arange, creation.eye, creation.linspace, creation.astype),
     *(indexing.take_along_axis, views.reshape, views.unstack),

@@ -22,7 +22,8 @@ argsort(v, stable=True); sort(a, axis=0); searchsorted(sort(v), v, side="right")
 searchsorted(sort(v), 1); isin(v, v[:1], invert=True); nonzero(a > 0); where(a > 0, a, 1.5)
 unique_all(v); unique_counts(v); unique_inverse(v); sort(unique_values(v))
 take(a, v, axis=1); take_along_axis(a, argsort(b, stable=True), axis=-1)
-clip(a, -1, b); clip(a, None, 1); round(a); real(a + 1j); imag(a + 1j); astype(a, int16)
+clip(a, -1, b); clip(a, None, 1); round(a); expm1(a); expm1(a + 1j)
+real(a + 1j); imag(a + 1j); astype(a, int16)
 broadcast_arrays(a, v); broadcast_to(v, (2, 4)); concat([a, b], axis=None); stack((a, b), axis=-1)
 expand_dims(a, axis=(0, -1)); squeeze(a[None], axis=0); flip(a, axis=1); moveaxis(a, 0, 1)
 permute_dims(a, (1, 0)); repeat(a, v, axis=1); reshape(a, (2, -1)); roll(a, (1, 2), axis=(0, 1))
@@ -41,9 +42,9 @@ DESCRIBERS = "broadcast_shapes can_cast finfo iinfo isdtype result_type".split()
 
 
 def test_every_function_is_tested():
-    functions = {name for name in xp.__all__ if callable(getattr(xp, name))}
+    constants = {*map(str, DTYPES), "e", "inf", "nan", "newaxis", "pi"}
     tested = {name for call in CALLS for name in compile(call, "", "eval").co_names}
-    assert functions - tested == {*UFUNCS, *DESCRIBERS}
+    assert {*xp.__all__} - constants - tested == {*UFUNCS, *DESCRIBERS}
 
 
 def test_functions_give_numpys_results_on_the_device(device):
@@ -148,6 +149,17 @@ def test_clip_keeps_the_dtype(device):
     check(xp.clip(put(a, device)), a)
 
 
+@pytest.mark.parametrize("dtype", ["c8", "c16"])
+def test_expm1_of_special_complex_numbers(device, dtype):
+    inf, nan = np.inf, np.nan
+    given = [(-0.0, 0), (inf, 0), (nan, 0), (-inf, inf), (-inf, nan), (inf, inf), (1, inf)]
+    wanted = [(0, 0), (inf, 0), (nan, 0), (-1, 0), (-1, 0), (inf, nan), (nan, nan)]
+    z, expected = (np.array([complex(*parts) for parts in v], dtype) for v in (given, wanted))
+    result = xp.expm1(put(z, device))
+    check(result, expected)
+    assert not xp.signbit(result.real[0])
+
+
 def test_describing_dtypes(device):
     z = gr.zeros(1, xp.complex64, device=device)
     assert xp.finfo(z) == xp.finfo(xp.float32)
@@ -160,7 +172,7 @@ def test_describing_dtypes(device):
     assert xp.broadcast_shapes((2, 1), (3,)) == (2, 3)
     floats = [dtype.name for dtype in DTYPES if xp.isdtype(dtype, ("real floating", xp.int8))]
     assert floats == ["int8", "float16", "bfloat16", "float32", "float64"]
-    assert {z.dtype: 1}[xp.complex64]
+    assert xp.float64 not in [None]
 
 
 def test_the_info(device):
