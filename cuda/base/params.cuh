@@ -12,6 +12,12 @@ GR_DEVICE int64_t divide(int64_t n, const gr_divisor &by)
                                 static_cast<int>(by.shift));
 }
 
+// For a numerator below 2^31, in half the multiplications.
+GR_DEVICE uint32_t divide_short(uint32_t n, const gr_divisor &by)
+{
+    return static_cast<uint32_t>(__umul64hi(n << 1, by.multiplier)) >> static_cast<int>(by.shift);
+}
+
 struct Params {
     const gr_launch &launch;
     const int64_t *words;

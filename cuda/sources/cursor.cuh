@@ -289,7 +289,7 @@ template <int W, int Q, int WALKS = GR_MANY_ROWS | GR_JOINED_ROWS> class Cursor
         }
     }
 
-    // Calls f(q, the sum of the array's wraps before pack q), for a whole tile.
+    // Calls f(q, the sum of the array's wraps before pack q), for a tile that lies in one row.
     template <class F> GR_DEVICE void each_wrapped_pack(int k, F f) const
     {
         const gr_divisor &period = params.launch.walk.period;
@@ -299,7 +299,7 @@ template <int W, int Q, int WALKS = GR_MANY_ROWS | GR_JOINED_ROWS> class Cursor
         const auto within = static_cast<uint32_t>(head.first - before * period.value);
 #pragma unroll
         for (int q = 0; q < Q; q++) {
-            const auto later = static_cast<uint32_t>(divide(within + distance(q * W), period));
+            const uint32_t later = divide_short(within + distance(q * W), period);
             f(q, before * wrap + later * wrap);
         }
     }
@@ -344,16 +344,19 @@ template <int W, int Q, int WALKS = GR_MANY_ROWS | GR_JOINED_ROWS> class Cursor
         }
         const bool straddles =
             ACCESS == GR_ANY_ACCESS ? params.launch.walk.straddles : ACCESS == GR_WRAPPED;
-        if (head.mask == first_bits(N) && wraps && !straddles) {
+        // Such packs are whole or absent. With no other way to take, arrays share the divisions.
+        constexpr bool takes_any_tile = IS_ONE_ROW && KIND != GR_ANY_ACCESS;
+        if ((takes_any_tile || head.mask == first_bits(N)) && wraps && !straddles) {
             const int64_t start = start_of(head);
             const bool packed = in_vectors(start | params.wrap(k));
             each_wrapped_pack(k, [&](int q, int64_t jumps) GR_INLINED {
                 const int64_t at = start + q * gap + jumps;
+                if (takes_any_tile && !(head.mask >> q * W & 1)) return;
                 if (packed) return vector(q, at);
 #pragma unroll
                 for (int e = 0; e < W; e++) scalar(q * W + e, at + e * stride);
             });
-            return first_bits(N);
+            return head.mask;
         }
         uint32_t bits = 0;
         each_part([&](const Part &part) {
