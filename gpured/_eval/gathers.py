@@ -8,11 +8,12 @@ from collections.abc import Iterable, Sequence
 from typing import Any
 
 from gpured import _core
+from gpured._base.dtypes import UINT32
 from gpured._core import Frame
 from gpured._eval.bounds import check_index
 from gpured._eval.selection import Index, Selection
 from gpured._eval.terms import Shape, Term, indexed, opened, transposed, unbroadcast
-from gpured._ir.graph import Node, constant, load, look_up, select, substituted
+from gpured._ir.graph import Node, cast, constant, load, look_up, select, substituted
 from gpured._ir.lowering import call
 from gpured._memory.chunked import Chunked
 from gpured._memory.inner import Inner
@@ -83,9 +84,9 @@ class _Gather:
             return look_up(Table(data, None, self._blamed[picked[0]]), self._nodes[picked[0]])
         if len(picked) < len(moving) and type(x) is not Inner and (steps := _dense_steps(x)):
             # Wherever it is moved to, it stays dense, so one counter finds the place in a row.
-            return look_up(
-                Table(data.reshape(-1), None, None), self(_core.Counter(0, x.shape, steps))
-            )
+            position = self(_core.Counter(0, x.shape, steps))
+            narrow = cast(position, UINT32) if data.size <= 2**32 else position  # It is quicker.
+            return look_up(Table(data.reshape(-1), None, None), narrow)
         offsets = (self._offset(data, along, axis) for along, axis in enumerate(moving))
         return look_up(Table(data, None, None), total_of(offsets))
 
