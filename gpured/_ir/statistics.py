@@ -105,7 +105,10 @@ def _fold(reducer: str, x: Node, dtype: DType, mask: Node | None, skips_nan: boo
     """A fold of `x` cast to `dtype`, leaving out a cast that the reducer's state makes anyway."""
     skips_nan = skips_nan and not is_integral(x.dtype) and not is_integral(dtype)
     wraps = reducer in ("int_sum", "int_prod") and is_integral(x.dtype)
-    if not wraps and not (dtype == FLOAT32 and is_short_float(x.dtype) and reducer != "extreme"):
+    own = x.args[0] if x.op == "cast" and x.dtype == FLOAT32 else x
+    if dtype == FLOAT32 and is_short_float(own.dtype) and reducer != "extreme":
+        x = own
+    elif not wraps:
         x = cast(x, dtype)
     return Fold(reducer, x, mask, False, skips_nan)
 
@@ -402,7 +405,7 @@ def logsumexp(x: Node, o: Options) -> Statistic:
     dtype = inexact(x.dtype)
     if dtype.kind == "c":
         raise TypeError("a complex logsumexp needs two passes; call gr.logsumexp")
-    return _direct(Result("VALUE", dtype, Fold("log_sum", cast(x, dtype), o.mask)))
+    return _direct(Result("VALUE", dtype, _fold("log_sum", x, dtype, o.mask, False)))
 
 
 class Op(NamedTuple):
