@@ -26,7 +26,7 @@ def kernel_density(x: Any, y: Any) -> Any:
 def n_body(x: Any, mass: Any) -> Any:
     offset = gr.lazy(x) - x[:, None]
     squares = (offset**2).sum(-1, keepdims=True) + s.SOFTENING
-    return gr.sum(mass[:, None] * offset / (squares * np.sqrt(squares)), axis=1)
+    return gr.sum(mass[:, None] * squares**-1.5 * offset, axis=1)
 
 
 def sinkhorn(x: Any, y: Any, g: Any) -> Any:

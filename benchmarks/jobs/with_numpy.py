@@ -37,7 +37,7 @@ def n_body(x: Any, mass: Any) -> Any:
     for b in s.blocks(len(x), x.size):
         offset = x - x[b, None]
         squares = (offset**2).sum(-1, keepdims=True) + s.SOFTENING
-        result[b] = (mass[:, None] / (squares * np.sqrt(squares)) * offset).sum(axis=1)
+        result[b] = (mass[:, None] * squares**-1.5 * offset).sum(axis=1)
     return result
 
 
