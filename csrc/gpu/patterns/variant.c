@@ -217,7 +217,7 @@ void gr_prefer_lean(const gr_plan *plan, gr_variant *variant)
     /* Shorter runs would leave its long tiles half empty. */
     if (!lean || plan->n_reduced > 1 + gr_joins_rows(plan, plan->reduced, plan->n_reduced) ||
         parameter_words(plan) > GR_MEDIUM_WORDS ||
-        plan->n_reduced_elements * value_bytes < gr_tuning.lean_bytes)
+        plan->n_reduced_elements * value_bytes <= GR_TILE_BYTES)
         return;
     variant->lean = lean;
     variant->element_bytes = value_bytes;
