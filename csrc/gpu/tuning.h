@@ -39,7 +39,6 @@
     X(pair_heavy_blocks, 2, 1, 4)                                                                  \
     /* Whether the lean interpreters are used. */                                                  \
     X(lean, 1, 0, 1)                                                                               \
-    X(lean_bytes, 128, 1, 1024)                                                                    \
     /* They copy operands a tile ahead if that and the slots take no more tiles than this. */      \
     X(buffer_tiles, 3, 0, 8)                                                                       \
     /* A generated kernel maps a tile in pieces if its inputs would take over these eighths of the \
@@ -111,6 +110,8 @@
     X(few_bins, 1024, 128, 4096)                                                                   \
     /* ...and this many rows for each, unless that would leave SMs idle. */                        \
     X(bin_rows, 16, 1, 1024)                                                                       \
+    /* With this many columns, labels are checked first, and the call waits only for that. */      \
+    X(prechecked_columns, 16, 1, INT64_MAX)                                                        \
     /* Whether keyed kernels that load late ask the L2 cache for their next tile. */               \
     X(prefetch, 1, 0, 1)                                                                           \
     /* Shared memory for a block's bins with their copies, and the most for a single copy. */      \

@@ -1,4 +1,5 @@
-// Where segments and runs begin: checking offsets, marking runs, and taking each run's first key.
+// Where parts begin: checking offsets and labels, marking runs, and taking each run's first key.
+#include "gpu/abi/groups_launch.h"
 #include "sources/rows.cuh"
 
 using namespace gr;
@@ -293,6 +294,17 @@ static GR_DEVICE void unstash(const gr_runs &runs, const gr_heads &heads, int64_
         for (int w = 0; w < WORDS; w++)
             if (i + w * GR_WARP < count) to[i + w * GR_WARP] = words[w];
     }
+}
+
+// A thread takes one label. Each has many values, beside which this costs little.
+extern "C" __global__ void __launch_bounds__(GR_BLOCK_THREADS)
+    check_labels(const __grid_constant__ gr_grouping g)
+{
+    const int64_t row = int64_t{blockIdx.x} * GR_BLOCK_THREADS + threadIdx.x;
+    if (row >= g.end_row) return;
+    const int64_t label = g.label_dtype == GR_I32 ? read_global<int32_t>(g.labels + row * 4)
+                                                  : read_global<int64_t>(g.labels + row * 8);
+    if (label < -1 || label >= g.size) report(&g.report->bad, row);
 }
 
 // A warp takes the heads of a chunk. Those at the two ends are never stashed, so they start first,

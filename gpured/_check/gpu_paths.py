@@ -44,6 +44,7 @@ KEYED_PATHS: dict[str, dict[str, int]] = {
         "group_waves": 64,
         "lone_bin_bytes": 0,
         "hot_votes": 2,
+        "prechecked_columns": 1,
         "few_groups": 0,
         "batched_segment_rows": 0,
     },

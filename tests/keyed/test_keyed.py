@@ -328,7 +328,9 @@ def test_the_first_bad_offset_is_named(device, op, at, offset, message):
 def test_the_first_bad_label_is_named(device, dtype, label, size):
     labels = np.full(9000, min(size - 1, 2), dtype)
     labels[4321::77] = label
-    for values in (gr.ones(9000, device=device), gr.ones((9000, 2), np.int8, device=device)):
+    wide = gr.broadcast_to(gr.ones(16, device=device), (9000, 16))  # Its labels are checked first.
+    narrow = gr.ones(9000, device=device), gr.ones((9000, 2), np.int8, device=device)
+    for values in (*narrow, wide) if size <= 3 else narrow:
         with pytest.raises(ValueError, match=rf"labels\[4321\] is {label}; with size={size}"):
             gr.reduce_by_group(put(labels, device), values, size=size)
 

@@ -317,6 +317,15 @@ static int launch_finish(const gr_queue *queue, groups_job *job, int64_t n_bins,
     return gr_kernel_launch(queue, &forms[is_long], grid, job, err);
 }
 
+static int launch_check(const gr_queue *queue, const gr_plan *labels, gr_grouping g, gr_error *err)
+{
+    static gr_kernel kernel = {.module = "boundaries", .name = "check_labels"};
+    g.labels = dense_labels(labels);
+    g.end_row = labels->n_kept_elements;
+    const gr_grid grid = {gr_ceil_div(g.end_row, GR_BLOCK_THREADS), GR_BLOCK_THREADS, 0};
+    return gr_kernel_launch(queue, &kernel, grid, &g, err);
+}
+
 /* Reduces the groups of one table, which is laid out. */
 static int fill_table(const gr_queue *queue, const gr_plan *plan, const gr_plan *labels,
                       groups_job *job, gr_findings *findings, gr_error *err)
@@ -334,8 +343,13 @@ static int fill_table(const gr_queue *queue, const gr_plan *plan, const gr_plan 
     g->table = (uint64_t *)(g->report + 1);
     g->locked_bins = g->table + n_bins * g->n_words;
     int status = gr_zero(queue, scratch.address, g->are_few ? (int64_t)sizeof report : bytes, err);
-    if (status == 0) status = launch_passes(queue, labels, job, err);
+    const bool checks_first = plan->n_kept_elements >= gr_tuning.prechecked_columns &&
+                              labels->n_kept_elements > 0 && dense_labels(labels);
+    if (status == 0)
+        status = checks_first ? launch_check(queue, labels, *g, err)
+                              : launch_passes(queue, labels, job, err);
     if (status == 0) status = gr_read_report(queue, scratch.address, &report, findings, err);
+    if (status == 0 && checks_first) status = launch_passes(queue, labels, job, err);
     if (status == 0 && n_bins > 0 && !g->finishes) status = launch_finish(queue, job, n_bins, err);
     gr_buffer_release(queue, &scratch);
     return status;
