@@ -71,7 +71,7 @@ def _case(
     """`fuses` says that the compilers store no pairs, and so need no chunks."""
     (n, d), m = operands[0].shape, operands[1].shape[0]
     stride = max(n // _CHECKED_ROWS, 1)
-    compiled_rows = n if fuses else max(_COMPILED_PAIRS // m, 1)
+    compiled_rows = n if fuses else min(n, max(_COMPILED_PAIRS // m, 1))
 
     def ours(x: Any, *rest: Any) -> Any:
         result = formula(_OURS, gr.lazy(x), *map(gr.lazy, rest))
@@ -127,6 +127,11 @@ def _nearest(xp: Any, x: Any, y: Any) -> Any:
 
 def _forces(xp: Any, x: Any, y: Any, mass: Any) -> Any:
     gaps = y - x[:, None]
+    return (gaps * (mass * ((gaps**2).sum(-1) + 0.01) ** -1.5)[..., None]).sum(1)
+
+
+def _forces_by_division(xp: Any, x: Any, y: Any, mass: Any) -> Any:
+    gaps = y - x[:, None]
     softened = (gaps**2).sum(-1) + 0.01
     return (gaps * (mass / (softened * xp.sqrt(softened)))[..., None]).sum(1)
 
@@ -163,6 +168,7 @@ def nested(divisor: int, is_cpu: bool = False) -> Iterator[Case]:
     yield other("Gaussian sum", _gaussian, *weighted(N // 2, N // 2, 3, dtype="float64"))
     yield other("Gaussian sum", _gaussian, *weighted(N // 2, N // 2, 64))
     yield other("Gaussian sum of 4 signals", _smoothed, *weighted(N, N, 3, 4))
+    yield other("N-body forces by a root and a division", _forces_by_division, *weighted(N, N, 3))
     yield other("least L1 distance", _manhattan, *points(N, N, 3))
     yield other("least L1 distance", _manhattan, *points(N // 5, N // 5, 64))
     if not is_cpu:

@@ -111,6 +111,37 @@ class Nestings:
         )
         return self.reduced(self.combined(self.term(x, depth - 1), self.leaf(y)), axes, False)
 
+    def pairs(self):
+        """Rows of x meet rows of y, with their axes in any order, under a map or none."""
+        axes = [(self.pick([17, 33]), "x"), (self.pick([2, 9, 20]), "y")]
+        axes += [
+            (self.pick([1, 2, 3]), self.pick(["x", "y", "xy"])) for _ in range(self.pick([0, 1, 2]))
+        ]
+        axes += [(self.pick([2, 3, 8, 16, 17, 35]), "inner")] + [(2, "inner")] * self.pick(
+            [0, 0, 0, 1]
+        )
+        axes = [axes[i] for i in self.rng.permutation(len(axes))]
+        x, y = (
+            self.term(
+                tuple(n if side in role or role == "inner" else 1 for n, role in axes),
+                self.pick([0, 0, 1]),
+            )
+            for side in self.pick(["xy", "yx"])
+        )
+        join = self.pick([lambda p, q: (p - q) ** 2] * 2 + [np.multiply, lambda p, q: abs(p - q)])
+        inner = tuple(a for a, (_, role) in enumerate(axes) if role == "inner")
+        terms, keepdims = (
+            Twin(join(x.lazy, y.lazy), join(x.dense, y.dense)),
+            self.pick([False, True]),
+        )
+        result = terms.both(lambda v: v.sum(inner, keepdims=keepdims))
+        if self.pick([False, True]):
+            shape = [self.pick([n, 1] if n > 1 else [1, 3]) for n in result.dense.shape]
+            result = self.combined(result.both(lambda v: v % 5), self.leaf(tuple(shape)))
+        return result
+
     def whole(self):
+        if self.pick([False, True]):
+            return self.pairs()
         shape = tuple(self.pick(EXTENTS) for _ in range(self.pick([1, 2, 2, 2, 3])))
         return self.term(shape, self.pick([1, 2, 3, 4]))

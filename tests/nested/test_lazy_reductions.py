@@ -1,5 +1,6 @@
 """The reduction methods of Expr: what they give, what they refuse, and what they cost."""
 
+import gc
 import pickle
 import signal
 import tracemalloc
@@ -197,6 +198,20 @@ def test_scratch_is_bounded():
     finally:
         tracemalloc.stop()
     assert peak < 3 * blocks.CPU_BLOCK_BYTES
+
+
+def test_nothing_stored_outlives_the_call(gpu, in_small_blocks):
+    x = put(sample("f4", (40, 3)), gpu)
+    e = squares(x * 1, x)
+    gc.collect()
+    gc.disable()  # A cycle would hold GPU memory until the collector happened to run.
+    try:
+        before = gr.memory_info(gpu).in_use
+        gr.sum(np.exp(e - e.min(0)) * gr.lazy(x).sum(1)[e.argmax(0)], 1)
+        gr.topk(e / e.sum(1), 40)
+        assert gr.memory_info(gpu).in_use == before
+    finally:
+        gc.enable()
 
 
 @pytest.mark.huge

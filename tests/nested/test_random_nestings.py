@@ -22,7 +22,9 @@ def stores(e, a, axis, device):
 def folds(e, a, axis, device):
     ops = ("sum", "argmin", "max")
     each = zip(gr.reduce(ops, e, axis=axis), [getattr(a, op)(axis) for op in ops], strict=True)
-    return [*each, (gr.argmax(e), a.argmax()), (np.sum(e), a.sum())]
+    others = tuple(i for i in range(a.ndim) if i != axis)
+    alone = [(gr.min(e, others), a.min(others)), (gr.argmax(e, axis), a.argmax(axis))]
+    return [*each, *alone, (gr.argmax(e), a.argmax()), (np.sum(e), a.sum())]
 
 
 def masks_and_outs(e, a, axis, device):

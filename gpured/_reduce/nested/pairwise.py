@@ -111,6 +111,10 @@ def is_named(x: Any) -> bool:
     return type(x) is Inner and way_of(x.base) in _LOOPS
 
 
+def is_unrolled(x: Any) -> bool:
+    return type(x) is Inner and way_of(x.base) == "unrolled"
+
+
 def is_cheap(base: Reduction) -> bool:
     """Whether a result takes about as long to work out as to store and read."""
     return base.depth == 1 and way_of(base) != "fold" and math.prod(base.extents) <= SHORT
@@ -136,10 +140,7 @@ def unrolled(inner: Inner) -> Node:
 
 
 def with_short_axes_unrolled(roots: Sequence[Node]) -> Sequence[Node]:
-    def replace(x: Any) -> Any:
-        return unrolled(x) if type(x) is Inner and way_of(x.base) == "unrolled" else x
-
-    return substituted(roots, replace)
+    return substituted(roots, lambda x: unrolled(x) if is_unrolled(x) else x)
 
 
 def is_at(side: Node, place: Place) -> bool:

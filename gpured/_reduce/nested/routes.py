@@ -16,6 +16,7 @@ from gpured import _core
 from gpured._base.dtypes import FLOAT32
 from gpured._eval.elementwise import storing
 from gpured._eval.recipe import Job, Recipe, delivered, prepare, run
+from gpured._eval.sorting import dense
 from gpured._eval.terms import Shape, opened
 from gpured._ir.graph import Node, load, nodes_of
 from gpured._memory.inner import SMALL_BYTES, Inner
@@ -106,7 +107,7 @@ def _by_components(
     if axis is None:
         return None
     if job.place.device != "cpu":
-        along = spans.span_along([axis], job.shape)
+        along = spans.span_along((axis,), job.shape)
         roots = list(_sharing_divisors(recipe, _roots(recipe, inputs), along))
         recipe, inputs = _rewritten(recipe, inputs, roots)
     whole = tuple([slice(0, n) for n in job.shape])
@@ -140,18 +141,23 @@ def _run_launch(
     return blocks.run_all(recipe, inputs, job, given, False)
 
 
+def _only_stores(recipe: Recipe, inputs: Sequence[Any], job: Job) -> bool:
+    """Whether the results are just those of an inner reduction."""
+    x = inputs[0]
+    return type(x) is Inner and x.shape == job.shape and recipe is storing(load(x))[0]
+
+
 def _run_settled(
     recipe: Recipe, inputs: Sequence[Any], job: Job, given: Sequence[Any], progress: bool
 ) -> list[Data]:
     place = job.place
     if 0 in job.shape:
         return run(recipe, inputs, job, given)
-    if Inner in map(type, inputs):
+    if any(map(pairwise.is_unrolled, inputs)):
         roots = pairwise.with_short_axes_unrolled(_roots(recipe, inputs))
         recipe, inputs = _rewritten(recipe, inputs, roots)
-    x = inputs[0]
-    if type(x) is Inner and x.shape == job.shape and recipe is storing(load(x))[0]:
-        return [_store(x, place, progress, next(iter(given), None))]
+    if _only_stores(recipe, inputs, job):
+        return [_store(inputs[0], place, progress, next(iter(given), None))]
     is_streamed = place.is_mixed and type(job) is Job and streaming.streams(inputs, job, False)
     if is_streamed and not spans.are_pairs(inputs, job.shape):
         return in_pieces(recipe, inputs, job, given, progress, streaming.FROM_HOST)
@@ -192,7 +198,7 @@ def _job_of(inner: Inner, place: Place) -> Job:
 def _store(inner: Inner, place: Place, progress: bool = False, out: Data | None = None) -> Data:
     """The elements of an Inner that has been settled."""
     base, length = inner.base, math.prod(inner.base.extents)
-    if pairwise.way_of(base) == "unrolled":
+    if pairwise.is_unrolled(inner):
         job = Job(inner.shape, (), inner.shape, place, None)
         return _run_settled(*storing(pairwise.unrolled(inner)), job, [out], progress)[0]
     (inner,) = with_sides_stored([inner], place)
@@ -236,5 +242,7 @@ def run_nested(recipe: Recipe, inputs: Sequence[Any], job: Job, given: Sequence[
     write, settings, form = recipe.key
     progress = job.place.take_progress()
     roots = settled(form, inputs, job.shape, job.place, progress)
+    if roots[0].op == "load" and _only_stores(recipe, inputs, job):
+        return delivered([dense(roots[0], job.shape, job.place)], given)
     recipe, inputs = prepare(write, settings, roots, recipe.unfinished)
     return _run_settled(recipe, inputs, job, given, progress)

@@ -26,11 +26,16 @@ LEAST_ELEMENTS = 1 << 18
 
 def span_of(x: Any) -> Span:
     """The axes that an input moves along."""
-    axes = zip(getattr(x, "shape", ()), getattr(x, "strides", ()), strict=False)
-    return functools.reduce(lambda span, axis: 2 * span + (axis[0] > 1 and axis[1] != 0), axes, 0)
+    return _span_of_layout(x.shape, x.strides) if hasattr(x, "strides") else 0
 
 
-def span_along(axes: Iterable[int], shape: Shape) -> Span:
+@functools.lru_cache(maxsize=1024)
+def _span_of_layout(shape: Shape, strides: Shape) -> Span:
+    return span_along(tuple([axis for axis, stride in enumerate(strides) if stride]), shape)
+
+
+@functools.lru_cache(maxsize=1024)
+def span_along(axes: Shape | range, shape: Shape) -> Span:
     return sum(1 << (len(shape) - 1 - axis) for axis in axes if shape[axis] > 1)
 
 
@@ -43,6 +48,7 @@ def shape_of(span: Span, shape: Shape) -> Shape:
     return tuple([n if span >> (len(shape) - 1 - axis) & 1 else 1 for axis, n in enumerate(shape)])
 
 
+@functools.lru_cache(maxsize=1024)
 def size_of(span: Span, shape: Shape) -> int:
     return math.prod(shape_of(span, shape))
 
@@ -116,12 +122,12 @@ def hoisted(roots: Sequence[Node], shape: Shape, place: Place) -> Sequence[Node]
 
 def shared_axis(roots: Sequence[Node], shape: Shape, axes: Shape, longest: int) -> int | None:
     """A short kept axis along which the work for a pair is the same, as a force's length is."""
-    nodes = nodes_of(roots)
+    short = [axis for axis, n in enumerate(shape) if axis not in axes and 1 < n <= longest]
+    nodes = nodes_of(roots) if short else []
     whole, spans = span_along(range(len(shape)), shape), set(spans_of(nodes).values())
     inputs = [node.payload for node in nodes if not node.args]
-    for axis in sorted(range(len(shape)), key=shape.__getitem__):
-        rest = whole & ~span_along([axis], shape)
-        is_short = axis not in axes and 1 < shape[axis] <= longest
-        if is_short and rest in spans and size_of(rest, shape) > most_held(inputs):
+    for axis in sorted(short, key=shape.__getitem__):
+        rest = whole & ~span_along((axis,), shape)
+        if rest in spans and size_of(rest, shape) > most_held(inputs):
             return axis
     return None
