@@ -55,4 +55,9 @@ special = _Special()
 
 
 def __getattr__(name: str) -> _typing.Any:
+    if name in ("linalg", "fft"):
+        raise AttributeError(
+            f"gpured.array_api has no {name} extension; download the data with gr.asnumpy, or hand "
+            "it to CuPy or torch with their from_dlpack"
+        )
     raise _messages.no_attribute(__name__, name)

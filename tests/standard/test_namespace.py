@@ -77,7 +77,9 @@ def test_an_array_leads_to_the_namespace(device):
     assert gr.Array.__array_namespace__(x) is gr.array_api is xp
     with pytest.raises(ValueError, match="must be one of"):
         x.__array_namespace__(api_version="2020.01")
-    assert not hasattr(xp, "linalg") and not hasattr(xp, "fft")
+    for name in ("linalg", "fft"):
+        with pytest.raises(AttributeError, match=f"no {name} extension"):
+            getattr(xp, name)
 
 
 def test_the_namespace_loads_when_it_is_asked_for():
