@@ -166,8 +166,9 @@ def adopt(
     if _is_nested(type(x)) and _must_stay_on_gpu(x, may_download):
         if copy is False:
             raise ValueError("copy=False, but the items of a sequence have to be stacked")
-        return np.stack([adopt(item, dtype) for item in x])
-    convert = functools.partial(np.asanyarray, x, dtype, copy=copy)
+        items: list[Any] = [adopt(item, dtype) for item in x]
+        return np.stack(items)
+    convert = functools.partial(np.array, x, dtype, copy=copy, subok=True)
     return adopt(convert() if may_download else _core.without_downloads(convert))
 
 

@@ -10,6 +10,7 @@ import numpy as np
 from numpy.lib.array_utils import normalize_axis_index, normalize_axis_tuple
 from numpy.lib.stride_tricks import sliding_window_view
 
+from gpured._api import reductions
 from gpured._api.array import Array
 from gpured._api.numpy_registry import implements
 from gpured._base.dtypes import BOOL, FLOAT64, DType, check_cast, inexact, is_integral, supported
@@ -230,13 +231,19 @@ def _sliding_products(signal: Array, taps: Array, mode: Any, is_mirrored: bool =
         raise error(f"mode must be one of 'valid', 'same', or 'full' (got {mode!r})")
     before, after = margins[name][:: -1 if is_mirrored else 1]
     dtype = supported(np.result_type(signal.dtype, taps.dtype))
-    padded = np.pad(signal, (before, after)) if before or after else signal
-    products = lazy(sliding_window_view(padded, n)) * taps
-    # The margins must take no part if a tap may be infinite, as zero times that is NaN.
-    if (before or after) and not (taps.device == "cpu" and np.isfinite(taps).all()):
-        position = counting(len(products), -before)[:, None] + counting(n)
-        products = np.where((position >= 0) & (position < signal.size), products, dtype.type(0))
-    return np.sum(products, 1, dtype)
+    signal, taps = together(signal, taps)
+    result = empty_beside([signal], (before + signal.size - n + 1 + after,), dtype)
+    middle = result[before : result.size - after]
+    reductions.sum(lazy(sliding_window_view(signal, n)) * taps, 1, dtype, middle)
+    # The far margin is the near one of everything reversed.
+    for step, width in ((1, before), (-1, after)):
+        if width:
+            windows = sliding_window_view(np.pad(signal[::step][: n - 1], (width, 0)), n)
+            # The padding must take no part, as zero times an infinite tap is NaN.
+            is_signal = counting(width)[:, None] + counting(n) >= width
+            margin = result[::step][:width]
+            reductions.sum(lazy(windows) * taps[::step], 1, dtype, margin, where=is_signal)
+    return result
 
 
 def _vectors(a: Any, v: Any) -> tuple[Array, Array]:
