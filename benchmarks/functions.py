@@ -35,6 +35,10 @@ def _rolling_mean(np: Any, x: Any) -> Any:
     return np.lib.stride_tricks.sliding_window_view(x, 8, axis=0).mean(-1)
 
 
+def _smoothed(np: Any, x: Any) -> Any:
+    return np.convolve(x, x[:9], "valid")
+
+
 def functions(divisor: int, is_cpu: bool = False) -> Iterator[Case]:
     rows = max(2**13 // divisor // (16 if is_cpu else 1), 16)
     matrix, vector = Operand((rows, 2**13)), Operand((rows * 2**13,))
@@ -53,6 +57,12 @@ def functions(divisor: int, is_cpu: bool = False) -> Iterator[Case]:
         "repeat", vector, lambda np, x: np.repeat(x, 2), lambda _, x: x.repeat_interleave(2)
     )
     yield _case("gradient", vector, lambda np, x: np.gradient(x), lambda t, x: t.gradient(x)[0])
+    yield _case(
+        "convolve, 9 taps",
+        vector,
+        _smoothed,
+        lambda _, x: (x.unfold(0, 9, 1) * x[:9].flip(0)).sum(-1),
+    )
     yield _padded("constant", "constant", matrix)
     yield _padded("reflect", "reflect", matrix)
     yield _case("rolling mean of 8", matrix, _rolling_mean, lambda _, x: x.unfold(0, 8, 1).mean(-1))

@@ -20,17 +20,8 @@ from gpured._trace.expr import Expr, counting, lazy
 
 # These give the group's fill value if it has only NaNs, where our ops of those names give NaN.
 _SKIPPING = {"nan" + op: op for op in ("min", "max", "argmin", "argmax", "first", "last", "mean")}
-_OPS = {
-    "sum",
-    "nansum",
-    "prod",
-    "nanprod",
-    "any",
-    "all",
-    "median",
-    "nanmedian",
-    *_SKIPPING.values(),
-}
+_OPS = {"sum", "nansum", "prod", "nanprod", "any", "all", "median", "nanmedian"}
+_OPS |= {*_SKIPPING, *_SKIPPING.values()}
 
 
 def _in_groups(labels: Any, size: int) -> tuple[Any, Any]:
@@ -47,9 +38,8 @@ def _quantiles(
     result.fill(np.nan if fill_value is None else fill_value)
     grouped = x[..., order]
     for group in np.flatnonzero(np.diff(starts)):
-        result[..., group] = getattr(np, func)(
-            grouped[..., starts[group] : starts[group + 1]], q, -1
-        )
+        members = grouped[..., starts[group] : starts[group + 1]]
+        result[..., group] = getattr(np, func)(members, q, -1)
     return result
 
 
@@ -90,7 +80,7 @@ def _aggregate(
     is_number = values == values
     if func == "nanlen":
         values, func = is_number, "sum"
-    if func not in _OPS and func not in _SKIPPING:
+    if func not in _OPS:
         raise TypeError(f"gpured has no grouped {func} for flox; download the data with gr.asnumpy")
     return reduce_by_group(
         as_array(labels),
