@@ -13,6 +13,7 @@ from benchmarks import cases, programs
 from benchmarks.bench import Bench, nbytes
 from benchmarks.case import Case
 from benchmarks.cliffs import cliffs
+from benchmarks.counts import counts
 from benchmarks.custom import custom
 from benchmarks.data import views
 from benchmarks.keyed_programs import keyed_programs
@@ -26,6 +27,7 @@ from gpured._check.tiers import compile_together
 TABLES = {name: getattr(cases, name) for name in ("axes", "sizes", "keyed", "exact")}
 TABLES |= {
     "cliffs": cliffs,
+    "counts": partial(counts, device="cuda"),
     "custom": custom,
     "keyed-programs": keyed_programs,
     "programs": programs.programs,

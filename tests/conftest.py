@@ -94,3 +94,10 @@ def fake_driver():
         pytest.skip("the emulator needs x86-64")
     readback = [module for module in emulator.modules() if module.name == "readback"]
     return emulator.environment("readback", readback) | {"GPURED_MEMORY": ""}
+
+
+@pytest.fixture
+def da():
+    """dask.array, with tasks run in turn on the calling thread."""
+    with pytest.importorskip("dask").config.set(scheduler="synchronous"):
+        yield pytest.importorskip("dask.array")

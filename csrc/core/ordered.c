@@ -2,16 +2,23 @@
 
 #include <stdlib.h>
 
+int gr_op_check(const gr_program *op, const uint8_t *inputs, const uint8_t *dtypes, int n_fields,
+                gr_error *err)
+{
+    bool fits =
+        n_fields > 0 && n_fields <= GR_MAX_FIELDS && op->n_folds == 0 && op->n_outputs == n_fields;
+    for (int f = 0; fits && f < n_fields; f++) fits = op->output_dtypes[f] == dtypes[f];
+    for (int k = 0; fits && k < op->n_operands; k++)
+        fits = inputs[k] < 2 * n_fields && !op->operands[k].is_counter &&
+               op->operands[k].dtype == dtypes[inputs[k] % n_fields];
+    return fits ? 0 : gr_fail(err, GR_VALUE_ERROR, "invalid program: the op does not fit the map");
+}
+
 int gr_ordered_check(const gr_ordered_job *job, const gr_program *map, gr_error *err)
 {
-    const gr_program *op = job->op;
-    const int n = map->n_folds;
-    bool fits = map->has_fields && n <= GR_MAX_FIELDS && op->n_folds == 0 && op->n_outputs == n;
-    for (int f = 0; fits && f < n; f++) fits = op->output_dtypes[f] == map->folds[f].dtype;
-    for (int k = 0; fits && k < op->n_operands; k++)
-        fits = job->op_inputs[k] < 2 * n && !op->operands[k].is_counter &&
-               op->operands[k].dtype == map->folds[job->op_inputs[k] % n].dtype;
-    return fits ? 0 : gr_fail(err, GR_VALUE_ERROR, "invalid program: the op does not fit the map");
+    uint8_t dtypes[GR_MAX_FOLDS];
+    for (int f = 0; f < map->n_folds; f++) dtypes[f] = map->folds[f].dtype;
+    return gr_op_check(job->op, job->op_inputs, dtypes, map->has_fields ? map->n_folds : 0, err);
 }
 
 enum { ARRAY_ALIGNMENT = 16 };

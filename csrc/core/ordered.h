@@ -55,7 +55,11 @@ typedef struct {
     int64_t *closes;
 } gr_pieces;
 
-/* Checks that the job's op takes and gives the fields that `map` folds. */
+/* Checks that an op takes and gives fields of these dtypes, of which there is at least one. */
+int gr_op_check(const gr_program *op, const uint8_t *inputs, const uint8_t *dtypes, int n_fields,
+                gr_error *err);
+
+/* The same for the job's op, and the fields that `map` folds. */
 int gr_ordered_check(const gr_ordered_job *job, const gr_program *map, gr_error *err);
 
 /* How many results the job has to mark as unfilled. */

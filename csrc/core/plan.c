@@ -30,7 +30,7 @@ int64_t gr_axes_elements(const gr_axis *axes, int count)
     return elements;
 }
 
-static void sort_axes(gr_axis *axes, int count, int n_arrays, int lead)
+void gr_axes_sort(gr_axis *axes, int count, int n_arrays, int lead)
 {
     for (int i = 1; i < count; i++) {
         for (int j = i; j > 0 && lies_inside(&axes[j], &axes[j - 1], n_arrays, lead); j--) {
@@ -156,9 +156,9 @@ static void arrange(gr_plan *plan, bool ordered)
         plan->reduced[d].stride_bytes[gr_plan_index(plan)] = 0;
         if (plan->reduced[d].stride_bytes[lead] < 0) gr_axis_flip(plan, &plan->reduced[d]);
     }
-    sort_axes(plan->kept, plan->n_kept, n_arrays, lead);
+    gr_axes_sort(plan->kept, plan->n_kept, n_arrays, lead);
     plan->n_kept = gr_axes_merge(plan->kept, plan->n_kept, n_arrays);
-    if (!ordered) sort_axes(plan->reduced, plan->n_reduced, n_arrays, lead);
+    if (!ordered) gr_axes_sort(plan->reduced, plan->n_reduced, n_arrays, lead);
     plan->n_reduced = gr_axes_merge(plan->reduced, plan->n_reduced, n_arrays);
     if (plan->n_reduced_elements == 0) {
         plan->n_reduced = 1;

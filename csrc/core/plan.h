@@ -58,6 +58,9 @@ int gr_plan_pass(const gr_pass *pass, bool ordered, gr_plan *plan, gr_error *err
 int gr_plan_with_counter(gr_pass *pass, bool ordered, gr_program *room, gr_plan *plan,
                          gr_error *err);
 
+/* Innermost first, as array `lead` lies. */
+void gr_axes_sort(gr_axis *axes, int count, int n_arrays, int lead);
+
 /* Merges neighbouring axes where every array allows, and returns how many are left. */
 int gr_axes_merge(gr_axis *axes, int count, int n_arrays);
 

@@ -1,17 +1,12 @@
 #include "core/scan.h"
 
-static bool op_fits(const gr_scan_job *job, const gr_program *map)
+static int check_op(const gr_scan_job *job, const gr_program *map, gr_error *err)
 {
-    const gr_program *op = job->op;
     const int n = map->n_outputs;
-    bool fits = map->n_folds == 0 && n <= GR_MAX_FIELDS && op->n_folds == 0 && op->n_outputs == n &&
-                (n == 1 || (job->function == GR_NO_FUNCTION && !job->loop)) &&
-                !(job->is_sequential && (job->has_initial || job->n_heads));
-    for (int f = 0; fits && f < n; f++) fits = op->output_dtypes[f] == map->output_dtypes[f];
-    for (int k = 0; fits && k < op->n_operands; k++)
-        fits = job->op_inputs[k] < 2 * n && !op->operands[k].is_counter &&
-               op->operands[k].dtype == map->output_dtypes[job->op_inputs[k] % n];
-    return fits;
+    const bool suits = map->n_folds == 0 &&
+                       (n == 1 || (job->function == GR_NO_FUNCTION && !job->loop)) &&
+                       !(job->is_sequential && (job->has_initial || job->n_heads));
+    return gr_op_check(job->op, job->op_inputs, map->output_dtypes, suits ? n : 0, err);
 }
 
 /* The counter stands still unless there are carries to find, so as not to keep axes apart. */
@@ -30,8 +25,7 @@ static void count_lines(gr_pass *pass, bool moves)
 int gr_scan_run(const gr_queue *queue, gr_pass *pass, gr_scan_job job, gr_error *err)
 {
     const gr_program *map = pass->program;
-    if (!op_fits(&job, map))
-        return gr_fail(err, GR_VALUE_ERROR, "invalid program: the op does not fit the map");
+    if (check_op(&job, map, err) < 0) return -1;
     count_lines(pass, job.carries_in || job.carries_out);
     gr_program with_counter;
     gr_plan plan;

@@ -2,19 +2,6 @@
 
 enum { INPUT, RESULT, N_ARRAYS };
 
-static void sort_by_stride(gr_axis *axes, int count)
-{
-    for (int i = 1; i < count; i++) {
-        gr_axis axis;
-        gr_axis_copy(&axis, &axes[i], N_ARRAYS);
-        const int64_t stride = gr_abs(axis.stride_bytes[INPUT]);
-        int j = i;
-        for (; j > 0 && stride < gr_abs(axes[j - 1].stride_bytes[INPUT]); j--)
-            gr_axis_copy(&axes[j], &axes[j - 1], N_ARRAYS);
-        gr_axis_copy(&axes[j], &axis, N_ARRAYS);
-    }
-}
-
 /* Lists the reduced axes or the kept ones, merged and innermost first. Returns how many. */
 static int list_axes(const gr_slices_layout *layout, bool reduced, gr_axis *axes)
 {
@@ -26,7 +13,7 @@ static int list_axes(const gr_slices_layout *layout, bool reduced, gr_axis *axes
         axes[count].stride_bytes[INPUT] = layout->stride_bytes[d];
         axes[count++].stride_bytes[RESULT] = steps ? steps[--kept] : 0;
     }
-    if (reduced || steps) sort_by_stride(axes, count);
+    if (reduced || steps) gr_axes_sort(axes, count, N_ARRAYS, INPUT);
     count = gr_axes_merge(axes, count, N_ARRAYS);
     if (count > 0) return count;
     axes[0].extent = 1;

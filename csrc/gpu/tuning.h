@@ -27,7 +27,8 @@
     /* A stage of pairs has up to this many bands for each rank, and this many bytes. */           \
     X(pair_stage_bands, 8, 1, 64)                                                                  \
     X(pair_stage_bytes, 18432, 0, 1 << 15)                                                         \
-    /* Rows are split until each SM has this many threads. Folds are split for this many times as */\
+    /* Rows are split until each SM has this many threads. Folds are split for this many times as  \
+     */                                                                                            \
     /* many, while each split keeps this many stages. */                                           \
     X(pair_filling_threads, 512, 1, 2048)                                                          \
     X(pair_waves, 8, 1, 64)                                                                        \
@@ -49,8 +50,6 @@
     X(bytes_in_flight, 98304, 0, 1 << 20)                                                          \
     /* Down narrow columns, its threads each take up to this many bytes of a row. */               \
     X(abreast_bytes, 4, 1, 4)                                                                      \
-    /* Whether it fills a stage by packs. */                                                       \
-    X(staged_packs, 1, 0, 1)                                                                       \
     /* Over many rows it loads one tile at a time, so an SM may hold this many of its threads. */  \
     X(row_sm_threads, 1024, 256, 1024)                                                             \
     /* The narrowest interpreter used: 0, 1 or 2 for values of 4, 8 or 16 bytes. */                \

@@ -62,6 +62,15 @@ static int refuse_shape(const char *role, const gr_pass *pass, const gr_data *da
     return -1;
 }
 
+int gr_call_dense(gr_call *call, PyObject *object, int dtype, int ndim, bool written, gr_data *data)
+{
+    if (gr_call_array(call, object, dtype, written, data) < 0) return -1;
+    if (ndim >= 0 && data->ndim != ndim)
+        return gr_refuse(PyExc_ValueError, "expected an array of %d axes", ndim);
+    if (gr_data_is_aligned(data) && gr_data_contiguous_bytes(data) >= 0) return 0;
+    return gr_refuse(PyExc_ValueError, "expected a contiguous, native array");
+}
+
 int gr_pass_read_axes(gr_pass *pass, PyObject *axes)
 {
     int64_t listed[GR_MAX_DIMS];

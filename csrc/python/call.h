@@ -25,6 +25,11 @@ void gr_call_begin(gr_call *call, int device);
  * unless that is -1. One that is `written` must also be writable, aligned and native. */
 int gr_call_array(gr_call *call, PyObject *object, int dtype, bool written, gr_data *data);
 
+/* The same for an array that the work takes by its address alone, and so must be native and in C
+ * order. It has `ndim` axes, unless that is -1. */
+int gr_call_dense(gr_call *call, PyObject *object, int dtype, int ndim, bool written,
+                  gr_data *data);
+
 /* These set a pass's reduced axes, and the second first sets its shape. */
 int gr_pass_read_axes(gr_pass *pass, PyObject *axes);
 int gr_pass_read_shape(gr_pass *pass, PyObject *shape, PyObject *axes);

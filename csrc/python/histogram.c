@@ -6,11 +6,9 @@ static int read_sorted(gr_call *call, PyObject *array, int dtype, gr_sorted *sor
     gr_data data;
     if (!gr_dtype_in(dtype, GR_SEARCHED_DTYPES))
         return gr_refuse(PyExc_ValueError, "values of this dtype cannot be searched for");
-    if (gr_call_array(call, array, dtype, false, &data) < 0) return -1;
+    if (gr_call_dense(call, array, dtype, -1, false, &data) < 0) return -1;
     *sorted = (gr_sorted){data.address, gr_data_size(&data)};
-    if (!data.is_swapped && gr_data_is_aligned(&data) && gr_data_contiguous_bytes(&data) >= 0)
-        return 0;
-    return gr_refuse(PyExc_ValueError, "expected a contiguous, native vector");
+    return 0;
 }
 
 /* From the number of bins, then any edges, and then any first edge and scale. */

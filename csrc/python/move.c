@@ -6,10 +6,7 @@
 
 static int admit_positions(gr_call *call, PyObject *object, bool written, gr_data *data)
 {
-    if (gr_call_array(call, object, GR_I64, written, data) < 0) return -1;
-    if (data->ndim == 1 && gr_data_is_aligned(data) && gr_data_contiguous_bytes(data) >= 0)
-        return 0;
-    return gr_refuse(PyExc_ValueError, "expected a contiguous, native vector");
+    return gr_call_dense(call, object, GR_I64, 1, written, data);
 }
 
 static int begin_on_device_of(gr_call *call, PyObject *object)

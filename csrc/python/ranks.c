@@ -29,13 +29,11 @@ static PyObject *has_slices(PyObject *module, PyObject *args)
 
 static void *start_of(const gr_data *data) { return (void *)(intptr_t)data->address; } /* NOLINT */
 
-static int admit_dense(gr_call *call, PyObject *object, int dtype, int ndim, bool written,
-                       gr_data *data)
+static int admit_filled(gr_call *call, PyObject *object, int dtype, int ndim, bool written,
+                        gr_data *data)
 {
-    if (gr_call_array(call, object, dtype, written, data) < 0) return -1;
-    if (data->ndim == ndim && gr_data_is_aligned(data) && gr_data_contiguous_bytes(data) > 0)
-        return 0;
-    return gr_refuse(PyExc_ValueError, "expected a contiguous, native array of %d axes", ndim);
+    if (gr_call_dense(call, object, dtype, ndim, written, data) < 0) return -1;
+    return gr_data_size(data) > 0 ? 0 : gr_refuse(PyExc_ValueError, "expected some elements");
 }
 
 /* Checks the quantiles, which are on the host, and completes a rule that has its method. */
@@ -45,7 +43,7 @@ static int admit_rule(PyObject *q_object, const gr_data *out, int dtype, gr_quan
     gr_call host;
     gr_data data;
     gr_call_begin(&host, GR_CPU);
-    if (admit_dense(&host, q_object, GR_F64, 1, false, &data) < 0) return -1;
+    if (admit_filled(&host, q_object, GR_F64, 1, false, &data) < 0) return -1;
     *q = start_of(&data);
     bool suits = data.shape[0] == out->shape[0] && !gr_dtype_in(dtype, GR_COMPLEXES) &&
                  (out->dtype == dtype || gr_dtype_in(out->dtype, GR_FLOATS));
@@ -153,8 +151,8 @@ enum { TARGET_WORDS = sizeof(gr_target) / sizeof(uint64_t) };
 static int admit_search(gr_call *call, PyObject *const objects[2], bool writes_targets,
                         gr_data *targets, gr_data *counts)
 {
-    if (admit_dense(call, objects[0], GR_U64, 3, writes_targets, targets) < 0 ||
-        admit_dense(call, objects[1], GR_U64, 3, !writes_targets, counts) < 0)
+    if (admit_filled(call, objects[0], GR_U64, 3, writes_targets, targets) < 0 ||
+        admit_filled(call, objects[1], GR_U64, 3, !writes_targets, counts) < 0)
         return -1;
     const int bits = __builtin_ctzll((uint64_t)counts->shape[2]);
     if (targets->shape[2] == TARGET_WORDS && counts->shape[0] == targets->shape[0] &&
@@ -202,7 +200,7 @@ static PyObject *advance_search(PyObject *module, PyObject *args)
                           gr_dtype_converter, &dtype, &length, &q, method_converter,
                           &search.rule.method, &skips_nan, &out_object) ||
         (digit_bits = admit_search(&host, state, true, &targets, &counts)) < 0 ||
-        admit_dense(&host, out_object, -1, 2, true, &out) < 0 ||
+        admit_filled(&host, out_object, -1, 2, true, &out) < 0 ||
         admit_rule(q, &out, dtype, &search.rule, &search.q) < 0)
         return NULL;
     if (length < 1 || targets.shape[0] != out.shape[1] || targets.shape[1] != 2 * out.shape[0])

@@ -36,13 +36,10 @@ static int read_dense(request *r, PyObject *array, int dtype, bool written, int6
                       int64_t *address)
 {
     gr_data data;
-    if (!array || gr_call_array(&r->call, array, dtype, written, &data) < 0) return -1;
+    if (!array || gr_call_dense(&r->call, array, dtype, -1, written, &data) < 0) return -1;
     *address = data.address;
-    if (gr_data_is_aligned(&data) && gr_data_contiguous_bytes(&data) >= 0 &&
-        gr_data_size(&data) == size)
-        return 0;
-    return gr_refuse(PyExc_ValueError, "expected a contiguous, native array of %lld elements",
-                     (long long)size);
+    if (gr_data_size(&data) == size) return 0;
+    return gr_refuse(PyExc_ValueError, "expected an array of %lld elements", (long long)size);
 }
 
 /* The number of results, if the reduced axes leave `n_parts` for each position along the others. */

@@ -6,11 +6,10 @@
 /* A sort takes about this many operations for each element. */
 static const double sorting_cost = 32;
 
-static int admit_dense(gr_call *call, PyObject *object, int dtype, bool written, gr_data *data)
+static int admit_rows(gr_call *call, PyObject *object, int dtype, bool written, gr_data *data)
 {
-    if (gr_call_array(call, object, dtype, written, data) < 0) return -1;
-    if (data->ndim > 0 && gr_data_is_aligned(data) && gr_data_contiguous_bytes(data) >= 0) return 0;
-    return gr_refuse(PyExc_ValueError, "expected a native array in C order, with an axis");
+    if (gr_call_dense(call, object, dtype, -1, written, data) < 0) return -1;
+    return data->ndim > 0 ? 0 : gr_refuse(PyExc_ValueError, "expected an array with an axis");
 }
 
 static int begin_with_elements(gr_call *call, PyObject *object, gr_data *data)
@@ -19,7 +18,7 @@ static int begin_with_elements(gr_call *call, PyObject *object, gr_data *data)
     if (gr_dtype_in(data->dtype, GR_COMPLEXES))
         return gr_refuse(PyExc_TypeError, "complex numbers have no order key");
     gr_call_begin(call, data->device);
-    return admit_dense(call, object, -1, false, data);
+    return admit_rows(call, object, -1, false, data);
 }
 
 /* A result that is None is left with the address 0. */
@@ -28,7 +27,7 @@ static int admit_result(gr_call *call, PyObject *object, int dtype, const gr_dat
 {
     data->address = 0;
     if (object == Py_None) return 0;
-    if (admit_dense(call, object, dtype, true, data) < 0) return -1;
+    if (admit_rows(call, object, dtype, true, data) < 0) return -1;
     if (gr_data_size(data) == gr_data_size(rows) && !gr_data_overlap(data, rows)) return 0;
     return gr_refuse(PyExc_ValueError, "expected separate room for every element");
 }
@@ -70,7 +69,7 @@ static PyObject *tally(PyObject *module, PyObject *args)
     gr_data vector, table;
     if (!PyArg_ParseTuple(args, "OO:tally", &vector_object, &table_object) ||
         begin_with_elements(&call, vector_object, &vector) < 0 ||
-        admit_dense(&call, table_object, GR_I64, true, &table) < 0)
+        admit_rows(&call, table_object, GR_I64, true, &table) < 0)
         return NULL;
     gr_tally work = {vector.address, gr_data_size(&vector), (gr_tally_table *)table.address,
                      vector.dtype};

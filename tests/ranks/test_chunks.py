@@ -15,13 +15,6 @@ pytestmark = pytest.mark.filterwarnings("ignore:All-NaN slice")
 CDF = {"method": "inverted_cdf"}
 
 
-@pytest.fixture
-def da():
-    dask = pytest.importorskip("dask")
-    with dask.config.set(scheduler="synchronous"):
-        yield pytest.importorskip("dask.array")
-
-
 def noise(shape, dtype="f4"):
     a = np.random.default_rng(0).normal(size=shape).astype(dtype)
     a.flat[::17] = np.nan

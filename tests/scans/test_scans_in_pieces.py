@@ -20,12 +20,6 @@ CALLS = [
 
 
 @pytest.fixture
-def da():
-    with pytest.importorskip("dask").config.set(scheduler="synchronous"):
-        yield pytest.importorskip("dask.array")
-
-
-@pytest.fixture
 def budget(monkeypatch):
     monkeypatch.setenv("GPURED_STREAM_BYTES", str(BUDGET))
 

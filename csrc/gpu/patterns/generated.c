@@ -82,9 +82,7 @@ static bool stages_packs(const gr_program *program, const gr_geometry *g, const 
 {
     const gr_parameter *p = &g->builder.parameter;
     const gr_stage_loads *loads = &p->launch.stage.loads;
-    if (g->pattern != GR_PATTERN_SHORT || !gr_tuning.staged_packs ||
-        loads->n_elements % f->pack_elements)
-        return false;
+    if (g->pattern != GR_PATTERN_SHORT || loads->n_elements % f->pack_elements) return false;
     for (int k = 0; k < program->n_operands; k++) {
         const int access = f->loaded[k];
         if (access == GR_ANY_ACCESS ||

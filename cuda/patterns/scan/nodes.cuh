@@ -11,7 +11,7 @@
 namespace gr
 {
 
-GR_DEVICE uint32_t *carry_of_line(const Seat &seat, int64_t carries)
+GR_DEVICE uint32_t *carry_of_line(const LineSeat &seat, int64_t carries)
 {
     const Params params(seat.p.common);
     const int n_fields = seat.p.scan.n_fields;
@@ -19,7 +19,8 @@ GR_DEVICE uint32_t *carry_of_line(const Seat &seat, int64_t carries)
     return reinterpret_cast<uint32_t *>(carries + line * gr_carry_bytes(n_fields));
 }
 
-template <class Op> GR_DEVICE void read_carry(const Op &op, const Seat &seat, typename Op::Item &to)
+template <class Op>
+GR_DEVICE void read_carry(const Op &op, const LineSeat &seat, typename Op::Item &to)
 {
     const uint32_t *words = carry_of_line(seat, seat.p.scan.carries_in);
 #pragma unroll
@@ -27,7 +28,7 @@ template <class Op> GR_DEVICE void read_carry(const Op &op, const Seat &seat, ty
 }
 
 template <class Op>
-GR_DEVICE void write_carry(const Op &op, const Seat &seat, const typename Op::Item &from)
+GR_DEVICE void write_carry(const Op &op, const LineSeat &seat, const typename Op::Item &from)
 {
     uint32_t *words = carry_of_line(seat, seat.p.scan.carries_out);
 #pragma unroll
@@ -42,7 +43,7 @@ template <class Op> class Nodes
     using Item = typename Op::Item;
 
   public:
-    GR_DEVICE Nodes(const Op &op, const Seat &seat, uint32_t step)
+    GR_DEVICE Nodes(const Op &op, const LineSeat &seat, uint32_t step)
         : op(op), seat(seat), scan(seat.p.scan), step(step),
           words(shared_at<uint32_t>(scan.nodes_at_bytes) + seat.line * scan.line_nodes * pitch())
     {
@@ -220,7 +221,7 @@ template <class Op> class Nodes
     }
 
     const Op &op;
-    const Seat &seat;
+    const LineSeat &seat;
     const gr_scan_launch &scan;
     const uint32_t step;
     uint32_t *const words;

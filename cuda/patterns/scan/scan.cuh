@@ -12,7 +12,7 @@ template <class Op> class Run
     using Item = typename Op::Item;
 
   public:
-    GR_DEVICE Run(const Op &op, const Seat &seat)
+    GR_DEVICE Run(const Op &op, const LineSeat &seat)
         : op(op), seat(seat), scan(seat.p.scan), start(seat.rank * scan.run),
           count(clamp_count(seat.count - start, scan.run)), first_index(seat.staged(start).index),
           heads(count ? find_heads() : 0)
@@ -146,7 +146,7 @@ template <class Op> class Run
     }
 
     const Op &op;
-    const Seat &seat;
+    const LineSeat &seat;
     const gr_scan_launch &scan;
     const int start, count, first_index;
     const uint64_t heads;
@@ -167,23 +167,23 @@ template <class Map, class Op> GR_DEVICE void scan_lines(const gr_scan_parameter
     const Op op(p);
     const uint32_t ticket = take_ticket(p.scan);
     const uint32_t step = ticket / p.scan.n_strips, strip = ticket - step * p.scan.n_strips;
-    const Seat reader(p, strip, step, p.scan.reading);
+    const LineSeat reader(p, strip, step, p.scan.reading);
     Map::fill(op, reader);
     prefetch_later_step(reader, strip);
-    const Seat seat(p, strip, step,
-                    p.scan.reading == GR_ACROSS_LINES ? GR_ACROSS_LINES : GR_ALONG_LINES);
+    const LineSeat seat(p, strip, step,
+                        p.scan.reading == GR_ACROSS_LINES ? GR_ACROSS_LINES : GR_ALONG_LINES);
     Nodes<Op> nodes(op, seat, step);
     nodes.fetch_published();
     await_copies();
     __syncthreads();
     Run<Op>(op, seat).scan_with(nodes);
     __syncthreads();
-    write_results(op, Seat(p, strip, step, p.scan.writing));
+    write_results(op, LineSeat(p, strip, step, p.scan.writing));
 }
 
 // The fields of one element of the sources and of the outputs.
 struct Unstaged {
-    const Seat &seat;
+    const LineSeat &seat;
 
     template <class T> GR_DEVICE T get(int k) const
     {
@@ -200,7 +200,7 @@ struct Unstaged {
 template <class Op> GR_DEVICE void scan_sequentially(const gr_scan_parameter &p)
 {
     const Op op(p);
-    Seat seat(p, blockIdx.x, 0, GR_ACROSS_LINES);
+    LineSeat seat(p, blockIdx.x, 0, GR_ACROSS_LINES);
     if (!seat.count) return;
     typename Op::Item last;
     typename Op::Item x;

@@ -31,14 +31,14 @@ struct Initial {
 };
 
 // A thread's place in its block.
-struct Seat {
+struct LineSeat {
     const gr_scan_parameter &p;
     int line, rank;
     int64_t number; // Of its line among all.
     int64_t first;  // The block's first position.
     int count;      // The positions of its line in the block: none if there is no such line.
 
-    GR_DEVICE Seat(const gr_scan_parameter &p, uint32_t strip, uint32_t step, int seating)
+    GR_DEVICE LineSeat(const gr_scan_parameter &p, uint32_t strip, uint32_t step, int seating)
         : p(p), first(int64_t{step} * p.scan.depth)
     {
         const bool is_across = seating == GR_ACROSS_LINES;
@@ -86,7 +86,7 @@ struct Seat {
 // A source of some of a thread's positions. Unless it IS_FULL, the last of them may repeat.
 template <int LENGTH, bool IS_FULL> struct Batch {
     static constexpr int N = LENGTH;
-    const Seat &seat;
+    const LineSeat &seat;
     int start;
 
     GR_DEVICE bool has(int i) const { return IS_FULL || position(i) < seat.count; }
@@ -117,7 +117,7 @@ template <int LENGTH, bool IS_FULL> struct Batch {
 
 // Fills the stage by running a program in straight code, on LENGTH elements at a time.
 template <class Program, int LENGTH> struct MappedFields {
-    template <class Op> static GR_DEVICE void fill(const Op &, const Seat &seat)
+    template <class Op> static GR_DEVICE void fill(const Op &, const LineSeat &seat)
     {
         const int ranks = seat.p.scan.ranks;
         constexpr int FEW = (LENGTH + 3) / 4;
@@ -174,7 +174,7 @@ GR_DEVICE void each_shared(int ranks, T *staged, int64_t at, int64_t stride, int
 
 // Pairs a field of the stage with array `k`, by whole packs where both allow it.
 template <int UNROLL, class T, class F>
-GR_DEVICE void each_pair(const Seat &seat, int field, int k, F f)
+GR_DEVICE void each_pair(const LineSeat &seat, int field, int k, F f)
 {
     if (!seat.count) return;
     constexpr int IN_PACK = GR_PACK_BYTES / sizeof(T);
@@ -199,7 +199,7 @@ GR_DEVICE void each_pair(const Seat &seat, int field, int k, F f)
 
 // A block that finds its elements in L2 publishes its total sooner, so others wait less for it.
 // The strips of columns share out the rows of a step.
-GR_DEVICE void prefetch_later_step(const Seat &seat, uint32_t strip)
+GR_DEVICE void prefetch_later_step(const LineSeat &seat, uint32_t strip)
 {
     const gr_scan_launch &scan = seat.p.scan;
     if (threadIdx.x != 0 || !scan.prefetched) return;
@@ -220,7 +220,7 @@ GR_DEVICE void prefetch_later_step(const Seat &seat, uint32_t strip)
 
 // Fills the stage with fields that are in arrays already. They have arrived after await_copies().
 struct StoredFields {
-    template <class Op> static GR_DEVICE void fill(const Op &op, const Seat &seat)
+    template <class Op> static GR_DEVICE void fill(const Op &op, const LineSeat &seat)
     {
         op.each_field([&](auto stored, int k) GR_INLINED {
             each_pair<Op::UNROLL, decltype(stored)>(seat, k, seat.p.scan.first_source + k,
@@ -230,7 +230,7 @@ struct StoredFields {
     }
 };
 
-template <class Op> GR_DEVICE void write_results(const Op &op, const Seat &seat)
+template <class Op> GR_DEVICE void write_results(const Op &op, const LineSeat &seat)
 {
     op.each_field([&](auto stored, int k) GR_INLINED {
         each_pair<Op::UNROLL, decltype(stored)>(seat, k, seat.p.common.launch.first_output + k,
