@@ -74,7 +74,7 @@ def cases() -> Iterator[Case]:
         row = f"F32, {ops[op]}, 0"
         yield Case(f"{op}, by segment", SEGMENTS, row, "segments", {"each_step": 8})
         yield Case(f"{op}, few groups", GROUPS, row, "few_groups", {"deposit": 16}, 8, True)
-    yield Case("cumsum", SCANS, "0, add, F32, F32", "scan", {"find_total": 7, "write_sums": 7}, 8)
+    yield Case("cumsum", SCANS, "0, add, F32, F32", "scan", {"add_up": 7, "write_up_to": 7}, 8)
     yield Case("histogram", Module("histogram"), "", "histogram_4", {"run": 16})
 
 

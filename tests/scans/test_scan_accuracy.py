@@ -101,3 +101,15 @@ def test_a_stretch_may_overflow_where_no_prefix_does(device):
     check(gr.cumprod(put(a, device)), a.cumprod())
     a = np.tile(np.float32([-3e38, 3e38, 3e38, -3e38]), 50)
     check(gr.cumsum(put(a, device)), a.cumsum())
+
+
+def test_float32_sums_near_the_largest_float(device):
+    """A GPU changes to float64 for each run of them that might overflow."""
+    rng = np.random.default_rng(4)
+    a = (rng.random(5000) * (rng.random(5000) < 0.5) * 2.0**117).astype("f4")
+    for path in scan_paths(device):
+        with case(path), np.errstate(over="ignore"):
+            sums = gr.asnumpy(gr.cumsum(put(a, device)))
+            check(sums, a.cumsum(dtype="f8"), "f4", eps=1)
+            assert (np.diff(sums) >= 0).all()
+            assert not np.diff(sums)[a[1:] == 0].any()

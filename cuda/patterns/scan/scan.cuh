@@ -2,6 +2,7 @@
 // goes over its run twice: for its total, and once the carries are known, for its results.
 #pragma once
 
+#include "patterns/scan/float_sums.cuh"
 #include "patterns/scan/nodes.cuh"
 
 namespace gr
@@ -10,6 +11,8 @@ namespace gr
 template <class Op> class Run
 {
     using Item = typename Op::Item;
+    // The loops over a run that floats can take are for rare values, and so are left short.
+    static constexpr int UNROLL = sums_floats<Op> ? 1 : Op::UNROLL;
 
   public:
     GR_DEVICE Run(const Op &op, const LineSeat &seat)
@@ -23,15 +26,18 @@ template <class Op> class Run
     GR_DEVICE void scan_with(Nodes<Op> &nodes) const
     {
         Item total;
+        FloatRun<Op> floats(op, at(0), count, heads);
         if (count) {
             if (scan.has_initial) join_initial();
-            find_total(total);
+            bool is_found = false;
+            if constexpr (sums_floats<Op>) is_found = floats.add_up(total);
+            if (!is_found) find_total(total);
             nodes.write(seat.rank, total, heads != 0);
         }
         nodes.find_carries();
         if (!count) return;
         if constexpr (Op::NESTS)
-            write_sums(nodes, total);
+            write_sums(nodes, floats, total);
         else
             write_prefixes(nodes, total);
         if (scan.carries_out && seat.first + start + count == seat.p.common.launch.length)
@@ -77,7 +83,7 @@ template <class Op> class Run
         const int last_head = 63 - __clzll(heads | 1);
         Item x;
         op.lift(at(last_head), total);
-#pragma unroll Op::UNROLL
+#pragma unroll UNROLL
         for (int i = last_head + 1; i < count; i++) {
             op.lift(at(i), x);
             op.join(total, x, total);
@@ -100,7 +106,7 @@ template <class Op> class Run
         if (!(heads & 1)) gather_carries(nodes, last);
         Item x;
         uint64_t left = heads;
-#pragma unroll Op::UNROLL
+#pragma unroll UNROLL
         for (int i = 0; i < count; i++, left >>= 1) {
             op.lift(at(i), x);
             if (!(left & 1)) op.join(last, x, x);
@@ -111,12 +117,12 @@ template <class Op> class Run
 
     // Only the run's two ends take each carry in turn, so it starts on the very value that the run
     // before ends on. Between them one addition is enough, if no result passes the end too soon.
-    GR_DEVICE void write_sums(const Nodes<Op> &nodes, Item &last) const
+    GR_DEVICE void write_sums(const Nodes<Op> &nodes, const FloatRun<Op> &floats, Item &last) const
     {
         using Sum = typename Op::Kind;
         using State = typename Op::State;
         const auto value = [](const Item &item) { return Sum::finish(bit_cast<State>(item)); };
-        const double total = value(last);
+        Item own = last;
         const State zero = Sum::lift(-0.0);
         Item before = bit_cast<Item>(zero);
         if (!(heads & 1))
@@ -125,10 +131,14 @@ template <class Op> class Run
                 if (!heads) op.join(carry, last, last);
             });
         double base = value(before);
+        if constexpr (sums_floats<Op>) {
+            if (floats.write_up_to(base, value(last))) return;
+            find_total(own);
+        }
         State within = zero;
         if (heads) {
             uint64_t left = heads;
-#pragma unroll Op::UNROLL
+#pragma unroll UNROLL
             for (int i = 0; i < count; i++, left >>= 1) {
                 if (left & 1) base = -0.0;
                 within = Sum::merge(left & 1 ? zero : within, op.lifted(at(i)));
@@ -136,8 +146,8 @@ template <class Op> class Run
             }
             return;
         }
-        const double end = value(last);
-#pragma unroll Op::UNROLL
+        const double total = value(own), end = value(last);
+#pragma unroll UNROLL
         for (int i = 0; i < count; i++) {
             within = Sum::merge(within, op.lifted(at(i)));
             const double part = Sum::finish(within), sum = base + part;
