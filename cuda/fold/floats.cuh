@@ -72,6 +72,10 @@ template <int N> GR_DEVICE double product_of(const Values<float, N> &v)
 // can total. What each addition took is then exact, and an fma finds the remainder.
 template <int N> GR_DEVICE void add_floats(gr_norm &s, const Values<float, N> &v)
 {
+    if (N < 4) { // The shortest rows, where the scaling would be most of the work.
+        s = {0, s.squares + v.template total<double>([](double x) { return x * x; })};
+        return;
+    }
     constexpr float START = 16 * N;
     const float most = v.tree(
         0.0F, [](float x) { return fabsf(x); }, [](float a, float b) { return fmaxf(a, b); });
@@ -104,7 +108,9 @@ template <int N> GR_DEVICE Spread spread_in_doubles(const Values<float, N> &v)
         sum += x - center;
         squares += (x - center) * (x - center);
     });
-    const double shift = sum / __popc(v.mask);
+    // A division would be a call, around which the usual way would spill too.
+    const double count = __popc(v.mask), share = rough_reciprocal<float>(__popc(v.mask));
+    const double shift = sum * fma(share, fma(-count, share, 1.0), share);
     return {center + shift, squares - sum * shift}; // An infinity leaves NaN, as it should.
 }
 
@@ -113,9 +119,18 @@ template <int N> GR_DEVICE Spread spread_of(const Values<float, N> &v)
     const int count = __popc(v.mask);
     const float share = rough_reciprocal<float>(count);
     const float center = v.template total<float>(Unchanged{}) * share;
-    const float sum = v.template total<float>([=](float x) { return x - center; });
+    // One loop, not two trees, whose differences would all be live at once and spill.
+    constexpr int CHAINS = N > 8 ? 2 : 1;
+    float sums[CHAINS] = {}, sums_of_squares[CHAINS] = {};
+#pragma unroll
+    for (int i = 0; i < N; i++) {
+        const float difference = v.has(i) ? v.x[i] - center : 0;
+        sums[i % CHAINS] += difference;
+        sums_of_squares[i % CHAINS] = fmaf(difference, difference, sums_of_squares[i % CHAINS]);
+    }
+    const float sum = CHAINS > 1 ? sums[0] + sums[CHAINS - 1] : sums[0];
     const float squares =
-        v.template total<float>([=](float x) { return (x - center) * (x - center); });
+        CHAINS > 1 ? sums_of_squares[0] + sums_of_squares[CHAINS - 1] : sums_of_squares[0];
     if (!is_finite(squares) || (squares < 0x1p-100F && sum != 0))
         return rarely([&]() GR_INLINED { return spread_in_doubles(v); });
     // The second step makes it exact where it can be, so that equal values have no spread.
@@ -131,7 +146,7 @@ template <int N> GR_DEVICE void add_floats(gr_moments &s, const Values<float, N>
     const Spread tile = spread_of(v);
     const int count = __popc(v.mask);
     const float before = s.count;
-    const float weight = count / fmaxf(before * (before + count), 1);
+    const float weight = count * fn::detail::close_reciprocal(fmaxf(before * (before + count), 1));
     const double gap = fma(tile.mean, s.count, -s.sum.total); // 0 for the first tile.
     s.squares += fma(gap, gap * weight, tile.squares);
     s.sum.total = fma(tile.mean, static_cast<double>(count), s.sum.total);

@@ -40,8 +40,7 @@ struct QuickForm {
 template <> struct Quick<GR_FN_divide, float> : QuickForm {
     static GR_DEVICE float of(float a, float b)
     {
-        const float rough = fn::detail::rough_reciprocal(b);
-        const float reciprocal = fmaf(rough, fmaf(-b, rough, 1), rough);
+        const float reciprocal = fn::detail::close_reciprocal(b);
         const float quotient = a * reciprocal;
         return fmaf(reciprocal, fmaf(-b, quotient, a), quotient);
     }

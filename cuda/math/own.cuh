@@ -38,6 +38,13 @@ GR_ROUGH(rough_reciprocal, "rcp", 1 /)
 GR_ROUGH(rough_rsqrt, "rsqrt", 1 / ::sqrt)
 GR_ROUGH(rough_log2, "lg2", ::log2)
 
+// A step of Newton's method on that, which leaves hardly more than the error of rounding.
+GR_MATH float close_reciprocal(float x)
+{
+    const float rough = rough_reciprocal(x);
+    return ::fmaf(rough, ::fmaf(-x, rough, 1), rough);
+}
+
 // For a rough_reciprocal of x, this is false where either is not a normal number.
 GR_MATH bool is_reciprocal(float rough, float x) { return ::fabsf(::fmaf(x, rough, -1)) < 1; }
 
