@@ -102,8 +102,3 @@ def order_along(term: Term, axis: int, place: Place) -> Data:
 def sorted_with_order(term: Term, axis: int, place: Place) -> tuple[Data, Data]:
     values, order = _sort(term, axis, place, values=True, order=True)
     return values, order
-
-
-def lexical_order(terms: Sequence[Term], place: Place) -> Data:
-    """The order of some vectors of one length: by the first, then by the second, and so on."""
-    return _order_by([node for node, _ in terms], terms[0][1].shape, place)

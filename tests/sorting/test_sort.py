@@ -12,7 +12,7 @@ from support import BFLOAT16, DTYPES, EMULATED, bits, case, check, layouts, put,
 
 import gpured as gr
 from gpured import _core
-from gpured._eval.sorting import lexical_order, sorted_with_order
+from gpured._eval.sorting import sorted_with_order
 from gpured._eval.terms import as_term
 from gpured._memory.place import Place
 
@@ -142,11 +142,10 @@ def test_a_map_or_an_expr_is_sorted(device):
 
 def test_several_keys(device):
     keys = [sample("i1", 500) % 3, hard("special", "c8", 500), sample("f2", 500)]
-    terms = [as_term(put(key, device)) for key in keys]
     order = np.arange(500)
     for key in reversed(keys):
         order = order[stable_order(key[order])]
-    check(lexical_order(terms, Place(terms[0][1])), order)
+    check(np.lexsort([put(key, device) for key in reversed(keys)]), order)
 
 
 def test_numpys_spellings_stay_on_the_device(device):
