@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import functools
+import itertools
 import math
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import Any, ClassVar, NamedTuple
@@ -23,10 +24,10 @@ class InnerOp(NamedTuple):
     ddof: float = 0.0
 
 
-def held_size(x: Any) -> int:
-    """How many elements an operand has, not counting those that it only repeats."""
+def _held_bytes(x: Any) -> int:
+    """The size of an operand, not counting the elements that it only repeats."""
     steps = getattr(x, "strides", x.shape)
-    return math.prod([n for n, step in zip(x.shape, steps, strict=True) if step])
+    return math.prod(itertools.compress(x.shape, steps), start=x.dtype.itemsize)  # type: ignore[no-any-return]
 
 
 def operands_in(inputs: Iterable[Any]) -> list[Any]:
@@ -49,24 +50,20 @@ class Reduction:
         """`may_fail` says whether some values of its operands would make it raise."""
         self.op, self.node, self.shape, self.extents, self.dtype = op, node, shape, extents, dtype
         self.way: str | None = None  # Chosen once, by gpured/_reduce/nested/pairwise.py.
-        inputs = _core.number([node])[1]
-        self.operands = operands_in(inputs)
-        below: list[Reduction] = [x.base for x in self.operands if type(x) is Inner]
-        arrays = [x for x in self.operands if hasattr(x, "device")]
-        self.depth: int = 1 + max([x.depth for x in below], default=0)
-        self.may_fail: bool = (
-            may_fail or Table in map(type, inputs) or any(x.may_fail for x in below)
-        )
-        self.is_chunked: bool = any(x.device == "dask" for x in arrays) or any(
-            x.is_chunked for x in below
-        )
-        self.most_bytes: int = max(
-            [
-                SMALL_BYTES,
-                *(held_size(x) * x.dtype.itemsize for x in arrays),
-                *(x.most_bytes for x in below),
-            ]
-        )
+        self.form, self.inputs = _core.number([node])
+        self.operands = operands_in(self.inputs)
+        # These take in the reductions under it.
+        self.may_fail: bool = may_fail or Table in map(type, self.inputs)
+        self.depth, self.most_bytes, self.is_chunked = 1, SMALL_BYTES, False
+        for x in self.operands:
+            if type(x) is Inner:
+                self.may_fail |= x.base.may_fail
+                self.is_chunked |= x.base.is_chunked
+                self.depth = max(self.depth, x.base.depth + 1)
+                self.most_bytes = max(self.most_bytes, x.base.most_bytes)
+            elif hasattr(x, "device"):
+                self.is_chunked |= x.device == "dask"
+                self.most_bytes = max(self.most_bytes, _held_bytes(x))
 
     def of_graph(self, node: _core.Node, shape: tuple[int, ...], way: str | None = None) -> Inner:
         """The same reduction of another graph of this one's dtype, over `shape + extents`."""
@@ -79,6 +76,7 @@ class Inner(View):
     """A view of the results of a Reduction."""
 
     base: Reduction
+    sides: Sequence[_core.Node] = ()  # Of a named loop, once they have been looked for.
     # These lead to the reductions, so they are set from above, by gpured/_api/nested.py.
     reducing: ClassVar[Callable[..., Any]]  # Makes an Expr's reduction along some axes.
     settled: ClassVar[Callable[..., Any]]  # Some graphs, with their small inner results stored.

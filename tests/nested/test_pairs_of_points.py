@@ -174,6 +174,17 @@ def test_any_layout_and_special_values(d, device):
             check(gr.max(e, 1), expected.max(1))
 
 
+@pytest.mark.parametrize("d", [3, 20])
+def test_operands_that_were_broadcast_beforehand(d, device, either_size):
+    x, y, w = points(20, 1, d), points(35, d, seed=1), points(35)
+    p, q = (gr.lazy(gr.broadcast_to(put(a, device), (20, 35, d))) for a in (x, y))
+    weights = gr.lazy(gr.broadcast_to(put(w, device), (20, 35)))
+    for scale in (lambda v: v, lambda v: v * 2):
+        e, a = ((scale(p) - q) ** 2).sum(-1), ((scale(x) - y) ** 2).sum(-1)
+        check(gr.sum(e * scale(weights), 1), (a * scale(w)).sum(1))
+        check(e.compute(), a)
+
+
 def test_unrolled_ops_keep_numpys_dtypes(device):
     for dtype in ("?", "i1", "u2", "f2", "f4", "c8"):
         x, y = (abs(points(n, 3, seed=n) * 4).astype(dtype) for n in (9, 12))

@@ -53,10 +53,11 @@ def _fuse(chooser: Chooser, node: Node, shape: Shape, out: Best, place: Place) -
 
 
 def _choose_in_blocks(chooser: Chooser, node: Node, shape: Shape, out: Best, place: Place) -> None:
-    held = routes.held_of(_core.number([node])[1], place, True)
+    form, inputs = _core.number([node])
+    held = routes.held_of(inputs, place, True)
     if node.op != "inner":
         held.append(Held(spans.span_along(range(len(shape)), shape), node.dtype.itemsize))
-    blocks = Blocks(run, held, routes.operations([node], shape))
+    blocks = Blocks(run, held, routes.operations(form, inputs, shape))
     for key, pieces in _pieces(node, shape, blocks, place):
         stored = (evaluate(part, extents, place) for part, extents in pieces)
         found = chooser.of_pieces(
@@ -92,10 +93,10 @@ def best_of(chooser: Chooser, block: Block, home: Place, progress: bool) -> Best
     (node,) = _core.graphs(form, inputs)[1]
     rows = Held(spans.span_along(range(len(others)), shape), chooser.k * _RESULT_BYTES)
     held = [rows, *routes.held_of(inputs, place, False)]
-    launches = Blocks(run, held, routes.operations([node], shape), cuts_axes=False)
+    launches = Blocks(run, held, routes.operations(form, inputs, shape), cuts_axes=False)
     for key, pieces in _pieces(node, shape, launches, place, progress):
         ((part, extents),), out = pieces, Best(*(x[key] for x in outputs))
-        (part,) = spans.hoisted([part], extents, place)
+        (part,) = spans.hoisted(*_core.number([part]), extents, place) or [part]
         if not _fuse(chooser, part, extents, out, place):
             _choose_in_blocks(chooser, part, extents, out, place)
     return best

@@ -54,6 +54,9 @@ class Blocks:
         self, is_ordered: bool, inputs: Sequence[Any], job: Job, output_bytes: int
     ) -> Shape:
         piece, axes, is_cpu = job.shape, job.axes, job.place.device == "cpu"
+        most = (CPU_OPERATIONS if is_cpu else GPU_OPERATIONS) / self._operations
+        if not self._held and not output_bytes and math.prod(piece) <= most:
+            return piece
         whole, reduced = span_along(range(len(piece)), piece), span_along(axes, piece)
         movable = whole if self._cuts_axes and _cuts_its_axes(job) else whole & ~reduced
         if isinstance(job, ScanJob) and job.is_piece:  # Its carries are for all of its lines.
@@ -75,15 +78,15 @@ class Blocks:
             piece = (*piece[:axis], n, *piece[axis + 1 :])
             return True
 
-        def fit(held: Sequence[Held], most: float) -> None:
-            while piece and (total := sum(size_of(s, piece) * n for s, n in held)) > most:
+        def fit(held: Sequence[Held], room: float) -> None:
+            while piece and (total := sum(size_of(s, piece) * n for s, n in held)) > room:
                 by_size = sorted(held, key=lambda x: -size_of(x.span, piece) * x.element_bytes)
-                if not shrink(by_size[0].span, total / most):
+                if not shrink(by_size[0].span, total / room):
                     return
 
         fit(self._held, CPU_BLOCK_BYTES if is_cpu else GPU_BLOCK_BYTES)
         fit([Held(whole & ~reduced, output_bytes)], GPU_BLOCK_BYTES)
-        fit([Held(whole, 1)], (CPU_OPERATIONS if is_cpu else GPU_OPERATIONS) / self._operations)
+        fit([Held(whole, 1)], most)
         return piece
 
     def sender(

@@ -10,19 +10,28 @@ import functools
 import itertools
 import math
 from collections.abc import Sequence
-from typing import Any
+from typing import Any, NamedTuple
 
 from gpured import _core
-from gpured._base.dtypes import FLOAT32, FLOAT64, is_short_float, widened
+from gpured._base.dtypes import FLOAT32, FLOAT64, DType, is_short_float, widened
 from gpured._core import Frame
-from gpured._eval.elementwise import evaluate
 from gpured._eval.terms import Shape, indexed, opened
-from gpured._ir.graph import Node, cast, load, nodes_of, substituted
+from gpured._ir.graph import Node, cast, load, substituted
 from gpured._ir.lowering import call, primitive
 from gpured._memory.inner import Inner, Reduction
 from gpured._memory.interop import Data
 from gpured._memory.place import Place
-from gpured._reduce.nested.spans import most_held, shape_of, size_of, span_along, span_under
+from gpured._reduce.nested.spans import (
+    Layout,
+    Span,
+    joined,
+    layouts_of,
+    most_held,
+    over_its_span,
+    size_of,
+    span_along,
+    span_under,
+)
 
 SHORT = 16  # The most terms that the job over pairs takes, or that are unrolled.
 # A named loop of up to this many terms is never cut, and so has the same bits in any block.
@@ -56,53 +65,75 @@ def sides_of(term: Node, loop: str) -> Sequence[Node]:
     return gap.args if gap.op == "subtract" else ()
 
 
-def _fills_tiles(sides: Sequence[Node], base: Reduction) -> bool:
-    shape = base.shape + base.extents
-    x, y = map(span_under, sides)
-    inner = span_along(range(len(base.shape), len(shape)), shape)
-    if not inner or x & y & inner != inner or x | y != span_along(range(len(shape)), shape):
-        return False
-    for side, span, other in zip(sides, (x, y), (y, x), strict=True):
-        # A side that is itself made of pairs is stored only if it then meets many rows.
-        is_made = size_of(span, shape) > 2 * most_held(_core.number([side])[1])
-        if is_made and size_of(other & ~span, shape) <= _LEAST_TILE:
+class _Outline(NamedTuple):
+    """A reduction without its operands."""
+
+    how: str | None
+    dtype: DType
+    form: bytes
+    layouts: tuple[Layout, ...]
+    shape: Shape  # With the inner axes.
+    extents: Shape
+
+    @property
+    def inner(self) -> Span:
+        return span_along(range(len(self.shape))[len(self.shape) - len(self.extents) :], self.shape)
+
+    def _fills_tiles(self, sides: Sequence[Node]) -> bool:
+        shape, inner = self.shape, self.inner
+        layouts = [_core.number([side])[1] for side in sides]
+        x, y = (joined(layout.span for layout in own) for own in layouts)
+        if not inner or x & y & inner != inner or x | y != span_along(range(len(shape)), shape):
             return False
-    few, many = sorted([size_of(x & ~y, shape), size_of(y & ~x, shape)])
-    return few > 1 and min(many, few * math.prod(base.extents)) >= _LEAST_TILE
+        for own, span, other in zip(layouts, (x, y), (y, x), strict=True):
+            # A side that is itself made of pairs is stored only if it then meets many rows.
+            is_made = size_of(span, shape) > 2 * most_held(own, shape)
+            if is_made and size_of(other & ~span, shape) <= _LEAST_TILE:
+                return False
+        few, many = sorted([size_of(x & ~y, shape), size_of(y & ~x, shape)])
+        return few > 1 and min(many, few * math.prod(self.extents)) >= _LEAST_TILE
+
+    def loop(self) -> str | None:
+        (term,), is_short = (
+            _core.graphs(self.form, self.layouts)[1],
+            math.prod(self.extents) <= SHORT,
+        )
+        is_served = term.dtype in (FLOAT32, FLOAT64) or (term.dtype.kind == "c" and not is_short)
+        if self.how not in _SUMS or term.dtype != self.dtype or not is_served:
+            return None
+        if is_short and len(self.extents) > 1:
+            return None
+        loops = (loop for loop in _LOOPS if sides_of(term, loop))
+        return next((loop for loop in loops if self._fills_tiles(sides_of(term, loop))), None)
+
+    def unrolls(self) -> bool:
+        nodes, length = _core.graphs(self.form, self.layouts)[0], math.prod(self.extents)
+        if self.how not in _JOINS or not 0 < length <= SHORT:
+            return False
+        if self.how == "vector_norm" and nodes[-1].dtype != FLOAT32:
+            return False  # Only its squares have a wider dtype to be safe in.
+        spans = [node.payload.span for node in nodes if node.op in ("load", "counter", "inner")]
+        n_operands = sum(length if span & self.inner else 1 for span in spans)
+        if n_operands > _MOST_OPERANDS or len(nodes) * length > _MOST_NODES:
+            return False
+        # Where an operand has all the elements, a fold reads it better than a program could.
+        return all(2 * size_of(span, self.shape) <= math.prod(self.shape) for span in spans)
 
 
-def _loop_of(base: Reduction) -> str | None:
-    (term,) = _core.graphs(*_core.number([base.node]))[1]  # Equal nodes are now one.
-    is_short = math.prod(base.extents) <= SHORT
-    is_served = term.dtype in (FLOAT32, FLOAT64) or (term.dtype.kind == "c" and not is_short)
-    if base.op.how not in _SUMS or term.dtype != base.dtype or not is_served:
-        return None
-    if is_short and len(base.extents) > 1:
-        return None
-    loops = (loop for loop in _LOOPS if sides_of(term, loop))
-    return next((loop for loop in loops if _fills_tiles(sides_of(term, loop), base)), None)
-
-
-def _unrolls(base: Reduction) -> bool:
-    shape, length = base.shape + base.extents, math.prod(base.extents)
-    if base.op.how not in _JOINS or not 0 < length <= SHORT:
-        return False
-    if base.op.how == "vector_norm" and base.node.dtype != FLOAT32:
-        return False  # Only its squares have a wider dtype to be safe in.
-    inner = span_along(range(len(base.shape), len(shape)), shape)
-    nodes = nodes_of([base.node])
-    leaves = [node for node in nodes if hasattr(node.payload, "shape")]
-    n_operands = sum(length if span_under(leaf) & inner else 1 for leaf in leaves)
-    if n_operands > _MOST_OPERANDS or len(nodes) * length > _MOST_NODES:
-        return False
-    # Where an operand has all the elements, a fold reads it better than a program could.
-    return all(2 * size_of(span_under(leaf), shape) <= math.prod(shape) for leaf in leaves)
+@functools.lru_cache(maxsize=256)
+def _way_for(outline: _Outline) -> str:
+    return outline.loop() or ("unrolled" if outline.unrolls() else "fold")
 
 
 def way_of(base: Reduction) -> str:
     """The name of its loop; or else "unrolled", or "fold"."""
     if base.way is None:
-        base.way = _loop_of(base) or ("unrolled" if _unrolls(base) else "fold")
+        how, shape = (
+            base.op.how if isinstance(base.op.how, str) else None,
+            base.shape + base.extents,
+        )
+        layouts = layouts_of(base.inputs)
+        base.way = _way_for(_Outline(how, base.dtype, base.form, layouts, shape, base.extents))
     return base.way
 
 
@@ -150,15 +181,18 @@ def is_at(side: Node, place: Place) -> bool:
 def side_at(side: Node, shape: Shape, place: Place) -> Data:
     """One side of a named loop as an array, with all the axes of `shape`."""
     if not is_at(side, place):
-        return evaluate(side, shape_of(span_under(side), shape), place)
-    return side.payload[(None,) * (len(shape) - side.payload.ndim)]  # type: ignore[no-any-return]
+        return over_its_span(side, shape, place)
+    x: Data = side.payload
+    return x if x.ndim == len(shape) else x[(None,) * (len(shape) - x.ndim)]
 
 
 def named_sides(inner: Inner) -> tuple[str, Sequence[Node], Shape]:
     """The loop, its sides, and the shape that those broadcast to."""
     loop = way_of(inner.base)
-    (term,) = _core.graphs(*_core.number([opened(inner)]))[1]
-    return loop, sides_of(term, loop), inner.shape + inner.base.extents
+    if not inner.sides:
+        (term,) = _core.graphs(*_core.number([opened(inner)]))[1]  # Equal nodes are now one.
+        inner.sides = sides_of(term, loop)
+    return loop, inner.sides, inner.shape + inner.base.extents
 
 
 def with_small_sides_stored(inner: Inner, place: Place, most_bytes: int) -> Inner:

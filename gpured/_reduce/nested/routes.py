@@ -13,12 +13,11 @@ from collections.abc import Iterator, Sequence
 from typing import Any
 
 from gpured import _core
-from gpured._base.dtypes import FLOAT32
+from gpured._base.dtypes import FLOAT32, DType
 from gpured._eval.elementwise import storing
 from gpured._eval.recipe import Job, Recipe, delivered, prepare, run
-from gpured._eval.sorting import dense
 from gpured._eval.terms import Shape, opened
-from gpured._ir.graph import Node, load, nodes_of
+from gpured._ir.graph import Node, load
 from gpured._memory.inner import SMALL_BYTES, Inner
 from gpured._memory.interop import Data
 from gpured._memory.place import Place
@@ -36,19 +35,29 @@ _NAMED_TERM = 0.5
 _MOST_COMPONENTS, _COMPONENTS_AT_ONCE = 64, 8
 
 
-def operations(roots: Sequence[Node], shape: Shape) -> float:
+def _weight(dtype: DType) -> int:
+    return int(max(dtype.itemsize // 4, 1) ** 2)
+
+
+@functools.lru_cache(maxsize=256)
+def _own_operations(form: bytes) -> int:
+    nodes = _core.graphs(form, range(len(form)))[0]
+    return 1 + sum(_weight(node.dtype) for node in nodes if node.args)
+
+
+def _inner_operations(x: Inner) -> float:
+    """For each of its terms."""
+    base = x.base
+    if pairwise.is_named(x):
+        return _NAMED_TERM * _weight(x.dtype)
+    return operations(base.form, base.inputs, base.shape + base.extents)
+
+
+def operations(form: bytes, inputs: Sequence[Any], shape: Shape) -> float:
     """About how much work an element takes, with its share of the inner results that it reads."""
-    total = 1.0
-    for node in nodes_of(roots):
-        weight = max(node.dtype.itemsize // 4, 1) ** 2
-        if type(x := node.payload) is Inner:
-            base, each = x.base, _NAMED_TERM * weight
-            if not pairwise.is_named(x):
-                each = operations([base.node], base.shape + base.extents)
-            total += each * math.prod(base.extents) * x.size / math.prod(shape)
-        elif node.args:
-            total += weight
-    return total
+    inners = [x for x in inputs if type(x) is Inner]
+    total = sum(_inner_operations(x) * math.prod(x.base.extents) * x.size for x in inners)
+    return _own_operations(form) + total / max(math.prod(shape), 1)
 
 
 def _roots(recipe: Recipe, inputs: Sequence[Any]) -> Sequence[Node]:
@@ -58,9 +67,10 @@ def _roots(recipe: Recipe, inputs: Sequence[Any]) -> Sequence[Node]:
 def _rewritten(
     recipe: Recipe, inputs: Sequence[Any], roots: Sequence[Node]
 ) -> tuple[Recipe, Sequence[Any]]:
-    """The same work on other graphs, unless those are too large for one program."""
-    with contextlib.suppress(ValueError):
-        return prepare(*recipe.key[:2], roots, recipe.unfinished)
+    """The same work on other graphs, if there are any and they fit in one program."""
+    if roots:
+        with contextlib.suppress(ValueError):
+            return prepare(*recipe.key[:2], roots, recipe.unfinished)
     return recipe, inputs
 
 
@@ -103,7 +113,9 @@ def _by_components(
     is_large = math.prod(job.shape) >= spans.LEAST_ELEMENTS
     if not (is_large and type(job) is Job and plain_names(recipe)):
         return None
-    axis = spans.shared_axis(_roots(recipe, inputs), job.shape, job.axes, _MOST_COMPONENTS)
+    axis = spans.shared_axis(
+        recipe.key[2], spans.layouts_of(inputs), job.shape, job.axes, _MOST_COMPONENTS
+    )
     if axis is None:
         return None
     if job.place.device != "cpu":
@@ -132,12 +144,13 @@ def _run_launch(
 ) -> list[Data]:
     if (results := _by_components(recipe, inputs, job, given)) is not None:
         return results
-    roots = _roots(recipe, inputs)
     if not recipe.kind:  # A custom op's graphs are among the roots, and have no elements.
-        recipe, inputs = _rewritten(recipe, inputs, spans.hoisted(roots, job.shape, job.place))
+        roots = spans.hoisted(recipe.key[2], inputs, job.shape, job.place)
+        recipe, inputs = _rewritten(recipe, inputs, roots)
     if (found := fusing.fused(recipe, inputs, job, given)) is not None:
         return delivered(found, given)
-    blocks = Blocks(_run_block, held_of(inputs, job.place, True), operations(roots, job.shape))
+    work = operations(recipe.key[2], inputs, job.shape)
+    blocks = Blocks(_run_block, held_of(inputs, job.place, True), work)
     return blocks.run_all(recipe, inputs, job, given, False)
 
 
@@ -162,7 +175,7 @@ def _run_settled(
     if is_streamed and not spans.are_pairs(inputs, job.shape):
         return in_pieces(recipe, inputs, job, given, progress, streaming.FROM_HOST)
     inputs = with_sides_stored(inputs, place)
-    work = operations(_roots(recipe, inputs), job.shape)
+    work = operations(recipe.key[2], inputs, job.shape)
     launches = Blocks(_run_launch, held_of(inputs, place, False), work)
     return launches.run_all(recipe, inputs, job, given, progress)
 
@@ -195,6 +208,11 @@ def _job_of(inner: Inner, place: Place) -> Job:
     return Job(shape, tuple(range(inner.ndim, len(shape))), inner.shape, place, length)
 
 
+def _fold_of(inner: Inner, place: Place) -> tuple[Recipe, list[Any]]:
+    base = inner.base
+    return prepare_inner(base.op, opened(inner), math.prod(base.extents), place.device == "cpu")
+
+
 def _store(inner: Inner, place: Place, progress: bool = False, out: Data | None = None) -> Data:
     """The elements of an Inner that has been settled."""
     base, length = inner.base, math.prod(inner.base.extents)
@@ -203,14 +221,14 @@ def _store(inner: Inner, place: Place, progress: bool = False, out: Data | None 
         return _run_settled(*storing(pairwise.unrolled(inner)), job, [out], progress)[0]
     (inner,) = with_sides_stored([inner], place)
     job, shape = _job_of(inner, place), inner.shape + base.extents
-    recipe, inputs = prepare_inner(base.op, opened(inner), length, place.device == "cpu")
+    recipe, inputs = _fold_of(inner, place)
     if not pairwise.is_named(inner):
         return _run_settled(recipe, inputs, job, [out], progress)[0]
     sides, itemsize = pairwise.named_sides(inner)[1], inner.dtype.itemsize
     held = [Held(spans.span_under(x), itemsize) for x in sides if not pairwise.is_at(x, place)]
     if out is not None:  # The sums are copied there.
         held.append(Held(spans.span_along(range(inner.ndim), shape), itemsize))
-    work = operations([load(inner)], shape) - 1
+    work = _inner_operations(inner)
     blocks = Blocks(
         functools.partial(_sum_by_tiles, inner), held, work, length > pairwise.LONGEST_WHOLE
     )
@@ -231,18 +249,19 @@ def settled(
 ) -> tuple[Node, ...]:
     """Some graphs, once those of their inner results that are worth it have been stored."""
     store = functools.partial(_store_together, place=place, progress=progress)
-    return settling.settled(form, inputs, shape, store)
+    return settling.settled(form, inputs, shape, store) or _core.graphs(form, inputs)[1]
 
 
 def run_nested(recipe: Recipe, inputs: Sequence[Any], job: Job, given: Sequence[Any]) -> list[Data]:
     """As `run`."""
+    place, x = job.place, inputs[0]
     size = math.prod(job.result_shape) * sum(recipe.dtypes[at].itemsize for at in recipe.results)
     if size > SMALL_BYTES:  # Results that cannot fit are refused before any work is done.
-        given = streaming.outputs_for(recipe, job, given, job.place)
-    write, settings, form = recipe.key
-    progress = job.place.take_progress()
-    roots = settled(form, inputs, job.shape, job.place, progress)
-    if roots[0].op == "load" and _only_stores(recipe, inputs, job):
-        return delivered([dense(roots[0], job.shape, job.place)], given)
-    recipe, inputs = prepare(write, settings, roots, recipe.unfinished)
+        given = streaming.outputs_for(recipe, job, given, place)
+    if _only_stores(recipe, inputs, job) and x.size and pairwise.way_of(x.base) == "fold":
+        (recipe, inputs), job = _fold_of(x, place), _job_of(x, place)
+    progress = place.take_progress()
+    store = functools.partial(_store_together, place=place, progress=progress)
+    if roots := settling.settled(recipe.key[2], inputs, job.shape, store):
+        recipe, inputs = prepare(*recipe.key[:2], roots, recipe.unfinished)
     return _run_settled(recipe, inputs, job, given, progress)

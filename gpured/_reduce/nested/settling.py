@@ -13,7 +13,7 @@ from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
 
 from gpured import _core
-from gpured._eval.terms import Shape, opened, unbroadcast
+from gpured._eval.terms import Shape, opened
 from gpured._ir.graph import Node, constant, load
 from gpured._memory import inner
 from gpured._memory.inner import Inner, Reduction, reductions_under
@@ -120,7 +120,7 @@ class _Results:
 
     def _replaced(self, x: Any, shape: Shape) -> Any:
         if (view := _inner_in(x)) is None:
-            return unbroadcast(x) if hasattr(x, "strides") else x
+            return x
         if not _is_read(x, shape):
             return constant(0, view.dtype)
         return load(self._taken(view)) if view is x else Table(self._taken(view), x.along, x.axis)
@@ -143,8 +143,18 @@ class _Results:
             self.of.update(zip(views, store([self.of[view] for view in views]), strict=True))
 
 
+def _stays(x: Any, shape: Shape) -> bool:
+    is_read_little = type(x) is Inner and 0 < math.prod(shape) <= _MOST_CHEAP_REPEATS * x.size
+    return is_read_little and is_cheap(x.base)
+
+
 def settled(form: bytes, inputs: Sequence[Any], shape: Shape, store: Store) -> tuple[Node, ...]:
-    """Graphs over `shape` whose remaining inner results can be taken a block at a time."""
+    """Graphs over `shape` whose remaining inner results can be taken a block at a time.
+
+    It gives none, in a fraction of the time, if the graphs are plainly so already.
+    """
+    if all(_stays(x, shape) for x in inputs if _inner_in(x)):
+        return ()
     plan = _Plan()
     plan.read(inputs, shape, False)
     for base in sorted(reductions_under(inputs), key=lambda base: -base.depth):
