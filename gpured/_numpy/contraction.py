@@ -183,7 +183,9 @@ class _Step(NamedTuple):
 
 
 @functools.lru_cache(maxsize=512)
-def _lone_step(operands: tuple[Any, ...], output: Labels, dtype: DType, device: str) -> _Step | None:
+def _lone_step(
+    operands: tuple[Any, ...], output: Labels, dtype: DType, device: str
+) -> _Step | None:
     """Each operand is its labels, shape and strides. The views are worked out on counters."""
     factors = [Factor(_core.Counter(0, *layout), labels) for labels, *layout in operands]
     inner = [label for label in _labels_of(factors) if label not in output]

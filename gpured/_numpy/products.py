@@ -39,7 +39,9 @@ def _written_exactly(result: Any, out: Any) -> Any:
 
 def common_dtype(*operands: Any) -> DType:
     dtypes = {x.dtype for x in operands}
-    return supported(dtypes.pop() if len(dtypes) == 1 else np.result_type(*[x.dtype for x in operands]))
+    return supported(
+        dtypes.pop() if len(dtypes) == 1 else np.result_type(*[x.dtype for x in operands])
+    )
 
 
 def _conjugate(x: Any) -> Any:

@@ -43,7 +43,9 @@ def _complex_dots(x: Any, y: Any, beside: Data, may_split: bool) -> Any:
     return _real_sums(x.view(real), rows, beside, False, may_split).view(x.dtype)
 
 
-def row_sums(x: Data, y: Data, beside: Data, is_distance: bool = False, may_split: bool = True) -> Any:
+def row_sums(
+    x: Data, y: Data, beside: Data, is_distance: bool = False, may_split: bool = True
+) -> Any:
     """For two batches of matrices of floats, the sum for each pair of rows, in some dense shape."""
     if x.device == "cpu" and is_distance:
         return _core.host_distances(*(z.reshape(-1, *z.shape[-2:]) for z in (x, y)))
@@ -120,7 +122,9 @@ class Tiled(NamedTuple):
         pairing = self.pairing
         if axis in pairing.rows:
             return self._swapped().best(axis, k, largest, nan_first)
-        is_served = self.place.device != "cpu" and self.x.dtype == self.dtype and self.dtype.kind == "f"
+        is_served = (
+            self.place.device != "cpu" and self.x.dtype == self.dtype and self.dtype.kind == "f"
+        )
         has_rows = pairing.count(pairing.rows) >= _LEAST_CHOOSING_ROWS
         if not (is_served and has_rows and k > 0 and axis in pairing.columns):
             return None

@@ -66,7 +66,9 @@ class Job:
     def best(self, k, largest):
         program = _core.compile_folds([Fold("field", self.node)], [])
         shape, dtypes = (*self.kept, k), (self.node.dtype, INT64)
-        return self.run(program, [gr.empty(shape, t, device=self.device) for t in dtypes], (k, largest))
+        return self.run(
+            program, [gr.empty(shape, t, device=self.device) for t in dtypes], (k, largest)
+        )
 
 
 def distances(device, x, y, f=lambda d: d, **more):
@@ -151,7 +153,12 @@ def test_only_the_same_elements_share_a_place_in_the_stage(gpu):
     x, y = points(40, 1, 3), points(40, 3, seed=1)
     job = distances(gpu, x, y)
     _, _, rows, columns = job.inners[0]
-    for view in (lambda y: y[:, 2], lambda y: y[::-1, 1], lambda y: y[:, :1], lambda y: y.reshape(-1)[:40]):
+    for view in (
+        lambda y: y[:, 2],
+        lambda y: y[::-1, 1],
+        lambda y: y[:, :1],
+        lambda y: y.reshape(-1)[:40],
+    ):
         job = distances(gpu, x, y, lambda d, view=view: d * view(columns))
         job.inners = [(*job.inners[0][:2], rows, columns)]
         check(job.sum(), (squares(x, y) * view(y)).sum(-1))
@@ -189,7 +196,10 @@ def test_quotients_that_share_any_divisor(gpu):
     x = np.zeros((300, 1, 3), "f4")
     for scale in (1, 1e-42, 2e38, 0):
         y = (np.random.default_rng(0).uniform(0.5, 1, (300, 4)) * scale).astype("f4")
-        e, a = (((p - q[:, :3]) / (q[:, 3:] + p[..., :1])) for p, q in [(gr.lazy(put(x, gpu)), put(y, gpu)), (x, y)])
+        e, a = (
+            ((p - q[:, :3]) / (q[:, 3:] + p[..., :1]))
+            for p, q in [(gr.lazy(put(x, gpu)), put(y, gpu)), (x, y)]
+        )
         total, most = gr.reduce(("sum", "max"), e, axis=1)
         with case(scale):
             check(total, a.sum(1, dtype="f8"), "f4", eps=4)

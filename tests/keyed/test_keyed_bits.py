@@ -89,6 +89,22 @@ def test_few_groups_take_every_row_of_every_piece_of_lazy_labels(gpu, size, row)
     check(where, np.array([r[a[r].argmin(0)] for r in rows]))
 
 
+@pytest.mark.parametrize("row", [(), (4,), (45,)], ids=str)
+def test_runs_of_one_label_give_the_bits_of_the_interpreter(gpu, row):
+    """Named kernels update a bin once for several rows."""
+    rng = np.random.default_rng(0)
+    lengths = rng.integers(1, 30 if row == (45,) else 400, 20)
+    labels = np.repeat(np.arange(20) % 6 - 1, lengths)
+    a = noisy("f4", (len(labels), *row))
+    a[rng.random(a.shape) < 0.1] = np.nan
+    for op, x in (("nansum", a), ("nanmean", a), ("std", np.nan_to_num(a))):
+        call = partial(gr.reduce_by_group, put(labels, gpu), put(x, gpu), op)
+        with case(op), quietly():
+            named = bits(call())
+            with tuned(named=0):
+                assert bits(call()) == named
+
+
 @pytest.mark.parametrize("size", [40, 128])
 @pytest.mark.parametrize("row", [(), (3,), (20,)], ids=str)
 def test_lanes_that_want_the_same_bin_take_turns(gpu, size, row):

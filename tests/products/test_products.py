@@ -333,8 +333,12 @@ def test_random_contractions_agree_with_numpy(device):
     rng = np.random.default_rng(0)
     for turn in range(150):
         extents = dict(zip("abcde", rng.permutation([1, 2, 3, 9, 20]).tolist(), strict=True))
-        terms = ["".join(rng.permutation([*extents])[: rng.integers(5)]) for _ in range(2 + turn % 2)]
-        output = "".join(c for c in rng.permutation(sorted({*"".join(terms)})) if rng.random() < 0.6)
+        terms = [
+            "".join(rng.permutation([*extents])[: rng.integers(5)]) for _ in range(2 + turn % 2)
+        ]
+        output = "".join(
+            c for c in rng.permutation(sorted({*"".join(terms)})) if rng.random() < 0.6
+        )
         spec, dtypes = f"{','.join(terms)}->{output}", rng.choice(["f4", "f8", "c8", "i2", "?"], 2)
         arrays = []
         for i, term in enumerate(terms):
