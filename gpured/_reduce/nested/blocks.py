@@ -41,6 +41,12 @@ def _cuts_its_axes(job: Job) -> bool:
     return type(job) in (Job, HistogramJob, ScanJob)
 
 
+def _evened(whole: int, most: int) -> int:
+    """An extent that cuts an axis as often as `most` does, and leaves no short last block."""
+    n = -(-whole // -(-whole // most))
+    return min(n + -n % _GRAIN, most)
+
+
 class Blocks:
     """A Feed. Its blocks are about square, so that each reads little of the operands."""
 
@@ -87,7 +93,7 @@ class Blocks:
         fit(self._held, CPU_BLOCK_BYTES if is_cpu else GPU_BLOCK_BYTES)
         fit([Held(whole & ~reduced, output_bytes)], GPU_BLOCK_BYTES)
         fit([Held(whole, 1)], most)
-        return piece
+        return tuple(map(_evened, job.shape, piece))
 
     def sender(
         self, inputs: Sequence[Any], job: Job, size: Shape, progress: bool
