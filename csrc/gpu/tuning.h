@@ -206,13 +206,12 @@
     X(piece_tiles, 4, 1, 1024)                                                                     \
     X(piece_waves, 8, 1, 64)                                                                       \
     X(team_waves, 16, 1, 1024)                                                                     \
-    /* Tiles of sums are large if they fit (1), small (0), or as is quicker (-1). */               \
-    X(large_tiles, -1, -1, 1)                                                                      \
+    /* The kind of tile of gpu/abi/tiled.h that is taken wherever it can be, if any. */            \
+    X(favoured_tile, -1, -1, 3)                                                                     \
     /* An inner axis of up to this many terms is not split. */                                     \
     X(unsplit_terms, 1024, 16, INT32_MAX)                                                          \
     /* The clocks that merging splits is taken to add. */                                          \
-    X(merging_clocks, 40000, -1000000, INT32_MAX)                                                  \
-    X(chunk_mask, 0, 0, INT32_MAX)
+    X(merging_clocks, 40000, -1000000, INT32_MAX)
 
 #define GR_TUNING_FIELD(name, initial, least, greatest) int64_t name;
 typedef struct {

@@ -21,8 +21,11 @@ static gr_matrices matrices_of(const gr_data *data)
 
 static int read_operands(const gr_data *x, const gr_data *y, gr_tiled *job)
 {
-    if (x->device == GR_CPU || (x->dtype != GR_F32 && x->dtype != GR_F64))
-        return gr_refuse(PyExc_TypeError, "expected float32 or float64 on a GPU");
+    const bool is_plain = !job->is_distance && job->keeps == GR_KEEP_ALL;
+    const unsigned served = is_plain ? GR_FLOATS | GR_SIGNED | GR_UNSIGNED : GR_FLOATS;
+    if (x->device == GR_CPU || !gr_dtype_in(x->dtype, served) || gr_itemsize(x->dtype) < 4)
+        return gr_refuse(PyExc_TypeError, "cannot sum tiles of %s on %U", gr_dtype_name(x->dtype),
+                         gr_device_name(x->device));
     const int n_batch_axes = x->ndim - 2;
     bool is_paired = x->ndim == y->ndim && n_batch_axes >= 0 &&
                      n_batch_axes <= GR_TILED_BATCH_AXES && gr_data_size(x) && gr_data_size(y);
@@ -69,6 +72,10 @@ static PyObject *run_tiled(PyObject *module, PyObject *args)
                           &may_split, &k, &largest, &nan_wins) ||
         gr_data_of(model, &beside) < 0)
         return NULL;
+    job.is_distance = is_distance;
+    job.largest = largest;
+    job.may_split_terms = may_split;
+    job.keeps = k == 0 ? GR_KEEP_ALL : nan_wins ? GR_KEEP_EXTREME : GR_KEEP_BEST;
     gr_call_begin(&call, beside.device);
     if (gr_call_array(&call, x_object, -1, false, &x) < 0 ||
         gr_call_array(&call, y_object, x.dtype, false, &y) < 0 || read_operands(&x, &y, &job) < 0)
@@ -76,13 +83,10 @@ static PyObject *run_tiled(PyObject *module, PyObject *args)
     if (k < 0 || k > job.y.n_rows || (nan_wins && k != 1))
         return PyErr_Format(PyExc_ValueError, "cannot keep %lld sums of each row", k);
     if (k > MOST_KEPT) Py_RETURN_NONE;
-    job.is_distance = is_distance;
-    job.largest = largest;
     job.k = (int)k;
-    job.keeps = k == 0 ? GR_KEEP_ALL : nan_wins ? GR_KEEP_EXTREME : GR_KEEP_BEST;
 
     gr_tiled_geometry geometry;
-    if (!gr_lay_out_tiled(x.device, &job, may_split, &geometry)) Py_RETURN_NONE;
+    if (!gr_lay_out_tiled(x.device, &job, &geometry)) Py_RETURN_NONE;
     gr_tiled *laid = &geometry.launch.job;
     const int64_t stored[] = {laid->splits, job.n_batches, job.x.n_rows, job.y.n_rows};
     const int64_t kept[] = {job.n_batches, job.x.n_rows, laid->splits, k};

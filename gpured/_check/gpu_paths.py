@@ -107,10 +107,9 @@ HISTOGRAM_PATHS: dict[str, dict[str, int]] = {
 _EAGER_SPLITS = {"unsplit_terms": 48, "merging_clocks": -1000000}
 
 TILED_PATHS: dict[str, dict[str, int]] = {
-    "small tiles": {"large_tiles": 0},
-    "large tiles": {"large_tiles": 1},
-    "small tiles, split": {"large_tiles": 0} | _EAGER_SPLITS,
-    "large tiles, split": {"large_tiles": 1} | _EAGER_SPLITS,
+    name + suffix: {"favoured_tile": tile} | splits
+    for tile, name in enumerate(("small tiles", "large tiles", "packed tiles", "single sums"))
+    for suffix, splits in (("", {}), (", split", _EAGER_SPLITS))
 }
 
 PAIR_PATHS: dict[str, dict[str, int]] = {

@@ -42,5 +42,5 @@ def cases(quick: bool) -> Iterator[Case]:
     for name, formula in _FORMULAS.items():
         for dtype in ("float32", "float64"):
             yield Case(f"{name}, {dtype}, 36 terms", partial(_trial, formula, dtype))
-    for dtype in ("int32", "float16", "complex64"):
+    for dtype in ("int32", "int64", "float16", "complex64"):
         yield Case(f"x @ y.T, {dtype}", partial(_trial, _FORMULAS["x @ y.T"], dtype))

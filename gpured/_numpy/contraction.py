@@ -12,7 +12,7 @@ import numpy as np
 
 from gpured import _core
 from gpured._api.pairs import vecdot
-from gpured._base.dtypes import DType, is_integral, is_short_float, widened
+from gpured._base.dtypes import DType, is_short_float, widened
 from gpured._core import Frame
 from gpured._eval.terms import Shape, combine
 from gpured._ir.composites import product
@@ -195,7 +195,7 @@ def _lone_step(
     pairing = Pairing.of(x, y, range(len(output), x.ndim))
     if _is_long(math.prod(pairing.shape), dtype, device):
         return None
-    is_tiled = pairing.suits_tiles(device) and not is_integral(dtype)
+    is_tiled = pairing.suits_tiles(dtype, device)
     try:
         if is_tiled:
             x, y = x._broadcast(pairing.shape), y._broadcast(pairing.shape)
@@ -205,7 +205,7 @@ def _lone_step(
     except ValueError:  # That takes a copy.
         return None
     kept = (pairing.swapped() if pairing.is_transposed else pairing).kept
-    if (kept != sorted(kept) or is_short_float(dtype)) if is_tiled else dtype.kind in "cV":
+    if (kept != sorted(kept) or dtype != widened(dtype)) if is_tiled else dtype.kind in "cV":
         return None
     layouts = [(z.shape, z.strides) for z in (x, y)]
     return _Step(layouts, is_tiled, pairing.is_transposed, pairing.shape_without(pairing.inner))

@@ -7,12 +7,13 @@ from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 from gpured import _core
+from gpured._base.dtypes import DType, is_integral
 from gpured._eval.terms import Shape
 
-# The least tile on a GPU, as rows, columns and terms. It does about this many terms in the time
-# that a fold takes for one.
-_TILE = (32, 16, 16)
-_ADVANTAGE = 12
+# On a GPU a fold reads a matrix times a longer vector at the speed of memory. It is also quicker
+# for matrices with longer rows and fewer sums than these.
+_SHORT_VECTOR = 8
+_SHORT_ROW, _FEW_SUMS = 32, 16
 
 
 class Pairing(NamedTuple):
@@ -62,11 +63,11 @@ class Pairing(NamedTuple):
         batches = (self.count(self.batch),) if is_merged else x.shape[: len(self.batch)]
         return x.reshape(*batches, self.count(self.rows), self.count(self.inner))
 
-    def suits_tiles(self, device: str) -> bool:
+    def suits_tiles(self, dtype: DType, device: str) -> bool:
         """Whether they are quicker than a fold. On the CPU, NumPy's matmul stands for them."""
         rows, columns, terms = map(self.count, (self.rows, self.columns, self.inner))
         if device == "cpu":
-            return terms > 1 and (rows * columns > 1 or not self.batch)
-        sizes = max(rows, columns), min(rows, columns), terms
-        padded = math.prod([-(-n // side) * side for n, side in zip(sizes, _TILE, strict=True)])
-        return min(sizes) > 1 and padded <= _ADVANTAGE * math.prod(sizes)
+            return not is_integral(dtype) and terms > 1 and (rows * columns > 1 or not self.batch)
+        if min(rows, columns) == 1:
+            return rows * columns > 1 and 1 < terms <= _SHORT_VECTOR
+        return terms > 1 and (terms <= _SHORT_ROW or rows * columns >= _FEW_SUMS)

@@ -8,8 +8,8 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from gpured import _core
-from gpured._base.dtypes import DType, is_integral, real_part, widened
-from gpured._eval.elementwise import assign, evaluate
+from gpured._base.dtypes import DType, real_part, widened
+from gpured._eval.elementwise import evaluate
 from gpured._eval.sorting import taken
 from gpured._eval.terms import unbroadcast
 from gpured._ir.graph import cast, load
@@ -28,25 +28,25 @@ def _real_sums(x: Any, y: Any, beside: Data, is_distance: bool, may_split: bool)
     if len(sums) == 1:
         return sums
     parts = sums.transpose(1, 2, 3, 0)
-    return fold_last_axis("add", load(parts), parts.shape, Place.of(sums))
+    total: Any = fold_last_axis("add", load(parts), parts.shape, Place.of(sums))
+    return total.astype(sums.dtype, copy=False)  # Integers were widened.
 
 
 def _complex_dots(x: Any, y: Any, beside: Data, may_split: bool) -> Any:
-    """One real product. A row of y becomes two, which give the real and the imaginary part."""
-    real = real_part(x.dtype)
-    both: Any = _core.empty((*y.shape[:-1], 2, y.shape[-1], 2), real, y.device, beside)
-    np.negative(y.imag, out=both[..., 0, :, 1])
-    for (row, term), part in (((0, 0), y.real), ((1, 0), y.imag), ((1, 1), y.real)):
-        assign(both[..., row, :, term], part)
-    x = x if x.strides[-1] == x.itemsize else x.copy()
-    rows = both.reshape(*y.shape[:-2], 2 * y.shape[-2], -1)
+    """One real product: the real parts of x meet y, and its imaginary parts meet `1j * y`."""
+    *batches, n_rows, length = y.shape
+    both: Any = _core.empty((*batches, length, 2, n_rows), y.dtype, y.device, beside)
+    _core.transfer(both[..., 0, :], y.mT)
+    np.multiply(y.mT, 1j, out=both[..., 1, :])
+    x, real = x if x.strides[-1] == x.itemsize else x.copy(), real_part(x.dtype)
+    rows = both.reshape(*batches, 2 * length, n_rows).view(real).mT
     return _real_sums(x.view(real), rows, beside, False, may_split).view(x.dtype)
 
 
 def row_sums(
     x: Data, y: Data, beside: Data, is_distance: bool = False, may_split: bool = True
 ) -> Any:
-    """For two batches of matrices of floats, the sum for each pair of rows, in some dense shape."""
+    """For two batches of matrices, the sum for each pair of rows, in some dense shape."""
     if x.device == "cpu" and is_distance:
         return _core.host_distances(*(z.reshape(-1, *z.shape[-2:]) for z in (x, y)))
     if x.device == "cpu":
@@ -154,11 +154,11 @@ def tiled(
     larger result: any shape is taken, and the bits of a sum do not depend on it.
     """
     dtype, is_distance = widened(dtype or x.dtype), term == "distance"
-    if is_integral(dtype) or (is_distance and dtype.kind == "c"):
+    if is_distance and dtype.kind != "f":
         return None
     if 0 in x.shape + y.shape:
         return None
     pairing = Pairing.of(x, y, inner)
-    if force or pairing.suits_tiles(place.device):
+    if force or pairing.suits_tiles(dtype, place.device):
         return Tiled(is_distance, x, y, dtype, pairing, place, force)
     return None

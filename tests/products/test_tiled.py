@@ -40,14 +40,14 @@ def ranked(sums, k, largest):
 
 @pytest.mark.parametrize(("term", "dtype"), [*itertools.product(TERMS, ["f4", "f8"])])
 def test_sizes_on_both_sides_of_a_tile(gpu, term, dtype):
-    for n, m, length in [(1, 1, 1), (33, 17, 16), (7, 131, 17), (129, 65, 41), (128, 64, 48)]:
+    for n, m, length in [(1, 1, 1), (33, 17, 16), (7, 131, 17), (129, 65, 36), (128, 64, 80)]:
         x, y = sample(dtype, (n, length)), sample(dtype, (m, length), seed=1)
         for _ in each_path():
             with case(n, m, length):
                 check(pairs(term, x, y, gpu).stored(), exact(term, x, y), dtype)
 
 
-@pytest.mark.parametrize("dtype", ["f4", "f8", "c8"])
+@pytest.mark.parametrize("dtype", ["f4", "f8", "c8", "i4", "u8"])
 def test_any_layout_gives_the_same_product(gpu, dtype):
     x, y = sample(dtype, (2, 36, 35)), sample(dtype, (2, 35, 20), seed=1)
     xs, ys = layouts(x), layouts(y)
@@ -67,7 +67,7 @@ def test_batch_axes_may_be_many_broadcast_or_between_the_others(gpu):
 
 
 def test_a_sum_has_the_same_bits_in_any_tile(gpu):
-    x, y = (np.random.default_rng(n).normal(size=(n, 70)).astype("f4") for n in (40, 75))
+    x, y = (np.random.default_rng(n).normal(size=(n, 100)).astype("f4") for n in (40, 75))
     for term in TERMS:
         whole = gr.asnumpy(pairs(term, x, y, gpu).stored())
         for _ in each_path():
@@ -144,7 +144,7 @@ def test_the_binding_refuses_what_a_kernel_could_not_read(gpu):
     ]:
         with case(a.shape, b.shape, keeping), pytest.raises(ValueError):
             _core.run_tiled(a, b, x, False, False, *keeping)
-    for a, b in [(x, x.astype("f8")), (x.astype("i4"),) * 2, (np.ones((2, 2)),) * 2]:
+    for a, b in [(x, x.astype("f8")), (x.astype("i2"),) * 2, (np.ones((2, 2)),) * 2]:
         with pytest.raises(TypeError):
             _core.run_tiled(a, b, a, False, False)
 

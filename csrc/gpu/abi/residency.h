@@ -17,7 +17,8 @@
 #define GR_PARTIAL_SM_THREADS 1024
 #define GR_RADIX_SM_THREADS(itemsize) ((itemsize) < 8 ? 1024 : 512)
 #define GR_TALLY_SM_THREADS 1024
-#define GR_TILED_SM_THREADS(is_large) ((is_large) ? 256 : 512)
+#define GR_TILED_SM_THREADS(is_small) ((is_small) ? 512 : 256)
+#define GR_SINGLE_SUM_SM_THREADS 1024
 
 /* A map that is fixed at compile time holds a tile of its operands, in `words` for each row. */
 #define GR_FIXED_SEGMENTS_SM_THREADS(words) ((words) <= 1 ? 512 : 384)

@@ -23,7 +23,7 @@ typedef struct {
     gr_matrices x, y;
     int64_t length, n_batches, batch_extents[GR_TILED_BATCH_AXES];
     int dtype, n_batch_axes;
-    bool is_distance, largest;
+    bool is_distance, largest, may_split_terms;
     int keeps, k;
     int64_t splits; /* Of the inner axis if all are kept, and otherwise of the columns. */
     int64_t values, indices;
@@ -44,36 +44,36 @@ typedef struct {
     gr_shares columns, steps;      /* The first is of tiles. */
     int64_t row_step, column_step; /* Between stored sums, in elements. */
     int x_lines, y_lines;
-    int chunk_mask;
+    gr_divisor extents[2 + GR_TILED_BATCH_AXES]; /* For single sums: columns, rows and batches. */
 } gr_tiled_launch;
 
 /* A step takes this much of the inner axis. Its terms are summed in order, so any more would
  * break the bound on a sum's error. */
 enum { GR_TILED_STEP = 16 };
 
-/* A tile is large or small. It has a thread for each row, and so a warp for each 32. */
-GR_CONSTEXPR int gr_tiled_rows(bool is_large) { return is_large ? 128 : GR_WARP; }
-GR_CONSTEXPR int gr_tiled_columns(bool is_large, int itemsize)
+/* A packed tile is a large one of float32 whose operands' terms make aligned packs. A single sum
+ * is no tile at all. */
+enum { GR_SMALL_TILE, GR_LARGE_TILE, GR_PACKED_TILE, GR_SINGLE_SUM };
+
+/* A tile has a thread for each row, and so a warp for each 32. */
+GR_CONSTEXPR int gr_tiled_rows(int tile) { return tile == GR_SMALL_TILE ? GR_WARP : 128; }
+GR_CONSTEXPR int gr_tiled_columns(int tile, int itemsize)
 {
-    return is_large ? 256 / itemsize : 16;
+    return tile == GR_SMALL_TILE ? 16 : 256 / itemsize;
 }
 
 /* The lanes that lie along a row. A slab has a pack of columns for each. */
-GR_CONSTEXPR int gr_tiled_row_lanes(bool is_large) { return is_large ? 8 : 4; }
+GR_CONSTEXPR int gr_tiled_row_lanes(int tile) { return tile == GR_SMALL_TILE ? 4 : 8; }
 
-/* Shared memory holds two stages, then a slab for each row, then any heaps. Each line of a stage
- * or a slab is padded by a pack, which spreads a column over the banks. */
-GR_CONSTEXPR int gr_tiled_stage_bytes(bool is_large, int itemsize)
+/* Shared memory holds two stages, then a slab, then any heaps. Each line of a panel or a slab is
+ * padded by a pack, which spreads a column over the banks. */
+GR_CONSTEXPR int gr_tiled_shared_bytes(int tile, int itemsize, int heap_entries)
 {
-    const int rows = gr_tiled_rows(is_large) + gr_tiled_columns(is_large, itemsize);
-    return GR_TILED_STEP * (rows * itemsize + 2 * GR_PACK_BYTES);
-}
-
-GR_CONSTEXPR int gr_tiled_shared_bytes(bool is_large, int itemsize, int heap_entries)
-{
-    const int slab_bytes = (gr_tiled_row_lanes(is_large) + 1) * GR_PACK_BYTES;
-    return 2 * gr_tiled_stage_bytes(is_large, itemsize) +
-           gr_tiled_rows(is_large) * (slab_bytes + heap_entries * 2 * itemsize);
+    const int rows = gr_tiled_rows(tile) + gr_tiled_columns(tile, itemsize);
+    const int lines = tile == GR_PACKED_TILE ? rows : 2 * GR_TILED_STEP;
+    const int stage_bytes = GR_TILED_STEP * rows * itemsize + lines * GR_PACK_BYTES;
+    const int slab_bytes = (gr_tiled_row_lanes(tile) + 1) * GR_PACK_BYTES;
+    return 2 * stage_bytes + gr_tiled_rows(tile) * (slab_bytes + heap_entries * 2 * itemsize);
 }
 
 #endif

@@ -2,9 +2,11 @@
 #include "gpu/patterns/tiled.h"
 
 #include "gpu/patterns/blocks.h"
+#include "gpu/patterns/parameter.h"
 #include "gpu/tuning.h"
 
 enum {
+    LINE_BYTES = 128,
     MOST_WAVES = 8,
     MOST_SPLIT_BYTES = 64 << 20,
     /* Past this, the errors that compensation itself makes would start to count. */
@@ -20,15 +22,45 @@ static gr_shares share_out(int64_t units, int64_t count)
 
 static int64_t largest_share(gr_shares shares) { return shares.least + (shares.n_larger > 0); }
 
+/* The splits of the inner axis that come nearest to `wanted`. */
+static int64_t inner_splits(const gr_tiled *job, int64_t wanted)
+{
+    const int64_t n_sums = job->n_batches * job->x.n_rows * job->y.n_rows;
+    const int64_t fitting = MOST_SPLIT_BYTES / gr_itemsize(job->dtype) / n_sums;
+    const int64_t most = job->may_split_terms ? gr_min(fitting, job->length / GR_TILED_STEP) : 1;
+    return gr_max(gr_min(wanted, most), gr_ceil_div(job->length, MOST_SHARE));
+}
+
+static double merging_clocks(int64_t splits)
+{
+    return splits > 1 ? (double)gr_tuning.merging_clocks : 0;
+}
+
+/* --- Tiles --- */
+
+/* Whether an operand's rows, or else its terms, make aligned packs. */
+static bool makes_packs(const gr_tiled *job, const gr_matrices *from, bool of_rows)
+{
+    const int64_t stride = of_rows ? from->row_stride : from->inner_stride;
+    int64_t offsets = from->address | (of_rows ? from->inner_stride : from->row_stride) |
+                      (of_rows ? from->n_rows : job->length) * stride;
+    for (int d = 0; d < job->n_batch_axes; d++) offsets |= from->batch_strides[d];
+    return stride == gr_itemsize(job->dtype) && offsets % GR_PACK_BYTES == 0;
+}
+
 static int lines_of(const gr_tiled *job, const gr_matrices *from)
 {
-    const int itemsize = gr_itemsize(job->dtype);
     if (from->n_rows == 1 || gr_abs(from->row_stride) >= gr_abs(from->inner_stride))
         return GR_LINES_OF_TERMS;
-    int64_t offsets = from->address | from->inner_stride | from->n_rows * itemsize;
-    for (int d = 0; d < job->n_batch_axes; d++) offsets |= from->batch_strides[d];
-    const bool has_packs = from->row_stride == itemsize && offsets % GR_PACK_BYTES == 0;
-    return has_packs ? GR_LINES_OF_PACKS : GR_LINES_OF_ROWS;
+    return makes_packs(job, from, true) ? GR_LINES_OF_PACKS : GR_LINES_OF_ROWS;
+}
+
+static bool has_kernel(const gr_tiled *job, int tile)
+{
+    if (tile == GR_SMALL_TILE) return true;
+    if (tile == GR_LARGE_TILE) return gr_dtype_in(job->dtype, GR_FLOATS);
+    return job->dtype == GR_F32 && job->is_distance && makes_packs(job, &job->x, false) &&
+           makes_packs(job, &job->y, false);
 }
 
 typedef struct {
@@ -38,13 +70,14 @@ typedef struct {
     int64_t column_tiles, steps, resident;
 } candidate;
 
-/* Returns false if the tile does not fit. */
-static bool begin(candidate *c, const gr_tiled *job, bool is_large, bool is_swapped)
+/* Returns false if the job cannot have this tile. */
+static bool begin(candidate *c, const gr_tiled *job, int tile, bool is_swapped)
 {
-    const int itemsize = gr_itemsize(job->dtype), rows = gr_tiled_rows(is_large);
+    const int itemsize = gr_itemsize(job->dtype), rows = gr_tiled_rows(tile);
     const int heap_entries = job->keeps == GR_KEEP_BEST ? job->k : 0;
-    const gr_grid grid = {0, rows, gr_tiled_shared_bytes(is_large, itemsize, heap_entries)};
-    if (grid.shared_bytes > c->limits->shared_bytes_per_block) return false;
+    const gr_grid grid = {0, rows, gr_tiled_shared_bytes(tile, itemsize, heap_entries)};
+    if (!has_kernel(job, tile) || grid.shared_bytes > c->limits->shared_bytes_per_block)
+        return false;
 
     gr_tiled_launch launch = {.job = *job, .row_step = job->y.n_rows, .column_step = 1};
     if (is_swapped) {
@@ -54,35 +87,29 @@ static bool begin(candidate *c, const gr_tiled *job, bool is_large, bool is_swap
     }
     launch.x_lines = lines_of(job, &launch.job.x);
     launch.y_lines = lines_of(job, &launch.job.y);
-    launch.chunk_mask = (int)gr_tuning.chunk_mask;
     const int64_t row_tiles = gr_ceil_div(launch.job.x.n_rows, rows);
     launch.row_tiles = (uint32_t)row_tiles;
-    c->geometry = (gr_tiled_geometry){launch, is_large, grid};
+    c->geometry = (gr_tiled_geometry){launch, tile, grid};
     c->strips = job->n_batches * row_tiles;
-    c->column_tiles = gr_ceil_div(launch.job.y.n_rows, gr_tiled_columns(is_large, itemsize));
+    c->column_tiles = gr_ceil_div(launch.job.y.n_rows, gr_tiled_columns(tile, itemsize));
     c->steps = gr_ceil_div(job->length, GR_TILED_STEP);
-    c->resident = gr_resident_blocks(c->limits, grid, GR_TILED_SM_THREADS(is_large));
+    c->resident = gr_resident_blocks(c->limits, grid, GR_TILED_SM_THREADS(tile == GR_SMALL_TILE));
     return true;
 }
 
 /* The splits that fill the device this many times, as far as the job allows. */
-static int64_t splits_for(const candidate *c, int64_t waves, bool may_split_terms)
+static int64_t splits_for(const candidate *c, int64_t waves)
 {
     const gr_tiled *job = &c->geometry.launch.job;
-    const int itemsize = gr_itemsize(job->dtype);
-    const int64_t n_rows = job->n_batches * job->x.n_rows, slots = waves * c->resident;
-    if (job->keeps == GR_KEEP_ALL) {
-        const int64_t fitting = MOST_SPLIT_BYTES / itemsize / n_rows / job->y.n_rows;
-        const int64_t wanted = gr_min(slots / c->strips / c->column_tiles, fitting);
-        const int64_t splits = may_split_terms ? gr_min(wanted, c->steps) : 1;
-        return gr_max(splits, gr_ceil_div(job->length, MOST_SHARE));
-    }
+    const int64_t wanted = waves * c->resident / c->strips;
+    if (job->keeps == GR_KEEP_ALL) return inner_splits(job, wanted / c->column_tiles);
     /* Even the split with the ragged tile has k columns. */
-    const int width = gr_tiled_columns(c->geometry.is_large, itemsize);
+    const int itemsize = gr_itemsize(job->dtype);
+    const int width = gr_tiled_columns(c->geometry.tile, itemsize);
     const int64_t most = c->column_tiles / gr_ceil_div(job->k + width - 1, width);
-    const int64_t fitting = MOST_SPLIT_BYTES / (itemsize + 8) / n_rows / job->k;
-    const int64_t splits = gr_min(slots / c->strips, gr_min(most, fitting));
-    return gr_max(splits, gr_ceil_div(job->y.n_rows, 1 << 30));
+    const int64_t n_rows = job->n_batches * job->x.n_rows;
+    const int64_t fitting = MOST_SPLIT_BYTES / (itemsize + (int)sizeof(int64_t)) / n_rows / job->k;
+    return gr_max(gr_min(wanted, gr_min(most, fitting)), gr_ceil_div(job->y.n_rows, 1 << 30));
 }
 
 static gr_tiled_geometry with_splits(const candidate *c, int64_t splits)
@@ -105,8 +132,9 @@ static double clocks_of(const candidate *c, const gr_tiled_geometry *geometry)
     const gr_tiled_launch *launch = &geometry->launch;
     const gr_tiled *job = &launch->job;
     const int itemsize = gr_itemsize(job->dtype);
-    const double sums = gr_tiled_columns(geometry->is_large, itemsize) * itemsize / 4.0;
-    const double step = sums * (GR_TILED_STEP * (1 + job->is_distance) + 5) + 200;
+    const double sums = gr_tiled_columns(geometry->tile, itemsize) * itemsize / 4.0;
+    const double copying = geometry->tile == GR_PACKED_TILE ? 100 : 200;
+    const double step = sums * (GR_TILED_STEP * (1 + job->is_distance) + 5) + copying;
     /* A block starts with a wait, and a heap takes nearly all that it is offered at first. */
     const double first_steps = 1 + (job->keeps == GR_KEEP_BEST ? 2000.0 * job->k / step : 0);
     const double steps =
@@ -114,30 +142,81 @@ static double clocks_of(const candidate *c, const gr_tiled_geometry *geometry)
 
     const int64_t blocks = geometry->grid.blocks, warps = geometry->grid.threads / GR_WARP;
     const double issuing = (double)(gr_ceil_div(blocks, c->limits->multiprocessors) * warps) / 4;
-    const double waiting = (double)gr_ceil_div(blocks, c->resident) * fmax(1.3 * step, 1200);
-    const double merging = job->splits > 1 ? (double)gr_tuning.merging_clocks : 0;
-    return steps * fmax(issuing * step, waiting) + merging;
+    const double waiting = (double)gr_ceil_div(blocks, c->resident) * (1.3 * step + 700);
+    /* The longer operand is read once if it gives the rows, which settles a near tie. */
+    const double reading = job->x.n_rows < job->y.n_rows ? 1.1 : 1;
+    return reading * steps * fmax(issuing * step, waiting) + merging_clocks(job->splits);
 }
 
-bool gr_lay_out_tiled(int device, const gr_tiled *job, bool may_split_terms,
-                      gr_tiled_geometry *geometry)
+/* Returns the clocks of its best splits, or infinity if the tile cannot be had. */
+static double lay_out_tiles(const gr_gpu_limits *limits, const gr_tiled *job, int tile,
+                            bool is_swapped, gr_tiled_geometry *geometry)
 {
-    const bool stores = job->keeps == GR_KEEP_ALL, is_long = job->length > gr_tuning.unsplit_terms;
-    if (is_long && !stores) return false;
-    candidate c = {.limits = gr_gpu_limits_of(device)};
+    candidate c = {.limits = limits};
     double least = INFINITY;
-    for (int choice = 0; choice < (stores ? 4 : 2); choice++) {
-        const bool is_large = choice % 2, is_swapped = choice / 2;
-        if (!begin(&c, job, is_large, is_swapped)) continue;
-        for (int64_t waves = 0, last = 0; waves <= MOST_WAVES; waves++) {
-            const int64_t splits = splits_for(&c, waves, may_split_terms && is_long);
-            if (splits == last) continue;
-            last = splits;
-            const gr_tiled_geometry tried = with_splits(&c, splits);
-            /* The longer operand is read once if it gives the rows, which settles a near tie. */
-            const bool is_wide = tried.launch.job.x.n_rows < tried.launch.job.y.n_rows;
-            const double clocks = clocks_of(&c, &tried) * (is_wide ? 1.1 : 1) +
-                                  (gr_tuning.large_tiles == !is_large ? 1e15 : 0);
+    if (!begin(&c, job, tile, is_swapped)) return least;
+    for (int64_t waves = 0, last = 0; waves <= MOST_WAVES; waves++) {
+        const int64_t splits = splits_for(&c, waves);
+        if (splits == last) continue;
+        last = splits;
+        const gr_tiled_geometry tried = with_splits(&c, splits);
+        const double clocks = clocks_of(&c, &tried);
+        if (clocks >= least) continue;
+        least = clocks;
+        *geometry = tried;
+    }
+    return least;
+}
+
+/* --- Single sums --- */
+
+/* The cache lines that a warp's load touches, if it takes so many rows of an operand. */
+static double lines_touched(const gr_matrices *from, int64_t n_rows)
+{
+    const int64_t apart = gr_min(gr_abs(from->row_stride), LINE_BYTES);
+    return 1 + (double)((gr_min(n_rows, from->n_rows) - 1) * apart) / LINE_BYTES;
+}
+
+/* Returns its clocks. A warp's term takes one for each line, or else those of its instructions. */
+static double lay_out_singly(const gr_gpu_limits *limits, const gr_tiled *job,
+                             gr_tiled_geometry *geometry)
+{
+    const int64_t matrix = job->x.n_rows * job->y.n_rows, n_sums = job->n_batches * matrix;
+    const int64_t resident = (int64_t)limits->multiprocessors * limits->threads_per_sm;
+    gr_tiled_launch launch = {.job = *job};
+    const int64_t splits = launch.job.splits = inner_splits(job, resident / n_sums);
+    launch.steps = share_out(gr_ceil_div(job->length, GR_TILED_STEP), splits);
+    launch.extents[0] = gr_divisor_of(job->y.n_rows);
+    launch.extents[1] = gr_divisor_of(job->x.n_rows);
+    for (int d = 0; d < job->n_batch_axes; d++)
+        launch.extents[2 + d] = gr_divisor_of(job->batch_extents[d]);
+    const gr_grid grid = {gr_ceil_div(splits * n_sums, GR_BLOCK_THREADS), GR_BLOCK_THREADS, 0};
+    *geometry = (gr_tiled_geometry){launch, GR_SINGLE_SUM, grid};
+
+    const double terms = (double)job->length / (double)splits;
+    const double matrices = terms > GR_TILED_STEP ? fmax(1, GR_WARP / (double)matrix) : 1;
+    const double lines = lines_touched(&job->y, GR_WARP) +
+                         lines_touched(&job->x, gr_ceil_div(GR_WARP, job->y.n_rows));
+    const double warps = (double)(splits * n_sums) / GR_WARP / limits->multiprocessors;
+    return fmax(warps * (terms * fmax(matrices * lines, 2.5) + 25), 100 * terms) +
+           merging_clocks(splits);
+}
+
+bool gr_lay_out_tiled(int device, const gr_tiled *given, gr_tiled_geometry *geometry)
+{
+    const gr_gpu_limits *limits = gr_gpu_limits_of(device);
+    gr_tiled job = *given;
+    const bool stores = job.keeps == GR_KEEP_ALL, is_long = job.length > gr_tuning.unsplit_terms;
+    if (is_long && !stores) return false;
+    job.may_split_terms &= is_long;
+    double least = INFINITY;
+    for (int tile = 0; tile < GR_SINGLE_SUM + stores; tile++) {
+        const bool is_single = tile == GR_SINGLE_SUM;
+        for (int swaps = 0; swaps <= (stores && !is_single); swaps++) {
+            gr_tiled_geometry tried;
+            double clocks = is_single ? lay_out_singly(limits, &job, &tried)
+                                      : lay_out_tiles(limits, &job, tile, swaps, &tried);
+            if (tile == gr_tuning.favoured_tile) clocks -= 1e15;
             if (clocks >= least) continue;
             least = clocks;
             *geometry = tried;
@@ -146,16 +225,21 @@ bool gr_lay_out_tiled(int device, const gr_tiled *job, bool may_split_terms,
     return least < INFINITY;
 }
 
+#define GR_TILED_KERNEL(kernel) {.module = "tiled", .name = (kernel)}
 #define GR_TILED_KERNELS(sums)                                                                     \
-    {{{.module = "tiled", .name = "small_" sums "_4"},                                             \
-      {.module = "tiled", .name = "large_" sums "_4"}},                                            \
-     {{.module = "tiled", .name = "small_" sums "_8"},                                             \
-      {.module = "tiled", .name = "large_" sums "_8"}}}
+    {GR_TILED_KERNEL("small_" sums), GR_TILED_KERNEL("large_" sums),                               \
+     GR_TILED_KERNEL("packed_" sums), GR_TILED_KERNEL("single_" sums)}
 
 int gr_launch_tiled(const gr_queue *queue, const gr_tiled_geometry *geometry, gr_error *err)
 {
-    static gr_kernel kernels[2][2][2] = {GR_TILED_KERNELS("dots"), GR_TILED_KERNELS("distances")};
+    /* Not all of these are built: see has_kernel. */
+    static gr_kernel kernels[][2][GR_SINGLE_SUM + 1] = {
+        {GR_TILED_KERNELS("dots_4"), GR_TILED_KERNELS("dots_8")},
+        {GR_TILED_KERNELS("distances_4"), GR_TILED_KERNELS("distances_8")},
+        {GR_TILED_KERNELS("integers_4"), GR_TILED_KERNELS("integers_8")},
+    };
     const gr_tiled *job = &geometry->launch.job;
-    gr_kernel *kernel = &kernels[job->is_distance][job->dtype == GR_F64][geometry->is_large];
+    const int sums = gr_dtype_in(job->dtype, GR_FLOATS) ? job->is_distance : 2;
+    gr_kernel *kernel = &kernels[sums][gr_itemsize(job->dtype) == 8][geometry->tile];
     return gr_kernel_launch(queue, kernel, geometry->grid, &geometry->launch, err);
 }

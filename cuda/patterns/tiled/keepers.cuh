@@ -191,4 +191,11 @@ template <class Shape> class BestOfRow
     }
 };
 
+// Sums of integers are only stored.
+struct NoBest {
+    GR_DEVICE explicit NoBest(const gr_tiled & /* job */) {}
+    template <class... Args> GR_DEVICE void offer(Args... /* args */) {}
+    template <class... Args> GR_DEVICE void finish(Args... /* args */) {}
+};
+
 } // namespace gr

@@ -1,27 +1,34 @@
 // A thread's sums, for some rows and columns of a tile, and the slabs in which they leave it.
 #pragma once
 
+#include "patterns/tiled/arithmetic.cuh"
 #include "patterns/tiled/panel.cuh"
 
-#ifndef GR_TILED_UNROLL
-#define GR_TILED_UNROLL 8
+#ifndef UNROLL_DIVISOR
+#define UNROLL_DIVISOR 2
 #endif
 
 namespace gr
 {
 
-template <class T, bool IS_LARGE> struct TileShape {
+template <class T, int TILE> struct TileShape {
+    static constexpr bool IS_PACKED = TILE == GR_PACKED_TILE;
     using Number = T;
     using Pack = PackOf<T>;
     static constexpr int PACK = Pack::size;
-    static constexpr int ROWS = gr_tiled_rows(IS_LARGE);
-    static constexpr int COLUMNS = gr_tiled_columns(IS_LARGE, sizeof(T));
-    static constexpr int ROW_LANES = gr_tiled_row_lanes(IS_LARGE);
+    static constexpr int ROWS = gr_tiled_rows(TILE);
+    static constexpr int COLUMNS = gr_tiled_columns(TILE, sizeof(T));
+    static constexpr int ROW_LANES = gr_tiled_row_lanes(TILE);
     static constexpr int SLAB = ROW_LANES * PACK, N_SLABS = COLUMNS / SLAB;
 
+    static constexpr int TERMS_AT_ONCE = IS_PACKED ? PACK : 1;
+
+    template <int N>
+    using Copier = std::conditional_t<IS_PACKED, PackCopier<T, N, ROWS>, PanelCopier<T, N, ROWS>>;
+
     struct Stage {
-        Panel<T, ROWS> x;
-        Panel<T, COLUMNS> y;
+        std::conditional_t<IS_PACKED, PackedPanel<T, ROWS>, Panel<T, ROWS>> x;
+        std::conditional_t<IS_PACKED, PackedPanel<T, COLUMNS>, Panel<T, COLUMNS>> y;
     };
 
     // Only the warp that has a row touches it here.
@@ -33,7 +40,7 @@ template <class T, bool IS_LARGE> struct TileShape {
         Stage stages[2];
         Slab slab;
     };
-    static_assert(sizeof(Shared) == gr_tiled_shared_bytes(IS_LARGE, sizeof(T), 0));
+    static_assert(sizeof(Shared) == gr_tiled_shared_bytes(TILE, sizeof(T), 0));
 };
 
 // A thread has a pack of columns in each slab, and packs of its warp's rows, so that the lanes of
@@ -44,9 +51,9 @@ template <class Shape, bool IS_DISTANCE> class TileSums
     using Pack = typename Shape::Pack;
     static constexpr int PACK = Shape::PACK, ROWS_APART = GR_WARP / Shape::ROW_LANES * PACK;
     static constexpr int N_ROWS = Shape::ROW_LANES, N_COLUMNS = Shape::N_SLABS * PACK;
-    static constexpr int UNROLLED = GR_TILED_UNROLL;
+    // A longer loop of distances outgrows the cache for instructions.
+    static constexpr int UNROLLED = IS_DISTANCE ? GR_TILED_STEP / UNROLL_DIVISOR : GR_TILED_STEP;
 
-    // A sum is total + part. A step adds to the part, which starts as what the total has lost.
     T total[N_ROWS][N_COLUMNS] = {}, part[N_ROWS][N_COLUMNS] = {};
     const int first_row =
         threadIdx.x / GR_WARP * GR_WARP + threadIdx.x % GR_WARP / Shape::ROW_LANES * PACK;
@@ -61,21 +68,41 @@ template <class Shape, bool IS_DISTANCE> class TileSums
         }
     }
 
-    GR_DEVICE void add_term(const typename Shape::Stage &stage, int term)
+    // Products go to and fro along the rows, so that each has a register in common with the one
+    // before. It would otherwise often wait to read two from one bank.
+    GR_DEVICE void add_terms(const Panel<T, Shape::ROWS> &x, const Panel<T, Shape::COLUMNS> &y, int term)
     {
         Pack xs[N_ROWS / PACK], ys[Shape::N_SLABS];
 #pragma unroll
         for (int i = 0; i < N_ROWS / PACK; i++)
-            xs[i] = reinterpret_cast<const Pack &>(stage.x.at[term][first_row + i * ROWS_APART]);
+            xs[i] = reinterpret_cast<const Pack &>(x.at[term][first_row + i * ROWS_APART]);
 #pragma unroll
         for (int j = 0; j < Shape::N_SLABS; j++)
-            ys[j] = reinterpret_cast<const Pack &>(stage.y.at[term][first_column + j * Shape::SLAB]);
+            ys[j] = reinterpret_cast<const Pack &>(y.at[term][first_column + j * Shape::SLAB]);
+#pragma unroll
+        for (int n = 0; n < N_ROWS * N_COLUMNS; n++) {
+            const int j = IS_DISTANCE ? n % N_COLUMNS : n / N_ROWS;
+            const int i = IS_DISTANCE ? n / N_COLUMNS : j % 2 ? N_ROWS - 1 - n % N_ROWS : n % N_ROWS;
+            add_term<IS_DISTANCE>(part[i][j], xs[i / PACK].at[i % PACK], ys[j / PACK].at[j % PACK]);
+        }
+    }
+
+    // A pack of terms.
+    GR_DEVICE void add_terms(const PackedPanel<T, Shape::ROWS> &x, const PackedPanel<T, Shape::COLUMNS> &y, int term)
+    {
+        const int x_line = x.line_of(first_row, 0), y_line = y.line_of(first_column, 0);
+        const uint32_t pack = static_cast<uint32_t>(term) / PACK;
+        Pack ys[N_COLUMNS];
+#pragma unroll
+        for (int j = 0; j < N_COLUMNS; j++)
+            ys[j] = y.at[y_line + y.line_of(j / PACK * Shape::SLAB, j % PACK)][pack];
 #pragma unroll
         for (int i = 0; i < N_ROWS; i++) {
+            const Pack xs = x.at[x_line + x.line_of(i / PACK * ROWS_APART, i % PACK)][pack];
 #pragma unroll
-            for (int j = 0; j < N_COLUMNS; j++) {
-                const T x = xs[i / PACK].at[i % PACK], y = ys[j / PACK].at[j % PACK];
-                part[i][j] = IS_DISTANCE ? fma(x - y, x - y, part[i][j]) : fma(x, y, part[i][j]);
+            for (int n = 0; n < PACK * N_COLUMNS; n++) {
+                const int j = n % N_COLUMNS, k = n / N_COLUMNS;
+                add_term<IS_DISTANCE>(part[i][j], xs.at[k], ys[j].at[k]);
             }
         }
     }
@@ -87,28 +114,14 @@ template <class Shape, bool IS_DISTANCE> class TileSums
 #pragma unroll 1
         do {
 #pragma unroll
-            for (int i = 0; i < UNROLLED; i++) add_term(stage, term + i);
+            for (int i = 0; i < UNROLLED; i += Shape::TERMS_AT_ONCE) add_terms(stage.x, stage.y, term + i);
             term += UNROLLED;
         } while (UNROLLED < GR_TILED_STEP && term < n_terms);
     }
 
-    // After the first of several steps.
-    GR_DEVICE void start_totals()
+    GR_DEVICE void end_step(int term)
     {
-        for_each([](T &total, T &part) {
-            total += part;
-            part = 0;
-        });
-    }
-
-    // Kahan's step. An infinite total loses nothing, and would make a NaN of the part.
-    GR_DEVICE void add_to_totals()
-    {
-        for_each([](T &total, T &part) {
-            const T sum = total + part;
-            if (fabs(sum) < T(INFINITY)) part += total - sum;
-            total = sum;
-        });
+        carry<T>(term, [&](auto &&f) { for_each(f); });
     }
 
     GR_DEVICE void finish()

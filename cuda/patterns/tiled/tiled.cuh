@@ -7,16 +7,17 @@
 namespace gr
 {
 
-template <class T, bool IS_LARGE, bool IS_DISTANCE> class Tiled
+template <class T, int TILE, bool IS_DISTANCE> class Tiled
 {
-    using Shape = TileShape<T, IS_LARGE>;
+    using Shape = TileShape<T, TILE>;
+    using Best = std::conditional_t<std::is_floating_point_v<T>, BestOfRow<Shape>, NoBest>;
 
     const gr_tiled_launch &p;
     const gr_tiled &job;
     uint32_t column_split, inner_split, batch;
     int64_t first_row, first_column;
-    PanelCopier<T, Shape::ROWS, Shape::ROWS> x;
-    PanelCopier<T, Shape::COLUMNS, Shape::ROWS> y;
+    typename Shape::template Copier<Shape::ROWS> x;
+    typename Shape::template Copier<Shape::COLUMNS> y;
     int n_rows, n_columns, n_terms;
 
     static GR_DEVICE uint32_t take_digit(uint32_t &number, uint32_t base)
@@ -24,12 +25,6 @@ template <class T, bool IS_LARGE, bool IS_DISTANCE> class Tiled
         const uint32_t digit = number % base;
         number /= base;
         return digit;
-    }
-
-    // Where a split starts. The first few have one more unit than the rest.
-    static GR_DEVICE int64_t start_of(uint32_t split, gr_shares shares)
-    {
-        return split * shares.least + min(split, shares.n_larger);
     }
 
     GR_DEVICE void start_fill(typename Shape::Stage &stage, int column, int term) const
@@ -40,7 +35,7 @@ template <class T, bool IS_LARGE, bool IS_DISTANCE> class Tiled
                 n_columns - column, count);
     }
 
-    GR_DEVICE void keep_slab(typename Shape::Slab &slab, int column, BestOfRow<Shape> &best) const
+    GR_DEVICE void keep_slab(typename Shape::Slab &slab, int column, Best &best) const
     {
         const int count = min(n_columns - column, Shape::SLAB);
         if (job.keeps == GR_KEEP_ALL) {
@@ -87,7 +82,7 @@ template <class T, bool IS_LARGE, bool IS_DISTANCE> class Tiled
     GR_DEVICE void run() const
     {
         auto &shared = *shared_at<typename Shape::Shared>(0);
-        BestOfRow<Shape> best(job);
+        Best best(job);
         int stage = 0;
         start_fill(shared.stages[stage], 0, 0);
 #pragma unroll 1
@@ -105,14 +100,7 @@ template <class T, bool IS_LARGE, bool IS_DISTANCE> class Tiled
                 sums.add_step(shared.stages[stage], min(n_terms - term, GR_TILED_STEP));
                 stage ^= 1;
                 if (is_last) break;
-#ifndef NO_START
-                if (term == 0) sums.start_totals();
-                if (opaque(term) != 0)
-#endif
-#ifdef CHUNKS
-                if ((term & p.chunk_mask) == 0)
-#endif
-                    sums.add_to_totals();
+                sums.end_step(term);
             }
             sums.finish();
 #pragma unroll 1
