@@ -10,13 +10,16 @@ import numpy as np
 
 from gpured import _core
 from gpured._base.dtypes import BOOL, DType
-from gpured._core import SCALAR
+from gpured._core import SCALAR, Frame
 from gpured._eval.recipe import Recipe, negative_exponents, prepare
 from gpured._ir.folds import Fold, graphs_of
 from gpured._ir.graph import Node, astype, constant, load, nodes_of, select, substituted
 from gpured._ir.lowering import NEGATIVE_POWER, call
 from gpured._ir.statistics import NO_VALUE, Alarm, Options, as_element, reduce_dtype
+from gpured._memory.chunked import is_chunked
+from gpured._memory.inner import Inner
 from gpured._memory.interop import Data
+from gpured._memory.place import Place
 from gpured._reduce.ops import as_fill
 from gpured._trace.functions import device_name
 from gpured._trace.tracing import Placeholder, Traced, trace_call
@@ -42,11 +45,12 @@ class _Settings(NamedTuple):
     in_parts: bool = False  # By segment or key.
 
 
-def _captured_as_constant(x: Any) -> Any:
+def _captured_as_constant(frame: Frame, x: Any) -> Any:
     if isinstance(x, Argument):
         return x
-    if getattr(x, "device", None) == "dask":
+    if is_chunked(frame):
         raise TypeError("a custom op cannot capture a Dask array; compute it first")
+    x = Place(frame).fetch(x) if type(x) is Inner else x
     dtype = load(x).dtype
     value = constant(x.start if isinstance(x, _core.Counter) else _core.asnumpy(x), dtype)
     # A constant exponent is taken to have been checked, and this one has not.
@@ -96,7 +100,7 @@ class CustomOp:
         if joined.frame is not SCALAR:
             if any(node.op == "table" for node in nodes_of(results)):
                 raise TypeError("a custom op cannot index by an array; do that in the map")
-            results = substituted(results, _captured_as_constant)
+            results = substituted(results, functools.partial(_captured_as_constant, joined.frame))
         start = _state(initial, "initial", is_tuple, self.dtypes)
         fill = _state(options.fill_value, "fill_value", is_tuple, self.dtypes) or start
         self.has_initial, self._has_fill = bool(start), bool(fill)

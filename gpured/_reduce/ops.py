@@ -13,6 +13,7 @@ from gpured import _core
 from gpured._base.dtypes import BOOL, INT64, UINT64, DType, is_integral
 from gpured._base.messages import unknown_name
 from gpured._eval.recipe import Recipe, prepare
+from gpured._eval.terms import Symbolic
 from gpured._ir.folds import Fold, Result, folds_of, graphs_of, merged
 from gpured._ir.graph import Node, constant, select, warn_of_cast
 from gpured._ir.lowering import RULES, call
@@ -98,6 +99,8 @@ def for_each_op(count: int, given: Any, name: str) -> Sequence[Any]:
 def _scalar(value: Any) -> Any:
     if isinstance(value, np.generic):
         return value
+    if isinstance(value, Symbolic):
+        return np.asarray(value)
     if hasattr(value, "shape"):
         return _core.asnumpy(as_data(value))
     kinds: Any = (bool, int, float, complex)  # A subclass, such as an enum, need not pickle.

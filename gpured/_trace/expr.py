@@ -234,6 +234,9 @@ class Expr(Deferred):
     def __complex__(self) -> complex:
         return complex(self._scalar())
 
+    def __format__(self, spec: str) -> str:
+        return format(self._scalar(), spec) if spec else repr(self)
+
     def compute(self) -> Any:
         """Evaluates the expression, into the kind of array that its operands are.
 

@@ -80,6 +80,9 @@ def test_one_element_becomes_a_python_scalar(device):
     e = gr.lazy(put(np.array([[1, 2], [3, 5]]), device))
     scalars = float(e.mean()), int(e.max()), complex(e.min()), e.sum(keepdims=True).item()
     assert [(type(x), x) for x in scalars] == [(float, 2.75), (int, 5), (complex, 1), (int, 11)]
+    assert (f"{e.mean():.1f}", f"{e.mean()}") == ("2.8", "Expr(shape=(), dtype=float64)")
+    check(gr.max(e, 0, initial=e.min() + 3), [4, 5])
+    check(gr.reduce(lambda p, q: np.minimum(p + q, e.max() + 1), e, axis=0), [4, 6])
     assert (e > 4).any()
     assert not (e > 4).all()
     with pytest.raises(ValueError, match="size 1"):
