@@ -35,6 +35,7 @@ class Array(EverydayMethods, _core.Strided, ArrayMethods):
 
     __slots__ = ()
     __module__ = "gpured"
+    __array_priority__ = 0.0  # As an ndarray's. Dask's tensordot reads it.
 
     @property
     def imag(self) -> Array:

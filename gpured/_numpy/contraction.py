@@ -29,6 +29,8 @@ from gpured._trace.tracing import trace
 
 Labels = Sequence[Any]
 
+_MOST_FACTORS = 16  # For one program.
+
 
 def as_operand(x: Any) -> Any:
     """An Expr as it is, and anything else as stored data."""
@@ -152,7 +154,7 @@ class _Contraction:
         """None is needed if one pass would have no more terms than an array has elements."""
         sizes = [self.size(x.labels) for x in self.factors]
         if self.size(_labels_of(self.factors)) <= max(*sizes, self.size(self.output)):
-            return ()
+            return range(_MOST_FACTORS) if len(sizes) > _MOST_FACTORS else ()
         for i, size in enumerate(sizes):
             if self.size(self._still_needed([i])) < size:
                 return (i,)

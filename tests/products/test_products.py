@@ -206,6 +206,21 @@ def test_einsum_contracts_a_chain_in_pairs(device):
     check(np.einsum(*operands), np.linalg.matrix_power(a, 8))
 
 
+def test_einsum_takes_more_operands_than_a_program_does(device):
+    rows = sample("i8", (50, 7)) | 1
+    check(np.einsum(",".join("i" * 50), *put(rows, device)), rows.prod(0).sum())
+
+
+def test_dask_multiplies_chunks_where_they_lie(device):
+    da = pytest.importorskip("dask.array")
+    a = sample("f4", (20, 30))
+    x = da.from_array(put(a, device), 10)
+    for product in (x @ x.T, da.tensordot(x, x, (1, 1)), da.einsum("ij,kj", x, x)):
+        result = product.compute()
+        assert result.device == device
+        check(result, a @ a.T)
+
+
 def test_every_dtype_gives_numpys_product(device):
     for dtype in DTYPES:
         for shape in [(3, 5), (21, 19)]:
