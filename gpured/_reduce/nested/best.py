@@ -8,7 +8,7 @@ from collections.abc import Iterator
 from gpured import _core
 from gpured._base.dtypes import FLOAT32, FLOAT64
 from gpured._core import Frame
-from gpured._eval.elementwise import evaluate, storing
+from gpured._eval.elementwise import storing
 from gpured._eval.recipe import Job, delivered, prepare, run
 from gpured._eval.terms import Shape, transposed
 from gpured._ir.graph import Node, has_inner, load
@@ -59,7 +59,7 @@ def _choose_in_blocks(chooser: Chooser, node: Node, shape: Shape, out: Best, pla
         held.append(Held(spans.span_along(range(len(shape)), shape), node.dtype.itemsize))
     blocks = Blocks(run, held, routes.operations(form, inputs, shape))
     for key, pieces in _pieces(node, shape, blocks, place):
-        stored = (evaluate(part, extents, place) for part, extents in pieces)
+        stored = (routes.evaluate_block(part, extents, place) for part, extents in pieces)
         found = chooser.of_pieces(
             (Block([load(x)], x.shape, (x.ndim - 1,), place) for x in stored), place
         )

@@ -92,9 +92,25 @@ def held_of(inputs: Sequence[Any], place: Place, stores_inners: bool) -> list[He
     return held
 
 
+def _store_block(inner: Inner, place: Place) -> Data:
+    """As `_store`, in fewer steps for the usual block, whose work has been bounded already."""
+    if pairwise.is_named(inner) and math.prod(inner.base.extents) <= pairwise.LONGEST_WHOLE:
+        is_ready = all(pairwise.is_at(side, place) for side in pairwise.named_sides(inner)[1])
+        if is_ready and (found := fusing.as_tiled(inner, place)):
+            return found.stored()
+    return _store(inner, place)
+
+
 def _run_block(recipe: Recipe, inputs: Sequence[Any], job: Job, given: Sequence[Any]) -> list[Data]:
-    arrays = [_store(x, job.place) if type(x) is Inner else x for x in inputs]
+    arrays = [_store_block(x, job.place) if type(x) is Inner else x for x in inputs]
     return run(recipe, arrays, job, given)
+
+
+def evaluate_block(node: Node, shape: Shape, place: Place) -> Data:
+    """As `evaluate`, for a settled graph whose inner results fit in a block."""
+    if node.op == "inner" and node.payload.shape == shape:
+        return _store_block(node.payload, place)
+    return _run_block(*storing(node), Job(shape, (), shape, place, None), ())[0]
 
 
 def _sharing_divisors(recipe: Recipe, roots: Sequence[Node], along: spans.Span) -> Iterator[Node]:
