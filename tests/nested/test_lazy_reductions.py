@@ -189,6 +189,7 @@ def test_a_pickle_has_its_own_version_and_names_nothing_private():
     assert b"gpured._" not in pickle.dumps(e)
 
 
+@pytest.mark.huge
 def test_scratch_is_bounded():
     x = sample("f4", (4500, 3))
     e = squares(x, x)  # 81 MB, which is too much to store.
