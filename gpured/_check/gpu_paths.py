@@ -116,12 +116,12 @@ PAIR_PATHS: dict[str, dict[str, int]] = {
     "default": {},
     "small blocks, many splits": {
         "log2_pair_threads": 3,
-        "pair_stage_bands": 1,
+        "pair_stage_pages": 1,
         "pair_filling_threads": 2048,
     },
     "8-byte values, few splits": {
         "width_part": 1,
-        "pair_stage_bands": 2,
+        "pair_stage_pages": 2,
         "pair_filling_threads": 1,
         "pair_waves": 1,
     },

@@ -12,7 +12,7 @@ from gpured._eval.terms import as_term
 from gpured._ir.folds import Fold, Result
 
 INT64 = np.dtype("i8")
-# On both sides of a tile, a band, a stage, a warp and a block.
+# On both sides of a tile, a page, a stage, a warp and a block.
 SHAPES = [(1, 1), (1, 4500), (3, 17), (20, 1031), (33, 257), (129, 32), (150, 70), (300, 15)]
 
 

@@ -1,6 +1,6 @@
 /* The parameter of the pairwise pattern. A block keeps a record of each of its rows in shared
- * memory, and brings the columns there a stage at a time. A stage is made of bands of GR_PAIR_BAND
- * columns, and a band has a plane for each value that a column holds. */
+ * memory, and brings the columns there a stage at a time. A stage is made of pages of GR_PAIR_PAGE
+ * columns, and a page has a plane for each value that a column holds. */
 #ifndef GR_GPU_PAIRS_H
 #define GR_GPU_PAIRS_H
 
@@ -8,7 +8,7 @@
 #include "gpu/abi/launch.h"
 
 enum {
-    GR_PAIR_BAND = 32,
+    GR_PAIR_PAGE = 32,
     GR_MAX_STAGED = GR_MAX_OPERANDS + GR_MAX_INNERS,
 };
 
@@ -18,13 +18,13 @@ GR_CONSTEXPR int gr_staged_bytes(int item_bytes) { return item_bytes < 4 ? 4 : i
 /* What each row, or each column, takes from one array: a vector of `length` elements. */
 typedef struct {
     int32_t array, length, item_bytes, is_counter;
-    int32_t at_bytes; /* In a record, or in a band. */
+    int32_t at_bytes; /* In a record, or in a page. */
 } gr_staged;
 
 /* These follow the values of gr_inner_loop. */
 enum { GR_OF_ROW = GR_INNER_LOOP_COUNT, GR_OF_COLUMN };
 
-/* How one of the program's operands is found, and where in a record and in a band. */
+/* How one of the program's operands is found, and where in a record and in a page. */
 typedef struct {
     int32_t kind, length;
     int32_t row_at_bytes, column_at_bytes;
@@ -32,7 +32,7 @@ typedef struct {
 } gr_pair_operand;
 
 typedef struct {
-    int32_t record_bytes, band_bytes;
+    int32_t record_bytes, page_bytes;
     int32_t n_row_arrays, n_arrays; /* The rows' come first. */
     gr_staged staged[GR_MAX_STAGED];
     gr_pair_operand operands[GR_MAX_OPERANDS];

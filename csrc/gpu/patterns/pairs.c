@@ -50,9 +50,9 @@ static bool has_kernel(const gr_plan *plan, const gr_pairs *pairs)
 static gr_block_shape choose_shape(const geometry *g)
 {
     const int64_t n_rows = g->pairs->n_rows;
-    const int64_t n_bands = gr_ceil_div(g->plan->n_reduced_elements, GR_PAIR_BAND);
+    const int64_t n_pages = gr_ceil_div(g->plan->n_reduced_elements, GR_PAIR_PAGE);
     const int64_t most_ranks =
-        gr_min(n_bands, gr_tuning.pair_stage_bytes / g->launch.layout.band_bytes);
+        gr_min(n_pages, gr_tuning.pair_stage_bytes / g->launch.layout.page_bytes);
     gr_block_shape shape = {INT64_C(1) << gr_tuning.log2_pair_threads, 1};
     while (shape.outputs > 1 && gr_round_up(n_rows, shape.outputs) - n_rows > n_rows / 8) {
         if (2 * shape.ranks <= most_ranks)
@@ -66,11 +66,11 @@ static gr_block_shape choose_shape(const geometry *g)
 
 static int32_t choose_stage_columns(const geometry *g)
 {
-    const int64_t n_bands = gr_ceil_div(g->plan->n_reduced_elements, GR_PAIR_BAND);
-    const int64_t fitting = gr_tuning.pair_stage_bytes / g->launch.layout.band_bytes;
-    const int64_t each = gr_min(gr_min(gr_tuning.pair_stage_bands, fitting / g->shape.ranks),
-                                gr_ceil_div(n_bands, g->shape.ranks));
-    return (int32_t)(gr_max(each, 1) * g->shape.ranks * GR_PAIR_BAND);
+    const int64_t n_pages = gr_ceil_div(g->plan->n_reduced_elements, GR_PAIR_PAGE);
+    const int64_t fitting = gr_tuning.pair_stage_bytes / g->launch.layout.page_bytes;
+    const int64_t each = gr_min(gr_min(gr_tuning.pair_stage_pages, fitting / g->shape.ranks),
+                                gr_ceil_div(n_pages, g->shape.ranks));
+    return (int32_t)(gr_max(each, 1) * g->shape.ranks * GR_PAIR_PAGE);
 }
 
 /* Shared memory holds an interpreter's slots, the states, the stage and then the records. */
@@ -82,7 +82,7 @@ static void place_in_shared(geometry *g, int slot_bytes)
         gr_seat_block(&g->builder.parameter.launch, g->shape, false, g->grid.threads * slot_bytes);
     own->stage_at_bytes = (int32_t)gr_round_up(end, GR_PACK_BYTES);
     own->records_at_bytes =
-        own->stage_at_bytes + own->stage_columns / GR_PAIR_BAND * own->layout.band_bytes;
+        own->stage_at_bytes + own->stage_columns / GR_PAIR_PAGE * own->layout.page_bytes;
     g->grid.shared_bytes = own->records_at_bytes + (int)g->shape.outputs * own->layout.record_bytes;
 }
 

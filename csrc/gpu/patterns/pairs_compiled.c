@@ -27,8 +27,8 @@ static void size_work(const gr_program *program, int value_bytes, form *f)
            (program->n_slots > MOST_SLOTS * f->pieces ||
             length * f->tile > gr_tuning.unrolled_length * f->pieces))
         f->pieces *= 2;
-    const bool is_light = length * GR_PAIR_BAND <= gr_tuning.pair_band_length;
-    f->unrolled = is_light && f->pieces == 1 ? GR_PAIR_BAND / f->tile : 1;
+    const bool is_light = length * GR_PAIR_PAGE <= gr_tuning.pair_page_length;
+    f->unrolled = is_light && f->pieces == 1 ? GR_PAIR_PAGE / f->tile : 1;
     const bool holds_little = program->n_folds == 1 && program->n_slots <= 1;
     f->sm_blocks = (int32_t)(holds_little ? gr_tuning.pair_light_blocks : gr_tuning.pair_heavy_blocks);
 }
@@ -36,7 +36,7 @@ static void size_work(const gr_program *program, int value_bytes, form *f)
 static void write_layout(FILE *out, const gr_pair_layout *layout, int n_operands)
 {
     fprintf(out, "using Layout = gr::KnownLayout<%d, %d, gr::List<", layout->record_bytes,
-            layout->band_bytes);
+            layout->page_bytes);
     for (int a = layout->n_row_arrays; a < layout->n_arrays; a++) {
         const gr_staged *s = &layout->staged[a];
         fprintf(out, "%s\n    gr::Known<gr_staged, %d, %d, %d, %d, %d>",

@@ -61,7 +61,7 @@ static gr_staged describe(gr_operand operand, int array, int64_t length)
                        .is_counter = operand.is_counter};
 }
 
-/* An odd number of units, which puts neighbouring records or bands in different banks. */
+/* An odd number of units, which puts neighbouring records or pages in different banks. */
 static int32_t padded(int bytes, int unit) { return (int32_t)(gr_ceil_div(bytes, unit) | 1) * unit; }
 
 void gr_stage_pairs(const gr_plan *plan, const gr_pairs *pairs, gr_pair_launch *launch)
@@ -71,7 +71,7 @@ void gr_stage_pairs(const gr_plan *plan, const gr_pairs *pairs, gr_pair_launch *
     gr_pair_operand *operands = layout->operands;
     gr_staged of_columns[GR_MAX_STAGED];
     side rows = {plan, launch->step_bytes, layout->staged, .spread = 1};
-    side columns = {plan, launch->step_bytes, of_columns, .spread = GR_PAIR_BAND};
+    side columns = {plan, launch->step_bytes, of_columns, .spread = GR_PAIR_PAGE};
     for (const gr_inner *in = pairs->inners; in < pairs->inners + pairs->n_inners; in++) {
         const gr_operand operand = program->operands[in->operand];
         launch->step_bytes[in->row.array] = in->row.step_bytes;
@@ -96,7 +96,7 @@ void gr_stage_pairs(const gr_plan *plan, const gr_pairs *pairs, gr_pair_launch *
     int widest = 4;
     for (int a = 0; a < rows.count; a++) widest = (int)gr_max(widest, rows.staged[a].item_bytes);
     layout->record_bytes = padded(rows.bytes, widest);
-    layout->band_bytes = padded(columns.bytes, GR_PACK_BYTES);
+    layout->page_bytes = padded(columns.bytes, GR_PACK_BYTES);
     layout->n_row_arrays = rows.count;
     layout->n_arrays = rows.count + columns.count;
     memcpy(layout->staged + rows.count, of_columns, (size_t)columns.count * sizeof *of_columns);

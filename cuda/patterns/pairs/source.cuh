@@ -15,7 +15,7 @@ struct GivenLayout {
     const gr_pair_layout &given;
 
     GR_DEVICE int record_bytes() const { return given.record_bytes; }
-    GR_DEVICE int band_bytes() const { return given.band_bytes; }
+    GR_DEVICE int page_bytes() const { return given.page_bytes; }
     GR_DEVICE gr_pair_operand operand(int k) const { return given.operands[k]; }
 
     template <class F> GR_DEVICE void each_term(int k, F f) const
@@ -35,15 +35,15 @@ template <class Struct, int... FIELDS> struct Known {
     static GR_DEVICE constexpr Struct describe() { return {FIELDS...}; }
 };
 
-// One that is fixed at compile time. Each address is then a constant from a record or a band, and
+// One that is fixed at compile time. Each address is then a constant from a record or a page, and
 // the compiler can see what two operands have in common.
-template <int RECORD_BYTES, int BAND_BYTES, class ColumnArrays, class... Operands>
+template <int RECORD_BYTES, int PAGE_BYTES, class ColumnArrays, class... Operands>
 struct KnownLayout {
     static constexpr int UNROLLED = 16;
 
     GR_DEVICE KnownLayout(const gr_pair_layout &) {}
     GR_DEVICE int record_bytes() const { return RECORD_BYTES; }
-    GR_DEVICE int band_bytes() const { return BAND_BYTES; }
+    GR_DEVICE int page_bytes() const { return PAGE_BYTES; }
 
     template <int K> GR_DEVICE gr_pair_operand operand(Constant<K>) const
     {
@@ -64,8 +64,8 @@ struct KnownLayout {
 template <int LENGTH, class Layout> struct PairTile {
     static constexpr int N = LENGTH;
     Layout layout;
-    int record_at_bytes, band_at_bytes;
-    int place;      // Of the first column in its band.
+    int record_at_bytes, page_at_bytes;
+    int place;      // Of the first column in its page.
     int n_left;     // The columns from that one to the end of the stage. The rest repeat the last.
     int64_t column; // The first.
 
@@ -76,7 +76,7 @@ template <int LENGTH, class Layout> struct PairTile {
     template <int PIECE> GR_DEVICE PairTile<PIECE, Layout> piece(int i) const
     {
         const int skipped = i * PIECE;
-        return {layout,          record_at_bytes,  band_at_bytes,
+        return {layout,          record_at_bytes,  page_at_bytes,
                 place + skipped, n_left - skipped, column + skipped};
     }
 
@@ -110,8 +110,8 @@ template <int LENGTH, class Layout> struct PairTile {
     GR_DEVICE Registers<N * sizeof(Word)> of_columns(const gr_pair_operand &operand, int c) const
     {
         constexpr int WORD_BYTES = sizeof(Word);
-        const uint4 *packs = shared_at<uint4>(band_at_bytes + operand.column_at_bytes +
-                                              (c * GR_PAIR_BAND + place) * WORD_BYTES);
+        const uint4 *packs = shared_at<uint4>(page_at_bytes + operand.column_at_bytes +
+                                              (c * GR_PAIR_PAGE + place) * WORD_BYTES);
         Registers<N * WORD_BYTES> words;
 #pragma unroll
         for (int q = 0; q < N * WORD_BYTES / GR_PACK_BYTES; q++) words.set(q, uint4{packs[q]});

@@ -1,5 +1,5 @@
 // How a block of the pairwise pattern meets its columns. A thread has one row, and the ranks that
-// share a row take the bands of each stage in turn.
+// share a row take the pages of each stage in turn.
 #pragma once
 
 #include "fold/merge.cuh"
@@ -43,12 +43,12 @@ template <class Layout> class PairWalk
             await_copies();
             __syncthreads();
 #pragma unroll 1
-            for (int band = seat.rank; band * GR_PAIR_BAND < count; band += launch.ranks) {
-                const int skipped = band * GR_PAIR_BAND;
-                const PairTile<GR_PAIR_BAND, Layout> whole = {
-                    layout, record_at, band_at(band), 0, count - skipped, first + skipped};
+            for (int page = seat.rank; page * GR_PAIR_PAGE < count; page += launch.ranks) {
+                const int skipped = page * GR_PAIR_PAGE;
+                const PairTile<GR_PAIR_PAGE, Layout> whole = {
+                    layout, record_at, page_at(page), 0, count - skipped, first + skipped};
 #pragma unroll(UNROLLED)
-                for (int i = 0; i < GR_PAIR_BAND / N; i++) {
+                for (int i = 0; i < GR_PAIR_PAGE / N; i++) {
                     if (i * N >= whole.n_left) break;
                     f(whole.template piece<N>(i));
                 }
@@ -59,9 +59,9 @@ template <class Layout> class PairWalk
     }
 
   private:
-    GR_DEVICE int band_at(int band) const
+    GR_DEVICE int page_at(int page) const
     {
-        return pairs.stage_at_bytes + band * layout.band_bytes();
+        return pairs.stage_at_bytes + page * layout.page_bytes();
     }
 
     // Copies what one row or column takes from an array, to places that are `spread` words apart.
@@ -100,19 +100,19 @@ template <class Layout> class PairWalk
         }
     }
 
-    // The last band is filled up with the last column.
+    // The last page is filled up with the last column.
     GR_DEVICE void copy_columns(int64_t first, int count) const
     {
-        const unsigned filled = (count + GR_PAIR_BAND - 1) & -GR_PAIR_BAND;
+        const unsigned filled = (count + GR_PAIR_PAGE - 1) & -GR_PAIR_PAGE;
         layout.each_column_array([&](const gr_staged &staged) GR_INLINED {
             const int64_t origin = params.origin(staged.array, share.first_output);
 #pragma unroll 1
             for (unsigned i = threadIdx.x; i < filled; i += blockDim.x) {
                 const int64_t column = first + min(i, count - 1U);
                 const int64_t address = origin + params.offset(pairs.columns, staged.array, column);
-                const int place = i % GR_PAIR_BAND * gr_staged_bytes(staged.item_bytes);
-                copy<Layout::UNROLLED>(staged, address, band_at(i / GR_PAIR_BAND) + place,
-                                       GR_PAIR_BAND);
+                const int place = i % GR_PAIR_PAGE * gr_staged_bytes(staged.item_bytes);
+                copy<Layout::UNROLLED>(staged, address, page_at(i / GR_PAIR_PAGE) + place,
+                                       GR_PAIR_PAGE);
             }
         });
     }
