@@ -95,6 +95,10 @@ enum {
     X(make_complex, 2, GR_REALS, COMPLEX, LIGHT)                                                   \
     X(rough_divide, 2, GR_ONLY(GR_F32), SAME, HEAVY)
 
+/* Twice the exponents for which a GPU has short ways to a power. They are those of inverse-square
+ * forces, and of the norms that go with them. */
+#define GR_SHORT_POWERS(X) X(-3) X(3) X(-1) X(6)
+
 #define GR_FUNCTION_ID(name, ...) GR_FN_##name,
 typedef enum { GR_FUNCTIONS(GR_FUNCTION_ID) GR_FUNCTION_COUNT } gr_function;
 

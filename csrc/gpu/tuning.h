@@ -23,21 +23,21 @@
     /* Programs up to this gr_code_length may have kernels generated in their geometry. */         \
     X(named_length, 48, -1, 1024)                                                                  \
     /* In the pairwise pattern, a block has 2 to this power of threads. */                         \
-    X(log2_pair_threads, 7, 2, 8)                                                                  \
+    X(log2_pair_threads, 8, 2, 8)                                                                  \
     /* A stage of pairs has up to this many pages for each rank, and this many bytes. */           \
-    X(pair_stage_pages, 8, 1, 64)                                                                  \
+    X(pair_stage_pages, 32, 1, 64)                                                                 \
     X(pair_stage_bytes, 18432, 0, 1 << 15)                                                         \
     /* Rows are split until each SM has this many threads. Folds are split for this many times as  \
      */                                                                                            \
     /* many, while each split keeps this many stages. */                                           \
     X(pair_filling_threads, 512, 1, 2048)                                                          \
     X(pair_waves, 8, 1, 64)                                                                        \
-    X(pair_split_stages, 8, 1, 1024)                                                               \
-    /* A generated kernel unrolls a page of up to this gr_code_length. */                          \
-    X(pair_page_length, 1024, 0, 1 << 20)                                                          \
-    /* An SM is to hold this many of its blocks if they keep few values, and else this many. */    \
-    X(pair_light_blocks, 3, 1, 4)                                                                  \
-    X(pair_heavy_blocks, 2, 1, 4)                                                                  \
+    X(pair_split_stages, 4, 1, 1024)                                                               \
+    /* A thread of a generated kernel takes up to this many rows, while the gr_code_length of */   \
+    /* their tiles is at most this. An SM is to hold this many threads. */                         \
+    X(pair_rows, 2, 1, 4)                                                                          \
+    X(pair_length, 8192, 0, 1 << 20)                                                               \
+    X(pair_sm_threads, 512, 256, 1024)                                                             \
     /* Whether the lean interpreters are used. */                                                  \
     X(lean, 1, 0, 1)                                                                               \
     /* They copy operands a tile ahead if that and the slots take no more tiles than this. */      \

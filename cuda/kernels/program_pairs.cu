@@ -5,7 +5,7 @@
 #include "patterns/pairs/interpreted.cuh"
 
 #if GR_PART == 0
-using Map = gr::Interpreted<4, GR_LEAN_F32>;
+using Map = gr::Interpreted<4, GR_LEAN_F32, true, 4>;
 using Folds = gr::BundledFolds<4>;
 #else
 using Map = gr::Interpreted<8>;

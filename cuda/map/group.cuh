@@ -26,13 +26,14 @@ template <int F> struct Function;
     };
 GR_FUNCTIONS(GR_FUNCTION_TYPE)
 
-// Where it exists, `of(a, b)` may stand in for the function if `suits(a, b)`.
+// Where it exists, `of(a, b)` may stand in for the function if `suits(a, b)`. If it is
+// short, it may be worked out before that is known.
 template <int F, class V> struct Quick {
-    static constexpr bool exists = false;
+    static constexpr bool exists = false, is_short = false;
 };
 
 struct QuickForm {
-    static constexpr bool exists = true;
+    static constexpr bool exists = true, is_short = true;
 };
 
 // A step of Newton's method on the exact remainder rounds the quotient correctly. Any overflow or
@@ -64,10 +65,7 @@ template <> struct Quick<GR_FN_rough_divide, float> : QuickForm {
         return fn::multiply(a, fn::detail::rough_reciprocal(b));
     }
 
-    static GR_DEVICE bool suits(float, float b)
-    {
-        return fn::detail::is_reciprocal(fn::detail::rough_reciprocal(b), b);
-    }
+    static GR_DEVICE bool suits(float, float b) { return fn::detail::has_rough_reciprocal(b); }
 };
 
 template <> struct Quick<GR_FN_sqrt, float> : QuickForm {
@@ -85,7 +83,9 @@ template <> struct Quick<GR_FN_absolute, Complex<float>> : QuickForm {
 
 #ifdef __CUDA_ARCH__
 // The library branches at this size, and drops the branch if it is told that it is never taken.
-template <int F> struct QuickWave : QuickForm {
+template <int F> struct QuickWave {
+    static constexpr bool exists = true, is_short = false;
+
     static GR_DEVICE bool suits(float a, float) { return !(fabsf(a) >= 105615); }
 
     static GR_DEVICE float of(float a, float)
@@ -101,8 +101,7 @@ template <> struct Quick<GR_FN_cos, float> : QuickWave<GR_FN_cos> {
 };
 #endif
 
-// Were it not known to leave memory alone, all that was loaded before it would be loaded again.
-template <int F, class V> __device__ __noinline__ __attribute__((const)) auto apply_slowly(V a, V b)
+template <int F, class V> __device__ __noinline__ auto apply_slowly(V a, V b)
 {
     return Function<F>::of(a, b);
 }

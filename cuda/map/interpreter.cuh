@@ -115,7 +115,7 @@ GR_DEVICE void combine_with_load(const Source &source, uint32_t loading, uint32_
 }
 
 // Runs `code` on one tile. The sink takes each FOLD, or each STORE: a program has only one kind.
-template <int WIDTH, int LEAN, bool FUSES, class Source, class Sink>
+template <int WIDTH, int LEAN, bool FUSES, int QUICK_PACKS, class Source, class Sink>
 GR_DEVICE void interpret(const gr_code &code, const int64_t *words, const Source &source, Sink sink)
 {
     const uint32_t *steps = reinterpret_cast<const uint32_t *>(words + code.steps_at);
@@ -145,7 +145,7 @@ GR_DEVICE void interpret(const gr_code &code, const int64_t *words, const Source
         } else if (opcode == GR_FOLD || opcode == GR_STORE) {
             sink(Target{a, dtype}, value, mask);
         } else if (opcode == GR_APPLY && a < GR_FIRST_BINARY) {
-            apply_any<1>(a, dtype, value, value);
+            apply_any<1, QUICK_PACKS>(a, dtype, value, value);
         } else if (opcode == GR_APPLY || opcode == GR_SELECT) {
             Tile other;
             const auto fetch = [&](Tile &into) {
@@ -161,7 +161,7 @@ GR_DEVICE void interpret(const gr_code &code, const int64_t *words, const Source
                 fetch(other);
             }
             if (opcode == GR_APPLY)
-                apply_any<2>(a, dtype, value, other);
+                apply_any<2, QUICK_PACKS>(a, dtype, value, other);
             else
                 select(a, value, other);
         } else if (opcode == GR_PUT) {
@@ -182,14 +182,15 @@ GR_DEVICE void interpret(const gr_code &code, const int64_t *words, const Source
 
 // The map that runs any program whose values fit in WIDTH bytes, or with LEAN, any that AnyTile
 // then takes. FUSES spends code and registers on making one step of a GR_PUT_FOR_ONE_LOAD and the
-// next two.
-template <int WIDTH, int LEAN = GR_GENERAL, bool FUSES = AnyTile<WIDTH, LEAN>::is_for_floats>
+// next two. QUICK_PACKS is for apply_any.
+template <int WIDTH, int LEAN = GR_GENERAL, bool FUSES = AnyTile<WIDTH, LEAN>::is_for_floats,
+          int QUICK_PACKS = 1>
 struct Interpreted : ProgramMap<WIDTH, LEAN> {
     template <class Source, class Sink>
     static GR_DEVICE void run(const Params &params, const gr_code &code, const Source &source,
                               Sink sink)
     {
-        interpret<WIDTH, LEAN, FUSES>(code, params.words, source, sink);
+        interpret<WIDTH, LEAN, FUSES, QUICK_PACKS>(code, params.words, source, sink);
     }
 };
 

@@ -59,7 +59,7 @@ __device__ __noinline__ Bits<WIDTH> call(int function, int dtype, Bits<WIDTH> x,
 }
 
 // Returns false if the function is not inlined for this dtype.
-template <int F, int WIDTH, int LEAN>
+template <int F, int QUICK_PACKS, int WIDTH, int LEAN>
 GR_DEVICE bool apply(int dtype, AnyTile<WIDTH, LEAN> &a, AnyTile<WIDTH, LEAN> &b)
 {
     using Tile = AnyTile<WIDTH, LEAN>;
@@ -73,11 +73,15 @@ GR_DEVICE bool apply(int dtype, AnyTile<WIDTH, LEAN> &a, AnyTile<WIDTH, LEAN> &b
         const auto get_b = [&](int i) { return b.template get<V>(i); };
         const auto set = [&](int i, auto x) { a.set(i, x); };
         if constexpr (rotates) {
+            constexpr int PACKS = Quick<F, V>::is_short || F == GR_FN_power ? QUICK_PACKS : 1;
 #pragma unroll 1
-            for (int q = 0; q < Tile::Q; q++) {
-                apply_to_group<F, Tile::W>(get_a, get_b, set);
-                a.rotate();
-                if constexpr (Function<F>::arity == 2) b.rotate();
+            for (int q = 0; q < Tile::Q; q += PACKS) {
+                apply_to_group<F, PACKS * Tile::W>(get_a, get_b, set);
+#pragma unroll
+                for (int turn = 0; turn < PACKS; turn++) {
+                    a.rotate();
+                    if constexpr (Function<F>::arity == 2) b.rotate();
+                }
             }
         } else {
             apply_to_group<F, Tile::N>(get_a, get_b, set);
@@ -88,11 +92,12 @@ GR_DEVICE bool apply(int dtype, AnyTile<WIDTH, LEAN> &a, AnyTile<WIDTH, LEAN> &b
 
 #define GR_APPLY_CASE(name, count, set, gives, cost)                                               \
     case GR_FN_##name:                                                                             \
-        if constexpr (count == ARITY) is_done = apply<GR_FN_##name>(dtype, a, b);                  \
+        if constexpr (count == ARITY) is_done = apply<GR_FN_##name, QUICK_PACKS>(dtype, a, b);     \
         break;
 
-// A unary function is given `a` twice.
-template <int ARITY, int WIDTH, int LEAN>
+// A unary function is given `a` twice. A short quick form takes fewer instructions than the moves
+// that rotate a long tile, so a kernel that can afford to spill runs it on more packs at once.
+template <int ARITY, int QUICK_PACKS = 1, int WIDTH, int LEAN>
 GR_DEVICE void apply_any(int function, int dtype, AnyTile<WIDTH, LEAN> &a, AnyTile<WIDTH, LEAN> &b)
 {
     bool is_done = false;

@@ -87,25 +87,14 @@ GR_DEVICE auto applied(const A &a, const B &b = {})
     }
 }
 
-// A rough_divide in two parts, so that quotients can share the first. The compiler would not see to
-// that, since it never merges inline assembly.
-template <class B> GR_DEVICE auto rough_reciprocals(const B &b)
-{
-    return group_of<group_length<B>>(
-        [&](int i) { return fn::detail::rough_reciprocal(member(b, i)); });
-}
-
-template <class A, class B> GR_DEVICE auto rough_quotients(const A &a, const B &b, const B &rough)
-{
-    constexpr int N = group_length<A> | group_length<B>;
-    bool all_suit = true;
-#pragma unroll
-    for (int i = 0; i < (N ? N : 1); i++)
-        all_suit &= fn::detail::is_reciprocal(member(rough, i), member(b, i));
-    if (__builtin_expect(all_suit, true)) return applied<GR_FN_multiply, GR_F32>(a, rough);
-    return group_of<N>(
-        [&](int i) { return apply_slowly<GR_FN_rough_divide>(member(a, i), member(b, i)); });
-}
+// The usual way for a program to apply its functions. The other is in guessing.cuh.
+struct Carefully {
+    template <int F, int DTYPE, class... Arguments>
+    GR_DEVICE auto apply(const Arguments &...arguments) const
+    {
+        return applied<F, DTYPE>(arguments...);
+    }
+};
 
 template <int TO, class V, int N> GR_DEVICE auto cast_to(Group<V, N> a)
 {

@@ -4,6 +4,7 @@
 // The polynomials are minimax fits. Over all floats, each function is within 2 ulps.
 #pragma once
 
+#include "core/functions.h"
 #include "math/types.cuh"
 
 namespace gr::fn
@@ -45,8 +46,11 @@ GR_MATH float close_reciprocal(float x)
     return ::fmaf(rough, ::fmaf(-x, rough, 1), rough);
 }
 
-// For a rough_reciprocal of x, this is false where either is not a normal number.
-GR_MATH bool is_reciprocal(float rough, float x) { return ::fabsf(::fmaf(x, rough, -1)) < 1; }
+// Whether x and its reciprocal are both normal numbers.
+GR_MATH bool has_rough_reciprocal(float x)
+{
+    return (::fabsf(x) >= 0x1p-126F) & (::fabsf(x) < 0x1p126F);
+}
 
 // Rounded correctly for finite numbers from 2^-100 up.
 GR_MATH float refined_sqrt(float x)
@@ -65,14 +69,21 @@ template <int HALVES> GR_MATH float short_power(float x)
     return ::fmaf(cube * 1.5F, ::fmaf(-x, square, 1), cube);
 }
 
-// Calls f(a constant for HALVES) if there is one for the exponent. They are those of inverse-square
-// forces, and of the norms that go with them.
-template <class F> GR_MATH void with_short_power(float exponent, F f)
+// A double's is right wherever it is finite and not zero.
+template <int HALVES> GR_MATH double short_power(double x)
 {
-    if (exponent == -1.5F) return f(std::integral_constant<int, -3>{});
-    if (exponent == 1.5F) return f(std::integral_constant<int, 3>{});
-    if (exponent == -0.5F) return f(std::integral_constant<int, -1>{});
-    if (exponent == 3) return f(std::integral_constant<int, 6>{});
+    if constexpr (HALVES == 6) return x * x * x;
+    const double positive = HALVES == -1 ? ::sqrt(x) : x * ::sqrt(x);
+    return HALVES < 0 ? 1 / positive : positive;
+}
+
+#define GR_IF_SHORT_POWER(halves)                                                                  \
+    if (exponent == T(halves) / 2) return f(std::integral_constant<int, halves>{});
+
+// Calls f(a constant for HALVES) if there is one for the exponent.
+template <class T, class F> GR_MATH void with_short_power(T exponent, F f)
+{
+    GR_SHORT_POWERS(GR_IF_SHORT_POWER)
 }
 
 } // namespace detail

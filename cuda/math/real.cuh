@@ -25,8 +25,7 @@ template <class T, IfReal<T> = 0> GR_MATH T reciprocal(T a) { return 1 / a; }
 
 GR_MATH float rough_divide(float a, float b)
 {
-    const float rough = detail::rough_reciprocal(b);
-    return detail::is_reciprocal(rough, b) ? multiply(a, rough) : a / b;
+    return detail::has_rough_reciprocal(b) ? multiply(a, detail::rough_reciprocal(b)) : a / b;
 }
 
 template <class T, IfScalar<T> = 0> GR_MATH bool equal(T a, T b) { return a == b; }
@@ -87,13 +86,11 @@ GR_BINARY_FROM_C(nextafter, nextafter)
 template <class T, IfReal<T> = 0> GR_MATH_CALL T lgamma(T a) { return ::lgamma(a); }
 template <class T, IfReal<T> = 0> GR_MATH_CALL T fmod(T a, T b) { return ::fmod(a, b); }
 
-GR_MATH_CALL double power(double a, double b) { return ::pow(a, b); }
-
-GR_MATH_CALL __attribute__((const)) float power(float a, float b)
+template <class T, IfReal<T> = 0> GR_MATH_CALL T power(T a, T b)
 {
-    float quick = NAN;
+    T quick = NAN;
     detail::with_short_power(b, [&](auto h) { quick = detail::short_power<h.value>(a); });
-    return isfinite(quick) ? quick : ::powf(a, b);
+    return isfinite(quick) && (sizeof(T) == 4 || quick != 0) ? quick : ::pow(a, b);
 }
 
 // CUDA's is an ulp out at the largest double, and so overflows however small the other side is.

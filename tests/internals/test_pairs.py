@@ -207,17 +207,20 @@ def test_quotients_that_share_any_divisor(gpu):
             assert bits(total) == bits(gr.sum(e, axis=1))
 
 
-def test_a_map_that_holds_many_values_has_the_same_bits_in_both_tiers(gpu):
+def test_wrong_guesses_leave_the_same_bits_in_both_tiers(gpu):
+    """A generated kernel maps a tile again if it meets a zero root or a total that overflows."""
     rng = np.random.default_rng(0)
-    x, y = (rng.normal(size=shape).astype("f4") for shape in [(20, 1, 5), (333, 5)])
+    x, y = (rng.normal(size=shape).astype("f4") for shape in [(100, 1, 5), (333, 5)])
+    y[40], y[100], x[7, 0, 1], x[70] = x[3, 0], x[60, 0], np.nan, 1e19
+    weights = np.ones(333, "f4")
+    weights[200:208] = np.repeat([1e38, -1e38], 4)
 
-    def series(d):
-        terms = [d + k for k in range(1, 8)]
-        return sum(terms) * sum(1 / term for term in terms)
+    def potential(d):
+        return (np.sqrt(d) / (d + 1) + (d + 1) ** -1.5 + 1) * put(weights, gpu)
 
-    others = gr.counting(20, device=gpu)[:, None] != gr.counting(333, device=gpu)
+    others = gr.counting(100, device=gpu)[:, None] != gr.counting(333, device=gpu)
     masked = distances(gpu, y, x, lambda d: np.where(others, np.exp(-d), 0))
-    calls = distances(gpu, x, y, series).sum, masked.sum, lambda: masked.best(5, True)
+    calls = distances(gpu, x, y, potential).sum, lambda: masked.best(5, True)
     compile_together(calls)
     for call in calls:
         assert_same_bits(call)

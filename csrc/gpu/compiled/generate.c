@@ -65,8 +65,6 @@ typedef struct {
     int value, slots[GR_MAX_SLOTS];
     int mask; /* Or -1. */
     int n_outputs, constant_word;
-    expression divisor; /* Of the last rough_divide. Its reciprocal is named by `inverted`. */
-    int inverted;
 } writer;
 
 static void name_value(expression text, int value)
@@ -92,22 +90,6 @@ static void name_arguments(const writer *w, gr_instruction in, expression first,
         name_value(other, w->slots[in.b]);
 }
 
-static bool divides_roughly(gr_instruction in)
-{
-    return in.opcode == GR_APPLY && in.a == GR_FN_rough_divide;
-}
-
-static void write_reciprocal(writer *w, gr_instruction in, int i)
-{
-    expression dividend;
-    expression divisor;
-    name_arguments(w, in, dividend, divisor);
-    if (strcmp(divisor, w->divisor) == 0) return;
-    memcpy(w->divisor, divisor, sizeof divisor);
-    w->inverted = i;
-    fprintf(w->out, "        const auto r%d = gr::rough_reciprocals(%s);\n", i, divisor);
-}
-
 /* Prints the value that an instruction makes. */
 static void write_value(const writer *w, gr_instruction in)
 {
@@ -128,14 +110,11 @@ static void write_value(const writer *w, gr_instruction in)
     } else if (in.opcode == GR_SELECT) {
         name_arguments(w, in, first, second);
         fprintf(w->out, "gr::chosen(v%d, %s, %s)", w->slots[in.a], first, second);
-    } else if (divides_roughly(in)) {
-        name_arguments(w, in, first, second);
-        fprintf(w->out, "gr::rough_quotients(%s, %s, r%d)", first, second, w->inverted);
     } else if (gr_functions[in.a].arity == 1) {
-        fprintf(w->out, "gr::applied<GR_FN_%s, %s>(v%d)", gr_functions[in.a].name, dtype, w->value);
+        fprintf(w->out, "way.template apply<GR_FN_%s, %s>(v%d)", gr_functions[in.a].name, dtype, w->value);
     } else {
         name_arguments(w, in, first, second);
-        fprintf(w->out, "gr::applied<GR_FN_%s, %s>(%s, %s)", gr_functions[in.a].name, dtype, first,
+        fprintf(w->out, "way.template apply<GR_FN_%s, %s>(%s, %s)", gr_functions[in.a].name, dtype, first,
                 second);
     }
 }
@@ -155,7 +134,6 @@ static void write_instruction(writer *w, const gr_program *program, int i)
         fprintf(w->out, "        out(Out%d{}, v%d, %s);\n", w->n_outputs++, w->value, kept);
         break;
     default:
-        if (divides_roughly(in)) write_reciprocal(w, in, i);
         fprintf(w->out, "        const auto v%d = ", i);
         write_value(w, in);
         fputs(";\n", w->out);
@@ -169,8 +147,8 @@ void gr_write_program(FILE *out, const char *name, const gr_program *program)
     fprintf(out, "struct %s {\n", name);
     write_inputs(out, program);
     write_outputs(out, program);
-    fputs("    template <class In, class Out>\n"
-          "    static GR_DEVICE void element(const int64_t *constants, In in, Out out)\n"
+    fputs("    template <class In, class Out, class Way = gr::Carefully>\n"
+          "    static GR_DEVICE void element(const int64_t *constants, In in, Out out, Way way = {})\n"
           "    {\n",
           out);
     writer w = {.out = out, .mask = -1};

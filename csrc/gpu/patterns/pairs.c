@@ -203,12 +203,16 @@ int gr_gpu_pairs(const gr_queue *queue, const gr_plan *plan, gr_pairs *pairs, gr
     pairs->is_taken = has_kernel(plan, pairs) && lay_out(&g);
     if (!pairs->is_taken) return 0;
 
-    gr_kernel *generated = NULL;
-    if (gr_acquire_pairs(queue, plan, &g.launch, g.value_bytes, &generated, err) < 0) return -1;
-    if (generated) place_in_shared(&g, 0);
+    gr_pair_kernel generated;
+    const int tile = GR_TILE_BYTES / g.value_bytes;
+    if (gr_acquire_pairs(queue, plan, &g.launch, g.shape, tile, &generated, err) < 0) return -1;
+    if (generated.kernel) {
+        place_in_shared(&g, 0);
+        g.grid.threads /= generated.rows;
+    }
+    gr_kernel *kernel = generated.kernel ? generated.kernel : &built[g.part];
     gr_pair_parameter p = {g.launch, g.builder.parameter};
-    const int status = gr_launch_in_splits(queue, generated ? generated : &built[g.part], g.grid,
-                                           &p.base.launch, &p, err);
-    gr_compiled_release(generated);
+    const int status = gr_launch_in_splits(queue, kernel, g.grid, &p.base.launch, &p, err);
+    gr_compiled_release(generated.kernel);
     return status;
 }

@@ -1,36 +1,58 @@
 /* Writes kernels of the pairwise pattern. */
-#include "gpu/abi/residency.h"
-#include "gpu/abi/widths.h"
 #include "gpu/compiled/compiled.h"
 #include "gpu/compiled/generate.h"
 #include "gpu/patterns/pairs.h"
 #include "gpu/tuning.h"
 
+/* The last four are as in cuda/patterns/pairs/compiled.cuh. */
 typedef struct {
     gr_pair_layout layout;
-    int32_t tile;     /* The columns that are folded at once, as the interpreter has it. */
-    int32_t pieces;   /* A tile is mapped in as many. */
-    int32_t unrolled; /* The tiles in one turn of the loop. */
-    int32_t sm_blocks;
-    int32_t largest;
+    int32_t largest, sm_threads;
+    int32_t tile, rows, guesses, halves;
 } form;
 
-static void size_work(const gr_program *program, int value_bytes, form *f)
+/* Twice the exponent of all the program's powers of float32, if that has a short form; or else 0. */
+static int shared_exponent(const gr_program *program)
 {
-    enum { MOST_SLOTS = 4, LEAST_PIECE = 2 };
+    int halves = 0;
+    for (const gr_instruction *in = program->code; in < program->code + program->n_instructions; in++) {
+        if (in->opcode != GR_APPLY || in->a != GR_FN_power || in->dtype != GR_F32) continue;
+        if (in->flags != GR_B_IS_CONSTANT) return 0;
+        const double own = 2 * gr_element_read(&program->constants[in->b], GR_F32).re;
+#define DIFFERS(short_halves) &&own != (short_halves)
+        if ((halves && own != halves) || (true GR_SHORT_POWERS(DIFFERS))) return 0;
+        halves = (int)own;
+    }
+    return halves;
+}
+
+/* How many tiles of values a row keeps in registers. A sum keeps only their total. */
+static int tiles_held(const gr_program *program)
+{
+    int count = 0;
+    bool is_counted = false;
+    for (const gr_instruction *in = program->code; in < program->code + program->n_instructions; in++) {
+        const int reducer = in->opcode == GR_FOLD ? program->folds[in->a].reducer : GR_R_sum;
+        const bool holds = reducer != GR_R_sum && reducer != GR_R_long_sum;
+        count += holds && !is_counted;
+        is_counted = in->opcode == GR_FOLD && (holds || is_counted);
+    }
+    return count;
+}
+
+static void size_work(const gr_program *program, gr_block_shape shape, form *f)
+{
+    enum { MOST_TILES = 4 }; /* In half of a thread's registers. */
     int64_t length = gr_code_length(program);
     for (int k = 0; k < program->n_operands; k++) length += INT64_C(2) * f->layout.operands[k].length;
-    f->tile = GR_TILE_BYTES / value_bytes;
-    f->pieces = 1;
-    /* Each slot stands for a tile of values that stays in registers. */
-    while (f->tile / f->pieces > LEAST_PIECE &&
-           (program->n_slots > MOST_SLOTS * f->pieces ||
-            length * f->tile > gr_tuning.unrolled_length * f->pieces))
-        f->pieces *= 2;
-    const bool is_light = length * GR_PAIR_PAGE <= gr_tuning.pair_page_length;
-    f->unrolled = is_light && f->pieces == 1 ? GR_PAIR_PAGE / f->tile : 1;
-    const bool holds_little = program->n_folds == 1 && program->n_slots <= 1;
-    f->sm_blocks = (int32_t)(holds_little ? gr_tuning.pair_light_blocks : gr_tuning.pair_heavy_blocks);
+    const int64_t fitting = gr_tuning.pair_length / (length * f->tile);
+    const int held = tiles_held(program);
+    f->guesses = fitting > 0;
+    f->halves = f->guesses ? shared_exponent(program) : 0;
+    const int64_t by_block = gr_min(shape.outputs, shape.outputs * shape.ranks / GR_WARP);
+    const int64_t by_code = gr_min(fitting, MOST_TILES / gr_max(held, 1));
+    f->rows = (int32_t)gr_power_of_two_within(gr_min(gr_min(by_block, by_code), gr_tuning.pair_rows));
+    f->sm_threads = (int32_t)(held > MOST_TILES ? GR_BLOCK_THREADS : gr_tuning.pair_sm_threads);
 }
 
 static void write_layout(FILE *out, const gr_pair_layout *layout, int n_operands)
@@ -57,28 +79,25 @@ static void write_kernel(FILE *out, const gr_compilable *wanted)
     fputs("#include \"patterns/pairs/compiled.cuh\"\n", out);
     gr_write_program(out, "Program", program);
     write_layout(out, &f->layout, program->n_operands);
-    if (f->pieces > 1)
-        fprintf(out, "using Map = gr::GeneratedTyped<Program, %d>;\n", f->pieces);
-    else
-        fputs("using Map = gr::GeneratedInSteps<Program>;\n", out);
-    if (!program->has_fields) gr_write_folds(out, "Folds", program);
+    if (program->has_fields) {
+        fprintf(out, "using Row = gr::RankedRow<gr::Value<%d>, %d>;\n", program->folds[0].dtype,
+                f->largest);
+    } else {
+        gr_write_folds(out, "Folds", program);
+        fputs("using Row = gr::FoldedRow<Folds>;\n", out);
+    }
     fprintf(out,
-            "extern \"C\" __global__ void __launch_bounds__(GR_BLOCK_THREADS, %d)\n"
-            "generated(const __grid_constant__ gr_pair_parameter p)\n{\n",
-            f->sm_blocks);
-    if (program->has_fields)
-        fprintf(out, "    gr::keep_best_pairs<Map, Layout, %d, %d, gr::Value<%d>, %d>(p);\n}\n",
-                f->tile, f->unrolled, program->folds[0].dtype, f->largest);
-    else
-        fprintf(out, "    gr::fold_pairs<Map, Layout, %d, %d, Folds>(p);\n}\n", f->tile,
-                f->unrolled);
+            "extern \"C\" __global__ void GR_BOUNDS(GR_BLOCK_THREADS / %d, %d)\n"
+            "generated(const __grid_constant__ gr_pair_parameter p)\n"
+            "{\n    gr::CompiledPairs<Program, Layout, Row, %d, %d, %d, %d>(p).run();\n}\n",
+            f->rows, f->sm_threads, f->tile, f->rows, f->guesses, f->halves);
 }
 
 int gr_acquire_pairs(const gr_queue *queue, const gr_plan *plan, const gr_pair_launch *launch,
-                     int value_bytes, gr_kernel **kernel, gr_error *err)
+                     gr_block_shape shape, int tile, gr_pair_kernel *found, gr_error *err)
 {
-    form f = {.layout = launch->layout, .largest = launch->largest};
-    size_work(plan->program, value_bytes, &f);
+    form f = {.layout = launch->layout, .largest = launch->largest, .tile = tile};
+    size_work(plan->program, shape, &f);
     const gr_compilable wanted = {
         .program = plan->program,
         .form = &f,
@@ -86,5 +105,6 @@ int gr_acquire_pairs(const gr_queue *queue, const gr_plan *plan, const gr_pair_l
         .write = write_kernel,
         .n_elements = plan->n_kept_elements * plan->n_reduced_elements,
     };
-    return gr_compiled_acquire(queue, &wanted, kernel, err);
+    found->rows = f.rows;
+    return gr_compiled_acquire(queue, &wanted, &found->kernel, err);
 }

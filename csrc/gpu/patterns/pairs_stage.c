@@ -1,10 +1,6 @@
 /* What a block of the pairwise pattern keeps in shared memory for each row and each column. */
 #include "gpu/patterns/pairs.h"
 
-/* A compiler keeps a distance's differences for any later use of the same elements. Those of a
- * longer vector would not fit in registers, so its elements are staged again. */
-enum { LONGEST_SHARED = 4 };
-
 /* The rows or the columns. */
 typedef struct {
     const gr_plan *plan;
@@ -27,8 +23,7 @@ static int find_within(const side *s, const gr_staged *held, const gr_staged *wa
 {
     const gr_plan *plan = s->plan;
     const int a = held->array, b = wanted->array;
-    if ((held->length > LONGEST_SHARED && wanted->length == 1) ||
-        held->item_bytes != wanted->item_bytes || held->is_counter != wanted->is_counter ||
+    if (held->item_bytes != wanted->item_bytes || held->is_counter != wanted->is_counter ||
         (wanted->length > 1 && s->step_bytes[a] != s->step_bytes[b]) ||
         !keep_in_step(plan->kept, plan->n_kept, a, b) ||
         !keep_in_step(plan->reduced, plan->n_reduced, a, b))

@@ -53,8 +53,6 @@ template <class V> class Best
     static constexpr int WORDS = sizeof(Entry) / 8;
 
   public:
-    GR_DEVICE Best(SharedStates heap, int k, bool largest) : heap(heap), k(k), largest(largest) {}
-
     // Fills the heap with entries that any real one beats.
     GR_DEVICE void clear() const
     {
@@ -82,28 +80,45 @@ template <class V> class Best
         });
     }
 
-    // Every thread of the block calls this, with the heap that it has filled.
-    GR_DEVICE void merge_and_finish(const Params &params, const gr_pair_launch &pairs,
-                                    BlockShare share) const
+    // Every thread of the block calls this, once the heaps are filled.
+    static GR_DEVICE void merge_and_finish(const gr_pair_parameter &p, BlockShare share)
     {
-        const gr_launch &launch = params.launch;
+        const gr_launch &launch = p.base.launch;
         const int count = share.count(launch);
-        const Seat seat(launch);
+        const auto at = [&](SharedStates heap) { return Best{heap, p.pairs.k, p.pairs.largest != 0}; };
         const auto merge_ranks = [&]() GR_INLINED {
             merge_by_halving(launch, [&](SharedStates a, SharedStates b)
-                                         GR_INLINED { Best(a, k, largest).offer_all(b); });
+                                         GR_INLINED { at(a).offer_all(b); });
             __syncthreads();
         };
         const auto collect = [&](BlockShare leader, uint32_t span, uint32_t members) GR_INLINED {
-            clear();
 #pragma unroll 1
-            for (uint32_t m = seat.rank; m < members && seat.output < count; m += launch.ranks)
-                offer_all(handed_in(launch, leader.split + m * span, share.first_output + seat.output));
+            for (int index = threadIdx.x; index < launch.states_per_word; index += blockDim.x) {
+                const int rank = index / launch.state_pitch, row = index - rank * launch.state_pitch;
+                const Best best = at(shared_states(launch, index));
+                best.clear();
+#pragma unroll 1
+                for (uint32_t m = rank; m < members && row < count; m += launch.ranks)
+                    best.offer_all(
+                        handed_in(launch, leader.split + m * span, share.first_output + row));
+            }
         };
-        if (merge_splits(launch, share, merge_ranks, collect) && seat.rank == 0 &&
-            seat.output < count)
-            write(params, pairs, share.first_output + seat.output);
+        if (!merge_splits(launch, share, merge_ranks, collect)) return;
+#pragma unroll 1
+        for (int row = threadIdx.x; row < count; row += blockDim.x)
+            at(shared_states(launch, row)).sort();
+        __syncthreads();
+        // Neighbouring threads write neighbouring results.
+#pragma unroll 1
+        for (int index = threadIdx.x; index < count * p.pairs.k; index += blockDim.x) {
+            const int row = index / p.pairs.k;
+            at(shared_states(launch, row)).write(p, share.first_output + row, index - row * p.pairs.k);
+        }
     }
+
+    SharedStates heap;
+    int k;
+    bool largest;
 
   private:
     GR_DEVICE Key flip() const { return largest ? ~Key{0} : 0; }
@@ -156,25 +171,27 @@ template <class V> class Best
         for (int i = k - 1; i >= 0; i--) offer(get(other, i));
     }
 
-    // Empties the heap into the results, from the last to the first.
-    GR_DEVICE void write(const Params &params, const gr_pair_launch &pairs, int64_t output) const
+    GR_DEVICE void sort() const
     {
-        const int64_t values = params.origin(pairs.values, output);
-        const int64_t indices = params.origin(pairs.indices, output);
 #pragma unroll 1
-        for (int i = k - 1; i >= 0; i--) {
+        for (int i = k - 1; i > 0; i--) {
             const Entry top = get(heap, 0);
-            const V value = copysign(value_of(top), V(top.tag() & 1 ? -1 : 1));
-            gr_element_write(reinterpret_cast<void *>(values + i * pairs.step_bytes[pairs.values]),
-                             params.launch.folds[0].dtype, gr_real(value));
-            write_global<int64_t>(indices + i * pairs.step_bytes[pairs.indices], top.tag() / 2);
             replace_top(get(heap, i), i);
+            set(i, top);
         }
     }
 
-    const SharedStates heap;
-    const int k;
-    const bool largest;
+    GR_DEVICE void write(const gr_pair_parameter &p, int64_t output, int i) const
+    {
+        const auto address = [&](int array) {
+            return Params(p.base).origin(array, output) + i * p.pairs.step_bytes[array];
+        };
+        const Entry entry = get(heap, i);
+        const V value = copysign(value_of(entry), V(entry.tag() & 1 ? -1 : 1));
+        gr_element_write(reinterpret_cast<void *>(address(p.pairs.values)),
+                         p.base.launch.folds[0].dtype, gr_real(value));
+        write_global<int64_t>(address(p.pairs.indices), entry.tag() / 2);
+    }
 };
 
 } // namespace gr

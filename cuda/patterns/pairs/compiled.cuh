@@ -1,76 +1,176 @@
-// The pairwise pattern for generated programs.
+// The pairwise pattern for generated programs. A thread may take several rows, since an SM reads
+// the columns from shared memory more slowly than it works out a distance.
 #pragma once
 
 #include "fold/fixed_folds.cuh"
 #include "map/generated.cuh"
+#include "map/guessing.cuh"
 #include "patterns/pairs/best.cuh"
 #include "patterns/pairs/walk.cuh"
 
 namespace gr
 {
 
-// A map that takes each step for a whole tile. It loads an operand only when that is needed and
-// folds each value as soon as it is made, so its registers do not grow with the number of either.
-template <class Program> struct GeneratedInSteps : GeneratedTyped<Program> {
-    template <class Source, class Sink>
-    static GR_DEVICE void run(const Params &params, const gr_code &code, const Source &source,
-                              Sink sink)
+// What takes the values of one row: these folds, or a heap.
+template <class Folds> struct FoldedRow {
+    typename Folds::States states;
+
+    GR_DEVICE void start(const gr_pair_parameter &, SharedStates) {}
+    GR_DEVICE void end(SharedStates home) const { states.write(home); }
+
+    template <bool IS_MASKED, int DTYPE, int... J>
+    static GR_DEVICE constexpr bool takes_total(Output<IS_MASKED, DTYPE, J...>)
     {
-        constexpr int N = Source::N;
-        const auto load = [&](auto in) GR_INLINED {
-            using In = decltype(in);
-            using T = typename In::Type;
-            Registers<N * sizeof(T)> tile = {};
-            source.template load<T>(Constant<In::index>{}, tile);
-            return group_of<N>(
-                [&](int i) { return Element<In::dtype>::widen(tile.template get<T>(i)); });
-        };
-        const auto give = [&](auto out, const auto &values, const auto &kept) GR_INLINED {
-            TypedTile<Value<decltype(out)::dtype>, N> tile;
-            uint32_t mask = 0;
-#pragma unroll
-            for (int i = 0; i < N; i++) {
-                tile.x[i] = member(values, i);
-                mask |= uint32_t{member(kept, i) != 0} << i;
-            }
-            sink(out, tile, source.mask() & mask);
-        };
-        Program::element(constants_of(params, code), load, give);
+        return ((Folds::template Item<J>::reducer == (DTYPE == GR_F64 ? GR_R_long_sum : GR_R_sum)) &&
+                ...);
+    }
+
+    template <class Map, class Out, class Tile, class Source>
+    GR_DEVICE void add(const gr_launch &launch, Out out, const Tile &tile, uint32_t mask,
+                       const Source &source)
+    {
+        states.template add<Map, OFTEN_PARTIAL>(launch.folds, out, tile, mask, source);
+    }
+
+    static GR_DEVICE void finish(const gr_pair_parameter &p, BlockShare share)
+    {
+        merge_and_finish<Folds>(Params(p.base), share);
     }
 };
 
-template <class Map, class Layout, int N, int UNROLLED, class Folds>
-GR_DEVICE void fold_pairs(const gr_pair_parameter &p)
-{
-    const Params params(p.base);
-    const gr_launch &launch = params.launch;
-    const BlockShare share = share_of_pairs(launch, p.pairs);
-    const Seat seat(launch);
-    auto states = Folds::start(params, seat.states(launch));
-    const PairWalk<Layout> walk(params, p.pairs, share);
-    walk.template each_tile<N, UNROLLED>(seat, [&](const auto &source) GR_INLINED {
-        fold_tile<Map, USUALLY_WHOLE>(params, launch.folds, states, source, source);
-    });
-    states.write(seat.states(launch));
-    merge_and_finish<Folds>(params, share);
-}
+template <class V, bool LARGEST> struct RankedRow {
+    Best<V> best;
 
-template <class Map, class Layout, int N, int UNROLLED, class V, bool LARGEST>
-GR_DEVICE void keep_best_pairs(const gr_pair_parameter &p)
+    GR_DEVICE void start(const gr_pair_parameter &p, SharedStates home)
+    {
+        best = {home, p.pairs.k, LARGEST};
+        best.clear();
+    }
+
+    GR_DEVICE void end(SharedStates) const {}
+    template <class Out> static GR_DEVICE constexpr bool takes_total(Out) { return false; }
+
+    template <class Map, class Out, class Tile, class Source>
+    GR_DEVICE void add(const gr_launch &, Out, const Tile &tile, uint32_t mask,
+                       const Source &source) const
+    {
+        best.add(values_of<V>(tile, mask), source.column);
+    }
+
+    static GR_DEVICE void finish(const gr_pair_parameter &p, BlockShare share)
+    {
+        Best<V>::merge_and_finish(p, share);
+    }
+};
+
+// A thread has ROWS rows, and tiles of N columns. If it GUESSES, it maps the whole tiles of all its
+// rows together, as Guessing<HALVES> does.
+template <class Program, class Layout, class Row, int N, int ROWS, bool GUESSES, int HALVES>
+class CompiledPairs
 {
-    const Params params(p.base);
-    const gr_launch &launch = params.launch;
-    const BlockShare share = share_of_pairs(launch, p.pairs);
-    const Seat seat(launch);
-    const Best<V> best(seat.states(launch), p.pairs.k, LARGEST);
-    best.clear();
-    const PairWalk<Layout> walk(params, p.pairs, share);
-    walk.template each_tile<N, UNROLLED>(seat, [&](const auto &source) GR_INLINED {
-        Map::run(params, launch.code, source, [&](auto, const auto &tile, uint32_t mask) GR_INLINED {
-            best.add(values_of<V>(tile, mask), source.column);
+    static constexpr int PIECE = 4;
+    using Map = GeneratedTyped<Program, N / PIECE>;
+    using Tile = PairTile<N, Layout>;
+
+  public:
+    GR_DEVICE explicit CompiledPairs(const gr_pair_parameter &p)
+        : p(p), params(p.base), launch(params.launch), spacing(launch.block_outputs / ROWS)
+    {
+    }
+
+    GR_DEVICE void run()
+    {
+        const BlockShare share = share_of_pairs(launch, p.pairs);
+        const int rank = threadIdx.x / spacing, output = threadIdx.x - rank * spacing;
+        const auto home = [&](int r) {
+            return shared_states(launch, rank * launch.state_pitch + output + r * spacing);
+        };
+        each_below<ROWS>([&](auto r) GR_INLINED { rows[r].start(p, home(r)); });
+        const PairWalk<Layout> walk(params, p.pairs, share);
+        walk.template each_tile<N>(output, rank, [&](const Tile &tile) GR_INLINED {
+            if constexpr (GUESSES)
+                if (tile.n_left >= N && guess(tile)) return;
+            map_carefully(tile);
         });
-    });
-    best.merge_and_finish(params, p.pairs, share);
-}
+        each_below<ROWS>([&](auto r) GR_INLINED { rows[r].end(home(r)); });
+        Row::finish(p, share);
+    }
+
+  private:
+    // The rows take turns in the first place, so that there is code for only one.
+    GR_DEVICE void map_carefully(const Tile &first)
+    {
+#pragma unroll 1
+        for (int r = 0; r < ROWS; r++) {
+            const Tile tile = first.further_down(r * spacing);
+            Row row = rows[0];
+            Map::run(params, launch.code, tile,
+                     [&](auto out, const auto &values, uint32_t mask)
+                         GR_INLINED { row.template add<Map>(launch, out, values, mask, tile); });
+#pragma unroll
+            for (int later = 1; later < ROWS; later++) rows[later - 1] = rows[later];
+            rows[ROWS - 1] = row;
+        }
+    }
+
+    GR_DEVICE void map_piece(const Tile &tile, int q, OutputTiles<Program, N> &outputs,
+                             bool &is_right) const
+    {
+        const auto inputs = inputs_of<Program>(tile.template piece<PIECE>(q));
+#pragma unroll
+        for (int i = 0, at = q * PIECE; i < PIECE; i++, at++)
+            Program::element(
+                constants_of(params, launch.code),
+                [&](auto in) GR_INLINED { return inputs.value(in, i); },
+                [&](auto out, auto value, bool is_kept) GR_INLINED {
+                    outputs.tiles[out].x[at] = value;
+                    outputs.tiles[out].kept |= uint32_t{is_kept} << at;
+                },
+                Guessing<HALVES>{is_right});
+    }
+
+    // Returns false, having added nothing, if a guess was wrong. One is that a sum's tile has a
+    // finite total, which is then all that the sum needs of it.
+    GR_DEVICE bool guess(const Tile &first)
+    {
+        OutputTiles<Program, N> outputs[ROWS];
+        bool is_right = true;
+#pragma unroll
+        for (int q = 0; q < N / PIECE; q++)
+#pragma unroll
+            for (int r = 0; r < ROWS; r++)
+                map_piece(first.further_down(r * spacing), q, outputs[r], is_right);
+
+        const auto each_output = [&](auto f) GR_INLINED {
+            each_below<ROWS>([&](auto r) GR_INLINED {
+                outputs[r].give(first_bits(N), [&](auto out, const auto &values, uint32_t mask)
+                                                   GR_INLINED { f(r, out, values, mask); });
+            });
+        };
+        each_output([&](int, auto out, const auto &values, uint32_t mask) GR_INLINED {
+            if constexpr (Row::takes_total(decltype(out){}))
+                is_right &= is_finite(total_of(values, mask).x[0]);
+        });
+        if (!is_right) return false;
+        each_output([&](auto r, auto out, const auto &values, uint32_t mask) GR_INLINED {
+            if constexpr (Row::takes_total(decltype(out){}))
+                rows[r].template add<Map>(launch, out, total_of(values, mask), 1, first);
+            else
+                rows[r].template add<Map>(launch, out, values, mask, first);
+        });
+        return true;
+    }
+
+    template <class V> static GR_DEVICE auto total_of(const TypedTile<V, N> &values, uint32_t mask)
+    {
+        return TypedTile<V, 1>{{values_of<V>(values, mask).template total<V>(Unchanged{})}};
+    }
+
+    const gr_pair_parameter &p;
+    const Params params;
+    const gr_launch &launch;
+    const int spacing; // From one of a thread's rows to the next.
+    Row rows[ROWS];
+};
 
 } // namespace gr

@@ -40,13 +40,13 @@ template <class Map, class Folds> GR_DEVICE void interpret_pairs(const gr_pair_p
     const auto with_best = [&](auto f) GR_INLINED {
         Map::template with_folded<GR_REALS>(launch.folds[0], [&](auto d) GR_INLINED {
             using V = Value<decltype(d)::value>;
-            f(Best<V>(seat.states(launch), p.pairs.k, p.pairs.largest), V{});
+            f(Best<V>{seat.states(launch), p.pairs.k, p.pairs.largest != 0}, V{});
         });
     };
     if (p.pairs.k) with_best([](auto best, auto) { best.clear(); });
 
     const PairWalk<GivenLayout> walk(params, p.pairs, share);
-    walk.each_tile<Map::N>(seat, [&](const auto &source) GR_INLINED {
+    walk.each_tile<Map::N>(seat.output, seat.rank, [&](const auto &source) GR_INLINED {
         const auto sink = [&](Target target, const auto &tile, uint32_t present) GR_INLINED {
             each_piece<Piece>(tile, present, [&](const Piece &x, uint32_t mask, int i) GR_INLINED {
                 const auto columns = source.template piece<Piece::N>(i);
@@ -62,7 +62,7 @@ template <class Map, class Folds> GR_DEVICE void interpret_pairs(const gr_pair_p
     });
 
     if (p.pairs.k)
-        with_best([&](auto best, auto) GR_INLINED { best.merge_and_finish(params, p.pairs, share); });
+        with_best([&](auto best, auto) GR_INLINED { best.merge_and_finish(p, share); });
     else
         merge_and_finish<Folds>(params, share);
 }

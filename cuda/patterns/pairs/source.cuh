@@ -80,6 +80,14 @@ template <int LENGTH, class Layout> struct PairTile {
                 place + skipped, n_left - skipped, column + skipped};
     }
 
+    // The same columns for another row.
+    GR_DEVICE PairTile further_down(int n_rows) const
+    {
+        PairTile other = *this;
+        other.record_at_bytes += n_rows * layout.record_bytes();
+        return other;
+    }
+
     template <class T, class K> GR_DEVICE void load(K k, Registers<N * sizeof(T)> &tile) const
     {
         const gr_pair_operand operand = layout.operand(k);

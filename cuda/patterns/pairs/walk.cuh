@@ -1,5 +1,5 @@
-// How a block of the pairwise pattern meets its columns. A thread has one row, and the ranks that
-// share a row take the pages of each stage in turn.
+// How a block of the pairwise pattern meets its columns. The ranks that share a row take
+// the pages of each stage in turn.
 #pragma once
 
 #include "fold/merge.cuh"
@@ -30,10 +30,10 @@ template <class Layout> class PairWalk
 
     // Calls f(tile) for each of this thread's tiles of N columns. The stages come in a scrambled
     // order. In their own, sorted points would keep bettering an extreme, which is slow work.
-    template <int N, int UNROLLED = 1, class F> GR_DEVICE void each_tile(Seat seat, F f) const
+    template <int N, class F> GR_DEVICE void each_tile(int row, int rank, F f) const
     {
         copy_rows();
-        const int record_at = pairs.records_at_bytes + seat.output * layout.record_bytes();
+        const int record_at = pairs.records_at_bytes + row * layout.record_bytes();
         int64_t turn = 0;
         do {
             const int64_t first = (turn * launch.splits + share.split) * pairs.stage_columns;
@@ -43,15 +43,13 @@ template <class Layout> class PairWalk
             await_copies();
             __syncthreads();
 #pragma unroll 1
-            for (int page = seat.rank; page * GR_PAIR_PAGE < count; page += launch.ranks) {
+            for (int page = rank; page * GR_PAIR_PAGE < count; page += launch.ranks) {
                 const int skipped = page * GR_PAIR_PAGE;
                 const PairTile<GR_PAIR_PAGE, Layout> whole = {
                     layout, record_at, page_at(page), 0, count - skipped, first + skipped};
-#pragma unroll(UNROLLED)
-                for (int i = 0; i < GR_PAIR_PAGE / N; i++) {
-                    if (i * N >= whole.n_left) break;
+#pragma unroll 1
+                for (int i = 0; i * N < min(whole.n_left, GR_PAIR_PAGE); i++)
                     f(whole.template piece<N>(i));
-                }
             }
             turn += pairs.hop;
             if (turn >= pairs.n_turns) turn -= pairs.n_turns;
@@ -87,16 +85,18 @@ template <class Layout> class PairWalk
             *shared_at<uint32_t>(to_bytes) = read_global<uint8_t>(address);
     }
 
-    // Spare threads repeat the last row.
+    // Spare records repeat the last row.
     GR_DEVICE void copy_rows() const
     {
-        if (static_cast<int>(threadIdx.x) >= launch.block_outputs) return;
-        const int64_t output = gr_min(share.first_output + threadIdx.x, share.end_output - 1);
-        const int record_at = pairs.records_at_bytes + threadIdx.x * layout.record_bytes();
 #pragma unroll 1
-        for (int a = 0; a < pairs.layout.n_row_arrays; a++) {
-            const gr_staged &staged = pairs.layout.staged[a];
-            copy<1>(staged, params.origin(staged.array, output), record_at, 1);
+        for (int row = threadIdx.x; row < launch.block_outputs; row += blockDim.x) {
+            const int64_t output = gr_min(share.first_output + row, share.end_output - 1);
+            const int record_at = pairs.records_at_bytes + row * layout.record_bytes();
+#pragma unroll 1
+            for (int a = 0; a < pairs.layout.n_row_arrays; a++) {
+                const gr_staged &staged = pairs.layout.staged[a];
+                copy<1>(staged, params.origin(staged.array, output), record_at, 1);
+            }
         }
     }
 
