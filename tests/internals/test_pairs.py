@@ -207,6 +207,19 @@ def test_quotients_that_share_any_divisor(gpu):
             assert bits(total) == bits(gr.sum(e, axis=1))
 
 
+def test_rough_divisions_keep_the_bound_of_a_sum(gpu):
+    """Equal terms have equal errors, which cannot cancel."""
+    rng = np.random.default_rng(0)
+    x, y = rng.uniform(1, 2, (4000, 1, 1)).astype("f4"), np.zeros((70, 1), "f4")
+
+    def terms(x, y):
+        d = squares(x, y)
+        return (3 / d) * ((d + 1) / (d + 2))
+
+    expected = terms(x, y).sum(1, dtype="f8")
+    check(gr.sum(terms(gr.lazy(put(x, gpu)), put(y, gpu)), 1), expected, "f4", eps=8)
+
+
 def test_wrong_guesses_leave_the_same_bits_in_both_tiers(gpu):
     """A generated kernel maps a tile again if it meets a zero root or a total that overflows."""
     rng = np.random.default_rng(0)

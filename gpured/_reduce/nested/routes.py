@@ -9,11 +9,11 @@ from __future__ import annotations
 import contextlib
 import functools
 import math
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from typing import Any
 
 from gpured import _core
-from gpured._base.dtypes import FLOAT32, DType
+from gpured._base.dtypes import DType
 from gpured._eval.elementwise import storing
 from gpured._eval.recipe import Job, Recipe, delivered, prepare, run
 from gpured._eval.terms import Shape, opened
@@ -25,6 +25,7 @@ from gpured._reduce import streaming
 from gpured._reduce.nested import fusing, pairwise, settling, spans
 from gpured._reduce.nested.blocks import Blocks, Held, in_pieces
 from gpured._reduce.nested.inner_ops import prepare_inner, prepare_together
+from gpured._reduce.nested.quotients import with_rough_divisions
 from gpured._reduce.ops import plain_names, prepare_repeated
 from gpured._reduce.pieces import cut
 from gpured._reduce.tiled import tiled
@@ -113,15 +114,6 @@ def evaluate_block(node: Node, shape: Shape, place: Place) -> Data:
     return _run_block(*storing(node), Job(shape, (), shape, place, None), ())[0]
 
 
-def _sharing_divisors(recipe: Recipe, roots: Sequence[Node], along: spans.Span) -> Iterator[Node]:
-    """Terms of sums that have one divisor along some axes are multiplied by its reciprocal. On a
-    GPU, the three divisions of a force would take as long as all the rest of it."""
-    for name, root, at in zip(plain_names(recipe), roots, recipe.results, strict=True):
-        is_sum = name in ("sum", "mean") and root.dtype == recipe.dtypes[at] == FLOAT32
-        shares = is_sum and root.op == "divide" and not spans.span_under(root.args[1]) & along
-        yield Node("rough_divide", FLOAT32, root.args) if shares else root
-
-
 def _by_components(
     recipe: Recipe, inputs: Sequence[Any], job: Job, given: Sequence[Any]
 ) -> list[Data] | None:
@@ -134,10 +126,6 @@ def _by_components(
     )
     if axis is None:
         return None
-    if job.place.device != "cpu":
-        along = spans.span_along((axis,), job.shape)
-        roots = list(_sharing_divisors(recipe, _roots(recipe, inputs), along))
-        recipe, inputs = _rewritten(recipe, inputs, roots)
     whole = tuple([slice(0, n) for n in job.shape])
     pieces = [(*whole[:axis], slice(c, c + 1), *whole[axis + 1 :]) for c in range(job.shape[axis])]
     graphs = [_roots(recipe, [cut(x, piece) for x in inputs]) for piece in pieces]
@@ -163,6 +151,8 @@ def _run_launch(
     if not recipe.kind:  # A custom op's graphs are among the roots, and have no elements.
         roots = spans.hoisted(recipe.key[2], inputs, job.shape, job.place)
         recipe, inputs = _rewritten(recipe, inputs, roots)
+    if fusing.Pairs.suit(recipe, inputs, job.shape, job.place):
+        recipe, inputs = _rewritten(recipe, inputs, with_rough_divisions(recipe, inputs))
     if (found := fusing.fused(recipe, inputs, job, given)) is not None:
         return delivered(found, given)
     work = operations(recipe.key[2], inputs, job.shape)
