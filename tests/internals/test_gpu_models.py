@@ -19,9 +19,9 @@ from gpured._base.devices import gpus
 MANY_OPS = ("sum", "var", "max", "argmin", "logsumexp", "skew", "vector_norm", "nanmean")
 
 
-def hungry(v):
+def hungry(v, live=20):
     """Each value that stays live takes shared memory."""
-    terms = [v + i for i in range(20)]
+    terms = [v + i for i in range(live)]
     return functools.reduce(operator.add, terms) - functools.reduce(operator.sub, terms[::-1])
 
 
@@ -92,6 +92,20 @@ def compare_with_the_cpu():
             np.testing.assert_allclose(got, expected, rtol=1e-5, atol=1e-6, err_msg=name)
 
 
+def fill_shared_memory():
+    """Around where a warp's values fill it, each call works or says what to do."""
+    x, labels = gr.ones(240, device="cuda"), gr.to_device(np.arange(240) // 9, "cuda")
+    for call in (
+        functools.partial(gr.reduce_by_key, labels),
+        functools.partial(gr.reduce_by_group, labels),
+        lambda weights: gr.histogram(x, [0, 0.5, 2], weights=weights),
+    ):
+        with pytest.raises(ValueError, match="compute a part of it first"):
+            for live in range(22, 52):
+                call(hungry(gr.lazy(x), live))
+        assert live > 22
+
+
 @pytest.mark.skipif(not EMULATED, reason="needs the emulator's kernels")
 @pytest.mark.parametrize("model", ["75", "86"])
 def test_every_pattern(gpu, model):
@@ -102,4 +116,5 @@ def test_every_pattern(gpu, model):
 
 if __name__ == "__main__":
     compare_with_the_cpu()
+    fill_shared_memory()
     print(f"sm_{gpus()['cuda:0'].capability} agrees")

@@ -203,7 +203,9 @@ static int lay_out(const gr_gpu_limits *limits, const gr_plan *plan, gr_variant 
     const bool is_long = plan->n_reduced_elements * side_by_side >= gr_tuning.long_histogram;
     const int64_t log2_threads =
         is_long ? gr_floor_log2(variant.sm_threads) : gr_tuning.log2_histogram_threads;
-    if (gr_fit_warps(limits, log2_threads, variant.slot_bytes, &job->grid, err) < 0) return -1;
+    const int thread_bytes =
+        variant.slot_bytes + 4; /* A warp's spare words hold the least cache. */
+    if (gr_fit_warps(limits, log2_threads, thread_bytes, &job->grid, err) < 0) return -1;
     const int threads = (int)gr_min(job->grid.threads, variant.sm_threads);
 
     gr_block_shape shape;

@@ -131,10 +131,9 @@ int gr_fit_warps(const gr_gpu_limits *limits, int64_t log2_most, int bytes, gr_g
     grid->threads = gr_fit_threads(limits, log2_most, bytes, 0);
     grid->shared_bytes = grid->threads * bytes;
     if (grid->threads >= GR_WARP) return 0;
-    return gr_fail(
-        err, GR_VALUE_ERROR,
-        "this keyed reduction holds too many values at once for the GPU's shared memory; "
-        "compute a part of it first, or ask for fewer ops");
+    return gr_fail(err, GR_VALUE_ERROR,
+                   "this reduction holds too many values at once for the GPU's shared memory; "
+                   "compute a part of it first, or ask for fewer ops");
 }
 
 int64_t gr_dense_operand(const gr_plan *rows, int k)
