@@ -11,8 +11,12 @@ LENGTH = 4_099 if EMULATED else 300_007
 TINY, HUGE = np.finfo("f4").smallest_subnormal, np.finfo("f4").max
 
 
+def offsets_of(rows, device):
+    return put(np.arange(len(rows) + 1) * rows.shape[1], device)
+
+
 def check_rows(device, op, rows, reference, **tolerance):
-    """Along each axis, on every path, and both whole and with each fifth value left out."""
+    """Along each axis on every path, by segment, and with each fifth value left out."""
     a = np.asarray(rows, "f4")
     kept = np.arange(a.shape[1]) % 5 != 3
     with quietly():
@@ -22,6 +26,8 @@ def check_rows(device, op, rows, reference, **tolerance):
             with case(op, path):
                 check(gr.reduce(op, x, axis=1), whole, "f4", **tolerance)
                 check(gr.reduce(op, columns, axis=0), whole, "f4", **tolerance)
+        by_segment = gr.reduce_by_segment(offsets_of(a, device), x.reshape(-1), op)
+        check(by_segment, whole, "f4", **tolerance)
         check(gr.reduce(op, x, axis=1, where=put(kept, device)), part, "f4", **tolerance)
 
 
@@ -67,6 +73,7 @@ def test_equal_values_of_any_size_have_no_spread(gpu):
         for path in paths(gpu):
             with case(length, path):
                 assert not gr.asnumpy(gr.std(x, axis=1)).any()
+        assert not gr.asnumpy(gr.reduce_by_segment(offsets_of(x, gpu), x.reshape(-1), "std")).any()
 
 
 @pytest.mark.parametrize("length", [7, 50, LENGTH])
