@@ -6,6 +6,7 @@ It needs nvcc and nvdisasm, and no GPU. A count is that of the dearest way round
 the elements, leaving out what cuda/fold/floats.cuh runs `rarely`. Conversions are included.
 """
 
+import os
 import re
 import subprocess
 import sys
@@ -122,7 +123,8 @@ def disassemble(case: Case) -> list[Instruction]:
         options = [*kernels.OPTIONS, *kernels.HOST_OPTIONS, f"-I{ROOT}/csrc", f"-I{ROOT}/cuda"]
         options += ["-arch=sm_86", "-lineinfo"]
         nvcc, nvdisasm = (kernels.find_tool(name) or name for name in ("nvcc", "nvdisasm"))
-        subprocess.run([nvcc, *options, "-cubin", source, "-o", cubin], check=True)
+        plain = os.environ | {"NVCC_APPEND_FLAGS": ""}  # CI turns optimisation off with that.
+        subprocess.run([nvcc, *options, "-cubin", source, "-o", cubin], check=True, env=plain)
         listing = subprocess.check_output([nvdisasm, "-c", "-gi", cubin], text=True)
         (text,) = (part for part in listing.split("\n.text.") if part.startswith(case.kernel))
         return list(parse(text))

@@ -1,6 +1,7 @@
 """The benchmarks run, at a small size, and notice a wrong answer."""
 
 import json
+import os
 import subprocess
 import sys
 from pathlib import Path
@@ -38,6 +39,7 @@ def test_a_wrong_answer_is_not_timed(wrong):
     assert "seconds" not in row
 
 
+@pytest.mark.skipif("GPURED_SANITIZED" in os.environ, reason="it runs none of the C code")
 @pytest.mark.skipif(not all(map(find_tool, ["nvcc", "nvdisasm"])), reason="needs CUDA's tools")
 @pytest.mark.parametrize("op", ["var", "norm", "prod", "logsumexp"])
 def test_float32_takes_few_float64_instructions(op):
