@@ -12,7 +12,7 @@ from pathlib import Path
 from typing import Any
 
 import gpured as gr
-from benchmarks import cases, libraries, programs
+from benchmarks import cases, cores, libraries, programs, shapes
 from benchmarks.bench import Bench, log
 from benchmarks.case import Case
 from benchmarks.cliffs import cliffs
@@ -43,11 +43,19 @@ def _memory_cases(bench: Bench) -> Iterator[Case]:
     yield from counts(bench.divisor, bench.device)
 
 
+def _beside_peers(bench: Bench, table: str, cases: Iterator[Case]) -> None:
+    bench.take_turns(table, cases, [bench.ours, *bench.peers])
+
+
 TABLES: dict[str, Callable[[Bench], None]] = {
     "axes": lambda b: b.compare("axes", cases.axes(b.divisor)),
     "programs": lambda b: b.compare("programs", programs.programs(b.divisor)),
     "stores": lambda b: b.compare("stores", programs.stores(b.divisor)),
     "host": lambda b: b.compare("host", cases.host(b.divisor)),
+    "reshaped": lambda b: _beside_peers(b, "reshaped", shapes.host_reshaped(b.divisor, b.seed)),
+    "shapes": lambda b: _beside_peers(b, "shapes", shapes.shapes(b.divisor, b.seed)),
+    "reads": lambda b: b.take_turns("reads", cores.reads(b.divisor), cores.one_thread()),
+    "scaling": lambda b: b.take_turns("scaling", cores.scaling(b.divisor), cores.more_threads()),
     "elementwise": lambda b: b.compare("elementwise", elementwise(b.divisor)),
     "first": lambda b: b.compare("first", cases.first_calls(b.divisor)),
     "warming": Bench.warming,
@@ -72,19 +80,20 @@ TABLES: dict[str, Callable[[Bench], None]] = {
     "memory": lambda b: b.memory(_memory_cases(b)),
     "import": Bench.importing,
 }
+ONLY_CPU_TABLES = ["host", "reshaped", "shapes", "reads", "scaling", "elementwise"]
 CPU_TABLES = [
-    "host",
-    "elementwise",
+    *ONLY_CPU_TABLES,
     "small",
     "sizes",
     "scans",
     "sorting",
     "ranks",
+    "counts",
     "nested",
     "memory",
     "import",
 ]
-GPU_TABLES = [name for name in TABLES if name not in ("host", "elementwise")]
+GPU_TABLES = [name for name in TABLES if name not in ONLY_CPU_TABLES]
 PEERS = [*libraries.CPU_PEERS | libraries.GPU_PEERS]
 
 
@@ -96,6 +105,7 @@ def parse() -> argparse.Namespace:
     add("-k", "--filter", default="", metavar="REGEX", help="run only the cases that match")
     add("--peers", default=",".join(PEERS), help="none, or some of %(default)s")
     add("--shrink", type=int, default=1, metavar="N", help="divide sizes by N, for a quick run")
+    add("--seed", type=int, default=0, help="of the tables reshaped and shapes")
     add("--json", type=Path, metavar="FILE", help="write the results here, as they come")
     add("--load", type=Path, nargs="+", metavar="FILE", help="run nothing; report saved results")
     add("--plot", type=Path, metavar="FILE", help="draw the axes or host table")
@@ -109,7 +119,7 @@ def parse() -> argparse.Namespace:
 def run(options: argparse.Namespace) -> dict[str, Any]:
     device = gr.empty(0, device=options.device).device
     with libraries.use_empty_compiler_caches():
-        bench = Bench(device, options.peers, options.shrink, options.filter, options.json)
+        bench = Bench(device, options.peers, options.shrink, options.filter, options.json, options.seed)
         bench.limit()
         for name in options.tables or (CPU_TABLES if device == "cpu" else GPU_TABLES):
             start = time.monotonic()

@@ -23,7 +23,7 @@ from benchmarks.case import Case, Operand
 from benchmarks.data import source_for, views
 from benchmarks.libraries import Call, Library
 from benchmarks.report import COMPILED, Row, rate
-from benchmarks.timing import median_seconds, timed
+from benchmarks.timing import least_seconds, median_seconds, timed
 from gpured._base.compiling import describe_compiler
 from gpured._check import tiers
 
@@ -35,8 +35,15 @@ class Bench:
     """`results` has a row for each case and library: figures, or an `error`."""
 
     def __init__(
-        self, device: str, peers: Iterable[str], divisor: int, pattern: str, path: Path | None
+        self,
+        device: str,
+        peers: Iterable[str],
+        divisor: int,
+        pattern: str,
+        path: Path | None,
+        seed: int = 0,
     ) -> None:
+        self.seed = seed
         self.device, self.divisor, self.pattern, self.path = device, divisor, pattern, path
         self.batch_s = (0.05 if device == "cpu" else 0.01) / divisor
         self.source = source_for(device)
@@ -98,6 +105,24 @@ class Bench:
             for case in compilable:
                 self._race(table, case, [libraries.Gpured(COMPILED, self.device)], is_sweep)
 
+    def take_turns(self, table: str, cases: Iterable[Case], runners: list[Library]) -> None:
+        """For CPU tables of ratios, which a busy machine would skew if each ran on its own."""
+        for case in self.chosen(cases):
+            answer, arrays = self.source.answer(case), self.source.make(case.operands)
+            rows, calls = [], []
+            for library in runners:
+                if function := library.function(case):
+                    with self.row(table, case.name, library.name) as row:
+                        call = library.bind(function, case, arrays)
+                        if library.gives_answers:
+                            self.source.verify(call(), answer, _slack(library))
+                        row["bytes"] = nbytes(tuple(views(case, arrays)))
+                        rows.append(row)
+                        calls.append(call)
+            for row, seconds in zip(rows, least_seconds(calls, 2 * self.batch_s), strict=True):
+                row["seconds"] = seconds
+            log(f"{case.name}: " + ", ".join(map(_brief, rows)))
+
     @cached_property
     def _has_compiler(self) -> bool:
         return describe_compiler().startswith("compiler:")
@@ -125,7 +150,7 @@ class Bench:
         with gr.compiling("wait" if library.name == COMPILED else "background"):
             row["first_s"], result = timed(call, library.wait)
         checked = result[:: case.checked_stride] if case.checked_stride > 1 else result
-        self.source.verify(checked, answer, 1 if library.name.startswith("gpured") else PEER_SLACK)
+        self.source.verify(checked, answer, _slack(library))
         del checked
         inputs = views(case, self.source.make(case.operands))
         row["bytes"] = nbytes(tuple(inputs)) + nbytes(result)
@@ -183,6 +208,10 @@ class Bench:
         with self.row("import", "import gpured, after NumPy", "gpured") as row:
             runs = [float(subprocess.check_output([sys.executable, "-c", code])) for _ in range(5)]
             row["seconds"] = statistics.median(runs)
+
+
+def _slack(library: Library) -> float:
+    return 1 if library.name.startswith("gpured") else PEER_SLACK
 
 
 def nbytes(result: Any) -> int:

@@ -22,6 +22,7 @@ class Library:
     """As it stands, a host library that runs only the cases which name it."""
 
     namespace: Any = None
+    gives_answers = True
 
     def __init__(self, name: str, device: str) -> None:
         self.name, self.device = name, device

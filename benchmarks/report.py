@@ -104,6 +104,42 @@ class Report:
         grid = self.grid(table, lambda row: figure(row["seconds"] * 1e3), self.speedups(table))
         return f"Milliseconds.\n\n{grid}"
 
+    def shapes(self, table: str) -> str:
+        """Too many cases to list, so it sums them up by op."""
+        ratios = {
+            case: rows["numpy"]["seconds"] / rows["gpured"]["seconds"]
+            for case, rows in self.tables[table].items()
+            if all("seconds" in rows.get(name, ()) for name in ("gpured", "numpy"))
+        }
+        by_op: dict[str, list[float]] = {}
+        for case, ratio in ratios.items():
+            by_op.setdefault(f"`{case.split()[0]}`", []).append(ratio)
+        by_op |= {"**All**": [*ratios.values()]} if ratios else {}
+        lines = [
+            [op, str(len(each)), *(figure(f(each)) for f in (statistics.geometric_mean, min, max))]
+            for op, each in by_op.items()
+        ]
+        header = ["Op", "Cases", "Geometric mean", "Worst", "Best"]
+        return f"Times as fast as NumPy.\n\n{markdown(header, lines)}"
+
+    def reads(self, table: str) -> str:
+        """A line for each array and axis, and a column for each op."""
+        lines: dict[str, dict[str, str]] = {}
+        for case, rows in self.tables[table].items():
+            op, _, array = case.partition(" of ")
+            ours, *reads = (row.get("seconds", math.nan) for row in rows.values())
+            lines.setdefault(array, {})[op] = f"{ours / min(reads):.2f}"
+        ops = list(dict.fromkeys(op for line in lines.values() for op in line))
+        cells = [[f"`{name}`", *(line.get(op, "") for op in ops)] for name, line in lines.items()]
+        return f"Times the faster plain read.\n\n{markdown(['Array', *ops], cells)}"
+
+    def scaling(self, table: str) -> str:
+        def cell(row: Row) -> str:
+            alone = next(iter(self.tables[table][row["case"]].values())).get("seconds", math.nan)
+            return f"{figure(row['seconds'] * 1e3)} ({alone / row['seconds']:.1f}x)"
+
+        return f"Milliseconds, and times as fast as one thread.\n\n{self.grid(table, cell)}"
+
     def elementwise(self, table: str) -> str:
         grid = self.grid(table, lambda row: figure(row["seconds"] * 1e6), self.speedups(table))
         return f"Microseconds.\n\n{grid}"
@@ -239,6 +275,10 @@ LAYOUTS: dict[str, tuple[str, Callable[[Report, str], str]]] = {
     "programs": ("Programs with no named kernel", Report.axes),
     "stores": ("Stored maps", Report.axes),
     "host": ("Host arrays", Report.host),
+    "reshaped": ("Host arrays in other shapes", Report.host),
+    "shapes": ("Random shapes, axes and layouts", Report.shapes),
+    "reads": ("One thread", Report.reads),
+    "scaling": ("More threads", Report.scaling),
     "elementwise": ("Elementwise", Report.elementwise),
     "first": ("First calls", Report.first),
     "warming": ("Until a program runs compiled", Report.warming),

@@ -2,11 +2,12 @@
 
 import statistics
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import Any
 
 REPEATS = 5
 MOST_CALLS = 2000
+LEAST_TURNS = 3
 
 
 def timed(
@@ -28,3 +29,13 @@ def median_seconds(call: Callable[[], Any], wait: Callable[[Any], None], batch_s
         calls = max(1, min(MOST_CALLS, round(batch_s / timed(call, wait, calls)[0])))
     repeats = REPEATS if once < 0.25 else 1
     return statistics.median(timed(call, wait, calls)[0] for _ in range(repeats))
+
+
+def least_seconds(calls: Sequence[Callable[[], Any]], total_s: float) -> list[float]:
+    """The best time of each. They take turns, so that other work on the machine slows all alike."""
+    best = [float("inf")] * len(calls)
+    end, turns = time.perf_counter() + total_s, 0
+    while turns < LEAST_TURNS or time.perf_counter() < end:
+        best = [min(s, timed(call, lambda _: None)[0]) for s, call in zip(best, calls, strict=True)]
+        turns += 1
+    return best
