@@ -119,7 +119,9 @@ def parse() -> argparse.Namespace:
 def run(options: argparse.Namespace) -> dict[str, Any]:
     device = gr.empty(0, device=options.device).device
     with libraries.use_empty_compiler_caches():
-        bench = Bench(device, options.peers, options.shrink, options.filter, options.json, options.seed)
+        bench = Bench(
+            device, options.peers, options.shrink, options.filter, options.json, options.seed
+        )
         bench.limit()
         for name in options.tables or (CPU_TABLES if device == "cpu" else GPU_TABLES):
             start = time.monotonic()

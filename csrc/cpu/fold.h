@@ -14,7 +14,8 @@ typedef struct {
 
 /* A tile is a rectangle of values to fold, of which each row, or else each column, goes to one
  * cell. It has from one value to GR_CPU_BLOCK_BYTES of them, at gr_cpu_fold_itemsize each, for at
- * most GR_CPU_MAX_CELLS cells. Columns are at most GR_CPU_MAX_DEPTH deep. */
+ * most GR_CPU_MAX_CELLS cells. Columns are at most GR_CPU_MAX_DEPTH deep. With no mask, and for
+ * gr_cpu_takes_large_tiles, it may have GR_CPU_TILE_ELEMENTS, for GR_CPU_TILE_CELLS. */
 typedef struct {
     gr_cpu_values values; /* Bools are 0 or 1, as in the mask, unless gr_cpu_takes_any_byte. */
     gr_cpu_values mask;   /* Its data may be NULL. */
@@ -30,8 +31,9 @@ typedef struct {
     /* For a sum that skips NaN: whether to count the values that it takes, in the next state. */
     bool also_counts;
     /* If set, the tile's columns are all that there is to fold, and there are no states: their
-     * values go here, in the fold's dtype. Only for gr_cpu_needs_no_states, with no mask. */
+     * results go here. Only for gr_cpu_needs_no_states, with no mask. */
     void *results;
+    bool gives_means;
 } gr_cpu_tile;
 
 /* The 16-bit floats are widened before they are folded. */
@@ -53,6 +55,13 @@ GR_INLINE int64_t gr_cpu_tile_cells(const gr_cpu_tile *tile)
     return cells;
 }
 
+/* The others copy their tile into a buffer. */
+GR_INLINE bool gr_cpu_takes_large_tiles(gr_fold fold)
+{
+    return gr_cpu_fold_itemsize(fold.dtype) == gr_itemsize(fold.dtype) &&
+           fold.reducer != GR_R_checked_sum;
+}
+
 GR_INLINE bool gr_cpu_takes_ragged(gr_fold fold)
 {
     const int reducer = fold.reducer;
@@ -62,13 +71,19 @@ GR_INLINE bool gr_cpu_takes_ragged(gr_fold fold)
            reducer == GR_R_extreme || reducer == GR_R_moments;
 }
 
-GR_INLINE bool gr_cpu_needs_no_states(gr_fold fold)
+GR_INLINE bool gr_cpu_needs_no_states(gr_fold fold, const gr_result *result)
 {
     const int reducer = fold.reducer;
+    const bool is_sum = reducer == GR_R_sum || reducer == GR_R_long_sum;
+    if (result->has_initial ||
+        (result->kind != GR_AS_VALUE && !(is_sum && result->kind == GR_AS_MEAN)))
+        return false;
+    if (reducer == GR_R_int_sum)
+        return gr_dtype_in(result->dtype, GR_INTEGRAL) && gr_itemsize(result->dtype) == 8;
+    if (result->dtype != fold.dtype || result->second != GR_NO_FOLD) return false;
     if (reducer == GR_R_bit_and || reducer == GR_R_bit_or) return fold.dtype == GR_BOOL;
     if (reducer == GR_R_extreme) return gr_dtype_in(fold.dtype, GR_INTEGRAL | GR_REALS);
-    return (reducer == GR_R_sum || reducer == GR_R_long_sum || reducer == GR_R_prod) &&
-           gr_dtype_in(fold.dtype, GR_REALS);
+    return (is_sum || reducer == GR_R_prod) && gr_dtype_in(fold.dtype, GR_REALS);
 }
 
 GR_INLINE int64_t gr_cpu_tile_depth(const gr_cpu_tile *tile)

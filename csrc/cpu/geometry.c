@@ -122,3 +122,30 @@ int64_t gr_cpu_stream_elements(const gr_plan *plan)
                               : GR_CPU_STREAM_BLOCK_BYTES;
     return gr_min(capacity, bytes / gr_cpu_widest_itemsize(plan->program));
 }
+
+bool gr_cpu_lists_indices(const gr_plan *plan)
+{
+    if (!plan->program->needs_index || plan->n_reduced_elements <= 1) return false;
+    int64_t step = 1;
+    for (int d = 0; d < plan->n_reduced; d++) {
+        if (plan->reduced[d].stride_bytes[gr_plan_index(plan)] != step) return true;
+        step *= plan->reduced[d].extent;
+    }
+    return false;
+}
+
+bool gr_cpu_is_bare(const gr_plan *plan)
+{
+    const gr_program *program = plan->program;
+    for (int i = 0; i < program->n_folds; i++)
+        if (!gr_cpu_takes_large_tiles(program->folds[i])) return false;
+    return program->n_operands == 1 && !program->operands[0].is_counter && !program->has_mask &&
+           gr_cpu_count_steps(program) == 0 && !gr_cpu_lists_indices(plan);
+}
+
+bool gr_cpu_has_large_tiles(const gr_plan *plan, const gr_cpu_geometry *geometry)
+{
+    const int64_t elements = geometry->width * geometry->depth;
+    return elements * gr_cpu_widest_itemsize(plan->program) > GR_CPU_BLOCK_BYTES ||
+           geometry->width > GR_CPU_MAX_CELLS;
+}

@@ -29,8 +29,6 @@ typedef struct {
     int64_t kept_period, reduced_period;
     int64_t copies; /* Cells for each output: a power of two, and 1 unless the pattern is narrow. */
     int64_t strip_width, strips_per_period, strips_per_task;
-    /* If not zero, the most elements that a reducer which reads them twice takes at a time. */
-    int64_t reread_elements;
 } gr_cpu_geometry;
 
 /* The instructions that make a new value from others. */
@@ -57,6 +55,15 @@ int64_t gr_cpu_block_elements(const gr_program *program);
 
 /* The elements that a block should have if it follows the last one in memory. */
 int64_t gr_cpu_stream_elements(const gr_plan *plan);
+
+/* Whether an element's index is needed, and differs from its position in the walk. */
+bool gr_cpu_lists_indices(const gr_plan *plan);
+
+/* Whether the program only folds one array as it is, so that its blocks may be large tiles. */
+bool gr_cpu_is_bare(const gr_plan *plan);
+
+/* Whether the blocks are too large for any other program. */
+bool gr_cpu_has_large_tiles(const gr_plan *plan, const gr_cpu_geometry *geometry);
 
 int64_t gr_cpu_task_elements(const gr_plan *plan);
 

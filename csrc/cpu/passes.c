@@ -1,7 +1,6 @@
 #include "cpu/passes.h"
 
 #include "core/passes.h"
-#include "cpu/map/machine.h"
 #include "cpu/tuning.h"
 
 static_assert(sizeof(gr_cpu_geometry) <= sizeof(gr_order), "a geometry is an order");
@@ -28,9 +27,10 @@ static void choose(const gr_plan *plan, const void *context, gr_order *order)
 static bool can_share(const gr_plan *plan, const gr_order *order, const void *context)
 {
     if (!order) return true;
+    const request *r = context;
     const gr_cpu_geometry g = geometry_in(order);
     const gr_program *program = plan->program;
-    return g.width * g.depth * gr_cpu_widest_itemsize(program) <= GR_CPU_BLOCK_BYTES &&
+    return (!gr_cpu_has_large_tiles(plan, &g) || (!r->method->is_keyed && gr_cpu_is_bare(plan))) &&
            g.n_partials * program->state_words <= GR_CPU_TABLE_BYTES / (int64_t)sizeof(uint64_t);
 }
 

@@ -30,16 +30,30 @@ enum {
     /* The same where rows are too long to be whole anyway. It makes argmax and var a sixth faster;
      * with 32 there are too many streams to prefetch. */
     GR_CPU_WIDE_DEPTH = 16,
-    /* With no compensation, a sum of this many rows, four at a time, rounds at most 10 times on
-     * the way from any element to the total. The accuracy rule allows 16. */
-    GR_CPU_MAX_DEPTH = 32,
-    /* The same bound for rows that are added one at a time, and along a row, in its 16 chains. */
-    GR_CPU_SIMPLE_SUM_ROWS = 8,
+    /* A fold that reads an array where it lies needs no buffer, and takes this much at a time. Its
+     * states are then seldom updated, and a second pass still finds the tile in L2. These
+     * numbers were measured on a Zen 3, with AVX2. */
+    GR_CPU_TILE_BYTES = 256 << 10,
+    GR_CPU_TILE_ELEMENTS = 1 << 16,
+    /* Its columns, and their bytes in a row. Runs of 4 KiB stream a quarter slower. */
+    GR_CPU_TILE_CELLS = 2048,
+    GR_CPU_TILE_ROW_BYTES = 8 << 10,
+    GR_CPU_MIN_TILE = 2048, /* Smaller ones are gathered, several to a block. */
+    /* Rows up to this long are added one after another, in chains of at most 8. */
+    GR_CPU_SHORT_ROW = 128,
+    /* A row this long is read as four streams. */
+    GR_CPU_QUARTERED_BYTES = 32 << 10,
+    /* An arg reducer looks for a row's best in pieces of this length. A byte counts their places.
+     */
+    GR_CPU_SEARCHED_ELEMENTS = 256,
+    /* Vectors look through this many cells in the time that one takes an element at a time. */
+    GR_CPU_CELLS_PER_SEARCH = 16,
+    /* With no compensation, a sum of this many rows rounds at most 12 times on the way from any
+     * element to the total, if they are added in groups of the second number. The accuracy rule
+     * allows 16. Along a row, a stretch of the third number rounds 10 times, and a tile 13. */
+    GR_CPU_MAX_DEPTH = 128,
+    GR_CPU_SIMPLE_SUM_ROWS = 32,
     GR_CPU_SIMPLE_SUM_ELEMENTS = 256,
-    /* Four rows read side by side stream at 22 to 32 GB/s, unless their pitch is between these two
-     * numbers. There they stream at 10 to 14 GB/s, and rows read singly reach 22. */
-    GR_CPU_INTERLEAVED_BYTES = 384,
-    GR_CPU_STREAM_BYTES = 4 << 10,
     /* Blocks side by side in a strip of columns: runs of 16 KiB stream a third faster than 4. */
     GR_CPU_STRIP_BLOCKS = 8,
     /* Shorter rows are transposed and folded as columns, which have no horizontal step. */

@@ -213,7 +213,7 @@ def test_outputs_of_one_block_are_made_without_states(isa, dtype):
         data[1, 3:6] = [-np.nan, np.nan, -np.nan]
     for length in (2, 3, 4, 8, 9, 33):
         for a in (data[:length], np.asfortranarray(data[:length])):
-            for name in ("sum", "nansum", "prod", "max", "min", "nanmin", "any", "all"):
+            for name in ("sum", "nansum", "mean", "prod", "max", "min", "nanmin", "any", "all"):
                 with case(name, length, a.strides), quietly():
                     got = getattr(gr, name)(a, axis=0)
                     expected = getattr(gr, name)(a, axis=0, out=np.zeros(2200, got.dtype)[::2])

@@ -53,14 +53,12 @@ static void shape_rows(const gr_plan *plan, nesting n, gr_cpu_geometry *g)
     if (n.row > 1) g->reduced_period = period_of(plan->reduced, n.row);
     g->depth = even_piece(g->reduced_period, capacity);
     g->width = gr_min(gr_min(capacity / g->depth, GR_CPU_MAX_CELLS), plan->n_kept_elements);
-    if (!gr_cpu_is_cached(plan))
-        g->reread_elements = GR_CPU_STREAM_BLOCK_BYTES / gr_cpu_widest_itemsize(plan->program);
 }
 
 static void shape_columns(const gr_plan *plan, nesting n, gr_cpu_geometry *g)
 {
     const int64_t capacity = gr_cpu_block_elements(plan->program);
-    const int64_t most_depth = gr_min(g->reduced_period, GR_CPU_MAX_DEPTH);
+    const int64_t most_depth = gr_min(gr_min(g->reduced_period, GR_CPU_MAX_DEPTH), capacity);
     const int64_t usual_depth =
         n.row == 1 && n.run > capacity / GR_CPU_MIN_DEPTH ? GR_CPU_WIDE_DEPTH : GR_CPU_MIN_DEPTH;
     /* A short row is read whole, so that its cache lines are fetched once. */
@@ -74,10 +72,9 @@ static void shape_columns(const gr_plan *plan, nesting n, gr_cpu_geometry *g)
 
 /* Returns false, having done nothing, if no two rows fit side by side with `least_depth` elements
  * left for each cell. */
-static bool shape_narrow(const gr_plan *plan, nesting n, int64_t least_depth, gr_cpu_geometry *g)
+static bool shape_narrow(nesting n, int64_t capacity, int64_t most_cells, int64_t least_depth,
+                         gr_cpu_geometry *g)
 {
-    const int64_t capacity = gr_cpu_block_elements(plan->program);
-    const int64_t most_cells = gr_min(capacity / least_depth, GR_CPU_MAX_CELLS);
     int64_t copies = 1;
     while (n.run <= most_cells / (2 * copies) && 2 * copies * least_depth <= g->reduced_period)
         copies *= 2;
@@ -98,6 +95,43 @@ static bool suits_narrow(const gr_plan *plan, nesting n)
     return n.row * n.run * n.stack >= GR_CPU_MIN_BLOCK && !(has_gaps && n.run >= GR_CPU_LONG_RUN);
 }
 
+/* Whether blocks that stay within the innermost axis of each kind are read where they lie, and are
+ * large enough to be worth stopping at those axes' ends. */
+static bool lies_in_tiles(const gr_plan *plan, const gr_axis *along, const gr_axis *across)
+{
+    const int64_t itemsize = gr_itemsize(plan->program->operands[0].dtype);
+    const bool is_flat = across->extent == 1 || across->stride_bytes[0] == along->extent * itemsize;
+    return along->stride_bytes[0] == itemsize && (is_flat || along->extent >= GR_CPU_LONG_RUN) &&
+           along->extent * across->extent >= GR_CPU_MIN_TILE;
+}
+
+/* Returns false, having done nothing, unless the plan's array can be folded where it lies. */
+static bool shape_large_tiles(const gr_plan *plan, nesting n, int pattern, gr_cpu_geometry *g)
+{
+    const gr_axis *kept = plan->kept, *reduced = plan->reduced;
+    const bool along_rows = pattern == GR_CPU_ROWS;
+    if (gr_cpu_forced_small || plan->n_reduced_elements == 0 || !gr_cpu_is_bare(plan) ||
+        !lies_in_tiles(plan, along_rows ? reduced : kept, along_rows ? kept : reduced))
+        return false;
+    const int itemsize = gr_cpu_widest_itemsize(plan->program);
+    const int64_t capacity = gr_min(GR_CPU_TILE_BYTES / itemsize, GR_CPU_TILE_ELEMENTS);
+    g->kept_period = kept->extent;
+    g->reduced_period = reduced->extent;
+    if (pattern == GR_CPU_NARROW && n.run == kept->extent &&
+        shape_narrow(n, capacity, capacity / GR_CPU_MAX_DEPTH, GR_CPU_WIDE_DEPTH, g))
+        return true;
+    g->pattern = along_rows ? GR_CPU_ROWS : GR_CPU_COLUMNS;
+    if (along_rows) {
+        g->depth = even_piece(reduced->extent, capacity);
+        g->width = gr_min(gr_min(capacity / g->depth, GR_CPU_MAX_CELLS), kept->extent);
+    } else {
+        g->width =
+            even_piece(kept->extent, gr_min(GR_CPU_TILE_ROW_BYTES / itemsize, GR_CPU_TILE_CELLS));
+        g->depth = gr_min(gr_min(capacity / g->width, GR_CPU_MAX_DEPTH), reduced->extent);
+    }
+    return true;
+}
+
 static void choose_blocks(const gr_plan *plan, gr_cpu_geometry *g)
 {
     const nesting n = nesting_of(plan);
@@ -109,10 +143,13 @@ static void choose_blocks(const gr_plan *plan, gr_cpu_geometry *g)
         pattern = plan->n_kept_elements == 1 || n.row >= least_row ? GR_CPU_ROWS
                   : suits_narrow(plan, n)                          ? GR_CPU_NARROW
                                                                    : GR_CPU_COLUMNS;
-    const int64_t least_depth = forced == GR_CPU_NARROW ? 1 : GR_CPU_MAX_DEPTH / 2;
+    const int64_t least_depth = forced == GR_CPU_NARROW ? 1 : GR_CPU_WIDE_DEPTH;
+    if (shape_large_tiles(plan, n, pattern, g)) return;
+    const int64_t capacity = gr_cpu_block_elements(plan->program);
+    const int64_t most_cells = gr_min(capacity / least_depth, GR_CPU_MAX_CELLS);
     if (pattern == GR_CPU_ROWS)
         shape_rows(plan, n, g);
-    else if (pattern == GR_CPU_COLUMNS || !shape_narrow(plan, n, least_depth, g))
+    else if (pattern == GR_CPU_COLUMNS || !shape_narrow(n, capacity, most_cells, least_depth, g))
         shape_columns(plan, n, g);
 }
 

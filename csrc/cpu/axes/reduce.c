@@ -76,36 +76,6 @@ static void fold_narrow(gr_fold fold, const gr_cpu_tile *block, int64_t copies,
     }
 }
 
-static bool reads_twice(int reducer)
-{
-    return reducer == GR_R_moments || reducer == GR_R_log_sum || reducer == GR_R_norm;
-}
-
-static gr_cpu_values moved(gr_cpu_values values, int64_t rows, int64_t bytes)
-{
-    if (values.data) values.data += rows * values.pitch_bytes + bytes;
-    return values;
-}
-
-/* Folds rows in pieces of at most `most` elements, so that the second reading of each overlaps the
- * wait for the next. For reducers with no index. */
-static void fold_in_pieces(gr_fold fold, const gr_cpu_tile *block, int64_t most,
-                           gr_cpu_states states)
-{
-    const int64_t width = gr_ceil_div(block->n_columns, gr_ceil_div(block->n_columns, most));
-    const int64_t height = most / width;
-    gr_cpu_tile tile = *block;
-    for (int64_t row = 0; row < block->n_rows; row += height) {
-        for (int64_t column = 0; column < block->n_columns; column += width) {
-            tile.values = moved(block->values, row, column * gr_itemsize(fold.dtype));
-            tile.mask = moved(block->mask, row, column);
-            tile.n_rows = gr_min(height, block->n_rows - row);
-            tile.n_columns = gr_min(width, block->n_columns - column);
-            gr_cpu_fold_tile(fold, &tile, gr_cpu_states_from(states, row));
-        }
-    }
-}
-
 static void fold_block(void *context, int fold, gr_cpu_values values, gr_cpu_values mask)
 {
     const strip *s = context;
@@ -124,13 +94,12 @@ static void fold_block(void *context, int fold, gr_cpu_values values, gr_cpu_val
         .index_step = 1,
         .also_counts = (s->job->counts_in_sums >> (fold + 1)) & 1,
         .results = s->results,
+        .gives_means = program->results[0].kind == GR_AS_MEAN,
     };
     const gr_cpu_states states =
         gr_cpu_states_of(program, fold, gr_cpu_states_from(s->states, s->first_cell));
     if (geometry->pattern == GR_CPU_NARROW)
         fold_narrow(program->folds[fold], &tile, geometry->copies, states);
-    else if (geometry->reread_elements && reads_twice(program->folds[fold].reducer))
-        fold_in_pieces(program->folds[fold], &tile, geometry->reread_elements, states);
     else
         gr_cpu_fold_tile(program->folds[fold], &tile, states);
 }
@@ -239,7 +208,7 @@ static bool only_folds(const gr_program *program)
 static bool gains_by_prefetching(const reduction *job)
 {
     const gr_plan *plan = job->plan;
-    if (gr_cpu_is_cached(plan)) return false;
+    if (gr_cpu_is_cached(plan) || gr_cpu_has_large_tiles(plan, job->geometry)) return false;
     if (job->geometry->strip_width > job->geometry->width) return true;
     return gr_cpu_count_streams(plan) > 1 && !gr_cpu_only_streams(plan);
 }
@@ -271,8 +240,7 @@ static void *direct_results(const reduction *job, gr_cpu_range outputs)
     if (job->geometry->pattern != GR_CPU_COLUMNS || length == 0 || length > job->geometry->depth)
         return NULL;
     if (program->n_folds > 1 || program->n_results > 1 || program->has_mask ||
-        result->kind != GR_AS_VALUE || result->has_initial ||
-        result->dtype != program->folds[0].dtype || !gr_cpu_needs_no_states(program->folds[0]))
+        !gr_cpu_needs_no_states(program->folds[0], result))
         return NULL;
     const gr_cpu_block block = gr_cpu_single_row(outputs);
     return gr_cpu_dense_place(&block, gr_cpu_output(plan, 0, gr_itemsize(result->dtype)));
@@ -322,17 +290,6 @@ static void merge_task(void *context, int64_t task, gr_cpu_worker *worker)
     gr_cpu_states_write(job->plan, total, first, n);
 }
 
-static bool index_follows_walk(const gr_plan *plan)
-{
-    if (plan->n_reduced_elements <= 1) return true;
-    int64_t step = 1;
-    for (int d = 0; d < plan->n_reduced; d++) {
-        if (plan->reduced[d].stride_bytes[gr_plan_index(plan)] != step) return false;
-        step *= plan->reduced[d].extent;
-    }
-    return true;
-}
-
 static int run_pass(const gr_queue *queue, const gr_plan *plan, const gr_cpu_geometry *g,
                     const void *unused, gr_error *err)
 {
@@ -340,7 +297,7 @@ static int run_pass(const gr_queue *queue, const gr_plan *plan, const gr_cpu_geo
     reduction job = {.plan = plan, .geometry = g};
     _Atomic int64_t last_useful_split = INT64_MAX;
     job.last_useful_split = &last_useful_split;
-    job.lists_indices = program->needs_index && !index_follows_walk(plan);
+    job.lists_indices = gr_cpu_lists_indices(plan);
     job.counts_in_sums = find_counts_in_sums(program);
     job.capacity = g->width * g->depth;
     job.machine_bytes = gr_cpu_machine_bytes(program, job.capacity);

@@ -91,6 +91,7 @@ GR_INLINE void cast_pair(char *to, int to_dtype, const char *from, int from_dtyp
     if (written_as(from_dtype, to_dtype) != to_dtype) return;
     const int64_t done = cast_halves(to, to_dtype, from, from_dtype, n);
     INDEPENDENT
+    ROLLED
     for (int64_t i = done; i < n; i++)
         cast_element(to + i * gr_itemsize(to_dtype), to_dtype, from + i * gr_itemsize(from_dtype),
                      from_dtype);

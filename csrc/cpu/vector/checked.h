@@ -7,16 +7,16 @@
 
 /* As ACROSS_CHAINS, for a body so long that more copies would only slow the build. */
 #ifdef __clang__
-#define ROLLED
+#define TWICE
 #else
-#define ROLLED _Pragma("GCC unroll 2")
+#define TWICE _Pragma("GCC unroll 2")
 #endif
 
 /* Adds to each of n cells its element from each of `depth` rows. */
 GR_INLINE void add_checked(pass k, gr_cpu_values values, int depth, gr_cpu_states states, int64_t n)
 {
     INDEPENDENT
-    ROLLED
+    TWICE
     for (int64_t j = 0; j < n; j++) {
         gr_state s = gr_cpu_state_get(GR_R_checked_sum, states, j);
         for (int r = 0; r < depth; r++)

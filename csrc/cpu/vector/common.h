@@ -18,8 +18,22 @@
 #define COMPILED_ONCE static __attribute__((noipa))
 #endif
 
+/* ACROSS_CHAINS keeps a loop of 16 or 32 turns a loop until it is vectorised; unrolled first, it
+ * rarely is. ROLLED is for a loop of which more copies would only slow the build. */
+#ifdef __clang__
+#define ACROSS_CHAINS
+#define ROLLED
+#else
+#define ACROSS_CHAINS _Pragma("GCC unroll 8")
+#define ROLLED _Pragma("GCC unroll 1")
+#endif
+
+/* Ends the body of a loop whose turns must not be merged: one too short to repay vectors, or one
+ * over rows, of which neighbours read together would confuse the prefetcher. */
+#define ONE_AT_A_TIME __asm__ volatile("")
+
 /* A value for each cell of a tile. */
-#define PER_CELL(type, name) _Alignas(64) type name[GR_CPU_MAX_CELLS]
+#define PER_CELL(type, name) _Alignas(64) type name[GR_CPU_TILE_CELLS]
 
 GR_INLINE const char *row_at(gr_cpu_values values, int64_t row)
 {
@@ -64,13 +78,46 @@ GR_INLINE int64_t index_of(const gr_cpu_tile *tile, int64_t cell, int64_t i)
                                     i);
 }
 
-/* Whether columns should be read a row at a time. Four rows at once take fewer loads and stores of
- * the totals, but where they lie close together they defeat the prefetcher, at half the speed. */
-GR_INLINE bool reads_in_order(const gr_cpu_tile *tile)
+/* A core reads memory a third faster in several streams than in one, provided that they lie pages
+ * apart: closer ones confuse the prefetcher, and halve the speed. So a pass goes through the four
+ * quarters of a tile side by side. */
+enum { STREAMS = 4 };
+
+/* Runs of one length that are read side by side: rows, or the quarters of a long row. How a row is
+ * cut depends on its length alone, so that equal rows have equal sums. */
+typedef struct {
+    gr_cpu_values runs;
+    int64_t length;
+    int count;
+    int64_t cell, cell_step; /* Of the first run, and to the next. Quarters share theirs. */
+    int n_extra;             /* Elements that follow the last quarter, */
+} bundle;
+
+GR_INLINE int64_t rows_apart(const gr_cpu_tile *tile, int64_t itemsize)
 {
-    return tile->n_rows > GR_CPU_MIN_DEPTH && tile->values.pitch_bytes > GR_CPU_INTERLEAVED_BYTES &&
-           tile->values.pitch_bytes < GR_CPU_STREAM_BYTES;
+    const bool go_singly = tile->ends || tile->n_columns * itemsize >= GR_CPU_QUARTERED_BYTES;
+    return go_singly ? 0 : tile->n_rows / STREAMS;
 }
+
+GR_INLINE int64_t count_bundles(const gr_cpu_tile *tile, int64_t itemsize)
+{
+    return tile->n_rows - (STREAMS - 1) * rows_apart(tile, itemsize);
+}
+
+GR_INLINE bundle bundle_at(const gr_cpu_tile *tile, int64_t i, int64_t itemsize)
+{
+    const int64_t apart = rows_apart(tile, itemsize);
+    const int64_t r = i < apart ? i : i + (STREAMS - 1) * apart;
+    const tile_row row = row_of(tile, r, itemsize);
+    if (row.length * itemsize < GR_CPU_QUARTERED_BYTES) {
+        const gr_cpu_values rows = {row.data, apart * tile->values.pitch_bytes};
+        return (bundle){rows, row.length, i < apart ? STREAMS : 1, r, apart, 0};
+    }
+    const int64_t length = row.length / STREAMS;
+    return (bundle){{row.data, length * itemsize}, length, STREAMS, r, 0, row.length % STREAMS};
+}
+
+GR_INLINE bool is_quartered(bundle b) { return b.count > 1 && b.cell_step == 0; }
 
 /* The value of `f(..., bytes)`, from a copy of `f` that is compiled for that width. */
 #define GR_WITH_WIDTH(bytes, f, ...)                                                               \

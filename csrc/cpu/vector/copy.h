@@ -247,6 +247,7 @@ static void swap_bytes(void *values, int dtype, int64_t n)
 GR_INLINE void blend(void *restrict to, const uint8_t *mask, bool flip, const void *a,
                      const void *b, bool b_is_scalar, int size, int parts, int64_t n)
 {
+    ROLLED
     for (int64_t i = 0; i < n; i++) {
         /* Negated as a byte and then widened, 1 becomes all ones in the fewest instructions. */
         const int8_t byte = (int8_t)(0 - (mask[i] ^ flip));

@@ -71,7 +71,7 @@ static __attribute__((noinline)) void fold_masked(gr_fold fold, const gr_cpu_til
     if (only_counts || fold.reducer == GR_R_extreme || fold.reducer == GR_R_moments)
         count_selected(tile, selected);
     if (only_counts) {
-        merge_words(GR_R_count, selected, 0, 0, states, gr_cpu_tile_cells(tile));
+        merge_words(GR_R_count, selected, 0, states, gr_cpu_tile_cells(tile));
         return;
     }
 
@@ -110,15 +110,20 @@ static void fold_to_results(gr_fold fold, const gr_cpu_tile *tile)
     PER_CELL(double, counts);
     const int64_t n = gr_cpu_tile_cells(tile);
     if (fold.reducer == GR_R_extreme) {
-        find_highest(fold, tile, NULL);
+        find_best(fold, tile, tile->results);
+    } else if (fold.reducer == GR_R_int_sum) {
+        add_integers(fold, tile, tile->results);
     } else if (fold.dtype == GR_BOOL) {
         fold.least = fold.reducer == GR_R_bit_and;
-        find_highest(fold, tile, NULL);
+        find_best(fold, tile, tile->results);
         cast_values(tile->results, GR_BOOL, tile->results, GR_BOOL, n);
     } else {
         const bool is_double = fold.dtype == GR_F64;
-        run_pass(term_of_totals(fold), fold, tile, NULL,
-                 (pairs){is_double ? tile->results : totals, counts});
+        double *sums = is_double ? tile->results : totals;
+        run_pass(term_of_totals(fold), fold, tile, NULL, (pairs){sums, counts});
+        const double depth = (double)tile->n_rows;
+        if (tile->gives_means)
+            for (int64_t j = 0; j < n; j++) sums[j] /= depth;
         if (!is_double) cast_values(tile->results, GR_F32, totals, GR_F64, n);
     }
 }
@@ -134,7 +139,7 @@ static void fold_tile(gr_fold fold, const gr_cpu_tile *tile, gr_cpu_states state
         fold_masked(fold, tile, states);
     } else if (fold.reducer == GR_R_count && !fold.skips_nan) {
         list_depths(tile, depths);
-        merge_words(GR_R_count, depths, 0, 0, states, gr_cpu_tile_cells(tile));
+        merge_words(GR_R_count, depths, 0, states, gr_cpu_tile_cells(tile));
     } else if (fold.reducer == GR_R_extreme && tile->ends) {
         list_depths(tile, depths);
         fold_extreme(fold, tile, depths, states);

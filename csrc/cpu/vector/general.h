@@ -73,7 +73,7 @@ static void find_kept(gr_fold fold, const uint64_t *words, const char *mask, int
 static void fold_neighbours(gr_fold fold, const gr_cpu_tile *tile, int64_t row, int64_t column,
                             int64_t n, gr_cpu_states states)
 {
-    _Alignas(64) uint64_t buffer[2 * GR_CPU_MAX_CELLS];
+    _Alignas(64) uint64_t buffer[2 * GR_CPU_TILE_CELLS];
     PER_CELL(uint64_t, keeps);
     PER_CELL(int64_t, indices);
     const char *values = row_at(tile->values, row) + column * gr_itemsize(fold.dtype);

@@ -72,8 +72,8 @@ GR_INLINE bool has_parameter(term t)
 /* Whether the accuracy rule limits how many additions may follow each other. */
 GR_INLINE bool limits_chains(pass k)
 {
-    return k.is_double &&
-           (k.term == TOTAL || k.term == COUNTED_TOTAL || k.term == PARTS || k.term == DEVIATIONS);
+    return k.is_double && k.term != PRODUCT && k.term != LARGEST && k.term != MAGNITUDE &&
+           k.term != COMPLEX_COUNT;
 }
 
 GR_INLINE pair neutral(term t)
@@ -85,7 +85,7 @@ GR_INLINE pair join(term t, pair x, pair y)
 {
     if (t == PRODUCT) return (pair){x.a * y.a, 0};
     if (t == LARGEST || t == MAGNITUDE) return (pair){x.a > y.a ? x.a : y.a, 0};
-    return (pair){x.a + y.a, x.b + y.b};
+    return (pair){x.a + y.a, has_b(t) ? x.b + y.b : 0};
 }
 
 GR_INLINE pair choose(bool first, pair x, pair y)
@@ -153,24 +153,28 @@ GR_INLINE void reset_pairs(term t, pairs all, int64_t n)
     for (int64_t j = 0; j < n; j++) set_pair(t, all, j, neutral(t));
 }
 
-/* Joins rows [first, end) to `out`: singly up to `fours`, and from there four at a time. */
-GR_INLINE void join_rows(pass k, const gr_cpu_tile *tile, int64_t first, int64_t fours, int64_t end,
+/* Joins steps [first, end) to `out`. A step is a row from each quarter of the tile, and step -1 is
+ * the rows that are left over. */
+GR_INLINE void join_rows(pass k, const gr_cpu_tile *tile, int64_t first, int64_t end,
                          const double *parameters, pairs out)
 {
     const term t = k.term;
-    const int64_t n = tile->n_columns;
+    const int64_t n = tile->n_columns, quarter = tile->n_rows / STREAMS;
     const gr_cpu_values values = tile->values;
-    for (int64_t r = first; r < fours; r++) {
+    for (int64_t r = STREAMS * quarter; first < 0 && r < tile->n_rows; r++) {
         INDEPENDENT
+        ROLLED
         for (int64_t j = 0; j < n; j++)
             join_pair(t, out, j, term_at(k, row_at(values, r), j, parameter_at(t, parameters, j)));
     }
-    for (int64_t r = fours; r < end; r += 4) {
+    for (int64_t r = gr_max(first, 0); r < end; r++) {
         INDEPENDENT
+        ROLLED
         for (int64_t j = 0; j < n; j++)
             join_pair(t, out, j,
-                      four_terms(k, row_at(values, r), values.pitch_bytes, j,
+                      four_terms(k, row_at(values, r), quarter * values.pitch_bytes, j,
                                  parameter_at(t, parameters, j)));
+        ONE_AT_A_TIME;
     }
 }
 
@@ -179,17 +183,17 @@ GR_INLINE void pass_columns(pass k, const gr_cpu_tile *tile, const double *param
     PER_CELL(double, a);
     PER_CELL(double, b);
     const term t = k.term;
-    const int64_t n = tile->n_columns;
-    /* A pass with a parameter follows another, and finds the tile in the cache. */
-    const bool singly = !has_parameter(t) && reads_in_order(tile);
-    const int64_t group = singly && limits_chains(k) ? GR_CPU_SIMPLE_SUM_ROWS : tile->n_rows;
-    for (int64_t r = 0; r < tile->n_rows; r += group) {
-        const pairs part = r == 0 || !limits_chains(k) ? out : (pairs){a, b};
-        const int64_t end = gr_min(r + group, tile->n_rows);
+    const int64_t n = tile->n_columns, end = tile->n_rows / STREAMS;
+    const int64_t first = tile->n_rows % STREAMS ? -1 : 0;
+    const int64_t group = limits_chains(k) ? GR_CPU_SIMPLE_SUM_ROWS / STREAMS : end - first;
+    for (int64_t step = first; step < end; step += group) {
+        const bool is_first = step == first || !limits_chains(k);
+        const pairs part = is_first ? out : (pairs){a, b};
         reset_pairs(t, part, n);
-        join_rows(k, tile, r, singly ? end : end % 4, end, parameters, part);
-        if (r == 0 || !limits_chains(k)) continue;
+        join_rows(k, tile, step, gr_min(step + group, end), parameters, part);
+        if (is_first) continue;
         INDEPENDENT
+        ROLLED
         for (int64_t j = 0; j < n; j++) join_pair(t, out, j, pair_at(t, part, j));
     }
 }
@@ -197,72 +201,149 @@ GR_INLINE void pass_columns(pass k, const gr_cpu_tile *tile, const double *param
 /* A row is added in this many chains on every instruction set, as if they were columns. */
 enum { CHAINS = 16 };
 
-/* Keeps a loop over the chains a loop until it is vectorised; unrolled first, it rarely is. */
-#ifdef __clang__
-#define ACROSS_CHAINS
-#else
-#define ACROSS_CHAINS _Pragma("GCC unroll 8")
-#endif
-
-/* Elements [start, end) of a row, which has at least CHAINS from `start` on. */
-GR_INLINE pair pass_stretch(pass k, const char *row, int64_t start, int64_t end, double p)
+/* Deals `n` elements out to the chains. The odd ones come first, from a whole load, so the row must
+ * have CHAINS at least. Any jump would upset the prefetcher. */
+GR_INLINE void start_chains(pass k, const char *row, int64_t n, double p, pairs chains)
 {
     const term t = k.term;
-    const int64_t step_bytes = CHAINS * bytes_of(k);
-    double a[CHAINS], b[CHAINS];
-    const pairs chains = {a, b};
-    /* The odd elements come first, from a whole load. Any jump would upset the prefetcher. */
-    const int64_t head = (int64_t)((uint64_t)(end - start - 1) % CHAINS) + 1;
+    const int64_t head = (int64_t)((uint64_t)(n - 1) % CHAINS) + 1;
     ACROSS_CHAINS
     for (int64_t j = 0; j < CHAINS; j++)
-        set_pair(t, chains, j, choose(j < head, term_at(k, row, start + j, p), neutral(t)));
-    int64_t i = start + head;
-    for (; (end - i) % (4 * (int64_t)CHAINS) != 0; i += CHAINS) {
+        set_pair(t, chains, j, choose(j < head, term_at(k, row, j, p), neutral(t)));
+    for (int64_t i = head; i < n; i += CHAINS) {
         ACROSS_CHAINS
         for (int64_t j = 0; j < CHAINS; j++) join_pair(t, chains, j, term_at(k, row, i + j, p));
     }
-    for (; i < end; i += 4 * (int64_t)CHAINS) {
-        ACROSS_CHAINS
-        for (int64_t j = 0; j < CHAINS; j++)
-            join_pair(t, chains, j, four_terms(k, row, step_bytes, i + j, p));
-    }
+}
+
+GR_INLINE pair join_chains(term t, pairs chains)
+{
 #pragma GCC unroll 4
     for (int half = CHAINS / 2; half > 0; half /= 2)
         for (int j = 0; j < half; j++) join_pair(t, chains, j, pair_at(t, chains, j + half));
     return pair_at(t, chains, 0);
 }
 
-GR_INLINE pair pass_row(pass k, const char *row, int64_t n, double p)
+/* Elements [start, end) of each run, which has at least CHAINS from `start` on. */
+GR_INLINE void pass_stretch(pass k, bundle rows, int64_t start, int64_t end, const double *p,
+                            pair *out)
 {
     const term t = k.term;
-    pair result = neutral(t);
-    if (n < CHAINS) {
-#pragma GCC unroll 1
-        for (int64_t i = 0; i < n; i++) result = join(t, result, term_at(k, row, i, p));
-        return result;
+    const int64_t step = 4 * (int64_t)CHAINS;
+    const int64_t n_odd = (int64_t)((uint64_t)(end - start - 1) % step) + 1;
+    _Alignas(64) double a[STREAMS][CHAINS], b[STREAMS][CHAINS];
+    ROLLED
+    for (int q = 0; q < rows.count; q++)
+        start_chains(k, row_at(rows.runs, q) + start * bytes_of(k), n_odd, parameter_at(t, p, q),
+                     (pairs){a[q], b[q]});
+    for (int64_t i = start + n_odd; i < end; i += step) {
+        ROLLED
+        for (int q = 0; q < rows.count; q++) {
+            const char *row = row_at(rows.runs, q) + i * bytes_of(k);
+            const double own = parameter_at(t, p, q);
+            ACROSS_CHAINS
+            for (int64_t j = 0; j < CHAINS; j++)
+                join_pair(t, (pairs){a[q], b[q]}, j,
+                          four_terms(k, row, CHAINS * bytes_of(k), j, own));
+        }
     }
-    if (!limits_chains(k)) return pass_stretch(k, row, 0, n, p);
-    gr_complex_sum sums = gr_complex_sum_identity();
-    for (int64_t i = 0, end = (n - 1) % GR_CPU_SIMPLE_SUM_ELEMENTS + 1; i < n;
-         i = end, end += GR_CPU_SIMPLE_SUM_ELEMENTS) {
-        const pair more = pass_stretch(k, row, i, end, p);
-        if (n <= GR_CPU_SIMPLE_SUM_ELEMENTS) return more;
-        sums = gr_complex_sum_merge(sums, (gr_complex_sum){{more.a, 0}, {more.b, 0}});
-    }
-    const gr_value total = gr_complex_sum_finish((gr_fold){0}, sums);
-    return (pair){total.re, total.im};
+    ROLLED
+    for (int q = 0; q < rows.count; q++) out[q] = join_chains(t, (pairs){a[q], b[q]});
 }
 
-GR_INLINE void pass_tile(pass k, const gr_cpu_tile *tile, const double *parameters, pairs out)
+/* Joins each run to its total. Stretches of a long one are added with compensation. */
+GR_INLINE void pass_bundle(pass k, bundle rows, const double *p, pair *totals)
 {
-    if (!tile->along_rows) {
-        pass_columns(k, tile, parameters, out);
+    const term t = k.term;
+    const int64_t n = rows.length, most = GR_CPU_SIMPLE_SUM_ELEMENTS;
+    const bool is_cut = limits_chains(k) && n > most;
+    gr_complex_sum sums[STREAMS];
+    pair more[STREAMS];
+    const int n_sums = is_cut ? rows.count : 0;
+    ROLLED
+    for (int q = 0; q < n_sums; q++) sums[q] = (gr_complex_sum){{totals[q].a, 0}, {totals[q].b, 0}};
+    for (int64_t i = 0, end = is_cut ? (n - 1) % most + 1 : n; i < n; i = end, end += most) {
+        pass_stretch(k, rows, i, end, p, more);
+        ROLLED
+        for (int q = 0; q < rows.count; q++) {
+            if (!is_cut) totals[q] = join(t, totals[q], more[q]);
+            if (is_cut) sums[q].re = gr_long_sum_merge(sums[q].re, (gr_long_sum){more[q].a, 0});
+            if (is_cut && has_b(t))
+                sums[q].im = gr_long_sum_merge(sums[q].im, (gr_long_sum){more[q].b, 0});
+        }
+    }
+    ROLLED
+    for (int q = 0; q < n_sums; q++) {
+        const gr_value total = gr_complex_sum_finish((gr_fold){0}, sums[q]);
+        totals[q] = (pair){total.re, total.im};
+    }
+}
+
+GR_INLINE pair pass_few(pass k, const char *values, int64_t n, double p)
+{
+    pair result = neutral(k.term);
+    ROLLED
+    for (int64_t i = 0; i < n; i++) {
+        result = join(k.term, result, term_at(k, values, i, p));
+        ONE_AT_A_TIME;
+    }
+    return result;
+}
+
+/* Rows so short that each is read whole in its turn, with its chains in registers. */
+GR_INLINE void pass_short_rows(pass k, bundle rows, const double *parameters, pairs out)
+{
+    const term t = k.term;
+    ROLLED
+    for (int q = 0; q < rows.count; q++) {
+        const int64_t cell = rows.cell + q * rows.cell_step;
+        const double p = parameter_at(t, parameters, cell);
+        if (rows.length < CHAINS) {
+            set_pair(t, out, cell, pass_few(k, row_at(rows.runs, q), rows.length, p));
+            continue;
+        }
+        double a[CHAINS], b[CHAINS];
+        start_chains(k, row_at(rows.runs, q), rows.length, p, (pairs){a, b});
+        set_pair(t, out, cell, join_chains(t, (pairs){a, b}));
+    }
+}
+
+GR_INLINE void pass_long_rows(pass k, bundle rows, const double *parameters, pairs out)
+{
+    const term t = k.term;
+    double p[STREAMS];
+    pair totals[STREAMS];
+    ROLLED
+    for (int q = 0; q < rows.count; q++) {
+        p[q] = parameter_at(t, parameters, rows.cell + q * rows.cell_step);
+        totals[q] = q < rows.n_extra ? term_at(k, row_at(rows.runs, STREAMS), q, p[q]) : neutral(t);
+    }
+    pass_bundle(k, rows, p, totals);
+    if (is_quartered(rows)) {
+        const pair low = join(t, totals[0], totals[1]), high = join(t, totals[2], totals[3]);
+        set_pair(t, out, rows.cell, join(t, low, high));
         return;
     }
-    for (int64_t r = 0; r < tile->n_rows; r++) {
-        const tile_row row = row_of(tile, r, bytes_of(k));
-        set_pair(k.term, out, r,
-                 pass_row(k, row.data, row.length, parameter_at(k.term, parameters, r)));
+    ROLLED
+    for (int q = 0; q < rows.count; q++)
+        set_pair(t, out, rows.cell + q * rows.cell_step, totals[q]);
+}
+
+GR_INLINE void pass_tile(pass k, const gr_cpu_tile *given, const double *parameters, pairs out)
+{
+    const gr_cpu_tile tile = *given; /* A copy, which no store to a result can change. */
+    if (!tile.along_rows) {
+        pass_columns(k, &tile, parameters, out);
+        return;
+    }
+    /* An exponential is too long to be compiled twice over, and too slow to gain by it. */
+    const int64_t longest_short = k.term == EXPONENTIALS ? CHAINS - 1 : GR_CPU_SHORT_ROW;
+    for (int64_t i = 0, n = count_bundles(&tile, bytes_of(k)); i < n; i++) {
+        const bundle rows = bundle_at(&tile, i, bytes_of(k));
+        if (rows.length <= longest_short)
+            pass_short_rows(k, rows, parameters, out);
+        else
+            pass_long_rows(k, rows, parameters, out);
     }
 }
 

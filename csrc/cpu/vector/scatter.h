@@ -4,8 +4,7 @@
 #ifndef GR_CPU_VECTOR_SCATTER_H
 #define GR_CPU_VECTOR_SCATTER_H
 
-#include "cpu/vector/cast.h"
-#include "cpu/vector/states.h"
+#include "cpu/vector/words.h"
 
 /* Negative if the label is out of range. */
 GR_INLINE int64_t sign_of_label(int64_t label, int64_t size)
@@ -89,30 +88,6 @@ static const int64_t *cells_of(gr_fold fold, const gr_cpu_scattering *s, const u
         cells[i] = cell_or_spare(x[i] == x[i], cell, i);
     }
     return cells;
-}
-
-GR_INLINE void rank_words_as(int dtype, gr_fold fold, const uint64_t *words, uint64_t *ranks,
-                             int64_t n)
-{
-    fold.dtype = (uint8_t)dtype;
-    /* Adding this makes the two zeros one, as an arg reducer has them. */
-    const double zero = fold.reducer == GR_R_arg_extreme ? 0.0 : -0.0;
-    INDEPENDENT
-    for (int64_t i = 0; i < n; i++) {
-        gr_value x = gr_integer(words[i]);
-        if (dtype == GR_F64) x.re = x.re == 0 ? x.re + zero : x.re;
-        ranks[i] = gr_extreme_lift(fold, x, 0).rank;
-    }
-}
-
-static void rank_words(gr_fold fold, const uint64_t *words, uint64_t *ranks, int64_t n)
-{
-    if (gr_dtype_in(fold.dtype, GR_FLOATS))
-        rank_words_as(GR_F64, fold, words, ranks, n);
-    else if (gr_dtype_in(fold.dtype, GR_SIGNED))
-        rank_words_as(GR_I64, fold, words, ranks, n);
-    else
-        rank_words_as(GR_U64, fold, words, ranks, n);
 }
 
 /* In four additions, where a merge takes eight. The error is exact unless x is the larger, and is

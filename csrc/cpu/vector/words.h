@@ -3,6 +3,7 @@
 #ifndef GR_CPU_VECTOR_WORDS_H
 #define GR_CPU_VECTOR_WORDS_H
 
+#include "cpu/vector/cast.h"
 #include "cpu/vector/states.h"
 
 typedef enum {
@@ -14,14 +15,24 @@ typedef enum {
     XOR,
     HIGHEST, /* The highest key of an integer, or of a float. */
     HIGHEST_FLOAT,
-    FIRST_EQUAL, /* The first position in a row that holds its target. */
 } word_op;
 
 GR_INLINE uint64_t word_neutral(word_op op)
 {
-    if (op == AND || op == FIRST_EQUAL) return UINT64_MAX;
+    if (op == AND) return UINT64_MAX;
     return op == MULTIPLY ? 1 : 0;
 }
+
+GR_INLINE bool makes_keys(word_op op) { return op == HIGHEST || op == HIGHEST_FLOAT; }
+GR_INLINE bool ignores_repeats(word_op op) { return makes_keys(op) || op == AND || op == OR; }
+
+GR_INLINE int count_chains(int itemsize)
+{
+    return (int)gr_max(GR_CPU_MIN_ROW, GR_CPU_MIN_ROW_BYTES / itemsize);
+}
+
+/* Whether the op is worth the build's time for loops that read several rows at once. */
+GR_INLINE bool is_common(word_op op) { return op != MULTIPLY && op != AND && op != XOR; }
 
 /* Maps elements to unsigned keys of the same width, of which the highest wins. A negative float
  * has its `magnitude` bits inverted; `flip` turns the sign bit, and for a minimum every bit. That
@@ -38,23 +49,27 @@ GR_INLINE uint64_t count_nans(int dtype)
 
 #define WORD uint8_t
 #define SIGNED_WORD int8_t
+#define TOTAL_WORD uint8_t
 #define NAMED(name) name##_8
 #include "cpu/vector/word_pass.h"
 #define WORD uint16_t
 #define SIGNED_WORD int16_t
+#define TOTAL_WORD uint16_t
 #define NAMED(name) name##_16
 #include "cpu/vector/word_pass.h"
 #define WORD uint32_t
 #define SIGNED_WORD int32_t
+#define TOTAL_WORD uint32_t
 #define NAMED(name) name##_32
 #include "cpu/vector/word_pass.h"
 #define WORD uint64_t
 #define SIGNED_WORD int64_t
+#define TOTAL_WORD int64_t
 #define NAMED(name) name##_64
 #include "cpu/vector/word_pass.h"
 
 /* The passes that are compiled. Columns: op, the bytes of an element, the bits of a result. A sum
- * or a position must hold that of a whole row; bytes are summed only down columns. */
+ * must hold that of a whole row; bytes are summed only down columns. */
 #define WORD_PASSES(X)                                                                             \
     X(ADD, 1, 16)                                                                                  \
     X(ADD, 2, 32)                                                                                  \
@@ -82,13 +97,10 @@ GR_INLINE uint64_t count_nans(int dtype)
     X(HIGHEST, 4, 32)                                                                              \
     X(HIGHEST, 8, 64)                                                                              \
     X(HIGHEST_FLOAT, 4, 32)                                                                        \
-    X(HIGHEST_FLOAT, 8, 64)                                                                        \
-    X(FIRST_EQUAL, 1, 16)                                                                          \
-    X(FIRST_EQUAL, 2, 16)                                                                          \
-    X(FIRST_EQUAL, 4, 32)                                                                          \
-    X(FIRST_EQUAL, 8, 64)
+    X(HIGHEST_FLOAT, 8, 64)
 
-_Static_assert(GR_CPU_BLOCK_BYTES <= UINT16_MAX, "a position in a tile must fit 16 bits");
+_Static_assert(GR_CPU_MAX_DEPTH <= 256, "a column of bytes must sum in 16 bits, and count in 8");
+_Static_assert(GR_CPU_TILE_ELEMENTS <= 1 << 16, "a row of 16-bit words must sum in 32 bits");
 
 /* x86 has an instruction that sums the absolute differences of eight pairs of bytes. The compiler
  * uses it here only as long as it cannot see that `zero` is zero. */
@@ -108,7 +120,7 @@ GR_INLINE void add_byte_rows(word_op op, uint8_t flip, uint8_t zero, const gr_cp
 }
 
 #define DEFINE_WORD_PASS(op, bytes, bits)                                                          \
-    static void op##_##bytes(keying k, const gr_cpu_tile *tile, uint64_t *cells)                   \
+    static void op##_##bytes(keying k, const gr_cpu_tile *tile, void *cells)                       \
     {                                                                                              \
         word_pass_##bits(op, bytes, k, tile, cells);                                               \
     }
@@ -116,10 +128,10 @@ WORD_PASSES(DEFINE_WORD_PASS)
 
 #define WORD_PASS_ENTRY(op, bytes, bits) [op][bytes] = op##_##bytes,
 COMPILED_ONCE void run_word_pass(word_op op, int itemsize, keying k, const gr_cpu_tile *tile,
-                                 uint64_t *cells)
+                                 void *cells)
 {
     static void (*const passes[][9])(keying, const gr_cpu_tile *,
-                                     uint64_t *) = {WORD_PASSES(WORD_PASS_ENTRY)};
+                                     void *) = {WORD_PASSES(WORD_PASS_ENTRY)};
     if (tile->along_rows && op == NONZERO) {
         add_byte_rows(NONZERO, 0, (uint8_t)k.rotation, tile, cells);
     } else if (tile->along_rows && op == ADD && itemsize == 1) {
@@ -127,25 +139,6 @@ COMPILED_ONCE void run_word_pass(word_op op, int itemsize, keying k, const gr_cp
     } else {
         passes[op][itemsize](k, tile, cells);
     }
-}
-
-/* Gives each column's highest key, and the first row that has it. */
-static void locate_highest(int dtype, keying k, const gr_cpu_tile *tile, uint64_t *keys,
-                           uint64_t *rows)
-{
-    const int itemsize = gr_itemsize(dtype);
-    if (dtype == GR_F32)
-        word_columns_32(HIGHEST_FLOAT, 4, k, tile, keys, true, rows);
-    else if (dtype == GR_F64)
-        word_columns_64(HIGHEST_FLOAT, 8, k, tile, keys, true, rows);
-    else if (itemsize == 1)
-        word_columns_8(HIGHEST, 1, k, tile, keys, true, rows);
-    else if (itemsize == 2)
-        word_columns_16(HIGHEST, 2, k, tile, keys, true, rows);
-    else if (itemsize == 4)
-        word_columns_32(HIGHEST, 4, k, tile, keys, true, rows);
-    else
-        word_columns_64(HIGHEST, 8, k, tile, keys, true, rows);
 }
 
 GR_INLINE uint64_t top_bit(int dtype) { return UINT64_C(1) << (8 * gr_itemsize(dtype) - 1); }
@@ -156,23 +149,40 @@ GR_INLINE uint64_t sign_bit(int dtype)
 }
 GR_INLINE uint64_t extended(uint64_t bits, uint64_t sign) { return (bits ^ sign) - sign; }
 
-GR_INLINE void merge_words(int reducer, const uint64_t *words, uint64_t sign, uint64_t excess,
-                           gr_cpu_states states, int64_t n)
+GR_INLINE void merge_words(int reducer, const uint64_t *words, uint64_t sign, gr_cpu_states states,
+                           int64_t n)
 {
     INDEPENDENT
     for (int64_t j = 0; j < n; j++)
-        merge_cell(reducer, states, j, (gr_state){{extended(words[j], sign) - excess}});
+        merge_cell(reducer, states, j, (gr_state){{extended(words[j], sign)}});
 }
 
-static void compare_words(uint64_t *words, uint64_t falsehood, int64_t n)
+static void compare_words(uint64_t *words, int64_t n)
 {
-    for (int64_t j = 0; j < n; j++) words[j] = words[j] != falsehood;
+    for (int64_t j = 0; j < n; j++) words[j] = words[j] != 0;
+}
+
+static void add_integers(gr_fold fold, const gr_cpu_tile *tile, uint64_t *restrict sums)
+{
+    const int64_t n = gr_cpu_tile_cells(tile);
+    const int itemsize = gr_itemsize(fold.dtype);
+    /* Turning the sign bit adds a constant to each element, and makes it unsigned. */
+    const uint64_t sign = itemsize < 8 ? sign_bit(fold.dtype) : 0;
+    const uint64_t excess = sign * (uint64_t)gr_cpu_tile_depth(tile);
+    run_word_pass(fold.dtype == GR_BOOL ? NONZERO : ADD, itemsize, (keying){.flip = sign}, tile,
+                  sums);
+    if (sign == 0) return;
+    if (tile->ends)
+        for (int64_t j = 0; j < n; j++) sums[j] -= sign * (uint64_t)row_of(tile, j, 0).length;
+    else
+        for (int64_t j = 0; j < n; j++) sums[j] -= excess;
 }
 
 static void fold_integers(gr_fold fold, const gr_cpu_tile *tile, const uint64_t *selected,
                           gr_cpu_states states)
 {
     PER_CELL(uint64_t, words);
+    PER_CELL(uint8_t, lowest);
     const int64_t n = gr_cpu_tile_cells(tile);
     const int itemsize = gr_itemsize(fold.dtype);
     const uint64_t sign = itemsize < 8 ? sign_bit(fold.dtype) : 0;
@@ -180,30 +190,29 @@ static void fold_integers(gr_fold fold, const gr_cpu_tile *tile, const uint64_t 
     const bool is_bool = fold.dtype == GR_BOOL;
     switch (fold.reducer) {
     case GR_R_int_sum:
-        /* Turning the sign bit adds a constant to each element, and makes it unsigned. */
-        run_word_pass(is_bool ? NONZERO : ADD, itemsize, k, tile, words);
-        if (tile->ends)
-            for (int64_t j = 0; j < n; j++) words[j] -= sign * (uint64_t)row_of(tile, j, 0).length;
-        merge_words(GR_R_int_sum, words, 0, sign * (uint64_t)gr_cpu_tile_depth(tile), states, n);
+        add_integers(fold, tile, words);
+        merge_words(GR_R_int_sum, words, 0, states, n);
         break;
     case GR_R_int_prod:
         run_word_pass(MULTIPLY, itemsize, k, tile, words);
-        merge_words(GR_R_int_prod, words, 0, 0, states, n);
+        merge_words(GR_R_int_prod, words, 0, states, n);
         break;
     case GR_R_bit_and:
         /* Two true bytes may share no bit, so bools look for the lowest. */
-        run_word_pass(is_bool ? HIGHEST : AND, itemsize, (keying){.flip = UINT8_MAX}, tile, words);
-        if (is_bool) compare_words(words, UINT8_MAX, n);
-        merge_words(GR_R_bit_and, words, sign, 0, states, n);
+        run_word_pass(is_bool ? HIGHEST : AND, itemsize, (keying){.flip = UINT8_MAX}, tile,
+                      is_bool ? (void *)lowest : words);
+        if (is_bool) cast_values(words, GR_U64, lowest, GR_U8, n);
+        if (is_bool) compare_words(words, n);
+        merge_words(GR_R_bit_and, words, sign, states, n);
         break;
     case GR_R_bit_or:
         run_word_pass(OR, itemsize, k, tile, words);
-        if (is_bool) compare_words(words, 0, n);
-        merge_words(GR_R_bit_or, words, sign, 0, states, n);
+        if (is_bool) compare_words(words, n);
+        merge_words(GR_R_bit_or, words, sign, states, n);
         break;
     case GR_R_bit_xor:
         run_word_pass(XOR, itemsize, k, tile, words);
-        merge_words(GR_R_bit_xor, words, sign, 0, states, n);
+        merge_words(GR_R_bit_xor, words, sign, states, n);
         break;
     default: break;
     }
@@ -226,41 +235,42 @@ GR_INLINE uint64_t bits_of_key(uint64_t key, keying k)
     return bits & (k.magnitude + 1) ? bits ^ k.magnitude : bits;
 }
 
-/* A constant `dtype` stands for the fold's: I64 and U64 for all the integers of their kind. */
-GR_INLINE void rank_as(int reducer, int dtype, gr_fold fold, uint64_t *best, uint64_t *ranks,
-                       int64_t n)
+GR_INLINE void rank_as(int dtype, gr_fold fold, const uint64_t *words, uint64_t *ranks, int64_t n)
 {
-    const keying k = keying_of(fold);
-    const uint64_t sign = sign_bit(fold.dtype), ones = all_bits(fold.dtype);
-    fold.reducer = (uint8_t)reducer;
     fold.dtype = (uint8_t)dtype;
+    /* Adding this makes the two zeros one, as an arg reducer has them. */
+    const double zero = fold.reducer == GR_R_arg_extreme ? 0.0 : -0.0;
+    const uint64_t nan_rank = fold.skips_nan ? 0 : UINT64_MAX;
     INDEPENDENT
-    for (int64_t j = 0; j < n; j++) {
-        const uint64_t bits = bits_of_key(best[j], k) & ones;
-        best[j] = bits;
-        const gr_value x = dtype == GR_F32 ? gr_real(gr_float_from_bits((uint32_t)bits))
-                                           : gr_integer(extended(bits, sign));
-        ranks[j] = gr_state_lift(fold, x, 0).words[0];
+    for (int64_t i = 0; i < n; i++) {
+        gr_value x = gr_integer(words[i]);
+        if (dtype == GR_F64) x.re = x.re == 0 ? x.re + zero : x.re;
+        const uint64_t rank = gr_extreme_lift(fold, x, 0).rank;
+        ranks[i] = dtype == GR_F64 && x.re != x.re ? nan_rank : rank;
     }
 }
 
-static void find_highest(gr_fold fold, const gr_cpu_tile *tile, uint64_t *keys)
+/* The ranks of what `widened` returns, in an extreme or an arg reducer. */
+COMPILED_ONCE void rank_words(gr_fold fold, const uint64_t *words, uint64_t *ranks, int64_t n)
 {
-    run_word_pass(gr_dtype_in(fold.dtype, GR_REALS) ? HIGHEST_FLOAT : HIGHEST,
-                  gr_itemsize(fold.dtype), keying_of(fold), tile, keys);
+    if (gr_dtype_in(fold.dtype, GR_FLOATS))
+        rank_as(GR_F64, fold, words, ranks, n);
+    else if (gr_dtype_in(fold.dtype, GR_SIGNED))
+        rank_as(GR_I64, fold, words, ranks, n);
+    else
+        rank_as(GR_U64, fold, words, ranks, n);
 }
 
-/* Turns each cell's `best` from a key into the element's bits, and gives its rank. */
-GR_INLINE void rank_best(int reducer, gr_fold fold, uint64_t *best, uint64_t *ranks, int64_t n)
+/* Writes each cell's best element. */
+static void find_best(gr_fold fold, const gr_cpu_tile *tile, void *best)
 {
-    if (fold.dtype == GR_F32)
-        rank_as(reducer, GR_F32, fold, best, ranks, n);
-    else if (fold.dtype == GR_F64)
-        rank_as(reducer, GR_F64, fold, best, ranks, n);
-    else if (gr_dtype_in(fold.dtype, GR_SIGNED))
-        rank_as(reducer, GR_I64, fold, best, ranks, n);
-    else
-        rank_as(reducer, GR_U64, fold, best, ranks, n);
+    run_word_pass(gr_dtype_in(fold.dtype, GR_REALS) ? HIGHEST_FLOAT : HIGHEST,
+                  gr_itemsize(fold.dtype), keying_of(fold), tile, best);
+}
+
+static void rank_best(gr_fold fold, const void *best, uint64_t *ranks, int64_t n)
+{
+    rank_words(fold, widened(fold.dtype, best, n, ranks), ranks, n);
 }
 
 /* Under a mask, the elements left out have the lowest key, and `selected` counts the others. */
@@ -270,11 +280,11 @@ static void fold_extreme(gr_fold fold, const gr_cpu_tile *tile, const uint64_t *
     PER_CELL(uint64_t, best);
     PER_CELL(uint64_t, ranks);
     const int64_t n = gr_cpu_tile_cells(tile);
-    find_highest(fold, tile, best);
-    rank_best(GR_R_extreme, fold, best, ranks, n);
+    find_best(fold, tile, best);
+    rank_best(fold, best, ranks, n);
     if (selected)
         for (int64_t j = 0; j < n; j++) ranks[j] = selected[j] ? ranks[j] : 0;
-    merge_words(GR_R_extreme, ranks, 0, 0, states, n);
+    merge_words(GR_R_extreme, ranks, 0, states, n);
 }
 
 /* The elements that tie with a cell's best: those whose `care` bits lie in [low, low + span]. All
@@ -294,15 +304,12 @@ GR_INLINE ties ties_of(int dtype, uint64_t best)
     return (ties){UINT64_MAX, best, 0};
 }
 
-/* How many of these floats are zeros or NaNs, which tie with others that have different bits. */
-static uint64_t count_loose_ties(int dtype, const uint64_t *best, int64_t n)
+/* How many of these ranks are of zeros or NaNs, which tie with floats that have other bits. */
+static uint64_t count_loose_ties(gr_fold fold, const uint64_t *ranks, int64_t n)
 {
-    const uint64_t magnitude = top_bit(dtype) - 1, infinity = magnitude - count_nans(dtype);
+    const uint64_t zero = gr_extreme_lift(fold, gr_real(0), 0).rank;
     uint64_t count = 0;
-    for (int64_t j = 0; j < n; j++) {
-        const uint64_t size = best[j] & magnitude;
-        count += (size == 0) | (size > infinity);
-    }
+    for (int64_t j = 0; j < n; j++) count += (ranks[j] == zero) | (ranks[j] == UINT64_MAX);
     return count;
 }
 
@@ -349,26 +356,28 @@ static void fold_arg_extreme(gr_fold fold, const gr_cpu_tile *tile, const uint64
     PER_CELL(uint64_t, indices);
     const int64_t n = gr_cpu_tile_cells(tile);
     const int itemsize = gr_itemsize(fold.dtype);
-    const bool is_in_order = !tile->mask.data && !tile->indices.data;
-    if (is_in_order && !tile->along_rows)
-        locate_highest(fold.dtype, keying_of(fold), tile, best, indices);
-    else
-        find_highest(fold, tile, best);
-    rank_best(GR_R_arg_extreme, fold, best, ranks, n);
-    if (find_candidates(fold, tile, ranks, states, could_win) == 0) return;
+    find_best(fold, tile, best);
+    rank_best(fold, best, ranks, n);
+    const int64_t n_candidates = (int64_t)find_candidates(fold, tile, ranks, states, could_win);
+    if (n_candidates == 0) return;
 
-    if (!is_in_order || tile->along_rows) memcpy(indices, best, (size_t)n * sizeof *best);
-    uint64_t n_unsettled = !is_in_order;
-    if (is_in_order) {
-        if (tile->along_rows) run_word_pass(FIRST_EQUAL, itemsize, (keying){0}, tile, indices);
+    const bool searches_all =
+        !tile->mask.data && !tile->indices.data && n_candidates * GR_CPU_CELLS_PER_SEARCH > n;
+    uint64_t n_unsettled = !searches_all;
+    if (searches_all) {
+        static void (*const locate[])(const gr_cpu_tile *, const void *, uint64_t *) = {
+            [1] = word_locate_8, [2] = word_locate_16, [4] = word_locate_32, [8] = word_locate_64};
+        locate[itemsize](tile, best, indices);
         const uint64_t first = (uint64_t)tile->first_index, step = (uint64_t)tile->index_step;
         for (int64_t j = 0; j < n; j++) indices[j] = first + indices[j] * step;
-        if (gr_dtype_in(fold.dtype, GR_REALS)) n_unsettled = count_loose_ties(fold.dtype, best, n);
+        if (gr_dtype_in(fold.dtype, GR_REALS)) n_unsettled = count_loose_ties(fold, ranks, n);
+    } else {
+        memset(indices, 0, (size_t)n * sizeof *indices);
     }
     for (int64_t j = 0; j < n && n_unsettled > 0; j++) {
         if (!could_win[j]) continue;
-        const ties t = ties_of(fold.dtype, best[j]);
-        if (!is_in_order || t.care != UINT64_MAX)
+        const ties t = ties_of(fold.dtype, bits_at(best, j, itemsize));
+        if (!searches_all || t.care != UINT64_MAX)
             indices[j] = (uint64_t)search_cell(tile, itemsize, j, t);
     }
     INDEPENDENT
