@@ -18,11 +18,11 @@ STORED, LAZY, TRACED = range(3)
 
 # The modules of gpured/_numpy. They load on first use, so that `import gpured` does not pay.
 _TOPICS = """
-    bits calculus covariance creation describing einsum elementwise exporting joining
-    looping matrices norms padding positions products sets views
+    bits calculus covariance creation describing einsum elementwise exporting fitting
+    joining looping matrices norms padding positions products sets views
 """.split()
 _LEFT_OUT = {"np.linalg": "decompositions and solvers", "np.fft": "Fourier transforms"}
-_LEFT_OUT |= dict.fromkeys(("np.polyfit", "np.roots"), _LEFT_OUT["np.linalg"])
+_LEFT_OUT["np.roots"] = _LEFT_OUT["np.linalg"]
 
 
 class Entry(NamedTuple):

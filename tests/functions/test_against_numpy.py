@@ -248,6 +248,21 @@ def test_calculus(device):
     )
 
 
+def test_fitting(device):
+    agree(
+        """
+        np.polyfit(grid, v, 2), np.polyfit(np.arange(4), m, 1), np.polyfit(i, v, 0)
+        np.polyfit(grid[:3], c, 2), np.polyfit(grid, i, 3, w=abs(v) + 1)
+        ! np.polyfit(grid, v, -1)
+        ! np.polyfit(grid, w, 1)
+        ! np.polyfit(m, m, 1)
+        ! np.polyfit(grid, v, 1, w=w)
+        """,
+        device,
+        eps=256,
+    )
+
+
 def test_matrices(device):
     agree(
         """

@@ -91,7 +91,8 @@ def test_a_refusal_says_what_to_do():
     x = gr.ones((2, 2), device="cpu")
     for call, advice in (
         (lambda: np.linalg.svd(x), r"decompositions.*gr.to_device\(np.linalg.svd\(gr.asnumpy"),
-        (lambda: np.polyfit(x[0], x[1], 1), "solvers"),
+        (lambda: np.roots(x[0]), "solvers"),
+        (lambda: np.polyfit(x[0], x[1], 0, cov=True), "only coefficients"),
         (lambda: np.fft.rfft(x), "no np.fft.rfft.*Fourier"),
         (lambda: np.i0(x), "no np.i0.*gr.asnumpy"),
         (lambda: np.pad(gr.lazy(x), 1), r"call compute\(\)"),
@@ -101,6 +102,16 @@ def test_a_refusal_says_what_to_do():
             call()
     with pytest.raises(AttributeError, match=r"np\.random, and upload"):
         gr.random  # noqa: B018
+
+
+def test_a_fit_is_accurate_or_refused(device):
+    years = np.arange(1950.0, 2020)  # Their powers are nearly parallel.
+    y = np.polyval([2e-4, -0.03, 1, 5], years - 1980)
+    fitted = gr.asnumpy(np.polyfit(years, put(y, device), 3))
+    check(np.polyval(fitted, years), y, eps=2**24, scale=1)
+    for x in ([1.0, 2.0, 1.0], [0.0, 0.0, 0.0], [1.0, 2.0, np.nan]):
+        with case(x), pytest.raises(np.linalg.LinAlgError, match="degree 2"):
+            np.polyfit(put(x, device), [1, 2, 3], 2)
 
 
 def test_saving(device, tmp_path):

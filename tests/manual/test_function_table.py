@@ -20,7 +20,7 @@ TOPICS = {
     "Views": "views",
     "Joining, repeating and padding": "joining padding",
     "Creation": "creation",
-    "Differences, interpolation and filters": "calculus",
+    "Differences, interpolation, filters and fits": "calculus fitting",
     "Matrices": "matrices",
     "Sets and orders": "sets",
     "Bits": "bits",
