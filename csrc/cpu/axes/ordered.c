@@ -37,31 +37,6 @@ typedef struct {
     int64_t n_moving; /* The places that a running program's values go to. */
 } queues;
 
-static char *take(char **memory, int64_t bytes)
-{
-    char *taken = *memory;
-    /* The gap keeps NumPy's loops from taking neighbouring buffers to overlap. */
-    *memory += gr_round_up(bytes, GR_CPU_ALIGNMENT) + GR_CPU_ALIGNMENT;
-    return taken;
-}
-
-static void plan_op(const queues *q, gr_plan *plan)
-{
-    const geometry *g = q->geometry;
-    plan->program = g->job->op;
-    plan->swapped = 0;
-    plan->n_kept = 1;
-    plan->n_reduced = 0;
-    plan->n_kept_elements = plan->kept[0].extent = g->width * g->depth;
-    plan->n_reduced_elements = 1;
-    for (int k = 0; k < plan->program->n_operands; k++) {
-        const int input = g->job->op_inputs[k];
-        const int field = input % g->n_fields;
-        plan->address[k] = (intptr_t)(input < g->n_fields ? q->left : q->right)[field];
-        plan->kept[0].stride_bytes[k] = g->itemsizes[field];
-    }
-}
-
 /* An upper bound on what start_queues takes. */
 static int64_t scratch_bytes(const geometry *g)
 {
@@ -80,19 +55,19 @@ static void start_queues(queues *q, const geometry *g, gr_cpu_worker *worker)
     const gr_plan *plan = g->job->plan;
     q->geometry = g;
     for (int p = 0; p < g->n_planes; p++) {
-        q->items[p] = take(&memory, 2 * block * g->itemsizes[p]);
-        q->left[p] = take(&memory, block * g->itemsizes[p]);
-        q->right[p] = take(&memory, block * g->itemsizes[p]);
+        q->items[p] = gr_cpu_take(&memory, 2 * block * g->itemsizes[p]);
+        q->left[p] = gr_cpu_take(&memory, block * g->itemsizes[p]);
+        q->right[p] = gr_cpu_take(&memory, block * g->itemsizes[p]);
     }
-    for (int i = 0; i < 2; i++) q->blends[i] = take(&memory, block * WIDEST_BYTES);
-    q->closes = (int64_t *)take(&memory, 2 * g->depth * (int64_t)sizeof(int64_t));
-    q->results = (int64_t *)take(&memory, g->width * (int64_t)sizeof(int64_t));
-    gr_plan *op_plan = (gr_plan *)take(&memory, sizeof *op_plan);
-    plan_op(q, op_plan);
+    for (int i = 0; i < 2; i++) q->blends[i] = gr_cpu_take(&memory, block * WIDEST_BYTES);
+    q->closes = (int64_t *)gr_cpu_take(&memory, 2 * g->depth * (int64_t)sizeof(int64_t));
+    q->results = (int64_t *)gr_cpu_take(&memory, g->width * (int64_t)sizeof(int64_t));
+    gr_plan *op_plan = (gr_plan *)gr_cpu_take(&memory, sizeof *op_plan);
     gr_cpu_machine_init(&q->map, plan, block, worker,
-                        take(&memory, gr_cpu_machine_bytes(plan->program, block)));
-    gr_cpu_machine_init(&q->op, op_plan, block, worker, memory);
-    q->op.aligned = UINT32_MAX; /* Its stores go elsewhere, so no operand needs a copy. */
+                        gr_cpu_take(&memory, gr_cpu_machine_bytes(plan->program, block)));
+    const gr_cpu_pairing pairs = {g->job->op, g->job->op_inputs, g->n_fields,
+                                  q->left,    q->right,          block};
+    gr_cpu_machine_init_op(&q->op, op_plan, pairs, worker, memory);
 }
 
 /* The number of an item, among `n_places` places for each output. */

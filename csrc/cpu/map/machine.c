@@ -24,11 +24,9 @@ static int count_buffers(const gr_program *program)
     return program->n_operands + program->n_slots + GR_CPU_OWN_BUFFERS;
 }
 
-/* The gap keeps NumPy from taking neighbouring buffers to overlap, which disables its vector
- * loops, and keeps the buffers from competing for the same cache sets. */
 static int64_t buffer_bytes(const gr_program *program, int64_t capacity)
 {
-    return gr_round_up(capacity * gr_cpu_widest_itemsize(program), 64) + 64;
+    return gr_cpu_spaced(capacity * gr_cpu_widest_itemsize(program));
 }
 
 int64_t gr_cpu_machine_bytes(const gr_program *program, int64_t capacity)
@@ -66,6 +64,24 @@ void gr_cpu_machine_init(gr_cpu_machine *machine, const gr_plan *plan, int64_t c
         if (!copies && !program->operands[k].is_counter && !((plan->swapped >> k) & 1))
             machine->aligned |= (uint32_t)is_aligned(plan, k) << k;
     }
+}
+
+void gr_cpu_machine_init_op(gr_cpu_machine *machine, gr_plan *plan, gr_cpu_pairing pairs,
+                            gr_cpu_worker *worker, char *memory)
+{
+    plan->program = pairs.op;
+    plan->swapped = 0;
+    plan->n_kept = 1;
+    plan->n_reduced = 0;
+    plan->n_kept_elements = plan->kept[0].extent = pairs.capacity;
+    plan->n_reduced_elements = 1;
+    for (int k = 0; k < pairs.op->n_operands; k++) {
+        const int input = pairs.inputs[k], field = input % pairs.n_fields;
+        plan->address[k] = (intptr_t)(input < pairs.n_fields ? pairs.left : pairs.right)[field];
+        plan->kept[0].stride_bytes[k] = gr_itemsize(pairs.op->operands[k].dtype);
+    }
+    gr_cpu_machine_init(machine, plan, pairs.capacity, worker, memory);
+    machine->aligned = UINT32_MAX; /* Its stores go elsewhere, so no operand needs a copy. */
 }
 
 /* Slots share buffers with the running value, so that GET and PUT copy nothing. */

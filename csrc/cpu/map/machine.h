@@ -42,6 +42,21 @@ typedef struct {
     } held[GR_MAX_OPERANDS];
 } gr_cpu_machine;
 
+/* The room for a buffer. The gap keeps NumPy from taking neighbouring buffers to overlap, which
+ * disables its vector loops, and keeps them from competing for the same cache sets. */
+GR_INLINE int64_t gr_cpu_spaced(int64_t bytes)
+{
+    return gr_round_up(bytes, GR_CPU_ALIGNMENT) + GR_CPU_ALIGNMENT;
+}
+
+/* Cuts a buffer from the start of `*memory`. */
+GR_INLINE char *gr_cpu_take(char **memory, int64_t bytes)
+{
+    char *taken = *memory;
+    *memory += gr_cpu_spaced(bytes);
+    return taken;
+}
+
 /* The size of the widest value that the program holds or folds. */
 int gr_cpu_widest_itemsize(const gr_program *program);
 
@@ -52,6 +67,19 @@ int64_t gr_cpu_machine_bytes(const gr_program *program, int64_t capacity);
  * and for their columns; an operand with a zero stride must not change between them. */
 void gr_cpu_machine_init(gr_cpu_machine *machine, const gr_plan *plan, int64_t capacity,
                          gr_cpu_worker *worker, char *memory);
+
+/* The pairs that a custom op joins, with a dense plane for each field of each side. */
+typedef struct {
+    const gr_program *op;
+    const uint8_t *inputs; /* As in gr_ordered_job. */
+    int n_fields;
+    char *const *left, *const *right;
+    int64_t capacity;
+} gr_cpu_pairing;
+
+/* Makes a machine that runs the op over the first of those pairs, and fills in its `plan`. */
+void gr_cpu_machine_init_op(gr_cpu_machine *machine, gr_plan *plan, gr_cpu_pairing pairs,
+                            gr_cpu_worker *worker, char *memory);
 
 /* Runs the program over a block of at least one element. Returns false, part of the way through,
  * if the worker has been stopped. */

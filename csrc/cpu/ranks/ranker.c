@@ -1,5 +1,6 @@
 #include "cpu/ranks/ranker.h"
 
+#include "core/powers.h"
 #include "cpu/sort/words.h"
 
 /* --- Narrowing --- */
@@ -9,7 +10,7 @@ enum { FEW_KEYS = 12, LEAST_DIGIT_BITS = 4 };
 /* About 16 keys to a digit: more digits would take longer to clear and to add up than they save. */
 static int digit_bits_for(int64_t n_keys)
 {
-    const int bits = 63 - __builtin_clzll((uint64_t)n_keys) - 4;
+    const int bits = gr_floor_log2(n_keys) - 4;
     return (int)gr_min(gr_max(bits, LEAST_DIGIT_BITS), GR_MAX_DIGIT_BITS);
 }
 

@@ -41,30 +41,18 @@ static int64_t own_bytes(const gr_cpu_scan_geometry *g)
 static void start(gr_cpu_strip *strip)
 {
     const gr_cpu_scan_geometry *g = strip->geometry;
-    memory *own = strip->own;
-    char *next = (char *)own + gr_cpu_spaced(sizeof *own);
-    own->is_cut = (bool *)next;
-    next += gr_cpu_spaced(g->depth);
+    const int64_t block = g->width * g->depth;
+    char *next = strip->own;
+    memory *own = (memory *)gr_cpu_take(&next, sizeof *own);
+    own->is_cut = (bool *)gr_cpu_take(&next, g->depth);
     for (int f = 0; f < g->n_planes; f++) {
-        own->items[f] = next;
-        own->left[f] = next + field_bytes(g, f);
-        own->right[f] = next + 2 * field_bytes(g, f);
-        next += 3 * field_bytes(g, f);
+        own->items[f] = gr_cpu_take(&next, block * g->itemsizes[f]);
+        own->left[f] = gr_cpu_take(&next, block * g->itemsizes[f]);
+        own->right[f] = gr_cpu_take(&next, block * g->itemsizes[f]);
     }
-    gr_plan *plan = &own->op_plan;
-    plan->program = g->job->op;
-    plan->swapped = 0;
-    plan->n_kept = 1;
-    plan->n_reduced = 0;
-    plan->n_kept_elements = plan->kept[0].extent = g->width * g->depth;
-    plan->n_reduced_elements = 1;
-    for (int k = 0; k < plan->program->n_operands; k++) {
-        const int input = g->job->op_inputs[k], field = input % g->n_planes;
-        plan->address[k] = (intptr_t)(input < g->n_planes ? own->left : own->right)[field];
-        plan->kept[0].stride_bytes[k] = g->itemsizes[field];
-    }
-    gr_cpu_machine_init(&own->op, plan, g->width * g->depth, strip->map.worker, next);
-    own->op.aligned = UINT32_MAX; /* Its stores go elsewhere, so no operand needs a copy. */
+    const gr_cpu_pairing pairs = {g->job->op, g->job->op_inputs, g->n_planes,
+                                  own->left,  own->right,        block};
+    gr_cpu_machine_init_op(&own->op, &own->op_plan, pairs, strip->map.worker, next);
 }
 
 static int64_t row_bytes(const gr_cpu_strip *strip, int field)

@@ -4,6 +4,7 @@
  * three stages: find the total of each split, turn those into carries, and scan each split. */
 #include <stdlib.h>
 
+#include "core/powers.h"
 #include "cpu/geometry.h"
 #include "cpu/scans/strip.h"
 #include "cpu/tuning.h"
@@ -175,11 +176,6 @@ static const gr_cpu_scan_loops *loops_of(const gr_scan_job *job)
     return gr_cpu_scan_loops_for(job->function, dtype);
 }
 
-static int64_t power_of_two_within(int64_t n)
-{
-    return INT64_C(1) << (WORD_BITS - 1 - __builtin_clzll((uint64_t)n));
-}
-
 static void shape_blocks(gr_cpu_scan_geometry *g)
 {
     const gr_plan *plan = g->job->plan;
@@ -196,7 +192,7 @@ static void shape_blocks(gr_cpu_scan_geometry *g)
     const int64_t depth = gr_plan_reduces_inner(plan) ? capacity : GR_CPU_MIN_SCAN_DEPTH;
     g->width = gr_min(capacity / gr_min(depth, length), plan->n_kept_elements);
     g->width = gr_max(gr_min(g->width, GR_CPU_MAX_CELLS), 1);
-    g->depth = length * g->width <= capacity ? length : power_of_two_within(capacity / g->width);
+    g->depth = length * g->width <= capacity ? length : gr_power_of_two_within(capacity / g->width);
 }
 
 static gr_cpu_scan_geometry choose_geometry(const gr_scan_job *job)

@@ -56,10 +56,4 @@ GR_INLINE bool gr_cpu_has_long_lines(const gr_plan *plan)
 /* The first head of the block from its element `i` on, or else the number of its elements. */
 int64_t gr_cpu_next_head(const gr_cpu_strip *strip, int64_t i);
 
-/* The gap keeps NumPy's loops from taking neighbouring buffers to overlap. */
-GR_INLINE int64_t gr_cpu_spaced(int64_t bytes)
-{
-    return gr_round_up(bytes, GR_CPU_ALIGNMENT) + GR_CPU_ALIGNMENT;
-}
-
 #endif

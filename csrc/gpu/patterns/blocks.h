@@ -3,6 +3,7 @@
 #ifndef GR_GPU_BLOCKS_H
 #define GR_GPU_BLOCKS_H
 
+#include "core/powers.h"
 #include "gpu/abi/launch.h"
 #include "gpu/abi/residency.h"
 #include "gpu/runtime/runtime.h"
@@ -10,13 +11,6 @@
 typedef struct {
     int64_t outputs, ranks;
 } gr_block_shape;
-
-/* Rounded down, and 0 for any `n` below 2. */
-GR_INLINE int gr_floor_log2(int64_t n) { return 63 - __builtin_clzll((uint64_t)gr_max(n, 1)); }
-
-GR_INLINE int gr_ceil_log2(int64_t n) { return gr_floor_log2(2 * n - 1); }
-
-GR_INLINE int64_t gr_power_of_two_within(int64_t n) { return INT64_C(1) << gr_floor_log2(n); }
 
 /* The largest block, of up to 2^log2_most threads, in which each has `bytes` of shared memory
  * beside `fixed_bytes` for all. */
