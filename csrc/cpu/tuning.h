@@ -76,7 +76,7 @@ enum {
     /* A histogram's outputs are split until it has this many tasks. */
     GR_CPU_HISTOGRAM_TASKS = 256,
     /* Up to GR_CPU_FEW_TABLES splits may have as few elements as this for each word of a row. */
-    GR_CPU_ELEMENTS_PER_WORD = 3,
+    GR_CPU_ELEMENTS_PER_WORD = 2,
     /* A row of cells up to this size has copies, which then fill L1. */
     GR_CPU_COPIED_ROW_BYTES = 8 << 10,
     /* No program's blocks are smaller than this. */
@@ -151,11 +151,15 @@ enum {
     GR_CPU_SCATTER_ELEMENTS = 1024,
     /* How far ahead a scatter asks for its values and labels, which takes 40% off its time. */
     GR_CPU_PREFETCH_BYTES = 16 << 10,
+    /* And how many elements ahead it asks for their cells, in a table that L2 cannot hold. */
+    GR_CPU_CELLS_AHEAD = 32,
     /* A task that shares its groups takes this many rows for each, to repay its table. */
     GR_CPU_ROWS_PER_GROUP = 256,
     /* To keep a few threads busy, up to GR_CPU_FEW_TABLES tasks may take as few as this. */
     GR_CPU_MIN_ROWS_PER_GROUP = 8,
     GR_CPU_FEW_TABLES = 8,
+    /* The cells of a packed table that are merged or written at a time. */
+    GR_CPU_UNPACKED_CELLS = 2048,
     /* A table may grow to this to spare a strip from being narrow. */
     GR_CPU_WIDE_TABLE_BYTES = 8 << 20,
     /* All the tables, or other partial states, of one pass. */

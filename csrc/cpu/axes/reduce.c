@@ -327,8 +327,40 @@ static gr_cpu_geometry choose(const gr_plan *plan, const void *unused)
     return gr_cpu_choose_geometry(plan);
 }
 
+/* Whether every operand is broadcast along a reduced axis, and no fold is changed by repeats. */
+static bool only_repeats(const gr_plan *plan, const gr_axis *axis)
+{
+    const gr_program *program = plan->program;
+    if (axis->extent < 2) return false;
+    for (int k = 0; k < program->n_operands; k++)
+        if (axis->stride_bytes[k] != 0) return false;
+    for (int i = 0; i < program->n_folds; i++) {
+        const int reducer = program->folds[i].reducer;
+        if (reducer != GR_R_extreme && reducer != GR_R_bit_and && reducer != GR_R_bit_or)
+            return false;
+    }
+    return true;
+}
+
+static int reduce_without(int axis, const gr_queue *queue, const gr_plan *plan, gr_error *err)
+{
+    gr_plan *less = malloc(sizeof *less);
+    if (!less) return gr_fail(err, GR_MEMORY_ERROR, "out of host memory");
+    *less = *plan;
+    less->n_reduced_elements /= less->reduced[axis].extent;
+    less->reduced[axis].extent = 1;
+    if (less->n_reduced > 1)
+        memmove(less->reduced + axis, less->reduced + axis + 1,
+                (size_t)(--less->n_reduced - axis) * sizeof(gr_axis));
+    const int status = gr_cpu_reduce(queue, less, err);
+    free(less);
+    return status;
+}
+
 int gr_cpu_reduce(const gr_queue *queue, const gr_plan *plan, gr_error *err)
 {
     static const gr_cpu_method method = {.choose = choose, .run = run_pass};
+    for (int d = 0; d < plan->n_reduced && !gr_cpu_is_tiny(plan); d++)
+        if (only_repeats(plan, &plan->reduced[d])) return reduce_without(d, queue, plan, err);
     return gr_cpu_run_passes(queue, plan, &method, NULL, err);
 }

@@ -123,11 +123,14 @@ static void add_block(binned b, uint64_t *const *rows, int64_t n_outputs)
         add_block_of_any_kind(false, b, rows, n_outputs);
 }
 
-static void add_row(const gr_histogram *h, uint64_t *to, const uint64_t *from)
+/* Cells [first, end) of a row. */
+static void add_cells(const gr_histogram *h, uint64_t *restrict to, const uint64_t *from,
+                      int64_t first, int64_t end)
 {
     const int64_t n = h->n_cells;
-    for (int64_t i = 0; i < n; i++) add_to_cell(h->cell_kind, to + i, n, from[i]);
-    for (int64_t i = n; h->cell_kind == GR_LONG_SUMS && i < 2 * n; i++)
+    const int kind = h->cell_kind;
+    for (int64_t i = first; i < end; i++) add_to_cell(kind, to + i, n, from[i]);
+    for (int64_t i = n + first; kind == GR_LONG_SUMS && i < n + end; i++)
         add_real(to + i, gr_integer(from[i]).re);
 }
 
@@ -171,7 +174,8 @@ static void add_strip(const histogram_job *job, int64_t strip, int64_t split,
         if (!gr_cpu_evaluate(machine, &block, take_field, &b)) return;
         add_block(b, rows, outputs.count);
     }
-    for (int c = 1; job->has_copies && c < COPIES; c++) add_row(job->histogram, rows[0], rows[c]);
+    for (int c = 1; job->has_copies && c < COPIES; c++)
+        add_cells(job->histogram, rows[0], rows[c], 0, job->histogram->n_cells);
 }
 
 static void add_task(void *context, int64_t task, gr_cpu_worker *worker)
@@ -188,15 +192,19 @@ static void add_task(void *context, int64_t task, gr_cpu_worker *worker)
         add_strip(job, strip, task % g->n_splits, &machine);
 }
 
-static void merge_task(void *context, int64_t strip, gr_cpu_worker *worker)
+static void merge_task(void *context, int64_t task, gr_cpu_worker *worker)
 {
     const histogram_job *job = context;
+    const int64_t strip = task % job->g.n_strips,
+                  first = task / job->g.n_strips * GR_CPU_TASK_CELLS;
+    const int64_t end = gr_min(first + GR_CPU_TASK_CELLS, job->histogram->n_cells);
     const gr_cpu_range outputs = gr_cpu_strip(job->plan, &job->g, strip);
     uint64_t *totals[GR_CPU_MAX_CELLS], *rows[GR_CPU_MAX_CELLS];
     find_rows(job, 0, outputs, totals);
     for (int64_t split = 1; split < job->g.n_splits; split++) {
         find_rows(job, split, outputs, rows);
-        for (int64_t i = 0; i < outputs.count; i++) add_row(job->histogram, totals[i], rows[i]);
+        for (int64_t i = 0; i < outputs.count; i++)
+            add_cells(job->histogram, totals[i], rows[i], first, end);
     }
 }
 
@@ -223,8 +231,12 @@ static void choose_geometry(histogram_job *job)
     const int64_t repaid = gr_max(per_word / GR_CPU_ROWS_PER_GROUP,
                                   gr_min(per_word / GR_CPU_ELEMENTS_PER_WORD, GR_CPU_FEW_TABLES));
     const int64_t room = GR_CPU_TABLE_BYTES / row_bytes / plan->n_kept_elements + 1;
-    const int64_t splits = gr_min(gr_min(length / task_length, gr_min(repaid, room)),
-                                  gr_ceil_div(GR_CPU_HISTOGRAM_TASKS, g->n_strips));
+    int64_t splits = gr_min(gr_min(length / task_length, gr_min(repaid, room)),
+                            gr_ceil_div(GR_CPU_HISTOGRAM_TASKS, g->n_strips));
+    /* Integers add up alike in any order, so large rows need be no more than the threads. */
+    const int kind = job->histogram->cell_kind;
+    if ((kind == GR_COUNTS || kind == GR_INTEGER_SUMS) && row_bytes > GR_CPU_MACHINE_BYTES)
+        splits = gr_min(splits, gr_cpu_threads());
     g->split_length = gr_round_up(gr_ceil_div(length, gr_max(splits, 1)), g->depth);
     g->n_splits = gr_ceil_div(length, g->split_length);
     g->strips_per_task = gr_max(task_length / length, 1);
@@ -249,8 +261,9 @@ int gr_cpu_histogram(const gr_queue *queue, const gr_plan *plan, const gr_histog
     }
     const int64_t n_tasks = gr_ceil_div(g->n_strips, g->strips_per_task) * g->n_splits;
     int status = gr_cpu_parallel_for(queue, n_tasks, bytes, add_task, &job, err);
+    const int64_t n_merges = g->n_strips * gr_ceil_div(histogram->n_cells, GR_CPU_TASK_CELLS);
     if (status == 0 && job.partials)
-        status = gr_cpu_parallel_for(queue, g->n_strips, 0, merge_task, &job, err);
+        status = gr_cpu_parallel_for(queue, n_merges, 0, merge_task, &job, err);
     free(job.partials);
     return status;
 }

@@ -1,5 +1,8 @@
 /* Groups. A task folds one split of the rows, down one strip, into a table with a set for each
- * group. Where there are several splits, their tables are merged afterwards, in order. */
+ * group. Where there are several splits, their tables are merged afterwards, in order.
+ *
+ * A large table of one column is packed: each cell's words lie together, so that an update misses
+ * the cache once and not once for each word. */
 #include <stdatomic.h>
 #include <stdlib.h>
 
@@ -15,9 +18,11 @@ typedef struct {
     const gr_plan *plan;
     const gr_labels *labels;
     const gr_cpu_geometry *geometry;
-    /* A thread's scratch is a machine for the values, one for the labels, a block's labels, and a
-     * table if there is one split. */
-    int64_t machine_bytes, labels_at_bytes, table_at_bytes, pitch;
+    /* A thread's scratch is a machine for the values, one for the labels, a block's labels, room to
+     * unpack some sets, and a table if there is one split. */
+    int64_t machine_bytes, labels_at_bytes, room_at_bytes, room_bytes, table_at_bytes, pitch;
+    int cell_words;   /* From a cell to the next, which is over 1 if the tables are packed. */
+    bool is_far;      /* Whether a table is too large for L2. */
     uint64_t *tables; /* As [split][strip], if there are several splits. */
     _Atomic int64_t bad;
 } groups_job;
@@ -30,15 +35,29 @@ typedef struct {
     gr_cpu_labels labels;
 } labelled;
 
-static gr_cpu_states table_memory(const groups_job *job, int64_t task)
+/* The spare cells come first in `memory`. */
+static gr_cpu_states table_at(const groups_job *job, uint64_t *memory)
 {
-    return (gr_cpu_states){job->tables + task * job->plan->program->state_words * job->pitch,
-                           job->pitch};
+    return (gr_cpu_states){memory + (int64_t)GR_CPU_SPARE_CELLS * job->cell_words,
+                           job->cell_words > 1 ? 1 : job->pitch};
 }
 
 static gr_cpu_states table_of(const groups_job *job, int64_t task)
 {
-    return gr_cpu_states_from(table_memory(job, task), GR_CPU_SPARE_CELLS);
+    return table_at(job, job->tables + task * job->plan->program->state_words * job->pitch);
+}
+
+/* Some cells of a table, as the vector loops take them: in `room`, if they have to be unpacked. */
+static gr_cpu_states part_of(const groups_job *job, gr_cpu_states table, int64_t first, int64_t n,
+                             char *room)
+{
+    const gr_cpu_states part = gr_cpu_states_from(table, first * job->cell_words);
+    if (job->cell_words == 1) return part;
+    const int64_t size = sizeof(uint64_t);
+    gr_cpu_isa->copy((gr_cpu_grid){(intptr_t)room, n * size, size},
+                     (gr_cpu_grid){(intptr_t)part.words, size, job->cell_words * size},
+                     job->cell_words, n, size);
+    return (gr_cpu_states){(uint64_t *)room, n};
 }
 
 static void keep_labels(void *context, int output, gr_cpu_values values, gr_cpu_values mask)
@@ -51,8 +70,10 @@ static void fold_labelled(void *context, int fold, gr_cpu_values values, gr_cpu_
 {
     const labelled *l = context;
     const gr_program *program = l->job->plan->program;
-    const gr_cpu_rows rows =
+    gr_cpu_rows rows =
         gr_cpu_rows_of(program, fold, values, mask, l->rows.start, l->columns.count, l->table);
+    rows.cell_words = l->job->cell_words;
+    rows.is_far = l->job->is_far;
     const int64_t *labels = l->labels.wide;
     const int64_t count = l->rows.count;
     /* A long stretch of one label goes to the vector loops. It is looked for only once in `least`
@@ -80,27 +101,40 @@ static void report_bad(groups_job *job, int64_t row)
 /* A table may take seconds to clear, merge or write, so each is done this many sets at a time. */
 static int64_t sets_at_a_time(const groups_job *job)
 {
-    return GR_CPU_TASK_CELLS / job->geometry->width;
+    return job->cell_words > 1 ? GR_CPU_UNPACKED_CELLS : GR_CPU_TASK_CELLS / job->geometry->width;
+}
+
+static void clear_cells(const groups_job *job, gr_cpu_states cells, int64_t n)
+{
+    const int64_t words = job->cell_words;
+    gr_cpu_states_reset(job->plan->program, cells, words > 1 ? 1 : n);
+    for (int64_t done = 1; words > 1 && done < n; done *= 2)
+        memcpy(cells.words + done * words, cells.words,
+               (size_t)(gr_min(done, n - done) * words) * sizeof(uint64_t));
 }
 
 /* Returns false if the worker has been stopped. */
 static bool clear_table(const labelled *l, gr_cpu_worker *worker)
 {
     const int64_t n = l->job->labels->size * l->columns.count;
-    for (int64_t first = 0; first < n; first += GR_CPU_TASK_CELLS) {
+    for (int64_t first = -GR_CPU_SPARE_CELLS; first < n; first += GR_CPU_TASK_CELLS) {
         if (gr_cpu_stopped(worker)) return false;
-        gr_cpu_states_reset(l->job->plan->program, gr_cpu_states_from(l->table, first),
-                            gr_min(GR_CPU_TASK_CELLS, n - first));
+        clear_cells(l->job, gr_cpu_states_from(l->table, first * l->job->cell_words),
+                    gr_min(GR_CPU_TASK_CELLS, n - first));
     }
     return true;
 }
 
 static void write_table(const labelled *l, gr_cpu_worker *worker)
 {
-    const int64_t size = l->job->labels->size, step = sets_at_a_time(l->job);
-    for (int64_t first = 0; first < size && !gr_cpu_stopped(worker); first += step)
-        gr_cpu_write_sets(l->job->plan, gr_cpu_states_from(l->table, first * l->columns.count),
-                          l->columns, first, gr_min(step, size - first));
+    const groups_job *job = l->job;
+    const int64_t size = job->labels->size, step = sets_at_a_time(job), width = l->columns.count;
+    for (int64_t first = 0; first < size && !gr_cpu_stopped(worker); first += step) {
+        const int64_t count = gr_min(step, size - first);
+        const gr_cpu_states sets = part_of(job, l->table, first * width, count * width,
+                                           worker->scratch + job->room_at_bytes);
+        gr_cpu_write_sets(job->plan, sets, l->columns, first, count);
+    }
 }
 
 static void fold_task(void *context, int64_t task, gr_cpu_worker *worker)
@@ -112,8 +146,8 @@ static void fold_task(void *context, int64_t task, gr_cpu_worker *worker)
     labelled l = {.job = job, .columns = columns};
     l.labels.source_itemsize = gr_itemsize(label_plan->program->output_dtypes[0]);
     int64_t *widened_labels = (int64_t *)(worker->scratch + job->labels_at_bytes);
-    const gr_cpu_states own = {(uint64_t *)(worker->scratch + job->table_at_bytes), job->pitch};
-    l.table = gr_cpu_start_sets(plan->program, job->tables ? table_memory(job, task) : own, 0);
+    l.table = job->tables ? table_of(job, task)
+                          : table_at(job, (uint64_t *)(worker->scratch + job->table_at_bytes));
     if (!clear_table(&l, worker)) return;
     gr_cpu_machine machine, label_machine;
     gr_cpu_machine_init(&machine, plan, job->geometry->width * depth, worker, worker->scratch);
@@ -147,12 +181,14 @@ static void merge_task(void *context, int64_t task, gr_cpu_worker *worker)
     const gr_cpu_range columns = gr_cpu_strip(job->plan, job->geometry, strip);
     const int64_t first = task / job->geometry->n_strips * sets_at_a_time(job);
     const int64_t count = gr_min(sets_at_a_time(job), job->labels->size - first);
-    const gr_cpu_states total = gr_cpu_states_from(table_of(job, strip), first * columns.count);
+    const int64_t n_cells = count * columns.count;
+    const gr_cpu_states total =
+        part_of(job, table_of(job, strip), first * columns.count, n_cells, worker->scratch);
     for (int64_t split = 1; split < job->geometry->n_splits; split++) {
         const gr_cpu_states table = table_of(job, split * job->geometry->n_strips + strip);
-        gr_cpu_states_merge(job->plan->program, total,
-                            gr_cpu_states_from(table, first * columns.count),
-                            count * columns.count);
+        const gr_cpu_states more =
+            part_of(job, table, first * columns.count, n_cells, worker->scratch + job->room_bytes);
+        gr_cpu_states_merge(job->plan->program, total, more, n_cells);
     }
     gr_cpu_write_sets(job->plan, total, columns, first, count);
 }
@@ -195,8 +231,16 @@ static void place_scratch(groups_job *job)
     job->machine_bytes = gr_cpu_machine_bytes(job->plan->program, g->width * g->depth);
     job->labels_at_bytes =
         job->machine_bytes + gr_cpu_machine_bytes(job->labels->plan->program, g->depth);
-    job->table_at_bytes =
+    job->room_at_bytes =
         job->labels_at_bytes + gr_round_up(g->depth * (int64_t)sizeof(int64_t), GR_CPU_ALIGNMENT);
+    const int words = job->plan->program->state_words;
+    job->is_far = job->pitch * words > GR_CPU_NEAR_BYTES / (int64_t)sizeof(uint64_t);
+    job->cell_words = g->width == 1 && (job->is_far || gr_cpu_forced_small) ? words : 1;
+    const int64_t n_unpacked =
+        job->cell_words > 1 ? gr_min(job->labels->size, GR_CPU_UNPACKED_CELLS) : 0;
+    job->room_bytes =
+        gr_round_up(n_unpacked * job->cell_words * (int64_t)sizeof(uint64_t), GR_CPU_ALIGNMENT);
+    job->table_at_bytes = job->room_at_bytes + job->room_bytes;
 }
 
 static int run_pass(const gr_queue *queue, const gr_plan *plan, const gr_cpu_geometry *g,
@@ -217,7 +261,7 @@ static int run_pass(const gr_queue *queue, const gr_plan *plan, const gr_cpu_geo
     r->findings->bad = gr_min(r->findings->bad, job.bad);
     if (status == 0 && job.tables && job.bad == GR_NOWHERE) {
         const int64_t n_merges = gr_ceil_div(r->labels->size, sets_at_a_time(&job)) * g->n_strips;
-        status = gr_cpu_parallel_for(queue, n_merges, 0, merge_task, &job, err);
+        status = gr_cpu_parallel_for(queue, n_merges, 2 * job.room_bytes, merge_task, &job, err);
     }
     free(job.tables);
     return status;

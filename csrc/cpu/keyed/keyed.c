@@ -32,12 +32,13 @@ gr_cpu_rows gr_cpu_rows_of(const gr_program *program, int fold, gr_cpu_values va
         values.pitch_bytes = gr_itemsize(program->folds[fold].dtype);
         mask.pitch_bytes = 1;
     }
-    return (gr_cpu_rows){program->folds[fold],
-                         values,
-                         mask,
-                         first_row,
-                         width,
-                         gr_cpu_states_of(program, fold, sets)};
+    return (gr_cpu_rows){.fold = program->folds[fold],
+                         .values = values,
+                         .mask = mask,
+                         .first_row = first_row,
+                         .width = width,
+                         .sets = gr_cpu_states_of(program, fold, sets),
+                         .cell_words = 1};
 }
 
 static gr_cpu_values from_row(gr_cpu_values values, int64_t row)
@@ -60,7 +61,8 @@ void gr_cpu_fold_stretch(const gr_cpu_rows *rows, int64_t begin, int64_t end, in
             .first_index = rows->first_row + row,
             .index_step = 1,
         };
-        gr_cpu_fold_tile(rows->fold, &tile, gr_cpu_states_from(rows->sets, set * rows->width));
+        gr_cpu_fold_tile(rows->fold, &tile,
+                         gr_cpu_states_from(rows->sets, set * rows->width * rows->cell_words));
     }
 }
 
@@ -75,6 +77,8 @@ void gr_cpu_fold_singly(const gr_cpu_rows *rows, int64_t begin, int64_t end, gr_
                        labels.source_itemsize},
             .n_rows = gr_min(most, end - row),
             .width = rows->width,
+            .cell_words = rows->cell_words,
+            .is_far = rows->is_far,
             .first_row = rows->first_row + row,
         };
         gr_cpu_isa->scatter(rows->fold, &some, rows->sets);

@@ -50,6 +50,8 @@ typedef struct {
     gr_cpu_labels labels;
     int64_t n_rows, width;
     int64_t first_row; /* Its index, which is past any that the states have seen. */
+    bool is_far;       /* Whether the states are too large for L2. */
+    int cell_words;    /* From a cell to the next. */
 } gr_cpu_scattering;
 
 /* Dense order keys, of 4 or 8 bytes each. */
@@ -115,6 +117,8 @@ typedef struct {
 
     /* Takes any reducer, but no 16-bit floats. */
     void (*fold)(gr_fold fold, const gr_cpu_tile *tile, gr_cpu_states states);
+    /* The same for a complex product down columns, with no mask, that takes NaN too. */
+    void (*multiply_columns)(int dtype, const gr_cpu_tile *tile, gr_cpu_states states);
     void (*reset)(int reducer, gr_cpu_states states, int64_t n);
     void (*merge)(int reducer, gr_cpu_states into, gr_cpu_states from, int64_t n);
     /* Writes n <= GR_CPU_MAX_CELLS dense elements of result `r`, from the states of all the

@@ -152,7 +152,7 @@ GR_INLINE void find_bins(const gr_ruler *ruler, const void *values, int dtype,
     } else {
         const uint64_t *labels = values;
         for (int64_t i = 0; i < n; i++)
-            bins[i] = labels[i] > UINT32_MAX ? UINT32_MAX : (uint32_t)labels[i];
+            bins[i] = (uint32_t)labels[i] | ((uint32_t)(labels[i] >> 32) != 0 ? UINT32_MAX : 0);
     }
 }
 

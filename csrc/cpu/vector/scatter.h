@@ -114,7 +114,8 @@ GR_INLINE gr_moments moments_with(gr_moments s, double x)
 typedef struct {
     const uint64_t *words;
     const int64_t *cells;
-    int64_t n, first_row, width;
+    int64_t n, first_row, width, cell_words;
+    bool is_far;
     bool may_be_scaled; /* Of moments, which then take their whole merge. */
     /* Where the values and labels came from. The vector passes read them in bursts, with which the
      * hardware does not keep up, so the scalar loop asks for those that come next. */
@@ -125,7 +126,7 @@ typedef struct {
 GR_INLINE void scatter_one(gr_fold fold, bool is_complex, scattered e, int64_t i)
 {
     const int reducer = fold.reducer;
-    int64_t cell = e.cells[i];
+    int64_t cell = e.cells[i] * e.cell_words;
     const gr_value x = wide_value(e.words, i, is_complex);
     gr_state s = {{0}};
     for (int w = 0; w < gr_state_words(reducer); w++) s.words[w] = e.table[w][cell];
@@ -148,6 +149,15 @@ GR_INLINE void scatter_one(gr_fold fold, bool is_complex, scattered e, int64_t i
     for (int w = 0; w < gr_state_words(reducer); w++) e.table[w][cell] = s.words[w];
 }
 
+/* Asks for what will be needed some way after elements [i, i + 8). */
+GR_INLINE void prefetch_for_eight(scattered e, int64_t i)
+{
+    for (int s = 0; s < 2; s++) __builtin_prefetch(row_at(e.sources[s], i) + GR_CPU_PREFETCH_BYTES);
+    const int64_t later = i + GR_CPU_CELLS_AHEAD;
+    if (!e.is_far || later + 8 > e.n) return;
+    for (int j = 0; j < 8; j++) __builtin_prefetch(e.table[0] + e.cells[later + j] * e.cell_words);
+}
+
 GR_INLINE void scatter_as(gr_fold fold, bool is_complex, scattered e)
 {
     /* These take too long over an element to wait for memory, or to gain by unrolling. */
@@ -156,8 +166,7 @@ GR_INLINE void scatter_as(gr_fold fold, bool is_complex, scattered e)
         (gr_reducer_has(fold.reducer, GR_MERGES_SLOWLY) && fold.reducer != GR_R_moments);
     int64_t i = 0;
     for (; !is_slow && i + 8 <= e.n; i += 8) {
-        for (int s = 0; s < 2; s++)
-            __builtin_prefetch(row_at(e.sources[s], i) + GR_CPU_PREFETCH_BYTES);
+        prefetch_for_eight(e, i);
 #pragma GCC unroll 8
         for (int j = 0; j < 8; j++) scatter_one(fold, false, e, i + j);
     }
@@ -173,7 +182,8 @@ GR_INLINE bool any_is_huge(scattered e)
         const double size = fabs(double_from_bits(e.words[i]));
         signs |= size > GR_LARGEST_UNSCALED ? GR_SIGN_BIT : 0;
     }
-    for (int64_t i = 0; i < e.n; i++) signs |= e.table[0][e.cells[i]]; /* The count. */
+    for (int64_t i = 0; i < e.n; i++)
+        signs |= e.table[0][e.cells[i] * e.cell_words]; /* The count. */
     return signs >> 63;
 }
 
@@ -214,6 +224,8 @@ static void scatter_values(gr_fold fold, const gr_cpu_scattering *s, gr_cpu_stat
         .n = s->n_rows * s->width,
         .first_row = s->first_row,
         .width = s->width,
+        .cell_words = s->cell_words,
+        .is_far = s->is_far,
         .sources = {{s->values, gr_itemsize(fold.dtype)},
                     {s->labels.source, s->labels.source_itemsize}},
     };
