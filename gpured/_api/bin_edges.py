@@ -24,17 +24,21 @@ from gpured._memory.place import Place
 from gpured._reduce.axes import Call
 from gpured._reduce.histograms import count_cells
 from gpured._reduce.rulers import Edges, by_edges, check_cells
+from gpured._reduce.small_arrays import MOST_ELEMENTS, small_arrays_of
 from gpured._trace.expr import Expr
 from gpured._trace.tracing import Traced
 
 _ESTIMATORS = ("auto", "doane", "fd", "rice", "scott", "sqrt", "stone", "sturges")
 _RANGES_PER_PASS = 8
+_SAFE_LENGTH = 2**15  # Even a float16 holds it.
 _MANY_BINS = 1 << 20
 _HOST_WORDS_PER_BIN = 6  # The edges, and the temporaries on the way to their ruler.
 
 
 def on_host(x: Any) -> Edges:
     """Something small, wherever it lies."""
+    if type(x) is np.ndarray:
+        return x
     data = adopt(compute(*x._as_input()) if isinstance(x, Symbolic) else x, may_download=True)
     return data if isinstance(data, np.ndarray) else _core.asnumpy(data)
 
@@ -55,9 +59,15 @@ def _edge_dtype(dtype: DType) -> DType:
     return FLOAT32 if is_bfloat16(dtype) else dtype
 
 
+def _extremes(x: Edges) -> Edges:
+    return x.take((x.argmin(), x.argmax()))
+
+
 def stand_ins(call: Call, nodes: Sequence[Node], frame: Frame, wanted: Sequence[bool]) -> list[Any]:
     """For each node an array from which NumPy makes the same edges: its extremes, if `wanted`."""
     found = [np.empty(0, _edge_dtype(node.dtype)) for node in nodes]
+    if arrays := small_arrays_of(call, nodes, frame):
+        return [_extremes(x) if w else no for x, w, no in zip(arrays, wanted, found, strict=True)]
     pending = [i for i, is_wanted in enumerate(wanted) if is_wanted and 0 not in frame.shape]
     while pending:
         some, pending = pending[:_RANGES_PER_PASS], pending[_RANGES_PER_PASS:]
@@ -94,12 +104,19 @@ def check_room(call: Call, frame: Frame, all_bins: Sequence[Any]) -> None:
             Place(frame, call.device).empty((sum(counts) + math.prod(counts),), INT64)
 
 
+def _length_overflows(low: Any, high: Any) -> bool:
+    if not (isinstance(low, (float, np.floating)) and isinstance(high, (float, np.floating))):
+        return False
+    if abs(float(low)) + abs(float(high)) < _SAFE_LENGTH:
+        return False
+    with np.errstate(all="ignore"):
+        return bool(np.isfinite((low, high)).all() and high - low == np.inf)
+
+
 def made_by(make: Callable[[Any, Any, Any], Edges], stand_in: Any, bins: Any, ends: Any) -> Edges:
     """NumPy's edges. Where the length of the range would overflow, they are made at half size."""
     pair = stand_in if ends is None else ends
-    with np.errstate(all="ignore"):
-        are_floats = len(pair) == 2 and all(isinstance(x, (float, np.floating)) for x in pair)
-        overflows = are_floats and np.isfinite(pair).all() and pair[1] - pair[0] == np.inf
+    overflows = len(pair) == 2 and _length_overflows(pair[0], pair[1])
     if overflows and type(bins) is int:
         return 2 * made_by(make, stand_in / 2, bins, ends and (ends[0] / 2, ends[1] / 2))
     edges = make(stand_in, bins, ends)
@@ -185,6 +202,16 @@ def _estimated(call: Call, name: str, x: Expr, stand_in: Any, given: Any) -> int
     is_whole = isinstance(low, (int, np.integer)) and isinstance(high, (int, np.integer))
     span = int(high) - int(low) if is_whole else float(high) - float(low)
     return math.ceil(span / (max(width, 1) if is_integral(x.dtype) else width))
+
+
+def edges_of_small(x: Edges, bins: Any, given_range: Any) -> Edges | None:
+    """As `edges_for`, or None if the bins are many, or have to be estimated."""
+    bins, ends = as_bins(bins), as_range(given_range)
+    is_count = type(bins) is int
+    if isinstance(bins, str) or not 1 < (bins + 1 if is_count else np.size(bins)) <= MOST_ELEMENTS:
+        return None
+    stand_in = _extremes(x) if is_count and ends is None else x[:0]
+    return made_by(np.histogram_bin_edges, stand_in, bins, ends)
 
 
 def edges_for(call: Call, x: Expr, bins: Any, given_range: Any, is_weighted: bool) -> Edges:

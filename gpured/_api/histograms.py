@@ -15,6 +15,7 @@ from gpured._api.bin_edges import (
     as_range,
     check_room,
     edges_for,
+    edges_of_small,
     made_by,
     reduced_to_host,
     stand_ins,
@@ -36,6 +37,7 @@ from gpured._memory.place import Place
 from gpured._reduce.axes import Call, axes_of
 from gpured._reduce.histograms import BYTE_VALUES, count_cells
 from gpured._reduce.rulers import MOST_CELLS, MOST_RULERS, Edges, by_edges, by_label
+from gpured._reduce.small_arrays import MOST_ELEMENTS, are_small, count_small
 from gpured._trace.expr import Expr, constant, counting, lazy
 from gpured._trace.tracing import Traced, trace
 
@@ -144,6 +146,11 @@ def _histogram(
     return _finished(cells[..., :0] if 0 in bins else cells, finish)
 
 
+@np.errstate(all="ignore")
+def _as_sums(totals: Any, dtype: DType) -> Any:
+    return totals.astype(dtype, copy=False)
+
+
 def _values_and_weights(call: Call, a: Any, weights: Any) -> tuple[Expr, Expr | None]:
     x = _for_passes(call, _coordinate(as_expr(a)))
     if x.dtype.kind == "b":
@@ -193,6 +200,11 @@ def histogram(
     array([[2, 1, 0],
            [0, 1, 2]])
     """
+    arrays = (a,) if weights is None else (a, weights)
+    is_small = axis is None and not density and are_small(call, *arrays)
+    if is_small and (edges := edges_of_small(a, bins, range)) is not None:
+        counts = count_small(arrays, [by_edges(a.dtype, edges, len(a))])
+        return counts if weights is None else _as_sums(counts, weights.dtype), edges.copy()
     x, w = _values_and_weights(call, a, weights)
     axes = axes_of(call.chosen(axis), x.ndim)
     edges = edges_for(call, x, bins, range, w is not None)
@@ -332,6 +344,18 @@ def _counted_at_once(call: Call, labels: Expr, least: int) -> Any:
     return counts[: max(least, int(size))] if total == labels.size else None
 
 
+def _bincount_of_small(call: Call, x: Any, weights: Any, minlength: Any) -> Any:
+    """The result, or None if it would be large or there is something to refuse."""
+    arrays = (x,) if weights is None else (x, weights)
+    if not (are_small(call, *arrays) and x.dtype.kind in "iu" and type(minlength) is int):
+        return None
+    size = max(minlength, int(x[x.argmax()]) + 1)
+    if size > MOST_ELEMENTS or minlength < 0 or x[x.argmin()] < 0:
+        return None
+    arrays = arrays if weights is None else (x, weights.astype(FLOAT64, copy=False))
+    return count_small(arrays, [by_label(x.dtype, size)])
+
+
 @_of_one_array
 def bincount(call: Call, x: Any, /, weights: Any = None, minlength: Any = 0) -> Any:
     """How often each integer from 0 to the largest occurs, or the sum of its weights.
@@ -342,6 +366,8 @@ def bincount(call: Call, x: Any, /, weights: Any = None, minlength: Any = 0) -> 
     array([0, 2, 0, 1, 0])
     """
     call.refuse_dims()
+    if (counts := _bincount_of_small(call, x, weights, minlength)) is not None:
+        return counts
     labels, size = _for_passes(call, _labels_of(x)), operator.index(minlength)
     if size < 0:
         raise ValueError("'minlength' must not be negative")

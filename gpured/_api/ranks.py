@@ -25,6 +25,7 @@ from gpured._reduce.nested.best import best_of
 from gpured._reduce.quantiles import quantiles_of
 from gpured._reduce.searches import Rule, Unweighted
 from gpured._reduce.slices import Block
+from gpured._reduce.small_arrays import are_small, best_of_small, weighted_small
 from gpured._reduce.topk import Chooser
 from gpured._reduce.weighted import Weighted
 from gpured._trace.tracing import trace
@@ -176,6 +177,17 @@ def _quantile(
     *,
     weights: Any = None,
 ) -> Any:
+    is_whole = axis is None and out is None and keepdims is False
+    if (
+        weights is not None
+        and method == "inverted_cdf"
+        and is_whole
+        and are_small(call, a, weights)
+    ):
+        shares = _read_q(call, q)
+        found = weighted_small(a, weights, shares, inexact(shares.dtype).newbyteorder("="))
+        if found is not None:
+            return found
     node, frame = term = _one_term(call, a)
     if node.dtype.kind == "c":
         raise TypeError("a must be an array of real numbers")
@@ -201,6 +213,9 @@ class TopK(NamedTuple):
 
 
 def _topk(call: Call, a: Any, k: int, axis: Any = -1, *, largest: bool = True) -> TopK:
+    is_small = type(k) is type(axis) is int and axis in (0, -1) and are_small(call, a)
+    if is_small and (best := best_of_small(a, k, bool(largest))):
+        return TopK(*best)
     node, frame = _one_term(call, a)
     if node.dtype.kind == "c":
         raise TypeError("topk takes real numbers; rank by a map, as in gr.topk(np.abs, z, k=3)")

@@ -19,6 +19,7 @@ from gpured._reduce.axes import Call
 from gpured._reduce.histogram_job import Cells, HistogramJob, write_histogram
 from gpured._reduce.pieces import kept
 from gpured._reduce.rulers import Ruler, by_label, check_cells
+from gpured._reduce.small_arrays import count_small, small_arrays_of
 from gpured._reduce.streaming import stream_histogram, streams
 from gpured._trace.tracing import Traced, trace
 
@@ -52,6 +53,8 @@ def count_cells(
     dtype = FLOAT64 if weights and not is_integral(weights[0].dtype) else INT64
     cells = Cells(rulers, dtype, is_long and dtype == FLOAT64)
     check_cells(cells.count)
+    if axes and (arrays := small_arrays_of(call, traced.values, traced.frame)):
+        return count_small(arrays, rulers)
     fields: list[Node] = list(map(cast, traced.values, [*(r.dtype for r in rulers), dtype]))
     recipe, inputs = prepare(write_histogram, None, fields)
     if is_chunked(traced.frame):

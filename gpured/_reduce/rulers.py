@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
@@ -15,6 +16,8 @@ MOST_CELLS = 2**30 - 1
 MOST_RULERS = 31
 # With more, a float32 would have too few bits left to tell which edge is nearest.
 _MOST_SPACED_BINS = 2**20
+# So few are searched for sooner than the edges are shown to be even.
+_FEW_VALUES = 2048
 
 
 class Ruler(NamedTuple):
@@ -23,11 +26,11 @@ class Ruler(NamedTuple):
     limits: Edges | None = None  # The least value of each bin, and the least past the last.
     spacing: tuple[float, ...] = ()  # The first limit and the bins in a unit, if those are even.
 
-    def at(self, place: Place) -> tuple[Any, ...]:
-        """As `_core.run` takes it."""
+    def at(self, place: Place | None) -> tuple[Any, ...]:
+        """As `_core.run` takes it at some place, or else on the host."""
         if self.limits is None:
             return (self.n_bins,)
-        return self.n_bins, place.fetch(self.limits), *self.spacing
+        return self.n_bins, place.fetch(self.limits) if place else self.limits, *self.spacing
 
 
 def check_cells(count: int) -> None:
@@ -47,6 +50,9 @@ def _integer_limits(dtype: DType, edges: Edges) -> Edges:
 
 def _float_limits(dtype: DType, edges: Edges) -> Edges:
     wide = edges.astype(FLOAT64)
+    if dtype == FLOAT64:
+        wide[-1] = math.nextafter(wide[-1], math.inf) if wide[-1] < math.inf else math.nan
+        return wide
     limits = wide.astype(dtype)
     is_short = limits < wide
     is_short[-1] = limits[-1] <= wide[-1]
@@ -68,7 +74,7 @@ def _spacing_of(limits: Edges) -> tuple[float, ...]:
 
 
 @np.errstate(all="ignore")
-def by_edges(dtype: DType, edges: Edges) -> Ruler:
+def by_edges(dtype: DType, edges: Edges, n_values: float = math.inf) -> Ruler:
     """For two or more edges that do not fall. The last bin includes its upper edge."""
     n_bins = len(edges) - 1
     are_integers = is_integral(dtype) and dtype.itemsize == 8 and is_integral(edges.dtype)
@@ -76,4 +82,4 @@ def by_edges(dtype: DType, edges: Edges) -> Ruler:
         return Ruler(dtype, n_bins, _integer_limits(dtype, edges))
     compared = FLOAT32 if dtype.itemsize < 4 or dtype == FLOAT32 else FLOAT64
     limits = _float_limits(compared, edges)
-    return Ruler(compared, n_bins, limits, _spacing_of(limits))
+    return Ruler(compared, n_bins, limits, _spacing_of(limits) if n_values > _FEW_VALUES else ())
