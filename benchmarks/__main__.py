@@ -16,6 +16,7 @@ from benchmarks import cases, cores, libraries, programs, shapes
 from benchmarks.bench import Bench, log
 from benchmarks.case import Case
 from benchmarks.cliffs import cliffs
+from benchmarks.contests import contests
 from benchmarks.counts import counts
 from benchmarks.custom import custom
 from benchmarks.data import TorchSource
@@ -54,6 +55,7 @@ TABLES: dict[str, Callable[[Bench], None]] = {
     "host": lambda b: b.compare("host", cases.host(b.divisor)),
     "reshaped": lambda b: _beside_peers(b, "reshaped", shapes.host_reshaped(b.divisor, b.seed)),
     "shapes": lambda b: _beside_peers(b, "shapes", shapes.shapes(b.divisor, b.seed)),
+    "contests": lambda b: _beside_peers(b, "contests", contests(b.divisor)),
     "reads": lambda b: b.take_turns("reads", cores.reads(b.divisor), cores.one_thread()),
     "scaling": lambda b: b.take_turns("scaling", cores.scaling(b.divisor), cores.more_threads()),
     "elementwise": lambda b: b.compare("elementwise", elementwise(b.divisor)),
@@ -80,7 +82,7 @@ TABLES: dict[str, Callable[[Bench], None]] = {
     "memory": lambda b: b.memory(_memory_cases(b)),
     "import": Bench.importing,
 }
-ONLY_CPU_TABLES = ["host", "reshaped", "shapes", "reads", "scaling", "elementwise"]
+ONLY_CPU_TABLES = ["host", "reshaped", "shapes", "contests", "reads", "scaling", "elementwise"]
 CPU_TABLES = [
     *ONLY_CPU_TABLES,
     "small",

@@ -277,6 +277,7 @@ LAYOUTS: dict[str, tuple[str, Callable[[Report, str], str]]] = {
     "host": ("Host arrays", Report.host),
     "reshaped": ("Host arrays in other shapes", Report.host),
     "shapes": ("Random shapes, axes and layouts", Report.shapes),
+    "contests": ("Where a peer is close", Report.microseconds),
     "reads": ("One thread", Report.reads),
     "scaling": ("More threads", Report.scaling),
     "elementwise": ("Elementwise", Report.elementwise),

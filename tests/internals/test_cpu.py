@@ -30,6 +30,30 @@ def test_every_cast(isa):
                 check(gr.lazy(a).astype(target).compute(), through.astype(target))
 
 
+@pytest.mark.parametrize("dtype", ["i8", "u8"])
+def test_wide_integers_round_to_nearest_even(isa, dtype):
+    near_ties = [
+        2**e + m * 2 ** (e - 53) + d for e in range(53, 64) for m in (1, 3) for d in (-1, 0, 1)
+    ]
+    a = np.array([0, 1, 2**32 - 1, 2**32, 2**63, 2**64 - 1, *near_ties], "u8").view(dtype)
+    a = np.concatenate([a, -a])
+    assert bits(gr.lazy(a).astype("f8").compute()) == bits(a.astype("f8"))
+
+
+def test_repeats_along_a_broadcast_axis_are_skipped_only_where_they_change_nothing():
+    a = np.broadcast_to(sample("i2", (30, 1, 20, 1)), (30, 7, 20, 5))
+    for axis in (None, 1, (1, 3), (0, 1), (2, 3)):
+        names = ("min", "max", "ptp", "any", "all", "sum")
+        for name in names:
+            with case(name, axis):
+                check(getattr(gr, name)(a, axis=axis), getattr(np, name)(a, axis=axis))
+        check(
+            gr.max(a, axis=axis, where=a.copy() < 0, initial=-9),
+            np.max(a, axis, where=a < 0, initial=-9),
+        )
+    assert gr.any(np.broadcast_to(False, (2**30, 2**30))) == np.False_
+
+
 def test_every_float16_widens_and_rounds_as_in_numpy(isa):
     halves = np.arange(2**16, dtype="u2").view("f2")
     with quietly():

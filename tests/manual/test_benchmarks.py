@@ -17,7 +17,7 @@ from builder.kernels import find_tool
 TABLES = "axes host elementwise first small keyed exact custom streaming memory".split()
 TABLES += ["programs", "scans", "sorting", "ranks", "stores", "keyed-programs", "keyed-gathers"]
 TABLES += ["nested", "products", "counts", "functions", "jobs"]
-TABLES += ["reshaped", "shapes", "reads", "scaling"]
+TABLES += ["reshaped", "shapes", "contests", "reads", "scaling"]
 
 
 def test_every_case_gives_the_right_answer(tmp_path):

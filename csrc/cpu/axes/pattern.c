@@ -97,11 +97,12 @@ static bool suits_narrow(const gr_plan *plan, nesting n)
 
 /* Whether blocks that stay within the innermost axis of each kind are read where they lie, and are
  * large enough to be worth stopping at those axes' ends. */
-static bool lies_in_tiles(const gr_plan *plan, const gr_axis *along, const gr_axis *across)
+static bool lies_in_tiles(const gr_plan *plan, const gr_axis *along, const gr_axis *across,
+                          int64_t least_run)
 {
     const int64_t itemsize = gr_itemsize(plan->program->operands[0].dtype);
     const bool is_flat = across->extent == 1 || across->stride_bytes[0] == along->extent * itemsize;
-    return along->stride_bytes[0] == itemsize && (is_flat || along->extent >= GR_CPU_LONG_RUN) &&
+    return along->stride_bytes[0] == itemsize && (is_flat || along->extent >= least_run) &&
            along->extent * across->extent >= GR_CPU_MIN_TILE;
 }
 
@@ -111,7 +112,8 @@ static bool shape_large_tiles(const gr_plan *plan, nesting n, int pattern, gr_cp
     const gr_axis *kept = plan->kept, *reduced = plan->reduced;
     const bool along_rows = pattern == GR_CPU_ROWS;
     if (gr_cpu_forced_small || plan->n_reduced_elements == 0 || !gr_cpu_is_bare(plan) ||
-        !lies_in_tiles(plan, along_rows ? reduced : kept, along_rows ? kept : reduced))
+        !(along_rows ? lies_in_tiles(plan, reduced, kept, GR_CPU_MIN_ROW)
+                     : lies_in_tiles(plan, kept, reduced, GR_CPU_LONG_RUN)))
         return false;
     const int itemsize = gr_cpu_widest_itemsize(plan->program);
     const int64_t capacity = gr_min(GR_CPU_TILE_BYTES / itemsize, GR_CPU_TILE_ELEMENTS);

@@ -257,6 +257,7 @@ static void fold_task(void *context, int64_t task, gr_cpu_worker *worker)
     s.indices = (gr_cpu_values){0};
     gr_cpu_machine_init(&s.machine, job->plan, job->capacity, worker, worker->scratch);
     s.machine.is_flat = g->pattern == GR_CPU_NARROW;
+    if (gr_cpu_is_bare(job->plan)) s.machine.least_run = GR_CPU_MIN_ROW;
     s.machine.leaves_bools = only_folds(job->plan->program);
     s.machine.prefetches = gains_by_prefetching(job);
 

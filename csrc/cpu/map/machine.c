@@ -55,6 +55,7 @@ void gr_cpu_machine_init(gr_cpu_machine *machine, const gr_plan *plan, int64_t c
     machine->is_flat = machine->leaves_bools = machine->prefetches = false;
     machine->prefetches_rows = machine->writes_in_place = machine->has_stored = false;
     machine->is_far = is_far(plan);
+    machine->least_run = GR_CPU_LONG_RUN;
     machine->strided = 0;
     machine->aligned = 0;
     /* One store could overwrite an operand that a later store still needs. */
@@ -164,7 +165,7 @@ static bool lies_dense(const frame *f, gr_cpu_place place, int itemsize)
     if (!place.is_regular || (place.column_stride_bytes != itemsize && f->n_columns > 1))
         return false;
     return f->n_rows == 1 || place.row_stride_bytes == f->n_columns * itemsize ||
-           (!f->machine->is_flat && f->n_columns >= GR_CPU_LONG_RUN);
+           (!f->machine->is_flat && f->n_columns >= f->machine->least_run);
 }
 
 static bool lies_strided(const frame *f, gr_cpu_place place, int k)

@@ -19,9 +19,10 @@ typedef struct {
     gr_cpu_worker *worker;
     char *memory;
     int64_t buffer_bytes;
-    /* Set it to have the rows of every value follow each other with no gap. Otherwise long rows
-     * are left where they lie. */
+    /* Set it to have the rows of every value follow each other with no gap. Otherwise rows of
+     * `least_run` elements or more are left where they lie. */
     bool is_flat;
+    int least_run;
     bool leaves_bools; /* Set it to load bools as they are, without making each 0 or 1. */
     /* Whether a load also fetches what follows it in memory. The hardware keeps up with one stream
      * of reads by itself, but not with several that stop and start. */

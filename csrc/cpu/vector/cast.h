@@ -17,13 +17,23 @@ GR_INLINE uint64_t integer_from_real(double x, int dtype)
     return (uint64_t)(dtype == GR_I64 || dtype == GR_U32 ? truncate_64(x) : truncate_32(x));
 }
 
+/* Before AVX-512, x86 has no vector instruction for this. Each half is put in the low bits of a
+ * double, which is exact, so only their sum rounds. */
+GR_INLINE double double_from_halves(uint64_t bits, bool is_signed)
+{
+    const uint64_t biased = is_signed ? bits ^ GR_SIGN_BIT : bits;
+    const double high = double_from_bits(gr_real(0x1p84).bits | biased >> 32);
+    const double low = double_from_bits(gr_real(0x1p52).bits | (biased & UINT32_MAX));
+    return (high - (0x1p84 + 0x1p52 + (is_signed ? 0x1p63 : 0))) + low;
+}
+
 /* An integer goes straight to the float's width, as a double on the way would round twice. */
 GR_INLINE double real_from_integer(uint64_t bits, int from, int to)
 {
     const bool is_single = to != GR_F64 && to != GR_C128;
-    if (from == GR_U64) return is_single ? (float)bits : (double)bits;
+    if (from == GR_U64) return is_single ? (float)bits : double_from_halves(bits, false);
     if (from == GR_I64 || from == GR_U32)
-        return is_single ? (float)(int64_t)bits : (double)(int64_t)bits;
+        return is_single ? (float)(int64_t)bits : double_from_halves(bits, true);
     return is_single ? (float)(int32_t)bits : (double)(int32_t)bits;
 }
 
