@@ -76,7 +76,7 @@ enum {
     /* A histogram's outputs are split until it has this many tasks. */
     GR_CPU_HISTOGRAM_TASKS = 256,
     /* Up to GR_CPU_FEW_TABLES splits may have as few elements as this for each word of a row. */
-    GR_CPU_ELEMENTS_PER_WORD = 2,
+    GR_CPU_ELEMENTS_PER_WORD = 3,
     /* A row of cells up to this size has copies, which then fill L1. */
     GR_CPU_COPIED_ROW_BYTES = 8 << 10,
     /* No program's blocks are smaller than this. */

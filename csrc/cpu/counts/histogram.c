@@ -228,15 +228,15 @@ static void choose_geometry(histogram_job *job)
     /* A split has enough elements to repay clearing and adding its rows. */
     const int64_t task_length = gr_max(gr_cpu_task_elements(plan) / g->width, 1);
     const int64_t per_word = gr_cpu_forced_small ? length : length / job->row_words;
-    const int64_t repaid = gr_max(per_word / GR_CPU_ROWS_PER_GROUP,
-                                  gr_min(per_word / GR_CPU_ELEMENTS_PER_WORD, GR_CPU_FEW_TABLES));
-    const int64_t room = GR_CPU_TABLE_BYTES / row_bytes / plan->n_kept_elements + 1;
-    int64_t splits = gr_min(gr_min(length / task_length, gr_min(repaid, room)),
-                            gr_ceil_div(GR_CPU_HISTOGRAM_TASKS, g->n_strips));
-    /* Integers add up alike in any order, so large rows need be no more than the threads. */
+    int64_t repaid = gr_max(per_word / GR_CPU_ROWS_PER_GROUP,
+                            gr_min(per_word / GR_CPU_ELEMENTS_PER_WORD, GR_CPU_FEW_TABLES));
+    /* Integers add up alike in any order, so their large rows can be as many as the threads. */
     const int kind = job->histogram->cell_kind;
     if ((kind == GR_COUNTS || kind == GR_INTEGER_SUMS) && row_bytes > GR_CPU_MACHINE_BYTES)
-        splits = gr_min(splits, gr_cpu_threads());
+        repaid = gr_min(per_word, gr_cpu_threads());
+    const int64_t room = GR_CPU_TABLE_BYTES / row_bytes / plan->n_kept_elements + 1;
+    const int64_t splits = gr_min(gr_min(length / task_length, gr_min(repaid, room)),
+                                  gr_ceil_div(GR_CPU_HISTOGRAM_TASKS, g->n_strips));
     g->split_length = gr_round_up(gr_ceil_div(length, gr_max(splits, 1)), g->depth);
     g->n_splits = gr_ceil_div(length, g->split_length);
     g->strips_per_task = gr_max(task_length / length, 1);
