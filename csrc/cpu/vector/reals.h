@@ -213,15 +213,23 @@ GR_INLINE void start_chains(pass k, const char *row, int64_t n, double p, pairs 
     for (int64_t i = head; i < n; i += CHAINS) {
         ACROSS_CHAINS
         for (int64_t j = 0; j < CHAINS; j++) join_pair(t, chains, j, term_at(k, row, i + j, p));
+        ONE_AT_A_TIME;
     }
+}
+
+/* Chains j, j + step, j + 2 * step and j + 3 * step, as a tree. */
+GR_INLINE pair join_four(term t, pairs chains, int j, int step)
+{
+    return join(t, join(t, pair_at(t, chains, j), pair_at(t, chains, j + 2 * step)),
+                join(t, pair_at(t, chains, j + step), pair_at(t, chains, j + 3 * step)));
 }
 
 GR_INLINE pair join_chains(term t, pairs chains)
 {
-#pragma GCC unroll 4
-    for (int half = CHAINS / 2; half > 0; half /= 2)
-        for (int j = 0; j < half; j++) join_pair(t, chains, j, pair_at(t, chains, j + half));
-    return pair_at(t, chains, 0);
+    double a[4], b[4];
+    ROLLED
+    for (int j = 0; j < 4; j++) set_pair(t, (pairs){a, b}, j, join_four(t, chains, j, 4));
+    return join_four(t, (pairs){a, b}, 0, 1);
 }
 
 /* Elements [start, end) of each run, which has at least CHAINS from `start` on. */

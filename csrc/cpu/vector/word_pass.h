@@ -79,6 +79,7 @@ GR_INLINE void NAMED(start_chains)(word_op op, int itemsize, keying k, const cha
         const gr_cpu_values one = {row + i * itemsize, 0};
         ACROSS_CHAINS
         for (int j = 0; j < lanes; j++) NAMED(word_column)(op, itemsize, k, one, 1, j, chains);
+        ONE_AT_A_TIME;
     }
 }
 
