@@ -110,7 +110,7 @@ def _length_overflows(low: Any, high: Any) -> bool:
     if abs(float(low)) + abs(float(high)) < _SAFE_LENGTH:
         return False
     with np.errstate(all="ignore"):
-        return bool(np.isfinite((low, high)).all() and high - low == np.inf)
+        return bool(np.isfinite(low) and np.isfinite(high) and high - low == np.inf)
 
 
 def made_by(make: Callable[[Any, Any, Any], Edges], stand_in: Any, bins: Any, ends: Any) -> Edges:

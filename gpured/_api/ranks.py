@@ -214,8 +214,8 @@ class TopK(NamedTuple):
 
 def _topk(call: Call, a: Any, k: int, axis: Any = -1, *, largest: bool = True) -> TopK:
     is_small = type(k) is type(axis) is int and axis in (0, -1) and are_small(call, a)
-    if is_small and (best := best_of_small(a, k, bool(largest))):
-        return TopK(*best)
+    if is_small and (found := best_of_small(a, k, bool(largest))):
+        return TopK(*found)
     node, frame = _one_term(call, a)
     if node.dtype.kind == "c":
         raise TypeError("topk takes real numbers; rank by a map, as in gr.topk(np.abs, z, k=3)")

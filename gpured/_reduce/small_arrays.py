@@ -57,14 +57,14 @@ def count_small(arrays: Sequence[NDArray], rulers: Sequence[Ruler]) -> NDArray:
     dtype, count = FLOAT64 if is_long else INT64, math.prod([r.n_bins for r in rulers])
     fields = (*[r.dtype for r in rulers], dtype)[: len(arrays)]
     program = _counting_program(tuple([x.dtype for x in arrays]), fields)
-    table = np.zeros((1, count * (1 + is_long)), dtype)
+    table: NDArray = np.zeros((1, count * (1 + is_long)), dtype)
     kind = "histogram", tuple([r.at(None) for r in rulers]), is_long
     _core.run(program, list(arrays), [table], arrays[0].shape, (0,), "cpu", *kind)
     if not is_long:
-        return table[0]
+        return table.reshape(-1)
     sums, errors = table[0, :count], table[0, count:]
     # An infinite sum makes its error NaN.
-    return np.add(sums, errors, out=sums, where=np.isfinite(errors))  # type: ignore[no-any-return]
+    return np.add(sums, errors, out=sums, where=np.isfinite(errors))
 
 
 def best_of_small(x: NDArray, k: int, largest: bool) -> tuple[NDArray, NDArray] | None:
@@ -79,7 +79,7 @@ def best_of_small(x: NDArray, k: int, largest: bool) -> tuple[NDArray, NDArray] 
 def weighted_small(x: NDArray, weights: NDArray, q: NDArray, share_dtype: DType) -> NDArray | None:
     """Weighted quantiles, or None if there is a NaN or a weight to refuse."""
     values, order = np.empty(len(x), x.dtype), np.empty(len(x), INT64)
-    _core.sort_rows(np.require(x, None, "CA"), values, order)
+    _core.sort_rows(np.require(x, None, ["C", "A"]), values, order)
     with np.errstate(all="ignore"):
         running = weights[order].cumsum(dtype=FLOAT64)
         total = running[-1]
