@@ -1,4 +1,4 @@
-// The pairwise pattern. The first part takes floats of up to 32 bits, and the second any real dtype.
+// The pairwise pattern. The parts take floats of up to 32 bits, and any real dtype.
 // Parts: 2
 #include "fold/bundled_folds.cuh"
 #include "map/interpreter.cuh"

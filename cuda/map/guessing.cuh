@@ -1,6 +1,6 @@
-// Mapping with no branch at all. Each function that has a short quick form takes it unasked, and the
-// caller starts again in the careful way if that did not suit some value. A whole tile is then one
-// run of instructions, which the compiler can order freely, and nothing is kept for rare cases.
+// Mapping with no branch at all. Each function that has a short quick form takes it unasked, and
+// the caller starts again in the careful way if that did not suit some value. A whole tile is then
+// one run of instructions, which the compiler can order freely, and nothing is kept for rare cases.
 #pragma once
 
 #include "map/straight.cuh"

@@ -63,7 +63,7 @@ def _is_specified(name: str, a: NDArray, b: NDArray) -> NDArray:
     if name == "reciprocal" and kind in "iu":
         return np.not_equal(a, 0)
     if name == "rough_divide":  # Its last bit may decide whether it overflows.
-        return ~np.isclose(abs(a.astype(np.float64) / b), np.finfo(a.dtype).max)
+        return np.asarray(~np.isclose(abs(a.astype(np.float64) / b), np.finfo(a.dtype).max))
     if name == "ldexp":
         return np.equal(b, np.trunc(b))
     if name == "square" and kind == "c":  # Whether it fuses decides how it overflows.

@@ -111,11 +111,12 @@ static void write_value(const writer *w, gr_instruction in)
         name_arguments(w, in, first, second);
         fprintf(w->out, "gr::chosen(v%d, %s, %s)", w->slots[in.a], first, second);
     } else if (gr_functions[in.a].arity == 1) {
-        fprintf(w->out, "way.template apply<GR_FN_%s, %s>(v%d)", gr_functions[in.a].name, dtype, w->value);
+        fprintf(w->out, "way.template apply<GR_FN_%s, %s>(v%d)", gr_functions[in.a].name, dtype,
+                w->value);
     } else {
         name_arguments(w, in, first, second);
-        fprintf(w->out, "way.template apply<GR_FN_%s, %s>(%s, %s)", gr_functions[in.a].name, dtype, first,
-                second);
+        fprintf(w->out, "way.template apply<GR_FN_%s, %s>(%s, %s)", gr_functions[in.a].name, dtype,
+                first, second);
     }
 }
 
@@ -148,7 +149,8 @@ void gr_write_program(FILE *out, const char *name, const gr_program *program)
     write_inputs(out, program);
     write_outputs(out, program);
     fputs("    template <class In, class Out, class Way = gr::Carefully>\n"
-          "    static GR_DEVICE void element(const int64_t *constants, In in, Out out, Way way = {})\n"
+          "    static GR_DEVICE void element(const int64_t *constants, In in, Out out, Way way = "
+          "{})\n"
           "    {\n",
           out);
     writer w = {.out = out, .mask = -1};

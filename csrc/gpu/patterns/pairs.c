@@ -46,13 +46,18 @@ static bool has_kernel(const gr_plan *plan, const gr_pairs *pairs)
 
 /* --- Blocks --- */
 
+static int64_t most_pages(const geometry *g)
+{
+    const int64_t bytes = gr_min(gr_tuning.pair_stage_bytes, g->limits->shared_bytes_per_block / 8);
+    return bytes / g->launch.layout.page_bytes;
+}
+
 /* A block has fewer rows, and more ranks, where a batch's last block would leave many idle. */
 static gr_block_shape choose_shape(const geometry *g)
 {
     const int64_t n_rows = g->pairs->n_rows;
     const int64_t n_pages = gr_ceil_div(g->plan->n_reduced_elements, GR_PAIR_PAGE);
-    const int64_t most_ranks =
-        gr_min(n_pages, gr_tuning.pair_stage_bytes / g->launch.layout.page_bytes);
+    const int64_t most_ranks = gr_min(n_pages, most_pages(g));
     gr_block_shape shape = {INT64_C(1) << gr_tuning.log2_pair_threads, 1};
     while (shape.outputs > 1 && gr_round_up(n_rows, shape.outputs) - n_rows > n_rows / 8) {
         if (2 * shape.ranks <= most_ranks)
@@ -67,8 +72,7 @@ static gr_block_shape choose_shape(const geometry *g)
 static int32_t choose_stage_columns(const geometry *g)
 {
     const int64_t n_pages = gr_ceil_div(g->plan->n_reduced_elements, GR_PAIR_PAGE);
-    const int64_t fitting = gr_tuning.pair_stage_bytes / g->launch.layout.page_bytes;
-    const int64_t each = gr_min(gr_min(gr_tuning.pair_stage_pages, fitting / g->shape.ranks),
+    const int64_t each = gr_min(gr_min(gr_tuning.pair_stage_pages, most_pages(g) / g->shape.ranks),
                                 gr_ceil_div(n_pages, g->shape.ranks));
     return (int32_t)(gr_max(each, 1) * g->shape.ranks * GR_PAIR_PAGE);
 }
@@ -86,11 +90,14 @@ static void place_in_shared(geometry *g, int slot_bytes)
     g->grid.shared_bytes = own->records_at_bytes + (int)g->shape.outputs * own->layout.record_bytes;
 }
 
-/* Takes rows from a block until it fits, which leaves the order of folding as it was. */
+/* Takes rows from the chosen shape until the block fits, which leaves the order of folding as it
+ * was. So each tier may have blocks of its own size. */
 static bool fit_block(geometry *g, int slot_bytes)
 {
     const int limit = g->limits->shared_bytes_per_block;
+    g->shape = choose_shape(g);
     place_in_shared(g, slot_bytes);
+    /* A block of several warps leaves room for others, which hide its barriers. */
     while (g->shape.outputs > 1 &&
            g->grid.shared_bytes > (g->grid.threads > GR_WARP ? limit / 3 : limit)) {
         g->shape.outputs /= 2;
@@ -130,9 +137,10 @@ static int64_t greatest_common_divisor(int64_t a, int64_t b)
     return b == 0 ? a : greatest_common_divisor(b, a % b);
 }
 
-static void split(geometry *g, int64_t splits)
+/* Takes fewer splits if their states or tickets would not fit. */
+static void deal_stages(geometry *g, int64_t splits)
 {
-    gr_launch *launch = &g->builder.parameter.launch;
+    const gr_launch *launch = &g->builder.parameter.launch;
     const int64_t blocks = count_blocks(g);
     splits = gr_min(splits, MOST_PARTIAL_BYTES / launch->n_kept / launch->state_words / 8);
     splits = gr_max(gr_min(splits, GR_TICKETS / blocks - GR_SPARE_TICKETS), 1);
@@ -141,10 +149,15 @@ static void split(geometry *g, int64_t splits)
     /* Hops of the golden ratio spread the first few turns evenly over them all. */
     own->hop = (int64_t)(0.618034 * (double)own->n_turns);
     while (greatest_common_divisor(own->n_turns, own->hop) != 1) own->hop++;
-    own->row_blocks = (uint32_t)gr_ceil_div(own->n_rows, g->shape.outputs);
-    gr_split_in(launch, gr_ceil_div(count_stages(g), own->n_turns), &g->grid);
-    launch->output_blocks = (uint32_t)blocks;
-    g->grid.blocks = blocks * launch->splits;
+}
+
+static void size_grid(geometry *g)
+{
+    gr_launch *launch = &g->builder.parameter.launch;
+    g->launch.row_blocks = (uint32_t)gr_ceil_div(g->launch.n_rows, g->shape.outputs);
+    gr_split_in(launch, gr_ceil_div(count_stages(g), g->launch.n_turns), &g->grid);
+    launch->output_blocks = (uint32_t)count_blocks(g);
+    g->grid.blocks = count_blocks(g) * launch->splits;
 }
 
 /* --- The launch --- */
@@ -176,20 +189,25 @@ static void fill_parameter(geometry *g)
     }
 }
 
-static bool lay_out(geometry *g)
+static int slot_bytes_of(const geometry *g)
 {
     const gr_program *program = g->plan->program;
-    g->part = gr_lean_kind(program) == GR_LEAN_F32 ? 0 : 1;
+    return g->part == 0 ? gr_slots_when_fused(program, g->value_bytes) * GR_LEAN_TILE_BYTES
+                        : program->n_slots * GR_TILE_BYTES;
+}
+
+/* Settles the order of folding, and returns whether the interpreter can run the job. */
+static bool lay_out(geometry *g)
+{
+    g->part = gr_lean_kind(g->plan->program) == GR_LEAN_F32 ? 0 : 1;
     g->value_bytes = 4 << g->part;
     fill_parameter(g);
     g->shape = choose_shape(g);
     g->launch.stage_columns = choose_stage_columns(g);
     const int64_t splits = choose_splits(g);
-    const int slot_bytes = g->part == 0
-                               ? gr_slots_when_fused(program, g->value_bytes) * GR_LEAN_TILE_BYTES
-                               : program->n_slots * GR_TILE_BYTES;
-    if (!fit_block(g, slot_bytes)) return false;
-    split(g, splits);
+    if (!fit_block(g, slot_bytes_of(g))) return false;
+    deal_stages(g, splits);
+    size_grid(g);
     return g->builder.used <= GR_LONG_WORDS && g->grid.blocks <= INT32_MAX;
 }
 
@@ -205,11 +223,13 @@ int gr_gpu_pairs(const gr_queue *queue, const gr_plan *plan, gr_pairs *pairs, gr
 
     gr_pair_kernel generated;
     const int tile = GR_TILE_BYTES / g.value_bytes;
+    fit_block(&g, 0);
     if (gr_acquire_pairs(queue, plan, &g.launch, g.shape, tile, &generated, err) < 0) return -1;
-    if (generated.kernel) {
-        place_in_shared(&g, 0);
+    if (generated.kernel)
         g.grid.threads /= generated.rows;
-    }
+    else
+        fit_block(&g, slot_bytes_of(&g));
+    size_grid(&g);
     gr_kernel *kernel = generated.kernel ? generated.kernel : &built[g.part];
     gr_pair_parameter p = {g.launch, g.builder.parameter};
     const int status = gr_launch_in_splits(queue, kernel, g.grid, &p.base.launch, &p, err);

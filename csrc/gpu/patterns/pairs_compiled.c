@@ -11,16 +11,20 @@ typedef struct {
     int32_t tile, rows, guesses, halves;
 } form;
 
-/* Twice the exponent of all the program's powers of float32, if that has a short form; or else 0. */
+#define OR_EQUALS(short_halves) || halves == (short_halves)
+static bool has_short_power(double halves) { return false GR_SHORT_POWERS(OR_EQUALS); }
+
+/* Twice the exponent of all the program's powers of float32, if that has a short form; or else 0.
+ */
 static int shared_exponent(const gr_program *program)
 {
     int halves = 0;
-    for (const gr_instruction *in = program->code; in < program->code + program->n_instructions; in++) {
+    for (int i = 0; i < program->n_instructions; i++) {
+        const gr_instruction *in = &program->code[i];
         if (in->opcode != GR_APPLY || in->a != GR_FN_power || in->dtype != GR_F32) continue;
         if (in->flags != GR_B_IS_CONSTANT) return 0;
         const double own = 2 * gr_element_read(&program->constants[in->b], GR_F32).re;
-#define DIFFERS(short_halves) &&own != (short_halves)
-        if ((halves && own != halves) || (true GR_SHORT_POWERS(DIFFERS))) return 0;
+        if ((halves && own != halves) || !has_short_power(own)) return 0;
         halves = (int)own;
     }
     return halves;
@@ -31,7 +35,8 @@ static int tiles_held(const gr_program *program)
 {
     int count = 0;
     bool is_counted = false;
-    for (const gr_instruction *in = program->code; in < program->code + program->n_instructions; in++) {
+    for (int i = 0; i < program->n_instructions; i++) {
+        const gr_instruction *in = &program->code[i];
         const int reducer = in->opcode == GR_FOLD ? program->folds[in->a].reducer : GR_R_sum;
         const bool holds = reducer != GR_R_sum && reducer != GR_R_long_sum;
         count += holds && !is_counted;
@@ -44,14 +49,16 @@ static void size_work(const gr_program *program, gr_block_shape shape, form *f)
 {
     enum { MOST_TILES = 4 }; /* In half of a thread's registers. */
     int64_t length = gr_code_length(program);
-    for (int k = 0; k < program->n_operands; k++) length += INT64_C(2) * f->layout.operands[k].length;
+    for (int k = 0; k < program->n_operands; k++)
+        length += INT64_C(2) * f->layout.operands[k].length;
     const int64_t fitting = gr_tuning.pair_length / (length * f->tile);
     const int held = tiles_held(program);
     f->guesses = fitting > 0;
     f->halves = f->guesses ? shared_exponent(program) : 0;
     const int64_t by_block = gr_min(shape.outputs, shape.outputs * shape.ranks / GR_WARP);
     const int64_t by_code = gr_min(fitting, MOST_TILES / gr_max(held, 1));
-    f->rows = (int32_t)gr_power_of_two_within(gr_min(gr_min(by_block, by_code), gr_tuning.pair_rows));
+    f->rows =
+        (int32_t)gr_power_of_two_within(gr_min(gr_min(by_block, by_code), gr_tuning.pair_rows));
     f->sm_threads = (int32_t)(held > MOST_TILES ? GR_BLOCK_THREADS : gr_tuning.pair_sm_threads);
 }
 

@@ -57,7 +57,10 @@ static gr_staged describe(gr_operand operand, int array, int64_t length)
 }
 
 /* An odd number of units, which puts neighbouring records or pages in different banks. */
-static int32_t padded(int bytes, int unit) { return (int32_t)(gr_ceil_div(bytes, unit) | 1) * unit; }
+static int32_t padded(int bytes, int unit)
+{
+    return (int32_t)(gr_ceil_div(bytes, unit) | 1) * unit;
+}
 
 void gr_stage_pairs(const gr_plan *plan, const gr_pairs *pairs, gr_pair_launch *launch)
 {

@@ -34,7 +34,10 @@ template <> struct Ranked<double> {
 
     static GR_DEVICE Ranked of(Key key, uint32_t tag) { return {key, tag}; }
     static GR_DEVICE Key key_of(double x) { return gr_order_key64(bit_cast<Key>(x), order()); }
-    static GR_DEVICE double value_of(Key k) { return bit_cast<double>(gr_order_bits64(k, order())); }
+    static GR_DEVICE double value_of(Key k)
+    {
+        return bit_cast<double>(gr_order_bits64(k, order()));
+    }
     static GR_DEVICE gr_key_order order() { return gr_key_order_of(GR_F64); }
 
     GR_DEVICE Key key() const { return high; }
@@ -85,7 +88,9 @@ template <class V> class Best
     {
         const gr_launch &launch = p.base.launch;
         const int count = share.count(launch);
-        const auto at = [&](SharedStates heap) { return Best{heap, p.pairs.k, p.pairs.largest != 0}; };
+        const auto at = [&](SharedStates heap) {
+            return Best{heap, p.pairs.k, p.pairs.largest != 0};
+        };
         const auto merge_ranks = [&]() GR_INLINED {
             merge_by_halving(launch, [&](SharedStates a, SharedStates b)
                                          GR_INLINED { at(a).offer_all(b); });
@@ -94,7 +99,8 @@ template <class V> class Best
         const auto collect = [&](BlockShare leader, uint32_t span, uint32_t members) GR_INLINED {
 #pragma unroll 1
             for (int index = threadIdx.x; index < launch.states_per_word; index += blockDim.x) {
-                const int rank = index / launch.state_pitch, row = index - rank * launch.state_pitch;
+                const int rank = index / launch.state_pitch,
+                          row = index - rank * launch.state_pitch;
                 const Best best = at(shared_states(launch, index));
                 best.clear();
 #pragma unroll 1
@@ -112,7 +118,8 @@ template <class V> class Best
 #pragma unroll 1
         for (int index = threadIdx.x; index < count * p.pairs.k; index += blockDim.x) {
             const int row = index / p.pairs.k;
-            at(shared_states(launch, row)).write(p, share.first_output + row, index - row * p.pairs.k);
+            at(shared_states(launch, row))
+                .write(p, share.first_output + row, index - row * p.pairs.k);
         }
     }
 

@@ -21,8 +21,9 @@ template <class Folds> struct FoldedRow {
     template <bool IS_MASKED, int DTYPE, int... J>
     static GR_DEVICE constexpr bool takes_total(Output<IS_MASKED, DTYPE, J...>)
     {
-        return ((Folds::template Item<J>::reducer == (DTYPE == GR_F64 ? GR_R_long_sum : GR_R_sum)) &&
-                ...);
+        return (
+            (Folds::template Item<J>::reducer == (DTYPE == GR_F64 ? GR_R_long_sum : GR_R_sum)) &&
+            ...);
     }
 
     template <class Map, class Out, class Tile, class Source>
