@@ -382,6 +382,7 @@ def run_tiled(
     k: int = 0,
     largest: bool = False,
     nan_wins: bool = False,
+    takes_roots: bool = False,  # Of distances, if the best are kept.
     /,
 ) -> tuple[Array, Array | None] | None:
     """Sums along the last axis for each pair of rows, on a GPU: see csrc/gpu/abi/tiled.h.

@@ -63,17 +63,18 @@ static PyObject *new_output(gr_call *call, const gr_data *beside, int dtype, con
 static PyObject *run_tiled(PyObject *module, PyObject *args)
 {
     PyObject *x_object = NULL, *y_object = NULL, *model = NULL;
-    int is_distance = 0, may_split = 0, largest = 0, nan_wins = 0;
+    int is_distance = 0, may_split = 0, largest = 0, nan_wins = 0, takes_roots = 0;
     long long k = 0;
     gr_call call;
     gr_data x, y, beside;
     gr_tiled job = {0};
-    if (!PyArg_ParseTuple(args, "OOOpp|Lpp:run_tiled", &x_object, &y_object, &model, &is_distance,
-                          &may_split, &k, &largest, &nan_wins) ||
+    if (!PyArg_ParseTuple(args, "OOOpp|Lppp:run_tiled", &x_object, &y_object, &model, &is_distance,
+                          &may_split, &k, &largest, &nan_wins, &takes_roots) ||
         gr_data_of(model, &beside) < 0)
         return NULL;
     job.is_distance = is_distance;
     job.largest = largest;
+    job.takes_roots = takes_roots;
     job.may_split_terms = may_split;
     job.keeps = k == 0 ? GR_KEEP_ALL : nan_wins ? GR_KEEP_EXTREME : GR_KEEP_BEST;
     gr_call_begin(&call, beside.device);

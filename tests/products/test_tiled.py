@@ -10,7 +10,7 @@ import gpured as gr
 from gpured import _core
 from gpured._check.gpu_paths import TILED_PATHS, tuned
 from gpured._memory.place import Place
-from gpured._reduce.tiled import tiled
+from gpured._reduce.tiled import Tiled, tiled
 
 TERMS = {"dot": np.multiply, "distance": lambda x, y: (x - y) ** 2}
 
@@ -114,6 +114,27 @@ def test_the_best_of_each_row_with_ties_and_special_values(gpu, term, dtype):
                 values, indices = found.best(2, k, largest)
                 check(values, ranked(sums, k, largest)[0], dtype)
                 check(indices, ranked(sums, k, largest)[1])
+
+
+@pytest.mark.parametrize("dtype", ["f4", "f8"])
+def test_squares_with_equal_roots_are_ties(gpu, dtype, monkeypatch):
+    monkeypatch.setattr(Tiled, "stored", None)  # Nothing may be stored.
+    x, y = np.zeros((20, 20), dtype), np.zeros((150, 20), dtype)
+    x[3, 5], x[10:, 2] = np.nan, np.arange(10)
+    # The squares are whole numbers in a row, and so large that each is a float's last bit.
+    y[:, 0] = int((0.6 / epsilon(dtype)) ** 0.5 * 1.5)
+    y[:, 8:] = np.arange(12) < np.random.default_rng(0).integers(0, 9, (150, 1))
+    squares = exact("distance", x, y).astype(dtype)
+    roots = np.sqrt(squares)
+    assert len(np.unique(roots[0])) < len(np.unique(squares[0]))
+    distances = np.sqrt(((gr.lazy(put(x, gpu))[:, None] - put(y, gpu)) ** 2).sum(-1))
+    for _ in each_path():
+        check(gr.argmin(distances, axis=1), roots.argmin(1))
+        check(gr.max(distances, axis=1), roots.max(1))
+        for largest in (False, True):
+            values, indices = gr.topk(distances, 40, largest=largest)
+            check(values, ranked(widen(roots), 40, largest)[0], dtype)
+            check(indices, ranked(widen(roots), 40, largest)[1])
 
 
 def test_the_best_may_be_all_and_along_either_operand(gpu):

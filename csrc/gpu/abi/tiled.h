@@ -24,6 +24,7 @@ typedef struct {
     int64_t length, n_batches, batch_extents[GR_TILED_BATCH_AXES];
     int dtype, n_batch_axes;
     bool is_distance, largest, may_split_terms;
+    bool takes_roots; /* Of distances, before the best are kept. */
     int keeps, k;
     int64_t splits; /* Of the inner axis if all are kept, and otherwise of the columns. */
     int64_t values, indices;

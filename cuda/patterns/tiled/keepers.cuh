@@ -71,7 +71,7 @@ template <class Shape> class SlabRow
 };
 
 // The best of one row so far. Columns count from the first of the block's split.
-template <class Shape> class BestOfRow
+template <class Shape, bool IS_DISTANCE> class BestOfRow
 {
     using T = typename Shape::Number;
     using Key = std::conditional_t<sizeof(T) == 4, uint32_t, uint64_t>;
@@ -153,6 +153,22 @@ template <class Shape> class BestOfRow
         bar = value_of(heap(0).key);
     }
 
+    // Squares that differ may have equal roots, so it is those that are ranked. Returns false, and
+    // takes none, if not even the best would pass the bar.
+    GR_DEVICE bool take_roots(T *sums, int count) const
+    {
+        const T best = sign() * SlabRow<Shape>(sums, count, sign()).least();
+        if (sign() * sqrt(best) >= bar) return false;
+#pragma unroll 1
+        for (int c = 0; c < count; c += Shape::PACK) {
+            auto pack = reinterpret_cast<typename Shape::Pack &>(sums[c]);
+#pragma unroll
+            for (T &sum : pack.at) sum = sqrt(sum);
+            reinterpret_cast<typename Shape::Pack &>(sums[c]) = pack;
+        }
+        return true;
+    }
+
     GR_DEVICE void write(int64_t position, T value, int64_t index) const
     {
         global_at<T>(job.values)[position] = sign() * value + 0; // No sum is a negative zero.
@@ -171,6 +187,7 @@ template <class Shape> class BestOfRow
 
     GR_DEVICE void offer(T *sums, uint32_t first, int count)
     {
+        if (IS_DISTANCE && job.takes_roots && !take_roots(sums, count)) return;
         const SlabRow<Shape> row(sums, count, sign());
         const T least = row.least();
         if (least >= bar) return;

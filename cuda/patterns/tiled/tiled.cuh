@@ -10,7 +10,7 @@ namespace gr
 template <class T, int TILE, bool IS_DISTANCE> class Tiled
 {
     using Shape = TileShape<T, TILE>;
-    using Best = std::conditional_t<std::is_floating_point_v<T>, BestOfRow<Shape>, NoBest>;
+    using Best = std::conditional_t<std::is_floating_point_v<T>, BestOfRow<Shape, IS_DISTANCE>, NoBest>;
 
     const gr_tiled_launch &p;
     const gr_tiled &job;

@@ -153,6 +153,14 @@ def as_tiled(inner: Inner, place: Place) -> Tiled | None:
     return tiled(loop, x, y, range(inner.ndim, len(shape)), place, force=True)
 
 
+def _ranked_inner(node: Node) -> Inner | None:
+    """The named loop whose results, or whose distances' roots, are all that a graph is."""
+    inner = (node.args[0] if node.op == "sqrt" else node).payload
+    if not pairwise.is_named(inner):
+        return None
+    return inner if node.op != "sqrt" or pairwise.way_of(inner.base) == "distance" else None
+
+
 def best_by_tiles(
     node: Node,
     shape: Shape,
@@ -162,21 +170,21 @@ def best_by_tiles(
     place: Place,
     nan_first: bool = False,
 ) -> Best | None:
-    """The k best of a bare inner result along an axis, which becomes the last."""
-    inner = node.payload
-    if place.device == "cpu" or not pairwise.is_named(inner) or inner.shape != shape:
+    """The k best of an inner result, or of its root, along an axis, which becomes the last."""
+    inner = _ranked_inner(node)
+    if place.device == "cpu" or inner is None or inner.shape != shape:
         return None
     found = as_tiled(inner, place)
-    return found and found.best(axis, k, largest, nan_first)
+    return found and found.best(axis, k, largest, nan_first, node.op == "sqrt")
 
 
 def extreme_wanted(recipe: Recipe, inputs: Sequence[Any], job: Job) -> bool | None:
-    """Whether the job asks only for the largest of a bare inner result, or only for the least."""
+    """Whether the job asks only for the largest of an inner result or its root, or the least."""
     names = plain_names(recipe)
     if not names or len(job.axes) != 1 or len(inputs) != 1 or type(inputs[0]) is not Inner:
         return None
     dtypes = [INT64 if name.startswith("arg") else inputs[0].dtype for name in names]
-    if len(_core.graphs(recipe.key[2], inputs)[0]) > 1:
+    if [node.op for node in _core.graphs(recipe.key[2], inputs)[0][1:]] not in ([], ["sqrt"]):
         return None
     if dtypes != [recipe.dtypes[position] for position in recipe.results]:
         return None
