@@ -188,7 +188,7 @@ def _run_settled(
 
 def with_sides_stored(inputs: Sequence[Any], place: Place) -> list[Any]:
     is_named = pairwise.is_named
-    room = SMALL_BYTES // max(2 * sum(map(is_named, inputs)), 1)
+    room = SMALL_BYTES // max(4 * sum(map(is_named, inputs)), 1)
     return [pairwise.with_small_sides_stored(x, place, room) if is_named(x) else x for x in inputs]
 
 
