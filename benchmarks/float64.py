@@ -71,9 +71,9 @@ def cases() -> Iterator[Case]:
     for op, reducer in ops.items():
         row = f"0, F32, none, {reducer}, 0, SHORT"
         yield Case(f"{op}, short rows", AXES, row, "short", {"fold_tile": 8})
-    for op, step in {"sum": 8, "var": 16}.items():
+    for op in ("sum", "var"):
         row = f"F32, {ops[op]}, 0"
-        yield Case(f"{op}, by segment", SEGMENTS, row, "segments", {"each_step": step})
+        yield Case(f"{op}, by segment", SEGMENTS, row, "segments", {"each_step": 8})
         yield Case(f"{op}, few groups", GROUPS, row, "few_groups", {"deposit": 16}, 8, True)
     yield Case("cumsum", SCANS, "0, add, F32, F32", "scan", {"add_up": 7, "write_up_to": 7}, 8)
     yield Case("histogram", Module("histogram"), "", "histogram_4", {"run": 16})

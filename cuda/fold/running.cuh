@@ -3,8 +3,8 @@
 //
 //   add(least, stretch)         folds the rows
 //   add_one(least, x, position) folds one value
-//   is_light                    whether that takes only a few instructions. But for moments, it
-//                               then also gives the bits that add() would
+//   is_light                    whether that takes only a few instructions. It then also gives the
+//                               bits that add() would
 //   then(later)                 the merge of two
 //   state()                     the reducer's state
 //
@@ -174,9 +174,13 @@ template <> struct Running<GR_R_moments, GR_F32> {
     GR_DEVICE void add_one(bool, float x, int64_t)
     {
         if (count++ == 0 && is_finite(x)) pivot = x;
-        const double gap = static_cast<double>(x) - pivot;
-        sum += gap;
-        squares = fma(gap, gap, squares);
+        add_to_sums(x);
+    }
+
+    GR_DEVICE void add_to_sums(double x)
+    {
+        sum += x - pivot;
+        squares = fma(x - pivot, x - pivot, squares);
     }
 
     template <int N> GR_DEVICE void add(bool, const Stretch<float, N> &stretch)
@@ -185,13 +189,7 @@ template <> struct Running<GR_R_moments, GR_F32> {
         const float first = stretch.rows[(__ffs(mask) - 1) & (N - 1)];
         if (count == 0 && mask && is_finite(first)) pivot = first;
         count += __popc(mask);
-        stretch.template each_step<16>([&](auto v, int) GR_INLINED {
-            if (!v.mask) return;
-            const Spread step = spread_of(v);
-            const double gap = step.mean - pivot, gaps = gap * __popc(v.mask);
-            sum += gaps;
-            squares += fma(gap, gaps, step.squares);
-        });
+        stretch.each_row(pivot, [&](float x) GR_INLINED { add_to_sums(x); });
     }
 
     GR_DEVICE Running then(Running later) const

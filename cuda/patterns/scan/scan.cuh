@@ -11,8 +11,6 @@ namespace gr
 template <class Op> class Run
 {
     using Item = typename Op::Item;
-    // The loops over a run that floats can take are for rare values, and so are left short.
-    static constexpr int UNROLL = sums_floats<Op> ? 1 : Op::UNROLL;
 
   public:
     GR_DEVICE Run(const Op &op, const LineSeat &seat)
@@ -26,11 +24,11 @@ template <class Op> class Run
     GR_DEVICE void scan_with(Nodes<Op> &nodes) const
     {
         Item total;
-        FloatRun<Op> floats(op, at(0), count, heads);
+        FloatRun<Op> floats(op, at(0), count);
         if (count) {
             if (scan.has_initial) join_initial();
             bool is_found = false;
-            if constexpr (sums_floats<Op>) is_found = floats.add_up(total);
+            if constexpr (sums_floats<Op>) is_found = is_one_segment() && floats.add_up(total);
             if (!is_found) find_total(total);
             nodes.write(seat.rank, total, heads != 0);
         }
@@ -46,6 +44,9 @@ template <class Op> class Run
 
   private:
     GR_DEVICE Staged at(int i) const { return {scan, first_index + i}; }
+
+    // Segments and joined lines stay in doubles: in floats they take an H200 9 to 14% longer.
+    GR_DEVICE bool is_one_segment() const { return !scan.marks && !scan.period; }
 
     GR_DEVICE uint64_t find_heads() const
     {
@@ -83,7 +84,7 @@ template <class Op> class Run
         const int last_head = 63 - __clzll(heads | 1);
         Item x;
         op.lift(at(last_head), total);
-#pragma unroll UNROLL
+#pragma unroll Op::UNROLL
         for (int i = last_head + 1; i < count; i++) {
             op.lift(at(i), x);
             op.join(total, x, total);
@@ -106,7 +107,7 @@ template <class Op> class Run
         if (!(heads & 1)) gather_carries(nodes, last);
         Item x;
         uint64_t left = heads;
-#pragma unroll UNROLL
+#pragma unroll Op::UNROLL
         for (int i = 0; i < count; i++, left >>= 1) {
             op.lift(at(i), x);
             if (!(left & 1)) op.join(last, x, x);
@@ -132,13 +133,15 @@ template <class Op> class Run
             });
         double base = value(before);
         if constexpr (sums_floats<Op>) {
-            if (floats.write_up_to(base, value(last))) return;
-            find_total(own);
+            if (is_one_segment()) {
+                if (floats.write_up_to(base, value(last))) return;
+                find_total(own); // It is compared with sums of doubles below.
+            }
         }
         State within = zero;
         if (heads) {
             uint64_t left = heads;
-#pragma unroll UNROLL
+#pragma unroll Op::UNROLL
             for (int i = 0; i < count; i++, left >>= 1) {
                 if (left & 1) base = -0.0;
                 within = Sum::merge(left & 1 ? zero : within, op.lifted(at(i)));
@@ -147,7 +150,7 @@ template <class Op> class Run
             return;
         }
         const double total = value(own), end = value(last);
-#pragma unroll UNROLL
+#pragma unroll Op::UNROLL
         for (int i = 0; i < count; i++) {
             within = Sum::merge(within, op.lifted(at(i)));
             const double part = Sum::finish(within), sum = base + part;
