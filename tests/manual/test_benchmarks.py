@@ -12,6 +12,7 @@ import pytest
 from benchmarks import float64
 from benchmarks.bench import Bench
 from benchmarks.case import Case, Operand
+from benchmarks.report import COMPILED, Report
 from builder.kernels import find_tool
 
 TABLES = "axes host elementwise first small keyed exact custom streaming memory".split()
@@ -29,6 +30,18 @@ def test_every_case_gives_the_right_answer(tmp_path):
     assert "Geometric mean" in done.stdout
     rows = json.loads((tmp_path / "results.json").read_text())["rows"]
     assert {row["table"] for row in rows} == {"limit", *TABLES}
+
+
+def test_jobs_are_compared_with_the_better_of_torchs_times():
+    """The second job has nothing to compile."""
+    times = {"gpured": (8, 2), COMPILED: (1,), "torch": (2, 8), "torch.compile": (4, 1)}
+    rows = [
+        {"table": "jobs", "case": str(job), "library": library, "seconds": seconds}
+        for library, each in times.items()
+        for job, seconds in enumerate(each)
+    ]
+    mean, worst = Report({"about": {}, "rows": rows}).ratios("jobs")
+    assert (mean[1:3], worst[1:3]) == (["**2.83**", "**1**"], ["**4**", "**2**"])
 
 
 @pytest.mark.parametrize("wrong", [lambda x: x[1:].sum(), lambda x: np.float32("nan"), np.cumsum])
