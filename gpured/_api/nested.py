@@ -1,7 +1,13 @@
-"""What the reduction methods of Expr do."""
+"""What the reduction methods of Expr do.
+
+gpured/_reduce/nested is imported on first use, as it would add a tenth to `import gpured`.
+"""
 
 from __future__ import annotations
 
+import functools
+import importlib
+from collections.abc import Callable
 from typing import Any
 
 from gpured._base.dtypes import requested
@@ -10,13 +16,13 @@ from gpured._eval.elementwise import evaluate
 from gpured._ir.graph import Node, load
 from gpured._memory.inner import Inner, InnerOp
 from gpured._reduce.axes import axes_of, check_arg_ops
-from gpured._reduce.nested.inner_ops import custom_op, reduced
-from gpured._reduce.nested.routes import run_nested, settled
 from gpured._reduce.ops import as_ddof, op_names
 from gpured._trace.expr import Expr
 
 
 def _reducing(e: Expr, op: Any, axis: Any, keepdims: Any, dtype: Any = None, ddof: Any = 0) -> Any:
+    from gpured._reduce.nested.inner_ops import custom_op, reduced
+
     names = op_names(op)
     check_arg_ops(names or (), axis)
     axes = tuple(sorted(axes_of(axis, e.ndim, lenient=True)))
@@ -32,6 +38,12 @@ def _chunks(node: Node, frame: Frame) -> Any:
     return store_chunks(node, frame)
 
 
-Inner.chunks = _chunks
-Inner.reducing, Inner.run, Inner.settled = _reducing, run_nested, settled
+def _from_routes(name: str) -> Callable[..., Any]:
+    return lambda *args, **kwargs: getattr(_routes(), name)(*args, **kwargs)
+
+
+_routes = functools.cache(lambda: importlib.import_module("gpured._reduce.nested.routes"))
+
+Inner.reducing, Inner.chunks = _reducing, _chunks
+Inner.run, Inner.settled = _from_routes("run_nested"), _from_routes("settled")
 Inner.stored = lambda inner, place: evaluate(load(inner), inner.shape, place)

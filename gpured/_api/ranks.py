@@ -21,7 +21,6 @@ from gpured._memory.interop import as_data
 from gpured._memory.place import Place
 from gpured._reduce.axes import Call, axes_of, axis_index
 from gpured._reduce.medians import for_median
-from gpured._reduce.nested.best import best_of
 from gpured._reduce.quantiles import quantiles_of
 from gpured._reduce.searches import Rule, Unweighted
 from gpured._reduce.slices import Block
@@ -230,6 +229,8 @@ def _topk(call: Call, a: Any, k: int, axis: Any = -1, *, largest: bool = True) -
         from gpured._reduce.dask_ranks import topk_of_chunks  # Dask is slow to import.
 
         return TopK(*topk_of_chunks(chooser, node, frame, axes, call.device))
+    from gpured._reduce.nested.best import best_of  # It would slow `import gpured`.
+
     place, home = _places(call, frame)
     best = best_of(chooser, Block([node], frame.shape, axes, place), home, call.progress)
     return TopK(*map(place.wrap, best))

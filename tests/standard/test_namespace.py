@@ -85,6 +85,7 @@ def test_an_array_leads_to_the_namespace(device):
 def test_the_namespace_loads_when_it_is_asked_for():
     script("""
         assert "gpured.array_api" not in sys.modules and "array_api" in dir(gr)
+        assert "gpured._reduce.nested" not in sys.modules  # Nor should that slow the import.
         assert gr.array_api.__array_api_version__ == "2025.12"
     """)
 
