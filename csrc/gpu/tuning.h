@@ -31,13 +31,10 @@
      */                                                                                            \
     /* many, while each split keeps this many stages. */                                           \
     X(pair_filling_threads, 512, 1, 2048)                                                          \
-    X(pair_waves, 8, 1, 64)                                                                        \
+    X(pair_waves, 12, 1, 64)                                                                       \
     X(pair_split_stages, 4, 1, 1024)                                                               \
-    /* A thread of a generated kernel takes up to this many rows, while the gr_code_length of */   \
-    /* their tiles is at most this. An SM is to hold this many threads. */                         \
-    X(pair_rows, 2, 1, 4)                                                                          \
+    /* A generated kernel maps tiles with no branch, up to this gr_code_length at once. */         \
     X(pair_length, 8192, 0, 1 << 20)                                                               \
-    X(pair_sm_threads, 512, 256, 1024)                                                             \
     /* Whether the lean interpreters are used. */                                                  \
     X(lean, 1, 0, 1)                                                                               \
     /* They copy operands a tile ahead if that and the slots take no more tiles than this. */      \

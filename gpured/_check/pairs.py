@@ -66,6 +66,10 @@ def _bound(formula: Formula, dtype: str, device: str) -> Call:
     return partial(formula, *_lazily(arrays, device))
 
 
+# Any launch then counts as filling the device, so that a thread takes several rows.
+_FULL = {"pair_filling_threads": 1}
+
+
 def tier_cases(quick: bool) -> Iterator[TierCase]:
     calls: dict[str, tuple[Formula, str]] = {
         "forces": (_forces, "float32"),
@@ -74,4 +78,4 @@ def tier_cases(quick: bool) -> Iterator[TierCase]:
         "kernel sums": (lambda x, y: gr.sum(np.exp(-_squares(x, y)), axis=0), "float64"),
     }
     for name, (formula, dtype) in list(calls.items())[: 2 if quick else None]:
-        yield TierCase(f"pairs: {name}, {dtype}", partial(_bound, formula, dtype))
+        yield TierCase(f"pairs: {name}, {dtype}", partial(_bound, formula, dtype), _FULL)

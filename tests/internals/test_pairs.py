@@ -234,9 +234,10 @@ def test_wrong_guesses_leave_the_same_bits_in_both_tiers(gpu):
     others = gr.counting(100, device=gpu)[:, None] != gr.counting(333, device=gpu)
     masked = distances(gpu, y, x, lambda d: np.where(others, np.exp(-d), 0))
     calls = distances(gpu, x, y, potential).sum, lambda: masked.best(5, True)
-    compile_together(calls)
-    for call in calls:
-        assert_same_bits(call)
+    with tuned(pair_filling_threads=1):
+        compile_together(calls)
+        for call in calls:
+            assert_same_bits(call)
 
 
 def test_what_no_kernel_takes_is_declined(gpu):

@@ -69,11 +69,27 @@ static gr_block_shape choose_shape(const geometry *g)
     return shape;
 }
 
+static int64_t count_blocks(const geometry *g)
+{
+    const int64_t n_rows = g->pairs->n_rows;
+    return g->plan->n_kept_elements / n_rows * gr_ceil_div(n_rows, g->shape.outputs);
+}
+
+static int64_t blocks_to_fill(const geometry *g)
+{
+    return gr_ceil_div(g->limits->multiprocessors * gr_tuning.pair_filling_threads,
+                       g->shape.outputs * g->shape.ranks);
+}
+
+/* Stages are shorter where it takes many splits to fill the device. So they are for heaps, which
+ * need the room, and which sorted points may overturn with each column of a stage. */
 static int32_t choose_stage_columns(const geometry *g)
 {
     const int64_t n_pages = gr_ceil_div(g->plan->n_reduced_elements, GR_PAIR_PAGE);
-    const int64_t each = gr_min(gr_min(gr_tuning.pair_stage_pages, most_pages(g) / g->shape.ranks),
-                                gr_ceil_div(n_pages, g->shape.ranks));
+    const int64_t to_fill = gr_ceil_div(blocks_to_fill(g), count_blocks(g));
+    const int64_t longest = gr_tuning.pair_stage_pages / (g->pairs->k ? 4 : 1);
+    const int64_t each = gr_min(gr_min(longest, most_pages(g) / g->shape.ranks),
+                                gr_ceil_div(n_pages, g->shape.ranks * to_fill));
     return (int32_t)(gr_max(each, 1) * g->shape.ranks * GR_PAIR_PAGE);
 }
 
@@ -108,12 +124,6 @@ static bool fit_block(geometry *g, int slot_bytes)
 
 /* --- Splits --- */
 
-static int64_t count_blocks(const geometry *g)
-{
-    const int64_t n_rows = g->pairs->n_rows;
-    return g->plan->n_kept_elements / n_rows * gr_ceil_div(n_rows, g->shape.outputs);
-}
-
 static int64_t count_stages(const geometry *g)
 {
     return gr_max(gr_ceil_div(g->plan->n_reduced_elements, g->launch.stage_columns), 1);
@@ -123,8 +133,7 @@ static int64_t count_stages(const geometry *g)
  * those are split only to fill the device. */
 static int64_t choose_splits(const geometry *g)
 {
-    const int64_t filling = gr_ceil_div(g->limits->multiprocessors * gr_tuning.pair_filling_threads,
-                                        g->shape.outputs * g->shape.ranks);
+    const int64_t filling = blocks_to_fill(g);
     const int64_t blocks = count_blocks(g), n_stages = count_stages(g);
     const int64_t to_fill = gr_ceil_div(filling, blocks);
     const int64_t to_even_out = gr_min(gr_ceil_div(filling * gr_tuning.pair_waves, blocks),
@@ -211,6 +220,13 @@ static bool lay_out(geometry *g)
     return g->builder.used <= GR_LONG_WORDS && g->grid.blocks <= INT32_MAX;
 }
 
+/* The rows that a thread can take while its block keeps a warp, and the device has enough to do. */
+static int most_rows(const geometry *g)
+{
+    const int64_t by_block = gr_min(g->shape.outputs, g->grid.threads / GR_WARP);
+    return (int)gr_min(by_block, 2 * g->grid.blocks / blocks_to_fill(g));
+}
+
 int gr_gpu_pairs(const gr_queue *queue, const gr_plan *plan, gr_pairs *pairs, gr_error *err)
 {
     static gr_kernel built[] = {GR_INTERPRETER("pairs", 0), GR_INTERPRETER("pairs", 1)};
@@ -224,12 +240,15 @@ int gr_gpu_pairs(const gr_queue *queue, const gr_plan *plan, gr_pairs *pairs, gr
     gr_pair_kernel generated;
     const int tile = GR_TILE_BYTES / g.value_bytes;
     fit_block(&g, 0);
-    if (gr_acquire_pairs(queue, plan, &g.launch, g.shape, tile, &generated, err) < 0) return -1;
-    if (generated.kernel)
-        g.grid.threads /= generated.rows;
-    else
-        fit_block(&g, slot_bytes_of(&g));
     size_grid(&g);
+    if (gr_acquire_pairs(queue, plan, &g.launch, most_rows(&g), tile, &generated, err) < 0)
+        return -1;
+    if (generated.kernel) {
+        g.grid.threads /= generated.rows;
+    } else {
+        fit_block(&g, slot_bytes_of(&g));
+        size_grid(&g);
+    }
     gr_kernel *kernel = generated.kernel ? generated.kernel : &built[g.part];
     gr_pair_parameter p = {g.launch, g.builder.parameter};
     const int status = gr_launch_in_splits(queue, kernel, g.grid, &p.base.launch, &p, err);

@@ -1,6 +1,7 @@
 /* Writes kernels of the pairwise pattern. */
 #include "gpu/compiled/compiled.h"
 #include "gpu/compiled/generate.h"
+#include "gpu/patterns/blocks.h"
 #include "gpu/patterns/pairs.h"
 #include "gpu/tuning.h"
 
@@ -45,7 +46,19 @@ static int tiles_held(const gr_program *program)
     return count;
 }
 
-static void size_work(const gr_program *program, gr_block_shape shape, form *f)
+/* The rows for which a thread has registers, and a use. */
+static int64_t rows_wanted(const gr_program *program, const form *f, int64_t length)
+{
+    /* A short map has no long function, whose branches would keep the values of all rows live. */
+    enum { SHORT_RECORD_BYTES = 24, SHORT_LENGTH = 35, MOST_FOLDS = 8 };
+    const bool is_short = f->layout.record_bytes <= SHORT_RECORD_BYTES;
+    /* Heaps are slow to update, and more warps hide that. */
+    if (program->has_fields) return is_short ? 1 : 2;
+    if (program->n_folds == 1 && is_short && length <= SHORT_LENGTH) return 4;
+    return gr_min(2, MOST_FOLDS / program->n_folds);
+}
+
+static void size_work(const gr_program *program, int most_rows, form *f)
 {
     enum { MOST_TILES = 4 }; /* In half of a thread's registers. */
     int64_t length = gr_code_length(program);
@@ -55,11 +68,10 @@ static void size_work(const gr_program *program, gr_block_shape shape, form *f)
     const int held = tiles_held(program);
     f->guesses = fitting > 0;
     f->halves = f->guesses ? shared_exponent(program) : 0;
-    const int64_t by_block = gr_min(shape.outputs, shape.outputs * shape.ranks / GR_WARP);
     const int64_t by_code = gr_min(fitting, MOST_TILES / gr_max(held, 1));
-    f->rows =
-        (int32_t)gr_power_of_two_within(gr_min(gr_min(by_block, by_code), gr_tuning.pair_rows));
-    f->sm_threads = (int32_t)(held > MOST_TILES ? GR_BLOCK_THREADS : gr_tuning.pair_sm_threads);
+    const int64_t rows = gr_min(gr_min(most_rows, by_code), rows_wanted(program, f, length));
+    f->rows = (int32_t)gr_power_of_two_within(rows);
+    f->sm_threads = held > MOST_TILES ? GR_BLOCK_THREADS : GR_PAIRS_SM_THREADS;
 }
 
 static void write_layout(FILE *out, const gr_pair_layout *layout, int n_operands)
@@ -101,10 +113,10 @@ static void write_kernel(FILE *out, const gr_compilable *wanted)
 }
 
 int gr_acquire_pairs(const gr_queue *queue, const gr_plan *plan, const gr_pair_launch *launch,
-                     gr_block_shape shape, int tile, gr_pair_kernel *found, gr_error *err)
+                     int most_rows, int tile, gr_pair_kernel *found, gr_error *err)
 {
     form f = {.layout = launch->layout, .largest = launch->largest, .tile = tile};
-    size_work(plan->program, shape, &f);
+    size_work(plan->program, most_rows, &f);
     const gr_compilable wanted = {
         .program = plan->program,
         .form = &f,
