@@ -223,13 +223,14 @@ GR_DEVICE bool merge_splits(const gr_launch &launch, BlockShare share, MergeRank
 template <class Folds> GR_DEVICE void merge_and_finish(const Params &params, BlockShare share)
 {
     const gr_launch &launch = params.launch;
+    const int count = share.count(launch);
     const bool has_all = merge_splits(
         launch, share, [&]() GR_INLINED { merge_ranks<Folds>(launch); },
         [&](BlockShare leader, uint32_t span, uint32_t members)
             GR_INLINED { collect<Folds>(launch, leader, span, members); });
     if (!has_all) return;
 #pragma unroll 1
-    for (int output = threadIdx.x; output < share.count(launch); output += blockDim.x)
+    for (int output = threadIdx.x; output < count; output += blockDim.x)
         Folds::finish(params, shared_states(launch, output),
                       [&](int k) { return params.origin(k, share.first_output + output); });
 }
