@@ -2,12 +2,12 @@
 
 import gc
 import pickle
-import signal
 import tracemalloc
 
 import numpy as np
 import pytest
 import scipy.special
+from fresh import script
 from support import DTYPES, axis_subsets, case, check, put, quietly, sample
 
 import gpured as gr
@@ -258,16 +258,12 @@ def test_progress_counts_every_pair(device, in_small_blocks, capsys):
 
 @pytest.mark.huge
 def test_a_signal_stops_endless_work(device):
-    def interrupt(*_):
-        raise KeyboardInterrupt
-
-    x = put(sample("f4", (4_000_000, 3)), device)
-    before = signal.signal(signal.SIGALRM, interrupt)
-    try:
-        signal.setitimer(signal.ITIMER_REAL, 0.1)
-        with pytest.raises(KeyboardInterrupt):
-            gr.sum(np.exp(-squares(x, x)), 1)
-    finally:
-        signal.setitimer(signal.ITIMER_REAL, 0)
-        signal.signal(signal.SIGALRM, before)
-    check(gr.sum(squares(x[:1], x[:1])), np.float32(0))
+    """In a fresh process: what a handler raises within another library's finaliser is lost."""
+    script(f"""
+        x = gr.lazy(gr.asarray(np.ones((4_000_000, 3), "f4"), device="{device}"))
+        squares = ((x[:, None] - x) ** 2).sum(-1)
+        signal.signal(signal.SIGALRM, signal.default_int_handler)
+        signal.setitimer(signal.ITIMER_REAL, 0.3)
+        failure(KeyboardInterrupt, gr.sum, np.exp(-squares), 1)
+        assert gr.sum(squares[:2, :2]) == 0
+    """)
