@@ -56,7 +56,9 @@ TABLES: dict[str, Callable[[Bench], None]] = {
     "reshaped": lambda b: _beside_peers(b, "reshaped", shapes.host_reshaped(b.divisor, b.seed)),
     "shapes": lambda b: _beside_peers(b, "shapes", shapes.shapes(b.divisor, b.seed)),
     "contests": lambda b: _beside_peers(b, "contests", contests(b.divisor)),
-    "reads": lambda b: b.take_turns("reads", cores.reads(b.divisor), cores.one_thread()),
+    "reads": lambda b: b.take_turns(
+        "reads", cores.reads(b.divisor), cores.one_thread(), time.thread_time
+    ),
     "scaling": lambda b: b.take_turns("scaling", cores.scaling(b.divisor), cores.more_threads()),
     "elementwise": lambda b: b.compare("elementwise", elementwise(b.divisor)),
     "first": lambda b: b.compare("first", cases.first_calls(b.divisor)),

@@ -9,7 +9,7 @@ import subprocess
 import sys
 import tempfile
 import time
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
 from functools import cached_property
 from pathlib import Path
@@ -105,7 +105,13 @@ class Bench:
             for case in compilable:
                 self._race(table, case, [libraries.Gpured(COMPILED, self.device)], is_sweep)
 
-    def take_turns(self, table: str, cases: Iterable[Case], runners: list[Library]) -> None:
+    def take_turns(
+        self,
+        table: str,
+        cases: Iterable[Case],
+        runners: list[Library],
+        clock: Callable[[], float] = time.perf_counter,
+    ) -> None:
         """For CPU tables of ratios, which a busy machine would skew if each ran on its own."""
         for case in self.chosen(cases):
             answer, arrays = self.source.answer(case), self.source.make(case.operands)
@@ -119,7 +125,8 @@ class Bench:
                         row["bytes"] = nbytes(tuple(views(case, arrays)))
                         rows.append(row)
                         calls.append(call)
-            for row, seconds in zip(rows, least_seconds(calls, 2 * self.batch_s), strict=True):
+            times = least_seconds(calls, 2 * self.batch_s, clock)
+            for row, seconds in zip(rows, times, strict=True):
                 row["seconds"] = seconds
             log(f"{case.name}: " + ", ".join(map(_brief, rows)))
 

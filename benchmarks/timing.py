@@ -31,11 +31,16 @@ def median_seconds(call: Callable[[], Any], wait: Callable[[Any], None], batch_s
     return statistics.median(timed(call, wait, calls)[0] for _ in range(repeats))
 
 
-def least_seconds(calls: Sequence[Callable[[], Any]], total_s: float) -> list[float]:
+def least_seconds(
+    calls: Sequence[Callable[[], Any]], total_s: float, clock: Callable[[], float]
+) -> list[float]:
     """The best time of each. They take turns, so that other work on the machine slows all alike."""
     best = [float("inf")] * len(calls)
     end, turns = time.perf_counter() + total_s, 0
     while turns < LEAST_TURNS or time.perf_counter() < end:
-        best = [min(s, timed(call, lambda _: None)[0]) for s, call in zip(best, calls, strict=True)]
+        for i, call in enumerate(calls):
+            start, result = clock(), call()
+            best[i] = min(best[i], clock() - start)
+            del result
         turns += 1
     return best
