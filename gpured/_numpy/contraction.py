@@ -144,11 +144,11 @@ class _Contraction:
         self.factors = [x for i, x in enumerate(self.factors) if i not in chosen]
         self.factors.append(Factor(as_operand(merged), kept))
 
-    def _cost(self, pair: Sequence[int]) -> tuple[int, int]:
-        """The elements that merging a pair would add to those stored, and then its terms."""
-        factors = [self.factors[i] for i in pair]
-        freed = sum(self.size(x.labels) for x in factors)
-        return self.size(self._still_needed(pair)) - freed, self.size(_labels_of(factors))
+    def _cost(self, pair: Sequence[int]) -> tuple[bool, int, int]:
+        """Of merging a pair: its terms, and then its results. An outer product comes last."""
+        x, y = factors = [self.factors[i] for i in pair]
+        is_outer = set(x.labels).isdisjoint(y.labels)
+        return is_outer, self.size(_labels_of(factors)), self.size(self._still_needed(pair))
 
     def _next_merge(self) -> Sequence[int]:
         """None is needed if one pass would have no more terms than an array has elements."""

@@ -206,6 +206,16 @@ def test_einsum_contracts_a_chain_in_pairs(device):
     check(np.einsum(*operands), np.linalg.matrix_power(a, 8))
 
 
+def test_a_chain_that_ends_in_a_vector_multiplies_no_two_matrices(monkeypatch):
+    monkeypatch.setattr(contraction, "tiled", lambda *args, **kwargs: shapes.append(args[1].shape + args[2].shape))
+    shapes, a = [], sample("f8", (10, 500))
+    x = gr.asarray(a)
+    check(np.linalg.multi_dot([x, x.T, x[:, 0]]), a @ a.T @ a[:, 0])
+    check(np.einsum("i,ij,kj,k", x[:, 0], x, x, x[:, 1]), a[:, 0] @ a @ a.T @ a[:, 1])
+    assert shapes
+    assert all(len(pair) <= 4 for pair in shapes)  # Each operand has all the labels as axes.
+
+
 def test_einsum_takes_more_operands_than_a_program_does(device):
     rows = sample("i8", (50, 7)) | 1
     check(np.einsum(",".join("i" * 50), *put(rows, device)), rows.prod(0).sum())

@@ -82,7 +82,8 @@ template <class Shape, bool IS_DISTANCE> class TileSums
 #pragma unroll
         for (int n = 0; n < N_ROWS * N_COLUMNS; n++) {
             const int j = IS_DISTANCE ? n % N_COLUMNS : n / N_ROWS;
-            const int i = IS_DISTANCE ? n / N_COLUMNS : j % 2 ? N_ROWS - 1 - n % N_ROWS : n % N_ROWS;
+            const int to_and_fro = j % 2 ? N_ROWS - 1 - n % N_ROWS : n % N_ROWS;
+            const int i = IS_DISTANCE ? n / N_COLUMNS : to_and_fro;
             add_term<IS_DISTANCE>(part[i][j], xs[i / PACK].at[i % PACK], ys[j / PACK].at[j % PACK]);
         }
     }
