@@ -35,6 +35,7 @@ static int read_operands(const gr_data *x, const gr_data *y, gr_tiled *job)
     job->x = matrices_of(x);
     job->y = matrices_of(y);
     job->dtype = x->dtype;
+    job->itemsize = gr_itemsize(x->dtype);
     job->length = x->shape[x->ndim - 1];
     job->n_batch_axes = n_batch_axes;
     job->n_batches = 1;

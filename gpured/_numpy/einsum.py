@@ -14,8 +14,8 @@ from gpured import _core
 from gpured._api.numpy_registry import LAZY, implements
 from gpured._base.dtypes import BOOL, check_cast, supported
 from gpured._eval.elementwise import as_destination
-from gpured._numpy.products import common_dtype, written
 from gpured._numpy.contraction import Factor, Labels, as_operand, contract, extents_of
+from gpured._numpy.products import common_dtype, written
 from gpured._trace.expr import Expr
 
 _LETTERS = string.ascii_uppercase + string.ascii_lowercase

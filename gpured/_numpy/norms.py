@@ -5,9 +5,8 @@ from __future__ import annotations
 import math
 from typing import Any
 
-from numpy.lib.array_utils import normalize_axis_index
-
 import numpy as np
+from numpy.lib.array_utils import normalize_axis_index
 
 from gpured._api import reductions
 from gpured._api.numpy_registry import LAZY, implements

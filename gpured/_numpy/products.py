@@ -30,7 +30,8 @@ def written(result: Any, out: Any) -> Any:
 def _written_exactly(result: Any, out: Any) -> Any:
     """The out of np.dot is neither cast nor broadcast."""
     if out is not None:
-        values, destination = as_operand(result), as_destination(out)
+        values = as_operand(result)
+        destination: Any = as_destination(out)
         check_out_shape(destination, values.shape)
         if destination.dtype != values.dtype or not destination.flags.c_contiguous:
             raise ValueError(f"out must be an array of {values.dtype} in C order")

@@ -35,7 +35,7 @@ class Pairing(NamedTuple):
             (found.batch if in_x == in_y else found.rows if in_x else found.columns).append(d)
         return found
 
-    def count(self, axes: Sequence[int]) -> int:  # type: ignore[override]
+    def count(self, axes: Sequence[int]) -> int:
         return math.prod([self.shape[d] for d in axes])
 
     def swapped(self) -> Pairing:

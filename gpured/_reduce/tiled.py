@@ -114,7 +114,9 @@ class Tiled(NamedTuple):
             values, among = Chooser(k, largest).of_rows(values, self.place)
         return Best(values, taken(indices, among, self.place))
 
-    def best(self, axis: int, k: int, largest: bool, nan_first: bool = False, roots: bool = False) -> Best | None:
+    def best(
+        self, axis: int, k: int, largest: bool, nan_first: bool = False, roots: bool = False
+    ) -> Best | None:
         """The k best sums along an axis, which becomes the last; or None if they must be stored.
 
         A NaN ranks highest, as in topk. With `nan_first` it is the one best, as in argmin.
@@ -131,7 +133,9 @@ class Tiled(NamedTuple):
             return None
         batch = pairing.batch + [d for d in pairing.columns if d != axis]
         operands = self._operands(pairing._replace(batch=batch, columns=[axis]))
-        found: Any = _core.run_tiled(*operands, self.is_distance, False, k, largest, nan_first, roots)
+        found: Any = _core.run_tiled(
+            *operands, self.is_distance, False, k, largest, nan_first, roots
+        )
         if found is None:
             return None
         shape = [*pairing.shape_without([*pairing.inner, axis]), k]

@@ -207,7 +207,9 @@ def test_einsum_contracts_a_chain_in_pairs(device):
 
 
 def test_a_chain_that_ends_in_a_vector_multiplies_no_two_matrices(monkeypatch):
-    monkeypatch.setattr(contraction, "tiled", lambda *args, **kwargs: shapes.append(args[1].shape + args[2].shape))
+    monkeypatch.setattr(
+        contraction, "tiled", lambda *args, **kwargs: shapes.append(args[1].shape + args[2].shape)
+    )
     shapes, a = [], sample("f8", (10, 500))
     x = gr.asarray(a)
     check(np.linalg.multi_dot([x, x.T, x[:, 0]]), a @ a.T @ a[:, 0])

@@ -22,7 +22,7 @@ typedef struct {
 typedef struct {
     gr_matrices x, y;
     int64_t length, n_batches, batch_extents[GR_TILED_BATCH_AXES];
-    int dtype, n_batch_axes;
+    int dtype, itemsize, n_batch_axes;
     bool is_distance, largest, may_split_terms;
     bool takes_roots; /* Of distances, before the best are kept. */
     int keeps, k;

@@ -26,7 +26,7 @@ static int64_t largest_share(gr_shares shares) { return shares.least + (shares.n
 static int64_t inner_splits(const gr_tiled *job, int64_t wanted)
 {
     const int64_t n_sums = job->n_batches * job->x.n_rows * job->y.n_rows;
-    const int64_t fitting = MOST_SPLIT_BYTES / gr_itemsize(job->dtype) / n_sums;
+    const int64_t fitting = MOST_SPLIT_BYTES / job->itemsize / n_sums;
     const int64_t most = job->may_split_terms ? gr_min(fitting, job->length / GR_TILED_STEP) : 1;
     return gr_max(gr_min(wanted, most), gr_ceil_div(job->length, MOST_SHARE));
 }
@@ -45,7 +45,7 @@ static bool makes_packs(const gr_tiled *job, const gr_matrices *from, bool of_ro
     int64_t offsets = from->address | (of_rows ? from->inner_stride : from->row_stride) |
                       (of_rows ? from->n_rows : job->length) * stride;
     for (int d = 0; d < job->n_batch_axes; d++) offsets |= from->batch_strides[d];
-    return stride == gr_itemsize(job->dtype) && offsets % GR_PACK_BYTES == 0;
+    return stride == job->itemsize && offsets % GR_PACK_BYTES == 0;
 }
 
 static int lines_of(const gr_tiled *job, const gr_matrices *from)
@@ -73,7 +73,7 @@ typedef struct {
 /* Returns false if the job cannot have this tile. */
 static bool begin(candidate *c, const gr_tiled *job, int tile, bool is_swapped)
 {
-    const int itemsize = gr_itemsize(job->dtype), rows = gr_tiled_rows(tile);
+    const int itemsize = job->itemsize, rows = gr_tiled_rows(tile);
     const int heap_entries = job->keeps == GR_KEEP_BEST ? job->k : 0;
     const gr_grid grid = {0, rows, gr_tiled_shared_bytes(tile, itemsize, heap_entries)};
     if (!has_kernel(job, tile) || grid.shared_bytes > c->limits->shared_bytes_per_block)
@@ -104,7 +104,7 @@ static int64_t splits_for(const candidate *c, int64_t waves)
     const int64_t wanted = waves * c->resident / c->strips;
     if (job->keeps == GR_KEEP_ALL) return inner_splits(job, wanted / c->column_tiles);
     /* Even the split with the ragged tile has k columns. */
-    const int itemsize = gr_itemsize(job->dtype);
+    const int itemsize = job->itemsize;
     const int width = gr_tiled_columns(c->geometry.tile, itemsize);
     const int64_t most = c->column_tiles / gr_ceil_div(job->k + width - 1, width);
     const int64_t n_rows = job->n_batches * job->x.n_rows;
@@ -131,7 +131,7 @@ static double clocks_of(const candidate *c, const gr_tiled_geometry *geometry)
 {
     const gr_tiled_launch *launch = &geometry->launch;
     const gr_tiled *job = &launch->job;
-    const int itemsize = gr_itemsize(job->dtype);
+    const int itemsize = job->itemsize;
     const double sums = gr_tiled_columns(geometry->tile, itemsize) * itemsize / 4.0;
     const double copying = geometry->tile == GR_PACKED_TILE ? 100 : 200;
     const double step = sums * (GR_TILED_STEP * (1 + job->is_distance) + 5) + copying;
@@ -225,10 +225,15 @@ bool gr_lay_out_tiled(int device, const gr_tiled *given, gr_tiled_geometry *geom
     return least < INFINITY;
 }
 
-#define GR_TILED_KERNEL(kernel) {.module = "tiled", .name = (kernel)}
+#define GR_TILED_KERNEL(kernel)                                                                    \
+    {                                                                                              \
+        .module = "tiled", .name = (kernel)                                                        \
+    }
 #define GR_TILED_KERNELS(sums)                                                                     \
-    {GR_TILED_KERNEL("small_" sums), GR_TILED_KERNEL("large_" sums),                               \
-     GR_TILED_KERNEL("packed_" sums), GR_TILED_KERNEL("single_" sums)}
+    {                                                                                              \
+        GR_TILED_KERNEL("small_" sums), GR_TILED_KERNEL("large_" sums),                            \
+            GR_TILED_KERNEL("packed_" sums), GR_TILED_KERNEL("single_" sums)                       \
+    }
 
 int gr_launch_tiled(const gr_queue *queue, const gr_tiled_geometry *geometry, gr_error *err)
 {
@@ -240,6 +245,6 @@ int gr_launch_tiled(const gr_queue *queue, const gr_tiled_geometry *geometry, gr
     };
     const gr_tiled *job = &geometry->launch.job;
     const int sums = gr_dtype_in(job->dtype, GR_FLOATS) ? job->is_distance : 2;
-    gr_kernel *kernel = &kernels[sums][gr_itemsize(job->dtype) == 8][geometry->tile];
+    gr_kernel *kernel = &kernels[sums][job->itemsize == 8][geometry->tile];
     return gr_kernel_launch(queue, kernel, geometry->grid, &geometry->launch, err);
 }

@@ -141,7 +141,8 @@ template <class Shape, bool IS_DISTANCE> class BestOfRow
     }
 
     // A NaN on either side passes the bar, and is then judged by its key.
-    GR_DEVICE void offer_to_heap(const SlabRow<Shape> &row, const T *sums, uint32_t first, int count)
+    GR_DEVICE void offer_to_heap(const SlabRow<Shape> &row, const T *sums, uint32_t first,
+                                 int count)
     {
         const auto passes = [&](T x) { return !(x >= bar); };
 #pragma unroll 1

@@ -39,8 +39,8 @@ template <class T, int ROWS, int THREADS> class PanelCopier
     int row, term;  // Its place in a panel.
 
     template <class Unit, int WIDTH, bool ALONG_ROWS>
-    GR_DEVICE void copy(Panel<T, ROWS> &panel, int64_t address, int64_t line_stride,
-                        bool is_inside, int lines_left) const
+    GR_DEVICE void copy(Panel<T, ROWS> &panel, int64_t address, int64_t line_stride, bool is_inside,
+                        int lines_left) const
     {
         constexpr int LINES = ALONG_ROWS ? GR_TILED_STEP : ROWS, APART = THREADS / WIDTH;
         const int end = is_inside ? lines_left : 0;
@@ -119,7 +119,8 @@ template <class T, int ROWS, int THREADS> class PackCopier
         int64_t address = origin + offset;
 #pragma unroll
         for (int i = 0; i < ROWS; i += GR_WARP) {
-            start_copy_or_zero(reinterpret_cast<uint4 &>(panel.at[line + i][pack]), address, i < end);
+            start_copy_or_zero(reinterpret_cast<uint4 &>(panel.at[line + i][pack]), address,
+                               i < end);
             address = opaque(address + GR_WARP * from.row_stride);
         }
     }

@@ -70,7 +70,8 @@ template <class Shape, bool IS_DISTANCE> class TileSums
 
     // Products go to and fro along the rows, so that each has a register in common with the one
     // before. It would otherwise often wait to read two from one bank.
-    GR_DEVICE void add_terms(const Panel<T, Shape::ROWS> &x, const Panel<T, Shape::COLUMNS> &y, int term)
+    GR_DEVICE void add_terms(const Panel<T, Shape::ROWS> &x, const Panel<T, Shape::COLUMNS> &y,
+                             int term)
     {
         Pack xs[N_ROWS / PACK], ys[Shape::N_SLABS];
 #pragma unroll
@@ -89,7 +90,8 @@ template <class Shape, bool IS_DISTANCE> class TileSums
     }
 
     // A pack of terms.
-    GR_DEVICE void add_terms(const PackedPanel<T, Shape::ROWS> &x, const PackedPanel<T, Shape::COLUMNS> &y, int term)
+    GR_DEVICE void add_terms(const PackedPanel<T, Shape::ROWS> &x,
+                             const PackedPanel<T, Shape::COLUMNS> &y, int term)
     {
         const int x_line = x.line_of(first_row, 0), y_line = y.line_of(first_column, 0);
         const uint32_t pack = static_cast<uint32_t>(term) / PACK;
@@ -115,7 +117,8 @@ template <class Shape, bool IS_DISTANCE> class TileSums
 #pragma unroll 1
         do {
 #pragma unroll
-            for (int i = 0; i < UNROLLED; i += Shape::TERMS_AT_ONCE) add_terms(stage.x, stage.y, term + i);
+            for (int i = 0; i < UNROLLED; i += Shape::TERMS_AT_ONCE)
+                add_terms(stage.x, stage.y, term + i);
             term += UNROLLED;
         } while (UNROLLED < GR_TILED_STEP && term < n_terms);
     }

@@ -10,7 +10,8 @@ namespace gr
 template <class T, int TILE, bool IS_DISTANCE> class Tiled
 {
     using Shape = TileShape<T, TILE>;
-    using Best = std::conditional_t<std::is_floating_point_v<T>, BestOfRow<Shape, IS_DISTANCE>, NoBest>;
+    using Best =
+        std::conditional_t<std::is_floating_point_v<T>, BestOfRow<Shape, IS_DISTANCE>, NoBest>;
 
     const gr_tiled_launch &p;
     const gr_tiled &job;
@@ -66,7 +67,8 @@ template <class T, int TILE, bool IS_DISTANCE> class Tiled
         n_columns = static_cast<int>(gr_min(end_column, job.y.n_rows) - first_column);
         n_terms = static_cast<int>(gr_min(end_term, job.length) - first_term);
 
-        int64_t x_address = job.x.address + first_row * job.x.row_stride + first_term * job.x.inner_stride;
+        int64_t x_address =
+            job.x.address + first_row * job.x.row_stride + first_term * job.x.inner_stride;
         int64_t y_address =
             job.y.address + first_column * job.y.row_stride + first_term * job.y.inner_stride;
 #pragma unroll 1
