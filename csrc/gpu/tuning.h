@@ -206,7 +206,7 @@
     X(piece_waves, 8, 1, 64)                                                                       \
     X(team_waves, 16, 1, 1024)                                                                     \
     /* The kind of tile of gpu/abi/tiled.h that is taken wherever it can be, if any. */            \
-    X(favoured_tile, -1, -1, 3)                                                                    \
+    X(favoured_tile, -1, -1, 2)                                                                    \
     /* An inner axis of up to this many terms is not split. */                                     \
     X(unsplit_terms, 1024, 16, INT32_MAX)                                                          \
     /* The clocks that merging splits is taken to add. */                                          \

@@ -29,5 +29,3 @@ GR_TILES(large_dots_4, float, GR_LARGE_TILE, false)
 GR_TILES(large_dots_8, double, GR_LARGE_TILE, false)
 GR_TILES(large_distances_4, float, GR_LARGE_TILE, true)
 GR_TILES(large_distances_8, double, GR_LARGE_TILE, true)
-
-GR_TILES(packed_distances_4, float, GR_PACKED_TILE, true)

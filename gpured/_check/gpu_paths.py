@@ -108,7 +108,7 @@ _EAGER_SPLITS = {"unsplit_terms": 48, "merging_clocks": -1000000}
 
 TILED_PATHS: dict[str, dict[str, int]] = {
     name + suffix: {"favoured_tile": tile} | splits
-    for tile, name in enumerate(("small tiles", "large tiles", "packed tiles", "single sums"))
+    for tile, name in enumerate(("small tiles", "large tiles", "single sums"))
     for suffix, splits in (("", {}), (", split", _EAGER_SPLITS))
 }
 

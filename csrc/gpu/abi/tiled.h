@@ -52,9 +52,8 @@ typedef struct {
  * break the bound on a sum's error. */
 enum { GR_TILED_STEP = 16 };
 
-/* A packed tile is a large one of float32 whose operands' terms make aligned packs. A single sum
- * is no tile at all. */
-enum { GR_SMALL_TILE, GR_LARGE_TILE, GR_PACKED_TILE, GR_SINGLE_SUM };
+/* A single sum is no tile at all: each has a thread. */
+enum { GR_SMALL_TILE, GR_LARGE_TILE, GR_SINGLE_SUM };
 
 /* A tile has a thread for each row, and so a warp for each 32. */
 GR_CONSTEXPR int gr_tiled_rows(int tile) { return tile == GR_SMALL_TILE ? GR_WARP : 128; }
@@ -71,8 +70,7 @@ GR_CONSTEXPR int gr_tiled_row_lanes(int tile) { return tile == GR_SMALL_TILE ? 4
 GR_CONSTEXPR int gr_tiled_shared_bytes(int tile, int itemsize, int heap_entries)
 {
     const int rows = gr_tiled_rows(tile) + gr_tiled_columns(tile, itemsize);
-    const int lines = tile == GR_PACKED_TILE ? rows : 2 * GR_TILED_STEP;
-    const int stage_bytes = GR_TILED_STEP * rows * itemsize + lines * GR_PACK_BYTES;
+    const int stage_bytes = GR_TILED_STEP * (rows * itemsize + 2 * GR_PACK_BYTES);
     const int slab_bytes = (gr_tiled_row_lanes(tile) + 1) * GR_PACK_BYTES;
     return 2 * stage_bytes + gr_tiled_rows(tile) * (slab_bytes + heap_entries * 2 * itemsize);
 }

@@ -15,6 +15,10 @@ enum {
     STORING_STEPS = 32,
 };
 
+/* Clocks of an H100's warp: to carry a sum, copy a step's panels and wait for them, and for each
+ * entry of a heap as it first fills. */
+enum { CARRYING = 5, COPYING = 200, WAITING = 500, HEAPING = 2000 };
+
 static gr_shares share_out(int64_t units, int64_t count)
 {
     return (gr_shares){(uint32_t)count, (uint32_t)(units % count), units / count};
@@ -38,29 +42,14 @@ static double merging_clocks(int64_t splits)
 
 /* --- Tiles --- */
 
-/* Whether an operand's rows, or else its terms, make aligned packs. */
-static bool makes_packs(const gr_tiled *job, const gr_matrices *from, bool of_rows)
-{
-    const int64_t stride = of_rows ? from->row_stride : from->inner_stride;
-    int64_t offsets = from->address | (of_rows ? from->inner_stride : from->row_stride) |
-                      (of_rows ? from->n_rows : job->length) * stride;
-    for (int d = 0; d < job->n_batch_axes; d++) offsets |= from->batch_strides[d];
-    return stride == job->itemsize && offsets % GR_PACK_BYTES == 0;
-}
-
 static int lines_of(const gr_tiled *job, const gr_matrices *from)
 {
     if (from->n_rows == 1 || gr_abs(from->row_stride) >= gr_abs(from->inner_stride))
         return GR_LINES_OF_TERMS;
-    return makes_packs(job, from, true) ? GR_LINES_OF_PACKS : GR_LINES_OF_ROWS;
-}
-
-static bool has_kernel(const gr_tiled *job, int tile)
-{
-    if (tile == GR_SMALL_TILE) return true;
-    if (tile == GR_LARGE_TILE) return gr_dtype_in(job->dtype, GR_FLOATS);
-    return job->dtype == GR_F32 && job->is_distance && makes_packs(job, &job->x, false) &&
-           makes_packs(job, &job->y, false);
+    int64_t offsets = from->address | from->inner_stride | from->n_rows * job->itemsize;
+    for (int d = 0; d < job->n_batch_axes; d++) offsets |= from->batch_strides[d];
+    const bool has_packs = from->row_stride == job->itemsize && offsets % GR_PACK_BYTES == 0;
+    return has_packs ? GR_LINES_OF_PACKS : GR_LINES_OF_ROWS;
 }
 
 typedef struct {
@@ -76,8 +65,8 @@ static bool begin(candidate *c, const gr_tiled *job, int tile, bool is_swapped)
     const int itemsize = job->itemsize, rows = gr_tiled_rows(tile);
     const int heap_entries = job->keeps == GR_KEEP_BEST ? job->k : 0;
     const gr_grid grid = {0, rows, gr_tiled_shared_bytes(tile, itemsize, heap_entries)};
-    if (!has_kernel(job, tile) || grid.shared_bytes > c->limits->shared_bytes_per_block)
-        return false;
+    const bool is_built = tile == GR_SMALL_TILE || gr_dtype_in(job->dtype, GR_FLOATS);
+    if (!is_built || grid.shared_bytes > c->limits->shared_bytes_per_block) return false;
 
     gr_tiled_launch launch = {.job = *job, .row_step = job->y.n_rows, .column_step = 1};
     if (is_swapped) {
@@ -133,16 +122,16 @@ static double clocks_of(const candidate *c, const gr_tiled_geometry *geometry)
     const gr_tiled *job = &launch->job;
     const int itemsize = job->itemsize;
     const double sums = gr_tiled_columns(geometry->tile, itemsize) * itemsize / 4.0;
-    const double copying = geometry->tile == GR_PACKED_TILE ? 100 : 200;
-    const double step = sums * (GR_TILED_STEP * (1 + job->is_distance) + 5) + copying;
+    const double step = sums * (GR_TILED_STEP * (1 + job->is_distance) + CARRYING) + COPYING;
     /* A block starts with a wait, and a heap takes nearly all that it is offered at first. */
-    const double first_steps = 1 + (job->keeps == GR_KEEP_BEST ? 2000.0 * job->k / step : 0);
+    const double first_steps =
+        1 + (job->keeps == GR_KEEP_BEST ? (double)HEAPING * job->k / step : 0);
     const double steps =
         (double)largest_share(launch->columns) * (double)largest_share(launch->steps) + first_steps;
 
     const int64_t blocks = geometry->grid.blocks, warps = geometry->grid.threads / GR_WARP;
     const double issuing = (double)(gr_ceil_div(blocks, c->limits->multiprocessors) * warps) / 4;
-    const double waiting = (double)gr_ceil_div(blocks, c->resident) * (1.3 * step + 700);
+    const double waiting = (double)gr_ceil_div(blocks, c->resident) * (step + WAITING);
     /* The longer operand is read once if it gives the rows, which settles a near tie. */
     const double reading = job->x.n_rows < job->y.n_rows ? 1.1 : 1;
     return reading * steps * fmax(issuing * step, waiting) + merging_clocks(job->splits);
@@ -232,12 +221,12 @@ bool gr_lay_out_tiled(int device, const gr_tiled *given, gr_tiled_geometry *geom
 #define GR_TILED_KERNELS(sums)                                                                     \
     {                                                                                              \
         GR_TILED_KERNEL("small_" sums), GR_TILED_KERNEL("large_" sums),                            \
-            GR_TILED_KERNEL("packed_" sums), GR_TILED_KERNEL("single_" sums)                       \
+            GR_TILED_KERNEL("single_" sums)                                                        \
     }
 
 int gr_launch_tiled(const gr_queue *queue, const gr_tiled_geometry *geometry, gr_error *err)
 {
-    /* Not all of these are built: see has_kernel. */
+    /* Integers have no large tiles, and are never given one. */
     static gr_kernel kernels[][2][GR_SINGLE_SUM + 1] = {
         {GR_TILED_KERNELS("dots_4"), GR_TILED_KERNELS("dots_8")},
         {GR_TILED_KERNELS("distances_4"), GR_TILED_KERNELS("distances_8")},

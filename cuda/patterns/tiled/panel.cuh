@@ -81,49 +81,4 @@ template <class T, int ROWS, int THREADS> class PanelCopier
     }
 };
 
-// A panel that is not transposed, for an operand whose terms make aligned packs. That takes a
-// quarter of the copies. Rows are shuffled in groups of 32, so that those which the lanes of a warp
-// read together are neighbours, and in different banks.
-template <class T, int ROWS> struct PackedPanel {
-    static constexpr int PACK = PackOf<T>::size, LANES = GR_WARP / PACK;
-    PackOf<T> at[ROWS][GR_TILED_STEP / PACK + 1];
-
-    // Of row `first + i`, where `first` starts a pack and `i` is within it.
-    static GR_DEVICE int line_of(int first, int i)
-    {
-        return first / GR_WARP * GR_WARP + first % GR_WARP / PACK + i * LANES;
-    }
-};
-
-template <class T, int ROWS, int THREADS> class PackCopier
-{
-    using To = PackedPanel<T, ROWS>;
-    static constexpr int WIDTH = GR_TILED_STEP / To::PACK;
-    static_assert(THREADS == WIDTH * GR_WARP);
-
-    const int line = static_cast<int>(threadIdx.x / WIDTH), pack = threadIdx.x % WIDTH;
-    int64_t origin;
-    int row;
-
-  public:
-    GR_DEVICE void aim(const gr_matrices &from, int /* lines */, int64_t address)
-    {
-        row = opaque(line % To::LANES * To::PACK + line / To::LANES);
-        origin = opaque(address + row * from.row_stride + pack * GR_PACK_BYTES);
-    }
-
-    GR_DEVICE void start(To &panel, const gr_matrices &from, int /* lines */, int64_t offset,
-                         int n_rows, int n_terms) const
-    {
-        const int end = pack * To::PACK < n_terms ? n_rows - row : 0;
-        int64_t address = origin + offset;
-#pragma unroll
-        for (int i = 0; i < ROWS; i += GR_WARP) {
-            start_copy_or_zero(reinterpret_cast<uint4 &>(panel.at[line + i][pack]), address,
-                               i < end);
-            address = opaque(address + GR_WARP * from.row_stride);
-        }
-    }
-};
-
 } // namespace gr

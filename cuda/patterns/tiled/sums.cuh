@@ -4,15 +4,10 @@
 #include "patterns/tiled/arithmetic.cuh"
 #include "patterns/tiled/panel.cuh"
 
-#ifndef UNROLL_DIVISOR
-#define UNROLL_DIVISOR 2
-#endif
-
 namespace gr
 {
 
 template <class T, int TILE> struct TileShape {
-    static constexpr bool IS_PACKED = TILE == GR_PACKED_TILE;
     using Number = T;
     using Pack = PackOf<T>;
     static constexpr int PACK = Pack::size;
@@ -21,14 +16,9 @@ template <class T, int TILE> struct TileShape {
     static constexpr int ROW_LANES = gr_tiled_row_lanes(TILE);
     static constexpr int SLAB = ROW_LANES * PACK, N_SLABS = COLUMNS / SLAB;
 
-    static constexpr int TERMS_AT_ONCE = IS_PACKED ? PACK : 1;
-
-    template <int N>
-    using Copier = std::conditional_t<IS_PACKED, PackCopier<T, N, ROWS>, PanelCopier<T, N, ROWS>>;
-
     struct Stage {
-        std::conditional_t<IS_PACKED, PackedPanel<T, ROWS>, Panel<T, ROWS>> x;
-        std::conditional_t<IS_PACKED, PackedPanel<T, COLUMNS>, Panel<T, COLUMNS>> y;
+        Panel<T, ROWS> x;
+        Panel<T, COLUMNS> y;
     };
 
     // Only the warp that has a row touches it here.
@@ -52,7 +42,7 @@ template <class Shape, bool IS_DISTANCE> class TileSums
     static constexpr int PACK = Shape::PACK, ROWS_APART = GR_WARP / Shape::ROW_LANES * PACK;
     static constexpr int N_ROWS = Shape::ROW_LANES, N_COLUMNS = Shape::N_SLABS * PACK;
     // A longer loop of distances outgrows the cache for instructions.
-    static constexpr int UNROLLED = IS_DISTANCE ? GR_TILED_STEP / UNROLL_DIVISOR : GR_TILED_STEP;
+    static constexpr int UNROLLED = IS_DISTANCE ? GR_TILED_STEP / 2 : GR_TILED_STEP;
 
     T total[N_ROWS][N_COLUMNS] = {}, part[N_ROWS][N_COLUMNS] = {};
     const int first_row =
@@ -70,43 +60,22 @@ template <class Shape, bool IS_DISTANCE> class TileSums
 
     // Products go to and fro along the rows, so that each has a register in common with the one
     // before. It would otherwise often wait to read two from one bank.
-    GR_DEVICE void add_terms(const Panel<T, Shape::ROWS> &x, const Panel<T, Shape::COLUMNS> &y,
-                             int term)
+    GR_DEVICE void add_terms(const typename Shape::Stage &stage, int term)
     {
         Pack xs[N_ROWS / PACK], ys[Shape::N_SLABS];
 #pragma unroll
         for (int i = 0; i < N_ROWS / PACK; i++)
-            xs[i] = reinterpret_cast<const Pack &>(x.at[term][first_row + i * ROWS_APART]);
+            xs[i] = reinterpret_cast<const Pack &>(stage.x.at[term][first_row + i * ROWS_APART]);
 #pragma unroll
         for (int j = 0; j < Shape::N_SLABS; j++)
-            ys[j] = reinterpret_cast<const Pack &>(y.at[term][first_column + j * Shape::SLAB]);
+            ys[j] =
+                reinterpret_cast<const Pack &>(stage.y.at[term][first_column + j * Shape::SLAB]);
 #pragma unroll
         for (int n = 0; n < N_ROWS * N_COLUMNS; n++) {
             const int j = IS_DISTANCE ? n % N_COLUMNS : n / N_ROWS;
             const int to_and_fro = j % 2 ? N_ROWS - 1 - n % N_ROWS : n % N_ROWS;
             const int i = IS_DISTANCE ? n / N_COLUMNS : to_and_fro;
             add_term<IS_DISTANCE>(part[i][j], xs[i / PACK].at[i % PACK], ys[j / PACK].at[j % PACK]);
-        }
-    }
-
-    // A pack of terms.
-    GR_DEVICE void add_terms(const PackedPanel<T, Shape::ROWS> &x,
-                             const PackedPanel<T, Shape::COLUMNS> &y, int term)
-    {
-        const int x_line = x.line_of(first_row, 0), y_line = y.line_of(first_column, 0);
-        const uint32_t pack = static_cast<uint32_t>(term) / PACK;
-        Pack ys[N_COLUMNS];
-#pragma unroll
-        for (int j = 0; j < N_COLUMNS; j++)
-            ys[j] = y.at[y_line + y.line_of(j / PACK * Shape::SLAB, j % PACK)][pack];
-#pragma unroll
-        for (int i = 0; i < N_ROWS; i++) {
-            const Pack xs = x.at[x_line + x.line_of(i / PACK * ROWS_APART, i % PACK)][pack];
-#pragma unroll
-            for (int n = 0; n < PACK * N_COLUMNS; n++) {
-                const int j = n % N_COLUMNS, k = n / N_COLUMNS;
-                add_term<IS_DISTANCE>(part[i][j], xs.at[k], ys[j].at[k]);
-            }
         }
     }
 
@@ -117,8 +86,7 @@ template <class Shape, bool IS_DISTANCE> class TileSums
 #pragma unroll 1
         do {
 #pragma unroll
-            for (int i = 0; i < UNROLLED; i += Shape::TERMS_AT_ONCE)
-                add_terms(stage.x, stage.y, term + i);
+            for (int i = 0; i < UNROLLED; i++) add_terms(stage, term + i);
             term += UNROLLED;
         } while (UNROLLED < GR_TILED_STEP && term < n_terms);
     }

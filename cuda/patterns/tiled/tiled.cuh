@@ -17,8 +17,8 @@ template <class T, int TILE, bool IS_DISTANCE> class Tiled
     const gr_tiled &job;
     uint32_t column_split, inner_split, batch;
     int64_t first_row, first_column;
-    typename Shape::template Copier<Shape::ROWS> x;
-    typename Shape::template Copier<Shape::COLUMNS> y;
+    PanelCopier<T, Shape::ROWS, Shape::ROWS> x;
+    PanelCopier<T, Shape::COLUMNS, Shape::ROWS> y;
     int n_rows, n_columns, n_terms;
 
     static GR_DEVICE uint32_t take_digit(uint32_t &number, uint32_t base)
