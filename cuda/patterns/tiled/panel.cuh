@@ -12,8 +12,9 @@ template <class T> struct alignas(GR_PACK_BYTES) PackOf {
     T at[size];
 };
 
-// Like start_copy, but writes a zero, and reads nothing, unless `is_inside`.
-template <class T> GR_DEVICE void start_copy_or_zero(T &shared, int64_t address, bool is_inside)
+// Like start_copy, but writes a zero unless `is_inside`. It may then read `spare` instead.
+template <class T>
+GR_DEVICE void start_copy_or_zero(T &shared, int64_t address, bool is_inside, int64_t spare)
 {
 #if defined(__CUDA_ARCH__) && __CUDA_ARCH__ >= 800
     const uint32_t to = static_cast<uint32_t>(__cvta_generic_to_shared(&shared));
@@ -22,7 +23,9 @@ template <class T> GR_DEVICE void start_copy_or_zero(T &shared, int64_t address,
                  "l"(address), "n"(sizeof(T)), "r"(static_cast<int>(is_inside))
                  : "memory");
 #else
-    shared = is_inside ? read_global<T>(address) : T{};
+    // With a branch around each load, nvcc 13.0 never finishes.
+    const T x = read_global<T>(is_inside ? address : spare);
+    shared = is_inside ? x : T{};
 #endif
 }
 
@@ -39,15 +42,16 @@ template <class T, int ROWS, int THREADS> class PanelCopier
     int row, term;  // Its place in a panel.
 
     template <class Unit, int WIDTH, bool ALONG_ROWS>
-    GR_DEVICE void copy(Panel<T, ROWS> &panel, int64_t address, int64_t line_stride, bool is_inside,
-                        int lines_left) const
+    GR_DEVICE void copy(Panel<T, ROWS> &panel, const gr_matrices &from, int64_t address,
+                        bool is_inside, int lines_left) const
     {
         constexpr int LINES = ALONG_ROWS ? GR_TILED_STEP : ROWS, APART = THREADS / WIDTH;
+        const int64_t line_stride = ALONG_ROWS ? from.inner_stride : from.row_stride;
         const int end = is_inside ? lines_left : 0;
 #pragma unroll
         for (int i = 0; i < LINES; i += APART) {
             T &to = ALONG_ROWS ? panel.at[term + i][row] : panel.at[term][row + i];
-            start_copy_or_zero(reinterpret_cast<Unit &>(to), address, i < end);
+            start_copy_or_zero(reinterpret_cast<Unit &>(to), address, i < end, from.address);
             address = opaque(address + APART * line_stride);
         }
     }
@@ -71,13 +75,11 @@ template <class T, int ROWS, int THREADS> class PanelCopier
     {
         const int64_t address = origin + offset;
         if (lines == GR_LINES_OF_TERMS)
-            copy<T, GR_TILED_STEP, false>(panel, address, from.row_stride, term < n_terms,
-                                          n_rows - row);
+            copy<T, GR_TILED_STEP, false>(panel, from, address, term < n_terms, n_rows - row);
         else if (lines == GR_LINES_OF_ROWS)
-            copy<T, ROWS, true>(panel, address, from.inner_stride, row < n_rows, n_terms - term);
+            copy<T, ROWS, true>(panel, from, address, row < n_rows, n_terms - term);
         else
-            copy<uint4, ROWS / PACK, true>(panel, address, from.inner_stride, row < n_rows,
-                                           n_terms - term);
+            copy<uint4, ROWS / PACK, true>(panel, from, address, row < n_rows, n_terms - term);
     }
 };
 
