@@ -91,7 +91,7 @@ def test_a_tuple_in_several_passes_keeps_each_table():
     index = np.resize(INDEX, 400_000)
     x, y = gr.lazy(a)[index] * 3, gr.lazy(b)[index] + 2
     got = gr.mapreduce(lambda p, q: (p, q), ("sum", "logsumexp"), x, y)
-    assert got == (gr.sum(a[index] * 3), gr.logsumexp(b[index] + 2))
+    assert got == (gr.sum(gr.lazy(a[index]) * 3), gr.logsumexp(gr.lazy(b[index]) + 2))
 
 
 def test_the_partial_tile_raises_no_false_alarm(device):
