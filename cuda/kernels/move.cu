@@ -97,7 +97,8 @@ GR_DEVICE void mark_keys(const gr_repeats_launch &p, int64_t first)
 #pragma unroll
     for (int i = 0; i < GR_MOVE_TILE; i++) {
         const int64_t position = first + i * GR_BLOCK_THREADS;
-        keys[i] = position < p.keys.count ? read_global<int64_t>(p.keys.address + position * 8) : -1;
+        keys[i] =
+            position < p.keys.count ? read_global<int64_t>(p.keys.address + position * 8) : -1;
     }
     uint32_t met = 0;
 #pragma unroll
