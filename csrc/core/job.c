@@ -11,8 +11,8 @@ static int64_t output_address(const gr_pass *pass, int output)
 
 static int plan_along_axes(const gr_pass *pass, gr_plan *plan, gr_error *err)
 {
-    if (pass->program->n_folds > 0 || !pass->reduced_axes)
-        return gr_plan_pass(pass, false, plan, err);
+    if (gr_plan_pass(pass, false, plan, err) < 0) return -1;
+    if (pass->program->n_folds > 0 || !pass->reduced_axes) return 0;
     return gr_fail(err, GR_VALUE_ERROR, "a program that stores cannot reduce");
 }
 

@@ -138,7 +138,7 @@ GR_DEVICE State<R> tile_state(gr_fold f, const Values<V, N> &v, const Positions 
         V ties = -1;
 #pragma unroll
         for (int i = 0; i < N; i++) {
-            const V more = plus_exp_of_gap(below[i % 2], v.x[i] - top);
+            const V more = below[i % 2] + exp_of_gap(v.x[i] - top);
             const bool is_below = v.x[i] < top;
             if (v.has(i) && is_below) below[i % 2] = more;
             if (v.has(i) && !is_below) ties += 1;

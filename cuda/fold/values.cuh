@@ -85,21 +85,6 @@ template <class V> GR_DEVICE V exp_of_gap(V x)
     return exp(x);
 }
 
-// The same, added to a total in half the instructions: the root of a float32 term is never
-// subnormal unless the term is zero, so it needs no scaling.
-template <class V> GR_DEVICE V plus_exp_of_gap(V total, V x)
-{
-#ifdef __CUDA_ARCH__
-    if constexpr (std::is_same_v<V, float>) {
-        constexpr float HALF_LOG2_E = 0.72134752F;
-        float root;
-        asm("ex2.approx.ftz.f32 %0, %1;" : "=f"(root) : "f"(x * HALF_LOG2_E));
-        return fmaf(root, root, total);
-    }
-#endif
-    return total + exp(x);
-}
-
 // Within a few ulps, and with none of a division's branches.
 template <class V> GR_DEVICE V rough_reciprocal(int count)
 {

@@ -56,7 +56,7 @@ static gr_cpu_states part_of(const groups_job *job, gr_cpu_states table, int64_t
     const int64_t size = sizeof(uint64_t);
     gr_cpu_isa->copy((gr_cpu_grid){(intptr_t)room, n * size, size},
                      (gr_cpu_grid){(intptr_t)part.words, size, job->cell_words * size},
-                     job->cell_words, n, size);
+                     job->cell_words, n, (int)size);
     return (gr_cpu_states){(uint64_t *)room, n};
 }
 

@@ -114,7 +114,8 @@ GR_INLINE bundle bundle_at(const gr_cpu_tile *tile, int64_t i, int64_t itemsize)
         return (bundle){rows, row.length, i < apart ? STREAMS : 1, r, apart, 0};
     }
     const int64_t length = row.length / STREAMS;
-    return (bundle){{row.data, length * itemsize}, length, STREAMS, r, 0, row.length % STREAMS};
+    return (bundle){{row.data, length * itemsize}, length, STREAMS, r, 0,
+                    (int)(row.length % STREAMS)};
 }
 
 GR_INLINE bool is_quartered(bundle b) { return b.count > 1 && b.cell_step == 0; }

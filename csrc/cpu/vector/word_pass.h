@@ -17,8 +17,8 @@ GR_INLINE TOTAL_WORD NAMED(word_join)(word_op op, TOTAL_WORD a, TOTAL_WORD b)
 {
     switch (op) {
     case ADD:
-    case NONZERO: return (WORD)(a + b);
-    case MULTIPLY: return (WORD)(1U * a * b);
+    case NONZERO: return (TOTAL_WORD)(a + b);
+    case MULTIPLY: return (TOTAL_WORD)(1U * a * b);
     case AND: return a & b;
     case OR: return a | b;
     case XOR: return a ^ b;
@@ -72,10 +72,10 @@ GR_INLINE void NAMED(start_chains)(word_op op, int itemsize, keying k, const cha
     const WORD head = (WORD)((uint64_t)(n - 1) % lanes + 1);
     ACROSS_CHAINS
     for (WORD j = 0; j < (WORD)lanes; j++) {
-        const WORD term = NAMED(word_term)(op, row, j, itemsize, k);
-        chains[j] = ignores_repeats(op) || j < head ? term : NAMED(word_start)(op);
+        const WORD term = NAMED(word_term)(op, row, (int64_t)j, itemsize, k);
+        chains[j] = (TOTAL_WORD)(ignores_repeats(op) || j < head ? term : NAMED(word_start)(op));
     }
-    for (int64_t i = head; i < n; i += lanes) {
+    for (int64_t i = (int64_t)head; i < n; i += lanes) {
         const gr_cpu_values one = {row + i * itemsize, 0};
         ACROSS_CHAINS
         for (int j = 0; j < lanes; j++) NAMED(word_column)(op, itemsize, k, one, 1, j, chains);
