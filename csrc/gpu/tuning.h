@@ -61,8 +61,6 @@
     X(joined_row, 127, 0, 1024)                                                                    \
     /* ...or this long, if only broadcast operands keep them from being one row already. */        \
     X(joined_broadcast_row, 1 << 30, 0, 1 << 30)                                                   \
-    /* A store with many such operands leaves rows of this length apart. */                        \
-    X(unjoined_store_row, 4096, 0, 1 << 30)                                                        \
     /* Outputs are split until the grid fills the device once. Where warps share cache lines it is \
      * filled up to this many times, while a thread keeps this many tiles: long-lived warps drift  \
      * apart, and each then fetches the line. */                                                   \

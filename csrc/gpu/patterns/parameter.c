@@ -110,9 +110,6 @@ int64_t gr_builder_add_joined_rows(gr_builder *b, const gr_plan *plan, const gr_
     return wraps[plan->lead];
 }
 
-/* With the jumps of more, a compiled store spills: layer norm's took a quarter longer. */
-enum { MOST_JUMPING_ARRAYS = 3 };
-
 bool gr_joins_rows(const gr_plan *plan, const gr_axis *axes, int count)
 {
     /* Positions have to rise along a row, and in a joined one they might not. */
@@ -120,15 +117,8 @@ bool gr_joins_rows(const gr_plan *plan, const gr_axis *axes, int count)
         return false;
     if (axes[0].extent <= gr_tuning.joined_row) return true;
     /* An array that jumps is read an element at a time, which costs little if it is in a cache. */
-    int n_jumping = 0;
-    for (int k = 0; k < plan->n_arrays; k++) {
-        if (!gr_wrap_of(axes, k)) continue;
-        if (axes[0].stride_bytes[k] && axes[1].stride_bytes[k]) return false;
-        n_jumping++;
-    }
-    const bool is_long_store =
-        plan->program->n_folds == 0 && axes[0].extent >= gr_tuning.unjoined_store_row;
-    if (is_long_store && n_jumping > MOST_JUMPING_ARRAYS) return false;
+    for (int k = 0; k < plan->n_arrays; k++)
+        if (gr_wrap_of(axes, k) && axes[0].stride_bytes[k] && axes[1].stride_bytes[k]) return false;
     return axes[0].extent <= gr_tuning.joined_broadcast_row;
 }
 
