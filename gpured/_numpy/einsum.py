@@ -92,6 +92,7 @@ def einsum(
     extents = extents_of([(x.values.shape, x.labels) for x in factors])
     is_view = len(factors) == 1 and len(extents) == len(output) and not isinstance(given[0], Expr)
     if is_view and out is None and dtype is None:
+        check_cast(operands[0].dtype, operands[0].dtype, casting)  # Refuses an unknown rule.
         return factors[0].along(output)
     destinations = [] if out is None else [as_destination(out)]
     dtype = common_dtype(*operands, *destinations) if dtype is None else supported(dtype)

@@ -192,6 +192,7 @@ def test_einsum(device):
         ! np.einsum("...j->j", m)
         ! np.einsum("ij,ij", m, m, dtype="i4")
         ! np.einsum("ij,ij", m, m, order="W")
+        ! np.einsum("ji", m, casting="loose")
         ! np.einsum(m, [0, 52])
         ! np.einsum(m, [0, 1.0])
         """,
