@@ -53,8 +53,9 @@ int gr_admit_slice_results(gr_slices_input *in, PyObject *object, int dtype, gr_
         memcmp(out->shape + 1, in->kept_shape, (size_t)in->n_kept * sizeof(int64_t)) != 0 ||
         gr_dtype_in(out->dtype, GR_COMPLEXES))
         return gr_refuse(PyExc_ValueError, "expected room for some real results of each slice");
+    const int log2_itemsize = __builtin_ctz((unsigned)gr_itemsize(out->dtype));
     for (int d = 0; d < out->ndim; d++)
-        steps[d] = out->shape[d] > 1 ? out->stride_bytes[d] / gr_itemsize(out->dtype) : 0;
+        steps[d] = out->shape[d] > 1 ? out->stride_bytes[d] >> log2_itemsize : 0;
     return 0;
 }
 
