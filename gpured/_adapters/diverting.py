@@ -11,7 +11,8 @@ from gpured._api.array import Array
 
 
 def divert(path: str, position: int, ours: Callable[..., Any]) -> None:
-    """`path` is "module:name". The array, or a Dask array of them, is the argument at `position`.
+    """`path` is "module:name". The argument at `position` is the array, a Dask array of them, or
+    an xarray variable that holds either.
 
     A release of the library that has no such function is left as it is.
     """
@@ -24,6 +25,7 @@ def divert(path: str, position: int, ours: Callable[..., Any]) -> None:
     @functools.wraps(theirs)
     def either(*args: Any, **kwargs: Any) -> Any:
         x = args[position] if position < len(args) else None
+        x = getattr(x, "_data", x)
         return (ours if isinstance(getattr(x, "_meta", x), Array) else theirs)(*args, **kwargs)
 
     package = module.partition(".")[0] + "."

@@ -11,6 +11,8 @@ import numpy as np
 
 # These convert an array to an ndarray, unasked, wherever they do not use the array API.
 CONSUMERS = ("scipy", "sklearn")
+# So do `np.r_`, `np.vectorize` and `as_strided`, which are in these and ask no array first.
+_UNDISPATCHED = [f"numpy.lib._{n}_impl" for n in ("index_tricks", "function_base", "stride_tricks")]
 
 
 def _first_outside(*packages: str) -> tuple[str, int]:
@@ -51,6 +53,12 @@ def warn_if_download_is_hidden(device: str) -> None:
         if package == "sklearn":
             message += ", and sklearn.set_config(array_api_dispatch=True) is called"
         warn(UserWarning(message), "numpy", *CONSUMERS)
+    elif any(map(_is_within, _UNDISPATCHED)):
+        message = (
+            f"NumPy copies an Array from {device} to the host here, and leaves the result there. "
+            "np.concatenate, maps and sliding_window_view stay on the device"
+        )
+        warn(UserWarning(message), "numpy")
 
 
 def no_attribute(module: str, name: str) -> AttributeError:

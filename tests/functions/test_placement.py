@@ -119,3 +119,13 @@ def test_saving(device, tmp_path):
     np.savez(tmp_path / "a.npz", first=put(a, device).T)
     with np.load(tmp_path / "a.npz") as saved:
         check(saved["first"], a.T)
+
+
+def test_numpy_warns_where_it_downloads_unasked(gpu):
+    x = put(np.arange(3.0), gpu)
+    for call in (lambda: np.r_[0, x], lambda: np.vectorize(abs)(x)):
+        with pytest.warns(UserWarning, match="NumPy copies an Array") as caught:
+            assert type(call()) is np.ndarray
+        assert caught[0].filename == __file__
+    with np.testing.assert_no_warnings():
+        np.testing.assert_array_equal(np.asarray(x), np.arange(3.0))

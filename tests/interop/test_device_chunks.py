@@ -99,3 +99,11 @@ def test_dask_may_be_imported_first():
     """
     python("-c", code)
     assert type(da.__loader__) is type(dask.__loader__)  # Here it came second, and shows no trace.
+
+
+def test_xarray_fills_chunks_where_the_others_are(device):
+    xr = pytest.importorskip("xarray")
+    whole = xr.DataArray(put(FIELD, device))
+    for x in (whole, whole.chunk(2)):
+        check_stays(xr.full_like(x, 3).compute().data, np.full_like(FIELD, 3), device)
+        check_stays(xr.zeros_like(x, bool).compute().data, np.zeros_like(FIELD, bool), device)
