@@ -149,11 +149,13 @@ def test_a_wrapped_gpu_array_is_downloaded_only_on_request(gpu):
         for name, use in {**uses_of(holder, gpu), "sum": functools.partial(gr.sum, holder)}.items():
             with case(type(holder), name), pytest.raises(TypeError, match="GPU"):
                 use()
-        check(gr.asnumpy(holder).ravel()[-3:], [1.0, 2.0, 3.0])
-        check(gr.to_device(holder, "cpu").reshape(-1)[-3:], [1.0, 2.0, 3.0])
+        expected = [1.0, 2.0, 3.0] * (len(holder) if isinstance(holder, list) else 1)
+        check(gr.asnumpy(holder).ravel(), expected)
+        check(gr.to_device(holder, "cpu").reshape(-1), expected)
     for holder in ([x], collections.deque([x])):  # These are stacked where they lie.
         assert _core.without_downloads(gr.asarray, holder).device == gpu
         check(gr.asnumpy(holder), [[1.0, 2.0, 3.0]])
+        check(gr.to_device(holder, "cpu"), [[1.0, 2.0, 3.0]])
 
 
 def test_xarray_data_is_used_where_it_lies(device):
