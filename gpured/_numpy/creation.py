@@ -271,7 +271,7 @@ def geomspace(
     first, last = as_array(start), as_array(stop)
     if np.any((lazy(first) == 0) | (lazy(last) == 0)):
         raise ValueError("Geometric sequence cannot include zero")
-    working = np.result_type(first, last, 1.0, np.float16(0) if dtype is None else dtype)
+    working = np.result_type(first, last, 1.0, np.float64 if dtype is None else dtype)
     first, last = first.astype(working), last.astype(working)
     sign = np.sign(first)  # The logarithms are taken of a sequence that starts out positive.
     values = logspace(np.log10(first / sign), np.log10(last / sign), num, endpoint) * sign

@@ -104,8 +104,7 @@ def kron(a: Any, b: Any) -> Any:
 
 
 def _components(vectors: Array, dtype: DType) -> Any:
-    """A vector in the plane has a third component of zero."""
-    return [*(lazy(part).astype(dtype) for part in vectors), 0]
+    return [lazy(part).astype(dtype) for part in vectors]
 
 
 @implements(np.cross)
@@ -124,8 +123,13 @@ def cross(
     if len(u) == len(v) == 2:
         return stored(p[0] * q[1] - p[1] * q[0])
     result = empty_beside([x, y], (*np.broadcast_shapes(u.shape[1:], v.shape[1:]), 3), dtype)
+
+    def term(j: int, k: int) -> Any:
+        """A vector in the plane has no third component: a zero would make NaN of an infinity."""
+        return p[j] * q[k] if j < len(p) and k < len(q) else 0
+
     for i, (j, k) in enumerate(((1, 2), (2, 0), (0, 1))):
-        assign(result[..., i], p[j] * q[k] - p[k] * q[j])
+        assign(result[..., i], term(j, k) - term(k, j))
     return moveaxis(result, -1, axisc)
 
 

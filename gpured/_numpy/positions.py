@@ -223,7 +223,9 @@ def insert(arr: Any, obj: Any, values: Any, axis: Any = None) -> Any:
         middle = new._broadcast((*x.shape[:axis], new.shape[axis], *x.shape[axis + 1 :]))
         parts = x[along(axis, slice(at))], middle, x[along(axis, slice(at, None))]
         return np.concatenate(parts, axis, dtype=x.dtype, casting="unsafe")
-    if places.dtype.kind not in "iu" or np.any(_is_outside(lazy(places) + length, 2 * length + 1)):
+    if places.dtype.kind not in "iu" or np.any(
+        _is_outside(_index(places) + length, 2 * length + 1)
+    ):
         raise IndexError(f"obj must hold integers from {-length} to {length}, for axis {axis}")
     places = stored(np.where(lazy(places) < 0, _index(places) + length, _index(places)))
     places += places.argsort().argsort()  # Each moves past those that go before it.

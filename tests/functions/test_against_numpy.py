@@ -1,6 +1,8 @@
 """NumPy's functions and ndarray's methods, a line at a time, beside NumPy's own."""
 
+import numpy as np
 from scripted import agree
+from support import check, put
 
 
 def test_views(device):
@@ -66,7 +68,7 @@ def test_joining(device):
         np.insert(v, 2, 9), np.insert(m, -1, m[:, 0], 1), np.insert(m, [1], [[1], [2]], 0)
         np.insert(v, i, v), np.insert(k, [6, -2, 0], 1.5, 1), np.insert(v, np.s_[1:5:2], [1, 2])
         np.trim_zeros(i[1:6]), np.trim_zeros(i[1:6], "b"), np.trim_zeros(i * 0)
-        np.insert(v, 0, [[1]])
+        np.insert(v, 0, [[1]]), np.insert(np.resize(v, 100), np.int8([50, 60, -70]), 0)
         ! np.concatenate([m, t])
         ! np.concatenate([m, m.T])
         ! np.concatenate([s, s])
@@ -167,6 +169,7 @@ def test_creation(device):
         """
         np.logspace(s, 3, 4), np.logspace(0, w, 3, base=2.0, axis=-1), np.logspace(0, 1, 3, base=i)
         np.geomspace(s, 1000, 5), np.geomspace(-s, -i - 1, 3, False, axis=1), np.geomspace(s, 9, 1)
+        np.geomspace(s.astype("f4"), np.float32(64), 3)
         ! np.geomspace(i, 2)
         """,
         device,
@@ -383,3 +386,9 @@ def test_reduced_values_serve_as_scalars(device):
         device,
         eps=4,
     )
+
+
+def test_a_vector_in_the_plane_has_no_third_component_to_meet_an_infinity(device):
+    flat, far = put([1.0, 2.0], device), put([np.inf, 1.0, 1.0], device)
+    check(np.cross(flat, far), [2.0, -1.0, -np.inf])
+    check(np.cross(far, flat), [-2.0, 1.0, np.inf])
