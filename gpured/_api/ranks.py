@@ -15,6 +15,7 @@ from gpured._base.messages import unknown_name, warn
 from gpured._core import Frame
 from gpured._eval.elementwise import as_destination, check_out_shape, deliver
 from gpured._eval.terms import Shape, Term, as_term, indexed, transposed
+from gpured._ir.graph import has_inner
 from gpured._ir.statistics import NO_VALUE
 from gpured._memory.chunked import is_chunked
 from gpured._memory.interop import as_data
@@ -229,10 +230,14 @@ def _topk(call: Call, a: Any, k: int, axis: Any = -1, *, largest: bool = True) -
         from gpured._reduce.dask_ranks import topk_of_chunks  # Dask is slow to import.
 
         return TopK(*topk_of_chunks(chooser, node, frame, axes, call.device))
-    from gpured._reduce.nested.best import best_of  # It would slow `import gpured`.
-
     place, home = _places(call, frame)
-    best = best_of(chooser, Block([node], frame.shape, axes, place), home, call.progress)
+    block = Block([node], frame.shape, axes, place)
+    if has_inner(node):
+        from gpured._reduce.nested.best import best_of  # It would slow every first call.
+
+        best = best_of(chooser, block, home, call.progress)
+    else:
+        best = chooser.along(block, home, call.progress)
     return TopK(*map(place.wrap, best))
 
 

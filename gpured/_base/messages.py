@@ -30,9 +30,9 @@ def warn(warning: Warning, *skipped: str) -> None:
     warnings.warn(warning, stacklevel=_first_outside("gpured", *skipped)[1])
 
 
-def _is_within(module: str) -> bool:
+def _is_within(*modules: str) -> bool:
     frame: FrameType | None = sys._getframe(1)
-    while frame and frame.f_globals.get("__name__") != module:
+    while frame and frame.f_globals.get("__name__") not in modules:
         frame = frame.f_back
     return frame is not None
 
@@ -53,7 +53,7 @@ def warn_if_download_is_hidden(device: str) -> None:
         if package == "sklearn":
             message += ", and sklearn.set_config(array_api_dispatch=True) is called"
         warn(UserWarning(message), "numpy", *CONSUMERS)
-    elif any(map(_is_within, _UNDISPATCHED)):
+    elif _is_within(*_UNDISPATCHED):
         message = (
             f"NumPy copies an Array from {device} to the host here, and leaves the result there. "
             "np.concatenate, maps and sliding_window_view stay on the device"

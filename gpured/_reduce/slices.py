@@ -121,6 +121,7 @@ class Cutter:
             )
             self._form, self._inputs = _core.number(block.nodes)
         self._block, self._progress = block, progress
+        self._is_nested = Inner in map(type, self._inputs)  # Still, once the small ones are stored.
         self._job = Job(block.shape, block.axes, block.kept_shape, block.place, None)
         self.streams = block.place.is_mixed and streaming.streams(self._inputs, self._job, progress)
         self.least_slices = min(
@@ -140,8 +141,7 @@ class Cutter:
     def as_map(self) -> Any:
         """The whole block as a map for `_core`, or None if no kernel could read it so."""
         nodes, shape, _, place = self._block
-        is_nested = Inner in map(type, self._inputs)
-        if place.device == "cpu" or self.streams or len(nodes) > 1 or is_nested:
+        if place.device == "cpu" or self.streams or len(nodes) > 1 or self._is_nested:
             return None
         return *as_program(nodes[0], shape, place), shape, place.device
 
@@ -195,10 +195,9 @@ class Cutter:
         if self.streams:
             opened = streaming.sender(self._inputs, self._job, self._size, self._progress, n_passes)
         else:
-            is_nested = Inner in map(type, self._inputs)
-            most = _MOST_QUEUED if is_nested else math.inf
+            most = _MOST_QUEUED if self._is_nested else math.inf
             opened = streaming.pacer(
-                self._inputs, self._job, self._progress and is_nested, most, n_passes
+                self._inputs, self._job, self._progress and self._is_nested, most, n_passes
             )
         with opened as send:
             yield pieces_of

@@ -15,9 +15,10 @@ from typing import Any
 import numpy as np
 
 from gpured._api.array import Array
-from gpured._api.creation import asarray, asnumpy
+from gpured._api.creation import asarray
 from gpured._base.messages import CONSUMERS, warn
 from gpured._memory.place import Place
+from gpured._numpy.operands import on_host
 from gpured._trace.expr import lazy
 from gpured._trace.functions import functions
 
@@ -64,10 +65,6 @@ def _fused(name: str, ufunc: Any, args: tuple[Any, ...]) -> Any:
     return _FORMULAS[name](*[lazy(x).astype(loop) for x in args]) if loop.char in "fd" else None
 
 
-def _on_host(x: Any) -> Any:
-    return asnumpy(x) if isinstance(x, Array) else x
-
-
 def _call(name: str, *args: Any, **keywords: Any) -> Any:
     function = inspect.unwrap(getattr(sys.modules["scipy.special"], name))
     if isinstance(function, np.ufunc) and len(args) == function.nin + 1:
@@ -82,7 +79,7 @@ def _call(name: str, *args: Any, **keywords: Any) -> Any:
                 "so they are copied to the host, and the result back"
             )
             warn(UserWarning(message), *CONSUMERS)
-        result = function(*map(_on_host, args), **{k: _on_host(v) for k, v in keywords.items()})
+        result = function(*map(on_host, args), **{k: on_host(v) for k, v in keywords.items()})
     return asarray(result, device=device) if out is None else np.positive(result, out=out)
 
 

@@ -76,9 +76,9 @@ def _settled(block: Block, progress: bool) -> Node:
 
 
 def best_of(chooser: Chooser, block: Block, home: Place, progress: bool) -> Best:
-    """As `Chooser.along`, for a block that may have inner reductions."""
+    """As `Chooser.along`, for a block that has inner reductions."""
     shape, place = block.shape, block.place
-    if 0 in shape or chooser.k == 0 or len(block.axes) != 1 or not has_inner(block.nodes[0]):
+    if 0 in shape or chooser.k == 0 or len(block.axes) != 1:
         return chooser.along(block, home, progress)
     node = _settled(block, progress)
     if not has_inner(node) and not spans.are_pairs(_core.number([node])[1], shape):
