@@ -237,6 +237,33 @@ class Frame:
 
 SCALAR: Final[Frame]
 
+@disjoint_base
+class Symbolic:
+    """What an Expr and a placeholder share: they stand for a term."""
+
+    _node: Node
+    _frame: Frame
+    def __init__(self, node: Node, frame: Frame = ..., /) -> None: ...
+    def _as_input(self) -> tuple[Node, Frame]: ...
+
+def term_of(array: Any, /) -> tuple[Node, Frame] | None:
+    """The term that loads an ndarray or a Strided, or None for a subclass or an unknown dtype."""
+
+LOOKED_INTO: Final[tuple[str, ...]]  # The ops whose argument a lowering may look at.
+
+@final
+class Lowerings:
+    """The method `name` of a Symbolic. It calls `general`, unless it has a template for the call.
+
+    `write_template(callee, operands, varying)` makes one: see gpured/_trace/templates.py.
+    """
+
+    def __new__(
+        cls, name: str, general: Callable[..., Any], write_template: Callable[..., Any], /
+    ) -> Self: ...
+    def __call__(self, *args: Any, **kwargs: Any) -> Any: ...
+    def __get__(self, instance: Any, owner: type | None = None, /) -> Any: ...
+
 def number(roots: Sequence[Node], /) -> tuple[bytes, list[Any]]:
     """The form of some graphs, in which equal nodes are one, and their inputs."""
 
@@ -401,6 +428,7 @@ class Shortcut:
     """Calls `general(args, kwargs, taught)`, unless it has a lesson for a call like this one.
 
     `taught` is a list to put a lesson in, or None. See gpured/_eval/shortcuts.py.
+    If `first_array` is not 0, the arguments may start with a map, whose arrays start there.
     """
 
     def __new__(
@@ -408,11 +436,15 @@ class Shortcut:
         general: Callable[..., Any],
         setting_types: tuple[type, ...],
         number_varies: bool,
-        traced_type: type | None = None,
+        tracer: tuple[Any, ...] = ...,
+        first_array: int = 0,
         /,
     ) -> Self: ...
     def __call__(self, *args: Any, **kwargs: Any) -> Any: ...
     def __get__(self, instance: Any, owner: type | None = None, /) -> Any: ...
+
+def write_limits(edges: np.ndarray[Any, Any], limits: np.ndarray[Any, Any], /) -> tuple[float, ...]:
+    """Fills in the float limits of a Ruler, and returns its spacing."""
 
 def tune_gpu(name: str, value: int, /) -> int:
     """Sets a number of csrc/gpu/tuning.h, and returns what it was."""

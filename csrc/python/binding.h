@@ -36,6 +36,9 @@ int gr_add_graph_binding(PyObject *module);
 int gr_add_sort_binding(PyObject *module);
 int gr_add_tiled_binding(PyObject *module);
 int gr_add_frame_binding(PyObject *module);
+int gr_add_symbolic_binding(PyObject *module);
+int gr_add_lowerings_binding(PyObject *module);
+int gr_add_rulers_binding(PyObject *module);
 int gr_add_assemble_binding(PyObject *module);
 int gr_add_states_binding(PyObject *module);
 int gr_add_shortcut_binding(PyObject *module);
@@ -58,6 +61,9 @@ int gr_refuse(PyObject *type, const char *format, ...);
 /* Makes a heap type and adds it to the module. The reference is kept for good. */
 PyTypeObject *gr_add_type(PyObject *module, PyType_Spec *spec);
 
+/* For tp_descr_get: in a class the callable is a method, as a function would be. */
+PyObject *gr_bind_as_method(PyObject *self, PyObject *instance, PyObject *type);
+
 /* Reads a sequence of at most GR_MAX_DIMS integers. Returns how many, or -1. */
 int gr_read_dims(PyObject *sequence, int64_t *dims);
 PyObject *gr_dims_tuple(const int64_t *dims, int count);
@@ -69,6 +75,9 @@ int gr_dtype_of(const PyArray_Descr *descr);
 
 /* A borrowed reference. Fails for bfloat16 if ml_dtypes is not installed. */
 PyArray_Descr *gr_descr_of(int dtype);
+
+/* An aligned, native element of a dtype that is not complex, rounded to a double. */
+double gr_real_of(const void *element, int dtype);
 
 /* For "O&": a native NumPy dtype of ours to its id, an int. */
 int gr_dtype_converter(PyObject *object, void *dtype);

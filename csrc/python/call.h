@@ -53,6 +53,16 @@ int gr_read_bisect(gr_call *call, gr_job *job, PyObject *output, PyObject *parts
 int gr_read_pairs(gr_call *call, gr_job *job, PyObject *program, gr_inputs outputs,
                   PyObject *parts);
 
+/* The steps of gr_read_histogram that follow the reading of its rulers. */
+int gr_lay_out_cells(gr_job *job, const gr_ruler *rulers, int n_rulers, bool is_long);
+int gr_cell_dtype(const gr_histogram *histogram);
+int gr_admit_cells(gr_call *call, gr_job *job, PyObject *output);
+
+/* Makes the ruler for a vector of edges, whose last bin includes its upper edge. `limits` is room
+ * for as many values of `dtype`, a float32 or a float64. Returns false, with no exception, unless
+ * there are two or more, which do not fall, are native, and are exact as doubles. */
+bool gr_ruler_of_edges(const gr_data *edges, int dtype, void *limits, gr_ruler *ruler);
+
 int gr_call_job(gr_call *call, gr_job *job);
 
 typedef int gr_work(const gr_queue *queue, void *argument, gr_error *err);

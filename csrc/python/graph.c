@@ -4,13 +4,7 @@
 
 #include <structmember.h>
 
-typedef struct {
-    PyObject ob_base;
-    PyObject *op, *dtype; /* These live as long as the module. */
-    PyObject *args, *payload;
-    uint8_t op_id, dtype_id;
-    int depth; /* Of the longest path to a leaf. */
-} node;
+typedef gr_node_object node;
 
 static PyTypeObject *node_type;
 static PyObject *op_names[GR_NODE_OP_COUNT]; /* Those of functions, then GR_NODE_OPS. */
@@ -66,6 +60,16 @@ static PyObject *new_node(int op, int dtype, PyObject *args, PyObject *payload)
     self->depth = depth;
     return (PyObject *)self;
 }
+
+PyObject *gr_leaf_new(int op, int dtype, PyObject *input)
+{
+    PyObject *no_args = PyTuple_New(0);
+    PyObject *leaf = no_args ? new_node(op, dtype, no_args, input) : NULL;
+    Py_XDECREF(no_args);
+    return leaf;
+}
+
+bool gr_is_node(PyObject *object) { return Py_IS_TYPE(object, node_type); }
 
 static int op_converter(PyObject *name, void *op)
 {
@@ -359,12 +363,7 @@ static PyObject *new_leaf(const gr_node *value, PyObject *input)
 {
     if (Py_IS_TYPE(input, node_type)) return Py_NewRef(input);
     const bool is_pending = value->op == GR_NODE_constant && !PyBytes_Check(input);
-    PyObject *no_args = PyTuple_New(0);
-    PyObject *leaf =
-        no_args ? new_node(is_pending ? GR_NODE_parameter : value->op, value->dtype, no_args, input)
-                : NULL;
-    Py_XDECREF(no_args);
-    return leaf;
+    return gr_leaf_new(is_pending ? GR_NODE_parameter : value->op, value->dtype, input);
 }
 
 /* A tuple of the nodes that have these numbers. */
@@ -394,22 +393,29 @@ static int append_node(PyObject *nodes, const gr_node *value, PyObject *inputs)
     return status;
 }
 
-static PyObject *graphs(PyObject *module, PyObject *args)
+PyObject *gr_graph_nodes(PyObject *form, PyObject *inputs)
 {
-    const int32_t *words = NULL;
-    Py_ssize_t bytes = 0;
-    PyObject *inputs = NULL;
-    if (!PyArg_ParseTuple(args, "y#O:graphs", &words, &bytes, &inputs)) return NULL;
-    const Py_ssize_t n_nodes = bytes >= 4 ? words[0] : -1;
-    const Py_ssize_t n_roots = (bytes - 4 - n_nodes * (Py_ssize_t)sizeof(gr_node)) / 4;
-    if (n_nodes < 0 || n_roots < 0)
+    const Py_ssize_t bytes = PyBytes_Check(form) ? PyBytes_GET_SIZE(form) : 0;
+    const int32_t *words = bytes >= 4 ? (const int32_t *)PyBytes_AS_STRING(form) : NULL;
+    const Py_ssize_t n_nodes = words ? words[0] : -1;
+    if (n_nodes < 0 || bytes < 4 + n_nodes * (Py_ssize_t)sizeof(gr_node))
         return PyErr_Format(PyExc_ValueError, "invalid program: a form");
     const gr_node *values = (const gr_node *)(words + 1);
     PyObject *nodes = PyList_New(0);
     for (Py_ssize_t i = 0; nodes && i < n_nodes; i++)
         if (append_node(nodes, &values[i], inputs) < 0) Py_CLEAR(nodes);
+    return nodes;
+}
+
+static PyObject *graphs(PyObject *module, PyObject *args)
+{
+    PyObject *form = NULL, *inputs = NULL;
+    if (!PyArg_ParseTuple(args, "SO:graphs", &form, &inputs)) return NULL;
+    PyObject *nodes = gr_graph_nodes(form, inputs);
     if (!nodes) return NULL;
-    return Py_BuildValue("NN", nodes, pick(nodes, (const int32_t *)(values + n_nodes), n_roots));
+    const Py_ssize_t first = 4 + PyList_GET_SIZE(nodes) * (Py_ssize_t)sizeof(gr_node);
+    const int32_t *roots = (const int32_t *)(PyBytes_AS_STRING(form) + first);
+    return Py_BuildValue("NN", nodes, pick(nodes, roots, (PyBytes_GET_SIZE(form) - first) / 4));
 }
 
 /* --- Constants --- */

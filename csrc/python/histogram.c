@@ -32,35 +32,58 @@ static int read_ruler(gr_call *call, PyObject *parts, int dtype, gr_ruler *ruler
     return suits && n_bins > 0 ? 0 : gr_refuse(PyExc_ValueError, "a ruler does not suit its field");
 }
 
-int gr_read_histogram(gr_call *call, gr_job *job, PyObject *output, PyObject *parts)
+int gr_lay_out_cells(gr_job *job, const gr_ruler *rulers, int n_rulers, bool is_long)
 {
     gr_histogram *h = &job->histogram;
     const gr_program *p = job->pass.program;
-    PyObject *rulers = NULL;
-    int is_long = 0;
-    if (!PyArg_ParseTuple(parts, "O!p", &PyTuple_Type, &rulers, &is_long)) return -1;
-    const Py_ssize_t count = PyTuple_GET_SIZE(rulers);
-    const int weights = count == p->n_folds - 1 ? p->folds[count].dtype : -1;
-    if (!p->has_fields || p->has_mask || count < 1 || count > GR_MAX_RULERS ||
-        (count != p->n_folds && weights != GR_I64 && weights != GR_F64))
+    const int weights = n_rulers == p->n_folds - 1 ? p->folds[n_rulers].dtype : -1;
+    if (!p->has_fields || p->has_mask || n_rulers < 1 ||
+        (n_rulers != p->n_folds && weights != GR_I64 && weights != GR_F64))
         return gr_refuse(PyExc_ValueError, "expected a field for each ruler, and perhaps a weight");
-    h->n_rulers = (int32_t)count;
+    h->n_rulers = n_rulers;
     h->cell_kind = weights == GR_I64 ? GR_INTEGER_SUMS : GR_COUNTS;
     if (weights == GR_F64) h->cell_kind = is_long ? GR_LONG_SUMS : GR_SUMS;
     int64_t n_cells = 1;
-    for (int j = h->n_rulers - 1; j >= 0; j--) {
-        if (read_ruler(call, PyTuple_GET_ITEM(rulers, j), p->folds[j].dtype, &h->rulers[j]) < 0)
-            return -1;
+    for (int j = n_rulers - 1; j >= 0; j--) {
+        h->rulers[j] = rulers[j];
         h->rulers[j].stride = (uint32_t)n_cells;
-        n_cells *= h->rulers[j].n_bins;
+        n_cells *= rulers[j].n_bins;
         if (n_cells > GR_MAX_CELLS) return gr_refuse(PyExc_ValueError, "there are too many cells");
     }
     h->n_cells = (uint32_t)n_cells;
+    return 0;
+}
+
+int gr_cell_dtype(const gr_histogram *histogram)
+{
+    const int kind = histogram->cell_kind;
+    return kind == GR_SUMS || kind == GR_LONG_SUMS ? GR_F64 : GR_I64;
+}
+
+int gr_admit_cells(gr_call *call, gr_job *job, PyObject *output)
+{
+    const gr_histogram *h = &job->histogram;
     gr_data data;
-    const int dtype = weights == GR_F64 ? GR_F64 : GR_I64;
-    if (gr_call_array(call, output, dtype, true, &data) < 0) return -1;
-    return gr_pass_output(&job->pass, &data, (int)n_cells * gr_cell_words(h->cell_kind),
-                          &job->pass.arrays[p->n_operands]);
+    if (gr_call_array(call, output, gr_cell_dtype(h), true, &data) < 0) return -1;
+    return gr_pass_output(&job->pass, &data, (int)h->n_cells * gr_cell_words(h->cell_kind),
+                          &job->pass.arrays[job->pass.program->n_operands]);
+}
+
+int gr_read_histogram(gr_call *call, gr_job *job, PyObject *output, PyObject *parts)
+{
+    const gr_program *p = job->pass.program;
+    PyObject *given = NULL;
+    int is_long = 0;
+    gr_ruler rulers[GR_MAX_RULERS];
+    if (!PyArg_ParseTuple(parts, "O!p", &PyTuple_Type, &given, &is_long)) return -1;
+    const Py_ssize_t count = PyTuple_GET_SIZE(given);
+    if (count > gr_min(p->n_folds, GR_MAX_RULERS))
+        return gr_refuse(PyExc_ValueError, "expected a field for each ruler");
+    for (int j = 0; j < count; j++)
+        if (read_ruler(call, PyTuple_GET_ITEM(given, j), p->folds[j].dtype, &rulers[j]) < 0)
+            return -1;
+    if (gr_lay_out_cells(job, rulers, (int)count, is_long) < 0) return -1;
+    return gr_admit_cells(call, job, output);
 }
 
 int gr_read_bisect(gr_call *call, gr_job *job, PyObject *output, PyObject *parts)

@@ -32,6 +32,11 @@ PyTypeObject *gr_add_type(PyObject *module, PyType_Spec *spec)
     return type;
 }
 
+PyObject *gr_bind_as_method(PyObject *self, PyObject *instance, PyObject *type)
+{
+    return instance && instance != Py_None ? PyMethod_New(self, instance) : Py_NewRef(self);
+}
+
 int gr_read_dims(PyObject *sequence, int64_t *dims)
 {
     PyObject *items = PySequence_Tuple(sequence);
@@ -71,6 +76,9 @@ static int execute(PyObject *module)
         gr_add_sort_binding,       //
         gr_add_tiled_binding,      //
         gr_add_frame_binding,      //
+        gr_add_symbolic_binding,   //
+        gr_add_lowerings_binding,  //
+        gr_add_rulers_binding,     //
         gr_add_assemble_binding,   //
         gr_add_states_binding,     //
         gr_add_shortcut_binding,   //

@@ -39,28 +39,28 @@ static PyObject *sign_array(PyObject *object, gr_arguments *given)
     return PyLong_FromUnsignedLongLong(code);
 }
 
-/* A tuple of the graph's form, and what a signature holds of its anchor and of each input. */
+/* A tuple of the graph's form, whether it is a tuple, and what a signature holds of its anchor and
+ * of each input. */
 static PyObject *sign_traced(PyObject *traced, gr_arguments *given)
 {
-    PyObject *roots = NULL, *object = NULL, *is_tuple = NULL;
+    if (given->shape || PyTuple_GET_SIZE(traced) != 3) return NULL;
+    PyObject *roots = PyTuple_GET_ITEM(traced, 0), *is_tuple = PyTuple_GET_ITEM(traced, 2);
+    const gr_frame *frame = gr_frame_of(PyTuple_GET_ITEM(traced, 1));
     gr_graph graph;
-    if (given->shape ||
-        !PyArg_ParseTuple(traced, "O!OO", &PyTuple_Type, &roots, &object, &is_tuple) ||
-        is_tuple != Py_False)
-        return NULL;
-    const gr_frame *frame = gr_frame_of(object);
-    if (!frame || PyTuple_GET_SIZE(frame->anchors) != 1 ||
+    if (!frame || !PyTuple_Check(roots) || !PyBool_Check(is_tuple) ||
+        PyTuple_GET_SIZE(frame->anchors) != 1 ||
         gr_graph_number(PySequence_Fast_ITEMS(roots), PyTuple_GET_SIZE(roots), &graph) < 0)
         return NULL;
     PyObject *anchor = PyTuple_GET_ITEM(frame->anchors, 0);
     given->shape = frame->shape;
     given->inputs = graph.inputs;
     given->anchor = given->n_arrays;
-    PyObject *codes = PyTuple_New(2 + PyList_GET_SIZE(graph.inputs));
+    PyObject *codes = PyTuple_New(3 + PyList_GET_SIZE(graph.inputs));
     if (codes) PyTuple_SET_ITEM(codes, 0, Py_NewRef(graph.form));
+    if (codes) PyTuple_SET_ITEM(codes, 1, Py_NewRef(is_tuple));
     Py_DECREF(graph.form);
-    for (Py_ssize_t i = 1; codes && i < PyTuple_GET_SIZE(codes); i++) {
-        PyObject *input = i == 1 ? anchor : PyList_GET_ITEM(graph.inputs, i - 2);
+    for (Py_ssize_t i = 2; codes && i < PyTuple_GET_SIZE(codes); i++) {
+        PyObject *input = i == 2 ? anchor : PyList_GET_ITEM(graph.inputs, i - 3);
         PyObject *code = PyBytes_CheckExact(input) ? Py_NewRef(Py_None) : sign_array(input, given);
         PyTuple_SET_ITEM(codes, i, code);
         if (!code) Py_CLEAR(codes);
@@ -70,9 +70,11 @@ static PyObject *sign_traced(PyObject *traced, gr_arguments *given)
 
 static bool is_setting(const gr_signing *rules, PyObject *object)
 {
-    if (PyTuple_CheckExact(object)) { /* Of axes. True would equal 1, so only ints will do. */
-        for (Py_ssize_t i = 0; i < PyTuple_GET_SIZE(object); i++)
-            if (!PyLong_CheckExact(PyTuple_GET_ITEM(object, i))) return false;
+    if (PyTuple_CheckExact(object)) { /* Of axes or ops. True would equal 1, so no bool will do. */
+        for (Py_ssize_t i = 0; i < PyTuple_GET_SIZE(object); i++) {
+            PyObject *item = PyTuple_GET_ITEM(object, i);
+            if (!PyLong_CheckExact(item) && !PyUnicode_CheckExact(item)) return false;
+        }
         return true;
     }
     if (PyFloat_Check(object)) { /* Equality does not tell these from others, or find them. */
@@ -89,7 +91,7 @@ static PyObject *sign_argument(const gr_signing *rules, PyObject *object, gr_arg
 {
     if (PyArray_CheckExact(object) || PyObject_TypeCheck(object, gr_strided_type))
         return sign_array(object, given);
-    if ((PyObject *)Py_TYPE(object) == rules->traced_type) return sign_traced(object, given);
+    if (Py_TYPE(object) == rules->traced_type) return sign_traced(object, given);
     if (rules->number_varies && !given->number &&
         (PyLong_CheckExact(object) || PyFloat_Check(object))) {
         given->number = object;

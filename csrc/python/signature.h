@@ -9,9 +9,9 @@
 enum { GR_MOST_ARGUMENTS = 8, GR_NO_ARRAY = -1 };
 
 typedef struct {
-    PyObject *setting_types; /* A tuple. An instance of one is in a signature by value. */
-    PyObject *traced_type;   /* Of a tuple of roots, a frame, and a bool. */
-    int number_varies;       /* Whether one int or float is in a signature by type alone. */
+    PyObject *setting_types;   /* A tuple. An instance of one is in a signature by value. */
+    PyTypeObject *traced_type; /* Of a tuple of roots, a frame, and a bool. May be NULL. */
+    int number_varies;         /* Whether one int or float is in a signature by type alone. */
 } gr_signing;
 
 /* What may differ between calls with one signature. */

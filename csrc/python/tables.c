@@ -42,6 +42,13 @@ PyArray_Descr *gr_descr_of(int dtype)
     return descrs[dtype];
 }
 
+double gr_real_of(const void *element, int dtype)
+{
+    const gr_value value = gr_element_read(element, dtype);
+    if (!gr_dtype_in(dtype, GR_INTEGRAL)) return value.re;
+    return dtype == GR_U64 ? (double)value.bits : (double)(int64_t)value.bits;
+}
+
 int gr_dtype_converter(PyObject *object, void *dtype)
 {
     const PyArray_Descr *descr = (PyArray_Descr *)object;

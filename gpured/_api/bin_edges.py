@@ -11,7 +11,17 @@ import numpy as np
 
 from gpured import _core
 from gpured._api.ranks import nanpercentile
-from gpured._base.dtypes import FLOAT32, INT64, DType, is_bfloat16, is_integral, supported
+from gpured._api.reductions import reduce
+from gpured._base.dtypes import (
+    FLOAT32,
+    FLOAT64,
+    INT64,
+    DType,
+    inexact,
+    is_bfloat16,
+    is_integral,
+    supported,
+)
 from gpured._base.messages import warn
 from gpured._base.packages import package_of
 from gpured._core import Frame
@@ -24,13 +34,14 @@ from gpured._memory.place import Place
 from gpured._reduce.axes import Call
 from gpured._reduce.histograms import count_cells
 from gpured._reduce.rulers import Edges, by_edges, check_cells
-from gpured._reduce.small_arrays import MOST_ELEMENTS, small_arrays_of
 from gpured._trace.expr import Expr
-from gpured._trace.tracing import Traced
+from gpured._trace.tracing import Traced, trace
 
 _ESTIMATORS = ("auto", "doane", "fd", "rice", "scott", "sqrt", "stone", "sturges")
 _RANGES_PER_PASS = 8
 _SAFE_LENGTH = 2**15  # Even a float16 holds it.
+_LEAST_STEP = 2**-20  # As a share of the edges' size, which a float32 tells apart with ease.
+_DOUBLES = frozenset((int, float, np.float64))
 _MANY_BINS = 1 << 20
 _HOST_WORDS_PER_BIN = 6  # The edges, and the temporaries on the way to their ruler.
 
@@ -39,15 +50,17 @@ def on_host(x: Any) -> Edges:
     """Something small, wherever it lies."""
     if type(x) is np.ndarray:
         return x
+    if type(x) in (list, tuple) and {int, float}.issuperset(map(type, x)):
+        return np.array(x)
     data = adopt(compute(*x._as_input()) if isinstance(x, Symbolic) else x, may_download=True)
     return data if isinstance(data, np.ndarray) else _core.asnumpy(data)
 
 
-def reduced_to_host(
-    call: Call, ops: tuple[str, ...], traced: Traced, where: Any = True
-) -> list[Any]:
+def reduced_to_host(call: Call, ops: tuple[str, ...], traced: Traced) -> Sequence[Any]:
     """The scalar that each op gives for its value, all from one pass."""
-    results = call.in_steps().reduce(ops, traced, None, where=where)
+    results = reduce(ops, traced, device=call.device, progress=call.progress)
+    if isinstance(results[0], np.generic):
+        return results  # type: ignore[no-any-return]
     if package_of(results[0]) == "dask":
         import dask
 
@@ -59,15 +72,9 @@ def _edge_dtype(dtype: DType) -> DType:
     return FLOAT32 if is_bfloat16(dtype) else dtype
 
 
-def _extremes(x: Edges) -> Edges:
-    return x.take((x.argmin(), x.argmax()))
-
-
 def stand_ins(call: Call, nodes: Sequence[Node], frame: Frame, wanted: Sequence[bool]) -> list[Any]:
     """For each node an array from which NumPy makes the same edges: its extremes, if `wanted`."""
     found = [np.empty(0, _edge_dtype(node.dtype)) for node in nodes]
-    if arrays := small_arrays_of(call, nodes, frame):
-        return [_extremes(x) if w else no for x, w, no in zip(arrays, wanted, found, strict=True)]
     pending = [i for i, is_wanted in enumerate(wanted) if is_wanted and 0 not in frame.shape]
     while pending:
         some, pending = pending[:_RANGES_PER_PASS], pending[_RANGES_PER_PASS:]
@@ -84,11 +91,10 @@ def as_bins(bins: Any) -> Any:
         return bins
     if type(bins) is not int:
         bins = on_host(bins)
-        bins = bins.astype(_edge_dtype(supported(bins.dtype)), copy=False)
+        if bins.dtype not in (FLOAT64, INT64):
+            bins = bins.astype(_edge_dtype(supported(bins.dtype)), copy=False)
         if bins.dtype.kind == "c":
             raise TypeError("the edges of bins must be real")
-        if bins.ndim == 1 and np.isnan(bins).any():
-            raise ValueError("`bins` must increase monotonically, and so cannot hold NaN")
         if bins.ndim > 0 or bins.dtype.kind not in "iu":
             return bins
     return operator.index(bins)
@@ -96,7 +102,7 @@ def as_bins(bins: Any) -> Any:
 
 def check_room(call: Call, frame: Frame, all_bins: Sequence[Any]) -> None:
     """Refuses bins that cannot fit, before seconds are spent on their edges."""
-    counts = [max(n if type(n) is int else np.size(n) - 1, 0) for n in all_bins]
+    counts = [max(n if type(n) is int else getattr(n, "size", 1) - 1, 0) for n in all_bins]
     check_cells(math.prod(counts))
     if max(counts) >= _MANY_BINS:  # Memory that is never written costs no time.
         np.empty((sum(counts), _HOST_WORDS_PER_BIN))
@@ -113,8 +119,37 @@ def _length_overflows(low: Any, high: Any) -> bool:
         return bool(np.isfinite(low) and np.isfinite(high) and high - low == np.inf)
 
 
+def _evenly_spaced(n_bins: int, low: Any, high: Any, dtype: DType) -> Edges | None:
+    """As `np.linspace` in that dtype, or None unless the edges will be finite and rise."""
+    size = max(abs(low), abs(high))
+    if not (n_bins > 0 and 1e-20 < size < 1e20 and high - low > n_bins * size * _LEAST_STEP):
+        return None
+    low, high, edges = dtype.type(low), dtype.type(high), np.arange(n_bins + 1, dtype=dtype)
+    edges *= (high - low) / n_bins
+    edges += low
+    edges[-1] = high
+    return edges
+
+
+def _plain_edges(stand_in: Any, bins: Any, ends: Any) -> Edges | None:
+    """Those of the commonest cases, which NumPy takes longer to check than we take to count."""
+    if type(bins) is np.ndarray and bins.ndim == 1:
+        if np.count_nonzero(bins[:-1] <= bins[1:]) == len(bins) - 1 > 0:
+            return bins
+        if np.isnan(bins).any():
+            raise ValueError("`bins` must increase monotonically, and so cannot hold NaN")
+    elif type(bins) is int and stand_in.dtype.itemsize >= 4:
+        dtype, pair = inexact(stand_in.dtype), stand_in.tolist() if ends is None else ends
+        are_doubles = dtype == FLOAT64 and _DOUBLES.issuperset(map(type, pair))
+        if len(pair) == 2 and (ends is None or are_doubles):
+            return _evenly_spaced(bins, pair[0], pair[1], dtype)
+    return None
+
+
 def made_by(make: Callable[[Any, Any, Any], Edges], stand_in: Any, bins: Any, ends: Any) -> Edges:
     """NumPy's edges. Where the length of the range would overflow, they are made at half size."""
+    if (plain := _plain_edges(stand_in, bins, ends)) is not None:
+        return plain
     pair = stand_in if ends is None else ends
     overflows = len(pair) == 2 and _length_overflows(pair[0], pair[1])
     if overflows and type(bins) is int:
@@ -127,7 +162,7 @@ def as_range(given: Any) -> Any:
     """Its ends may be a GPU's own results."""
     if given is None:
         return None
-    return tuple([on_host(x)[()] if has_dtype(x) else x for x in given])
+    return tuple([on_host(x)[()] if type(x) not in _DOUBLES and has_dtype(x) else x for x in given])
 
 
 def _stone_bins(call: Call, x: Expr, n: int, ends: Any) -> int:
@@ -136,9 +171,7 @@ def _stone_bins(call: Call, x: Expr, n: int, ends: Any) -> int:
 
     def risk(n_bins: int) -> Any:
         ruler = by_edges(x.dtype, np.histogram_bin_edges(empty, n_bins, ends))
-        shares = (
-            on_host(count_cells(call.in_steps(), Traced((x._node,), x._frame), axes, [ruler])) / n
-        )
+        shares = on_host(count_cells(call.in_steps(), trace(x), axes, [ruler])) / n
         return (2 - (n + 1) * (shares @ shares)) * n_bins
 
     most = max(100, math.isqrt(n))
@@ -202,16 +235,6 @@ def _estimated(call: Call, name: str, x: Expr, stand_in: Any, given: Any) -> int
     is_whole = isinstance(low, (int, np.integer)) and isinstance(high, (int, np.integer))
     span = int(high) - int(low) if is_whole else float(high) - float(low)
     return math.ceil(span / (max(width, 1) if is_integral(x.dtype) else width))
-
-
-def edges_of_small(x: Edges, bins: Any, given_range: Any) -> Edges | None:
-    """As `edges_for`, or None if the bins are many, or have to be estimated."""
-    bins, ends = as_bins(bins), as_range(given_range)
-    is_count = type(bins) is int
-    if isinstance(bins, str) or not 1 < (bins + 1 if is_count else np.size(bins)) <= MOST_ELEMENTS:
-        return None
-    stand_in = _extremes(x) if is_count and ends is None else x[:0]
-    return made_by(np.histogram_bin_edges, stand_in, bins, ends)
 
 
 def edges_for(call: Call, x: Expr, bins: Any, given_range: Any, is_weighted: bool) -> Edges:

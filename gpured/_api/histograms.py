@@ -10,12 +10,12 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from gpured import _core
+from gpured._api import reductions
 from gpured._api.bin_edges import (
     as_bins,
     as_range,
     check_room,
     edges_for,
-    edges_of_small,
     made_by,
     reduced_to_host,
     stand_ins,
@@ -29,17 +29,22 @@ from gpured._base.messages import warn
 from gpured._base.packages import package_of
 from gpured._core import SCALAR, Frame
 from gpured._eval.elementwise import assign, evaluate, with_small_inners_stored
+from gpured._eval.shortcuts import SETTING_TYPES, Counting
 from gpured._eval.terms import Shape, has_dtype
 from gpured._ir.graph import has_inner, load
 from gpured._memory.chunked import first_dask_array, is_chunked
 from gpured._memory.interop import as_data
 from gpured._memory.place import Place
 from gpured._reduce.axes import Call, axes_of
-from gpured._reduce.histograms import BYTE_VALUES, count_cells
+from gpured._reduce.histograms import (
+    BYTE_VALUES,
+    FEW_ELEMENTS,
+    count_by_labels,
+    count_cells,
+)
 from gpured._reduce.rulers import MOST_CELLS, MOST_RULERS, Edges, by_edges, by_label
-from gpured._reduce.small_arrays import MOST_ELEMENTS, are_small, count_small
 from gpured._trace.expr import Expr, constant, counting, lazy
-from gpured._trace.tracing import Traced, trace
+from gpured._trace.tracing import TRACER, Traced, trace
 
 # From this many labels, a sample of them is worth a wait.
 _MANY_LABELS, _SAMPLED_LABELS = 1 << 20, 1 << 12
@@ -62,8 +67,11 @@ def _for_passes(call: Call, x: Expr) -> Expr:
 
 
 def _together(exprs: Sequence[Expr]) -> Traced:
-    frame = functools.reduce(Frame.join, [x._frame for x in exprs], SCALAR)
-    return Traced(tuple([x._node for x in exprs]), frame)
+    nodes, frame = [], SCALAR
+    for x in exprs:
+        nodes.append(x._node)
+        frame = frame.join(x._frame)
+    return Traced(tuple(nodes), frame)
 
 
 def _home_of(call: Call, frame: Frame) -> Place:
@@ -93,17 +101,23 @@ class _Finish(NamedTuple):
             parts, data = data, place.empty(data.shape[1:], np.dtype(complex))
             assign(data.real, parts[0])
             assign(data.imag, parts[1])
-        result = lazy(data)
+        if self.edges is None and data.dtype == self.dtype:
+            return place.wrap(data)
+        is_few = place.device == "cpu" and data.size <= FEW_ELEMENTS and data.dtype.kind != "c"
+        result = self._converted(_core.asnumpy(data) if is_few else lazy(data), data, place)
+        return place.wrap(result if is_few else evaluate(result._node, data.shape, place))
+
+    @np.errstate(all="ignore")
+    def _converted(self, result: Any, data: Any, place: Place) -> Any:
+        """`result` is `data`, as an ndarray or an Expr."""
         if self.edges is not None:
             last = tuple(range(data.ndim - len(self.bins), data.ndim))
-            total = Call("sum").reduce("sum", trace(data), last, True)
+            total = reductions.sum(data if type(result) is Expr else result, last, keepdims=True)
             for later, edges in enumerate(reversed(self.edges)):
-                widths = np.diff(edges.astype(FLOAT64))[:, *[None] * later]
-                result = result / place.fetch(widths)
+                widths = np.subtract(edges[1:], edges[:-1], dtype=FLOAT64)
+                result = result / place.fetch(widths[:, *[None] * later])
             result = result / total
-        elif data.dtype == self.dtype:
-            return place.wrap(data)
-        return place.wrap(evaluate(result.astype(self.dtype)._node, data.shape, place))
+        return result.astype(self.dtype, copy=False)
 
 
 def _finished(cells: Any, finish: _Finish) -> Any:
@@ -117,6 +131,32 @@ def _finished(cells: Any, finish: _Finish) -> Any:
     return cells.map_blocks(finish, chunks=chunks, drop_axis=drop, new_axis=new, meta=meta)
 
 
+def _finished_again(dtype: DType, is_density: bool, cells: Any, edges: Any) -> tuple[Any, Any]:
+    densities = [_core.asnumpy(edges)] if is_density else None
+    return _Finish((len(edges) - 1,), dtype, densities)(cells), edges
+
+
+def _count(call: Call, traced: Traced, axes: Shape, is_long: bool, *edges: Edges) -> Any:
+    """The flat cells, and then the edges as the caller is to have them."""
+    # With no bins there is nothing to count, but the result still has the input's other axes.
+    rulers = [
+        by_edges(x.dtype, each if len(each) > 1 else np.zeros(2))
+        for x, each in zip(traced.values, edges, strict=False)
+    ]
+    counting = Counting(edges, None, 0, FEW_ELEMENTS, is_long)
+    cells = count_cells(call, traced, axes, rulers, is_long, counting)
+    place = _home_of(call, traced.frame)
+    return cells, *[_delivered(each, place) for each in edges]
+
+
+_count_again = _core.Shortcut(
+    lambda args, kwargs, taught: _count(Call("histogram", taught=taught), *args),
+    SETTING_TYPES,
+    False,
+    TRACER,
+)
+
+
 def _histogram(
     call: Call,
     coordinates: Sequence[Expr],
@@ -125,9 +165,10 @@ def _histogram(
     axes: Shape,
     dtype: DType,
     density: Any,
-) -> Any:
+) -> tuple[Any, ...]:
+    """The result, and then the edges. Only a call with one coordinate may ask for a lesson."""
     bins = tuple([max(len(each) - 1, 0) for each in edges])
-    values = [*coordinates, *[weights] * (weights is not None)]
+    values = [*coordinates] if weights is None else [*coordinates, weights]
     if dtype.kind == "c":
         assert weights is not None
         which = _core.Counter(0, (2, *[1] * weights.ndim), (1, *[0] * weights.ndim))
@@ -136,26 +177,23 @@ def _histogram(
         axes = tuple([axis + 1 for axis in axes])
     if density:
         dtype = np.dtype(complex) if dtype.kind == "c" else FLOAT64
-    # With no bins there is nothing to count, but the result still has the input's other axes.
-    rulers = [
-        by_edges(x.dtype, each if len(each) > 1 else np.zeros(2))
-        for x, each in zip(coordinates, edges, strict=True)
-    ]
-    cells = count_cells(call, _together(values), axes, rulers, real_part(dtype) == FLOAT64)  # type: ignore[arg-type]
+    args: Any = _together(values), axes, real_part(dtype) == FLOAT64, *edges
+    is_plain = call.taught is None and call.device is None and not call.progress
+    cells, *delivered = _count_again(*args) if is_plain else _count(call, *args)
+    if len(bins) == 1 and bins[0] and not density and cells.dtype is dtype:
+        return cells, *delivered
+    if call.taught:
+        (lesson,), again = call.taught, functools.partial(_finished_again, dtype, bool(density))
+        call.taught[0] = lesson._replace(counting=lesson.counting._replace(finish=again))
     finish = _Finish(bins, dtype, edges if density else None)
-    return _finished(cells[..., :0] if 0 in bins else cells, finish)
-
-
-@np.errstate(all="ignore")
-def _as_sums(totals: Any, dtype: DType) -> Any:
-    return totals.astype(dtype, copy=False)
+    return _finished(cells[..., :0] if 0 in bins else cells, finish), *delivered
 
 
 def _values_and_weights(call: Call, a: Any, weights: Any) -> tuple[Expr, Expr | None]:
     x = _for_passes(call, _coordinate(as_expr(a)))
     if x.dtype.kind == "b":
         warn(RuntimeWarning("Converting input from bool to uint8 for compatibility."))
-        x = x.astype(np.uint8)
+        x, call.taught = x.astype(np.uint8), None
     if weights is None:
         return x, None
     w = lazy(weights)
@@ -200,16 +238,13 @@ def histogram(
     array([[2, 1, 0],
            [0, 1, 2]])
     """
-    arrays = (a,) if weights is None else (a, weights)
-    is_small = axis is None and not density and are_small(call, *arrays)
-    if is_small and (edges := edges_of_small(a, bins, range)) is not None:
-        counts = count_small(arrays, [by_edges(a.dtype, edges, len(a))])
-        return counts if weights is None else _as_sums(counts, weights.dtype), edges.copy()
     x, w = _values_and_weights(call, a, weights)
     axes = axes_of(call.chosen(axis), x.ndim)
     edges = edges_for(call, x, bins, range, w is not None)
-    counts = _histogram(call, [x], [edges], w, axes, INT64 if w is None else w.dtype, density)
-    return counts, _delivered(edges, _home_of(call, _together([x] if w is None else [x, w]).frame))
+    dtype = INT64 if w is None else w.dtype
+    if edges is not bins or len(edges) < 2 or dtype.kind == "c":
+        call.taught = None  # Otherwise the shortcut can repeat the whole call.
+    return _histogram(call, [x], [edges], w, axes, dtype, density)
 
 
 def _columns_of(sample: Any) -> list[Expr]:
@@ -264,9 +299,8 @@ def _histogramdd(
         for x, n, end in zip(extremes, all_bins, ends, strict=True)
     ]
     w = w if w is None or not is_integral(w.dtype) else w.astype(FLOAT64)
-    place = _home_of(call, frame if w is None else frame.join(w._frame))
-    counts = _histogram(call, columns, edges, w, (0,), FLOAT64, density)
-    return counts, [_delivered(each, place) for each in edges]
+    counts, *delivered = _histogram(call.in_steps(), columns, edges, w, (0,), FLOAT64, density)
+    return counts, delivered
 
 
 @public
@@ -334,7 +368,8 @@ def _likely_size(call: Call, labels: Expr) -> int:
 
 def _counted_at_once(call: Call, labels: Expr, least: int) -> Any:
     """The counts, or None. If a likely size holds every label, no pass has to find the greatest."""
-    n_bins = 0 if is_chunked(labels._frame) else max(least, _likely_size(call, labels))
+    is_skipped = labels.size <= FEW_ELEMENTS or is_chunked(labels._frame)
+    n_bins = 0 if is_skipped else max(least, _likely_size(call, labels))
     if not 0 < n_bins <= min(max(least, labels.size, BYTE_VALUES), MOST_CELLS):
         return None
     counts = count_cells(call, trace(labels), (0,), [by_label(labels.dtype, n_bins)])
@@ -344,16 +379,11 @@ def _counted_at_once(call: Call, labels: Expr, least: int) -> Any:
     return counts[: max(least, int(size))] if total == labels.size else None
 
 
-def _bincount_of_small(call: Call, x: Any, weights: Any, minlength: Any) -> Any:
-    """The result, or None if it would be large or there is something to refuse."""
-    arrays = (x,) if weights is None else (x, weights)
-    if not (are_small(call, *arrays) and x.dtype.kind in "iu" and type(minlength) is int):
-        return None
-    size = max(minlength, int(x[x.argmax()]) + 1)
-    if size > MOST_ELEMENTS or minlength < 0 or x[x.argmin()] < 0:
-        return None
-    arrays = arrays if weights is None else (x, weights.astype(FLOAT64, copy=False))
-    return count_small(arrays, [by_label(x.dtype, size)])
+def _suits_groups(call: Call, frame: Frame, n_bins: int) -> bool:
+    """By group, many sums are faster on the CPU, and on a GPU a few of them repeat their bits."""
+    if is_chunked(frame) or (place := Place(frame, call.device)).is_mixed:
+        return False
+    return place.device != "cpu" or max(frame.shape[0], n_bins) > FEW_ELEMENTS
 
 
 @_of_one_array
@@ -366,9 +396,8 @@ def bincount(call: Call, x: Any, /, weights: Any = None, minlength: Any = 0) -> 
     array([0, 2, 0, 1, 0])
     """
     call.refuse_dims()
-    if (counts := _bincount_of_small(call, x, weights, minlength)) is not None:
-        return counts
-    labels, size = _for_passes(call, _labels_of(x)), operator.index(minlength)
+    labels = _for_passes(call, _labels_of(x))
+    size = minlength = operator.index(minlength)
     if size < 0:
         raise ValueError("'minlength' must not be negative")
     values = [labels]
@@ -386,16 +415,11 @@ def bincount(call: Call, x: Any, /, weights: Any = None, minlength: Any = 0) -> 
         if least < 0:
             raise ValueError(f"labels must not be negative, and one is {least}")
         size = max(size, int(greatest) + 1)
-    frame = _together(values).frame
-    is_in_pieces = is_chunked(frame) or Place(frame, call.device).is_mixed
-    # By group, sums are faster on the CPU, and on a GPU a few of them repeat their bits.
-    if size > MOST_CELLS or (weights is not None and not is_in_pieces):
+    traced = _together(values)
+    if size > MOST_CELLS or (weights is not None and _suits_groups(call, traced.frame, size)):
         added = constant(1, labels.shape) if weights is None else values[1]
         return reduce_by_group(labels, added, size=size, device=call.device)
-    counts = count_cells(
-        call, _together(values), (0,), [by_label(labels.dtype, max(size, 1))], True
-    )
-    return counts[:size]
+    return count_by_labels(call, traced, max(size, 1), minlength)[:size]
 
 
 FUNCTIONS = (histogram, histogram2d, histogramdd, histogram_bin_edges, bincount)

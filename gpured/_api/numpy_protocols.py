@@ -37,6 +37,7 @@ from gpured._ir.lowering import call
 from gpured._ir.statistics import BINARY_OPS, NO_VALUE, OPS
 from gpured._memory.interop import as_data, wraps_results
 from gpured._reduce.ops import ALSO_ASSOCIATIVE
+from gpured._trace.expr import repeat_lowerings
 from gpured._trace.functions import device_name
 from gpured._trace.operators import BUILDS, Operators, operate, result_of
 from gpured._trace.tracing import Placeholder
@@ -213,3 +214,7 @@ def _array_function(
 
 
 Operators.__array_ufunc__, Operators.__array_function__ = _array_ufunc, _array_function
+
+_COMPOSITES = {np.where: composites.where, np.clip: composites.clip}
+repeat_lowerings("__array_ufunc__", lambda ufunc: BUILDS.get(device_name(ufunc) or ""))
+repeat_lowerings("__array_function__", _COMPOSITES.get)

@@ -18,7 +18,7 @@ from gpured._base.dtypes import UnsupportedInputError
 from gpured._eval.shortcuts import SETTING_TYPES
 from gpured._reduce.axes import Call
 from gpured._trace.functions import DeviceFunction
-from gpured._trace.tracing import Traced
+from gpured._trace.tracing import TRACER, Traced
 
 P = ParamSpec("P")
 R = TypeVar("R")
@@ -66,7 +66,8 @@ def publish(
 ) -> Reduction[P]:
     """The reduction `family(call, ...)`, as a function of that name.
 
-    If the arguments may start with a map, `takes_map` traces it, and gives the family's.
+    If the arguments may start with a map, `takes_map` traces it, and gives the family's. Its
+    `first_array` is the position of the map's first array.
     """
     # A renamed copy, so that Python's errors about arguments name what the user called.
     body = types.FunctionType(family.__code__, family.__globals__, name, family.__defaults__)
@@ -106,7 +107,8 @@ def publish(
                 return result if is_out else as_subclass(name, x, result)
         return result
 
-    shortcut = _core.Shortcut(general, (*SETTING_TYPES, DeviceFunction), False, Traced)
+    first_array = getattr(takes_map, "first_array", 0)
+    shortcut = _core.Shortcut(general, (*SETTING_TYPES, DeviceFunction), False, TRACER, first_array)
 
     def reduction(*args: Any, **kwargs: Any) -> Any:
         return shortcut(*args, **kwargs)

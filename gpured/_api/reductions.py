@@ -36,6 +36,9 @@ def around_op(args: tuple[Any, ...]) -> tuple[Any, ...]:
     return None, *args[1:2], trace(Mapped(args[0], args[2:]))
 
 
+vars(map_in_front)["first_array"], vars(around_op)["first_array"] = 1, 2
+
+
 @functools.partial(public, takes_map=around_op)
 def mapreduce(
     call: Call,

@@ -28,6 +28,21 @@ SETTING_TYPES = (NoneType, int, str, type, np.dtype, np.ufunc, np.integer, Built
 _ORDINARY = 3
 
 
+class Counting(NamedTuple):
+    """How a histogram finds its bins: from arrays of edges, or from its labels.
+
+    With edges, the result is a tuple of the cells and a copy of each array.
+    """
+
+    edges: tuple[Any, ...]
+    # It takes the labels as unsigned, so that a negative one is too large.
+    greatest_label: _core.Program | None
+    least_bins: int
+    most_elements: int  # Of the input, and of the cells.
+    is_long: bool
+    finish: Callable[..., Any] | None = None  # Makes the call's result from that tuple's items.
+
+
 class Lesson(NamedTuple):
     program: _core.Program
     # An array, a constant, or for a number that varies: the dtype it must fit, and the program's.
@@ -39,14 +54,19 @@ class Lesson(NamedTuple):
     too_few: float  # No more elements than this would sound an alarm.
     checks: tuple[tuple[_core.Program, Callable[[], None]], ...]
     scan: tuple[Any, ...]  # How it scans along the axes, if it does not reduce.
+    tuple_length: int = 0  # Or 0, for a result by itself.
+    counting: Counting | tuple[()] = ()
 
 
-def lessons_of(recipe: Recipe, inputs: Sequence[Any], job: Job, out: Any) -> list[Lesson]:
-    """One, if the result is the main pass's first output and only checks on the CPU follow it."""
+def lessons_of(
+    recipe: Recipe, inputs: Sequence[Any], job: Job, out: Any, is_tuple: bool = False
+) -> list[Lesson]:
+    """One, if the results are the main pass's first outputs and only checks on the CPU follow."""
     main, *rest = recipe.passes
     checks = tuple([(step.program, step.alarm.sound) for step in rest if step.alarm])
     kind, scan = recipe.kind[:2] or ("axes", ())
-    if main is not recipe.main or kind == "ordered" or recipe.results != [main.outputs[0].position]:
+    firsts = [output.position for output in main.outputs[: len(recipe.results) if is_tuple else 1]]
+    if main is not recipe.main or kind == "ordered" or recipe.results != firsts:
         return []
     if len(checks) < len(rest) or (checks and (scan or job.place.device != "cpu")):
         return []
@@ -54,10 +74,8 @@ def lessons_of(recipe: Recipe, inputs: Sequence[Any], job: Job, out: Any) -> lis
         return []  # The shortcut takes the shape from the inputs.
     axes, keeps_dims = sum(1 << axis for axis in job.axes), len(job.result_shape) == len(job.shape)
     too_few = max([alarm.most for alarm in recipe.by_length], default=-1)
-    model = job.place.model
-    return [
-        Lesson(main.program, tuple(inputs), model, out, axes, keeps_dims, too_few, checks, scan)
-    ]
+    how = axes, keeps_dims, too_few, checks, scan, len(firsts) * is_tuple
+    return [Lesson(main.program, tuple(inputs), job.place.model, out, *how)]
 
 
 def _elementwise_lessons(

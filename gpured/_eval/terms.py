@@ -12,6 +12,7 @@ from gpured import _core
 from gpured._base.dtypes import BOOL, supported
 from gpured._base.packages import package_of
 from gpured._core import SCALAR, Frame
+from gpured._core import Symbolic as Symbolic
 from gpured._ir.graph import Node, constant, load, substituted
 from gpured._ir.statistics import NO_VALUE
 from gpured._memory.chunked import UNKNOWN, UNKNOWN_SIZES, Chunked
@@ -31,27 +32,16 @@ def unbroadcast(x: Any) -> Any:
 Term: TypeAlias = tuple[Node, Frame]
 
 
-class Symbolic:
-    """What an Expr and a placeholder share: they stand for a term."""
-
-    __slots__ = ("_frame", "_node")
-
-    def __init__(self, node: Node, frame: Frame) -> None:
-        self._node, self._frame = node, frame
-
-    def _as_input(self) -> Term:
-        return self._node, self._frame
-
-
 def as_term(x: Any) -> Term:
-    if type(x) is not np.ndarray:
-        if isinstance(x, Symbolic):
-            return x._as_input()
-        if package_of(x) == "dask" and hasattr(x, "chunks"):
-            as_data(x._meta)  # Refuses chunks that are masked, say.
-            x = Chunked.of(x)
-        else:
-            x = as_data(x)
+    if term := _core.term_of(x):
+        return term
+    if isinstance(x, Symbolic):
+        return x._as_input()
+    if package_of(x) == "dask" and hasattr(x, "chunks"):
+        as_data(x._meta)  # Refuses chunks that are masked, say.
+        x = Chunked.of(x)
+    else:
+        x = as_data(x)
     return load(x), Frame(x.shape, (x,))
 
 
@@ -68,6 +58,8 @@ def as_argument(x: Any) -> tuple[Any, Frame]:
 
 def has_dtype(x: Any) -> bool:
     """Whether `x` is some kind of array, and not Python values that take any dtype given them."""
+    if type(x) in (int, float, list, tuple):
+        return False
     return isinstance(x, Symbolic) or is_array(x) or hasattr(x, "__array_ufunc__")
 
 

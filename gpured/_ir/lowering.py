@@ -1,4 +1,9 @@
-"""The device functions: NumPy's type rules, and how each is built from the core's primitives."""
+"""The device functions: NumPy's type rules, and how each is built from the core's primitives.
+
+csrc/python/lowerings.c repeats lowerings. So one may look at dtypes, at which nodes are the same,
+and into constants and `_core.LOOKED_INTO`, but no further. It may single out only those numbers
+that are negative, zero, not finite, a power of two or an integer of over 24 bits.
+"""
 
 from __future__ import annotations
 

@@ -140,7 +140,8 @@ class Call:
                 traced.values, mask, is_empty=length == 0
             )
         # A cast from complex has to warn on every call.
-        if is_tuple or (options.dtype is not None and traced.values[0].dtype.kind == "c"):
+        is_cast = options.dtype is not None and any(x.dtype.kind == "c" for x in traced.values)
+        if is_cast or (is_tuple and outs):
             self.taught = None
 
         if place is None:
@@ -149,12 +150,18 @@ class Call:
             results = reduce_chunks(recipe, inputs, frame, axes, keeps_dims, self.device)
         else:
             job = Job(frame.shape, axes, shape, place, length)
-            results = self._run(recipe, inputs, job, frame, destinations)
+            results = self._run(recipe, inputs, job, frame, destinations, is_tuple)
             results = [place.wrap(r) if x is None else x for r, x in zip_longest(results, outs)]
         return tuple(results) if is_tuple else results[0]
 
     def _run(
-        self, recipe: Recipe, inputs: list[Any], job: Job, frame: Frame, outs: Sequence[Any]
+        self,
+        recipe: Recipe,
+        inputs: list[Any],
+        job: Job,
+        frame: Frame,
+        outs: Sequence[Any],
+        is_tuple: bool,
     ) -> list[Any]:
         """The results, which have been delivered to any `outs`."""
         place = job.place
@@ -169,7 +176,7 @@ class Call:
         if outs:
             deliver(results, outs)
         if self.taught is not None and is_direct and not place.is_mixed:
-            self.taught += lessons_of(recipe, inputs, job, outs[0] if outs else None)
+            self.taught += lessons_of(recipe, inputs, job, outs[0] if outs else None, is_tuple)
         return results
 
 

@@ -1,28 +1,21 @@
-"""Counts and ranks of small NumPy arrays, for which planning would take longer than the work.
+"""Ranks of small NumPy arrays, for which planning would take longer than the work.
 
 These go straight to the core. Each gives what the general way gives.
 """
 
 from __future__ import annotations
 
-import functools
 import math
-from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
 
 from gpured import _core
 from gpured._base.dtypes import FLOAT64, INT64, DType
-from gpured._core import Frame
-from gpured._eval.recipe import prepare
-from gpured._ir.graph import Node, cast, load
 from gpured._reduce.axes import Call
-from gpured._reduce.histogram_job import write_histogram
-from gpured._reduce.rulers import Ruler
 from gpured._reduce.searches import NDArray
 
-MOST_ELEMENTS = 1 << 15
+_MOST_ELEMENTS = 1 << 15
 _DTYPES = frozenset(map(np.dtype, "bhilBHILfd"))
 
 
@@ -33,38 +26,7 @@ def are_small(call: Call, *arrays: Any) -> bool:
     for x in arrays:
         if type(x) is not np.ndarray or x.dtype not in _DTYPES or x.shape != arrays[0].shape:
             return False
-    return arrays[0].ndim == 1 and 0 < len(arrays[0]) <= MOST_ELEMENTS
-
-
-def small_arrays_of(call: Call, nodes: Sequence[Node], frame: Frame) -> list[Any]:
-    """The arrays that the graphs only load, if those are small and alone decide the place."""
-    arrays: list[Any] = [node.payload if node.op == "load" else None for node in nodes]
-    suit = are_small(call, *arrays) and arrays[0].shape == frame.shape
-    return arrays if suit and {*map(type, frame.anchors)} == {np.ndarray} else []
-
-
-@functools.cache
-def _counting_program(dtypes: tuple[DType, ...], fields: tuple[DType, ...]) -> _core.Program:
-    """Its inputs are an array for each field."""
-    loads = [load(np.empty(2, dtype)) for dtype in dtypes]
-    recipe, _ = prepare(write_histogram, None, list(map(cast, loads, fields)))
-    return recipe.passes[0].program
-
-
-def count_small(arrays: Sequence[NDArray], rulers: Sequence[Ruler]) -> NDArray:
-    """As `count_cells`, with long sums of any weights."""
-    is_long = len(arrays) > len(rulers) and arrays[-1].dtype.kind == "f"
-    dtype, count = FLOAT64 if is_long else INT64, math.prod([r.n_bins for r in rulers])
-    fields = (*[r.dtype for r in rulers], dtype)[: len(arrays)]
-    program = _counting_program(tuple([x.dtype for x in arrays]), fields)
-    table: NDArray = np.zeros((1, count * (1 + is_long)), dtype)
-    kind = "histogram", tuple([r.at(None) for r in rulers]), is_long
-    _core.run(program, list(arrays), [table], arrays[0].shape, (0,), "cpu", *kind)
-    if not is_long:
-        return table.reshape(-1)
-    sums, errors = table[0, :count], table[0, count:]
-    # An infinite sum makes its error NaN.
-    return np.add(sums, errors, out=sums, where=np.isfinite(errors))
+    return arrays[0].ndim == 1 and 0 < len(arrays[0]) <= _MOST_ELEMENTS
 
 
 def best_of_small(x: NDArray, k: int, largest: bool) -> tuple[NDArray, NDArray] | None:

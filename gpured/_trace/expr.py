@@ -2,8 +2,9 @@
 
 from __future__ import annotations
 
+import functools
 import math
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any, NoReturn, Self
 
 import numpy as np
@@ -26,7 +27,8 @@ from gpured._memory.inner import Inner
 from gpured._memory.interop import as_data
 from gpured._memory.place import Place
 from gpured._trace import saved_exprs
-from gpured._trace.operators import Operators
+from gpured._trace.operators import Build, Operators
+from gpured._trace.templates import template_of
 
 _INT64_RANGE = range(-(2**63), 2**63)
 _ONE_ELEMENT = "a traced function works on one element at a time, so its arguments "
@@ -67,6 +69,24 @@ class Deferred(Symbolic, Operators):
         return self._with_node(graph.astype(self._node, supported(dtype)))
 
 
+def repeat_lowerings(name: str, build_for: Callable[[Any], Build | None]) -> None:
+    """Lets C answer a method of Operators. `build_for` is given a protocol's NumPy function."""
+
+    def write(callee: Any, operands: Sequence[Any], varying: int) -> Any:
+        return template_of(build_for(callee), callee, operands, varying)
+
+    setattr(Deferred, name, _core.Lowerings(name, getattr(Operators, name), write))
+
+
+def _build_of(operator: Any, callee: None) -> Build:
+    return (lambda x, y: operator.build(y, x)) if operator.is_reflected else operator.build
+
+
+for _name, _operator in vars(Operators).items():
+    if hasattr(_operator, "ufunc"):
+        repeat_lowerings(_name, functools.partial(_build_of, _operator))
+
+
 class Expr(Deferred):
     """An array that is not stored, made by `lazy`, `counting` or `constant`.
 
@@ -86,11 +106,6 @@ class Expr(Deferred):
     __slots__ = ()
     __module__ = "gpured"
     _laziness = 1
-
-    def __init__(self, node: Node, frame: Frame = _core.SCALAR) -> None:
-        if not isinstance(node, Node):
-            raise TypeError("an Expr is made by gr.lazy, gr.counting or gr.constant")
-        super().__init__(node, frame)
 
     def __getstate__(self) -> dict[str, Any]:
         return saved_exprs.save(self._node, self._frame)

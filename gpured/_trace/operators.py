@@ -11,7 +11,7 @@ import numpy as np
 from gpured._base.dtypes import UnsupportedInputError
 from gpured._core import Frame
 from gpured._eval.elementwise import compute
-from gpured._eval.terms import WEAK_SCALARS, Term, combine
+from gpured._eval.terms import Term, combine
 from gpured._ir.graph import Node
 from gpured._ir.lowering import RULES, call, power_operator
 from gpured._memory.interop import wraps_results
@@ -38,12 +38,6 @@ def _binary(name: str, is_reflected: bool = False) -> Callable[[Any, Any], Any]:
     build = power_operator if name == "power" and not is_reflected else BUILDS[name]
 
     def method(self: Any, other: Any) -> Any:
-        if self._laziness and (type(other) in WEAK_SCALARS or type(other) is type(self)):
-            # As below, in fewer steps: a traced function comes here on every call.
-            node, frame = self._node, self._frame
-            if type(other) is type(self):
-                other, frame = other._node, frame.join(other._frame)
-            return type(self)(build(other, node) if is_reflected else build(node, other), frame)
         operands = (other, self) if is_reflected else (self, other)
         if getattr(other, "__array_ufunc__", True) is None or wraps_results(other, operands):
             return NotImplemented

@@ -56,6 +56,9 @@ class Placeholder(Deferred):
             f"a traced function's placeholder has no attribute {name!r}; keep to {TRACEABLE}"
         )
 
+    def __copy__(self) -> Placeholder:
+        return self
+
     def __repr__(self) -> str:
         return f"<placeholder for one {self.dtype}>"
 
@@ -84,6 +87,10 @@ def trace_call(f: Callable[..., Any], args: Sequence[Any], frame: Frame, hint: s
         if error.__traceback__ and not error.__traceback__.tb_next:  # It was never entered.
             raise TypeError(f"{error}: {hint}") from None
         raise
+    return read_returned(returned, frame)
+
+
+def read_returned(returned: Any, frame: Frame) -> Traced:
     is_tuple = isinstance(returned, tuple)
     values = []
     for item in returned if is_tuple else (returned,):
@@ -96,6 +103,10 @@ def trace_call(f: Callable[..., Any], args: Sequence[Any], frame: Frame, hint: s
         values.append(value if isinstance(value, Node) else strong(value))
         frame = frame.enclose(other, "an array that the function captures, giving a result")
     return Traced(tuple(values), frame, is_tuple)
+
+
+# What `_core.Shortcut` needs to sign a Traced, and to trace a map of plain arrays itself.
+TRACER = (Traced, Placeholder, read_returned)
 
 
 def trace(a: Any) -> Traced:

@@ -116,6 +116,21 @@ def test_scans_do_what_the_general_path_does(device):
                     assert outcome(function, x, axis=axis, **keywords) == expected
 
 
+def test_tuples_of_ops_do_what_the_general_path_does(device):
+    def each(*args, **keywords):
+        results = gr.reduce(*args, **keywords)
+        assert type(results) is tuple
+        return [(type(x), x.dtype, x.shape, bits(x)) for x in results]
+
+    tuples = [("max",), ("min", "max"), ("max", "max"), ("var", "argmin", "mean"), ("sum",) * 5]
+    for ops, axis, a in itertools.product(tuples, (None, 1), (CLEAN, CLEAN.astype("i2"))):
+        for x in (put(a, device), *[a] * (device == "cpu")):
+            with case(ops, axis, x):
+                assert [each(ops, x, axis=axis) for _ in range(2)] == [
+                    each(ops, gr.lazy(x), axis=axis)
+                ] * 2
+
+
 def test_an_out_that_overlaps_or_is_read_only_takes_no_shortcut():
     for _ in range(2):
         a, out = np.arange(6000.0).reshape(2, 3000), np.empty(3000)
@@ -200,6 +215,8 @@ def test_when_the_shortcut_fires(device):
             lambda: gr.vecdot(x, y),
             lambda: gr.sum(lambda v: (v - c) ** 2 * y, x, dims=1),
             lambda: gr.mapreduce(lambda p, q: p * q + c, "max", x, y),
+            lambda: gr.reduce(("min", "max"), x),
+            lambda: gr.mapreduce(lambda v: (v, v + c), ("sum", "max"), x, axis=0),
             lambda: x * y,
             lambda: c - x,
             lambda: x / c,
@@ -216,7 +233,7 @@ def test_when_the_shortcut_fires(device):
             lambda: gr.sum(lambda v, w: w, x, y),
             lambda: gr.sum(gr.lazy(x)),
             lambda: gr.sum(x[:0]),
-            lambda: gr.reduce(("min", "max"), x),
+            lambda: gr.reduce(("min", "max"), x, axis=0, out=(out, None)),
             lambda: gr.sum(x, 0, out=x[0]),
             lambda: gr.reduce_by_segment([0, 1], x),
             lambda: np.add(x[1:], 1, out=x[:-1]),

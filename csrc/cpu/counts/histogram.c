@@ -27,7 +27,8 @@ typedef struct {
     const histogram_job *job;
     int64_t count;
     uint32_t *cells;
-    uint64_t *weights;
+    const uint64_t *weights;
+    uint64_t *room_for_weights;
     bool has_cells, all_inside;
 } binned;
 
@@ -36,7 +37,12 @@ static void take_field(void *context, int field, gr_cpu_values values, gr_cpu_va
     binned *b = context;
     const gr_histogram *h = b->job->histogram;
     if (field == h->n_rulers) {
-        memcpy(b->weights, values.data, (size_t)b->count * sizeof *b->weights);
+        /* A later instruction could reuse their buffer. */
+        const gr_program *program = b->job->plan->program;
+        const bool are_last = program->code[program->n_instructions - 1].a == field;
+        const size_t bytes = (size_t)b->count * sizeof *b->weights;
+        b->weights =
+            are_last ? (const void *)values.data : memcpy(b->room_for_weights, values.data, bytes);
         return;
     }
     const int dtype = b->job->plan->program->folds[field].dtype;
@@ -162,7 +168,7 @@ static void add_strip(const histogram_job *job, int64_t strip, int64_t split,
     }
     binned b = {.job = job,
                 .cells = (uint32_t *)(scratch + job->cells_at_bytes),
-                .weights = (uint64_t *)(scratch + job->weights_at_bytes)};
+                .room_for_weights = (uint64_t *)(scratch + job->weights_at_bytes)};
     const int64_t start = split * job->g.split_length;
     const int64_t end = gr_min(start + job->g.split_length, plan->n_reduced_elements);
     for (int64_t first = start; first < end; first += job->g.depth) {

@@ -265,7 +265,9 @@ static value destination(const frame *f, value buffer)
 
 static value cast(const frame *f, gr_instruction in, bool stores)
 {
-    if (in.a == in.dtype) return f->running;
+    const bool keeps_bits = gr_dtype_in(in.a, GR_WORDS) && gr_dtype_in(in.dtype, GR_WORDS) &&
+                            gr_itemsize(in.a) == gr_itemsize(in.dtype);
+    if (in.a == in.dtype || (keeps_bits && !stores)) return f->running;
     const value result = stores ? destination(f, fresh(f, in.a)) : fresh(f, in.a);
     convert(f, result, in.a, f->running, in.dtype);
     return result;

@@ -156,10 +156,24 @@ GR_INLINE void find_bins(const gr_ruler *ruler, const void *values, int dtype,
     }
 }
 
+/* Whether every label has a bin. Nearly always each does, and is then its own cell. */
+GR_INLINE bool take_labels(const uint64_t *labels, uint32_t n_bins, uint32_t *restrict cells,
+                           int64_t n)
+{
+    uint64_t strays = 0; /* Its top bit is set by a label that is too large. */
+    for (int64_t i = 0; i < n; i++) {
+        cells[i] = (uint32_t)labels[i];
+        strays |= labels[i] | (n_bins - 1 - labels[i]);
+    }
+    return !(strays & GR_SIGN_BIT);
+}
+
 static bool advance_cells(const gr_ruler *ruler, uint32_t n_cells, const void *values, int dtype,
                           bool is_first, uint32_t *restrict cells, int64_t n)
 {
     const uint32_t n_bins = ruler->n_bins, stride = ruler->stride;
+    const bool are_cells = ruler->kind == GR_BY_LABEL && is_first && stride == 1;
+    if (are_cells && gr_itemsize(dtype) == 8 && take_labels(values, n_bins, cells, n)) return true;
     _Alignas(64) uint32_t bins[GR_CPU_SEARCH_BATCH];
     uint32_t greatest = 0;
     for (int64_t first = 0; first < n; first += GR_CPU_SEARCH_BATCH) {
