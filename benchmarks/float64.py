@@ -46,6 +46,7 @@ AXES = Module("named", "named", ("GR_NAMED_0",))
 SEGMENTS = Module("named_segments", "keyed_launch", ("GR_NAMED_SEGMENTS", "GR_NAMED_BATCHES"))
 GROUPS = Module("named_groups", "keyed_launch", ("GR_NAMED_FEW_GROUPS", "GR_NAMED_GROUPS"))
 SCANS = Module("named_scans", "scan", ("GR_NAMED_SCANS_0",))
+JOINS = {"join_tails": 32 / 5}  # A long segment takes five rounds for each 32 rows of a lane.
 
 
 @dataclass(frozen=True)
@@ -56,7 +57,7 @@ class Case:
     kernel: str  # How its name starts.
     # For each loop that every element goes through: a function that holds its work, and how many
     # elements it takes at a time.
-    loops: dict[str, int]
+    loops: dict[str, float]
     element_bytes: int = 4  # Read and written.
     is_outermost: bool = False  # Otherwise those are the innermost loops.
 
@@ -71,12 +72,17 @@ def cases() -> Iterator[Case]:
     for op, reducer in ops.items():
         row = f"0, F32, none, {reducer}, 0, SHORT"
         yield Case(f"{op}, short rows", AXES, row, "short", {"fold_tile": 8})
-    for op in ("sum", "var"):
+    for op, loop in {"sum": {"add_in_floats": 32}, "var": {"add_spread": 16}}.items():
         row = f"F32, {ops[op]}, 0"
-        yield Case(f"{op}, by segment", SEGMENTS, row, "segments", {"each_step": 8})
+        yield Case(f"{op}, by segment", SEGMENTS, row, "segments", JOINS | loop)
         yield Case(f"{op}, few groups", GROUPS, row, "few_groups", {"deposit": 16}, 8, True)
     yield Case("cumsum", SCANS, "0, add, F32, F32", "scan", {"add_up": 7, "write_up_to": 7}, 8)
+    for name, ufunc in {"cumprod": "multiply", "logaddexp.accumulate": "logaddexp"}.items():
+        turns = {"find_total": 3.0, "write_prefixes": 3.0}
+        yield Case(name, SCANS, f"0, {ufunc}, F32, F32", "scan", turns, 8)
     yield Case("histogram", Module("histogram"), "", "histogram_4", {"run": 16})
+    row = "0, F32, none, higher_moments, 0, LINES"
+    yield Case("skew", AXES, row, "lines", {"higher_moments_of": 1, "merge_for": 16})
 
 
 @dataclass(frozen=True)

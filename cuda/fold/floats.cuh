@@ -23,6 +23,35 @@ GR_DEVICE double joined(float high, float low)
     return fma(shrunk, 0x1p896, static_cast<double>(high));
 }
 
+// A sum, and how far rounding has put it above the truth. Over 63 terms that keeps about 40 bits. A
+// term that is not negative never lowers the value, and a zero leaves it as it is.
+struct FloatSum {
+    float total = -0.0F, excess = 0;
+
+    // Its value is the float of x: an excess that has rounded to half a unit would make a tie.
+    static GR_DEVICE FloatSum of(double x)
+    {
+        const float total = x;
+        return {total, static_cast<float>(total - x) * (1 - 0x1p-24F)};
+    }
+
+    GR_DEVICE void add(float x)
+    {
+        const float next = total + x, taken = next - total;
+        excess += ((next - taken) - total) + (taken - x);
+        total = next;
+    }
+
+    GR_DEVICE float value() const { return total - excess; }
+    GR_DEVICE double wide() const { return joined(total, -excess); }
+};
+
+// It is -127 for zeros and subnormals, and stops at 126, so that its negative has a power too.
+GR_DEVICE int exponent_of(float x) { return min(bit_cast<int32_t>(x) >> 23 & 0xFF, 253) - 127; }
+
+// For exponents from -126 to 127.
+GR_DEVICE float power_of_two(int exponent) { return bit_cast<float>((127 + exponent) << 23); }
+
 // Combines the values as doubles, for a tile that floats have too little range for.
 template <class V, int N, class Combine>
 GR_DEVICE double in_doubles(const Values<V, N> &v, double neutral, Combine combine)
@@ -79,8 +108,8 @@ template <int N> GR_DEVICE void add_floats(gr_norm &s, const Values<float, N> &v
     constexpr float START = 16 * N;
     const float most = v.tree(
         0.0F, [](float x) { return fabsf(x); }, [](float a, float b) { return fmaxf(a, b); });
-    const int exponent = min(bit_cast<int32_t>(most) >> 23, 253) - 127;
-    const float scale = bit_cast<float>((127 - exponent) << 23);
+    const int exponent = exponent_of(most);
+    const float scale = power_of_two(-exponent);
     float high = START, low = 0;
 #pragma unroll
     for (int i = 0; i < N; i++) {
@@ -151,6 +180,28 @@ template <int N> GR_DEVICE void add_floats(gr_moments &s, const Values<float, N>
     s.squares += fma(gap, gap * weight, tile.squares);
     s.sum.total = fma(tile.mean, static_cast<double>(count), s.sum.total);
     s.count += count;
+}
+
+// Of at least one float. Doubles have the bits to take their powers about the first of them, and
+// the range to leave those unscaled.
+template <int N> GR_DEVICE gr_higher_moments higher_moments_of(const Values<float, N> &v)
+{
+    double first = 0, sums[4] = {};
+    v.each([&](float x, uint32_t bit) GR_INLINED {
+        if (!(v.mask & (bit - 1))) first = x;
+        const double gap = x - first, square = gap * gap;
+        sums[0] += gap;
+        sums[1] += square;
+        sums[2] = fma(square, gap, sums[2]);
+        sums[3] = fma(square, square, sums[3]);
+    });
+    const double count = __popc(v.mask), shift = sums[0] / count, bulk = shift * sums[0];
+    return {count,
+            gr_two_sum(first / 4, shift / 4),
+            sums[1] == 0 ? 0 : 0.25,
+            sums[1] - bulk,
+            sums[2] - shift * (3 * sums[1] - 2 * bulk),
+            sums[3] - shift * (4 * sums[2] - shift * (6 * sums[1] - 3 * bulk))};
 }
 
 // exp(gap), for a gap that is not positive. Rising values scale a sum by many of these in turn, so

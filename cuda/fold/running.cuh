@@ -4,7 +4,7 @@
 //   add(least, stretch)         folds the rows
 //   add_one(least, x, position) folds one value
 //   is_light                    whether that takes only a few instructions. It then also gives the
-//                               bits that add() would
+//                               bits that add() would, unless that spares doubles
 //   then(later)                 the merge of two
 //   state()                     the reducer's state
 //
@@ -27,7 +27,8 @@ template <class V, int N> struct Stretch {
     const V *rows; // On a whole pack.
     int from, to;
     uint32_t seen;
-    int64_t position; // Of rows[0].
+    int64_t position;    // Of rows[0].
+    bool spares_doubles; // Floats are then boiled down as floats: see fold/floats.cuh.
 
     GR_DEVICE uint32_t mask() const { return ~bits_from(to) & bits_from(from) & seen; }
 
@@ -89,6 +90,16 @@ template <int N> GR_DEVICE gr_moments moments_of(const Stretch<double, N> &stret
     return s;
 }
 
+// Returns false, having added nothing, if floats have too little range.
+template <int N> GR_DEVICE bool add_in_floats(gr_sum &s, const Stretch<float, N> &stretch)
+{
+    FloatSum sum;
+    stretch.each_row(0.0F, [&](float x) GR_INLINED { sum.add(x); });
+    if (!is_finite(sum.value())) return false;
+    s.total += sum.wide();
+    return true;
+}
+
 template <int R, int DTYPE> struct Running {
     using V = Value<DTYPE>;
     static constexpr bool is_real_total = gr_reducer_has(R, GR_IS_TOTAL) && !is_complex<V>;
@@ -114,6 +125,8 @@ template <int R, int DTYPE> struct Running {
         if constexpr (gr_reducer_has(R, GR_IS_COUNT)) {
             folded.bits += __popc(stretch.mask());
         } else if constexpr (is_real_total) {
+            if constexpr (R == GR_R_sum && std::is_same_v<V, float>)
+                if (stretch.spares_doubles && add_in_floats(folded, stretch)) return;
             stretch.each_row(V(0), [&](V x) GR_INLINED { add_one(false, x, 0); });
         } else if constexpr (R == GR_R_moments) {
             if (stretch.mask()) folded = Reducer<R>::merge(folded, moments_of(stretch));
@@ -189,7 +202,19 @@ template <> struct Running<GR_R_moments, GR_F32> {
         const float first = stretch.rows[(__ffs(mask) - 1) & (N - 1)];
         if (count == 0 && mask && is_finite(first)) pivot = first;
         count += __popc(mask);
-        stretch.each_row(pivot, [&](float x) GR_INLINED { add_to_sums(x); });
+        if (stretch.spares_doubles)
+            stretch.template each_step<16>([&](auto v, int) GR_INLINED { add_spread(v); });
+        else
+            stretch.each_row(pivot, [&](float x) GR_INLINED { add_to_sums(x); });
+    }
+
+    template <int N> GR_DEVICE void add_spread(const Values<float, N> &v)
+    {
+        if (!v.mask) return;
+        const Spread step = spread_of(v);
+        const double gap = step.mean - pivot, gaps = gap * __popc(v.mask);
+        sum += gaps;
+        squares += fma(gap, gaps, step.squares);
     }
 
     GR_DEVICE Running then(Running later) const

@@ -187,18 +187,19 @@ int cuDeviceGetName(char *name, int length, int device)
 
 typedef struct {
     int capability, multiprocessors, sm_threads, sm_blocks, sm_shared_kib, block_shared_kib;
+    int floats_per_double;
 } model;
 
 static model chosen_model(void)
 {
     static const model real[] = {
-        {75, 40, 1024, 16, 64, 64},    /* A T4. */
-        {86, 82, 1536, 16, 100, 99},   /* An RTX 3090. */
-        {90, 132, 2048, 32, 228, 227}, /* An H100. */
+        {75, 40, 1024, 16, 64, 64, 32},    /* A T4. */
+        {86, 82, 1536, 16, 100, 99, 64},   /* An RTX 3090. */
+        {90, 132, 2048, 32, 228, 227, 2}, /* An H100. */
     };
     for (size_t i = 0; i < sizeof real / sizeof *real; i++)
         if (real[i].capability == setting("GPURED_EMULATOR_MODEL", 0)) return real[i];
-    return (model){90, 2, 1024, 2, 64, 64}; /* So small that a test's inputs fill it. */
+    return (model){90, 2, 1024, 2, 64, 64, 2}; /* So small that a test's inputs fill it. */
 }
 
 static int device_attribute(int *value, int attribute)
@@ -215,6 +216,7 @@ static int device_attribute(int *value, int attribute)
     case CU_DEVICE_COMPUTE_CAPABILITY_MINOR: *value = m.capability % 10; break;
     case CU_DEVICE_MAX_SHARED_MEMORY_PER_MULTIPROCESSOR: *value = m.sm_shared_kib << 10; break;
     case CU_DEVICE_MAX_SHARED_MEMORY_PER_BLOCK_OPTIN: *value = m.block_shared_kib << 10; break;
+    case CU_DEVICE_SINGLE_TO_DOUBLE_PRECISION_PERF_RATIO: *value = m.floats_per_double; break;
     case CU_DEVICE_MEMORY_POOLS_SUPPORTED: *value = 1; break;
     default: return emu_fail(EMU_INVALID_VALUE, "device attribute %d is not emulated", attribute);
     }

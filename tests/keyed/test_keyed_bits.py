@@ -38,6 +38,13 @@ def calls(gpu, n_rows):
         yield f"{size} groups", partial(gr.reduce_by_group, labels)
 
 
+@pytest.fixture(params=[0, 1000], ids=["slow doubles", "quick doubles"])
+def either_kind_of_gpu(request):
+    with tuned(slow_double_ratio=request.param):
+        yield
+
+
+@pytest.mark.usefixtures("either_kind_of_gpu")
 @pytest.mark.parametrize(("dtype", "row"), [("f4", ()), ("f8", ()), ("f4", (5,))], ids=str)
 def test_each_op_of_a_tuple_gives_what_it_gives_alone(gpu, dtype, row):
     """Alone, most of these have a named kernel. The last op widens the tuple's interpreter."""
@@ -127,6 +134,14 @@ def test_a_label_whose_low_word_looks_good_is_refused(gpu, bad, row):
         gr.reduce_by_group(put(labels, gpu), put(np.ones((3000, *row), "f4"), gpu), size=5)
 
 
+@pytest.mark.usefixtures("either_kind_of_gpu")
+def test_sums_of_floats_by_segment_keep_the_range_and_the_bits_of_doubles(gpu):
+    a = np.tile(np.float32([3e38, 3e38, -3e38, -2e38] + [0] * 36 + [1, 1e-5, -1] + [0] * 37), 50)
+    got = gr.reduce_by_segment(put(np.arange(0, len(a) + 1, 40), gpu), put(a, gpu), "sum")
+    check(got, a.reshape(-1, 40).sum(1, "f8"), "f4", eps=1)
+
+
+@pytest.mark.usefixtures("either_kind_of_gpu")
 def test_variances_of_floats_survive_a_first_value_far_from_the_rest(gpu):
     """Their sums are taken about the first value that a thread meets."""
     a = np.random.default_rng(0).normal(1e4, 0.01, ROWS).astype("f4")

@@ -55,7 +55,9 @@ def test_a_wrong_answer_is_not_timed(wrong):
 
 @pytest.mark.skipif("GPURED_SANITIZED" in os.environ, reason="it runs none of the C code")
 @pytest.mark.skipif(not all(map(find_tool, ["nvcc", "nvdisasm"])), reason="needs CUDA's tools")
-@pytest.mark.parametrize("op", ["var", "norm", "prod", "logsumexp"])
-def test_float32_takes_few_float64_instructions(op):
-    (case,) = (case for case in float64.cases() if case.name == op)
-    assert 0 < float64.count(case) <= 12
+def test_float32_takes_few_float64_instructions():
+    cases = {case.name: case for case in float64.cases()}
+    for name in ("var", "norm", "prod", "logsumexp", "sum, by segment"):
+        assert 0 < float64.count(cases[name]) <= 12, name
+    for name in ("cumsum", "cumprod", "logaddexp.accumulate"):
+        assert float64.count(cases[name]) == 0, name

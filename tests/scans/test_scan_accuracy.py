@@ -113,3 +113,64 @@ def test_float32_sums_near_the_largest_float(device):
             check(sums, a.cumsum(dtype="f8"), "f4", eps=1)
             assert (np.diff(sums) >= 0).all()
             assert not np.diff(sums)[a[1:] == 0].any()
+
+
+def test_float32_products_are_rounded_once_across_their_whole_range(device):
+    """The prefixes swing between 2^-200 and 2^200, and some of the factors are subnormal."""
+    rng = np.random.default_rng(5)
+    for shape, axis in shapes(device):
+        swing = np.resize([-140, -60, 120, 120, 120, 40, -100, -100], shape[axis])
+        noise = np.diff(rng.uniform(-1, 1, shape), axis=axis, prepend=0)
+        sizes = np.exp2(noise + swing.reshape(-1, *[1] * (len(shape) - 1 - axis)))
+        a = (sizes * rng.choice([-1, 1], shape)).astype("f4")
+        for path in scan_paths(device):
+            with case(shape, path), np.errstate(over="ignore"):
+                want = a.cumprod(axis, "f8").astype("f4")
+                np.testing.assert_array_max_ulp(gr.asnumpy(gr.cumprod(put(a, device), axis)), want)
+
+
+@pytest.mark.parametrize("dtype", ["f2", "f4"])
+def test_products_of_zeros_and_infinities_keep_their_signs(device, dtype):
+    rows = [[3, -0.0, -2, 0.5, inf, 1], [-3, inf, 0.25, -1, 0, 1], [0.5, nan, 2, 0, 1, 1]]
+    a = np.repeat(np.array(rows, dtype), 5, axis=1)
+    a = np.insert(a, [7] * 300, 1, axis=1)
+    with np.errstate(invalid="ignore"):
+        want = a.cumprod(1, "f8").astype(dtype)
+    got = gr.asnumpy(gr.cumprod(put(a, device), 1))
+    check(got, want, eps=1)
+    np.testing.assert_array_equal(np.signbit(got[want == 0]), np.signbit(want[want == 0]))
+
+
+def test_float32_logaddexp_stays_accurate(device):
+    n = shapes(device)[0][0][0]
+    noise = np.random.default_rng(6).normal(size=n)
+    lines = {
+        "noise": noise,
+        "log-probabilities": noise - np.logaddexp.reduce(noise),
+        "equal": np.full(n, -np.log(n)),
+        "slowly rising": np.linspace(-12, -9, n),
+        "rising": np.linspace(-300, 300, n),
+        "a late peak": np.append(noise - np.log(n) - 1, -0.3),
+        "huge": noise * 5e37,
+    }
+    for name, line in lines.items():
+        a = line.astype("f4")
+        want = np.logaddexp.accumulate(a.astype("f8"))
+        for path in scan_paths(device):
+            with case(name, path):
+                check(np.logaddexp.accumulate(put(a, device)), want, "f4", eps=2, scale=1)
+
+
+def test_float32_logaddexp_keeps_terms_far_below_a_zero(device):
+    a = np.float32([-70, 0, *np.linspace(-80, -1, 500)])
+    check(np.logaddexp.accumulate(put(a, device)), np.logaddexp.accumulate(a, dtype="f8"), "f4", eps=4)
+
+
+def test_float32_sums_by_segment_near_the_largest_float(device):
+    a = np.tile(np.float32([3e38, 3e38, -3e38, 1, -0.0, 2]), 100)
+    offsets = np.arange(0, 601, 3)
+    with np.errstate(over="ignore"):
+        want = a.reshape(-1, 3).cumsum(1, "f8").astype("f4").ravel()
+    for path in scan_paths(device):
+        with case(path):
+            check(gr.scan("add", put(a, device), offsets=offsets), want)

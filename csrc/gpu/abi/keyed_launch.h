@@ -126,6 +126,7 @@ typedef struct {
     int32_t planes_at_bytes[GR_MAX_FOLDS];
     uint32_t first_in_plane; /* A bit for each fold that takes its values before any other does. */
     bool has_mask;
+    bool spares_doubles; /* See gr_spares_doubles. */
 } gr_segment_walk;
 
 enum {

@@ -56,8 +56,8 @@ GR_CONSTEXPR int gr_scan_state_words(int function, int dtype)
     const bool is_complex = gr_dtype_in(dtype, GR_COMPLEXES);
     if (gr_dtype_in(dtype, GR_INTEGRAL)) return 0;
     if (function == GR_FN_add) return is_complex ? 8 : dtype == GR_F64 ? 4 : 2;
-    if (function == GR_FN_multiply) return is_complex ? 6 : 4;
-    return function == GR_FN_logaddexp ? 4 : 0;
+    if (function != GR_FN_multiply && function != GR_FN_logaddexp) return 0;
+    return is_complex ? 6 : dtype == GR_F64 ? 4 : 3;
 }
 
 /* In shared memory, a node is an item and a flag. An odd pitch spreads nodes over the banks. */
@@ -89,6 +89,7 @@ typedef struct {
     int32_t n_levels, log2_fan;
     int64_t marks; /* A bit for each position, set at heads, and a spare word. Or 0. */
     int64_t carries_in, carries_out;
+    int32_t spares_doubles; /* See gr_spares_doubles. */
 
     /* Shared memory has a plane of the stage for each field, the nodes, and an op's slots. */
     int32_t line_pitch; /* In elements. */

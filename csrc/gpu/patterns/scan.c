@@ -197,7 +197,9 @@ static int launch(const gr_queue *queue, const gr_scan_job *job, gr_kernel *kern
     gr_scan_parameter p;
     gr_scan_launch *scan = &p.scan;
     *scan = describe_fields(job, is_stored);
-    gr_shape_scan(gr_gpu_limits_of(queue->device), job, &plan, scan);
+    const gr_gpu_limits *limits = gr_gpu_limits_of(queue->device);
+    scan->spares_doubles = gr_spares_doubles(limits);
+    gr_shape_scan(limits, job, &plan, scan);
     if (fill_parameter(job, &plan, &p, err) < 0) return -1;
     const int slot_bytes = kernel == &interpreter ? gr_scan_slot_bytes(job, scan) : 0;
     const gr_grid grid = {scan->n_strips * scan->n_steps, scan->lines * scan->ranks,

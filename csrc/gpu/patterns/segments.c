@@ -140,6 +140,7 @@ static int lay_out(const gr_gpu_limits *limits, const gr_program *program, segme
                    gr_error *err)
 {
     const bool is_fixed = job->variant.has_fixed_folds;
+    job->walk.spares_doubles = gr_spares_doubles(limits);
     lay_out_warp(program, &job->walk);
     if (gr_fit_warps(limits, gr_tuning.log2_segment_threads,
                      thread_bytes(program, &job->walk, &job->variant), &job->grid, err) < 0)

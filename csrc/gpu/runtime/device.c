@@ -44,6 +44,7 @@ static int describe(int device, gr_gpu_info *info, gr_error *err)
         {&info->limits.shared_bytes_per_sm, CU_DEVICE_MAX_SHARED_MEMORY_PER_MULTIPROCESSOR},
         {&info->limits.reserved_shared_bytes, CU_DEVICE_RESERVED_SHARED_MEMORY_PER_BLOCK},
         {&info->limits.shared_bytes_per_block, CU_DEVICE_MAX_SHARED_MEMORY_PER_BLOCK_OPTIN},
+        {&info->limits.floats_per_double, CU_DEVICE_SINGLE_TO_DOUBLE_PRECISION_PERF_RATIO},
     };
     int status = gr_cu.device_name(info->name, sizeof info->name, device);
     for (size_t i = 0; i < sizeof wanted / sizeof *wanted && status == CU_SUCCESS; i++)

@@ -4,15 +4,24 @@
 #define GR_GPU_RUNTIME_H
 
 #include "gpu/backend.h"
+#include "gpu/tuning.h"
 
 typedef struct {
     int multiprocessors;
     int threads_per_sm, blocks_per_sm, shared_bytes_per_sm;
     int reserved_shared_bytes;  /* What the driver takes of that for each block. */
     int shared_bytes_per_block; /* The most that a kernel can opt in to. */
+    int floats_per_double;      /* The ratio of the rates of their instructions. */
 } gr_gpu_limits;
 
 const gr_gpu_limits *gr_gpu_limits_of(int device);
+
+/* Whether doubles are so slow that a kernel should avoid them even where that takes more
+ * instructions in all. It is in the launch's parameter, so that one build suits every GPU. */
+static inline bool gr_spares_doubles(const gr_gpu_limits *limits)
+{
+    return limits->floats_per_double >= gr_tuning.slow_double_ratio;
+}
 
 /* Device memory from the pool, usable by work queued on the same stream. Starts as {0}. */
 typedef struct {

@@ -11,6 +11,7 @@
 
 #include "fold/fields.cuh"
 #include "gpu/abi/scan.h"
+#include "patterns/scan/float_states.cuh"
 
 namespace gr
 {
@@ -139,7 +140,9 @@ template <int FUNCTION, int DTYPE> GR_DEVICE auto kind_of_op()
     if constexpr (gr_scan_state_words(FUNCTION, DTYPE) == 0)
         return LastResult<FUNCTION, DTYPE>{};
     else if constexpr (FUNCTION == GR_FN_logaddexp)
-        return LogSum{};
+        return std::conditional_t<DTYPE == GR_F64, LogSum, FloatLogSum>{};
+    else if constexpr (FUNCTION == GR_FN_multiply && is_real && DTYPE != GR_F64)
+        return FloatProduct{};
     else if constexpr (FUNCTION == GR_FN_multiply)
         return Product<std::conditional_t<is_real, double, Complex<double>>>{};
     else if constexpr (is_real)
@@ -157,7 +160,7 @@ template <int FUNCTION, int DTYPE> struct BuiltInOp {
     static constexpr bool NESTS = FUNCTION == GR_FN_add && gr_dtype_in(DTYPE, GR_FLOATS);
     // Both 7 and 3 divide the longest run.
     static constexpr int UNROLL = WORDS <= 2                                  ? 7
-                                  : WORDS == 4 && FUNCTION != GR_FN_logaddexp ? 3
+                                  : WORDS <= 4 && !std::is_same_v<Kind, LogSum> ? 3
                                                                               : 1;
     static_assert(gr_scan_state_words(FUNCTION, DTYPE) == 0 ||
                   gr_scan_state_words(FUNCTION, DTYPE) == WORDS);

@@ -24,11 +24,11 @@ template <class Op> class Run
     GR_DEVICE void scan_with(Nodes<Op> &nodes) const
     {
         Item total;
-        FloatRun<Op> floats(op, at(0), count);
+        FloatRun<Op> floats(op, at(0), count, heads);
         if (count) {
             if (scan.has_initial) join_initial();
             bool is_found = false;
-            if constexpr (sums_floats<Op>) is_found = is_one_segment() && floats.add_up(total);
+            if constexpr (sums_floats<Op>) is_found = takes_floats() && floats.add_up(total);
             if (!is_found) find_total(total);
             nodes.write(seat.rank, total, heads != 0);
         }
@@ -45,8 +45,11 @@ template <class Op> class Run
   private:
     GR_DEVICE Staged at(int i) const { return {scan, first_index + i}; }
 
-    // Segments and joined lines stay in doubles: in floats they take an H200 9 to 14% longer.
-    GR_DEVICE bool is_one_segment() const { return !scan.marks && !scan.period; }
+    // Where doubles are quick, segments and joined lines take 9 to 14% longer in floats.
+    GR_DEVICE bool takes_floats() const
+    {
+        return scan.spares_doubles || (!scan.marks && !scan.period);
+    }
 
     GR_DEVICE uint64_t find_heads() const
     {
@@ -133,7 +136,7 @@ template <class Op> class Run
             });
         double base = value(before);
         if constexpr (sums_floats<Op>) {
-            if (is_one_segment()) {
+            if (takes_floats()) {
                 if (floats.write_up_to(base, value(last))) return;
                 find_total(own); // It is compared with sums of doubles below.
             }

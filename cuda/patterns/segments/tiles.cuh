@@ -203,7 +203,8 @@ class SegmentTiles : SegmentRange
         results.advance(passed + (rank - 1));
         // An interpreter takes the tails as one more round, so as to have each fold's code once.
         if constexpr (Folds::is_fixed) fold_shares(pieces, true, tail);
-        const bool are_short = has_short_way() && pieces.n_ends * SHORT_ROWS > pieces.n_rows;
+        // That way adds in doubles, and a piece's bits must not depend on its neighbours' lengths.
+        const bool are_short = has_short_way() && !walk.spares_doubles && pieces.n_ends * SHORT_ROWS > pieces.n_rows;
         const int n_singly = are_short ? min(has_closed ? 0 : ranks, n_ends) : n_ends;
         int piece = Folds::is_fixed ? rank : rank - ranks;
 #pragma unroll 1
@@ -297,7 +298,7 @@ class SegmentTiles : SegmentRange
                 Words::write(open, PITCH, Words::read(open + GR_WARP, PITCH));
             if (share.continues) running = Words::read(open, PITCH);
             const Stretch<V, N> stretch = {rows_of<V>(j, share.lane), share.from, share.to,
-                                           sees_all(j) ? ~0U : seen(j)[share.lane], position};
+                                           sees_all(j) ? ~0U : seen(j)[share.lane], position, walk.spares_doubles};
             running.add(Folds::describe(launch, j).least, stretch);
             if (are_tails) {
                 __syncwarp();
