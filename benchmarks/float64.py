@@ -46,7 +46,7 @@ AXES = Module("named", "named", ("GR_NAMED_0",))
 SEGMENTS = Module("named_segments", "keyed_launch", ("GR_NAMED_SEGMENTS", "GR_NAMED_BATCHES"))
 GROUPS = Module("named_groups", "keyed_launch", ("GR_NAMED_FEW_GROUPS", "GR_NAMED_GROUPS"))
 SCANS = Module("named_scans", "scan", ("GR_NAMED_SCANS_0",))
-JOINS = {"join_tails": 32 / 5}  # A long segment takes five rounds for each 32 rows of a lane.
+JOINS = {"join_lanes": 32 / 5}  # A long segment takes five rounds for each 32 rows of a lane.
 
 
 @dataclass(frozen=True)
@@ -72,7 +72,10 @@ def cases() -> Iterator[Case]:
     for op, reducer in ops.items():
         row = f"0, F32, none, {reducer}, 0, SHORT"
         yield Case(f"{op}, short rows", AXES, row, "short", {"fold_tile": 8})
-    for op, loop in {"sum": {"add_in_floats": 32}, "var": {"add_spread": 16}}.items():
+    for op, loop in {
+        "sum": {"add_in_floats": 32},
+        "var": {"add_spread": 16, "about_first_pivot": 32},
+    }.items():
         row = f"F32, {ops[op]}, 0"
         yield Case(f"{op}, by segment", SEGMENTS, row, "segments", JOINS | loop)
         yield Case(f"{op}, few groups", GROUPS, row, "few_groups", {"deposit": 16}, 8, True)

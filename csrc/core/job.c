@@ -69,7 +69,7 @@ static int run_ordered(const gr_queue *queue, gr_job *job, gr_error *err)
     gr_program with_counter;
     gr_plan plan;
     count_results(&job->pass, &ordered.segments);
-    const int status = gr_plan_with_counter(&job->pass, true, &with_counter, &plan, err);
+    const int status = gr_plan_with_extras(&job->pass, 1, true, &with_counter, &plan, err);
     if (status < 0 || plan.n_kept_elements == 0) return status;
     ordered.plan = &plan;
     return queue->backend->run_ordered(queue, &ordered, err);
@@ -139,7 +139,7 @@ static int run_histogram(const gr_queue *queue, gr_job *job, gr_error *err)
 {
     gr_program with_rows;
     gr_plan plan;
-    const int status = gr_plan_with_counter(&job->pass, false, &with_rows, &plan, err);
+    const int status = gr_plan_with_extras(&job->pass, 1, false, &with_rows, &plan, err);
     if (status < 0 || plan.n_kept_elements == 0 || plan.n_reduced_elements == 0) return status;
     return queue->backend->histogram(queue, &plan, &job->histogram, err);
 }

@@ -55,15 +55,11 @@ static void put_rows_first(gr_plan *plan, gr_pairs *pairs)
 
 int gr_pairs_run(const gr_queue *queue, gr_pass *pass, gr_pairs *pairs, gr_error *err)
 {
-    const gr_program *program = pass->program;
     gr_program with_more;
-    gr_program_copy(&with_more, program);
-    with_more.n_outputs += pairs->n_more_arrays;
     gr_plan plan;
-    pass->program = &with_more;
-    const int status = gr_plan_pass(pass, true, &plan, err);
-    pass->program = plan.program = program;
-    if (status < 0) return -1;
+    if (gr_plan_with_extras(pass, pairs->n_more_arrays, true, &with_more, &plan, err) < 0)
+        return -1;
+    plan.program = pass->program;
     if (pairs->k > plan.n_reduced_elements)
         return gr_fail(err, GR_VALUE_ERROR, "k is more than the number of columns");
 

@@ -189,12 +189,12 @@ int gr_plan_pass(const gr_pass *pass, bool ordered, gr_plan *plan, gr_error *err
     return 0;
 }
 
-int gr_plan_with_counter(gr_pass *pass, bool ordered, gr_program *room, gr_plan *plan,
-                         gr_error *err)
+int gr_plan_with_extras(gr_pass *pass, int n_extras, bool ordered, gr_program *room, gr_plan *plan,
+                        gr_error *err)
 {
     const gr_program *program = pass->program;
     gr_program_copy(room, program);
-    room->n_outputs++;
+    room->n_outputs += n_extras;
     pass->program = room;
     const int status = gr_plan_pass(pass, ordered, plan, err);
     pass->program = program;

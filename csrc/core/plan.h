@@ -53,10 +53,10 @@ typedef struct {
  * elements than int64 can count. */
 int gr_plan_pass(const gr_pass *pass, bool ordered, gr_plan *plan, gr_error *err);
 
-/* The same for a pass with one more output than its program has, which counts the results. The
- * plan's program is a copy in `room` that has it too. */
-int gr_plan_with_counter(gr_pass *pass, bool ordered, gr_program *room, gr_plan *plan,
-                         gr_error *err);
+/* The same for a pass with more outputs than its program has, such as a counter of the results.
+ * The plan's program is a copy in `room` that has them too. */
+int gr_plan_with_extras(gr_pass *pass, int n_extras, bool ordered, gr_program *room, gr_plan *plan,
+                        gr_error *err);
 
 /* Innermost first, as array `lead` lies. */
 void gr_axes_sort(gr_axis *axes, int count, int n_arrays, int lead);

@@ -29,7 +29,7 @@ int gr_scan_run(const gr_queue *queue, gr_pass *pass, gr_scan_job job, gr_error 
     count_lines(pass, job.carries_in || job.carries_out);
     gr_program with_counter;
     gr_plan plan;
-    const int status = gr_plan_with_counter(pass, true, &with_counter, &plan, err);
+    const int status = gr_plan_with_extras(pass, 1, true, &with_counter, &plan, err);
     plan.program = map;
     if (status < 0 || plan.n_kept_elements == 0 || plan.n_reduced_elements == 0) return status;
     for (int k = 0; k < map->n_outputs; k++)

@@ -17,8 +17,8 @@
     X(loaded_kernels, 512, 1, INT32_MAX)                                                           \
     X(counted_programs, 2048, 1, INT32_MAX)                                                        \
     X(cache_bytes, 1 << 28, 0, INT64_MAX)                                                          \
-    /* Doubles are spared if floats are this many times as fast: 2 on an H100, 32 or 64 on most. */ \
-    X(slow_double_ratio, 8, 0, INT32_MAX) \
+    /* Doubles are spared if floats are this many times as fast. It is 2 on an H100. */            \
+    X(slow_double_ratio, 8, 0, INT32_MAX)                                                          \
     /* Whether the named variants, and their columns pattern, are used. */                         \
     X(named, 1, 0, 1)                                                                              \
     X(columns, 1, 0, 1)                                                                            \

@@ -187,13 +187,13 @@ template <> struct Running<GR_R_moments, GR_F32> {
     GR_DEVICE void add_one(bool, float x, int64_t)
     {
         if (count++ == 0 && is_finite(x)) pivot = x;
-        add_to_sums(x);
+        add_gap(joined(x, -pivot));
     }
 
-    GR_DEVICE void add_to_sums(double x)
+    GR_DEVICE void add_gap(double gap)
     {
-        sum += x - pivot;
-        squares = fma(x - pivot, x - pivot, squares);
+        sum += gap;
+        squares = fma(gap, gap, squares);
     }
 
     template <int N> GR_DEVICE void add(bool, const Stretch<float, N> &stretch)
@@ -205,7 +205,7 @@ template <> struct Running<GR_R_moments, GR_F32> {
         if (stretch.spares_doubles)
             stretch.template each_step<16>([&](auto v, int) GR_INLINED { add_spread(v); });
         else
-            stretch.each_row(pivot, [&](float x) GR_INLINED { add_to_sums(x); });
+            stretch.each_row(pivot, [&](float x) GR_INLINED { add_gap(double{x} - pivot); });
     }
 
     template <int N> GR_DEVICE void add_spread(const Values<float, N> &v)
@@ -217,13 +217,22 @@ template <> struct Running<GR_R_moments, GR_F32> {
         squares += fma(gap, gaps, step.squares);
     }
 
+    GR_DEVICE Running about(float other) const
+    {
+        const double gap = joined(pivot, -other);
+        const double moved = fma(gap, static_cast<double>(count), sum);
+        return {moved, fma(gap, sum + moved, squares), other, count};
+    }
+
+    // Of one with the same pivot.
+    GR_DEVICE Running plus(Running other) const
+    {
+        return {sum + other.sum, squares + other.squares, pivot, count + other.count};
+    }
+
     GR_DEVICE Running then(Running later) const
     {
-        const float kept = count > 0 ? pivot : later.pivot;
-        const double gap = static_cast<double>(later.pivot) - kept;
-        const double moved = fma(gap, static_cast<double>(later.count), later.sum);
-        return {sum + moved, squares + fma(gap, later.sum + moved, later.squares), kept,
-                count + later.count};
+        return later.about(count > 0 ? pivot : later.pivot).plus(*this);
     }
 
     GR_DEVICE gr_moments state() const

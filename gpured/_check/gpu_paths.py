@@ -34,12 +34,12 @@ PATHS: dict[str, dict[str, int]] = {
 }
 
 _PIECES = {"log2_piece_rows": 9, "log2_segment_threads": 5, "log2_group_threads": 5}
-_FEW_DOUBLES = {"slow_double_ratio": 0}  # As on a GeForce card.
 _ONE_WAVE = {"segment_waves": 1, "run_waves": 1, "group_waves": 1}
 
 KEYED_PATHS: dict[str, dict[str, int]] = {
     "default": {},
-    "named, many ranges, global bins, few doubles": _FEW_DOUBLES | {
+    "named, many ranges, global bins, few doubles": {
+        "slow_double_ratio": 0,
         "segment_waves": 64,
         "run_waves": 64,
         "group_waves": 64,
@@ -55,7 +55,8 @@ KEYED_PATHS: dict[str, dict[str, int]] = {
         "few_bins": 128,
         "bin_rows": 1,
     },
-    "interpreted, shared bins, few doubles": _ONE_WAVE | _FEW_DOUBLES | {"named": 0, "bin_bytes": 0, "few_groups": 0},
+    "interpreted, shared bins": _ONE_WAVE | {"named": 0, "bin_bytes": 0, "few_groups": 0},
+    "interpreted, few doubles": {"named": 0, "slow_double_ratio": 0},
     "interpreted, 8-byte values, small pieces": _PIECES | {"named": 0, "width_part": 1},
     "interpreted, 16-byte values, several tables": {
         "named": 0,
@@ -69,7 +70,7 @@ SCAN_PATHS: dict[str, dict[str, int]] = {
     "default": {},
     "named, a deep tree": {"log2_scan_threads": 3, "scan_run_bytes": 32, "scan_columns": 2},
     "interpreted, groups of runs": {"named": 0, "log2_scan_threads": 6, "scan_run_bytes": 16},
-    "named, few doubles": _FEW_DOUBLES,
+    "named, few doubles": {"slow_double_ratio": 0},
 }
 
 SORT_PATHS: dict[str, dict[str, int]] = {

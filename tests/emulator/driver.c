@@ -193,8 +193,8 @@ typedef struct {
 static model chosen_model(void)
 {
     static const model real[] = {
-        {75, 40, 1024, 16, 64, 64, 32},    /* A T4. */
-        {86, 82, 1536, 16, 100, 99, 64},   /* An RTX 3090. */
+        {75, 40, 1024, 16, 64, 64, 32},   /* A T4. */
+        {86, 82, 1536, 16, 100, 99, 64},  /* An RTX 3090. */
         {90, 132, 2048, 32, 228, 227, 2}, /* An H100. */
     };
     for (size_t i = 0; i < sizeof real / sizeof *real; i++)

@@ -163,7 +163,9 @@ def test_float32_logaddexp_stays_accurate(device):
 
 def test_float32_logaddexp_keeps_terms_far_below_a_zero(device):
     a = np.float32([-70, 0, *np.linspace(-80, -1, 500)])
-    check(np.logaddexp.accumulate(put(a, device)), np.logaddexp.accumulate(a, dtype="f8"), "f4", eps=4)
+    check(
+        np.logaddexp.accumulate(put(a, device)), np.logaddexp.accumulate(a, dtype="f8"), "f4", eps=4
+    )
 
 
 def test_float32_sums_by_segment_near_the_largest_float(device):

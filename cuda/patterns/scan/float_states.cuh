@@ -23,7 +23,8 @@ struct FloatProduct {
     static GR_DEVICE State merge(State a, State b)
     {
         const float product = a.high * b.high;
-        const float error = fmaf(a.high, b.low, fmaf(a.low, b.high, fmaf(a.high, b.high, -product)));
+        const float error =
+            fmaf(a.high, b.low, fmaf(a.low, b.high, fmaf(a.high, b.high, -product)));
         // The error would spoil an infinity, or the sign of a zero.
         const float high = fabsf(product + error) > 0 ? product + error : product;
         const int shift = exponent_of(high);
@@ -44,7 +45,8 @@ struct FloatProduct {
 };
 
 // The value is base + log1p(rest). The base is one of the elements, and gives way only to one that
-// is well above it: each change rounds the whole sum, and slowly rising elements would pile that up.
+// is well above it: each change rounds the whole sum, and slowly rising elements would pile that
+// up.
 struct FloatLogSum {
     struct State {
         float base;

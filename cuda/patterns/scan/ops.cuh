@@ -159,9 +159,9 @@ template <int FUNCTION, int DTYPE> struct BuiltInOp {
     static constexpr int WORDS = sizeof(State) / 4;
     static constexpr bool NESTS = FUNCTION == GR_FN_add && gr_dtype_in(DTYPE, GR_FLOATS);
     // Both 7 and 3 divide the longest run.
-    static constexpr int UNROLL = WORDS <= 2                                  ? 7
+    static constexpr int UNROLL = WORDS <= 2                                    ? 7
                                   : WORDS <= 4 && !std::is_same_v<Kind, LogSum> ? 3
-                                                                              : 1;
+                                                                                : 1;
     static_assert(gr_scan_state_words(FUNCTION, DTYPE) == 0 ||
                   gr_scan_state_words(FUNCTION, DTYPE) == WORDS);
 

@@ -204,7 +204,8 @@ class SegmentTiles : SegmentRange
         // An interpreter takes the tails as one more round, so as to have each fold's code once.
         if constexpr (Folds::is_fixed) fold_shares(pieces, true, tail);
         // That way adds in doubles, and a piece's bits must not depend on its neighbours' lengths.
-        const bool are_short = has_short_way() && !walk.spares_doubles && pieces.n_ends * SHORT_ROWS > pieces.n_rows;
+        const bool are_short =
+            has_short_way() && !walk.spares_doubles && pieces.n_ends * SHORT_ROWS > pieces.n_rows;
         const int n_singly = are_short ? min(has_closed ? 0 : ranks, n_ends) : n_ends;
         int piece = Folds::is_fixed ? rank : rank - ranks;
 #pragma unroll 1
@@ -297,8 +298,12 @@ class SegmentTiles : SegmentRange
             if (are_tails && rank == 0) // What was open as the last tile ended.
                 Words::write(open, PITCH, Words::read(open + GR_WARP, PITCH));
             if (share.continues) running = Words::read(open, PITCH);
-            const Stretch<V, N> stretch = {rows_of<V>(j, share.lane), share.from, share.to,
-                                           sees_all(j) ? ~0U : seen(j)[share.lane], position, walk.spares_doubles};
+            const Stretch<V, N> stretch = {rows_of<V>(j, share.lane),
+                                           share.from,
+                                           share.to,
+                                           sees_all(j) ? ~0U : seen(j)[share.lane],
+                                           position,
+                                           walk.spares_doubles};
             running.add(Folds::describe(launch, j).least, stretch);
             if (are_tails) {
                 __syncwarp();
@@ -316,10 +321,30 @@ class SegmentTiles : SegmentRange
         // How far back the first lane of this tail's piece is.
         const uint32_t cuts = __ballot_sync(ALL_LANES, heads) & ~0U >> (31 - lane_id());
         const int reach = (rank - ((31 - __clz(cuts | 1)) >> log2_columns)) << log2_columns;
+        if constexpr (std::is_same_v<T, Running<GR_R_moments, GR_F32>>)
+            return join_lanes(about_first_pivot(running, reach), reach,
+                              [](T earlier, T later) { return later.plus(earlier); });
+        else
+            return join_lanes(running, reach,
+                              [](T earlier, T later) { return earlier.then(later); });
+    }
+
+    // Moving each tail's sums to its piece's pivot once leaves only additions for every round.
+    template <class T> GR_DEVICE T about_first_pivot(T running, int reach) const
+    {
+        if (log2_columns == LOG2_WARP) return running;
+        const uint32_t own_column = ~0U / first_bits(1 << log2_columns) << in_strip;
+        const uint32_t filled = __ballot_sync(ALL_LANES, running.count > 0) & own_column;
+        const int first = __ffs(filled & bits_from(lane_id() - reach)) - 1;
+        return running.about(__shfl_sync(ALL_LANES, running.pivot, first < 0 ? lane_id() : first));
+    }
+
+    template <class T, class Join> GR_DEVICE T join_lanes(T running, int reach, Join join) const
+    {
 #pragma unroll 1
         for (int lanes = 1 << log2_columns; __any_sync(ALL_LANES, lanes <= reach); lanes *= 2) {
             const T earlier = AsWords<T>::from_below(running, lanes);
-            if (lanes <= reach) running = earlier.then(running);
+            if (lanes <= reach) running = join(earlier, running);
         }
         return running;
     }

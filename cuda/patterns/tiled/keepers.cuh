@@ -1,8 +1,8 @@
 // What becomes of a tile's sums: they are stored, or a thread keeps the best of its row.
 #pragma once
 
-#include "core/order_key.h"
 #include "fold/fold.cuh"
+#include "fold/heap.cuh"
 #include "patterns/tiled/sums.cuh"
 
 namespace gr
@@ -74,17 +74,8 @@ template <class Shape> class SlabRow
 template <class Shape, bool IS_DISTANCE> class BestOfRow
 {
     using T = typename Shape::Number;
-    using Key = std::conditional_t<sizeof(T) == 4, uint32_t, uint64_t>;
-
-    struct alignas(2 * sizeof(T)) Entry {
-        Key key;
-        uint32_t column;
-
-        GR_DEVICE bool beats(Entry other) const
-        {
-            return key < other.key || (key == other.key && column < other.column);
-        }
-    };
+    using Entry = Ranked<T>; // Tagged with its column.
+    using Key = typename Entry::Key;
 
     const gr_tiled &job;
     T bar;               // The extreme, or else the value at the top of the heap.
@@ -92,43 +83,23 @@ template <class Shape, bool IS_DISTANCE> class BestOfRow
 
     GR_DEVICE T sign() const { return job.largest ? -1 : 1; }
 
-    // The k best are a binary heap, with the worst on top.
     GR_DEVICE Entry &heap(int i) const
     {
         return shared_at<Entry>(sizeof(typename Shape::Shared))[i * Shape::ROWS + threadIdx.x];
     }
 
+    // The key below that of -infinity stands for a NaN too.
     GR_DEVICE Key key_of(T value) const
     {
-        const gr_key_order order = gr_key_order_of(sizeof(T) == 4 ? GR_F32 : GR_F64);
-        // The key below that of -infinity stands for a NaN too.
-        if (job.largest && is_nan(value)) return static_cast<Key>(order.sign - order.infinity - 1);
-        if constexpr (sizeof(T) == 4)
-            return gr_order_key32(bit_cast<Key>(value), order);
-        else
-            return gr_order_key64(bit_cast<Key>(value), order);
+        return job.largest && is_nan(value) ? Entry::key_of(-INFINITY) - 1 : Entry::key_of(value);
     }
 
-    GR_DEVICE T value_of(Key key) const
-    {
-        if constexpr (sizeof(T) == 4)
-            return bit_cast<T>(gr_order_bits32(key, gr_key_order_of(GR_F32)));
-        else
-            return bit_cast<T>(gr_order_bits64(key, gr_key_order_of(GR_F64)));
-    }
+    GR_DEVICE T top_value() const { return Entry::value_of(heap(0).key()); }
 
     GR_DEVICE void replace_top(Entry entry, int size)
     {
-        int at = 0;
-#pragma unroll 1
-        for (int child = 1; child < size; child = 2 * at + 1) {
-            const Entry left = heap(child), right = heap(min(child + 1, size - 1));
-            const Entry worse = left.beats(right) ? right : left;
-            if (!entry.beats(worse)) break;
-            heap(at) = worse;
-            at = child + left.beats(right);
-        }
-        heap(at) = entry;
+        gr::replace_top(
+            entry, size, [&](int i) { return heap(i); }, [&](int i, Entry x) { heap(i) = x; });
     }
 
     GR_DEVICE void offer_to_extreme(const SlabRow<Shape> &row, T least, uint32_t first)
@@ -148,10 +119,10 @@ template <class Shape, bool IS_DISTANCE> class BestOfRow
 #pragma unroll 1
         for (uint32_t marks = row.where(passes) & first_bits(count); marks; marks &= marks - 1) {
             const int c = __ffs(static_cast<int>(marks)) - 1;
-            const Entry entry = {key_of(sign() * sums[c]), first + c};
-            if (entry.beats(heap(0))) replace_top(entry, job.k);
+            const Entry entry = Entry::of(key_of(sign() * sums[c]), first + c);
+            if (entry < heap(0)) replace_top(entry, job.k);
         }
-        bar = value_of(heap(0).key);
+        bar = top_value();
     }
 
     // Squares that differ may have equal roots, so it is those that are ranked. Returns false, and
@@ -183,7 +154,7 @@ template <class Shape, bool IS_DISTANCE> class BestOfRow
         if (job.keeps != GR_KEEP_BEST) return;
         bar = NAN;
 #pragma unroll 1
-        for (int i = 0; i < job.k; i++) heap(i) = {~Key{0}, UINT32_MAX};
+        for (int i = 0; i < job.k; i++) heap(i) = Entry::of(~Key{0}, UINT32_MAX);
     }
 
     GR_DEVICE void offer(T *sums, uint32_t first, int count)
@@ -203,7 +174,7 @@ template <class Shape, bool IS_DISTANCE> class BestOfRow
         if (job.keeps == GR_KEEP_EXTREME) return write(position, bar, first_column + column);
 #pragma unroll 1
         for (int last = job.k - 1; last >= 0; last--) {
-            write(position + last, value_of(heap(0).key), first_column + heap(0).column);
+            write(position + last, top_value(), first_column + heap(0).tag());
             replace_top(heap(last), last);
         }
     }
