@@ -8,12 +8,11 @@ array([ 9., 17., 29.])
 import importlib as _importlib
 import typing as _typing
 
-from gpured import testing
 from gpured._adapters import watching as _watching  # noqa: F401
 from gpured._api import nested as _nested  # noqa: F401
 from gpured._api import numpy_protocols as _numpy_protocols  # noqa: F401
+from gpured._api import numpy_registry as _registry
 from gpured._api import old_names as _old_names  # noqa: F401
-from gpured._api.accumulator import Accumulator
 from gpured._api.array import Array
 from gpured._api.creation import (
     asarray,
@@ -26,25 +25,7 @@ from gpured._api.creation import (
     to_device,
     zeros,
 )
-from gpured._api.histograms import (
-    bincount,
-    histogram,
-    histogram2d,
-    histogram_bin_edges,
-    histogramdd,
-)
-from gpured._api.keyed import reduce_by_group, reduce_by_key, reduce_by_segment
-from gpured._api.membership import isin
 from gpured._api.pairs import allclose, array_equal, vecdot
-from gpured._api.ranks import (
-    median,
-    nanmedian,
-    nanpercentile,
-    nanquantile,
-    percentile,
-    quantile,
-    topk,
-)
 from gpured._api.reductions import (
     all,
     amax,
@@ -89,7 +70,6 @@ from gpured._api.scans import (
 )
 from gpured._api.searching import digitize, searchsorted
 from gpured._api.sorting import argpartition, argsort, partition, sort
-from gpured._api.unique import unique, unique_all, unique_counts, unique_inverse, unique_values
 from gpured._base import messages as _messages
 from gpured._base.compiling import compiling
 from gpured._base.devices import (
@@ -204,14 +184,36 @@ __all__ = [
 ]
 
 if _typing.TYPE_CHECKING:  # A checker that saw `__getattr__` would accept any name.
-    from gpured import array_api
+    from gpured import array_api, testing
+    from gpured._api.accumulator import Accumulator
+    from gpured._api.histograms import (
+        bincount,
+        histogram,
+        histogram2d,
+        histogram_bin_edges,
+        histogramdd,
+    )
+    from gpured._api.keyed import reduce_by_group, reduce_by_key, reduce_by_segment
+    from gpured._api.membership import isin
+    from gpured._api.ranks import (
+        median,
+        nanmedian,
+        nanpercentile,
+        nanquantile,
+        percentile,
+        quantile,
+        topk,
+    )
+    from gpured._api.unique import unique, unique_all, unique_counts, unique_inverse, unique_values
 else:
 
     def __getattr__(name: str) -> object:
-        if name == "array_api":
-            return _importlib.import_module("gpured.array_api")
+        if name in ("array_api", "testing"):
+            return _importlib.import_module(f"gpured.{name}")
+        if name in _registry.LATE_NAMES:
+            return globals().setdefault(name, _registry.load_late(name))
         raise _messages.no_attribute(__name__, name)
 
 
 def __dir__() -> list[str]:
-    return [*{*globals(), "array_api"}]
+    return [*{*globals(), *__all__}]

@@ -9,8 +9,6 @@ from typing import Any
 
 import numpy as np
 
-from gpured import _core
-from gpured._api.ranks import nanpercentile
 from gpured._api.reductions import reduce
 from gpured._base.dtypes import (
     FLOAT32,
@@ -25,11 +23,10 @@ from gpured._base.dtypes import (
 from gpured._base.messages import warn
 from gpured._base.packages import package_of
 from gpured._core import Frame
-from gpured._eval.elementwise import compute
-from gpured._eval.terms import Symbolic, has_dtype
+from gpured._eval.elementwise import on_host
+from gpured._eval.terms import has_dtype
 from gpured._ir.graph import Node
 from gpured._memory.chunked import is_chunked
-from gpured._memory.interop import adopt
 from gpured._memory.place import Place
 from gpured._reduce.axes import Call
 from gpured._reduce.histograms import count_cells
@@ -44,16 +41,6 @@ _LEAST_STEP = 2**-20  # As a share of the edges' size, which a float32 tells apa
 _DOUBLES = frozenset((int, float, np.float64))
 _MANY_BINS = 1 << 20
 _HOST_WORDS_PER_BIN = 6  # The edges, and the temporaries on the way to their ruler.
-
-
-def on_host(x: Any) -> Edges:
-    """Something small, wherever it lies."""
-    if type(x) is np.ndarray:
-        return x
-    if type(x) in (list, tuple) and {int, float}.issuperset(map(type, x)):
-        return np.array(x)
-    data = adopt(compute(*x._as_input()) if isinstance(x, Symbolic) else x, may_download=True)
-    return data if isinstance(data, np.ndarray) else _core.asnumpy(data)
 
 
 def reduced_to_host(call: Call, ops: tuple[str, ...], traced: Traced) -> Sequence[Any]:
@@ -206,6 +193,8 @@ def _width(call: Call, name: str, x: Expr, is_kept: Any, ends: Any) -> float:
     if name == "stone":
         return span / _stone_bins(call, x, int(n), ends)
     if name in ("fd", "auto"):
+        from gpured._api.ranks import nanpercentile  # It would slow every first histogram.
+
         quartiles = nanpercentile(inside, [25, 75], device=call.device)
         lower, upper = map(float, on_host(quartiles))
         width = 2 * (upper - lower) * n ** (-1 / 3)

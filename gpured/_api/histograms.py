@@ -21,7 +21,6 @@ from gpured._api.bin_edges import (
     stand_ins,
 )
 from gpured._api.families import as_expr
-from gpured._api.keyed import reduce_by_group
 from gpured._api.public import public
 from gpured._api.reductions import map_in_front
 from gpured._base.dtypes import FLOAT64, INT64, DType, is_integral, real_part
@@ -417,9 +416,8 @@ def bincount(call: Call, x: Any, /, weights: Any = None, minlength: Any = 0) -> 
         size = max(size, int(greatest) + 1)
     traced = _together(values)
     if size > MOST_CELLS or (weights is not None and _suits_groups(call, traced.frame, size)):
+        from gpured._api.keyed import reduce_by_group  # It would slow every first histogram.
+
         added = constant(1, labels.shape) if weights is None else values[1]
         return reduce_by_group(labels, added, size=size, device=call.device)
     return count_by_labels(call, traced, max(size, 1), minlength)[:size]
-
-
-FUNCTIONS = (histogram, histogram2d, histogramdd, histogram_bin_edges, bincount)

@@ -6,24 +6,14 @@ One that is not here is a TypeError: nothing is downloaded for NumPy to work on.
 from __future__ import annotations
 
 import functools
+import importlib
 from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy as np
 
 from gpured import _core
-from gpured._api import (
-    histograms,
-    indexing,
-    pairs,
-    ranks,
-    reductions,
-    scans,
-    searching,
-    sorting,
-    ufunc_methods,
-    unique,
-)
+from gpured._api import indexing, pairs, reductions, scans, searching, sorting
 from gpured._api.numpy_fallback import numpy_namesake
 from gpured._api.numpy_registry import TRACED, find, implements, refusal
 from gpured._base.dtypes import UnsupportedInputError, check_cast, requested, supported
@@ -79,6 +69,12 @@ def _ufunc(name: str) -> _core.Shortcut:
     return remembered(functools.partial(_call_ufunc, name), BUILDS[name], name)
 
 
+@functools.cache
+def _ufunc_methods() -> Any:
+    """They need the keyed reductions, which would slow `import gpured`."""
+    return importlib.import_module("gpured._api.ufunc_methods")
+
+
 def _array_ufunc(self: Any, ufunc: np.ufunc, method: str, *inputs: Any, **kwargs: Any) -> Any:
     name = device_name(ufunc)
     if "out" in kwargs and ufunc.nout == 1:
@@ -94,11 +90,11 @@ def _array_ufunc(self: Any, ufunc: np.ufunc, method: str, *inputs: Any, **kwargs
             if name in BINARY_OPS or name in ALSO_ASSOCIATIVE:
                 op = name if name in BINARY_OPS else ufunc
                 return reductions.reduce(op, *inputs, **{"axis": 0, **kwargs})
-            return ufunc_methods.reduce_in_turn(name, *inputs, **kwargs)
+            return _ufunc_methods().reduce_in_turn(name, *inputs, **kwargs)
         if method == "reduceat" and name in BINARY_OPS:
-            return ufunc_methods.reduceat(name, *inputs, **kwargs)
+            return _ufunc_methods().reduceat(name, *inputs, **kwargs)
         if method == "at" and name is not None:
-            return ufunc_methods.at(name, *inputs)
+            return _ufunc_methods().at(name, *inputs)
         if method == "accumulate" and name is not None:
             return scans.accumulate(name, *inputs, **kwargs)
         laziness = max([x._laziness for x in (self, *inputs) if isinstance(x, Operators)])
@@ -167,14 +163,7 @@ def _isclose(a: Any, b: Any, rtol: Any = 1e-5, atol: Any = 1e-8, equal_nan: bool
     return result_of(combine(build, operands), operands)
 
 
-_NAMESAKES = (
-    *ranks.FUNCTIONS,
-    *histograms.FUNCTIONS,
-    *searching.FUNCTIONS,
-    *scans.CUMULATIVE,
-    *sorting.FUNCTIONS,
-    *unique.FUNCTIONS,
-)
+_NAMESAKES = (*searching.FUNCTIONS, *scans.CUMULATIVE, *sorting.FUNCTIONS)
 _FUNCTIONS: dict[Any, Callable[..., Any]] = {
     **{numpy_namesake(n): getattr(reductions, n) for n in OPS if hasattr(reductions, n)},
     **indexing.FUNCTIONS,

@@ -9,6 +9,7 @@ from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
 
+from gpured._api.numpy_fallback import numpy_namesake
 from gpured._trace.tracing import TRACEABLE
 
 F = TypeVar("F", bound=Callable[..., Any])
@@ -21,6 +22,16 @@ _TOPICS = """
     bits calculus covariance creation describing einsum elementwise exporting fitting
     joining looping matrices norms padding positions products sets views
 """.split()
+# So do these modules of gpured/_api, when one of their public names is asked for.
+_LATE_MODULES = {
+    "accumulator": "Accumulator",
+    "histograms": "bincount histogram histogram2d histogram_bin_edges histogramdd",
+    "keyed": "reduce_by_group reduce_by_key reduce_by_segment",
+    "membership": "isin",
+    "ranks": "median nanmedian nanpercentile nanquantile percentile quantile topk",
+    "unique": "unique unique_all unique_counts unique_inverse unique_values",
+}
+LATE_NAMES = {name: module for module, names in _LATE_MODULES.items() for name in names.split()}
 _LEFT_OUT = {"np.linalg": "decompositions and solvers", "np.fft": "Fourier transforms"}
 _LEFT_OUT["np.roots"] = _LEFT_OUT["np.linalg"]
 
@@ -48,13 +59,24 @@ def implements(*theirs: Any, takes: int = STORED, creates: bool = False) -> Call
 
 
 @functools.cache
+def load_late(name: str) -> Any:
+    """One of LATE_NAMES, which is then also ours for any NumPy function of that name."""
+    ours = getattr(importlib.import_module(f"gpured._api.{LATE_NAMES[name]}"), name)
+    return implements(numpy_namesake(name), takes=TRACED)(ours)
+
+
+@functools.cache
 def entries() -> dict[Any, Entry]:
+    for name in filter(numpy_namesake, LATE_NAMES):
+        load_late(name)
     for topic in _TOPICS:
         importlib.import_module(f"gpured._numpy.{topic}")
     return _ENTRIES
 
 
 def find(theirs: Any) -> Entry | None:
+    if theirs not in _ENTRIES and (name := getattr(theirs, "__name__", None)) in LATE_NAMES:
+        load_late(name)
     return _ENTRIES.get(theirs) or entries().get(theirs)
 
 

@@ -27,7 +27,6 @@ from gpured._reduce.searches import Rule, Unweighted
 from gpured._reduce.slices import Block
 from gpured._reduce.small_arrays import are_small, best_of_small, weighted_small
 from gpured._reduce.topk import Chooser
-from gpured._reduce.weighted import Weighted
 from gpured._trace.tracing import trace
 
 # These give an element of the input, and the others may give a number between two.
@@ -200,6 +199,8 @@ def _quantile(
     rule = Rule(shares.astype(FLOAT64).ravel(), method, call.name.startswith("nan"), dtype)
     how, terms = Unweighted(rule, node.dtype), [term]
     if weights is not None:
+        from gpured._reduce.weighted import Weighted  # It would slow every first median.
+
         how = Weighted(rule, node.dtype, inexact(shares.dtype).newbyteorder("="))
         terms.append(
             _spread_weights(weights, frame.shape, None if call.chosen(axis) is None else axes)
@@ -288,5 +289,3 @@ topk = of_one_array(
     ">>> gr.topk([3, 9, 1, 9], 3)\nTopK(values=array([9, 9, 3]), indices=array([1, 3, 0]))",
     ">>> gr.topk(np.abs, [-4.0, 1.0, -2.0], k=2, largest=False).indices\narray([1, 2])",
 )
-
-FUNCTIONS = (median, nanmedian, quantile, nanquantile, percentile, nanpercentile)

@@ -17,8 +17,7 @@ from gpured._ir.lowering import RULES
 from gpured._ir.lowering import call as applied
 from gpured._ir.statistics import BINARY_OPS, NO_VALUE
 from gpured._reduce.axes import Call
-from gpured._reduce.ops import ALSO_ASSOCIATIVE, op_names
-from gpured._reduce.scans import Scan, scan_along
+from gpured._reduce.ops import ALSO_ASSOCIATIVE, Scan, op_names
 from gpured._trace.tracing import Mapped, Traced, trace
 
 _UFUNCS_OF_REDUCTIONS = {
@@ -61,6 +60,12 @@ def _one_value(a: Any) -> Traced:
     return traced
 
 
+def _scan_along(call: Call, how: Scan, traced: Traced, axis: Any, out: Any) -> Any:
+    from gpured._reduce.scans import scan_along  # It would slow `import gpured`.
+
+    return scan_along(call, how, traced, axis, out)
+
+
 def _scan(call: Call, how: Scan, traced: Traced, axis: Any, out: Any) -> Any:
     if not traced.frame.shape:
         raise TypeError("cannot accumulate on a scalar")
@@ -68,7 +73,7 @@ def _scan(call: Call, how: Scan, traced: Traced, axis: Any, out: Any) -> Any:
         raise ValueError("f returns a tuple, so op must be a custom op on tuples")
     if axis is NO_VALUE:
         axis = 0 if call.dims is None else None
-    return scan_along(call, how, traced, axis, out)
+    return _scan_along(call, how, traced, axis, out)
 
 
 @functools.partial(public, takes_map=around_op)
@@ -160,7 +165,7 @@ def _cumulate(call: Call, traced: Traced, axis: Any, dtype: Any, out: Any, whole
     if call.name.startswith("nan") and not is_integral(x.dtype):
         x = where(applied("isnan", x), op.identity, x)
     traced = Traced((x,), frame if frame.shape else frame.reshaped((1,)))
-    return scan_along(call, Scan(op, requested(dtype), includes_identity=whole), traced, axis, out)
+    return _scan_along(call, Scan(op, requested(dtype), includes_identity=whole), traced, axis, out)
 
 
 def _classic(call: Call, a: Any, axis: Any = None, dtype: Any = None, out: Any = None) -> Any:

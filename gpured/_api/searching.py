@@ -5,12 +5,11 @@ from __future__ import annotations
 import functools
 from typing import Any
 
-from gpured._api.bin_edges import on_host
 from gpured._api.families import as_expr
 from gpured._api.public import public
 from gpured._api.reductions import map_in_front
 from gpured._eval.bounds import first_where
-from gpured._eval.elementwise import store
+from gpured._eval.elementwise import on_host, store
 from gpured._eval.searching import places_in
 from gpured._memory.place import Place
 from gpured._reduce.axes import Call

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 from typing import Any, NamedTuple
 
-from gpured._api import membership
 from gpured._api.families import as_expr
 from gpured._api.reductions import of_one_array
 from gpured._memory.place import Place
@@ -98,5 +97,3 @@ unique_all = of_one_array(
     "`unique_values`, with the first position of each, the inverse and the counts.",
     ">>> gr.unique_all([50, 20, 50, 70]).indices\narray([1, 0, 3])",
 )
-
-FUNCTIONS = (unique, unique_values, unique_counts, unique_inverse, unique_all, membership.isin)

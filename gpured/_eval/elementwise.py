@@ -12,10 +12,10 @@ from gpured._base.dtypes import supported
 from gpured._core import SCALAR, Frame
 from gpured._eval.bounds import check_gathers
 from gpured._eval.recipe import Job, Recipe, prepare, recipe_for, run
-from gpured._eval.terms import WEAK_SCALARS, Shape, Term, as_term, has_dtype, indexed
+from gpured._eval.terms import WEAK_SCALARS, Shape, Symbolic, Term, as_term, has_dtype, indexed
 from gpured._ir.graph import Node, astype, constant, has_inner, load, substituted
 from gpured._memory.inner import Inner, reductions_under
-from gpured._memory.interop import Data, as_data, is_array
+from gpured._memory.interop import Data, adopt, as_data, is_array
 from gpured._memory.place import Place
 
 
@@ -38,6 +38,16 @@ def compute(node: Node, frame: Frame) -> Any:
     """A term's elements, as the kind of array that its operands are."""
     place = Place(frame)
     return place.wrap(evaluate(node, frame.shape, place))
+
+
+def on_host(x: Any) -> np.ndarray[Any, Any]:
+    """Something small, wherever it lies."""
+    if type(x) is np.ndarray:
+        return x
+    if type(x) in (list, tuple) and {int, float}.issuperset(map(type, x)):
+        return np.array(x)
+    data = adopt(compute(*x._as_input()) if isinstance(x, Symbolic) else x, may_download=True)
+    return data if isinstance(data, np.ndarray) else _core.asnumpy(data)
 
 
 def with_small_inners_stored(node: Node, place: Place) -> Node:

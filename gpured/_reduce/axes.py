@@ -18,9 +18,7 @@ from gpured._eval.terms import Shape, with_mask
 from gpured._ir.statistics import NO_VALUE, Options
 from gpured._memory.chunked import is_chunked
 from gpured._memory.place import Place
-from gpured._reduce.custom import CustomOp
 from gpured._reduce.ops import for_each_op, op_names, prepare_ops
-from gpured._reduce.streaming import stream, streams
 from gpured._trace.tracing import Traced
 
 _DEFAULTS = Options()
@@ -136,6 +134,8 @@ class Call:
             warns = place is None or place.device == "cpu"
             recipe, inputs = prepare_ops(names, is_tuple, traced, mask, options, warns=warns)
         else:
+            from gpured._reduce.custom import CustomOp  # It would slow `import gpured`.
+
             recipe, inputs = CustomOp(op, traced, options).prepare(
                 traced.values, mask, is_empty=length == 0
             )
@@ -165,6 +165,8 @@ class Call:
     ) -> list[Any]:
         """The results, which have been delivered to any `outs`."""
         place = job.place
+        if place.is_mixed:  # These would slow `import gpured`.
+            from gpured._reduce.streaming import stream, streams
         if place.is_mixed and streams(inputs, job, self.progress):
             home = Place(frame)  # The results may not fit the GPU either.
             # A later piece's checks would come after an earlier one's results.

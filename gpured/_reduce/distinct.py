@@ -22,7 +22,8 @@ from gpured._ir.lowering import call
 from gpured._memory.interop import Data
 from gpured._memory.place import Place
 from gpured._reduce.axes import Call
-from gpured._reduce.scans import Scan, scan_along
+from gpured._reduce.ops import Scan
+from gpured._reduce.scans import scan_along
 from gpured._trace.tracing import Traced
 
 # Below this length, a tally that fails would add more than a little to the time of the sort.

@@ -31,6 +31,18 @@ VARIANCES = frozenset(("var", "std", "nanvar", "nanstd"))
 _HOMES_OF_REDUCTIONS = ("builtins", "gpured", "math", "numpy", "scipy")
 
 
+class Scan(NamedTuple):
+    """What to scan by, and how."""
+
+    op: Any  # A binary ufunc, or a custom op.
+    dtype: Any = None
+    reverse: bool = False
+    initial: Any = None
+    offsets: Any = None
+    is_sequential: bool = False  # Whether the op is not associative.
+    includes_identity: bool = False  # Whether the op's identity comes before each line's results.
+
+
 def _op_name(op: Any, known: Collection[str]) -> str | None:
     """The `known` name that `op` names or means, or None for a callable of the user's own."""
     if isinstance(op, list) and op and all(isinstance(x, str) or callable(x) for x in op):

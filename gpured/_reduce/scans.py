@@ -27,22 +27,10 @@ from gpured._memory.interop import Data
 from gpured._memory.place import Place
 from gpured._reduce.axes import Call, axis_index
 from gpured._reduce.custom import Argument, CustomOp
-from gpured._reduce.ops import for_each_op
+from gpured._reduce.ops import Scan, for_each_op
 from gpured._reduce.scan_job import ScanJob, heads_of, prepare_scan
 from gpured._reduce.streaming import stream_scan, streams
 from gpured._trace.tracing import Traced
-
-
-class Scan(NamedTuple):
-    """What to scan by, and how."""
-
-    op: Any  # A binary ufunc, or a custom op.
-    dtype: Any = None
-    reverse: bool = False
-    initial: Any = None
-    offsets: Any = None
-    is_sequential: bool = False  # Whether the op is not associative.
-    includes_identity: bool = False  # Whether the op's identity comes before each line's results.
 
 
 class _Lines(NamedTuple):

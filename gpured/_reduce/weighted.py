@@ -19,8 +19,9 @@ from gpured._ir.graph import cast, load
 from gpured._memory.interop import Data
 from gpured._memory.place import Place
 from gpured._reduce.axes import Call
+from gpured._reduce.ops import Scan
 from gpured._reduce.parts import Groups
-from gpured._reduce.scans import Scan, scan_along
+from gpured._reduce.scans import scan_along
 from gpured._reduce.searches import NDArray, Progress, Rule, Unweighted
 from gpured._reduce.slices import Block, fold_last_axis, viewed_as
 from gpured._trace import expr

@@ -2,7 +2,6 @@
 
 import copy
 import itertools
-import operator
 import sys
 
 import numpy as np
@@ -89,7 +88,7 @@ def test_a_repeated_trace_lowers_nothing_and_sees_each_calls_values():
     def f(v):
         return np.where(v > limit, np.exp(-v * v / 2) * w, (v - mean) ** 2 / limit)
 
-    for turn, limit in enumerate((1.1, 1.3, 2.7, 1.7)):  # noqa: B007
+    for turn, limit in enumerate((1.1, 1.3, 2.7, 1.7)):
         mean, w = np.float64(limit + 9), w + 1
         sys.setprofile(lambda frame, event, _: entered.append(frame.f_code))
         try:

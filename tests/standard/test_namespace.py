@@ -85,7 +85,10 @@ def test_an_array_leads_to_the_namespace(device):
 def test_the_namespace_loads_when_it_is_asked_for():
     script("""
         assert "gpured.array_api" not in sys.modules and "array_api" in dir(gr)
-        assert "gpured._reduce.nested" not in sys.modules  # Nor should that slow the import.
+        for late in ("_reduce.nested", "_reduce.streaming", "_api.ranks", "_api.keyed", "testing"):
+            assert f"gpured.{late}" not in sys.modules  # Nor should these slow the import.
+        assert np.median(gr.asarray([1, 2, 9])) == 2 and "gpured._numpy" not in sys.modules
+        assert set(gr.__all__) <= set(dir(gr)) and all(hasattr(gr, name) for name in gr.__all__)
         assert gr.array_api.__array_api_version__ == "2025.12"
     """)
 
