@@ -9,8 +9,6 @@ typedef struct {
     double totals[GR_CPU_PANEL_ROWS * (GR_CPU_PANEL_BYTES / sizeof(float))];
 } scratch;
 
-static int64_t tasks_along(int64_t length, int64_t share) { return (length + share - 1) / share; }
-
 static int64_t task_columns(const gr_cpu_distances *job)
 {
     return GR_CPU_TASK_PANELS * GR_CPU_PANEL_BYTES / job->itemsize;
@@ -62,8 +60,8 @@ static void store_panel(const gr_cpu_distances *job, int64_t batch, int64_t row,
 static void run_task(void *context, int64_t index, gr_cpu_worker *worker)
 {
     const gr_cpu_distances *job = context;
-    const int64_t across = tasks_along(job->y.n_rows, task_columns(job));
-    const int64_t down = tasks_along(job->x.n_rows, GR_CPU_PANEL_ROWS);
+    const int64_t across = gr_ceil_div(job->y.n_rows, task_columns(job));
+    const int64_t down = gr_ceil_div(job->x.n_rows, GR_CPU_PANEL_ROWS);
     const int64_t first = index % across * task_columns(job);
     const int64_t end = gr_min(first + task_columns(job), job->y.n_rows);
     for (int64_t column = first; column < end; column += GR_CPU_PANEL_BYTES / job->itemsize)
@@ -73,7 +71,7 @@ static void run_task(void *context, int64_t index, gr_cpu_worker *worker)
 
 int gr_cpu_store_distances(const gr_queue *queue, const gr_cpu_distances *job, gr_error *err)
 {
-    const int64_t n_tasks = job->n_batches * tasks_along(job->x.n_rows, GR_CPU_PANEL_ROWS) *
-                            tasks_along(job->y.n_rows, task_columns(job));
+    const int64_t n_tasks = job->n_batches * gr_ceil_div(job->x.n_rows, GR_CPU_PANEL_ROWS) *
+                            gr_ceil_div(job->y.n_rows, task_columns(job));
     return gr_cpu_parallel_for(queue, n_tasks, sizeof(scratch), run_task, (void *)job, err);
 }
