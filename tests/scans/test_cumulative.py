@@ -69,6 +69,14 @@ def test_an_op_that_is_not_associative_goes_in_order(device):
                 check(np.subtract.accumulate(put(a, device), axis), np.subtract.accumulate(a, axis))
 
 
+@pytest.mark.parametrize("dtype", ["i1", "i2", "i4", "i8"])
+def test_running_powers_wrap_and_pass_through_zero_and_one(device, dtype):
+    a = np.random.default_rng(0).integers(1, 8, (40, 70)).astype(dtype)
+    a[:, 0], a[::3, 50] = np.arange(-20, 20), 0
+    check(np.power.accumulate(put(a, device), 1), np.power.accumulate(a, 1))
+    check(np.power.accumulate(put(a, device), 1, dtype), np.power.accumulate(a, 1, dtype))
+
+
 def test_only_the_first_element_of_an_integer_power_may_be_negative(device):
     a = np.array([[-2, 3, 1], [-3, 2, 3]])
     check(np.power.accumulate(put(a, device), 1), np.power.accumulate(a, 1))
