@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from functools import partial
+from itertools import product
 from typing import Any
 
 import numpy as np
@@ -75,13 +76,14 @@ def contests(divisor: int) -> Iterator[Case]:
     n = 2**22
     x, y = array("float64", n), array("float64", n, parameter=1)
     yield from _small()
-    for op, groups in (("sum", 10**5), ("sum", 2**20), ("var", 1000), ("var", 10**5)):
+    for op, groups in product(("sum", "var"), (1000, 10**5, 2**20)):
         yield _by_group(op, n // divisor, max(groups // divisor, 1))
     labels = array("int64", n, fill="labels", parameter=max(2**20 // divisor, 1))
     yield _same("bincount, 2^20 labels", lambda m, x: m.bincount(x), labels)
     yield _same("vecdot", lambda m, x, y: m.vecdot(x, y), x, y)
     turns = array("complex128", 2048, 2048, fill="near_one")
     yield _same("complex prod, axis=0", lambda m, x: m.prod(x, 0), turns)
+    yield _same("complex max, axis=0", lambda m, x: m.max(x, 0), array("complex128", 2048, 2048))
     yield _same("complex max, 2xN axis=0", lambda m, x: m.max(x, 0), array("complex128", 2, n // 2))
     digits = array("int64", n, fill="labels", parameter=3)
     yield _same("power.accumulate", lambda m, x: np.power.accumulate(x), digits, takes_arrays=True)

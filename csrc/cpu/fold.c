@@ -69,10 +69,12 @@ static __attribute__((noinline)) void fold_widened(gr_fold fold, const gr_cpu_ti
 
 void gr_cpu_fold_tile(gr_fold fold, const gr_cpu_tile *tile, gr_cpu_states states)
 {
-    const bool is_plain = !tile->mask.data && !fold.skips_nan;
-    if (fold.reducer == GR_R_complex_prod && is_plain && !tile->along_rows)
-        gr_cpu_isa->multiply_columns(fold.dtype, tile, states);
-    else if (fold.reducer == GR_R_complex_prod) /* Their merges branch, so vectors gain little. */
+    const bool is_plain = !tile->mask.data && !tile->indices.data && !fold.skips_nan;
+    const bool has_branches =
+        fold.reducer == GR_R_complex_prod || fold.reducer == GR_R_complex_extreme;
+    if (has_branches && is_plain && !tile->along_rows)
+        gr_cpu_isa->fold_complex_columns(fold, tile, states);
+    else if (fold.reducer == GR_R_complex_prod)
         fold_complex(GR_R_complex_prod, fold, tile, states);
     else if (fold.reducer == GR_R_complex_extreme)
         fold_complex(GR_R_complex_extreme, fold, tile, states);

@@ -45,6 +45,7 @@ static _Thread_local bool works_alone;
 void gr_cpu_work_alone(bool alone) { works_alone = alone; }
 void gr_cpu_set_threads(int count) { thread_count = count; }
 int gr_cpu_threads(void) { return thread_count; }
+int gr_cpu_usable_threads(void) { return works_alone ? 1 : thread_count; }
 
 /* A forked child has none of the helpers, and one of them may have held the lock. */
 static void reset_pool(void)
@@ -101,6 +102,13 @@ void gr_cpu_prefer_huge_pages(void *memory, int64_t bytes)
     const int64_t page_bytes = 2 << 20, head = -(intptr_t)memory & (page_bytes - 1);
     if (bytes - head >= page_bytes)
         madvise((char *)memory + head, (size_t)((bytes - head) & -page_bytes), MADV_HUGEPAGE);
+}
+
+void *gr_cpu_allocate_large(int64_t bytes)
+{
+    void *memory = aligned_alloc(GR_CPU_ALIGNMENT, (size_t)gr_round_up(bytes, GR_CPU_ALIGNMENT));
+    if (memory) gr_cpu_prefer_huge_pages(memory, bytes);
+    return memory;
 }
 
 static void take_tasks(team *t, gr_cpu_worker *worker)

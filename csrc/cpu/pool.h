@@ -30,11 +30,17 @@ bool gr_cpu_stopped(gr_cpu_worker *worker);
 /* For large scratch memory, where small pages cost a fault each and then miss the TLB. */
 void gr_cpu_prefer_huge_pages(void *memory, int64_t bytes);
 
+/* Memory for such scratch, or NULL. It is aligned to GR_CPU_ALIGNMENT, and goes back by `free`. */
+void *gr_cpu_allocate_large(int64_t bytes);
+
 /* The caller counts as one. From 1 to GR_CPU_MAX_THREADS. */
 void gr_cpu_set_threads(int count);
 int gr_cpu_threads(void);
 
 /* Whether the calling thread goes without helpers, as one of another scheduler's should. */
 void gr_cpu_work_alone(bool alone);
+
+/* The most threads that a loop of the calling thread can have. */
+int gr_cpu_usable_threads(void);
 
 #endif

@@ -128,6 +128,14 @@ enum {
     /* The least elements that a task sorts, and those that it tallies in a table of its own. */
     GR_CPU_SORTED_ELEMENTS = 1 << 14,
     GR_CPU_TALLIED_ELEMENTS = 1 << 18,
+    /* A long row is sorted in pieces of at least this many elements, and then written from counts,
+     * if a sample has few values and hardly any of them only once. It gives up if there prove to be
+     * fewer elements than the last number for each. These were measured on a Zen 3, with AVX2. */
+    GR_CPU_SORTED_PIECE = 1 << 15,
+    GR_CPU_FEW_VALUES_SAMPLE = 1024,
+    GR_CPU_FEW_VALUES = 64,
+    GR_CPU_LONE_VALUES = 4,
+    GR_CPU_ELEMENTS_PER_RUN = 128,
     /* Enough to balance a few hundred threads. */
     GR_CPU_MAX_TASKS = 1024,
     /* While many are left, a thread takes this many neighbours. Threads that write to the same new
@@ -153,11 +161,18 @@ enum {
     GR_CPU_PREFETCH_BYTES = 16 << 10,
     /* And how many elements ahead it asks for their cells, in a table that L2 cannot hold. */
     GR_CPU_CELLS_AHEAD = 32,
+    /* A variance takes four elements at a time until two share a cell. With fewer such steps in a
+     * row than this, it goes on singly, for twice as long each time. */
+    GR_CPU_USEFUL_FOURS = 2,
     /* A task that shares its groups takes this many rows for each, to repay its table. */
     GR_CPU_ROWS_PER_GROUP = 256,
     /* To keep a few threads busy, up to GR_CPU_FEW_TABLES tasks may take as few as this. */
     GR_CPU_MIN_ROWS_PER_GROUP = 8,
     GR_CPU_FEW_TABLES = 8,
+    /* Threads that are left without a table divide the groups among them, if each then has this
+     * much of a table. Each reads all the rows, so more than a few would gain nothing. */
+    GR_CPU_SHARD_TABLE_BYTES = 512 << 10,
+    GR_CPU_MAX_SHARDS = 4,
     /* The cells of a packed table that are merged or written at a time. */
     GR_CPU_UNPACKED_CELLS = 2048,
     /* A table may grow to this to spare a strip from being narrow. */

@@ -107,6 +107,20 @@ def test_both_zeros_tie_and_so_do_all_nans():
                     check(gr.argmin(-a, axis=axis), a.argmax(axis=axis))
 
 
+@pytest.mark.parametrize("dtype", ["c8", "c16"])
+@pytest.mark.parametrize("n_rows", [1, 3, 4, 5, 9, 300])
+def test_complex_products_and_extremes_down_columns(isa, dtype, n_rows):
+    rng, shape = np.random.default_rng(n_rows), (n_rows, 77)
+    turns = (1j ** rng.integers(0, 4, shape)).astype(dtype)
+    check(gr.prod(turns, axis=0), turns.prod(axis=0), eps=n_rows)
+    parts = rng.choice([-np.inf, -1, 0, 1, np.inf], (n_rows, 2 * 77))
+    parts[rng.random(parts.shape) < 0.2 / n_rows] = np.nan
+    z = parts.view("c16").astype(dtype)
+    for op in ("min", "max", "argmin", "argmax"):
+        with case(op), quietly():
+            assert bits(getattr(gr, op)(z, axis=0)) == bits(getattr(np, op)(z, axis=0))
+
+
 def test_a_strip_of_several_blocks():
     a = sample("f8", (600, 5_003))
     check(gr.sum(a, axis=0), a.sum(axis=0))

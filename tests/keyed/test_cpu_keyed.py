@@ -1,13 +1,15 @@
 """The CPU's ways to fold keyed rows: scattered, in stretches, and as ragged rows."""
 
 import math
+import warnings
 
 import numpy as np
 import pytest
-from support import case, check, sample
+from support import bits, case, check, quietly, sample, thread_counts
 from test_keyed_results import Split
 
 import gpured as gr
+from gpured import _core
 
 pytestmark = pytest.mark.usefixtures("isa")
 OPS = ["add", "nanmean", "min", "argmax", "var", "prod"]
@@ -79,3 +81,66 @@ def test_the_first_bad_label_is_named(dtype):
         labels[[4200, 8999]] = bad
         with pytest.raises(ValueError, match=rf"labels\[4200\] is {bad};"):
             gr.reduce_by_group(labels, np.ones(9000), size=3)
+
+
+@pytest.mark.parametrize(
+    ("size", "width", "n_rows"),
+    [(2**16 - 1, 1, 9000), (2**17 + 1, 1, 9000), (2**15, 3, 3000), (1100, 64, 600)],
+)
+def test_groups_give_the_same_bits_in_any_number_of_shards(size, width, n_rows):
+    edges = [size * i // n + d for n in (2, 3, 4) for i in range(n + 1) for d in (-1, 0, 1)]
+    present = np.unique(np.clip(edges, 0, size - 1))
+    compact = np.random.default_rng(0).integers(-1, len(present), n_rows)
+    compact[100:400] = np.repeat([0, len(present) - 1, -1], 100)  # Stretches of one label.
+    labels = np.where(compact < 0, -1, present[compact])
+    x = sample("f8", (n_rows, width))
+    x.flat[[7, 8, 9]] = np.nan, np.inf, 1e300
+    keep = np.arange(n_rows)[:, None] % 5 > 0
+    for op, values, where in [
+        ("sum", x, True),
+        ("nanvar", x, keep),
+        (("argmax", "mean", "var"), x, True),
+        ("max", x + 1j, keep),
+    ]:
+        with quietly():
+            keywords = {"where": where, "fill_value": -7}
+            few = np.array(gr.reduce_by_group(compact, values, op, **keywords))
+            expected = np.full((*few.shape[:-2], size, width), -7, few.dtype)
+            expected[..., present, :] = few
+            for threads in thread_counts():
+                with case(op, threads):
+                    got = gr.reduce_by_group(labels, values, op, size=size, **keywords)
+                    assert bits(np.array(got)) == bits(expected)
+
+
+def test_shards_of_several_splits_are_merged():
+    size = 2**16 + 3
+    labels, x = np.arange(16 * size + 5) * 7919 % size, np.arange(16 * size + 5.0)
+    for threads in thread_counts():
+        with case(threads):
+            check(gr.reduce_by_group(labels, x), np.bincount(labels, x))
+
+
+@pytest.mark.parametrize("size", [3, 12, 500])
+def test_variances_have_the_same_bits_by_fours_and_singly(isa, size):
+    rng = np.random.default_rng(size)
+    labels, x = rng.integers(0, size, 6001), 1e9 + rng.normal(size=6001)
+    huge = x * np.where(labels == 1, 1e140, 1)
+    huge[np.flatnonzero(labels == 2)[[3, 5]]] = np.inf, np.nan
+    for values in (x, huge):
+        got = gr.reduce_by_group(labels, values, "std", size=size)
+        with quietly():  # Less their first, the values of a group are exact.
+            parts = [values[labels == k] - values[labels == k][0] for k in range(size)]
+            check(got, [np.std(part) for part in parts], eps=64)
+        _core.force_cpu_isa("baseline")
+        check(gr.reduce_by_group(labels, values, "std", size=size), got, eps=0)
+        _core.force_cpu_isa(isa)
+
+
+def test_a_variance_warns_by_the_count_in_its_moments():
+    labels, x = np.array([0, 1, 0, 1, 1]), np.array([1e300, 1, 2e300, np.nan, 3])
+    with warnings.catch_warnings():
+        warnings.simplefilter("error")
+        check(gr.reduce_by_group(labels, x, "nanstd", ddof=1), [1e300 / 2**0.5, 2**0.5], eps=8)
+    with pytest.warns(RuntimeWarning, match="Degrees of freedom"):
+        gr.reduce_by_group(labels[[1, 1, 1, 0, 0, 0]], x[[1, 3, 4, 1, 1, 1]], "nanstd", ddof=2)

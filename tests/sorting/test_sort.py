@@ -8,7 +8,18 @@ from hard_data import KINDS, assert_same_bits, hard, sort_paths, stable_order
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from hypothesis.extra import numpy as hnp
-from support import BFLOAT16, DTYPES, EMULATED, bits, case, check, layouts, put, sample
+from support import (
+    BFLOAT16,
+    DTYPES,
+    EMULATED,
+    bits,
+    case,
+    check,
+    layouts,
+    put,
+    sample,
+    thread_counts,
+)
 
 import gpured as gr
 from gpured import _core
@@ -50,6 +61,29 @@ def test_rows_on_both_sides_of_each_size(device, dtype):
         a = sample(dtype, (max(4200 // length, 2), length))
         with case(length):
             check_sorts(a, put(a, device))
+
+
+@pytest.mark.parametrize("dtype", ["?", "u1", "i2", "f2", "f4", "f8"])
+def test_few_values_are_counted_and_keep_their_bits(dtype):
+    values = [0.0, -0.0, 1, 3, 100] + [-2, np.inf, np.nan, -np.nan] * (dtype[0] == "f")
+    a = np.random.default_rng(0).choice(np.array(values).astype(dtype), (2, 9001))
+    for path in sort_paths("cpu"):
+        with case(path):
+            check_sorts(a, a)
+            check_sorts(abs(a[0]), abs(a[0]))
+
+
+@pytest.mark.parametrize("length", [2**16 - 1, 2**16, 2**17 + 5])
+def test_few_values_among_others_that_a_sample_misses(length):
+    rng = np.random.default_rng(0)
+    for n_others in (0, 300, 3000):
+        a = rng.normal(size=length).round().astype("f4")
+        unsampled = np.setdiff1d(np.arange(length), (length - 1) * np.arange(1024) // 1023)
+        a[rng.choice(unsampled, n_others)] = rng.normal(size=n_others)
+        expected = np.sort(a, kind="stable")
+        for threads in thread_counts():
+            with case(n_others, threads):
+                assert_same_bits(gr.sort(a), expected)
 
 
 def test_a_block_sorts_several_tiles_of_its_split(device):

@@ -1,11 +1,17 @@
 /* Groups. A task folds one split of the rows, down one strip, into a table with a set for each
  * group. Where there are several splits, their tables are merged afterwards, in order.
  *
- * A large table of one column is packed: each cell's words lie together, so that an update misses
- * the cache once and not once for each word. */
+ * A table of one column is packed: each cell's words lie together, so that an update misses the
+ * cache once and not once for each word.
+ *
+ * Where tables are too large for each thread to have one, they are cut into shards of groups. A
+ * task then reads all of its split, and drops the rows of the other shards. Each group meets its
+ * rows in the same order however it is cut, so the shards, unlike the geometry, may follow the
+ * threads. */
 #include <stdatomic.h>
 #include <stdlib.h>
 
+#include "core/powers.h"
 #include "cpu/geometry.h"
 #include "cpu/keyed/keyed.h"
 #include "cpu/map/machine.h"
@@ -19,11 +25,13 @@ typedef struct {
     const gr_labels *labels;
     const gr_cpu_geometry *geometry;
     /* A thread's scratch is a machine for the values, one for the labels, a block's labels, room to
-     * unpack some sets, and a table if there is one split. */
+     * unpack some sets, and a table unless it folds straight into one of `tables`. */
     int64_t machine_bytes, labels_at_bytes, room_at_bytes, room_bytes, table_at_bytes, pitch;
-    int cell_words;   /* From a cell to the next, which is over 1 if the tables are packed. */
-    bool is_far;      /* Whether a table is too large for L2. */
-    uint64_t *tables; /* As [split][strip], if there are several splits. */
+    int64_t n_shards, shard_size; /* A task's table has one shard. */
+    int cell_words;         /* From a cell to the next, which is over 1 if the tables are packed. */
+    bool counts_in_moments; /* Whether the last fold is left out of the tables, and made later. */
+    bool is_far;            /* Whether a table of all the shards is too large for L2. */
+    char *tables;           /* As [split][shard][strip], if there are several splits. */
     _Atomic int64_t bad;
 } groups_job;
 
@@ -31,20 +39,68 @@ typedef struct {
 typedef struct {
     const groups_job *job;
     gr_cpu_range rows, columns;
+    gr_cpu_shard shard;
     gr_cpu_states table;
     gr_cpu_labels labels;
 } labelled;
 
 /* The spare cells come first in `memory`. */
-static gr_cpu_states table_at(const groups_job *job, uint64_t *memory)
+static gr_cpu_states table_at(const groups_job *job, char *memory)
 {
-    return (gr_cpu_states){memory + (int64_t)GR_CPU_SPARE_CELLS * job->cell_words,
+    return (gr_cpu_states){(uint64_t *)memory + (int64_t)GR_CPU_SPARE_CELLS * job->cell_words,
                            job->cell_words > 1 ? 1 : job->pitch};
 }
 
-static gr_cpu_states table_of(const groups_job *job, int64_t task)
+static int64_t table_bytes(const groups_job *job)
 {
-    return table_at(job, job->tables + task * job->plan->program->state_words * job->pitch);
+    return (job->plan->program->state_words - job->counts_in_moments) * job->pitch *
+           (int64_t)sizeof(uint64_t);
+}
+
+static char *memory_of(const groups_job *job, int64_t task)
+{
+    return job->tables + task * table_bytes(job);
+}
+
+/* A small table is copied to `tables` once it is done. Were it folded there, the prefetcher would
+ * keep taking lines from the neighbouring one, and two threads could be no faster than one. */
+static bool folds_in_scratch(const groups_job *job) { return !job->tables || !job->is_far; }
+
+static int64_t tasks_per_split(const groups_job *job)
+{
+    return job->n_shards * job->geometry->n_strips;
+}
+
+static labelled share_of(const groups_job *job, int64_t task)
+{
+    const int64_t n_strips = job->geometry->n_strips;
+    const int64_t first = task / n_strips % job->n_shards * job->shard_size;
+    return (labelled){.job = job,
+                      .columns = gr_cpu_strip(job->plan, job->geometry, task % n_strips),
+                      .shard = {first, gr_min(job->shard_size, job->labels->size - first)}};
+}
+
+/* Whether the program ends with the moments and the count of the same values, as a variance does.
+ */
+static bool ends_with_count_of_moments(const gr_program *program)
+{
+    const int n = program->n_folds;
+    if (n < 2) return false;
+    const gr_instruction *last = &program->code[program->n_instructions - 1];
+    if (last[-1].opcode != GR_FOLD || last[-1].a != n - 2 || last->opcode != GR_FOLD ||
+        last->a != n - 1)
+        return false;
+    const gr_fold moments = program->folds[n - 2], count = program->folds[n - 1];
+    return moments.reducer == GR_R_moments && count.reducer == GR_R_count &&
+           moments.skips_nan == count.skips_nan;
+}
+
+static void copy_counts(const gr_program *program, gr_cpu_states states, int64_t n)
+{
+    const double *from =
+        (const double *)gr_cpu_states_of(program, program->n_folds - 2, states).words;
+    uint64_t *to = gr_cpu_states_of(program, program->n_folds - 1, states).words;
+    for (int64_t j = 0; j < n; j++) to[j] = (uint64_t)(int64_t)fabs(from[j]);
 }
 
 /* Some cells of a table, as the vector loops take them: in `room`, if they have to be unpacked. */
@@ -54,10 +110,12 @@ static gr_cpu_states part_of(const groups_job *job, gr_cpu_states table, int64_t
     const gr_cpu_states part = gr_cpu_states_from(table, first * job->cell_words);
     if (job->cell_words == 1) return part;
     const int64_t size = sizeof(uint64_t);
-    gr_cpu_isa->copy((gr_cpu_grid){(intptr_t)room, n * size, size},
-                     (gr_cpu_grid){(intptr_t)part.words, size, job->cell_words * size},
-                     job->cell_words, n, (int)size);
-    return (gr_cpu_states){(uint64_t *)room, n};
+    gr_cpu_isa->move((gr_cpu_grid){(intptr_t)part.words, size, job->cell_words * size},
+                     (gr_cpu_grid){(intptr_t)room, n * size, size}, job->cell_words, n, (int)size,
+                     (gr_cpu_moving){0});
+    const gr_cpu_states unpacked = {(uint64_t *)room, n};
+    if (job->counts_in_moments) copy_counts(job->plan->program, unpacked, n);
+    return unpacked;
 }
 
 static void keep_labels(void *context, int output, gr_cpu_values values, gr_cpu_values mask)
@@ -70,10 +128,12 @@ static void fold_labelled(void *context, int fold, gr_cpu_values values, gr_cpu_
 {
     const labelled *l = context;
     const gr_program *program = l->job->plan->program;
+    if (l->job->counts_in_moments && fold == program->n_folds - 1) return;
     gr_cpu_rows rows =
         gr_cpu_rows_of(program, fold, values, mask, l->rows.start, l->columns.count, l->table);
     rows.cell_words = l->job->cell_words;
     rows.is_far = l->job->is_far;
+    if (l->job->n_shards > 1) rows.shard = l->shard;
     const int64_t *labels = l->labels.wide;
     const int64_t count = l->rows.count;
     /* A long stretch of one label goes to the vector loops. It is looked for only once in `least`
@@ -86,7 +146,8 @@ static void fold_labelled(void *context, int fold, gr_cpu_values values, gr_cpu_
         while (end < count && labels[end] == labels[begin]) end++;
         if (end - begin < least) continue;
         if (done < begin) gr_cpu_fold_singly(&rows, done, begin, l->labels);
-        if (labels[begin] >= 0) gr_cpu_fold_stretch(&rows, begin, end, labels[begin]);
+        const int64_t set = labels[begin] - l->shard.first;
+        if (set >= 0 && set < l->shard.count) gr_cpu_fold_stretch(&rows, begin, end, set);
         done = end;
     }
     if (done < count) gr_cpu_fold_singly(&rows, done, count, l->labels);
@@ -107,8 +168,14 @@ static int64_t sets_at_a_time(const groups_job *job)
 static void clear_cells(const groups_job *job, gr_cpu_states cells, int64_t n)
 {
     const int64_t words = job->cell_words;
-    gr_cpu_states_reset(job->plan->program, cells, words > 1 ? 1 : n);
-    for (int64_t done = 1; words > 1 && done < n; done *= 2)
+    if (words == 1) {
+        gr_cpu_states_reset(job->plan->program, cells, n);
+        return;
+    }
+    uint64_t identity[GR_MAX_FOLDS * GR_MAX_STATE_WORDS];
+    gr_cpu_states_reset(job->plan->program, (gr_cpu_states){identity, 1}, 1);
+    memcpy(cells.words, identity, (size_t)words * sizeof(uint64_t));
+    for (int64_t done = 1; done < n; done *= 2)
         memcpy(cells.words + done * words, cells.words,
                (size_t)(gr_min(done, n - done) * words) * sizeof(uint64_t));
 }
@@ -116,7 +183,7 @@ static void clear_cells(const groups_job *job, gr_cpu_states cells, int64_t n)
 /* Returns false if the worker has been stopped. */
 static bool clear_table(const labelled *l, gr_cpu_worker *worker)
 {
-    const int64_t n = l->job->labels->size * l->columns.count;
+    const int64_t n = l->shard.count * l->columns.count;
     for (int64_t first = -GR_CPU_SPARE_CELLS; first < n; first += GR_CPU_TASK_CELLS) {
         if (gr_cpu_stopped(worker)) return false;
         clear_cells(l->job, gr_cpu_states_from(l->table, first * l->job->cell_words),
@@ -128,12 +195,12 @@ static bool clear_table(const labelled *l, gr_cpu_worker *worker)
 static void write_table(const labelled *l, gr_cpu_worker *worker)
 {
     const groups_job *job = l->job;
-    const int64_t size = job->labels->size, step = sets_at_a_time(job), width = l->columns.count;
+    const int64_t size = l->shard.count, step = sets_at_a_time(job), width = l->columns.count;
     for (int64_t first = 0; first < size && !gr_cpu_stopped(worker); first += step) {
         const int64_t count = gr_min(step, size - first);
         const gr_cpu_states sets = part_of(job, l->table, first * width, count * width,
                                            worker->scratch + job->room_at_bytes);
-        gr_cpu_write_sets(job->plan, sets, l->columns, first, count);
+        gr_cpu_write_sets(job->plan, sets, l->columns, l->shard.first + first, count);
     }
 }
 
@@ -141,21 +208,20 @@ static void fold_task(void *context, int64_t task, gr_cpu_worker *worker)
 {
     groups_job *job = context;
     const gr_plan *plan = job->plan, *label_plan = job->labels->plan;
-    const gr_cpu_range columns = gr_cpu_strip(plan, job->geometry, task % job->geometry->n_strips);
     const int64_t size = job->labels->size, depth = job->geometry->depth;
-    labelled l = {.job = job, .columns = columns};
+    labelled l = share_of(job, task);
     l.labels.source_itemsize = gr_itemsize(label_plan->program->output_dtypes[0]);
     int64_t *widened_labels = (int64_t *)(worker->scratch + job->labels_at_bytes);
-    l.table = job->tables ? table_of(job, task)
-                          : table_at(job, (uint64_t *)(worker->scratch + job->table_at_bytes));
+    char *own = worker->scratch + job->table_at_bytes;
+    l.table = table_at(job, folds_in_scratch(job) ? own : memory_of(job, task));
     if (!clear_table(&l, worker)) return;
     gr_cpu_machine machine, label_machine;
     gr_cpu_machine_init(&machine, plan, job->geometry->width * depth, worker, worker->scratch);
     gr_cpu_machine_init(&label_machine, label_plan, depth, worker,
                         worker->scratch + job->machine_bytes);
-    machine.is_flat = !gr_cpu_is_wide(columns.count);
+    machine.is_flat = !gr_cpu_is_wide(l.columns.count);
 
-    const int64_t first = task / job->geometry->n_strips * job->geometry->split_length;
+    const int64_t first = task / tasks_per_split(job) * job->geometry->split_length;
     const int64_t end = gr_min(first + job->geometry->split_length, plan->n_reduced_elements);
     for (int64_t row = first; row < end; row += depth) {
         if (row > job->bad) return;
@@ -168,29 +234,32 @@ static void fold_task(void *context, int64_t task, gr_cpu_worker *worker)
             report_bad(job, row + bad);
             return;
         }
-        const gr_cpu_block block = gr_cpu_keyed_block(l.rows, columns);
+        const gr_cpu_block block = gr_cpu_keyed_block(l.rows, l.columns);
         if (!gr_cpu_evaluate(&machine, &block, fold_labelled, &l)) return;
     }
-    if (!job->tables) write_table(&l, worker);
+    if (!job->tables)
+        write_table(&l, worker);
+    else if (folds_in_scratch(job))
+        memcpy(memory_of(job, task), own, (size_t)table_bytes(job));
 }
 
 static void merge_task(void *context, int64_t task, gr_cpu_worker *worker)
 {
     const groups_job *job = context;
-    const int64_t strip = task % job->geometry->n_strips;
-    const gr_cpu_range columns = gr_cpu_strip(job->plan, job->geometry, strip);
-    const int64_t first = task / job->geometry->n_strips * sets_at_a_time(job);
-    const int64_t count = gr_min(sets_at_a_time(job), job->labels->size - first);
-    const int64_t n_cells = count * columns.count;
-    const gr_cpu_states total =
-        part_of(job, table_of(job, strip), first * columns.count, n_cells, worker->scratch);
+    const int64_t step = sets_at_a_time(job), n_steps = gr_ceil_div(job->shard_size, step);
+    const int64_t table = task / n_steps, first = task % n_steps * step;
+    const labelled l = share_of(job, table);
+    const int64_t count = gr_min(step, l.shard.count - first), width = l.columns.count;
+    if (count <= 0) return; /* The last shard may be short. */
+    const gr_cpu_states total = part_of(job, table_at(job, memory_of(job, table)), first * width,
+                                        count * width, worker->scratch);
     for (int64_t split = 1; split < job->geometry->n_splits; split++) {
-        const gr_cpu_states table = table_of(job, split * job->geometry->n_strips + strip);
-        const gr_cpu_states more =
-            part_of(job, table, first * columns.count, n_cells, worker->scratch + job->room_bytes);
-        gr_cpu_states_merge(job->plan->program, total, more, n_cells);
+        char *memory = memory_of(job, split * tasks_per_split(job) + table);
+        const gr_cpu_states more = part_of(job, table_at(job, memory), first * width, count * width,
+                                           worker->scratch + job->room_bytes);
+        gr_cpu_states_merge(job->plan->program, total, more, count * width);
     }
-    gr_cpu_write_sets(job->plan, total, columns, first, count);
+    gr_cpu_write_sets(job->plan, total, l.columns, l.shard.first + first, count);
 }
 
 /* What every pass shares. */
@@ -218,28 +287,45 @@ static gr_cpu_geometry choose(const gr_plan *plan, const void *context)
     int64_t wanted = n_rows / gr_max(gr_cpu_task_elements(plan) / g.width, 1);
     if (!gr_cpu_forced_small) wanted = gr_min(wanted, repaid);
     const int64_t most = GR_CPU_TABLE_BYTES / column_bytes / (g.n_strips * g.width);
-    g.split_length = gr_round_up(gr_ceil_div(n_rows, gr_max(gr_min(wanted, most), 1)), g.depth);
+    wanted = gr_max(gr_min(wanted, most), 1);
+    /* A few splits keep the threads equally busy only if they are a power of two. */
+    if (wanted < GR_CPU_FEW_TABLES) wanted = gr_power_of_two_within(wanted);
+    g.split_length = gr_round_up(gr_ceil_div(n_rows, wanted), g.depth);
     g.n_splits = gr_ceil_div(n_rows, g.split_length);
     g.n_partials = g.n_splits > 1 ? g.n_splits * g.n_strips * g.width * size : 0;
     return g;
 }
 
+static void shape_tables(groups_job *job)
+{
+    const gr_cpu_geometry *g = job->geometry;
+    job->counts_in_moments = g->width == 1 && ends_with_count_of_moments(job->plan->program);
+    const int words = job->plan->program->state_words - job->counts_in_moments;
+    const int64_t size = gr_max(job->labels->size, 1);
+    const int64_t bytes = size * g->width * words * (int64_t)sizeof(uint64_t);
+    job->is_far = bytes > GR_CPU_NEAR_BYTES || gr_cpu_forced_small;
+    job->cell_words = g->width == 1 ? words : 1;
+    const int64_t threads_per_table = gr_cpu_usable_threads() / (g->n_splits * g->n_strips);
+    const int64_t most = gr_cpu_forced_small
+                             ? GR_CPU_MAX_SHARDS
+                             : gr_min(bytes / GR_CPU_SHARD_TABLE_BYTES, GR_CPU_MAX_SHARDS);
+    job->shard_size = gr_ceil_div(size, gr_max(gr_min(threads_per_table, most), 1));
+    job->n_shards = gr_ceil_div(size, job->shard_size);
+    job->pitch = gr_cpu_sets_pitch(job->shard_size * g->width);
+}
+
 static void place_scratch(groups_job *job)
 {
     const gr_cpu_geometry *g = job->geometry;
-    job->pitch = gr_cpu_sets_pitch(gr_max(job->labels->size, 1) * g->width);
     job->machine_bytes = gr_cpu_machine_bytes(job->plan->program, g->width * g->depth);
     job->labels_at_bytes =
         job->machine_bytes + gr_cpu_machine_bytes(job->labels->plan->program, g->depth);
     job->room_at_bytes =
         job->labels_at_bytes + gr_round_up(g->depth * (int64_t)sizeof(int64_t), GR_CPU_ALIGNMENT);
-    const int words = job->plan->program->state_words;
-    job->is_far = job->pitch * words > GR_CPU_NEAR_BYTES / (int64_t)sizeof(uint64_t);
-    job->cell_words = g->width == 1 && (job->is_far || gr_cpu_forced_small) ? words : 1;
     const int64_t n_unpacked =
-        job->cell_words > 1 ? gr_min(job->labels->size, GR_CPU_UNPACKED_CELLS) : 0;
-    job->room_bytes =
-        gr_round_up(n_unpacked * job->cell_words * (int64_t)sizeof(uint64_t), GR_CPU_ALIGNMENT);
+        job->cell_words > 1 ? gr_min(job->shard_size, GR_CPU_UNPACKED_CELLS) : 0;
+    job->room_bytes = gr_round_up(
+        n_unpacked * job->plan->program->state_words * (int64_t)sizeof(uint64_t), GR_CPU_ALIGNMENT);
     job->table_at_bytes = job->room_at_bytes + job->room_bytes;
 }
 
@@ -248,19 +334,23 @@ static int run_pass(const gr_queue *queue, const gr_plan *plan, const gr_cpu_geo
 {
     const request *r = context;
     groups_job job = {.plan = plan, .labels = r->labels, .geometry = g, .bad = GR_NOWHERE};
+    shape_tables(&job);
     place_scratch(&job);
-    const int64_t n_tasks = g->n_splits * g->n_strips;
-    const int64_t table_words = plan->program->state_words * job.pitch;
+    const int64_t n_tasks = g->n_splits * tasks_per_split(&job);
     if (g->n_splits > 1) {
-        job.tables = gr_cpu_allocate_words(n_tasks, table_words, err);
-        if (!job.tables) return -1;
+        const int64_t all_bytes = n_tasks * table_bytes(&job);
+        job.tables = gr_cpu_allocate_large(all_bytes);
+        if (!job.tables)
+            return gr_fail(err, GR_MEMORY_ERROR,
+                           "could not allocate %lld bytes for partial results",
+                           (long long)all_bytes);
     }
-    const int64_t bytes =
-        job.table_at_bytes + (job.tables ? 0 : table_words * (int64_t)sizeof(uint64_t));
+    const int64_t bytes = job.table_at_bytes + (folds_in_scratch(&job) ? table_bytes(&job) : 0);
     int status = gr_cpu_parallel_for(queue, n_tasks, bytes, fold_task, &job, err);
     r->findings->bad = gr_min(r->findings->bad, job.bad);
     if (status == 0 && job.tables && job.bad == GR_NOWHERE) {
-        const int64_t n_merges = gr_ceil_div(r->labels->size, sets_at_a_time(&job)) * g->n_strips;
+        const int64_t n_merges =
+            gr_ceil_div(job.shard_size, sets_at_a_time(&job)) * tasks_per_split(&job);
         status = gr_cpu_parallel_for(queue, n_merges, 2 * job.room_bytes, merge_task, &job, err);
     }
     free(job.tables);

@@ -79,6 +79,7 @@ void gr_cpu_fold_singly(const gr_cpu_rows *rows, int64_t begin, int64_t end, gr_
             .width = rows->width,
             .cell_words = rows->cell_words,
             .is_far = rows->is_far,
+            .shard = rows->shard,
             .first_row = rows->first_row + row,
         };
         gr_cpu_isa->scatter(rows->fold, &some, rows->sets);

@@ -28,6 +28,7 @@ typedef struct {
     gr_cpu_states sets;
     int cell_words; /* From a cell to the next. Only sets of one cell may have more than 1. */
     bool is_far;    /* Whether the sets are too large for L2. */
+    gr_cpu_shard shard;
 } gr_cpu_rows;
 
 /* From what a machine's sink is given for a keyed block. `sets` are those of all the folds. */

@@ -5,6 +5,7 @@
  * bits as fit above the position, so that no two are equal. */
 #include "cpu/geometry.h"
 #include "cpu/pool.h"
+#include "cpu/sort/few_values.h"
 #include "cpu/sort/words.h"
 #include "cpu/tuning.h"
 
@@ -135,27 +136,17 @@ GR_INLINE int64_t first_with_key(const row *r, uint64_t key, int bytes)
     return low;
 }
 
-/* Copies the elements whose magnitudes are in a range, in order, to the values from `next` to
- * `end`. They may be common, so there is no branch: any other is written too, and then overwritten.
- */
-GR_INLINE void copy_those(row r, key_range magnitudes, int64_t next, int64_t end, int bytes)
-{
-    for (int64_t i = 0; i < r.length && next < end; i++) {
-        const uint64_t bits = bits_at(r.elements, i, bytes), magnitude = bits & (r.order.sign - 1);
-        set_bits(r.values, next, bytes, bits);
-        next += magnitude - magnitudes.least <= magnitudes.greatest - magnitudes.least;
-    }
-}
-
-/* Elements of several bit patterns share two keys: that of the zeros, and that of the NaNs or of
- * true. This copies those elements over the ones that were made from the keys. */
+/* Copies the elements with shared keys over those that were made from the keys. */
 GR_INLINE void restore_bits(row r, int bytes)
 {
-    const int64_t zeros = first_with_key(&r, r.order.sign, bytes);
-    const int64_t positives = first_with_key(&r, r.order.sign + 1, bytes);
-    const int64_t tops = first_with_key(&r, gr_shared_top_key(r.order), bytes);
-    copy_those(r, (key_range){0, 0}, zeros, positives, bytes);
-    copy_those(r, (key_range){r.order.infinity + 1, UINT64_MAX}, tops, r.length, bytes);
+    for (int s = 0; s < GR_CPU_SHARED_KEYS; s++) {
+        const uint64_t key = gr_cpu_shared_key(s, r.order);
+        const int64_t first = first_with_key(&r, key, bytes);
+        const int64_t end = s == GR_CPU_TOP_KEY ? r.length : first_with_key(&r, key + 1, bytes);
+        if (first < end)
+            gr_cpu_copy_shared(s, r.elements, r.length, r.values + first * bytes, end - first,
+                               r.dtype);
+    }
 }
 
 /* --- Many rows, each sorted by one thread --- */
@@ -270,7 +261,10 @@ int gr_cpu_sort(const gr_queue *queue, const gr_sort *sort, gr_error *err)
         return gr_cpu_parallel_for(queue, gr_ceil_div(sort->n_rows, job.task_rows), 0, rows_task,
                                    &job, err);
     }
-    for (int64_t i = 0; i < sort->n_rows; i++)
-        if (sort_in_parts(queue, sorted_row(sort, i), n_parts, err) < 0) return -1;
+    for (int64_t i = 0; i < sort->n_rows; i++) {
+        int status = sort->positions ? 0 : gr_cpu_sort_few_values(queue, sort, i, err);
+        if (status == 0) status = sort_in_parts(queue, sorted_row(sort, i), n_parts, err);
+        if (status < 0) return -1;
+    }
     return 0;
 }

@@ -41,6 +41,11 @@ typedef struct {
     int source_itemsize;
 } gr_cpu_labels;
 
+/* The groups that one thread folds, where several share the same rows. With no `count`, all. */
+typedef struct {
+    int64_t first, count;
+} gr_cpu_shard;
+
 /* Rows of dense values, GR_CPU_SCATTER_ELEMENTS at most, of which column c of row r goes to cell
  * labels[r] * width + c. The states have GR_CPU_SPARE_CELLS cells before cell 0, which take the
  * rows labelled -1 and whatever else is left out. */
@@ -49,9 +54,10 @@ typedef struct {
     const uint8_t *mask; /* May be NULL. */
     gr_cpu_labels labels;
     int64_t n_rows, width;
-    int64_t first_row; /* Its index, which is past any that the states have seen. */
-    bool is_far;       /* Whether the states are too large for L2. */
-    int cell_words;    /* From a cell to the next. */
+    int64_t first_row;  /* Its index, which is past any that the states have seen. */
+    bool is_far;        /* Whether the states are too large for L2. */
+    int cell_words;     /* From a cell to the next. */
+    gr_cpu_shard shard; /* Its first group has cell 0. */
 } gr_cpu_scattering;
 
 /* Dense order keys, of 4 or 8 bytes each. */
@@ -117,8 +123,9 @@ typedef struct {
 
     /* Takes any reducer, but no 16-bit floats. */
     void (*fold)(gr_fold fold, const gr_cpu_tile *tile, gr_cpu_states states);
-    /* The same for a complex product down columns, with no mask, that takes NaN too. */
-    void (*multiply_columns)(int dtype, const gr_cpu_tile *tile, gr_cpu_states states);
+    /* The same for a complex product or extreme down columns that takes NaN too, with no mask and
+     * no list of indices. */
+    void (*fold_complex_columns)(gr_fold fold, const gr_cpu_tile *tile, gr_cpu_states states);
     void (*reset)(int reducer, gr_cpu_states states, int64_t n);
     void (*merge)(int reducer, gr_cpu_states into, gr_cpu_states from, int64_t n);
     /* Writes n <= GR_CPU_MAX_CELLS dense elements of result `r`, from the states of all the

@@ -4,7 +4,7 @@
 #define GR_CPU_VECTOR_LOOPS_H
 
 #include "cpu/vector/cast.h"
-#include "cpu/vector/complex_products.h"
+#include "cpu/vector/complex_columns.h"
 #include "cpu/vector/copy.h"
 #include "cpu/vector/distances.h"
 #include "cpu/vector/fold.h"
@@ -24,7 +24,7 @@
         .survey_keys = survey_keys, .count_digits = count_digits, .keep_keys = keep_keys,          \
         .scatter = scatter_values, .read_labels = read_labels, .search = search_values,            \
         .advance_cells = advance_cells, .add_distances = add_distances,                            \
-        .multiply_columns = multiply_columns,                                                      \
+        .fold_complex_columns = fold_complex_columns,                                              \
     }
 
 #endif

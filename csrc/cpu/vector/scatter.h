@@ -4,6 +4,7 @@
 #ifndef GR_CPU_VECTOR_SCATTER_H
 #define GR_CPU_VECTOR_SCATTER_H
 
+#include "cpu/vector/scatter_moments.h"
 #include "cpu/vector/words.h"
 
 /* Negative if the label is out of range. */
@@ -67,6 +68,15 @@ static const int64_t *cells_of(gr_fold fold, const gr_cpu_scattering *s, const u
         list_cells(from, n_rows, width, cells);
         from = cells;
     }
+    if (s->shard.count) {
+        const int64_t first = s->shard.first * width, n_cells = s->shard.count * width;
+        INDEPENDENT
+        for (int64_t i = 0; i < n; i++) {
+            const int64_t cell = from[i] - first;
+            cells[i] = cell_or_spare((uint64_t)cell < (uint64_t)n_cells, cell, i);
+        }
+        from = cells;
+    }
     if (mask) {
         INDEPENDENT
         for (int64_t i = 0; i < n; i++) {
@@ -98,25 +108,12 @@ GR_INLINE gr_long_sum long_sum_with(gr_long_sum s, double x)
     return (gr_long_sum){total, s.error + (x - (total - s.total))};
 }
 
-/* As gr_moments_merge with one value, where nothing needs scaling. The sum stays exact, since `gap`
- * cancels against it. */
-GR_INLINE gr_moments moments_with(gr_moments s, double x)
-{
-    const double gap = fma(x, s.count, -s.sum.total) - s.sum.error;
-    const double count = s.count + 1, weight = s.count * count;
-    const gr_long_sum sum = gr_two_sum(s.sum.total, x);
-    return (gr_moments){count,
-                        {sum.total, s.sum.error + sum.error},
-                        s.squares + x * 0 + gap * (gap / (weight > 1 ? weight : 1))};
-}
-
 /* The elements, ready for their reducer: those of the real extremes are ranks. */
 typedef struct {
     const uint64_t *words;
     const int64_t *cells;
     int64_t n, first_row, width, cell_words;
     bool is_far;
-    bool may_be_scaled; /* Of moments, which then take their whole merge. */
     /* Where the values and labels came from. The vector passes read them in bursts, with which the
      * hardware does not keep up, so the scalar loop asks for those that come next. */
     gr_cpu_values sources[2];
@@ -132,8 +129,6 @@ GR_INLINE void scatter_one(gr_fold fold, bool is_complex, scattered e, int64_t i
     for (int w = 0; w < gr_state_words(reducer); w++) s.words[w] = e.table[w][cell];
     if (reducer == GR_R_long_sum) {
         s.long_sum = long_sum_with(s.long_sum, x.re);
-    } else if (reducer == GR_R_moments && !e.may_be_scaled) {
-        s.moments = moments_with(s.moments, x.re);
     } else if (reducer == GR_R_extreme) {
         s.extreme = gr_extreme_merge(s.extreme, (gr_extreme){x.bits});
     } else if (reducer == GR_R_arg_extreme) {
@@ -149,42 +144,65 @@ GR_INLINE void scatter_one(gr_fold fold, bool is_complex, scattered e, int64_t i
     for (int w = 0; w < gr_state_words(reducer); w++) e.table[w][cell] = s.words[w];
 }
 
-/* Asks for what will be needed some way after elements [i, i + 8). */
-GR_INLINE void prefetch_for_eight(scattered e, int64_t i)
+GR_INLINE void prefetch_cell(scattered e, int64_t i)
+{
+    __builtin_prefetch(e.table[0] + e.cells[i] * e.cell_words);
+}
+
+/* Asks for what will be needed some way after elements [i, i + count). */
+GR_INLINE void prefetch_for(scattered e, bool is_far, int64_t i, int count)
 {
     for (int s = 0; s < 2; s++) __builtin_prefetch(row_at(e.sources[s], i) + GR_CPU_PREFETCH_BYTES);
     const int64_t later = i + GR_CPU_CELLS_AHEAD;
-    if (!e.is_far || later + 8 > e.n) return;
-    for (int j = 0; j < 8; j++) __builtin_prefetch(e.table[0] + e.cells[later + j] * e.cell_words);
+    if (!is_far || later + count > e.n) return;
+    for (int j = 0; j < count; j++) prefetch_cell(e, later + j);
 }
 
 GR_INLINE void scatter_as(gr_fold fold, bool is_complex, scattered e)
 {
     /* These take too long over an element to wait for memory, or to gain by unrolling. */
     const bool is_slow =
-        is_complex || fold.reducer == GR_R_norm ||
-        (gr_reducer_has(fold.reducer, GR_MERGES_SLOWLY) && fold.reducer != GR_R_moments);
+        is_complex || fold.reducer == GR_R_norm || gr_reducer_has(fold.reducer, GR_MERGES_SLOWLY);
     int64_t i = 0;
     for (; !is_slow && i + 8 <= e.n; i += 8) {
-        prefetch_for_eight(e, i);
+        prefetch_for(e, e.is_far, i, 8);
 #pragma GCC unroll 8
         for (int j = 0; j < 8; j++) scatter_one(fold, false, e, i + j);
     }
-#pragma GCC unroll 1
-    for (; i < e.n; i++) scatter_one(fold, is_complex, e, i);
+    ROLLED
+    for (; i < e.n; i++) {
+        if (is_slow) prefetch_for(e, e.is_far, i, 1);
+        scatter_one(fold, is_complex, e, i);
+    }
 }
 
-/* Whether any value, or the state that it goes to, is too large for moments_with. */
-GR_INLINE bool any_is_huge(scattered e)
+/* Returns the first element that it could not take. */
+COMPILED_ONCE int64_t scatter_fours(const scattered *given, int64_t i)
 {
-    uint64_t signs = 0;
-    for (int64_t i = 0; i < e.n; i++) {
-        const double size = fabs(double_from_bits(e.words[i]));
-        signs |= size > GR_LARGEST_UNSCALED ? GR_SIGN_BIT : 0;
+    const scattered e = *given;
+    for (; i + 4 <= e.n; i += 4) {
+        prefetch_for(e, e.is_far, i, 4);
+        if (!add_four_moments(e.table[0], e.cell_words, e.cells + i, e.words + i)) break;
     }
-    for (int64_t i = 0; i < e.n; i++)
-        signs |= e.table[0][e.cells[i] * e.cell_words]; /* The count. */
-    return signs >> 63;
+    return i;
+}
+
+COMPILED_ONCE void scatter_moments(const scattered *given)
+{
+    const scattered e = *given;
+    const int64_t pitch = e.table[1] - e.table[0];
+    for (int64_t i = 0, singles = 4; i < e.n;) {
+        const int64_t start = i;
+        if (pitch == 1) i = scatter_fours(given, i);
+        /* Where cells often repeat, to keep trying would only cost mispredicted branches. */
+        singles = i - start < GR_CPU_USEFUL_FOURS * 4 ? 2 * singles : 4;
+        ROLLED
+        for (const int64_t end = gr_min(i + singles, e.n); i < end; i++) {
+            prefetch_for(e, e.is_far, i, 1);
+            add_to_moments((gr_cpu_states){e.table[0] + e.cells[i] * e.cell_words, pitch},
+                           double_from_bits(e.words[i]));
+        }
+    }
 }
 
 GR_INLINE void scatter_with(int reducer, gr_fold fold, scattered e)
@@ -192,14 +210,11 @@ GR_INLINE void scatter_with(int reducer, gr_fold fold, scattered e)
     if (gr_reducer_has(reducer, GR_IS_EXACT)) return; /* No keyed reduction takes it. */
     fold.reducer = (uint8_t)reducer;
     fold.skips_nan = false; /* They go to the spare cells. */
-    if (reducer == GR_R_moments && fold.dtype == GR_F64 && any_is_huge(e)) {
-        e.may_be_scaled = true;
-        for (int64_t i = 0; i < e.n; i++) scatter_one(fold, false, e, i);
-        return;
-    }
-    e.may_be_scaled = false;
     /* A count has no use for the values, which may not have been widened. */
-    if (reducer != GR_R_count && folds_complex(reducer, fold.dtype))
+    const bool is_complex = reducer != GR_R_count && folds_complex(reducer, fold.dtype);
+    if (reducer == GR_R_moments)
+        scatter_moments(&e);
+    else if (is_complex)
         scatter_as(fold, true, e);
     else
         scatter_as(fold, false, e);
@@ -238,6 +253,7 @@ static void scatter_values(gr_fold fold, const gr_cpu_scattering *s, gr_cpu_stat
         rank_words(fold, e.words, buffer, e.n);
         e.words = buffer;
     }
+    for (int64_t i = 0; e.is_far && i < gr_min(GR_CPU_CELLS_AHEAD, e.n); i++) prefetch_cell(e, i);
     scatter_cells(fold, e);
 }
 
