@@ -2,7 +2,6 @@
 
 from collections.abc import Iterator
 from functools import partial
-from itertools import product
 from typing import Any
 
 import numpy as np
@@ -76,8 +75,9 @@ def contests(divisor: int) -> Iterator[Case]:
     n = 2**22
     x, y = array("float64", n), array("float64", n, parameter=1)
     yield from _small()
-    for op, groups in product(("sum", "var"), (1000, 10**5, 2**20)):
-        yield _by_group(op, n // divisor, max(groups // divisor, 1))
+    for op, sizes in (("sum", (1000, 10**5, 2**20)), ("var", (1000, 10**5))):
+        for groups in sizes:
+            yield _by_group(op, n // divisor, max(groups // divisor, 1))
     labels = array("int64", n, fill="labels", parameter=max(2**20 // divisor, 1))
     yield _same("bincount, 2^20 labels", lambda m, x: m.bincount(x), labels)
     yield _same("vecdot", lambda m, x, y: m.vecdot(x, y), x, y)
