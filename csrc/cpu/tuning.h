@@ -159,8 +159,9 @@ enum {
     GR_CPU_SCATTER_ELEMENTS = 1024,
     /* How far ahead a scatter asks for its values and labels, which takes 40% off its time. */
     GR_CPU_PREFETCH_BYTES = 16 << 10,
-    /* And how many elements ahead it asks for their cells, in a table that L2 cannot hold. */
-    GR_CPU_CELLS_AHEAD = 32,
+    /* And how many elements ahead it asks for their cells, in a table that L2 cannot hold. With
+     * half as many, a sum in two shards takes a tenth longer. */
+    GR_CPU_CELLS_AHEAD = 64,
     /* A variance takes four elements at a time until two share a cell. With fewer such steps in a
      * row than this, it goes on singly, for twice as long each time. */
     GR_CPU_USEFUL_FOURS = 2,
