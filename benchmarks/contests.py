@@ -30,6 +30,8 @@ def _small() -> Iterator[Case]:
     yield _same("histogram of 1000", lambda m, x: m.histogram(x), x)
     yield _same("histogram of 1000, weighted", lambda m, x, w: m.histogram(x, weights=w), x, y)
     yield _same("histogram of 1000, given edges", lambda m, x: m.histogram(x, edges), x)
+    yield _same("histogram of 1000, density", lambda m, x: m.histogram(x, edges, density=True), x)
+    yield _same("histogram of 1000, a gr.Array", lambda m, x: m.histogram(x), x, takes_arrays=True)
     yield _same("histogram2d of 1000", lambda m, x, y: m.histogram2d(x, y), x, y)
     yield _same("bincount of 1000", lambda m, x: m.bincount(x), labels)
     yield Case("top 10 of 1000", (x,), lambda x: gr.topk(x, 10).values, _top_ten)

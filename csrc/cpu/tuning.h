@@ -81,6 +81,12 @@ enum {
     GR_CPU_COPIED_ROW_BYTES = 8 << 10,
     /* No program's blocks are smaller than this. */
     GR_CPU_TINY_ELEMENTS = 256,
+    /* One function of so few elements is never worth a second task. */
+    GR_CPU_UNSHARED_ELEMENTS = 4096,
+    /* Within L2, a transposed block has as few rows as this, so that they can be whole, and it
+     * shares L1 with its source. Squares take a third longer. Measured on a Zen 3. */
+    GR_CPU_NEAR_BAND_ROWS = 16,
+    GR_CPU_NEAR_BAND_BYTES = 16 << 10,
     /* A store takes rows from further axes, at the cost of a copy, until a block has this many. */
     GR_CPU_MIN_STORE_BLOCK = 1024,
     /* A store reads an array in runs of this length as they lie, and transposes shorter ones. */

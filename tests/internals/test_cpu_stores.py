@@ -142,3 +142,18 @@ def test_any_byte_but_zero_is_true():
             with case(view, other, f):
                 assert bits(f(ours(x.view(bool)), ours(y.view(bool)))) == bits(f(x != 0, y != 0))
         assert bits(~ours(x.view(bool))) == bits(x == 0)
+
+
+@pytest.mark.parametrize("length", [1, 2, 4096, 4097, 200_003, 2**21 + 1])
+def test_one_function_of_dense_vectors(length):
+    for dtype in ("u1", "f8") if length < 2**21 else ("f8",):
+        a, b = sample(dtype, length), sample(dtype, length, seed=1)
+        x, y = ours(a), ours(b)
+        for f in (lambda p, q: p - q, lambda p, q: 3 - q, lambda p, q: p < 3, lambda p, q: -p):
+            check(f(x, y), f(a, b))
+        check(x - x, a - a)
+        for odd in (b.astype(b.dtype.newbyteorder()), np.frombuffer(b"." + bits(b), dtype, -1, 1)):
+            check(x - odd, a - b)
+        padded = ours(np.pad(a, 1))
+        padded[1:-1] -= y
+        check(padded, np.pad(a - b, 1))

@@ -88,8 +88,11 @@ static void shape_squares(const gr_plan *plan, order *o, int k, int64_t capacity
     const int leap = find_leap(plan, o, k), first_row_axis = find_innermost(plan, o, leap, k);
     int64_t inner = 1; /* The elements of all the column axes but the last. */
     for (int place = 0; place < leap; place++) inner *= axis_at(plan, o, place)->extent;
+    const bool is_near = plan->n_kept_elements <= GR_CPU_NEAR_BYTES / itemsize_of(plan->program, k);
+    if (is_near) capacity = gr_min(capacity, GR_CPU_NEAR_BAND_BYTES / itemsize_of(plan->program, k));
     int64_t side = 1;
     while (4 * side * side * inner <= capacity) side *= 2;
+    if (is_near) side = gr_min(side, GR_CPU_NEAR_BAND_ROWS);
 
     int place = leap;
     for (; place + 1 < first_row_axis; place++) {
@@ -110,6 +113,7 @@ static void shape_squares(const gr_plan *plan, order *o, int k, int64_t capacity
     const int64_t grain = inner > 1 ? inner : GR_CPU_LONG_RUN;
     if (p->width > grain && p->width < p->n_columns) p->width -= p->width % grain;
     p->height = gr_min(p->row_period, capacity / p->width);
+    if (is_near && p->height > side && p->height < p->row_period) p->height -= p->height % side;
 }
 
 static void shape_rows(const gr_plan *plan, gr_cpu_store_pattern *p)

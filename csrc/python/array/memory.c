@@ -6,6 +6,8 @@
 static PyTypeObject *memory_type;
 static gr_memory_usage host_usage;
 
+enum { CACHE_LINE_BYTES = 64 };
+
 /* Giving shared memory back takes a wait for the whole GPU, so this much is left to gather. */
 static const int64_t most_shared_bytes_held = 64 << 20;
 
@@ -61,14 +63,18 @@ void gr_memory_count_as_ours(gr_memory *memory)
 static gr_memory *allocate_on_host(int64_t bytes)
 {
     const bool is_small = bytes <= 1 << 16;
-    gr_memory *self = new_memory(GR_CPU, is_small ? bytes : 0);
+    /* A vector that is stored across two cache lines takes twice as long. */
+    const int64_t slack = bytes >= 1 << 10 && bytes <= 1 << 30 ? CACHE_LINE_BYTES - 1 : 0;
+    const int64_t room = bytes + slack;
+    gr_memory *self = new_memory(GR_CPU, is_small ? room : 0);
     if (!self) return NULL;
-    if (!is_small) self->owner = PyArray_SimpleNew(1, &bytes, NPY_UINT8);
+    if (!is_small) self->owner = PyArray_SimpleNew(1, &room, NPY_UINT8);
     if (!is_small && !self->owner) {
         Py_DECREF(self);
         return NULL;
     }
     self->start = (int64_t)(is_small ? self->small : PyArray_DATA((PyArrayObject *)self->owner));
+    self->start = (self->start + slack) & ~slack;
     self->end = self->start + bytes;
     gr_memory_count_as_ours(self);
     return self;

@@ -10,9 +10,10 @@ _Static_assert(sizeof(npy_intp) == sizeof(int64_t), "NumPy's shapes are read in 
 PyTypeObject *gr_strided_type;
 static PyTypeObject *array_type; /* The subclass that Python has registered. */
 
-static gr_data data_of_strided(const gr_strided *self)
+/* Small calls take several looks, and copying each from a temporary would stall. */
+static void look_at(const gr_strided *self, gr_data *data)
 {
-    return (gr_data){.address = self->address,
+    *data = (gr_data){.address = self->address,
                      .device = self->memory->device,
                      .dtype = self->dtype,
                      .ndim = self->ndim,
@@ -22,10 +23,17 @@ static gr_data data_of_strided(const gr_strided *self)
                      .memory = self->memory};
 }
 
+static gr_data data_of_strided(const gr_strided *self)
+{
+    gr_data data;
+    look_at(self, &data);
+    return data;
+}
+
 int gr_data_of(PyObject *object, gr_data *data)
 {
     if (!PyArray_CheckExact(object) && PyObject_TypeCheck(object, gr_strided_type)) {
-        *data = data_of_strided((gr_strided *)object);
+        look_at((gr_strided *)object, data);
         return 0;
     }
     if (!PyArray_Check(object)) {
