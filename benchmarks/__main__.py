@@ -76,9 +76,11 @@ TABLES: dict[str, Callable[[Bench], None]] = {
     "exact": lambda b: b.compare("exact", cases.exact(b.divisor)),
     "custom": lambda b: b.compare("custom", custom(b.divisor)),
     "scans": lambda b: b.compare("scans", scans(b.divisor, b.device == "cpu")),
-    "nested": lambda b: b.compare("nested", nested(b.divisor, b.device == "cpu")),
+    "nested": lambda b: b.compare("nested", nested(b.divisor, b.device == "cpu"), with_memory=True),
     "products": lambda b: b.compare("products", products(b.divisor)),
-    "jobs": lambda b: b.compare("jobs", jobs(b.divisor, isinstance(b.source, TorchSource))),
+    "jobs": lambda b: b.compare(
+        "jobs", jobs(b.divisor, isinstance(b.source, TorchSource)), with_memory=True
+    ),
     "streaming": Bench.streaming,
     "cliffs": lambda b: b.compare("cliffs", cliffs(b.divisor), is_sweep=True),
     "memory": lambda b: b.memory(_memory_cases(b)),

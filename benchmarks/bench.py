@@ -92,18 +92,33 @@ class Bench:
     def chosen(self, cases: Iterable[Case]) -> Iterator[Case]:
         return (case for case in cases if re.search(self.pattern, case.name))
 
-    def compare(self, table: str, cases: Iterable[Case], *, is_sweep: bool = False) -> None:
+    def compare(
+        self,
+        table: str,
+        cases: Iterable[Case],
+        *,
+        is_sweep: bool = False,
+        with_memory: bool = False,
+    ) -> None:
         """A sweep is of gpured alone, and has too many cases to list or to time at length."""
         compilable = []
         for case in self.chosen(cases):
             with gr.compiling("off"), tiers.counted() as launches:
-                self._race(table, case, [self.ours, *([] if is_sweep else self.peers)], is_sweep)
+                self._race(
+                    table,
+                    case,
+                    [self.ours, *([] if is_sweep else self.peers)],
+                    is_sweep,
+                    with_memory,
+                )
             if launches["interpreted"] and not is_sweep and self._has_compiler:
                 compilable.append(case)
         tiers.compile_together(self.call_of(case) for case in compilable)
         with gr.compiling("wait"):
             for case in compilable:
-                self._race(table, case, [libraries.Gpured(COMPILED, self.device)], is_sweep)
+                self._race(
+                    table, case, [libraries.Gpured(COMPILED, self.device)], is_sweep, with_memory
+                )
 
     def take_turns(
         self,
@@ -137,7 +152,9 @@ class Bench:
     def call_of(self, case: Case) -> Call:
         return self.ours.bind(case.ours, case, self.source.make(case.operands))
 
-    def _race(self, table: str, case: Case, runners: list[Library], is_sweep: bool) -> None:
+    def _race(
+        self, table: str, case: Case, runners: list[Library], is_sweep: bool, with_memory: bool
+    ) -> None:
         rows, answer = [], None
         for library in runners:
             if function := library.function(case):
@@ -146,7 +163,7 @@ class Bench:
                     answer = self.source.answer(case) if answer is None else answer
                     call = library.bind(function, case, self.source.make(case.operands))
                     self._measure(row, library, call, case, answer, 0.15 if is_sweep else 1)
-                    if table in ("jobs", "nested"):
+                    if with_memory:
                         row["extra_bytes"] = extra_bytes(call, library)
         if not is_sweep:
             log(f"{case.name}: " + ", ".join(map(_brief, rows)))

@@ -12,7 +12,7 @@ from gpured import _core
 
 pytest.register_assert_rewrite("support", "reference")
 
-from support import EMULATED  # noqa: E402 (it must follow the request to rewrite its asserts)
+from support import BUDGET, EMULATED  # noqa: E402 (it must follow the request to rewrite asserts)
 
 # A test's tier must not depend on the tests before it. GPURED_COMPILE=wait tests the other.
 os.environ.setdefault("GPURED_COMPILE", "off")
@@ -101,3 +101,8 @@ def da():
     """dask.array, with tasks run in turn on the calling thread."""
     with pytest.importorskip("dask").config.set(scheduler="synchronous"):
         yield pytest.importorskip("dask.array")
+
+
+@pytest.fixture
+def budget(monkeypatch):
+    monkeypatch.setenv("GPURED_STREAM_BYTES", str(BUDGET))

@@ -1,6 +1,7 @@
 """What the test files share: dtypes, data, placing it on a device, and comparing results."""
 
 import contextlib
+import gc
 import itertools
 import os
 import warnings
@@ -14,6 +15,7 @@ from gpured import _core
 from gpured._check.gpu_paths import HISTOGRAM_PATHS, KEYED_PATHS, PATHS, tuned
 
 EMULATED = os.environ.get("GPURED_EMULATED") == "1"
+BUDGET = 2**15  # The bytes that the fixture `budget` allows for streaming.
 
 BOOL = np.dtype(bool)
 BFLOAT16 = np.dtype(ml_dtypes.bfloat16)
@@ -150,6 +152,15 @@ def _within(got, expected, dtype, eps, scale):
 def bits(result):
     """A result's bytes, to compare runs by."""
     return gr.asnumpy(result).tobytes()
+
+
+def peak_on_gpu(gpu, call):
+    """The result, and the most memory that the call took."""
+    gc.collect()
+    gr.free_cached_memory(gpu)
+    before = gr.memory_info(gpu).in_use
+    result = call()
+    return result, gr.memory_info(gpu).peak - before
 
 
 def thread_counts():

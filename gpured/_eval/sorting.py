@@ -59,7 +59,7 @@ def _real_keys(node: Node) -> list[Node]:
     return [call("add", call("add", real, real), imaginary), *parts]
 
 
-def _order_by(keys: Sequence[Node], shape: Shape, place: Place) -> Data:
+def order_by(keys: Sequence[Node], shape: Shape, place: Place) -> Data:
     """Sorts the rows by each key in turn, the first and most significant last."""
     order: Any = None
     for key in reversed([part for whole in keys for part in _real_keys(whole)]):
@@ -76,7 +76,7 @@ def _sort(term: Term, axis: int, place: Place, *, values: bool, order: bool) -> 
     node, frame = term if axis == last else transposed(term, swap)
     rows, shape = dense(node, frame.shape, place), frame.shape
     if node.dtype.kind == "c":
-        positions = _order_by([load(rows)], shape, place)
+        positions = order_by([load(rows)], shape, place)
         wanted = [taken(rows, positions, place) if values else None, positions if order else None]
     else:
         wanted = [

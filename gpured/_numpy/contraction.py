@@ -37,6 +37,11 @@ def as_operand(x: Any) -> Any:
     return x if isinstance(x, Expr) else as_data(x)
 
 
+def as_stored(x: Any) -> Any:
+    """An operand as data, which is computed if it is an Expr."""
+    return as_data(x.compute()) if isinstance(x, Expr) else x
+
+
 def home_of(operands: Iterable[Any]) -> Frame:
     """What decides the device and the kind of a result. Any Array leads, as for an operator."""
     home = _core.SCALAR

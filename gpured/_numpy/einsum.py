@@ -14,7 +14,7 @@ from gpured import _core
 from gpured._api.numpy_registry import LAZY, implements
 from gpured._base.dtypes import BOOL, check_cast, supported
 from gpured._eval.elementwise import as_destination
-from gpured._numpy.contraction import Factor, Labels, as_operand, contract, extents_of
+from gpured._numpy.contraction import Factor, Labels, as_operand, as_stored, contract, extents_of
 from gpured._numpy.products import common_dtype, written
 from gpured._trace.expr import Expr
 
@@ -58,7 +58,7 @@ def _factor(x: Any, labels: Labels) -> Factor:
     """Axes with one label become their diagonal."""
     if len(set(labels)) == len(labels):
         return Factor(x, labels)
-    x = as_operand(x.compute()) if isinstance(x, Expr) else x
+    x = as_stored(x)
     extents: dict[Any, int] = {}
     strides = dict.fromkeys(labels, 0)
     for label, n, stride in zip(labels, x.shape, x.strides, strict=True):

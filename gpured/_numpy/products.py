@@ -16,7 +16,15 @@ from gpured._base.dtypes import DType, requested, supported
 from gpured._eval.elementwise import as_destination, assign, check_out_shape
 from gpured._eval.terms import Shape
 from gpured._memory.interop import wraps_results
-from gpured._numpy.contraction import Factor, Labels, as_operand, contract, extents_of, lazy_sum
+from gpured._numpy.contraction import (
+    Factor,
+    Labels,
+    as_operand,
+    as_stored,
+    contract,
+    extents_of,
+    lazy_sum,
+)
 from gpured._trace.expr import Expr, lazy
 
 
@@ -187,12 +195,8 @@ def tensordot(a: Any, b: Any, axes: Any = 2) -> Any:
     return _paired(a, b, a_axes, b_axes)
 
 
-def _stored(x: Any) -> Any:
-    return as_operand(x.compute()) if isinstance(x, Expr) else x
-
-
 def _flat(x: Any) -> Any:
-    return x if x.ndim == 1 else _stored(x).reshape(-1)
+    return x if x.ndim == 1 else as_stored(x).reshape(-1)
 
 
 @implements(np.vdot, takes=LAZY)
@@ -208,7 +212,7 @@ def vdot(a: Any, b: Any, /) -> Any:
 
 @implements(np.outer, takes=LAZY)
 def outer(a: Any, b: Any, out: Any = None) -> Any:
-    a, b = (_stored(_flat(as_operand(x))) for x in (a, b))
+    a, b = (as_stored(_flat(as_operand(x))) for x in (a, b))
     return np.multiply(a[:, None], b, out=out)
 
 

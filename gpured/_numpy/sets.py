@@ -9,6 +9,9 @@ from numpy.lib.array_utils import normalize_axis_index
 
 from gpured._api.array import Array
 from gpured._api.numpy_registry import implements
+from gpured._eval.sorting import dense, order_by
+from gpured._ir.graph import load
+from gpured._memory.place import Place
 from gpured._numpy.operands import as_array
 
 
@@ -58,10 +61,11 @@ def lexsort(keys: Any, axis: int = -1) -> Any:
         raise ValueError("all keys need to be the same shape")
     if columns[0].ndim == 0:
         return np.zeros_like(columns[0], int)
-    order: Any = columns[0].argsort(normalize_axis_index(axis, columns[0].ndim))
-    for key in columns[1:]:
-        order = np.take_along_axis(order, np.take_along_axis(key, order, axis).argsort(axis), axis)
-    return order
+    axis, place = normalize_axis_index(axis, columns[0].ndim), Place.of(*columns)
+    rows = [x.swapaxes(axis, -1) for x in reversed(columns)]
+    order: Any = order_by(list(map(load, rows)), rows[0].shape, place)
+    order = order.swapaxes(axis, -1)
+    return place.wrap(dense(load(order), order.shape, place))
 
 
 @implements(np.sort_complex)

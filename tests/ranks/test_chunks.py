@@ -1,13 +1,12 @@
 """Quantiles and top-k of Dask arrays and of streamed host data, and the memory that they take."""
 
-import gc
 import tracemalloc
 import weakref
 
 import numpy as np
 import pytest
 from ranked import check_topk
-from support import case, check, put, quietly, sample
+from support import BUDGET, case, check, peak_on_gpu, put, quietly, sample
 
 import gpured as gr
 
@@ -115,26 +114,16 @@ def test_data_that_changes_between_passes_is_an_error(da):
         gr.median(x).compute()
 
 
-def peak_on_gpu(gpu, call):
-    gc.collect()
-    gr.free_cached_memory(gpu)
-    before = gr.memory_info(gpu).in_use
-    result = call()
-    return result, gr.memory_info(gpu).peak - before
-
-
-def test_streaming_keeps_to_its_budget(gpu, monkeypatch):
-    budget = 2**15
-    monkeypatch.setenv("GPURED_STREAM_BYTES", str(budget))
+def test_streaming_keeps_to_its_budget(gpu, budget):
     a = noise((150, 220))
     for axis in (None, 0, 1):
         with case(axis):
             result, peak = peak_on_gpu(gpu, lambda axis=axis: gr.nanmedian(a, axis, device=gpu))
             assert isinstance(result, np.ndarray | np.generic)
-            assert 0 < peak <= budget
+            assert 0 < peak <= BUDGET
             check(result, np.nanmedian(a, axis))
             result, peak = peak_on_gpu(gpu, lambda axis=axis: gr.topk(a, 2, axis, device=gpu))
-            assert 0 < peak <= budget
+            assert 0 < peak <= BUDGET
             check_topk(result, a, 2, axis)
     b, weights = a[:9].astype("f2"), np.tile(np.arange(220.0), (9, 1))
     result = gr.nanquantile(b, 0.7, 1, weights=weights, device=gpu, progress=True, **CDF)

@@ -1,6 +1,5 @@
 """Host input with `device="cuda"`, in pieces that fit a budget."""
 
-import gc
 import signal
 import tracemalloc
 
@@ -8,25 +7,17 @@ import numpy as np
 import pytest
 from exact import cancelling, exact_sum
 from monoids import AFFINE
-from support import axis_subsets, bits, case, check, put, sample
+from support import BUDGET, axis_subsets, bits, case, check, peak_on_gpu, put, sample
 
 import gpured as gr
 from gpured._reduce import streaming as _streaming
 
-BUDGET = 2**15
-
-
-@pytest.fixture(autouse=True)
-def budget(monkeypatch):
-    monkeypatch.setenv("GPURED_STREAM_BYTES", str(BUDGET))
+pytestmark = pytest.mark.usefixtures("budget")
 
 
 def within_budget(gpu, function, *args, **keywords):
-    gc.collect()
-    gr.free_cached_memory(gpu)
-    before = gr.memory_info(gpu).in_use
-    result = function(*args, **keywords, device=gpu)
-    assert 0 < gr.memory_info(gpu).peak - before <= BUDGET
+    result, peak = peak_on_gpu(gpu, lambda: function(*args, **keywords, device=gpu))
+    assert 0 < peak <= BUDGET
     return result
 
 

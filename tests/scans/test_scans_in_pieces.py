@@ -1,27 +1,19 @@
 """Scans of Dask arrays and of streamed host data carry their state from piece to piece."""
 
-import gc
-
 import numpy as np
 import pytest
 from monoids import AFFINE
 from running import running
-from support import case, check, epsilon, put, sample
+from support import BUDGET, case, check, epsilon, peak_on_gpu, put, sample
 
 import gpured as gr
 
-BUDGET = 2**15
 CALLS = [
     {"axis": 0},
     {"axis": 1, "reverse": True, "initial": (3, 5, 7)},
     {"axis": 0, "offsets": [0, 7, 10, 10, 33, 40], "initial": (3, 5, 7)},
     {"axis": 1, "offsets": [0, 20, 50], "reverse": True},
 ]
-
-
-@pytest.fixture
-def budget(monkeypatch):
-    monkeypatch.setenv("GPURED_STREAM_BYTES", str(BUDGET))
 
 
 def stalling(dtype, n):
@@ -78,11 +70,8 @@ def test_streaming_keeps_to_its_budget(gpu, budget):
     a = sample("f8", (13, 29, 31))
     for axis in (None, 0, 1, 2):
         with case(axis):
-            gc.collect()
-            gr.free_cached_memory(gpu)
-            before = gr.memory_info(gpu).in_use
-            result = gr.cumsum(a, axis, device=gpu)
-            assert 0 < gr.memory_info(gpu).peak - before <= BUDGET < a.nbytes
+            result, peak = peak_on_gpu(gpu, lambda axis=axis: gr.cumsum(a, axis, device=gpu))
+            assert 0 < peak <= BUDGET < a.nbytes
             assert isinstance(result, np.ndarray)
             check(result, a.cumsum(axis))
 

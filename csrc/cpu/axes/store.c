@@ -145,7 +145,8 @@ static __attribute__((noinline)) int store_blocks(const gr_queue *queue, const g
     store_job job = {.plan = &walked};
     job.pattern = gr_cpu_choose_store_pattern(plan, narrows ? &narrowed : plan->program, &walked);
     gr_cpu_direct_store direct; /* Narrowing or turning may have made it one. */
-    if (gr_cpu_plan_direct_store(&walked, &direct)) return gr_cpu_store_directly(queue, &direct, err);
+    if (gr_cpu_plan_direct_store(&walked, &direct))
+        return gr_cpu_store_directly(queue, &direct, err);
     const gr_cpu_store_pattern *p = &job.pattern;
     const int64_t n_periods = plan->n_kept_elements / (p->n_columns * p->row_period);
     job.blocks_across = gr_ceil_div(p->n_columns, p->width);
@@ -158,8 +159,7 @@ static __attribute__((noinline)) int store_blocks(const gr_queue *queue, const g
 int gr_cpu_store(const gr_queue *queue, const gr_plan *plan, gr_error *err)
 {
     gr_cpu_direct_store direct;
-    if (gr_cpu_plan_direct_store(plan, &direct))
-        return gr_cpu_store_directly(queue, &direct, err);
+    if (gr_cpu_plan_direct_store(plan, &direct)) return gr_cpu_store_directly(queue, &direct, err);
     if (!gr_cpu_is_tiny(plan)) return store_blocks(queue, plan, err);
     const int64_t width = plan->kept[0].extent;
     const int64_t height = gr_axes_elements(plan->kept + 1, plan->n_kept - 1);

@@ -49,8 +49,8 @@ bool gr_cpu_plan_direct_store(const gr_plan *plan, gr_cpu_direct_store *store)
     store->n_arrays = arity + 1;
     store->length = store->task_length = plan->n_kept_elements;
     if (store->length <= GR_CPU_UNSHARED_ELEMENTS) return true;
-        const int64_t n_tasks = gr_ceil_div(store->length, gr_cpu_task_elements(plan));
-        store->task_length = gr_round_up(gr_ceil_div(store->length, n_tasks), GR_CPU_LINE_BYTES);
+    const int64_t n_tasks = gr_ceil_div(store->length, gr_cpu_task_elements(plan));
+    store->task_length = gr_round_up(gr_ceil_div(store->length, n_tasks), GR_CPU_LINE_BYTES);
     return gr_cpu_is_cached(plan); /* A larger one's tasks would take too long to interrupt. */
 }
 

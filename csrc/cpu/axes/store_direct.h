@@ -1,4 +1,5 @@
-/* A store of one function of dense vectors needs no machine: the function's own loop does it all. */
+/* A store of one function of dense vectors needs no machine: the function's own loop does it all.
+ */
 #ifndef GR_CPU_STORE_DIRECT_H
 #define GR_CPU_STORE_DIRECT_H
 

@@ -89,7 +89,8 @@ static void shape_squares(const gr_plan *plan, order *o, int k, int64_t capacity
     int64_t inner = 1; /* The elements of all the column axes but the last. */
     for (int place = 0; place < leap; place++) inner *= axis_at(plan, o, place)->extent;
     const bool is_near = plan->n_kept_elements <= GR_CPU_NEAR_BYTES / itemsize_of(plan->program, k);
-    if (is_near) capacity = gr_min(capacity, GR_CPU_NEAR_BAND_BYTES / itemsize_of(plan->program, k));
+    if (is_near)
+        capacity = gr_min(capacity, GR_CPU_NEAR_BAND_BYTES / itemsize_of(plan->program, k));
     int64_t side = 1;
     while (4 * side * side * inner <= capacity) side *= 2;
     if (is_near) side = gr_min(side, GR_CPU_NEAR_BAND_ROWS);

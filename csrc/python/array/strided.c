@@ -14,13 +14,13 @@ static PyTypeObject *array_type; /* The subclass that Python has registered. */
 static void look_at(const gr_strided *self, gr_data *data)
 {
     *data = (gr_data){.address = self->address,
-                     .device = self->memory->device,
-                     .dtype = self->dtype,
-                     .ndim = self->ndim,
-                     .shape = self->dims,
-                     .stride_bytes = self->dims + self->ndim,
-                     .is_writable = self->is_writable,
-                     .memory = self->memory};
+                      .device = self->memory->device,
+                      .dtype = self->dtype,
+                      .ndim = self->ndim,
+                      .shape = self->dims,
+                      .stride_bytes = self->dims + self->ndim,
+                      .is_writable = self->is_writable,
+                      .memory = self->memory};
 }
 
 static gr_data data_of_strided(const gr_strided *self)
