@@ -67,6 +67,31 @@ static __attribute__((noinline)) void fold_widened(gr_fold fold, const gr_cpu_ti
     gr_cpu_isa->fold(fold, &widened, states);
 }
 
+bool gr_cpu_needs_no_states(gr_fold fold, const gr_result *result, int64_t length)
+{
+    if (result->has_initial || !gr_dtype_in(fold.dtype, GR_INTEGRAL | GR_REALS)) return false;
+    const bool is_value = result->kind == GR_AS_VALUE, is_mean = result->kind == GR_AS_MEAN;
+    const bool is_real = gr_dtype_in(result->dtype, GR_REALS);
+    switch (fold.reducer) {
+    case GR_R_int_sum:
+        if (is_mean) return is_real && gr_itemsize(fold.dtype) < 8;
+        return is_value && gr_dtype_in(result->dtype, GR_INTEGRAL) &&
+               gr_itemsize(result->dtype) == 8;
+    case GR_R_sum:
+    case GR_R_long_sum: return is_real && (is_value || is_mean);
+    case GR_R_prod: return is_real && is_value;
+    case GR_R_bit_and:
+    case GR_R_bit_or: return is_value && fold.dtype == GR_BOOL && result->dtype == GR_BOOL;
+    case GR_R_extreme: return is_value && result->dtype == fold.dtype;
+    case GR_R_arg_extreme:
+        return result->kind == GR_AS_INDEX && result->dtype == GR_I64 && !fold.skips_nan;
+    case GR_R_moments:
+        return is_real && (result->kind == GR_AS_VARIANCE || result->kind == GR_AS_DEVIATION) &&
+               !fold.skips_nan && (double)length > result->parameter;
+    default: return false;
+    }
+}
+
 void gr_cpu_fold_tile(gr_fold fold, const gr_cpu_tile *tile, gr_cpu_states states)
 {
     const bool is_plain = !tile->mask.data && !tile->indices.data && !fold.skips_nan;

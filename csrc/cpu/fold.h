@@ -15,7 +15,7 @@ typedef struct {
 /* A tile is a rectangle of values to fold, of which each row, or else each column, goes to one
  * cell. It has from one value to GR_CPU_BLOCK_BYTES of them, at gr_cpu_fold_itemsize each, for at
  * most GR_CPU_MAX_CELLS cells. Columns are at most GR_CPU_MAX_DEPTH deep. With no mask, and for
- * gr_cpu_takes_large_tiles, it may have GR_CPU_TILE_ELEMENTS, for GR_CPU_TILE_CELLS. */
+ * gr_cpu_takes_large_tiles, it may have GR_CPU_TILE_CELLS, and rows of GR_CPU_TILE_ELEMENTS. */
 typedef struct {
     gr_cpu_values values; /* Bools are 0 or 1, as in the mask, unless gr_cpu_takes_any_byte. */
     gr_cpu_values mask;   /* Its data may be NULL. */
@@ -30,11 +30,16 @@ typedef struct {
     int64_t first_index, index_step;
     /* For a sum that skips NaN: whether to count the values that it takes, in the next state. */
     bool also_counts;
-    /* If set, the tile's columns are all that there is to fold, and there are no states: their
-     * results go here. Only for gr_cpu_needs_no_states, with no mask. */
+    /* If set, the tile has all of its cells' elements: their `result` goes here, and the states are
+     * only scratch. Only for gr_cpu_needs_no_states, with no mask. */
     void *results;
-    bool gives_means;
+    const gr_result *result;
+    bool *has_any; /* With those and `also_counts`: whether each count is above zero. */
 } gr_cpu_tile;
+
+/* A sum or the moments of doubles may be given these as they are, with no mask, by a fold that has
+ * their dtype. */
+#define GR_CPU_READ_AS_DOUBLES (GR_SIGNED | GR_ONLY(GR_U8) | GR_ONLY(GR_U16))
 
 /* The 16-bit floats are widened before they are folded. */
 GR_INLINE int gr_cpu_fold_itemsize(int dtype)
@@ -62,6 +67,18 @@ GR_INLINE bool gr_cpu_takes_large_tiles(gr_fold fold)
            fold.reducer != GR_R_checked_sum;
 }
 
+/* Whether the fold has a loop that takes short rows faster than they can be transposed. */
+GR_INLINE bool gr_cpu_takes_short_rows(gr_fold fold)
+{
+    const int reducer = fold.reducer;
+    if (reducer == GR_R_int_sum)
+        return gr_dtype_in(fold.dtype, GR_CPU_READ_AS_DOUBLES) && fold.dtype != GR_I64;
+    if (reducer == GR_R_moments) return !fold.skips_nan;
+    if (reducer == GR_R_count) return !gr_dtype_in(fold.dtype, GR_COMPLEXES);
+    return reducer == GR_R_sum || reducer == GR_R_long_sum || reducer == GR_R_extreme ||
+           reducer == GR_R_arg_extreme;
+}
+
 GR_INLINE bool gr_cpu_takes_ragged(gr_fold fold)
 {
     const int reducer = fold.reducer;
@@ -69,21 +86,6 @@ GR_INLINE bool gr_cpu_takes_ragged(gr_fold fold)
     return reducer == GR_R_count || reducer == GR_R_int_sum || reducer == GR_R_sum ||
            reducer == GR_R_long_sum || reducer == GR_R_complex_sum || reducer == GR_R_prod ||
            reducer == GR_R_extreme || reducer == GR_R_moments;
-}
-
-GR_INLINE bool gr_cpu_needs_no_states(gr_fold fold, const gr_result *result)
-{
-    const int reducer = fold.reducer;
-    const bool is_sum = reducer == GR_R_sum || reducer == GR_R_long_sum;
-    if (result->has_initial ||
-        (result->kind != GR_AS_VALUE && !(is_sum && result->kind == GR_AS_MEAN)))
-        return false;
-    if (reducer == GR_R_int_sum)
-        return gr_dtype_in(result->dtype, GR_INTEGRAL) && gr_itemsize(result->dtype) == 8;
-    if (result->dtype != fold.dtype || result->second != GR_NO_FOLD) return false;
-    if (reducer == GR_R_bit_and || reducer == GR_R_bit_or) return fold.dtype == GR_BOOL;
-    if (reducer == GR_R_extreme) return gr_dtype_in(fold.dtype, GR_INTEGRAL | GR_REALS);
-    return (is_sum || reducer == GR_R_prod) && gr_dtype_in(fold.dtype, GR_REALS);
 }
 
 GR_INLINE int64_t gr_cpu_tile_depth(const gr_cpu_tile *tile)
@@ -123,6 +125,9 @@ GR_INLINE void gr_cpu_state_set(int reducer, gr_cpu_states states, int64_t cell,
     for (int w = 0; w < gr_state_words(reducer); w++)
         states.words[w * states.pitch + cell] = s.words[w];
 }
+
+/* Whether a tile with all `length` elements of its outputs can make this result by itself. */
+bool gr_cpu_needs_no_states(gr_fold fold, const gr_result *result, int64_t length);
 
 void gr_cpu_fold_tile(gr_fold fold, const gr_cpu_tile *tile, gr_cpu_states states);
 

@@ -134,13 +134,32 @@ bool gr_cpu_lists_indices(const gr_plan *plan)
     return false;
 }
 
+/* Whether step `i` casts the operand for folds that read integers, and for nothing else. */
+static bool casts_for_folds(const gr_program *program, int i)
+{
+    const gr_instruction *code = program->code;
+    if (code[i].opcode != GR_CAST || code[i].a != GR_F64 ||
+        !gr_dtype_in(code[i].dtype, GR_CPU_READ_AS_DOUBLES))
+        return false;
+    while (++i < program->n_instructions && code[i].opcode == GR_FOLD) {
+        const gr_fold fold = program->folds[code[i].a];
+        if (fold.skips_nan || !(fold.reducer == GR_R_long_sum || fold.reducer == GR_R_moments))
+            return false;
+    }
+    return i == program->n_instructions || code[i].opcode == GR_GET || code[i].opcode == GR_LOAD;
+}
+
 bool gr_cpu_is_bare(const gr_plan *plan)
 {
     const gr_program *program = plan->program;
     for (int i = 0; i < program->n_folds; i++)
         if (!gr_cpu_takes_large_tiles(program->folds[i])) return false;
+    for (int i = 0; i < program->n_instructions; i++) {
+        const gr_instruction in = program->code[i];
+        if (in.opcode == GR_CONST || (is_step(in) && !casts_for_folds(program, i))) return false;
+    }
     return program->n_operands == 1 && !program->operands[0].is_counter && !program->has_mask &&
-           gr_cpu_count_steps(program) == 0 && !gr_cpu_lists_indices(plan);
+           !gr_cpu_lists_indices(plan);
 }
 
 bool gr_cpu_has_large_tiles(const gr_plan *plan, const gr_cpu_geometry *geometry)

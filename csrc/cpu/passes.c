@@ -30,7 +30,9 @@ static bool can_share(const gr_plan *plan, const gr_order *order, const void *co
     const request *r = context;
     const gr_cpu_geometry g = geometry_in(order);
     const gr_program *program = plan->program;
-    return (!gr_cpu_has_large_tiles(plan, &g) || (!r->method->is_keyed && gr_cpu_is_bare(plan))) &&
+    const bool needs_bare = g.reads_integers || (g.pattern == GR_CPU_ROWS && g.copies > 1) ||
+                            gr_cpu_has_large_tiles(plan, &g);
+    return (!needs_bare || (!r->method->is_keyed && gr_cpu_is_bare(plan))) &&
            g.n_partials * program->state_words <= GR_CPU_TABLE_BYTES / (int64_t)sizeof(uint64_t);
 }
 

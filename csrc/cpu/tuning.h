@@ -30,6 +30,8 @@ enum {
     /* The same where rows are too long to be whole anyway. It makes argmax and var a sixth faster;
      * with 32 there are too many streams to prefetch. */
     GR_CPU_WIDE_DEPTH = 16,
+    /* The same for a fold that has only to gather its block. */
+    GR_CPU_BARE_DEPTH = 64,
     /* A fold that reads an array where it lies needs no buffer, and takes this much at a time. Its
      * states are then seldom updated, and a second pass still finds the tile in L2. These
      * numbers were measured on a Zen 3, with AVX2. */
@@ -38,22 +40,30 @@ enum {
     /* Its columns, and their bytes in a row. Runs of 4 KiB stream a quarter slower. */
     GR_CPU_TILE_CELLS = 2048,
     GR_CPU_TILE_ROW_BYTES = 8 << 10,
+    /* From the caches they stream as well, and their sums then stay in L1. */
+    GR_CPU_CACHED_ROW_BYTES = 4 << 10,
+    /* One that has to be gathered takes this much, so that its quarters lie pages apart. */
+    GR_CPU_GATHERED_TILE_BYTES = 64 << 10,
+    /* One output's rows with gaps between them go this many to a tile, at least and at most. */
+    GR_CPU_MIN_STACK = 8,
+    GR_CPU_MAX_STACK = 256,
     GR_CPU_MIN_TILE = 2048, /* Smaller ones are gathered, several to a block. */
-    /* Rows up to this long are added one after another, in chains of at most 8. */
+    /* Rows of up to about this many elements are folded several at a time, in registers. A sum of
+     * doubles then rounds 12 times. */
     GR_CPU_SHORT_ROW = 128,
+    /* The same for an extreme, whose rows are transposed, and for its place. The hardware does not
+     * follow those reads, so we ask for bytes at least the third number ahead. */
+    GR_CPU_SHORT_CONTEST = 40,
+    GR_CPU_SHORT_SEARCH = 64,
+    GR_CPU_CONTEST_AHEAD_BYTES = 512,
     /* A row this long is read as four streams. */
     GR_CPU_QUARTERED_BYTES = 32 << 10,
-    /* An arg reducer looks for a row's best in pieces of this length. A byte counts their places.
-     */
-    GR_CPU_SEARCHED_ELEMENTS = 256,
-    /* Vectors look through this many cells in the time that one takes an element at a time. */
-    GR_CPU_CELLS_PER_SEARCH = 16,
     /* With no compensation, a sum of this many rows rounds at most 12 times on the way from any
      * element to the total, if they are added in groups of the second number. The accuracy rule
-     * allows 16. Along a row, a stretch of the third number rounds 10 times, and a tile 13. */
+     * allows 16. Along a row, a stretch of the third number rounds 7 times, and a tile 12. */
     GR_CPU_MAX_DEPTH = 128,
     GR_CPU_SIMPLE_SUM_ROWS = 32,
-    GR_CPU_SIMPLE_SUM_ELEMENTS = 256,
+    GR_CPU_SIMPLE_SUM_ELEMENTS = 64,
     /* Blocks side by side in a strip of columns: runs of 16 KiB stream a third faster than 4. */
     GR_CPU_STRIP_BLOCKS = 8,
     /* Shorter rows are transposed and folded as columns, which have no horizontal step. */
@@ -101,6 +111,7 @@ enum {
      * half to the time of a transposition. */
     GR_CPU_NEAR_BYTES = 512 << 10,
     GR_CPU_LINE_BYTES = 64,
+    GR_CPU_PAGE_BYTES = 4 << 10, /* The least on any system. */
     /* What a transposition moves between one batch of prefetches and the next. */
     GR_CPU_BAND_BYTES = 2 << 10,
     /* Short runs that follow each other are asked for further ahead: they go by faster. */
@@ -112,7 +123,9 @@ enum {
     /* The longest step, in elements, for which a gather has a vector loop. */
     GR_CPU_VECTOR_STEP = 4,
     /* A dense run of up to this many bytes is copied as one item, with no call. */
-    GR_CPU_ITEM_BYTES = 64,
+    GR_CPU_ITEM_BYTES = 512,
+    /* A gather reads this much of each quarter of a long row in turn. */
+    GR_CPU_TURN_BYTES = 512,
     /* The items that one run of a custom op joins: its queues and pairs then stay near L1. */
     GR_CPU_ORDERED_BLOCK = 2048,
     /* The same in a scan, whose tree has many short levels to repay. */

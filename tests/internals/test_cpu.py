@@ -242,18 +242,25 @@ def test_arrays_too_large_for_the_caches():
         check(f(gr.lazy(x), gr.lazy(y)).compute(), f(x, y))
 
 
-@pytest.mark.parametrize("dtype", ["?", "i1", "u2", "i8", "f4", "f8"])
+STATELESS_OPS = ("sum", "nansum", "mean", "nanmean", "prod", "max", "min", "nanmin", "any", "all")
+STATELESS_OPS += ("argmax", "argmin", "var", "std")
+
+
+@pytest.mark.parametrize("dtype", ["?", "i1", "u2", "i4", "i8", "f4", "f8"])
 def test_outputs_of_one_block_are_made_without_states(isa, dtype):
-    """A strided `out` makes the same call go through states."""
+    """A second op makes the same fold go through states, and a strided `out` holds its results."""
     data = sample(dtype, (33, 1100))
     if data.dtype.kind == "f":
         data[:, :4] = [np.nan, -0.0, np.inf, -np.inf]
         data[1, 3:6] = [-np.nan, np.nan, -np.nan]
     for length in (2, 3, 4, 8, 9, 33):
         for a in (data[:length], np.asfortranarray(data[:length])):
-            for name in ("sum", "nansum", "mean", "prod", "max", "min", "nanmin", "any", "all"):
+            for name in STATELESS_OPS:
                 with case(name, length, a.strides), quietly():
                     got = getattr(gr, name)(a, axis=0)
-                    expected = getattr(gr, name)(a, axis=0, out=np.zeros(2200, got.dtype)[::2])
+                    held = getattr(gr, name)(a, axis=0, out=np.zeros(2200, got.dtype)[::2])
+                    expected, _ = gr.reduce((name, "count"), a, axis=0)
+                    check(held, expected)
                     check(got, expected)
+                    assert np.array_equal(got, expected, equal_nan=True)
                     assert np.array_equal(np.signbit(got[got == 0]), np.signbit(expected[got == 0]))

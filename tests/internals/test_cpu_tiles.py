@@ -1,6 +1,9 @@
 """Folds that read an array where it lies, in large tiles and four streams."""
 
+import ctypes
 import math
+import mmap
+import statistics
 
 import numpy as np
 import pytest
@@ -82,3 +85,99 @@ def test_bits_depend_on_neither_place_byte_order_nor_instruction_set(dtype):
                         assert bits(gr.sum(swapped, axis=0)) == bits(expected)
                 finally:
                     _core.force_cpu_isa(None)
+
+
+def agrees_with_numpy(a, axis, names=("sum", "mean", "min", "argmax", "var")):
+    wide = a.astype("f8") if a.dtype.kind == "f" else a
+    for name in names:
+        if isinstance(axis, tuple) and name == "argmax":
+            continue
+        with case(name, a.shape, a.strides, axis):
+            expected = getattr(np, name)(wide, axis=axis)
+            if name in ("min", "argmax") or (name == "sum" and a.dtype.kind != "f"):
+                assert np.array_equal(getattr(gr, name)(a, axis=axis), expected)
+            else:
+                tolerance = 1e-6 if a.dtype == "f4" else 1e-12
+                assert np.allclose(getattr(gr, name)(a, axis=axis), expected, tolerance, tolerance)
+
+
+def few_values(dtype, shape):
+    """So that extremes tie."""
+    low = 0 if np.dtype(dtype).kind == "u" else -9
+    return np.random.default_rng(0).integers(low, 9, shape).astype(dtype)
+
+
+EVERY_WIDTH = ["u1", "i2", "i4", "i8", "f4", "f8"]
+
+
+@pytest.mark.parametrize("dtype", EVERY_WIDTH)
+def test_short_rows_on_both_sides_of_each_limit(isa, dtype):
+    for length in (2, 3, 4, 5, 15, 16, 17, 40, 41, 63, 64, 65, 128, 129, 256, 257):
+        a = few_values(dtype, (2_200 // length + 37, length + 3))
+        for rows in (a[:, 3:].copy(), a[:, 3:], a[:3, 3:]):
+            agrees_with_numpy(rows, 1)
+    agrees_with_numpy(few_values(dtype, (1_030, 4_100 // a.itemsize))[:, :3], 1)
+
+
+@pytest.mark.parametrize("dtype", EVERY_WIDTH)
+def test_nothing_is_read_past_either_end(isa, dtype):
+    page = mmap.PAGESIZE
+    memory = np.frombuffer(mmap.mmap(-1, 34 * page), "u1")
+    protect = ctypes.CDLL(None).mprotect
+    for start in (0, 33 * page):
+        assert protect(ctypes.c_void_p(memory.ctypes.data + start), page, 0) == 0
+    data = memory[page:-page].view(dtype)
+    data[:] = few_values(dtype, data.size)
+    for length in (2, 3, 7, 31, 70):
+        size = data.size // length * length
+        for a in (data[:size].reshape(-1, length), data[-size:].reshape(-1, length)):
+            for part, axis in ((a, 1), (a[-5:], 0), (a[-1], 0)):
+                agrees_with_numpy(part, axis)
+    agrees_with_numpy(data[1::2], 0)
+    offsets = np.append(np.arange(0, data.size - 1, 5), [data.size - 1, data.size])
+    for name, op in (("max", np.maximum), ("sum", np.add)):
+        got = gr.reduce_by_segment(offsets, data, name)
+        assert np.array_equal(got, op.reduceat(data, offsets[:-1], dtype=got.dtype))
+
+
+@pytest.mark.parametrize("dtype", EVERY_WIDTH)
+def test_gaps_between_rows_and_between_elements(isa, dtype):
+    for shape in ((300, 64), (300, 65), (7, 400), (8, 400), (2, 3, 70, 131)):
+        a = few_values(dtype, shape)[..., 1:]
+        a[..., -2, 5] = 10
+        for axis in (None, (a.ndim - 2, a.ndim - 1), a.ndim - 2):
+            agrees_with_numpy(a, axis)
+    for size in (32_766, 32_770, 140_001):
+        agrees_with_numpy(few_values(dtype, size // a.itemsize)[::2], 0)
+
+
+@pytest.mark.parametrize("dtype", ["u1", "f4", "i8"])
+def test_results_that_lie_another_way_than_the_input(dtype):
+    for shape in ((70, 3, 2_300), (5, 3, 4, 700), (300, 9, 11), (9, 500, 7)):
+        a = few_values(dtype, shape)
+        for view in (a.T, a[::-1], a.swapaxes(0, 1)):
+            for axis in range(a.ndim):
+                agrees_with_numpy(view, axis, ("max" if dtype == "u1" else "nanmean", "argmax"))
+
+
+@pytest.mark.parametrize(
+    ("dtype", "centers"),
+    [("f4", [0, 10, 85, 95, 2_000, 10**6]), ("u2", [9, 65_000]), ("i4", [0, 10**6, 2**31 - 10])],
+)
+def test_a_variance_takes_a_second_pass_where_the_first_would_cancel(isa, dtype, centers):
+    for length in (3, 100, 9_000):
+        a = (few_values("i8", (len(centers), length)) // 3 + np.c_[centers]).astype(dtype)
+        exact = np.array([statistics.pvariance(row) for row in a.astype("i8").tolist()])
+        for laid_out in (a, np.asfortranarray(a)):
+            got = gr.var(laid_out, axis=1)
+            with case(length, laid_out.strides):
+                assert np.all(abs(got - exact) <= 4 * np.finfo(got.dtype).eps * exact)
+
+
+def test_a_mean_of_wide_integers_does_not_wrap(isa):
+    a = np.random.default_rng(0).integers(2**62, 2**63, (300, 301)) * np.resize([1, 1, -1], 301)
+    for axis in (None, 0, 1):
+        expected = np.array(
+            a.astype(object).sum(axis) / (a.size if axis is None else a.shape[axis])
+        )
+        assert np.allclose(gr.mean(a, axis), expected.astype("f8"), 2**-48, 0)

@@ -1,5 +1,6 @@
 #include "cpu/axes/pattern.h"
 
+#include "cpu/fold.h"
 #include "cpu/map/machine.h"
 #include "cpu/tuning.h"
 
@@ -46,28 +47,45 @@ static int64_t period_of(const gr_axis *innermost, int64_t run)
     return innermost->extent >= GR_CPU_BLOCK_RUN ? innermost->extent : run;
 }
 
+/* The most elements in a block that may have to be gathered. */
+static int64_t block_elements(const gr_plan *plan, int64_t usual)
+{
+    if (gr_cpu_forced_small || !gr_cpu_is_bare(plan)) return usual;
+    return GR_CPU_GATHERED_TILE_BYTES / gr_itemsize(plan->program->operands[0].dtype);
+}
+
+/* Whole runs along the innermost axis are moved faster than ragged ones. */
+static int64_t in_whole_runs(int64_t count, const gr_axis *innermost)
+{
+    return count > innermost->extent && innermost->extent > 0 ? count - count % innermost->extent
+                                                              : count;
+}
+
 static void shape_rows(const gr_plan *plan, nesting n, gr_cpu_geometry *g)
 {
-    const int64_t capacity = gr_cpu_stream_elements(plan);
+    const int64_t capacity = block_elements(plan, gr_cpu_stream_elements(plan));
     g->pattern = GR_CPU_ROWS;
     if (n.row > 1) g->reduced_period = period_of(plan->reduced, n.row);
-    g->depth = even_piece(g->reduced_period, capacity);
+    g->depth = in_whole_runs(even_piece(g->reduced_period, capacity), plan->reduced);
     g->width = gr_min(gr_min(capacity / g->depth, GR_CPU_MAX_CELLS), plan->n_kept_elements);
 }
 
 static void shape_columns(const gr_plan *plan, nesting n, gr_cpu_geometry *g)
 {
-    const int64_t capacity = gr_cpu_block_elements(plan->program);
+    const int64_t capacity = block_elements(plan, gr_cpu_block_elements(plan->program));
     const int64_t most_depth = gr_min(gr_min(g->reduced_period, GR_CPU_MAX_DEPTH), capacity);
-    const int64_t usual_depth =
-        n.row == 1 && n.run > capacity / GR_CPU_MIN_DEPTH ? GR_CPU_WIDE_DEPTH : GR_CPU_MIN_DEPTH;
+    const int64_t usual_depth = gr_cpu_is_bare(plan) ? GR_CPU_BARE_DEPTH
+                                : n.row == 1 && n.run > capacity / GR_CPU_MIN_DEPTH
+                                    ? GR_CPU_WIDE_DEPTH
+                                    : GR_CPU_MIN_DEPTH;
     /* A short row is read whole, so that its cache lines are fetched once. */
     const int64_t least_depth = gr_min(gr_max(n.row, usual_depth), most_depth);
     g->pattern = GR_CPU_COLUMNS;
     if (n.run >= GR_CPU_LONG_RUN && n.run >= GR_CPU_MIN_BLOCK / most_depth)
         g->kept_period = period_of(plan->kept, n.run);
     g->width = even_piece(g->kept_period, gr_min(capacity / least_depth, GR_CPU_MAX_CELLS));
-    g->depth = gr_min(capacity / g->width, most_depth);
+    g->width = in_whole_runs(g->width, plan->kept);
+    g->depth = in_whole_runs(gr_min(capacity / g->width, most_depth), plan->reduced);
 }
 
 /* Returns false, having done nothing, if no two rows fit side by side with `least_depth` elements
@@ -112,7 +130,7 @@ static bool shape_large_tiles(const gr_plan *plan, nesting n, int pattern, gr_cp
     const gr_axis *kept = plan->kept, *reduced = plan->reduced;
     const bool along_rows = pattern == GR_CPU_ROWS;
     if (gr_cpu_forced_small || plan->n_reduced_elements == 0 || !gr_cpu_is_bare(plan) ||
-        !(along_rows ? lies_in_tiles(plan, reduced, kept, GR_CPU_MIN_ROW)
+        !(along_rows ? lies_in_tiles(plan, reduced, kept, 2)
                      : lies_in_tiles(plan, kept, reduced, GR_CPU_LONG_RUN)))
         return false;
     const int itemsize = gr_cpu_widest_itemsize(plan->program);
@@ -125,13 +143,44 @@ static bool shape_large_tiles(const gr_plan *plan, nesting n, int pattern, gr_cp
     g->pattern = along_rows ? GR_CPU_ROWS : GR_CPU_COLUMNS;
     if (along_rows) {
         g->depth = even_piece(reduced->extent, capacity);
-        g->width = gr_min(gr_min(capacity / g->depth, GR_CPU_MAX_CELLS), kept->extent);
+        g->width = gr_min(gr_min(capacity / g->depth, GR_CPU_TILE_CELLS), kept->extent);
     } else {
-        g->width =
-            even_piece(kept->extent, gr_min(GR_CPU_TILE_ROW_BYTES / itemsize, GR_CPU_TILE_CELLS));
-        g->depth = gr_min(gr_min(capacity / g->width, GR_CPU_MAX_DEPTH), reduced->extent);
+        const int row_bytes =
+            gr_cpu_is_cached(plan) ? GR_CPU_CACHED_ROW_BYTES : GR_CPU_TILE_ROW_BYTES;
+        g->width = even_piece(kept->extent, gr_min(row_bytes / itemsize, GR_CPU_TILE_CELLS));
+        g->depth = gr_min(GR_CPU_MAX_DEPTH, reduced->extent);
     }
     return true;
+}
+
+/* For an output of many rows with gaps between them, each of which would be a block. A tile has
+ * several instead, with a cell for each. Returns false, having done nothing, for other plans. */
+static bool shape_stacked_rows(const gr_plan *plan, nesting n, gr_cpu_geometry *g)
+{
+    const gr_axis *reduced = plan->reduced;
+    const int dtype = plan->program->operands[0].dtype;
+    const int64_t length = reduced[0].extent, row_bytes = length * gr_itemsize(dtype);
+    /* A search among bools stops early only with one cell. */
+    if (n.row <= length || dtype == GR_BOOL || gr_cpu_forced_small || !gr_cpu_is_bare(plan) ||
+        length < GR_CPU_LONG_RUN || !lies_in_tiles(plan, &reduced[0], &reduced[1], 0))
+        return false;
+    int64_t copies = GR_CPU_MAX_STACK;
+    while (copies > reduced[1].extent || copies * row_bytes > GR_CPU_TILE_BYTES) copies /= 2;
+    if (copies < GR_CPU_MIN_STACK) return false;
+    g->pattern = GR_CPU_ROWS;
+    g->reduced_period = length * reduced[1].extent;
+    g->width = 1;
+    g->depth = copies * length;
+    g->copies = copies;
+    return true;
+}
+
+/* Whether each output is one row, and its folds have a loop for however short a one. */
+static bool has_short_rows(const gr_plan *plan, nesting n)
+{
+    for (int i = 0; i < plan->program->n_folds; i++)
+        if (!gr_cpu_takes_short_rows(plan->program->folds[i])) return false;
+    return n.row == plan->n_reduced_elements && plan->n_reduced == 1;
 }
 
 static void choose_blocks(const gr_plan *plan, gr_cpu_geometry *g)
@@ -140,15 +189,22 @@ static void choose_blocks(const gr_plan *plan, gr_cpu_geometry *g)
     const int64_t least_row =
         gr_max(GR_CPU_MIN_ROW, GR_CPU_MIN_ROW_BYTES / gr_cpu_widest_itemsize(plan->program));
     const int forced = gr_cpu_forced_pattern;
+    if (forced == GR_CPU_PATTERN_COUNT && has_short_rows(plan, n) &&
+        shape_large_tiles(plan, n, GR_CPU_ROWS, g))
+        return;
     int pattern = forced;
     if (forced == GR_CPU_PATTERN_COUNT)
         pattern = plan->n_kept_elements == 1 || n.row >= least_row ? GR_CPU_ROWS
                   : suits_narrow(plan, n)                          ? GR_CPU_NARROW
                                                                    : GR_CPU_COLUMNS;
     const int64_t least_depth = forced == GR_CPU_NARROW ? 1 : GR_CPU_WIDE_DEPTH;
+    if (pattern == GR_CPU_ROWS && shape_stacked_rows(plan, n, g)) return;
     if (shape_large_tiles(plan, n, pattern, g)) return;
-    const int64_t capacity = gr_cpu_block_elements(plan->program);
-    const int64_t most_cells = gr_min(capacity / least_depth, GR_CPU_MAX_CELLS);
+    const int64_t capacity = block_elements(plan, gr_cpu_block_elements(plan->program));
+    const int64_t most_cells =
+        gr_min(capacity / (gr_cpu_is_bare(plan) && forced != GR_CPU_NARROW ? GR_CPU_BARE_DEPTH
+                                                                           : least_depth),
+               GR_CPU_MAX_CELLS);
     if (pattern == GR_CPU_ROWS)
         shape_rows(plan, n, g);
     else if (pattern == GR_CPU_COLUMNS || !shape_narrow(n, capacity, most_cells, least_depth, g))
@@ -158,7 +214,8 @@ static void choose_blocks(const gr_plan *plan, gr_cpu_geometry *g)
 static void choose_tasks(const gr_plan *plan, gr_cpu_geometry *g)
 {
     const int64_t length = gr_max(plan->n_reduced_elements, 1);
-    const bool has_tall_columns = g->pattern == GR_CPU_COLUMNS && length > g->depth;
+    const bool has_tall_columns =
+        g->pattern == GR_CPU_COLUMNS && length > g->depth && !gr_cpu_has_large_tiles(plan, g);
     g->strip_width =
         gr_min(g->width * (has_tall_columns ? GR_CPU_STRIP_BLOCKS : 1), g->kept_period);
     g->strips_per_period = gr_ceil_div(g->kept_period, g->strip_width);
@@ -166,7 +223,10 @@ static void choose_tasks(const gr_plan *plan, gr_cpu_geometry *g)
 
     const int64_t task = gr_cpu_task_elements(plan);
     const int64_t most_splits = GR_CPU_MAX_PARTIALS / plan->n_kept_elements;
-    const int64_t least_length = gr_cpu_forced_small ? 1 : GR_CPU_MIN_SPLIT * g->copies;
+    const int64_t least_length = gr_cpu_forced_small ? 1
+                                 : gr_cpu_has_large_tiles(plan, g)
+                                     ? gr_max(g->depth, GR_CPU_MAX_DEPTH)
+                                     : GR_CPU_MIN_SPLIT * g->copies;
     const int64_t wanted = length / gr_max(task / g->strip_width, least_length);
     g->split_length =
         gr_round_up(gr_ceil_div(length, gr_max(gr_min(wanted, most_splits), 1)), g->depth);
@@ -209,6 +269,7 @@ gr_cpu_geometry gr_cpu_choose_geometry(const gr_plan *plan)
         .kept_period = plan->n_kept_elements,
         .reduced_period = gr_max(plan->n_reduced_elements, 1),
         .copies = 1,
+        .reads_integers = gr_cpu_is_bare(plan) && gr_cpu_count_steps(plan->program) > 0,
     };
     choose_blocks(plan, &g);
     choose_tasks(plan, &g);

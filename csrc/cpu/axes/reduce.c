@@ -3,6 +3,7 @@
 #include <stdlib.h>
 
 #include "cpu/axes/pattern.h"
+#include "cpu/axes/results.h"
 #include "cpu/backend.h"
 #include "cpu/fold.h"
 #include "cpu/map/machine.h"
@@ -16,8 +17,10 @@ typedef struct {
     /* Whether an element's index differs from its position in the walk along the reduced axes. */
     bool lists_indices;
     uint64_t counts_in_sums; /* One bit for each count that the sum before it makes too. */
-    /* A thread's scratch is its machine, then its states, then a block's indices. */
-    int64_t capacity, machine_bytes, state_pitch;
+    bool is_bare, needs_no_states;
+    bool transposes; /* Whether the results lie another way than the input. */
+    /* A thread's scratch is its machine, its states, a block's indices, and held results. */
+    int64_t capacity, machine_bytes, state_pitch, results_offset;
     uint64_t *partials;                 /* For each split, the states of all the outputs. */
     _Atomic int64_t *last_useful_split; /* Lowered once a search for a single output succeeds. */
 } reduction;
@@ -29,15 +32,20 @@ typedef struct {
     gr_cpu_states states;
     gr_cpu_block block;
     int64_t first_cell; /* Of the block, among the states. */
+    int64_t position;   /* Of its first elements, along the reduced axes. */
     gr_cpu_values indices;
-    void *results; /* If the strip is one block that is folded straight into them. */
+    void *results[2]; /* If the strip is one block that is folded straight into them. */
 } strip;
 
-static gr_cpu_range outputs_of(const reduction *job, int64_t strip_index)
+/* Strips follow each other in the input, or else in results that have to be transposed. */
+static gr_cpu_range outputs_of(const reduction *job, int64_t i)
 {
     const gr_cpu_geometry *g = job->geometry;
-    const int64_t within = strip_index % g->strips_per_period * g->strip_width;
-    return gr_cpu_kept(job->plan, strip_index / g->strips_per_period * g->kept_period + within,
+    const int64_t n_periods = g->n_strips / g->strips_per_period;
+    const int64_t period = job->transposes ? i % n_periods : i / g->strips_per_period;
+    const int64_t within =
+        (job->transposes ? i / n_periods : i % g->strips_per_period) * g->strip_width;
+    return gr_cpu_kept(job->plan, period * g->kept_period + within,
                        gr_min(g->strip_width, g->kept_period - within));
 }
 
@@ -90,24 +98,30 @@ static void fold_block(void *context, int fold, gr_cpu_values values, gr_cpu_val
         .n_columns = s->block.columns.count,
         .along_rows = along_rows,
         .indices = s->indices,
-        .first_index = along_rows ? s->block.columns.start : s->block.rows.start,
+        .first_index = s->position,
         .index_step = 1,
         .also_counts = (s->job->counts_in_sums >> (fold + 1)) & 1,
-        .results = s->results,
-        .gives_means = program->results[0].kind == GR_AS_MEAN,
+        .results = s->results[0],
+        .has_any = s->results[1],
+        .result = program->results,
     };
     const gr_cpu_states states =
         gr_cpu_states_of(program, fold, gr_cpu_states_from(s->states, s->first_cell));
+    gr_fold reading = program->folds[fold];
+    if (geometry->reads_integers) reading.dtype = program->operands[0].dtype;
     if (geometry->pattern == GR_CPU_NARROW)
-        fold_narrow(program->folds[fold], &tile, geometry->copies, states);
+        fold_narrow(reading, &tile, geometry->copies, states);
     else
-        gr_cpu_fold_tile(program->folds[fold], &tile, states);
+        gr_cpu_fold_tile(reading, &tile, states);
 }
 
-/* A tile gives one index to a whole row, where copy c of an output lies c elements further on. */
+/* A tile gives the same indices to all of an output's copies, of which copy c lies c elements or c
+ * rows further on. */
 static void correct_indices(const strip *s, int64_t width)
 {
     const gr_program *program = s->job->plan->program;
+    const int64_t step =
+        s->job->geometry->pattern == GR_CPU_ROWS ? s->job->plan->reduced[0].extent : 1;
     for (int i = 0; i < program->n_folds; i++) {
         const int reducer = program->folds[i].reducer;
         if (!gr_reducer_has(reducer, GR_HAS_INDEX)) continue;
@@ -116,7 +130,7 @@ static void correct_indices(const strip *s, int64_t width)
         uint64_t *indices = states.words + (gr_state_words(reducer) - 1) * states.pitch;
         for (int64_t copy = 1; copy < s->job->geometry->copies; copy++)
             for (int64_t cell = copy * width; cell < (copy + 1) * width; cell++)
-                if (indices[cell] != GR_NO_INDEX) indices[cell] += (uint64_t)copy;
+                if (indices[cell] != GR_NO_INDEX) indices[cell] += (uint64_t)(copy * step);
     }
 }
 
@@ -149,6 +163,20 @@ static bool is_decided(const strip *s, gr_cpu_range outputs)
     return searches && s->states.words[0] == gr_state_lift(fold, gr_integer(sought), 0).words[0];
 }
 
+static gr_cpu_block block_of(strip *s, gr_cpu_range kept, gr_cpu_range reduced)
+{
+    const gr_plan *plan = s->job->plan;
+    if (s->job->geometry->pattern != GR_CPU_ROWS) return (gr_cpu_block){reduced, kept};
+    if (s->job->geometry->copies == 1) return (gr_cpu_block){kept, reduced};
+    /* Both sides lie along reduced axes, so the machine is told where the output's elements are. */
+    const gr_cpu_block output = gr_cpu_single_row(kept);
+    const int64_t length = plan->reduced[0].extent;
+    s->machine.offset_bytes = gr_cpu_place_of(&output, (gr_cpu_array){0}).address;
+    return (gr_cpu_block){
+        {plan->reduced + 1, plan->n_reduced - 1, reduced.start / length, reduced.count / length},
+        {plan->reduced, 1, 0, length}};
+}
+
 /* This and fold_strip return false if the worker has been stopped. */
 static bool fold_across(strip *s, gr_cpu_range outputs, gr_cpu_range reduced)
 {
@@ -156,8 +184,8 @@ static bool fold_across(strip *s, gr_cpu_range outputs, gr_cpu_range reduced)
     for (s->first_cell = 0; s->first_cell < outputs.count; s->first_cell += g->width) {
         const gr_cpu_range kept = gr_cpu_kept(s->job->plan, outputs.start + s->first_cell,
                                               gr_min(g->width, outputs.count - s->first_cell));
-        s->block = g->pattern == GR_CPU_ROWS ? (gr_cpu_block){kept, reduced}
-                                             : (gr_cpu_block){reduced, kept};
+        s->block = block_of(s, kept, reduced);
+        s->position = reduced.start;
         if (s->job->lists_indices) list_indices(s);
         if (!gr_cpu_evaluate(&s->machine, &s->block, fold_block, s)) return false;
     }
@@ -230,20 +258,37 @@ static uint64_t find_counts_in_sums(const gr_program *program)
     return counts_in_sums;
 }
 
-/* Where a strip's results lie, if they can be made there without states. */
-static void *direct_results(const reduction *job, gr_cpu_range outputs)
+/* Whether each strip is one block, whose fold can make the results by itself. */
+static bool needs_no_states(const reduction *job)
 {
-    const gr_plan *plan = job->plan;
-    const gr_program *program = plan->program;
-    const gr_result *result = program->results;
-    const int64_t length = plan->n_reduced_elements;
-    if (job->geometry->pattern != GR_CPU_COLUMNS || length == 0 || length > job->geometry->depth)
-        return NULL;
-    if (program->n_folds > 1 || program->n_results > 1 || program->has_mask ||
-        !gr_cpu_needs_no_states(program->folds[0], result))
-        return NULL;
-    const gr_cpu_block block = gr_cpu_single_row(outputs);
-    return gr_cpu_dense_place(&block, gr_cpu_output(plan, 0, gr_itemsize(result->dtype)));
+    const gr_program *program = job->plan->program;
+    const gr_result *results = program->results;
+    const gr_cpu_geometry *g = job->geometry;
+    const int64_t length = job->plan->n_reduced_elements;
+    if (g->copies > 1 || job->plan->n_kept_elements == 1 || length == 0 || length > g->depth ||
+        program->has_mask)
+        return false;
+    const bool is_lone = program->n_folds == 1 && program->n_results == 1;
+    /* A mean that skips NaN also says which of its outputs had anything else. */
+    const bool is_counted_mean =
+        program->n_folds == 2 && job->counts_in_sums != 0 && program->n_results == 2 &&
+        results[0].kind == GR_AS_MEAN && results[0].first == 0 && results[0].second == 1 &&
+        results[1].first == 1 && results[1].dtype == GR_BOOL && !results[1].has_initial;
+    return (is_lone || is_counted_mean) &&
+           gr_cpu_needs_no_states(program->folds[0], results, length);
+}
+
+static void fold_to_results(strip *s, int64_t first, int64_t end, char *memory)
+{
+    const gr_plan *plan = s->job->plan;
+    const gr_cpu_geometry *g = s->job->geometry;
+    gr_cpu_results results = gr_cpu_results_start(plan, g->kept_period, g->width, memory);
+    for (int64_t i = first; i < end; i++) {
+        const gr_cpu_range outputs = outputs_of(s->job, i);
+        gr_cpu_results_place(&results, outputs, s->results);
+        if (!fold_across(s, outputs, gr_cpu_reduced(plan, 0, plan->n_reduced_elements))) return;
+    }
+    gr_cpu_results_flush(&results);
 }
 
 static void fold_task(void *context, int64_t task, gr_cpu_worker *worker)
@@ -255,22 +300,23 @@ static void fold_task(void *context, int64_t task, gr_cpu_worker *worker)
     s.states =
         (gr_cpu_states){(uint64_t *)(worker->scratch + job->machine_bytes), job->state_pitch};
     s.indices = (gr_cpu_values){0};
+    s.results[0] = s.results[1] = NULL;
     gr_cpu_machine_init(&s.machine, job->plan, job->capacity, worker, worker->scratch);
     s.machine.is_flat = g->pattern == GR_CPU_NARROW;
-    if (gr_cpu_is_bare(job->plan)) s.machine.least_run = GR_CPU_MIN_ROW;
+    if (job->is_bare) s.machine.least_run = g->pattern == GR_CPU_ROWS ? 2 : GR_CPU_MIN_ROW;
+    s.machine.leaves_casts = g->reads_integers;
     s.machine.leaves_bools = only_folds(job->plan->program);
     s.machine.prefetches = gains_by_prefetching(job);
 
     const int64_t split = task / count_batches(g);
     const int64_t first = task % count_batches(g) * g->strips_per_task;
-    for (int64_t i = first; i < gr_min(first + g->strips_per_task, g->n_strips); i++) {
+    const int64_t end = gr_min(first + g->strips_per_task, g->n_strips);
+    if (job->needs_no_states) {
+        fold_to_results(&s, first, end, worker->scratch + job->results_offset);
+        return;
+    }
+    for (int64_t i = first; i < end; i++) {
         const gr_cpu_range outputs = outputs_of(job, i);
-        s.results = direct_results(job, outputs);
-        if (s.results) {
-            const int64_t length = job->plan->n_reduced_elements;
-            if (!fold_across(&s, outputs, gr_cpu_reduced(job->plan, 0, length))) return;
-            continue;
-        }
         /* A strip with no elements evaluates nothing, and so has not asked. */
         if (!fold_strip(&s, outputs, split) || gr_cpu_stopped(worker)) return;
         if (job->partials)
@@ -300,12 +346,24 @@ static int run_pass(const gr_queue *queue, const gr_plan *plan, const gr_cpu_geo
     job.last_useful_split = &last_useful_split;
     job.lists_indices = gr_cpu_lists_indices(plan);
     job.counts_in_sums = find_counts_in_sums(program);
+    job.needs_no_states = needs_no_states(&job);
+    job.transposes = gr_abs(plan->kept[0].stride_bytes[gr_plan_output(plan, 0)]) >
+                     gr_cpu_result_bytes(program, 0);
     job.capacity = g->width * g->depth;
-    job.machine_bytes = gr_cpu_machine_bytes(program, job.capacity);
+    job.is_bare = gr_cpu_is_bare(plan);
+    /* A bare program has only its operand to hold, and makes no values of its own. */
+    const bool makes_values =
+        !job.is_bare || (!g->reads_integers && gr_cpu_count_steps(program) > 0);
+    job.machine_bytes = makes_values
+                            ? gr_cpu_machine_bytes(program, job.capacity)
+                            : gr_cpu_spaced(job.capacity * gr_itemsize(program->operands[0].dtype));
     job.state_pitch = gr_round_up(g->strip_width * g->copies, GR_CPU_ALIGNMENT / sizeof(uint64_t));
     const int64_t words =
         program->state_words * job.state_pitch + (job.lists_indices ? job.capacity : 0);
-    const int64_t scratch_bytes = job.machine_bytes + words * (int64_t)sizeof(uint64_t);
+    job.results_offset = job.machine_bytes + words * (int64_t)sizeof(uint64_t);
+    const int64_t scratch_bytes =
+        job.results_offset +
+        (job.needs_no_states ? gr_cpu_results_bytes(plan, g->kept_period, g->width) : 0);
     const int64_t n_tasks = count_batches(g) * g->n_splits;
     if (g->n_splits == 1)
         return gr_cpu_parallel_for(queue, n_tasks, scratch_bytes, fold_task, &job, err);

@@ -52,10 +52,11 @@ void gr_cpu_machine_init(gr_cpu_machine *machine, const gr_plan *plan, int64_t c
     machine->worker = worker;
     machine->memory = memory;
     machine->buffer_bytes = buffer_bytes(program, capacity);
-    machine->is_flat = machine->leaves_bools = machine->prefetches = false;
+    machine->is_flat = machine->leaves_bools = machine->leaves_casts = machine->prefetches = false;
     machine->prefetches_rows = machine->writes_in_place = machine->has_stored = false;
     machine->is_far = is_far(plan);
     machine->least_run = GR_CPU_LONG_RUN;
+    machine->offset_bytes = 0;
     machine->strided = 0;
     machine->aligned = 0;
     /* One store could overwrite an operand that a later store still needs. */
@@ -209,8 +210,8 @@ GR_INLINE value load(const frame *f, int k)
     const gr_plan *plan = f->machine->plan;
     const gr_operand operand = plan->program->operands[k];
     const int itemsize = gr_itemsize(operand.dtype);
-    const gr_cpu_array array = {k, plan->address[k], itemsize, operand.is_counter,
-                                f->machine->is_far};
+    const gr_cpu_array array = {k, plan->address[k] + f->machine->offset_bytes, itemsize,
+                                operand.is_counter, f->machine->is_far};
     const gr_cpu_place place = gr_cpu_place_of(f->block, array);
     char *buffer = buffer_at(f->machine, k);
     const value copy = {buffer, f->n_columns * itemsize, itemsize, BORROWED};
@@ -267,7 +268,7 @@ static value cast(const frame *f, gr_instruction in, bool stores)
 {
     const bool keeps_bits = gr_dtype_in(in.a, GR_WORDS) && gr_dtype_in(in.dtype, GR_WORDS) &&
                             gr_itemsize(in.a) == gr_itemsize(in.dtype);
-    if (in.a == in.dtype || (keeps_bits && !stores)) return f->running;
+    if (in.a == in.dtype || f->machine->leaves_casts || (keeps_bits && !stores)) return f->running;
     const value result = stores ? destination(f, fresh(f, in.a)) : fresh(f, in.a);
     convert(f, result, in.a, f->running, in.dtype);
     return result;

@@ -23,7 +23,9 @@ typedef struct {
      * `least_run` elements or more are left where they lie. */
     bool is_flat;
     int least_run;
-    bool leaves_bools; /* Set it to load bools as they are, without making each 0 or 1. */
+    bool leaves_bools;    /* Set it to load bools as they are, without making each 0 or 1. */
+    bool leaves_casts;    /* Set it to skip every cast, for a sink that converts values itself. */
+    int64_t offset_bytes; /* Is added to the address of each operand. */
     /* Whether a load also fetches what follows it in memory. The hardware keeps up with one stream
      * of reads by itself, but not with several that stop and start. */
     bool prefetches;

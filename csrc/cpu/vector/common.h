@@ -28,6 +28,9 @@
 #define ROLLED _Pragma("GCC unroll 1")
 #endif
 
+/* For a loop over a few vectors, which must stay in registers. */
+#define UNROLLED _Pragma("GCC unroll 16")
+
 /* Ends the body of a loop whose turns must not be merged: one too short to repay vectors, or one
  * over rows, of which neighbours read together would confuse the prefetcher. */
 #define ONE_AT_A_TIME __asm__ volatile("")

@@ -2,7 +2,7 @@
 #ifndef GR_CPU_VECTOR_COPY_H
 #define GR_CPU_VECTOR_COPY_H
 
-#include "cpu/vector/common.h"
+#include "cpu/vector/lanes.h"
 
 GR_INLINE void copy_strided(char *restrict to, int64_t to_stride, const char *restrict from,
                             int64_t from_stride, int64_t n, int64_t itemsize)
@@ -18,6 +18,24 @@ GR_INLINE void gather_every(char *restrict to, const char *restrict from, int64_
     for (int64_t i = 0; i < n; i++) set_bits(to, i, itemsize, bits_at(from, i * step, itemsize));
 }
 
+/* The same for a step of 2, which is common enough to read a long row as four streams. */
+GR_INLINE void gather_halves(char *to, const char *from, int64_t n, int itemsize)
+{
+    const int64_t turn = GR_CPU_TURN_BYTES / (2 * itemsize);
+    const int64_t quarter =
+        2 * n * itemsize < GR_CPU_QUARTERED_BYTES ? 0 : (n - 1) / STREAMS & -turn;
+    for (int64_t i = 0; i < quarter; i += turn) {
+        ROLLED
+        for (int64_t j = i; j < STREAMS * quarter; j += quarter)
+            for (int64_t at = j * itemsize; at < (j + turn) * itemsize; at += VECTOR_BYTES)
+                store_vector(to + at,
+                             even_lanes(load_vector(from + 2 * at),
+                                        load_vector(from + 2 * at + VECTOR_BYTES), itemsize));
+    }
+    const int64_t done = STREAMS * quarter;
+    gather_every(to + done * itemsize, from + 2 * done * itemsize, 2, n - done, itemsize);
+}
+
 GR_INLINE void copy_row(char *to, int64_t to_stride, const char *from, int64_t from_stride,
                         int64_t n, int itemsize)
 {
@@ -30,7 +48,7 @@ GR_INLINE void copy_row(char *to, int64_t to_stride, const char *from, int64_t f
     else if (gathers && from_stride == -size)
         gather_every(to, from, -1, n, itemsize);
     else if (gathers && from_stride == 2 * size)
-        gather_every(to, from, 2, n, itemsize);
+        gather_halves(to, from, n, itemsize);
     else if (gathers && from_stride == 3 * size)
         gather_every(to, from, 3, n, itemsize);
     else if (gathers && from_stride == 4 * size)
@@ -108,7 +126,9 @@ GR_INLINE void copy_rows(gr_cpu_grid to, gr_cpu_grid from, int64_t n_rows, int64
         }
     }
     const int64_t stride = longer_step(to, from);
-    const bool transposes = n_rows > 1 && stride > itemsize;
+    const bool transposes =
+        n_rows > 1 && stride > itemsize &&
+        gr_min(gr_abs(to.row_stride_bytes), gr_abs(from.row_stride_bytes)) < stride;
     const int64_t piece = transposes ? gr_round_up(gr_ceil_div(GR_CPU_STRIDED_PIECE_BYTES, stride),
                                                    GR_CPU_STRIDED_PIECE_GRAIN)
                                      : n_columns;
@@ -139,15 +159,31 @@ static void copy_dense_rows(gr_cpu_grid to, gr_cpu_grid from, int64_t n_rows, in
     }
 }
 
-/* An item of from `size` to twice `size` bytes is two moves, which may overlap. */
+GR_INLINE void move_bytes(char *to, const char *from, int64_t size)
+{
+    if (size == VECTOR_BYTES)
+        store_vector(to, load_vector(from));
+    else
+        memmove(to, from, (size_t)size);
+}
+
+/* An item of `size` bytes or more is moves of that size, of which the last two may overlap. */
 GR_INLINE void copy_items_by(gr_cpu_grid to, gr_cpu_grid from, int64_t n_rows, int64_t n_columns,
                              int64_t itemsize, int64_t size)
 {
     const int64_t last = itemsize - size;
     for (int64_t r = 0; r < n_rows; r++) {
+        char *target = grid_at(to, r, 0);
+        const char *source = grid_at(from, r, 0);
         for (int64_t j = 0; j < n_columns; j++) {
-            memmove(grid_at(to, r, j), grid_at(from, r, j), size);
-            if (last > 0) memmove(grid_at(to, r, j) + last, grid_at(from, r, j) + last, size);
+            move_bytes(target, source, size);
+            for (int64_t at = size; size == VECTOR_BYTES && at < last; at += size) {
+                store_vector(target + at, load_vector(source + at));
+                ONE_AT_A_TIME;
+            }
+            move_bytes(target + last, source + last, size);
+            target += to.column_stride_bytes;
+            source += from.column_stride_bytes;
         }
     }
 }
@@ -160,8 +196,8 @@ static void copy_items(gr_cpu_grid to, gr_cpu_grid from, int64_t n_rows, int64_t
         copy_dense_rows(to, from, n_rows, n_columns * itemsize);
     else if (itemsize > GR_CPU_ITEM_BYTES)
         copy_items_by(to, from, n_rows, n_columns, itemsize, itemsize);
-    else if (itemsize > 32)
-        copy_items_by(to, from, n_rows, n_columns, itemsize, 32);
+    else if (itemsize >= VECTOR_BYTES)
+        copy_items_by(to, from, n_rows, n_columns, itemsize, VECTOR_BYTES);
     else if (itemsize > 16)
         copy_items_by(to, from, n_rows, n_columns, itemsize, 16);
     else if (itemsize > 8)
@@ -173,8 +209,12 @@ static void copy_items(gr_cpu_grid to, gr_cpu_grid from, int64_t n_rows, int64_t
 }
 
 /* The inner loop should be long, and should not leap through memory. */
-GR_INLINE bool prefers_columns(gr_cpu_grid to, gr_cpu_grid from, int64_t n_rows, int64_t n_columns)
+GR_INLINE bool prefers_columns(gr_cpu_grid to, gr_cpu_grid from, int64_t n_rows, int64_t n_columns,
+                               int itemsize)
 {
+    /* Long items repay a short loop, and are read in the order in which they lie. */
+    if (itemsize >= GR_CPU_MIN_ROW_BYTES && n_rows > 1 && n_columns > 1)
+        return gr_abs(from.row_stride_bytes) < gr_abs(from.column_stride_bytes);
     if (gr_min(n_rows, n_columns) < GR_CPU_MIN_DEPTH) return n_columns < n_rows;
     const int64_t across = longer_step(to, from);
     return across >= GR_CPU_STRIDED_PIECE_BYTES &&
@@ -199,7 +239,7 @@ COMPILED_ONCE void copy_grid(gr_cpu_grid to, gr_cpu_grid from, int64_t n_rows, i
         n_rows = 1;
         to = transposed(to);
         from = transposed(from);
-    } else if (prefers_columns(to, from, n_rows, n_columns)) {
+    } else if (prefers_columns(to, from, n_rows, n_columns, itemsize)) {
         const int64_t longer = n_rows;
         n_rows = n_columns;
         n_columns = longer;

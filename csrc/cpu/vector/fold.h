@@ -5,6 +5,7 @@
 #include "cpu/vector/cast.h"
 #include "cpu/vector/checked.h"
 #include "cpu/vector/copy.h"
+#include "cpu/vector/direct.h"
 #include "cpu/vector/general.h"
 #include "cpu/vector/reals.h"
 #include "cpu/vector/words.h"
@@ -41,9 +42,7 @@ static void write_neutral(gr_fold fold, void *element)
     double x = 0;
     switch (fold.reducer) {
     case GR_R_extreme:
-    case GR_R_arg_extreme:
-        set_bits(element, 0, gr_itemsize(fold.dtype), bits_of_key(0, keying_of(fold)));
-        return;
+    case GR_R_arg_extreme: set_bits(element, 0, gr_itemsize(fold.dtype), worst_bits(fold)); return;
     case GR_R_count:
     case GR_R_moments: x = NAN; break;
     case GR_R_int_prod:
@@ -59,7 +58,7 @@ static void count_selected(const gr_cpu_tile *tile, uint64_t *selected)
 {
     gr_cpu_tile mask = *tile;
     mask.values = tile->mask;
-    run_word_pass(ADD, 1, (keying){0}, &mask, selected);
+    run_word_pass(ADD, 1, 0, &mask, selected);
 }
 
 /* Apart from its caller, so that a tile with no mask does not pay for the buffers. */
@@ -103,38 +102,13 @@ static void list_depths(const gr_cpu_tile *tile, uint64_t *restrict depths)
     for (int64_t j = 1; j < n; j++) depths[j] = (uint64_t)(ends[j] - ends[j - 1]);
 }
 
-/* With a few elements to each output, its state would cost more than they do. */
-static void fold_to_results(gr_fold fold, const gr_cpu_tile *tile)
-{
-    PER_CELL(double, totals);
-    PER_CELL(double, counts);
-    const int64_t n = gr_cpu_tile_cells(tile);
-    if (fold.reducer == GR_R_extreme) {
-        find_best(fold, tile, tile->results);
-    } else if (fold.reducer == GR_R_int_sum) {
-        add_integers(fold, tile, tile->results);
-    } else if (fold.dtype == GR_BOOL) {
-        fold.least = fold.reducer == GR_R_bit_and;
-        find_best(fold, tile, tile->results);
-        cast_values(tile->results, GR_BOOL, tile->results, GR_BOOL, n);
-    } else {
-        const bool is_double = fold.dtype == GR_F64;
-        double *sums = is_double ? tile->results : totals;
-        run_pass(term_of_totals(fold), fold, tile, NULL, (pairs){sums, counts});
-        const double depth = (double)tile->n_rows;
-        if (tile->gives_means)
-            for (int64_t j = 0; j < n; j++) sums[j] /= depth;
-        if (!is_double) cast_values(tile->results, GR_F32, totals, GR_F64, n);
-    }
-}
-
 static void fold_tile(gr_fold fold, const gr_cpu_tile *tile, gr_cpu_states states)
 {
     PER_CELL(uint64_t, depths);
     if (!has_own_loop(fold)) {
         fold_generally(fold, tile, states);
     } else if (tile->results) {
-        fold_to_results(fold, tile);
+        fold_to_results(fold, tile, states);
     } else if (tile->mask.data) {
         fold_masked(fold, tile, states);
     } else if (fold.reducer == GR_R_count && !fold.skips_nan) {

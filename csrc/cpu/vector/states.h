@@ -11,6 +11,16 @@ COMPILED_ONCE void reset_states(int reducer, gr_cpu_states states, int64_t n)
         for (int64_t j = 0; j < n; j++) states.words[w * states.pitch + j] = identity.words[w];
 }
 
+GR_INLINE uint64_t extended(uint64_t bits, uint64_t sign) { return (bits ^ sign) - sign; }
+
+GR_INLINE void merge_words(int reducer, const uint64_t *words, uint64_t sign, gr_cpu_states states,
+                           int64_t n)
+{
+    INDEPENDENT
+    for (int64_t j = 0; j < n; j++)
+        merge_cell(reducer, states, j, (gr_state){{extended(words[j], sign)}});
+}
+
 GR_INLINE void merge_as(int reducer, gr_cpu_states into, gr_cpu_states from, int64_t n)
 {
     INDEPENDENT

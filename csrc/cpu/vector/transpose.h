@@ -3,69 +3,16 @@
 #define GR_CPU_VECTOR_TRANSPOSE_H
 
 #include "cpu/vector/copy.h"
+#include "cpu/vector/lanes.h"
 
-/* Shuffles are cheap only within 16 bytes of a vector, which is called a part here. So a square
- * of elements whose side is one part is transposed in each part. */
-enum { PART_BYTES = 16 };
-
-#if defined(GR_CPU_HAS_AVX2)
-enum { VECTOR_PARTS = 2 };
-typedef __m256i vector;
-#define VECTOR_OP(name) _mm256_##name
-
-GR_INLINE vector load_parts(const char *low, int64_t step_bytes, int n_parts)
-{
-    const __m128i first = _mm_loadu_si128((const __m128i *)low);
-    if (n_parts == 1) return _mm256_zextsi128_si256(first);
-    return _mm256_inserti128_si256(_mm256_castsi128_si256(first),
-                                   _mm_loadu_si128((const __m128i *)(low + step_bytes)), 1);
-}
-#elif defined(__SSE2__)
-#include <emmintrin.h>
-enum { VECTOR_PARTS = 1 };
-typedef __m128i vector;
-#define VECTOR_OP(name) _mm_##name
-
-GR_INLINE vector load_parts(const char *low, int64_t step_bytes, int n_parts)
-{
-    return _mm_loadu_si128((const __m128i *)low);
-}
-#else
-enum { VECTOR_PARTS = 0 };
-#endif
-
-#ifdef VECTOR_OP
-/* In each part, the elements of the low or the high halves of `a` and `b`, in turns. */
-GR_INLINE vector interleave(vector a, vector b, bool high, int itemsize)
-{
-    switch (itemsize) {
-    case 1: return high ? VECTOR_OP(unpackhi_epi8)(a, b) : VECTOR_OP(unpacklo_epi8)(a, b);
-    case 2: return high ? VECTOR_OP(unpackhi_epi16)(a, b) : VECTOR_OP(unpacklo_epi16)(a, b);
-    case 4: return high ? VECTOR_OP(unpackhi_epi32)(a, b) : VECTOR_OP(unpacklo_epi32)(a, b);
-    default: return high ? VECTOR_OP(unpackhi_epi64)(a, b) : VECTOR_OP(unpacklo_epi64)(a, b);
-    }
-}
-
-/* Transposes `n_parts` squares that lie side by side in `to`. */
+/* Transposes `n_parts` squares that lie side by side in `to`. Their side is one part. */
 GR_INLINE void transpose_squares(char *to, int64_t to_pitch, const char *from, int64_t from_pitch,
                                  int n_parts, int itemsize)
 {
-    const int side = PART_BYTES / itemsize;
-    vector rows[PART_BYTES], next[PART_BYTES];
-#pragma GCC unroll 16
-    for (int i = 0; i < side; i++)
-        rows[i] = load_parts(from + i * from_pitch, side * from_pitch, n_parts);
-        /* Each round moves one bit of an element's row number into its column number. */
-#pragma GCC unroll 4
-    for (int round = 0; round < __builtin_ctz(side); round++) {
-#pragma GCC unroll 16
-        for (int i = 0; i < side; i++)
-            next[i] = interleave(rows[i / 2], rows[i / 2 + side / 2], i % 2, itemsize);
-#pragma GCC unroll 16
-        for (int i = 0; i < side; i++) rows[i] = next[i];
-    }
-#pragma GCC unroll 16
-    for (int i = 0; i < side; i++) {
+    vector rows[PART_BYTES];
+    load_transposed(rows, from, from_pitch, n_parts, itemsize);
+    UNROLLED
+    for (int i = 0; i < PART_BYTES / itemsize; i++) {
         const vector row = rows[i];
         memcpy(to + i * to_pitch, &row, (size_t)n_parts * PART_BYTES);
     }
@@ -97,19 +44,17 @@ GR_INLINE void transpose_as(gr_cpu_grid to, gr_cpu_grid from, int64_t n_rows, in
     else
         transpose_by(to, from, n_rows, n_columns, 1, itemsize);
 }
-#endif
 
 static bool fills_squares(int64_t n_rows, int64_t n_columns, int itemsize)
 {
     const bool is_power_of_two = (itemsize & (itemsize - 1)) == 0;
-    return VECTOR_PARTS > 0 && is_power_of_two && itemsize <= PART_BYTES &&
+    return is_power_of_two && itemsize <= PART_BYTES &&
            gr_min(n_rows, n_columns) * itemsize >= PART_BYTES;
 }
 
 COMPILED_ONCE void transpose_band(gr_cpu_grid to, gr_cpu_grid from, int64_t n_rows,
                                   int64_t n_columns, int itemsize)
 {
-#ifdef VECTOR_OP
     switch (fills_squares(n_rows, n_columns, itemsize) ? itemsize : 0) {
     case 1: transpose_as(to, from, n_rows, n_columns, 1); return;
     case 2: transpose_as(to, from, n_rows, n_columns, 2); return;
@@ -118,7 +63,6 @@ COMPILED_ONCE void transpose_band(gr_cpu_grid to, gr_cpu_grid from, int64_t n_ro
     case 16: transpose_as(to, from, n_rows, n_columns, 16); return;
     default: break;
     }
-#endif
     copy_grid(to, from, n_rows, n_columns, itemsize);
 }
 

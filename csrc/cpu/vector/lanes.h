@@ -1,0 +1,201 @@
+/* Vectors, for the loops that the compiler cannot find by itself. They are 32 bytes wide from AVX2
+ * on, and else 16. */
+#ifndef GR_CPU_VECTOR_LANES_H
+#define GR_CPU_VECTOR_LANES_H
+
+#include "cpu/vector/common.h"
+
+#ifdef GR_CPU_HAS_AVX2
+#define VECTOR_OP(name) _mm256_##name
+enum { VECTOR_PARTS = 2 };
+#else
+#ifdef __SSE2__
+#include <emmintrin.h>
+#define VECTOR_OP(name) _mm_##name
+#endif
+enum { VECTOR_PARTS = 1 };
+#endif
+
+/* Shuffles are cheap only within 16 bytes of a vector, which is called a part here. */
+enum { PART_BYTES = 16, VECTOR_BYTES = VECTOR_PARTS * PART_BYTES };
+
+#define VECTOR_OF(type) type __attribute__((vector_size(VECTOR_BYTES)))
+typedef VECTOR_OF(long long) vector;
+typedef VECTOR_OF(int8_t) lanes_1;
+typedef VECTOR_OF(int16_t) lanes_2;
+typedef VECTOR_OF(int32_t) lanes_4;
+
+/* `a op b` for signed lanes of that many bytes. */
+#define BY_LANES(itemsize, a, op, b)                                                               \
+    ((itemsize) == 1   ? (vector)((lanes_1)(a)op(lanes_1)(b))                                      \
+     : (itemsize) == 2 ? (vector)((lanes_2)(a)op(lanes_2)(b))                                      \
+     : (itemsize) == 4 ? (vector)((lanes_4)(a)op(lanes_4)(b))                                      \
+                       : (vector)((a)op(b)))
+
+GR_INLINE vector load_vector(const void *from)
+{
+    vector v;
+    memcpy(&v, from, sizeof v);
+    return v;
+}
+
+GR_INLINE void store_vector(void *to, vector v) { memcpy(to, &v, sizeof v); }
+
+/* For a vector that is used twice, and that GCC would otherwise load twice. */
+GR_INLINE vector in_register(vector v)
+{
+#ifdef GR_CPU_HAS_AVX2
+    __asm__("" : "+x"(v));
+#endif
+    return v;
+}
+
+/* Takes each part from its own place. */
+GR_INLINE vector load_parts(const char *low, int64_t step_bytes, int n_parts)
+{
+#ifdef GR_CPU_HAS_AVX2
+    const __m128i first = _mm_loadu_si128((const __m128i *)low);
+    if (n_parts == 1) return _mm256_zextsi128_si256(first);
+    return _mm256_inserti128_si256(_mm256_castsi128_si256(first),
+                                   _mm_loadu_si128((const __m128i *)(low + step_bytes)), 1);
+#else
+    return load_vector(low);
+#endif
+}
+
+GR_INLINE vector in_every_lane(uint64_t bits, int itemsize)
+{
+    switch (itemsize) {
+    case 1: return (vector)((lanes_1){0} + (int8_t)bits);
+    case 2: return (vector)((lanes_2){0} + (int16_t)bits);
+    case 4: return (vector)((lanes_4){0} + (int32_t)bits);
+    default: return (vector){0} + (long long)bits;
+    }
+}
+
+GR_INLINE vector lane_numbers(int itemsize)
+{
+    char numbers[VECTOR_BYTES];
+#pragma GCC unroll 32
+    for (int i = 0; i < VECTOR_BYTES / itemsize; i++) set_bits(numbers, i, itemsize, (uint64_t)i);
+    return load_vector(numbers);
+}
+
+/* A mask has all the bits of a lane set, or none. This one selects the first `n` bytes. */
+GR_INLINE vector first_bytes(int64_t n)
+{
+    return BY_LANES(1, in_every_lane((uint64_t)n, 1), >, lane_numbers(1));
+}
+
+GR_INLINE vector pick(vector mask, vector yes, vector no)
+{
+#ifdef GR_CPU_HAS_AVX2
+    return _mm256_blendv_epi8(no, yes, mask);
+#else
+    return (yes & mask) | (no & ~mask);
+#endif
+}
+
+/* Picks `yes` for each negative lane, of 4 or 8 bytes. */
+GR_INLINE vector pick_by_sign(vector x, vector yes, vector no, int itemsize)
+{
+#ifdef GR_CPU_HAS_AVX2
+    if (itemsize == 4) return (vector)_mm256_blendv_ps((__m256)no, (__m256)yes, (__m256)x);
+    return (vector)_mm256_blendv_pd((__m256d)no, (__m256d)yes, (__m256d)x);
+#else
+    return pick(itemsize == 4 ? (vector)((lanes_4)x >> 31) : x >> 63, yes, no);
+#endif
+}
+
+GR_INLINE vector higher(vector a, vector b, int itemsize)
+{
+#ifdef GR_CPU_HAS_AVX2
+    if (itemsize == 1) return _mm256_max_epi8(a, b);
+    if (itemsize == 2) return _mm256_max_epi16(a, b);
+    if (itemsize == 4) return _mm256_max_epi32(a, b);
+#endif
+    return pick(BY_LANES(itemsize, a, >, b), a, b);
+}
+
+/* In each part, the elements of the low or the high halves of `a` and `b`, in turns. */
+GR_INLINE vector interleave(vector a, vector b, bool high, int itemsize)
+{
+#ifdef VECTOR_OP
+    switch (itemsize) {
+    case 1: return high ? VECTOR_OP(unpackhi_epi8)(a, b) : VECTOR_OP(unpacklo_epi8)(a, b);
+    case 2: return high ? VECTOR_OP(unpackhi_epi16)(a, b) : VECTOR_OP(unpacklo_epi16)(a, b);
+    case 4: return high ? VECTOR_OP(unpackhi_epi32)(a, b) : VECTOR_OP(unpacklo_epi32)(a, b);
+    default: return high ? VECTOR_OP(unpackhi_epi64)(a, b) : VECTOR_OP(unpacklo_epi64)(a, b);
+    }
+#else
+    const int side = PART_BYTES / itemsize;
+    vector both;
+    for (int i = 0; i < side; i++)
+        set_bits(&both, i, itemsize, bits_at(i % 2 ? &b : &a, (high * side + i) / 2, itemsize));
+    return both;
+#endif
+}
+
+/* The same for whole parts. With one part, the low one is `a` and the high one is `b`. */
+GR_INLINE vector interleave_parts(vector a, vector b, bool high)
+{
+#ifdef GR_CPU_HAS_AVX2
+    return high ? _mm256_permute2x128_si256(a, b, 0x31) : _mm256_permute2x128_si256(a, b, 0x20);
+#else
+    return high ? b : a;
+#endif
+}
+
+/* Lanes 0, 2, 4 and so on of `a`, and then those of `b`. */
+GR_INLINE vector even_lanes(vector a, vector b, int itemsize)
+{
+#ifdef GR_CPU_HAS_AVX2
+    const vector low = in_every_lane(itemsize == 1 ? UINT8_MAX : UINT16_MAX, 2 * itemsize);
+    vector parts = interleave(a, b, false, 8);
+    if (itemsize == 1) parts = _mm256_packus_epi16(a & low, b & low);
+    if (itemsize == 2) parts = _mm256_packus_epi32(a & low, b & low);
+    if (itemsize == 4) parts = (vector)_mm256_shuffle_ps((__m256)a, (__m256)b, 0x88);
+    return _mm256_permute4x64_epi64(parts, 0xd8);
+#else
+#pragma GCC unroll 4
+    for (int round = 0; round < __builtin_ctz(PART_BYTES / itemsize); round++) {
+        const vector low = interleave(a, b, false, itemsize);
+        b = interleave(a, b, true, itemsize);
+        a = low;
+    }
+    return a;
+#endif
+}
+
+/* The highest lane, in every lane. */
+GR_INLINE vector highest_lane(vector v, int itemsize)
+{
+    v = higher(interleave_parts(v, v, false), interleave_parts(v, v, true), itemsize);
+#pragma GCC unroll 4
+    for (int round = 0; round < __builtin_ctz(PART_BYTES / itemsize); round++)
+        v = higher(interleave(v, v, false, itemsize), interleave(v, v, true, itemsize), itemsize);
+    return v;
+}
+
+/* Reads a part from each of `n_parts * side` rows, where a part has `side` elements. Vector i of
+ * `columns` then has element i of each. */
+GR_INLINE void load_transposed(vector *columns, const char *from, int64_t pitch_bytes, int n_parts,
+                               int itemsize)
+{
+    const int side = PART_BYTES / itemsize;
+    vector next[PART_BYTES];
+#pragma GCC unroll 16
+    for (int i = 0; i < side; i++)
+        columns[i] = load_parts(from + i * pitch_bytes, side * pitch_bytes, n_parts);
+        /* Each round moves one bit of an element's row number into its column number. */
+#pragma GCC unroll 4
+    for (int round = 0; round < __builtin_ctz(side); round++) {
+#pragma GCC unroll 16
+        for (int i = 0; i < side; i++)
+            next[i] = interleave(columns[i / 2], columns[i / 2 + side / 2], i % 2, itemsize);
+#pragma GCC unroll 16
+        for (int i = 0; i < side; i++) columns[i] = next[i];
+    }
+}
+
+#endif
