@@ -30,6 +30,10 @@ typedef struct {
     int64_t first_index, index_step;
     /* For a sum that skips NaN: whether to count the values that it takes, in the next state. */
     bool also_counts;
+    bool counts_nonzero; /* For a sum of integers: whether to add 1 for each that is not 0. */
+    /* For a sum of floats along rows of over GR_CPU_SHORT_ROW, with no mask: if set, it takes each
+     * value times its like among these, which have the same pitch. */
+    const char *factors;
     /* If set, the tile has all of its cells' elements: their `result` goes here, and the states are
      * only scratch. Only for gr_cpu_needs_no_states, with no mask. */
     void *results;

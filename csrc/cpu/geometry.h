@@ -29,7 +29,7 @@ typedef struct {
     int64_t kept_period, reduced_period;
     int64_t copies; /* Cells for each output: a power of two. Along rows, each takes a whole row. */
     int64_t strip_width, strips_per_period, strips_per_task;
-    int64_t reads_integers; /* Whether folds of doubles take integers with no cast. */
+    int64_t reads_integers; /* Whether folds of doubles or bools take integers uncast. */
 } gr_cpu_geometry;
 
 /* The instructions that make a new value from others. */
@@ -61,7 +61,7 @@ int64_t gr_cpu_stream_elements(const gr_plan *plan);
 bool gr_cpu_lists_indices(const gr_plan *plan);
 
 /* Whether the program only folds one array, so that its blocks may be large tiles. Its only steps
- * are casts from integers to doubles, which the folds can do as they read. */
+ * are casts from integers to doubles or bools, which the folds can do as they read. */
 bool gr_cpu_is_bare(const gr_plan *plan);
 
 /* Whether the blocks are too large for any other program. */

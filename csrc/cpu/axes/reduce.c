@@ -78,6 +78,7 @@ static void fold_narrow(gr_fold fold, const gr_cpu_tile *block, int64_t copies,
             .first_index = block->first_index + row,
             .index_step = copies,
             .also_counts = block->also_counts,
+            .counts_nonzero = block->counts_nonzero,
         };
         gr_cpu_fold_tile(fold, &tile, states);
         row += tile.n_rows * across;
@@ -101,6 +102,8 @@ static void fold_block(void *context, int fold, gr_cpu_values values, gr_cpu_val
         .first_index = s->position,
         .index_step = 1,
         .also_counts = (s->job->counts_in_sums >> (fold + 1)) & 1,
+        .counts_nonzero = program->folds[fold].dtype == GR_BOOL,
+        .factors = s->machine.factors,
         .results = s->results[0],
         .has_any = s->results[1],
         .result = program->results,
@@ -232,6 +235,16 @@ static bool only_folds(const gr_program *program)
     return program->n_instructions == 2 && gr_cpu_takes_any_byte(program->folds[0].reducer);
 }
 
+/* Whether the program's one fold is a sum of what its last step multiplies: a dot product. */
+static bool only_sums_product(const gr_program *program)
+{
+    const gr_instruction step = program->code[program->n_instructions - 2];
+    const gr_fold fold = program->folds[0];
+    return step.opcode == GR_APPLY && step.a == GR_FN_multiply &&
+           gr_dtype_in(step.dtype, GR_REALS) && program->n_folds == 1 && !program->has_mask &&
+           !fold.skips_nan && (fold.reducer == GR_R_sum || fold.reducer == GR_R_long_sum);
+}
+
 /* Prefetching makes these a fifth faster, and any others up to a sixth slower. */
 static bool gains_by_prefetching(const reduction *job)
 {
@@ -305,6 +318,7 @@ static void fold_task(void *context, int64_t task, gr_cpu_worker *worker)
     s.machine.is_flat = g->pattern == GR_CPU_NARROW;
     if (job->is_bare) s.machine.least_run = g->pattern == GR_CPU_ROWS ? 2 : GR_CPU_MIN_ROW;
     s.machine.leaves_casts = g->reads_integers;
+    s.machine.leaves_product = g->pattern == GR_CPU_ROWS && only_sums_product(job->plan->program);
     s.machine.leaves_bools = only_folds(job->plan->program);
     s.machine.prefetches = gains_by_prefetching(job);
 

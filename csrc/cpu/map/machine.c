@@ -54,6 +54,8 @@ void gr_cpu_machine_init(gr_cpu_machine *machine, const gr_plan *plan, int64_t c
     machine->buffer_bytes = buffer_bytes(program, capacity);
     machine->is_flat = machine->leaves_bools = machine->leaves_casts = machine->prefetches = false;
     machine->prefetches_rows = machine->writes_in_place = machine->has_stored = false;
+    machine->leaves_product = false;
+    machine->factors = NULL;
     machine->is_far = is_far(plan);
     machine->least_run = GR_CPU_LONG_RUN;
     machine->offset_bytes = 0;
@@ -307,6 +309,18 @@ static value apply(const frame *f, gr_instruction in, bool stores)
     return result;
 }
 
+static bool leaves_product(const frame *f, int i)
+{
+    gr_cpu_machine *machine = f->machine;
+    const gr_program *program = machine->plan->program;
+    if (!machine->leaves_product || i != program->n_instructions - 2) return false;
+    const value b = second_argument(f, program->code[i]);
+    const bool lie_alike = b.pitch_bytes == f->running.pitch_bytes;
+    machine->factors =
+        lie_alike && b.stride_bytes != 0 && f->n_columns > GR_CPU_SHORT_ROW ? b.data : NULL;
+    return machine->factors;
+}
+
 static value selected(const frame *f, gr_instruction in)
 {
     const value result = fresh(f, in.dtype);
@@ -357,7 +371,9 @@ bool gr_cpu_evaluate(gr_cpu_machine *machine, const gr_cpu_block *block, gr_cpu_
         case GR_GET: assign(&f, &f.running, f.slots[in.a]); break;
         case GR_PUT: assign(&f, &f.slots[in.a], f.running); break;
         case GR_CAST: assign(&f, &f.running, cast(&f, in, stores)); break;
-        case GR_APPLY: assign(&f, &f.running, apply(&f, in, stores)); break;
+        case GR_APPLY:
+            if (!leaves_product(&f, i)) assign(&f, &f.running, apply(&f, in, stores));
+            break;
         case GR_SELECT: assign(&f, &f.running, selected(&f, in)); break;
         case GR_GATHER:
         case GR_LOCATE: assign(&f, &f.running, looked_up(&f, in, stores)); break;

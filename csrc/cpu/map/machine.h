@@ -26,6 +26,10 @@ typedef struct {
     bool leaves_bools;    /* Set it to load bools as they are, without making each 0 or 1. */
     bool leaves_casts;    /* Set it to skip every cast, for a sink that converts values itself. */
     int64_t offset_bytes; /* Is added to the address of each operand. */
+    /* Set it if the last step is a multiplication that the sink can do as it reads long rows. The
+     * sink is then given one side, and `factors` is the other, or NULL if the step was taken. */
+    bool leaves_product;
+    const char *factors;
     /* Whether a load also fetches what follows it in memory. The hardware keeps up with one stream
      * of reads by itself, but not with several that stop and start. */
     bool prefetches;

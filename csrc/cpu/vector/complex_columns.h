@@ -2,34 +2,44 @@
 #ifndef GR_CPU_VECTOR_COMPLEX_COLUMNS_H
 #define GR_CPU_VECTOR_COMPLEX_COLUMNS_H
 
-#include "cpu/vector/common.h"
+#include "cpu/vector/real_terms.h"
 
 GR_INLINE gr_value complex_at(int dtype, gr_cpu_values values, int64_t row, int64_t column)
 {
     return gr_element_read(row_at(values, row) + column * gr_itemsize(dtype), dtype);
 }
 
-GR_INLINE gr_complex_prod times(gr_complex_prod s, gr_value x)
+GR_INLINE pair times(pair s, pair x)
 {
-    return gr_complex_prod_merge((gr_complex_prod){s.re, s.im, 1},
-                                 (gr_complex_prod){x.re, x.im, 1});
+    return (pair){s.a * x.a - s.b * x.b, s.a * x.b + s.b * x.a};
 }
 
 /* Gives each state `count` rows from `first`, with one load and one store. */
 GR_INLINE void multiply_rows(int dtype, gr_cpu_values values, int64_t first, int count, int64_t n,
                              gr_cpu_states states)
 {
-    INDEPENDENT
-    ROLLED
-    for (int64_t j = 0; j < n; j++) {
-        const gr_value x = complex_at(dtype, values, first, j);
-        const gr_complex_prod old = gr_cpu_state_get(GR_R_complex_prod, states, j).complex_prod;
-        const gr_complex_prod both = times(old, x);
-        gr_complex_prod s = {old.seen ? both.re : x.re, old.seen ? both.im : x.im, 1};
-#pragma GCC unroll 4
-        for (int r = 1; r < count; r++) s = times(s, complex_at(dtype, values, first + r, j));
-        gr_cpu_state_set(GR_R_complex_prod, states, j, (gr_state){.complex_prod = s});
+    const pass k = {.dtype = dtype, .itemsize = gr_itemsize(dtype)};
+    double *const re = (double *)states.words, *const im = re + states.pitch;
+    uint64_t *const seen = states.words + 2 * states.pitch;
+    int64_t j = 0;
+    for (; j + REALS <= n; j += REALS) {
+        const gr_cpu_values rows = {row_at(values, first) + j * k.itemsize, values.pitch_bytes};
+        const pair x = load_elements(k, rows.data);
+        const pair both = times((pair){reals_at(re + j), reals_at(im + j)}, x);
+        const vector is_old = -load_vector(seen + j);
+        pair s = {pick_reals(is_old, both.a, x.a), pick_reals(is_old, both.b, x.b)};
+        UNROLLED
+        for (int r = 1; r < count; r++) s = times(s, load_elements(k, row_at(rows, r)));
+        store_vector(re + j, (vector)s.a);
+        store_vector(im + j, (vector)s.b);
+        store_vector(seen + j, in_every_lane(1, sizeof *seen));
     }
+    for (; j < n; j++)
+        for (int64_t r = first; r < first + count; r++) {
+            const gr_value x = complex_at(dtype, values, r, j);
+            merge_cell(GR_R_complex_prod, states, j, (gr_state){.complex_prod = {x.re, x.im, 1}});
+            ONE_AT_A_TIME;
+        }
 }
 
 /* The row's index is past any that the states have seen, so it wins no tie. */

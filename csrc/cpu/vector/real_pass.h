@@ -272,7 +272,7 @@ GR_INLINE void pass_bundle(pass k, const gr_cpu_tile *tile, bundle b, const doub
     ROLLED
     for (int q = 0; q < b.count; q++) {
         char padded[MOST_READ_BYTES];
-        const int64_t n = n_odd + (q == STREAMS - 1 ? b.n_extra : 0);
+        const int64_t n = n_odd + (q == b.count - 1 ? b.n_extra : 0);
         const char *run = readable(tile, row_at(b.runs, q), b.length, k.itemsize,
                                    (int64_t)CHAINS * k.itemsize, padded);
         sums[q] = start_run(k, run, n, parameter_of(t, parameters, b.cell + q * b.cell_step));
@@ -302,6 +302,21 @@ GR_INLINE void pass_bundle(pass k, const gr_cpu_tile *tile, bundle b, const doub
         }
 }
 
+/* With the same bits as pass_bundle. Two operands are streams enough, and eight would be slower. */
+GR_INLINE void pass_runs_in_turn(pass k, const gr_cpu_tile *tile, bundle b, chains *sums)
+{
+    ROLLED
+    for (int q = 0; q < b.count; q++) {
+        const bundle one = {.runs = {row_at(b.runs, q), 0},
+                            .length = b.length,
+                            .count = 1,
+                            .n_extra = q == b.count - 1 ? b.n_extra : 0};
+        chains own;
+        pass_bundle(k, tile, one, NULL, &own);
+        sums[q] = own;
+    }
+}
+
 GR_INLINE void pass_long_rows(pass k, const gr_cpu_tile *given, pass_arrays arrays)
 {
     const gr_cpu_tile tile = *given; /* A copy, which no store to a result can change. */
@@ -310,7 +325,10 @@ GR_INLINE void pass_long_rows(pass k, const gr_cpu_tile *given, pass_arrays arra
     for (int q = 0; q < STREAMS; q++) sums[q] = neutral_chains(t);
     for (int64_t i = 0, n = count_bundles(&tile, k.itemsize); i < n; i++) {
         const bundle b = bundle_at(&tile, i, k.itemsize);
-        pass_bundle(k, &tile, b, arrays.parameters, sums);
+        if (t == DOT)
+            pass_runs_in_turn(k, &tile, b, sums);
+        else
+            pass_bundle(k, &tile, b, arrays.parameters, sums);
         double first[STREAMS], second[STREAMS];
         const pairs totals = {first, second};
         total_chains(t, sums, totals);
@@ -358,18 +376,19 @@ GR_INLINE void pass_long_rows(pass k, const gr_cpu_tile *given, pass_arrays arra
 #define DEFINE_PASS(t, skips_nan, is_common, dtype, size)                                          \
     static void t##_##skips_nan##_##dtype##_long(const gr_cpu_tile *tile, const void *arrays)      \
     {                                                                                              \
-        pass_long_rows((pass){t, GR_##dtype, size, skips_nan}, tile,                               \
+        pass_long_rows((pass){t, GR_##dtype, size, skips_nan, 0}, tile,                            \
                        *(const pass_arrays *)arrays);                                              \
     }                                                                                              \
     static void t##_##skips_nan##_##dtype##_columns(const gr_cpu_tile *tile, const void *arrays)   \
     {                                                                                              \
-        pass_columns((pass){t, GR_##dtype, size, skips_nan}, tile, *(const pass_arrays *)arrays);  \
+        pass_columns((pass){t, GR_##dtype, size, skips_nan, 0}, tile,                              \
+                     *(const pass_arrays *)arrays);                                                \
     }                                                                                              \
     static void t##_##skips_nan##_##dtype##_short(const gr_cpu_tile *tile, int64_t first_cell,     \
                                                   const void *arrays)                              \
     {                                                                                              \
         if (is_common)                                                                             \
-            pass_short_rows((pass){t, GR_##dtype, size, skips_nan}, tile, first_cell,              \
+            pass_short_rows((pass){t, GR_##dtype, size, skips_nan, 0}, tile, first_cell,           \
                             *(const pass_arrays *)arrays);                                         \
     }
 PASSES(DEFINE_PASS)
@@ -386,10 +405,23 @@ PASSES(DEFINE_PASS)
                             (size) == 8 ? GR_CPU_SHORT_ROW : 2 * GR_CPU_SHORT_ROW},
 static const tile_loops *const real_passes[TERM_COUNT][2][GR_DTYPE_COUNT] = {PASSES(PASS_ENTRY)};
 
+static void pass_products(int dtype, const gr_cpu_tile *tile, pairs out)
+{
+    const int64_t offset_bytes = (intptr_t)tile->factors - (intptr_t)tile->values.data;
+    if (dtype == GR_F32)
+        pass_long_rows((pass){DOT, GR_F32, 4, false, offset_bytes}, tile, (pass_arrays){NULL, out});
+    else
+        pass_long_rows((pass){DOT, GR_F64, 8, false, offset_bytes}, tile, (pass_arrays){NULL, out});
+}
+
 static void run_pass(term t, gr_fold fold, const gr_cpu_tile *tile, const double *parameters,
                      pairs out)
 {
-    run_loops(real_passes[t][fold.skips_nan][fold.dtype], tile, &(pass_arrays){parameters, out});
+    if (tile->factors)
+        pass_products(fold.dtype, tile, out);
+    else
+        run_loops(real_passes[t][fold.skips_nan][fold.dtype], tile,
+                  &(pass_arrays){parameters, out});
 }
 
 #endif

@@ -14,6 +14,7 @@ enum { REALS = VECTOR_BYTES / sizeof(double) };
 typedef enum {
     TOTAL,         /* x */
     COUNTED_TOTAL, /* x, and the integer -1: see count_at. */
+    DOT,           /* x * y, rounded to their dtype, where y is among the tile's factors. */
     PARTS,         /* The real and imaginary parts of x. */
     POWERS,        /* x, x^2 */
     DEVIATIONS,    /* x - p, (x - p)^2 */
@@ -30,6 +31,7 @@ typedef struct {
     term term;
     int dtype, itemsize;
     bool skips_nan;
+    int64_t factor_offset_bytes; /* From x to y. It alone is not a constant. */
 } pass;
 
 typedef struct {
@@ -160,8 +162,20 @@ GR_INLINE pair only(term t, vector mask, pair x)
     return (pair){pick_reals(mask, x.a, neutral(t).a), (reals)((vector)x.b & mask)};
 }
 
+GR_INLINE reals load_products(pass k, const char *from)
+{
+    const char *factors = gr_cpu_pointer((intptr_t)from + k.factor_offset_bytes);
+    if (k.dtype == GR_F64) return load_reals(from, GR_F64) * load_reals(factors, GR_F64);
+    float __attribute__((vector_size(VECTOR_BYTES / 2))) x, y;
+    memcpy(&x, from, sizeof x);
+    memcpy(&y, factors, sizeof y);
+    x *= y;
+    return load_reals((const char *)&x, GR_F32);
+}
+
 GR_INLINE pair terms_at(pass k, const char *from, reals p)
 {
+    if (k.term == DOT) return (pair){load_products(k, from), p};
     pair z = load_elements(k, from);
     if (k.skips_nan && k.dtype == GR_F64) z.a = z.b = (reals)in_register((vector)z.a);
     const reals x = z.a;

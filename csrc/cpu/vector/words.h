@@ -51,6 +51,9 @@ GR_INLINE bool is_common(word_op op) { return op != MULTIPLY && op != AND && op 
     X(ADD, 2, 32)                                                                                  \
     X(ADD, 4, 64)                                                                                  \
     X(ADD, 8, 64)                                                                                  \
+    X(NONZERO, 2, 16)                                                                              \
+    X(NONZERO, 4, 32)                                                                              \
+    X(NONZERO, 8, 64)                                                                              \
     X(NONZERO, 1, 16)                                                                              \
     X(MULTIPLY, 1, 64)                                                                             \
     X(MULTIPLY, 2, 64)                                                                             \
@@ -103,7 +106,7 @@ COMPILED_ONCE void run_word_pass(word_op op, int itemsize, uint64_t sign, const 
     static void (*const passes[][9])(uint64_t, const gr_cpu_tile *,
                                      uint64_t *) = {WORD_PASSES(WORD_PASS_ENTRY)};
     const uint8_t zero = (uint8_t)(sign >> 8);
-    if (tile->along_rows && op == NONZERO) {
+    if (tile->along_rows && op == NONZERO && itemsize == 1) {
         add_byte_rows(NONZERO, 0, zero, tile, cells);
     } else if (tile->along_rows && op == ADD && itemsize == 1) {
         add_byte_rows(ADD, (uint8_t)sign, zero, tile, cells);
@@ -140,8 +143,21 @@ static void add_as_doubles(gr_fold fold, const gr_cpu_tile *tile, uint64_t *rest
         sums[j] = gr_real(totals[j] + ROUNDER).bits - gr_real(ROUNDER).bits;
 }
 
+static void count_nonzero(int itemsize, const gr_cpu_tile *tile, uint64_t *counts)
+{
+    run_word_pass(NONZERO, itemsize, 0, tile, counts);
+    /* Only the longest row that a tile can have may wrap a count of 16 bits, and then to 0. */
+    for (int64_t r = 0; tile->n_columns > UINT16_MAX && r < tile->n_rows; r++)
+        if (counts[r] == 0 && bits_at(row_at(tile->values, r), 0, itemsize) != 0)
+            counts[r] = (uint64_t)tile->n_columns;
+}
+
 static void add_integers(gr_fold fold, const gr_cpu_tile *tile, uint64_t *restrict sums)
 {
+    if (fold.dtype == GR_BOOL || tile->counts_nonzero) {
+        count_nonzero(gr_itemsize(fold.dtype), tile, sums);
+        return;
+    }
     if (adds_as_doubles(fold, tile)) {
         add_as_doubles(fold, tile, sums);
         return;
@@ -151,7 +167,7 @@ static void add_integers(gr_fold fold, const gr_cpu_tile *tile, uint64_t *restri
     /* Turning the sign bit adds a constant to each element, and makes it unsigned. */
     const uint64_t sign = itemsize < 8 ? sign_bit(fold.dtype) : 0;
     const uint64_t excess = sign * (uint64_t)gr_cpu_tile_depth(tile);
-    run_word_pass(fold.dtype == GR_BOOL ? NONZERO : ADD, itemsize, sign, tile, sums);
+    run_word_pass(ADD, itemsize, sign, tile, sums);
     if (sign == 0) return;
     if (tile->ends)
         for (int64_t j = 0; j < n; j++) sums[j] -= sign * (uint64_t)row_of(tile, j, 0).length;
