@@ -84,8 +84,6 @@ def cases() -> Iterator[Case]:
         turns = {"find_total": 3.0, "write_prefixes": 3.0}
         yield Case(name, SCANS, f"0, {ufunc}, F32, F32", "scan", turns, 8)
     yield Case("histogram", Module("histogram"), "", "histogram_4", {"run": 16})
-    row = "0, F32, none, higher_moments, 0, LINES"
-    yield Case("skew", AXES, row, "lines", {"higher_moments_of": 1, "merge_for": 16})
 
 
 @dataclass(frozen=True)

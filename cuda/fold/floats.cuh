@@ -182,28 +182,6 @@ template <int N> GR_DEVICE void add_floats(gr_moments &s, const Values<float, N>
     s.count += count;
 }
 
-// Of at least one float. Doubles have the bits to take their powers about the first of them, and
-// the range to leave those unscaled.
-template <int N> GR_DEVICE gr_higher_moments higher_moments_of(const Values<float, N> &v)
-{
-    double first = 0, sums[4] = {};
-    v.each([&](float x, uint32_t bit) GR_INLINED {
-        if (!(v.mask & (bit - 1))) first = x;
-        const double gap = x - first, square = gap * gap;
-        sums[0] += gap;
-        sums[1] += square;
-        sums[2] = fma(square, gap, sums[2]);
-        sums[3] = fma(square, square, sums[3]);
-    });
-    const double count = __popc(v.mask), shift = sums[0] / count, bulk = shift * sums[0];
-    return {count,
-            gr_two_sum(first / 4, shift / 4),
-            sums[1] == 0 ? 0 : 0.25,
-            sums[1] - bulk,
-            sums[2] - shift * (3 * sums[1] - 2 * bulk),
-            sums[3] - shift * (4 * sums[2] - shift * (6 * sums[1] - 3 * bulk))};
-}
-
 // exp(gap), for a gap that is not positive. Rising values scale a sum by many of these in turn, so
 // its error has to shrink with the gap, or theirs would pile up.
 GR_DEVICE double decay(float gap)

@@ -144,8 +144,6 @@ GR_DEVICE State<R> tile_state(gr_fold f, const Values<V, N> &v, const Positions 
             if (v.has(i) && !is_below) ties += 1;
         }
         return {top, is_finite(top) ? below[0] + below[1] + ties : 0};
-    } else if constexpr (R == GR_R_higher_moments && std::is_same_v<V, float>) {
-        return higher_moments_of(v);
     } else if constexpr (R == GR_R_moments && NARROW_INTS && std::is_integral_v<V>) {
         const int64_t count = __popc(v.mask);
         const int64_t sum = v.template total<V>(Unchanged{});

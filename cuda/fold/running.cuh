@@ -187,13 +187,13 @@ template <> struct Running<GR_R_moments, GR_F32> {
     GR_DEVICE void add_one(bool, float x, int64_t)
     {
         if (count++ == 0 && is_finite(x)) pivot = x;
-        add_gap(joined(x, -pivot));
+        add_to_sums(x);
     }
 
-    GR_DEVICE void add_gap(double gap)
+    GR_DEVICE void add_to_sums(double x)
     {
-        sum += gap;
-        squares = fma(gap, gap, squares);
+        sum += x - pivot;
+        squares = fma(x - pivot, x - pivot, squares);
     }
 
     template <int N> GR_DEVICE void add(bool, const Stretch<float, N> &stretch)
@@ -205,7 +205,7 @@ template <> struct Running<GR_R_moments, GR_F32> {
         if (stretch.spares_doubles)
             stretch.template each_step<16>([&](auto v, int) GR_INLINED { add_spread(v); });
         else
-            stretch.each_row(pivot, [&](float x) GR_INLINED { add_gap(double{x} - pivot); });
+            stretch.each_row(pivot, [&](float x) GR_INLINED { add_to_sums(x); });
     }
 
     template <int N> GR_DEVICE void add_spread(const Values<float, N> &v)

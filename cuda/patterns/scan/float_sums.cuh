@@ -18,22 +18,24 @@ template <class Op> class FloatRun
 {
   public:
     GR_DEVICE FloatRun(const Op &op, Staged first, int count, uint64_t heads)
-        : op(op), first(first), count(count), heads(heads)
+        : op(op), heads(heads),
+          n_early(63 - __clzll(heads | 1)), first{first.scan, first.index + n_early},
+          count(count - n_early)
     {
     }
 
     // Of the elements from the last head on.
     GR_DEVICE bool add_up(typename Op::Item &total)
     {
+#pragma unroll 1
+        for (int i = 0; i < n_early; i++) magnitude += fabsf(element(i - n_early));
         FloatSum sum;
 #pragma unroll Op::UNROLL
-        for (int i = last_head(); i < count; i++) {
+        for (int i = 0; i < count; i++) {
             sum.add(element(i));
             magnitude += fabsf(element(i));
             least = fminf(least, element(i));
         }
-#pragma unroll Op::UNROLL
-        for (int i = 0; i < last_head(); i++) magnitude += fabsf(element(i));
         total = bit_cast<typename Op::Item>(sum.wide());
         return magnitude < SAFE;
     }
@@ -45,21 +47,20 @@ template <class Op> class FloatRun
         FloatSum sum = FloatSum::of(before);
         if (!(magnitude + fabsf(sum.total) < SAFE)) return false;
         uint64_t left = heads;
-#pragma unroll Op::UNROLL
-        for (int i = 0; i < last_head(); i++, left >>= 1) {
-            if (left & 1) sum = {};
+#pragma unroll 1
+        for (int i = -n_early; i < 0; i++) {
             sum.add(element(i));
             op.write(sum.value(), at(i));
+            left >>= 1;
+            if (left & 1) sum = {};
         }
-        if (heads) sum = {};
         const float last = end, most = least < 0 ? highest<float> : last;
-        int i = count - 1;
+        int last_term = count - 1;
 #pragma unroll 1
-        for (; i > last_head() && element(i) == 0; i--) op.write(last, at(i));
-        op.write(last, at(i));
-        const int n_rising = i;
+        for (; last_term > 0 && element(last_term) == 0; last_term--) op.write(last, at(last_term));
+        op.write(last, at(last_term));
 #pragma unroll Op::UNROLL
-        for (i = last_head(); i < n_rising; i++) {
+        for (int i = 0; i < last_term; i++) {
             sum.add(element(i));
             op.write(sum.value() > most ? most : sum.value(), at(i));
         }
@@ -69,7 +70,6 @@ template <class Op> class FloatRun
   private:
     static constexpr float SAFE = 0x1p126F;
 
-    GR_DEVICE int last_head() const { return 63 - __clzll(heads | 1); }
     GR_DEVICE Staged at(int i) const { return {first.scan, first.index + i}; }
 
     GR_DEVICE float element(int i) const
@@ -78,9 +78,10 @@ template <class Op> class FloatRun
     }
 
     const Op &op;
+    const uint64_t heads;
+    const int n_early; // The elements before the last head. `first` and `count` leave them out.
     const Staged first;
     const int count;
-    const uint64_t heads;
     float magnitude = 0, least = 0;
 };
 
