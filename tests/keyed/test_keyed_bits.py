@@ -98,7 +98,6 @@ def test_few_groups_take_every_row_of_every_piece_of_lazy_labels(gpu, size, row)
 
 @pytest.mark.parametrize("row", [(), (4,), (45,)], ids=str)
 def test_runs_of_one_label_give_the_bits_of_the_interpreter(gpu, row):
-    """Named kernels update a bin once for several rows."""
     rng = np.random.default_rng(0)
     lengths = rng.integers(1, 30 if row == (45,) else 400, 20)
     labels = np.repeat(np.arange(20) % 6 - 1, lengths)

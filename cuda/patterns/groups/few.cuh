@@ -206,17 +206,13 @@ template <class Map, class Folds, template <class, int> class Loader> class FewG
     {
         uint64_t *const words = table(j);
         const bool least = Folds::describe(launch, j).least;
-        const auto update = [&](uint32_t bin, auto change) GR_INLINED {
+        const auto add = [&](uint32_t bin, V x, int i) GR_INLINED {
             T running = AsWords<T>::read(words + bin, n_bins);
-            change(running);
+            running.add_one(least, x, row + (i << log2_step));
             AsWords<T>::write(words + bin, n_bins, running);
         };
         if constexpr (T::is_light) {
-            each_light_turn(v.mask, [&](uint32_t bin, auto each_row) GR_INLINED {
-                update(bin, [&](T &running) GR_INLINED {
-                    each_row([&](int i) GR_INLINED { running.add_one(least, v.x[i], 0); });
-                });
-            });
+            each_light_turn(v.mask, [&](int i, uint32_t bin) GR_INLINED { add(bin, v.x[i], i); });
         } else {
             // One copy of the reducer's code serves every row, so selects pick the row's registers.
 #pragma unroll 1
@@ -231,9 +227,7 @@ template <class Map, class Folds, template <class, int> class Loader> class FewG
                 }
                 each_turn(bit, [&](uint32_t due) GR_INLINED {
                     const bool is_due = due & v.mask & bit;
-                    update(is_due ? bin_of(word, i) : spare_bin(), [&](T &running) GR_INLINED {
-                        running.add_one(least, is_due ? x : V{}, row + (i << log2_step));
-                    });
+                    add(is_due ? bin_of(word, i) : spare_bin(), is_due ? x : V{}, i);
                     __syncwarp();
                 });
             }
@@ -252,56 +246,34 @@ template <class Map, class Folds, template <class, int> class Loader> class FewG
     GR_DEVICE void deposit_fused(Targets<DTYPE, FIRST, J...>, const Tile &tile, uint32_t mask) const
     {
         each_light_turn(seen_by_keyed<Map, Folds>(launch, Index<FIRST>{}, tile, mask),
-                        [&](uint32_t bin, auto each_row)
-                            GR_INLINED { add_to_each<FIRST, J...>(bin, tile, each_row); });
+                        [&](int i, uint32_t bin)
+                            GR_INLINED { add_to_each<FIRST, J...>(bin, tile.x[i]); });
     }
 
     // Every bin is read before any is written.
-    template <int J, int... OTHERS, class Tile, class Rows>
-    GR_DEVICE void add_to_each(uint32_t bin, const Tile &tile, Rows each_row) const
+    template <int J, int... OTHERS, class V> GR_DEVICE void add_to_each(uint32_t bin, V x) const
     {
         with_running<Map, Folds>(launch, Index<J>{}, [&](auto running, auto, auto, int) GR_INLINED {
             using Words = AsWords<decltype(running)>;
             running = Words::read(table(J) + bin, n_bins);
-            if constexpr (sizeof...(OTHERS) > 0) add_to_each<OTHERS...>(bin, tile, each_row);
-            const bool least = Folds::describe(launch, Index<J>{}).least;
-            each_row([&](int i) GR_INLINED { running.add_one(least, tile.x[i], 0); });
+            if constexpr (sizeof...(OTHERS) > 0) add_to_each<OTHERS...>(bin, x);
+            running.add_one(Folds::describe(launch, Index<J>{}).least, x, 0);
             Words::write(table(J) + bin, n_bins, running);
         });
     }
 
-    // Calls f(bin, each_row) until every row is done. each_row(add) calls add(i) for the bin's
-    // rows.
+    // Calls f(i, bin) for every row.
     template <class F> GR_DEVICE void each_light_turn(uint32_t mask, F f) const
     {
 #pragma unroll
-        for (int first = 0; first < N; first += TURN_ROWS) {
-            if (Folds::is_fixed && is_one_run(bytes[first / 4])) {
-                const uint32_t due = turns & mask & first_bits(TURN_ROWS) << first;
-                f(due ? bin_of(bytes[first / 4], 0) : spare_bin(), [&](auto add) GR_INLINED {
-#pragma unroll
-                    for (int i = first; i < first + TURN_ROWS; i++)
-                        if (due >> i & 1) add(i);
-                });
-                __syncwarp();
-                continue;
-            }
+        for (int first = 0; first < N; first += TURN_ROWS)
             each_turn(first_bits(TURN_ROWS) << first, [&](uint32_t due) GR_INLINED {
 #pragma unroll
                 for (int i = first; i < first + TURN_ROWS; i++) {
-                    f((due & mask) >> i & 1 ? bin_of(bytes[i / 4], i) : spare_bin(),
-                      [&](auto add) GR_INLINED { add(i); });
+                    f(i, (due & mask) >> i & 1 ? bin_of(bytes[i / 4], i) : spare_bin());
                     __syncwarp();
                 }
             });
-        }
-    }
-
-    // Whether each lane has a bin to itself for all the rows of a word of labels, as it mostly does
-    // if they follow time. One read and one write then serve them all, in the same order.
-    GR_DEVICE bool is_one_run(uint32_t word) const
-    {
-        return __all_sync(ALL_LANES, g.spread == GR_WARP && word == __byte_perm(word, 0, 0));
     }
 
     // Calls f(the rows that are due) for each turn, until none of `rows` is left in any lane.
