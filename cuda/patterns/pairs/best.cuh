@@ -10,8 +10,7 @@
 namespace gr
 {
 
-// An entry's tag is twice its column, plus the value's sign, which the key of a zero or a NaN has
-// lost.
+// An entry's tag is twice its column, plus the sign, which the key of a zero or a NaN has lost.
 template <class V> class Best
 {
     using Entry = Ranked<V>;

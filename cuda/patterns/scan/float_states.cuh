@@ -45,8 +45,7 @@ struct FloatProduct {
 };
 
 // The value is base + log1p(rest). The base is one of the elements, and gives way only to one that
-// is well above it: each change rounds the whole sum, and slowly rising elements would pile that
-// up.
+// is well above it: each change rounds the whole sum, which would pile up over a slow rise.
 struct FloatLogSum {
     struct State {
         float base;

@@ -27,8 +27,8 @@ template <class Op> class FloatRun
     // Of the elements from the last head on.
     GR_DEVICE bool add_up(typename Op::Item &total)
     {
-#pragma unroll 1
-        for (int i = 0; i < n_early; i++) magnitude += fabsf(element(i - n_early));
+#pragma unroll 3
+        for (int i = -n_early; i < 0; i++) magnitude += fabsf(element(i));
         FloatSum sum;
 #pragma unroll Op::UNROLL
         for (int i = 0; i < count; i++) {
@@ -47,7 +47,7 @@ template <class Op> class FloatRun
         FloatSum sum = FloatSum::of(before);
         if (!(magnitude + fabsf(sum.total) < SAFE)) return false;
         uint64_t left = heads;
-#pragma unroll 1
+#pragma unroll 3
         for (int i = -n_early; i < 0; i++) {
             sum.add(element(i));
             op.write(sum.value(), at(i));

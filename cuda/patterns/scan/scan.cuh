@@ -45,7 +45,7 @@ template <class Op> class Run
   private:
     GR_DEVICE Staged at(int i) const { return {scan, first_index + i}; }
 
-    // Where doubles are quick, segments and joined lines take 9 to 14% longer in floats.
+    // Where doubles are quick, segments and joined lines take longer in floats.
     GR_DEVICE bool takes_floats() const
     {
         return scan.spares_doubles || (!scan.marks && !scan.period);
