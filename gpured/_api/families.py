@@ -165,7 +165,7 @@ def average(
         frame = frame.join(weights._frame)
     op, traced = names if returned else names[0], Traced((x._node,), frame)
     return call.in_steps().reduce(
-        op, traced, axis, keepdims, None, True, options, names[: 1 + returned]
+        op, traced, axis, keepdims, None, True, options, names[: 1 + bool(returned)]
     )
 
 

@@ -73,7 +73,7 @@ def copy(a: Array, order: Any = "K", subok: bool = False) -> Array:
 
 @implements(np.astype)
 def astype(x: Array, dtype: Any, /, *, copy: bool = True, device: Any = None) -> Array:
-    return creation.asarray(x, dtype, device=device, copy=copy or None)
+    return creation.asarray(x, supported(dtype), device=device, copy=copy or None)
 
 
 def _in_order(x: Array, order: Any) -> Array:

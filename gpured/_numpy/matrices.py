@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import functools
+import operator
 from collections.abc import Callable
 from typing import Any
 
@@ -51,6 +52,7 @@ def _main_diagonal(a: Array) -> Array:
 
 @implements(np.diag)
 def diag(v: Array, k: int = 0) -> Any:
+    k = operator.index(k)  # An unsigned NumPy integer has no negative.
     if v.ndim == 2:
         return v.diagonal(k)
     if v.ndim != 1:

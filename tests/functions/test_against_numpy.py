@@ -272,6 +272,7 @@ def test_matrices(device):
         np.tril(m), np.triu(t, 1), np.tril(v, -2), np.triu(b), np.tril(np.tile(odd, (3, 1)))
         np.tril_indices_from(m), np.triu_indices_from(m, 2), np.diag_indices_from(m[:, :4])
         np.diag(v), np.diag(i, -2), np.diag(m, 1), np.diagflat(u, 1)
+        np.diag(v, np.uint8(2)), np.astype(i, None), np.average(m, returned=-1)
         np.fill_diagonal(m, 9), np.fill_diagonal(t[:2, :, :2], [1, 2]), np.fill_diagonal(f, v[:2])
         np.fill_diagonal(m.T, i, wrap=True)
         np.vander(i), np.vander(w, 3, True), np.vander(v, 0)
