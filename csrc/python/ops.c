@@ -33,10 +33,7 @@ int gr_read_scan(PyObject *how, gr_inputs inputs, int n_fields, gr_scan_job *sca
     scan->op = gr_read_op(op, inputs, scan->op_inputs, room);
     if (!scan->op) return -1;
     const int dtype = scan->op->output_dtypes[0];
-    gr_cpu_function loop = gr_find_loop(ufunc, 2, dtype, dtype);
-    /* Ours is the faster here, since the exponents have been checked. */
-    if (loop.run && function == GR_FN_power && gr_dtype_in(dtype, GR_SIGNED))
-        loop = gr_cpu_functions[function][dtype];
+    const gr_cpu_function loop = gr_find_loop(ufunc, 2, dtype, dtype);
     scan->loop = loop.run;
     scan->loop_data = loop.data;
     return 0;

@@ -73,6 +73,7 @@ def test_an_op_that_is_not_associative_goes_in_order(device):
 def test_running_powers_wrap_and_pass_through_zero_and_one(device, dtype):
     a = np.random.default_rng(0).integers(1, 8, (40, 70)).astype(dtype)
     a[:, 0], a[::3, 50] = np.arange(-20, 20), 0
+    a[:, 1], a[:, 2] = np.arange(40) * 3, np.iinfo(dtype).max
     check(np.power.accumulate(put(a, device), 1), np.power.accumulate(a, 1))
     check(np.power.accumulate(put(a, device), 1, dtype), np.power.accumulate(a, 1, dtype))
 

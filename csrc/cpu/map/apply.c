@@ -22,9 +22,6 @@ static double scale(double x, double exponent)
 /* NumPy's loop raises on a negative exponent, which an element that is masked out may hold. */
 static uint64_t wrapping_power(uint64_t base, int64_t exponent)
 {
-    /* A running power soon wraps to one of these, and the loop's length is hard to predict. */
-    if (base == 1) return 1;
-    if (base == 0) return exponent <= 0;
     uint64_t result = 1;
     for (; exponent > 0; exponent >>= 1, base *= base)
         if (exponent & 1) result *= base;
@@ -75,8 +72,6 @@ GR_INLINE void compute_all(int function, int arity, int dtype, int result_dtype,
     X(make_complex, 2, F32, C64)                                                                   \
     X(make_complex, 2, F64, C128)                                                                  \
     X(rough_divide, 2, F32, F32)                                                                   \
-    X(power, 2, I8, I8)                                                                            \
-    X(power, 2, I16, I16)                                                                          \
     X(power, 2, I32, I32)                                                                          \
     X(power, 2, I64, I64)
 

@@ -1,5 +1,6 @@
 /* Scans whose op is one of NumPy's loops. Along a line, the loop reads each result just after it
  * has written it, as in NumPy's own accumulate. */
+#include "cpu/scans/powers.h"
 #include "cpu/scans/strip.h"
 #include "cpu/tuning.h"
 #include "cpu/vector/isa.h"
@@ -49,7 +50,10 @@ static void join(const gr_cpu_strip *strip, const sheet operands[3], int64_t cou
         arrays[k] = operands[k].first;
         strides[k] = is_across ? operands[k].line_step : operands[k].position_step;
     }
-    job->loop(arrays, &count, strides, job->loop_data);
+    if (job->function == GR_FN_power && gr_dtype_in(gr_scan_dtype(job, 0), GR_SIGNED))
+        GR_WITH_WIDTH(itemsize_of(strip->geometry), gr_cpu_join_powers, arrays, count, strides);
+    else
+        job->loop(arrays, &count, strides, job->loop_data);
 }
 
 static void copy_position(const gr_cpu_strip *strip, sheet to, sheet from)
