@@ -34,6 +34,9 @@ def _small() -> Iterator[Case]:
     yield _same("histogram of 1000, a gr.Array", lambda m, x: m.histogram(x), x, takes_arrays=True)
     yield _same("histogram2d of 1000", lambda m, x, y: m.histogram2d(x, y), x, y)
     yield _same("bincount of 1000", lambda m, x: m.bincount(x), labels)
+    yield _same(
+        "power.accumulate of 1000", lambda m, x: np.power.accumulate(x), labels, takes_arrays=True
+    )
     yield Case("top 10 of 1000", (x,), lambda x: gr.topk(x, 10).values, _top_ten)
     yield _same(
         "weighted quantile of 1000",
@@ -83,8 +86,12 @@ def contests(divisor: int) -> Iterator[Case]:
     labels = array("int64", n, fill="labels", parameter=max(2**20 // divisor, 1))
     yield _same("bincount, 2^20 labels", lambda m, x: m.bincount(x), labels)
     yield _same("vecdot", lambda m, x, y: m.vecdot(x, y), x, y)
+    x, y = array("float32", n), array("float32", n, parameter=1)
+    yield _same("vecdot of float32", lambda m, x, y: m.vecdot(x, y), x, y)
     turns = array("complex128", 2048, 2048, fill="near_one")
     yield _same("complex prod, axis=0", lambda m, x: m.prod(x, 0), turns)
+    turns = array("complex64", 2048, 2048, fill="near_one")
+    yield _same("complex64 prod, axis=0", lambda m, x: m.prod(x, 0), turns)
     yield _same("complex max, axis=0", lambda m, x: m.max(x, 0), array("complex128", 2048, 2048))
     yield _same("complex max, 2xN axis=0", lambda m, x: m.max(x, 0), array("complex128", 2, n // 2))
     digits = array("int64", n, fill="labels", parameter=3)
