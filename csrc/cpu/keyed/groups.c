@@ -25,7 +25,7 @@ typedef struct {
     const gr_labels *labels;
     const gr_cpu_geometry *geometry;
     /* A thread's scratch is a machine for the values, one for the labels, a block's labels, room to
-     * unpack some sets, and a table unless it folds straight into one of `tables`. */
+     * unpack some sets, and a table if there is one split. */
     int64_t machine_bytes, labels_at_bytes, room_at_bytes, room_bytes, table_at_bytes, pitch;
     int64_t n_shards, shard_size; /* A task's table has one shard. */
     int cell_words;         /* From a cell to the next, which is over 1 if the tables are packed. */
@@ -62,10 +62,6 @@ static char *memory_of(const groups_job *job, int64_t task)
     return job->tables + task * table_bytes(job);
 }
 
-/* A small table is copied to `tables` once it is done. Were it folded there, the prefetcher would
- * keep taking lines from the neighbouring one, and two threads could be no faster than one. */
-static bool folds_in_scratch(const groups_job *job) { return !job->tables || !job->is_far; }
-
 static int64_t tasks_per_split(const groups_job *job)
 {
     return job->n_shards * job->geometry->n_strips;
@@ -80,8 +76,7 @@ static labelled share_of(const groups_job *job, int64_t task)
                       .shard = {first, gr_min(job->shard_size, job->labels->size - first)}};
 }
 
-/* Whether the program ends with the moments and the count of the same values, as a variance does.
- */
+/* Whether the program ends with the moments and the count of one value, as a variance does. */
 static bool ends_with_count_of_moments(const gr_program *program)
 {
     const int n = program->n_folds;
@@ -212,8 +207,8 @@ static void fold_task(void *context, int64_t task, gr_cpu_worker *worker)
     labelled l = share_of(job, task);
     l.labels.source_itemsize = gr_itemsize(label_plan->program->output_dtypes[0]);
     int64_t *widened_labels = (int64_t *)(worker->scratch + job->labels_at_bytes);
-    char *own = worker->scratch + job->table_at_bytes;
-    l.table = table_at(job, folds_in_scratch(job) ? own : memory_of(job, task));
+    l.table =
+        table_at(job, job->tables ? memory_of(job, task) : worker->scratch + job->table_at_bytes);
     if (!clear_table(&l, worker)) return;
     gr_cpu_machine machine, label_machine;
     gr_cpu_machine_init(&machine, plan, job->geometry->width * depth, worker, worker->scratch);
@@ -237,10 +232,7 @@ static void fold_task(void *context, int64_t task, gr_cpu_worker *worker)
         const gr_cpu_block block = gr_cpu_keyed_block(l.rows, l.columns);
         if (!gr_cpu_evaluate(&machine, &block, fold_labelled, &l)) return;
     }
-    if (!job->tables)
-        write_table(&l, worker);
-    else if (folds_in_scratch(job))
-        memcpy(memory_of(job, task), own, (size_t)table_bytes(job));
+    if (!job->tables) write_table(&l, worker);
 }
 
 static void merge_task(void *context, int64_t task, gr_cpu_worker *worker)
@@ -345,7 +337,7 @@ static int run_pass(const gr_queue *queue, const gr_plan *plan, const gr_cpu_geo
                            "could not allocate %lld bytes for partial results",
                            (long long)all_bytes);
     }
-    const int64_t bytes = job.table_at_bytes + (folds_in_scratch(&job) ? table_bytes(&job) : 0);
+    const int64_t bytes = job.table_at_bytes + (job.tables ? 0 : table_bytes(&job));
     int status = gr_cpu_parallel_for(queue, n_tasks, bytes, fold_task, &job, err);
     r->findings->bad = gr_min(r->findings->bad, job.bad);
     if (status == 0 && job.tables && job.bad == GR_NOWHERE) {

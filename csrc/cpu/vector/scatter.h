@@ -150,28 +150,28 @@ GR_INLINE void prefetch_cell(scattered e, int64_t i)
 }
 
 /* Asks for what will be needed some way after elements [i, i + count). */
-GR_INLINE void prefetch_for(scattered e, bool is_far, int64_t i, int count)
+GR_INLINE void prefetch_for(scattered e, int64_t i, int count)
 {
     for (int s = 0; s < 2; s++) __builtin_prefetch(row_at(e.sources[s], i) + GR_CPU_PREFETCH_BYTES);
     const int64_t later = i + GR_CPU_CELLS_AHEAD;
-    if (!is_far || later + count > e.n) return;
+    if (!e.is_far || later + count > e.n) return;
     for (int j = 0; j < count; j++) prefetch_cell(e, later + j);
 }
 
 GR_INLINE void scatter_as(gr_fold fold, bool is_complex, scattered e)
 {
-    /* These take too long over an element to wait for memory, or to gain by unrolling. */
+    /* These take too long over an element to gain by unrolling. */
     const bool is_slow =
         is_complex || fold.reducer == GR_R_norm || gr_reducer_has(fold.reducer, GR_MERGES_SLOWLY);
     int64_t i = 0;
     for (; !is_slow && i + 8 <= e.n; i += 8) {
-        prefetch_for(e, e.is_far, i, 8);
+        prefetch_for(e, i, 8);
 #pragma GCC unroll 8
         for (int j = 0; j < 8; j++) scatter_one(fold, false, e, i + j);
     }
     ROLLED
     for (; i < e.n; i++) {
-        if (is_slow) prefetch_for(e, e.is_far, i, 1);
+        if (is_slow) prefetch_for(e, i, 1);
         scatter_one(fold, is_complex, e, i);
     }
 }
@@ -181,7 +181,7 @@ COMPILED_ONCE int64_t scatter_fours(const scattered *given, int64_t i)
 {
     const scattered e = *given;
     for (; i + 4 <= e.n; i += 4) {
-        prefetch_for(e, e.is_far, i, 4);
+        prefetch_for(e, i, 4);
         if (!add_four_moments(e.table[0], e.cell_words, e.cells + i, e.words + i)) break;
     }
     return i;
@@ -198,7 +198,7 @@ COMPILED_ONCE void scatter_moments(const scattered *given)
         singles = i - start < GR_CPU_USEFUL_FOURS * 4 ? 2 * singles : 4;
         ROLLED
         for (const int64_t end = gr_min(i + singles, e.n); i < end; i++) {
-            prefetch_for(e, e.is_far, i, 1);
+            prefetch_for(e, i, 1);
             add_to_moments((gr_cpu_states){e.table[0] + e.cells[i] * e.cell_words, pitch},
                            double_from_bits(e.words[i]));
         }
