@@ -1,6 +1,7 @@
 """The CPU cases in which a peer is close to gpured, or ahead of it."""
 
 from collections.abc import Iterator
+from dataclasses import replace
 from functools import partial
 from typing import Any
 
@@ -8,6 +9,7 @@ import numpy as np
 
 import gpured as gr
 from benchmarks.case import Case, Function, Operand, shrunk
+from benchmarks.cases import plain
 
 
 def _same(name: str, function: Function, *operands: Operand, takes_arrays: bool = False) -> Case:
@@ -100,6 +102,16 @@ def contests(divisor: int) -> Iterator[Case]:
     for dtype in ("float32", "float64"):
         rows = array(dtype, n // 1000, 1000)
         yield _same(f"argmax of {dtype}, rows of 1000", lambda m, x: m.argmax(x, 1), rows)
+        for width in (130, 1000):  # Too small for a second thread.
+            name = f"argmax of {dtype}, {2**16 // width} rows of {width}"
+            yield _same(name, lambda m, x: m.argmax(x, 1), array(dtype, 2**16 // width, width))
+    for op, dtype, shape in (
+        ("sum", "float32", (1024, 4, 1024)),
+        ("max", "float64", (1000, 3, 1400)),
+        ("max", "uint8", (14, 14, 21400)),
+    ):
+        name = f"{op} of {dtype} {'x'.join(map(str, shape))}.T, axis=1"
+        yield plain(name, op, replace(array(dtype, *shape), view=np.transpose), 1)
     flags = Operand((2048,), "bool", "true_last", view=lambda x: np.broadcast_to(x, (2048, 2048)).T)
     yield _same("any of a broadcast vector", lambda m, x: m.any(x), flags)
     few = array("float32", n, fill="few_values")

@@ -71,8 +71,27 @@ class Reader(Library):
         return lambda x: read(ctypes.c_void_p(x.ctypes.data), ctypes.c_int64(x.nbytes // 8))
 
 
+class Writer(Reader):
+    """Reads in four streams, and then fills a new array as large as the case's result."""
+
+    def __init__(self) -> None:
+        super().__init__(4)
+        self.name = "read and write"
+
+    def function(self, case: Case) -> Function | None:
+        read, result_bytes = super().function(case), []
+
+        def run(x: Any) -> Any:
+            if not result_bytes:
+                result_bytes.append(case.ours(x).nbytes)
+            assert read
+            return read(x), np.ones(result_bytes[0], "uint8")
+
+        return run
+
+
 def one_thread() -> list[Library]:
-    return [Threads(1), Reader(1), Reader(4)]
+    return [Threads(1), Reader(1), Reader(4), Writer()]
 
 
 def more_threads() -> list[Library]:
@@ -83,11 +102,14 @@ def more_threads() -> list[Library]:
 def reads(divisor: int) -> Iterator[Case]:
     """Of 256 MB, which no cache holds."""
     for dtype, n in (("float32", 2**26), ("float64", 2**25)):
-        for width in (8192, 1000, 100):
-            operand = Operand(shrunk((n // width, width), divisor), dtype)
-            axes = (None, 0, 1) if width == 8192 else (0, 1)
+        layouts: dict[tuple[int, ...], tuple[str, tuple[int | None, ...]]]
+        layouts = {(n // 8192, 8192): ("Nx8192", (None, 0, 1))}
+        layouts |= {(n // k, k): (f"Nx{k}", (0, 1)) for k in (1000, 100, 50, 16, 3)}
+        layouts |= {(k, n // k): (f"{k}xN", (0,)) for k in (50, 16, 3)}
+        for shape, (name, axes) in layouts.items():
+            operand = Operand(shrunk(shape, divisor), dtype)
             for axis, op in itertools.product(axes, ("sum", "mean", "min", "max")):
-                yield cases.plain(f"{op} of {dtype} Nx{width}, axis={axis}", op, operand, axis)
+                yield cases.plain(f"{op} of {dtype} {name}, axis={axis}", op, operand, axis)
 
 
 def scaling(divisor: int) -> Iterator[Case]:

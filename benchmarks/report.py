@@ -125,11 +125,16 @@ class Report:
     def reads(self, table: str) -> str:
         """A line for each array and axis, and a column for each op."""
         lines: dict[str, dict[str, str]] = {}
+        floors: dict[str, list[float]] = {}
         for case, rows in self.tables[table].items():
             op, _, array = case.partition(" of ")
-            ours, *reads = (row.get("seconds", math.nan) for row in rows.values())
+            ours, *reads, written = (row.get("seconds", math.nan) for row in rows.values())
             lines.setdefault(array, {})[op] = f"{ours / min(reads):.2f}"
+            floors.setdefault(array, []).append(written / min(reads))
         ops = list(dict.fromkeys(op for line in lines.values() for op in line))
+        for array, ratios in floors.items():
+            lines[array]["Read and write"] = f"{statistics.median(ratios):.2f}"
+        ops.append("Read and write")
         cells = [[f"`{name}`", *(line.get(op, "") for op in ops)] for name, line in lines.items()]
         return f"Times the faster plain read.\n\n{markdown(['Array', *ops], cells)}"
 

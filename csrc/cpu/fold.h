@@ -77,7 +77,8 @@ GR_INLINE bool gr_cpu_takes_short_rows(gr_fold fold)
     const int reducer = fold.reducer;
     if (reducer == GR_R_int_sum)
         return gr_dtype_in(fold.dtype, GR_CPU_READ_AS_DOUBLES) && fold.dtype != GR_I64;
-    if (reducer == GR_R_moments) return !fold.skips_nan;
+    if (reducer == GR_R_moments || reducer == GR_R_norm || reducer == GR_R_prod)
+        return !fold.skips_nan;
     if (reducer == GR_R_count) return !gr_dtype_in(fold.dtype, GR_COMPLEXES);
     return reducer == GR_R_sum || reducer == GR_R_long_sum || reducer == GR_R_extreme ||
            reducer == GR_R_arg_extreme;

@@ -6,6 +6,7 @@
 
 #include <fenv.h>
 #include <pthread.h>
+#include <sched.h>
 #include <signal.h>
 #include <stdatomic.h>
 #include <stdlib.h>
@@ -20,7 +21,8 @@ typedef struct gr_cpu_team {
     gr_cpu_task *task;
     void *context;
     int64_t n_tasks, scratch_bytes;
-    const fenv_t *mode;  /* The caller's, once there are helpers. */
+    const fenv_t *mode; /* The caller's, once there are helpers. */
+    int caller_core;
     unsigned generation; /* The pool's, when the helpers were hired. */
     _Atomic int64_t next_task;
     atomic_bool stopped;
@@ -159,6 +161,17 @@ static void linger(void)
     pthread_mutex_lock(&pool.lock);
 }
 
+/* Linux may wake a helper on its caller's core, and leave the two to share it for 100 ms. */
+static void leave_core(int core)
+{
+    cpu_set_t allowed;
+    if (sched_getcpu() != core || sched_getaffinity(0, sizeof allowed, &allowed) < 0) return;
+    cpu_set_t others = allowed;
+    CPU_CLR(core, &others);
+    if (sched_setaffinity(0, sizeof others, &others) == 0)
+        sched_setaffinity(0, sizeof allowed, &allowed);
+}
+
 static void *help(void *unused)
 {
     pthread_mutex_lock(&pool.lock);
@@ -171,6 +184,7 @@ static void *help(void *unused)
         t->vacancies--;
         t->helpers++;
         pthread_mutex_unlock(&pool.lock);
+        leave_core(t->caller_core);
         /* A caller that flushes subnormals must get the same bits from every thread. */
         fesetenv(t->mode);
         work(t, false);
@@ -201,6 +215,7 @@ static void hire(team *t, int count)
     static pthread_once_t once = PTHREAD_ONCE_INIT;
     pthread_once(&once, create_pool);
     t->generation = pool.generation;
+    t->caller_core = sched_getcpu();
     pthread_mutex_lock(&pool.lock);
     if (pool.n_helpers < count) start_helpers(count);
     t->vacancies = count;

@@ -37,11 +37,11 @@ enum {
      * numbers were measured on a Zen 3, with AVX2. */
     GR_CPU_TILE_BYTES = 256 << 10,
     GR_CPU_TILE_ELEMENTS = 1 << 16,
-    /* Its columns, and their bytes in a row. Runs of 4 KiB stream a quarter slower. */
+    /* Its columns, and their bytes in a row. Runs of half the length stream a tenth slower. */
     GR_CPU_TILE_CELLS = 2048,
-    GR_CPU_TILE_ROW_BYTES = 8 << 10,
-    /* From the caches they stream as well, and their sums then stay in L1. */
-    GR_CPU_CACHED_ROW_BYTES = 4 << 10,
+    GR_CPU_TILE_ROW_BYTES = 16 << 10,
+    /* From the caches these stream nearly as well, and their sums stay in L1. */
+    GR_CPU_CACHED_ROW_BYTES = 8 << 10,
     /* One that has to be gathered takes this much, so that its quarters lie pages apart. */
     GR_CPU_GATHERED_TILE_BYTES = 64 << 10,
     /* One output's rows with gaps between them go this many to a tile, at least and at most. */
@@ -51,7 +51,11 @@ enum {
     /* Rows of up to about this many elements are folded several at a time, in registers. A sum of
      * doubles then rounds 12 times. */
     GR_CPU_SHORT_ROW = 128,
-    /* The same for an extreme, whose rows are transposed, and for its place. The hardware does not
+    /* Up to this many bytes are summed as doubles for that reason, twice as many of int16, and so
+       on. */
+    GR_CPU_SHORT_BYTE_SUM = 64,
+    /* The short rows of an extreme, which are transposed, and of its place. Narrow integers have
+     * twice as many elements. The hardware does not
      * follow those reads, so we ask for bytes at least the third number ahead. */
     GR_CPU_SHORT_CONTEST = 40,
     GR_CPU_SHORT_SEARCH = 64,
@@ -112,6 +116,10 @@ enum {
     GR_CPU_NEAR_BYTES = 512 << 10,
     GR_CPU_LINE_BYTES = 64,
     GR_CPU_PAGE_BYTES = 4 << 10, /* The least on any system. */
+    /* Results that have to be transposed are written in runs of this length. A task grows to hold
+     * whole runs, unless that would leave fewer tasks than the second number. */
+    GR_CPU_HELD_BYTES = 128,
+    GR_CPU_MIN_TASKS = 16,
     /* What a transposition moves between one batch of prefetches and the next. */
     GR_CPU_BAND_BYTES = 2 << 10,
     /* Short runs that follow each other are asked for further ahead: they go by faster. */
@@ -124,8 +132,8 @@ enum {
     GR_CPU_VECTOR_STEP = 4,
     /* A dense run of up to this many bytes is copied as one item, with no call. */
     GR_CPU_ITEM_BYTES = 512,
-    /* A gather reads this much of each quarter of a long row in turn. */
-    GR_CPU_TURN_BYTES = 512,
+    /* A gather, an extreme or a sum of integers reads this much of each stream in turn. */
+    GR_CPU_TURN_BYTES = 256,
     /* The items that one run of a custom op joins: its queues and pairs then stay near L1. */
     GR_CPU_ORDERED_BLOCK = 2048,
     /* The same in a scan, whose tree has many short levels to repay. */

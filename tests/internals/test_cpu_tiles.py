@@ -112,7 +112,7 @@ EVERY_WIDTH = ["u1", "i2", "i4", "i8", "f4", "f8"]
 
 @pytest.mark.parametrize("dtype", EVERY_WIDTH)
 def test_short_rows_on_both_sides_of_each_limit(isa, dtype):
-    for length in (2, 3, 4, 5, 15, 16, 17, 40, 41, 63, 64, 65, 128, 129, 256, 257):
+    for length in (2, 3, 4, 5, 15, 16, 17, 40, 41, 64, 65, 80, 81, 128, 129, 256, 257):
         a = few_values(dtype, (2_200 // length + 37, length + 3))
         for rows in (a[:, 3:].copy(), a[:, 3:], a[:3, 3:]):
             agrees_with_numpy(rows, 1)
@@ -147,6 +147,8 @@ def test_gaps_between_rows_and_between_elements(isa, dtype):
         a[..., -2, 5] = 10
         for axis in (None, (a.ndim - 2, a.ndim - 1), a.ndim - 2):
             agrees_with_numpy(a, axis)
+    for length in (3, 5, 9, 17, 33, 71, 4_099):
+        agrees_with_numpy(few_values(dtype, (9_000 // length, length))[:, ::2], 1)
     for size in (32_766, 32_770, 140_001):
         agrees_with_numpy(few_values(dtype, size // a.itemsize)[::2], 0)
 

@@ -8,6 +8,7 @@
  * outputs, then `stack` times that for the same outputs. Any of them may be 1. */
 typedef struct {
     int64_t row, run, stack;
+    bool allows_large_tiles;
 } nesting;
 
 /* Passes the axes from `*next` on that lie inside `other`, and returns their elements. */
@@ -22,10 +23,10 @@ static int64_t take_inside(const gr_plan *plan, const gr_axis *axes, int n_axes,
     return elements;
 }
 
-static nesting nesting_of(const gr_plan *plan)
+static nesting nesting_of(const gr_plan *plan, bool is_bare)
 {
     int kept = 0, reduced = 0;
-    nesting n;
+    nesting n = {.allows_large_tiles = is_bare && !gr_cpu_forced_small};
     n.row = take_inside(plan, plan->reduced, plan->n_reduced, &reduced, plan->kept);
     n.run = take_inside(plan, plan->kept, plan->n_kept, &kept,
                         reduced < plan->n_reduced ? &plan->reduced[reduced] : NULL);
@@ -48,22 +49,22 @@ static int64_t period_of(const gr_axis *innermost, int64_t run)
 }
 
 /* The most elements in a block that may have to be gathered. */
-static int64_t block_elements(const gr_plan *plan, int64_t usual)
+static int64_t block_elements(const gr_plan *plan, nesting n, int64_t usual)
 {
-    if (gr_cpu_forced_small || !gr_cpu_is_bare(plan)) return usual;
+    if (!n.allows_large_tiles) return usual;
     return GR_CPU_GATHERED_TILE_BYTES / gr_itemsize(plan->program->operands[0].dtype);
 }
 
 /* Whole runs along the innermost axis are moved faster than ragged ones. */
 static int64_t in_whole_runs(int64_t count, const gr_axis *innermost)
 {
-    return count > innermost->extent && innermost->extent > 0 ? count - count % innermost->extent
-                                                              : count;
+    const int64_t run = gr_max(innermost->extent, 1);
+    return count > run ? count - count % run : count;
 }
 
 static void shape_rows(const gr_plan *plan, nesting n, gr_cpu_geometry *g)
 {
-    const int64_t capacity = block_elements(plan, gr_cpu_stream_elements(plan));
+    const int64_t capacity = block_elements(plan, n, gr_cpu_stream_elements(plan));
     g->pattern = GR_CPU_ROWS;
     if (n.row > 1) g->reduced_period = period_of(plan->reduced, n.row);
     g->depth = in_whole_runs(even_piece(g->reduced_period, capacity), plan->reduced);
@@ -72,12 +73,11 @@ static void shape_rows(const gr_plan *plan, nesting n, gr_cpu_geometry *g)
 
 static void shape_columns(const gr_plan *plan, nesting n, gr_cpu_geometry *g)
 {
-    const int64_t capacity = block_elements(plan, gr_cpu_block_elements(plan->program));
+    const int64_t capacity = block_elements(plan, n, gr_cpu_block_elements(plan->program));
     const int64_t most_depth = gr_min(gr_min(g->reduced_period, GR_CPU_MAX_DEPTH), capacity);
-    const int64_t usual_depth = gr_cpu_is_bare(plan) ? GR_CPU_BARE_DEPTH
-                                : n.row == 1 && n.run > capacity / GR_CPU_MIN_DEPTH
-                                    ? GR_CPU_WIDE_DEPTH
-                                    : GR_CPU_MIN_DEPTH;
+    const bool is_wide = n.row == 1 && n.run > capacity / GR_CPU_MIN_DEPTH;
+    int64_t usual_depth = is_wide ? GR_CPU_WIDE_DEPTH : GR_CPU_MIN_DEPTH;
+    if (n.allows_large_tiles) usual_depth = GR_CPU_BARE_DEPTH;
     /* A short row is read whole, so that its cache lines are fetched once. */
     const int64_t least_depth = gr_min(gr_max(n.row, usual_depth), most_depth);
     g->pattern = GR_CPU_COLUMNS;
@@ -129,7 +129,7 @@ static bool shape_large_tiles(const gr_plan *plan, nesting n, int pattern, gr_cp
 {
     const gr_axis *kept = plan->kept, *reduced = plan->reduced;
     const bool along_rows = pattern == GR_CPU_ROWS;
-    if (gr_cpu_forced_small || plan->n_reduced_elements == 0 || !gr_cpu_is_bare(plan) ||
+    if (plan->n_reduced_elements == 0 || !n.allows_large_tiles ||
         !(along_rows ? lies_in_tiles(plan, reduced, kept, 2)
                      : lies_in_tiles(plan, kept, reduced, GR_CPU_LONG_RUN)))
         return false;
@@ -161,8 +161,8 @@ static bool shape_stacked_rows(const gr_plan *plan, nesting n, gr_cpu_geometry *
     const int dtype = plan->program->operands[0].dtype;
     const int64_t length = reduced[0].extent, row_bytes = length * gr_itemsize(dtype);
     /* A search among bools stops early only with one cell. */
-    if (n.row <= length || dtype == GR_BOOL || gr_cpu_forced_small || !gr_cpu_is_bare(plan) ||
-        length < GR_CPU_LONG_RUN || !lies_in_tiles(plan, &reduced[0], &reduced[1], 0))
+    if (n.row <= length || dtype == GR_BOOL || !n.allows_large_tiles || length < GR_CPU_LONG_RUN ||
+        !lies_in_tiles(plan, &reduced[0], &reduced[1], 0))
         return false;
     int64_t copies = GR_CPU_MAX_STACK;
     while (copies > reduced[1].extent || copies * row_bytes > GR_CPU_TILE_BYTES) copies /= 2;
@@ -183,9 +183,9 @@ static bool has_short_rows(const gr_plan *plan, nesting n)
     return n.row == plan->n_reduced_elements && plan->n_reduced == 1;
 }
 
-static void choose_blocks(const gr_plan *plan, gr_cpu_geometry *g)
+static void choose_blocks(const gr_plan *plan, bool is_bare, gr_cpu_geometry *g)
 {
-    const nesting n = nesting_of(plan);
+    const nesting n = nesting_of(plan, is_bare);
     const int64_t least_row =
         gr_max(GR_CPU_MIN_ROW, GR_CPU_MIN_ROW_BYTES / gr_cpu_widest_itemsize(plan->program));
     const int forced = gr_cpu_forced_pattern;
@@ -200,11 +200,9 @@ static void choose_blocks(const gr_plan *plan, gr_cpu_geometry *g)
     const int64_t least_depth = forced == GR_CPU_NARROW ? 1 : GR_CPU_WIDE_DEPTH;
     if (pattern == GR_CPU_ROWS && shape_stacked_rows(plan, n, g)) return;
     if (shape_large_tiles(plan, n, pattern, g)) return;
-    const int64_t capacity = block_elements(plan, gr_cpu_block_elements(plan->program));
-    const int64_t most_cells =
-        gr_min(capacity / (gr_cpu_is_bare(plan) && forced != GR_CPU_NARROW ? GR_CPU_BARE_DEPTH
-                                                                           : least_depth),
-               GR_CPU_MAX_CELLS);
+    const int64_t capacity = block_elements(plan, n, gr_cpu_block_elements(plan->program));
+    const int64_t usual_depth = n.allows_large_tiles ? GR_CPU_BARE_DEPTH : least_depth;
+    const int64_t most_cells = gr_min(capacity / usual_depth, GR_CPU_MAX_CELLS);
     if (pattern == GR_CPU_ROWS)
         shape_rows(plan, n, g);
     else if (pattern == GR_CPU_COLUMNS || !shape_narrow(n, capacity, most_cells, least_depth, g))
@@ -214,8 +212,8 @@ static void choose_blocks(const gr_plan *plan, gr_cpu_geometry *g)
 static void choose_tasks(const gr_plan *plan, gr_cpu_geometry *g)
 {
     const int64_t length = gr_max(plan->n_reduced_elements, 1);
-    const bool has_tall_columns =
-        g->pattern == GR_CPU_COLUMNS && length > g->depth && !gr_cpu_has_large_tiles(plan, g);
+    const bool is_large = gr_cpu_has_large_tiles(plan, g);
+    const bool has_tall_columns = g->pattern == GR_CPU_COLUMNS && length > g->depth && !is_large;
     g->strip_width =
         gr_min(g->width * (has_tall_columns ? GR_CPU_STRIP_BLOCKS : 1), g->kept_period);
     g->strips_per_period = gr_ceil_div(g->kept_period, g->strip_width);
@@ -223,10 +221,9 @@ static void choose_tasks(const gr_plan *plan, gr_cpu_geometry *g)
 
     const int64_t task = gr_cpu_task_elements(plan);
     const int64_t most_splits = GR_CPU_MAX_PARTIALS / plan->n_kept_elements;
-    const int64_t least_length = gr_cpu_forced_small ? 1
-                                 : gr_cpu_has_large_tiles(plan, g)
-                                     ? gr_max(g->depth, GR_CPU_MAX_DEPTH)
-                                     : GR_CPU_MIN_SPLIT * g->copies;
+    int64_t least_length = GR_CPU_MIN_SPLIT * g->copies;
+    if (is_large) least_length = gr_max(g->depth, GR_CPU_MAX_DEPTH);
+    if (gr_cpu_forced_small) least_length = 1;
     const int64_t wanted = length / gr_max(task / g->strip_width, least_length);
     g->split_length =
         gr_round_up(gr_ceil_div(length, gr_max(gr_min(wanted, most_splits), 1)), g->depth);
@@ -265,13 +262,14 @@ static bool is_single_row(const gr_plan *plan)
 gr_cpu_geometry gr_cpu_choose_geometry(const gr_plan *plan)
 {
     if (is_single_row(plan)) return single_row(gr_max(plan->n_reduced_elements, 1));
+    const bool is_bare = gr_cpu_is_bare(plan);
     gr_cpu_geometry g = {
         .kept_period = plan->n_kept_elements,
         .reduced_period = gr_max(plan->n_reduced_elements, 1),
         .copies = 1,
-        .reads_integers = gr_cpu_is_bare(plan) && gr_cpu_count_steps(plan->program) > 0,
+        .reads_integers = is_bare && gr_cpu_count_steps(plan->program) > 0,
     };
-    choose_blocks(plan, &g);
+    choose_blocks(plan, is_bare, &g);
     choose_tasks(plan, &g);
     return g;
 }

@@ -18,7 +18,8 @@ typedef struct {
     bool lists_indices;
     uint64_t counts_in_sums; /* One bit for each count that the sum before it makes too. */
     bool is_bare, needs_no_states;
-    bool transposes; /* Whether the results lie another way than the input. */
+    bool transposes; /* Whether, with no states, the results lie another way than the input. */
+    int64_t strips_per_task;
     /* A thread's scratch is its machine, its states, a block's indices, and held results. */
     int64_t capacity, machine_bytes, state_pitch, results_offset;
     uint64_t *partials;                 /* For each split, the states of all the outputs. */
@@ -224,9 +225,9 @@ static void keep_partials(const strip *s, gr_cpu_range outputs, int64_t split)
                (size_t)outputs.count * sizeof(uint64_t));
 }
 
-static int64_t count_batches(const gr_cpu_geometry *g)
+static int64_t count_batches(const reduction *job)
 {
-    return gr_ceil_div(g->n_strips, g->strips_per_task);
+    return gr_ceil_div(job->geometry->n_strips, job->strips_per_task);
 }
 
 /* Whether the program is a load and then a fold that has no need of clean bools. */
@@ -322,9 +323,9 @@ static void fold_task(void *context, int64_t task, gr_cpu_worker *worker)
     s.machine.leaves_bools = only_folds(job->plan->program);
     s.machine.prefetches = gains_by_prefetching(job);
 
-    const int64_t split = task / count_batches(g);
-    const int64_t first = task % count_batches(g) * g->strips_per_task;
-    const int64_t end = gr_min(first + g->strips_per_task, g->n_strips);
+    const int64_t split = task / count_batches(job);
+    const int64_t first = task % count_batches(job) * job->strips_per_task;
+    const int64_t end = gr_min(first + job->strips_per_task, g->n_strips);
     if (job->needs_no_states) {
         fold_to_results(&s, first, end, worker->scratch + job->results_offset);
         return;
@@ -351,6 +352,34 @@ static void merge_task(void *context, int64_t task, gr_cpu_worker *worker)
     gr_cpu_states_write(job->plan, total, first, n);
 }
 
+/* Places the parts of a thread's scratch, and returns its size. */
+static int64_t lay_out_scratch(reduction *job)
+{
+    const gr_program *program = job->plan->program;
+    const gr_cpu_geometry *g = job->geometry;
+    job->capacity = g->width * g->depth;
+    /* A bare program has only its operand to hold, and its tiles may be very large. */
+    const bool only_loads = job->is_bare && (g->reads_integers || gr_cpu_count_steps(program) == 0);
+    job->machine_bytes =
+        only_loads ? gr_cpu_spaced(job->capacity * gr_itemsize(program->operands[0].dtype))
+                   : gr_cpu_machine_bytes(program, job->capacity);
+    job->state_pitch = gr_round_up(g->strip_width * g->copies, GR_CPU_ALIGNMENT / sizeof(uint64_t));
+    const int64_t words =
+        program->state_words * job->state_pitch + (job->lists_indices ? job->capacity : 0);
+    job->results_offset = job->machine_bytes + words * (int64_t)sizeof(uint64_t);
+    if (!job->needs_no_states) return job->results_offset;
+    return job->results_offset + gr_cpu_results_bytes(job->plan, g->kept_period, g->width);
+}
+
+static int64_t count_strips_per_task(const reduction *job)
+{
+    const gr_cpu_geometry *g = job->geometry;
+    if (!job->transposes) return g->strips_per_task;
+    const int64_t whole =
+        gr_round_up(g->strips_per_task, gr_cpu_most_held(job->plan, g->kept_period));
+    return gr_max(gr_min(whole, g->n_strips / GR_CPU_MIN_TASKS), g->strips_per_task);
+}
+
 static int run_pass(const gr_queue *queue, const gr_plan *plan, const gr_cpu_geometry *g,
                     const void *unused, gr_error *err)
 {
@@ -360,25 +389,14 @@ static int run_pass(const gr_queue *queue, const gr_plan *plan, const gr_cpu_geo
     job.last_useful_split = &last_useful_split;
     job.lists_indices = gr_cpu_lists_indices(plan);
     job.counts_in_sums = find_counts_in_sums(program);
-    job.needs_no_states = needs_no_states(&job);
-    job.transposes = gr_abs(plan->kept[0].stride_bytes[gr_plan_output(plan, 0)]) >
-                     gr_cpu_result_bytes(program, 0);
-    job.capacity = g->width * g->depth;
     job.is_bare = gr_cpu_is_bare(plan);
-    /* A bare program has only its operand to hold, and makes no values of its own. */
-    const bool makes_values =
-        !job.is_bare || (!g->reads_integers && gr_cpu_count_steps(program) > 0);
-    job.machine_bytes = makes_values
-                            ? gr_cpu_machine_bytes(program, job.capacity)
-                            : gr_cpu_spaced(job.capacity * gr_itemsize(program->operands[0].dtype));
-    job.state_pitch = gr_round_up(g->strip_width * g->copies, GR_CPU_ALIGNMENT / sizeof(uint64_t));
-    const int64_t words =
-        program->state_words * job.state_pitch + (job.lists_indices ? job.capacity : 0);
-    job.results_offset = job.machine_bytes + words * (int64_t)sizeof(uint64_t);
-    const int64_t scratch_bytes =
-        job.results_offset +
-        (job.needs_no_states ? gr_cpu_results_bytes(plan, g->kept_period, g->width) : 0);
-    const int64_t n_tasks = count_batches(g) * g->n_splits;
+    job.needs_no_states = needs_no_states(&job);
+    const int64_t result_stride_bytes = plan->kept[0].stride_bytes[gr_plan_output(plan, 0)];
+    job.transposes =
+        job.needs_no_states && gr_abs(result_stride_bytes) > gr_cpu_result_bytes(program, 0);
+    job.strips_per_task = count_strips_per_task(&job);
+    const int64_t scratch_bytes = lay_out_scratch(&job);
+    const int64_t n_tasks = count_batches(&job) * g->n_splits;
     if (g->n_splits == 1)
         return gr_cpu_parallel_for(queue, n_tasks, scratch_bytes, fold_task, &job, err);
 

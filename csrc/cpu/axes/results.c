@@ -5,18 +5,20 @@
 
 static gr_cpu_array output_of(const gr_plan *plan, int r)
 {
-    return gr_cpu_output(plan, r, gr_cpu_result_bytes(plan->program, r));
+    gr_cpu_array output = gr_cpu_output(plan, r, gr_cpu_result_bytes(plan->program, r));
+    output.is_far = plan->n_kept_elements > GR_CPU_NEAR_BYTES / output.itemsize;
+    return output;
 }
 
-/* Enough strips to fill whole cache lines of the first output, which is the widest. */
-static int64_t most_held(const gr_plan *plan, int64_t period)
+/* It goes by the first output, which is the widest. */
+int64_t gr_cpu_most_held(const gr_plan *plan, int64_t period)
 {
-    return gr_min(GR_CPU_LINE_BYTES / output_of(plan, 0).itemsize, plan->n_kept_elements / period);
+    return gr_min(GR_CPU_HELD_BYTES / output_of(plan, 0).itemsize, plan->n_kept_elements / period);
 }
 
 static int64_t result_bytes(const gr_plan *plan, int64_t period, int64_t width)
 {
-    return gr_round_up(most_held(plan, period) * width * output_of(plan, 0).itemsize,
+    return gr_round_up(gr_cpu_most_held(plan, period) * width * output_of(plan, 0).itemsize,
                        GR_CPU_ALIGNMENT);
 }
 
@@ -62,7 +64,7 @@ void gr_cpu_results_place(gr_cpu_results *results, gr_cpu_range outputs, void **
     gr_cpu_block *held = &results->held;
     const int64_t row = outputs.start / results->period, column = outputs.start % results->period;
     if (column != held->columns.start || row != held->rows.start + held->rows.count ||
-        held->rows.count == most_held(plan, results->period))
+        held->rows.count == gr_cpu_most_held(plan, results->period))
         gr_cpu_results_flush(results);
     if (held->rows.count == 0) held->rows.start = row;
     held->columns.start = column;

@@ -14,6 +14,9 @@ typedef struct {
     gr_cpu_block held;    /* A row for each strip. */
 } gr_cpu_results;
 
+/* The strips that are held at one time. */
+int64_t gr_cpu_most_held(const gr_plan *plan, int64_t period);
+
 /* The memory that is needed, for strips of up to `width` outputs: a multiple of 64. */
 int64_t gr_cpu_results_bytes(const gr_plan *plan, int64_t period, int64_t width);
 

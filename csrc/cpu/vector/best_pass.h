@@ -68,29 +68,30 @@ GR_INLINE void set_leaders(contest c, contest_arrays arrays, int64_t cell, leade
     if (c.locates) store_vector(arrays.places + cell * c.itemsize, best.places);
 }
 
-/* A step takes a row from each quarter of the tile. Reading a row or a column twice does no harm.
- */
+/* A step takes a row from each eighth of the tile. Reading a column twice does no harm. */
 GR_INLINE void contest_columns(contest c, const gr_cpu_tile *tile, contest_arrays arrays)
 {
     const int size = c.itemsize;
     const lane_keying k = keying_in_lanes(arrays.keying, size);
-    const int64_t bytes = tile->n_columns * size, quarter = gr_ceil_div(tile->n_rows, STREAMS);
-    for (int64_t step = 0; step < quarter; step++) {
-        const char *rows[STREAMS];
-        vector places[STREAMS];
+    const int64_t bytes = tile->n_columns * size, n_rows = tile->n_rows;
+    const int64_t n_steps = gr_ceil_div(n_rows, COLUMN_STREAMS);
+    const int64_t apart_bytes = n_steps * tile->values.pitch_bytes;
+    for (int64_t step = 0; step < n_steps; step++) {
+        const char *row = row_at(tile->values, step);
+        const int64_t count = gr_ceil_div(n_rows - step, n_steps);
+        vector places[COLUMN_STREAMS];
         UNROLLED
-        for (int q = 0; q < STREAMS; q++) {
-            const int64_t r = gr_min(step + q * quarter, tile->n_rows - 1);
-            rows[q] = row_at(tile->values, r);
-            places[q] = in_every_lane((uint64_t)r, size);
-        }
+        for (int q = 0; q < COLUMN_STREAMS; q++)
+            places[q] = in_every_lane((uint64_t)(step + q * n_steps), size);
         for (int64_t next = 0; next < bytes; next += VECTOR_BYTES) {
             const int64_t at = gr_min(next, bytes - VECTOR_BYTES);
-            leaders best = {keys_of(c, k, load_vector(rows[0] + at)), places[0]};
+            leaders best = {keys_of(c, k, load_vector(row + at)), places[0]};
             UNROLLED
-            for (int q = 1; q < STREAMS; q++)
-                best = better_of(c, best,
-                                 (leaders){keys_of(c, k, load_vector(rows[q] + at)), places[q]});
+            for (int q = 1; q < COLUMN_STREAMS; q++) {
+                if (q >= count) break;
+                const vector keys = keys_of(c, k, load_vector(row + q * apart_bytes + at));
+                best = better_of(c, best, (leaders){keys, places[q]});
+            }
             if (step > 0) {
                 const leaders old = {load_vector(arrays.keys + at),
                                      load_vector(arrays.places + at)};
@@ -104,15 +105,6 @@ GR_INLINE void contest_columns(contest c, const gr_cpu_tile *tile, contest_array
             if (c.locates) store_vector(arrays.places + at, best.places);
         }
     }
-}
-
-/* Groups of short rows are taken from each quarter of a tile in turn. There are this many turns, of
- * which the last few may give a group that does not exist. */
-GR_INLINE int64_t count_turns(int64_t n_groups) { return gr_round_up(n_groups, STREAMS); }
-
-GR_INLINE int64_t group_at(uint64_t turn, uint64_t n_turns)
-{
-    return (int64_t)(turn % STREAMS * (n_turns / STREAMS) + turn / STREAMS);
 }
 
 /* A group of rows is transposed in registers, which gives each row a lane. */
@@ -155,22 +147,26 @@ GR_INLINE void contest_short_rows(contest c, const gr_cpu_tile *tile, int64_t fi
 
 /* Steps are as long on every instruction set, or a byte could not count them. */
 enum { STEP_VECTORS = 8 / VECTOR_PARTS, STEP_BYTES = STEP_VECTORS * VECTOR_BYTES };
+_Static_assert(2 * GR_CPU_SHORT_SEARCH >= STEP_BYTES, "a run that is searched has a whole step");
 _Static_assert(GR_CPU_QUARTERED_BYTES <= 256 * STEP_BYTES, "a byte counts a run's steps");
 
-/* Vector `v` of the step at `at`, which goes back as far as it must to start by `last`. */
-GR_INLINE int64_t offset_in_run(int64_t at, int v, int64_t last)
+/* Vector `v` of the step at `at`. Nothing is read past `end`, and a step that is searched is whole.
+ */
+GR_INLINE vector keys_in_run(contest c, lane_keying k, const char *run, int64_t at, int64_t v,
+                             int64_t end)
 {
-    return gr_min(at + (int64_t)v * VECTOR_BYTES, last);
+    const int64_t offset = c.locates ? gr_min(at, end - STEP_BYTES) + v * VECTOR_BYTES
+                                     : gr_min(at + v * VECTOR_BYTES, end - VECTOR_BYTES);
+    return keys_of(c, k, load_vector(run + offset));
 }
 
 GR_INLINE leaders take_step(contest c, lane_keying k, leaders best, const char *run, int64_t at,
-                            int64_t last)
+                            int64_t end)
 {
-    vector keys = keys_of(c, k, load_vector(run + offset_in_run(at, 0, last)));
+    vector keys = keys_in_run(c, k, run, at, 0, end);
     UNROLLED
     for (int v = 1; v < STEP_VECTORS; v++)
-        keys =
-            higher(keys, keys_of(c, k, load_vector(run + offset_in_run(at, v, last))), c.itemsize);
+        keys = higher(keys, keys_in_run(c, k, run, at, v, end), c.itemsize);
     const uint64_t place = INT8_MAX - (uint64_t)at / STEP_BYTES;
     return better_of(c, best, (leaders){keys, in_every_lane(place, c.itemsize)});
 }
@@ -183,35 +179,43 @@ GR_INLINE int64_t first_lane(vector v, int itemsize)
 
 /* The position in a run of the first element with the key `top`. */
 GR_INLINE int64_t locate_in_run(contest c, lane_keying k, leaders best, vector top, const char *run,
-                                int64_t last)
+                                int64_t end)
 {
     const int size = c.itemsize;
     const vector none = lowest_keys(size);
     const vector steps = pick(BY_LANES(size, best.keys, ==, top), best.places, none);
     const int64_t at = (INT8_MAX - first_lane(highest_lane(steps, size), size)) * STEP_BYTES;
-    vector found = none; /* Minus the position in the step. */
+    uint64_t matches[STEP_BYTES / 64] = {0}; /* A bit for each byte. */
     UNROLLED
     for (int v = 0; v < STEP_VECTORS; v++) {
-        const int64_t offset = offset_in_run(at, v, last);
-        const vector here = BY_LANES(size, in_every_lane((uint64_t)((at - offset) / size), size), -,
-                                     lane_numbers(size));
-        const vector is_top = BY_LANES(size, keys_of(c, k, load_vector(run + offset)), ==, top);
-        found = higher(found, pick(is_top, here, none), size);
+        const vector is_top = BY_LANES(size, keys_in_run(c, k, run, at, v, end), ==, top);
+        matches[v * VECTOR_BYTES / 64] |= byte_signs(is_top) << (v * VECTOR_BYTES % 64);
     }
-    return at / size - first_lane(highest_lane(found, size), size);
+    const int64_t in_second = matches[0] == 0;
+    const uint64_t first = matches[0] | (matches[1] & (uint64_t)-in_second);
+    return (int64_t)((uint64_t)(gr_min(at, end - STEP_BYTES) + 64 * in_second +
+                                __builtin_ctzll(first)) /
+                     (unsigned)size);
 }
 
 GR_INLINE void contest_bundle(contest c, lane_keying k, bundle b, contest_arrays arrays)
 {
     const int size = c.itemsize;
-    const int64_t whole_bytes = b.length * size & -STEP_BYTES;
+    const int64_t whole_bytes = b.length * size & -GR_CPU_TURN_BYTES;
     leaders best[STREAMS];
     for (int q = 0; q < STREAMS; q++)
         best[q] = (leaders){lowest_keys(size), in_every_lane(INT8_MAX, size)};
-    for (int64_t at = 0; at < whole_bytes; at += STEP_BYTES) {
+    for (int64_t first = 0; first < whole_bytes; first += GR_CPU_TURN_BYTES) {
         ROLLED
-        for (int q = 0; q < b.count; q++)
-            best[q] = take_step(c, k, best[q], row_at(b.runs, q), at, INT64_MAX);
+        for (int q = 0; q < b.count; q++) {
+            leaders own = best[q];
+            UNROLLED
+            for (int64_t i = 0; i < GR_CPU_TURN_BYTES / STEP_BYTES; i++) {
+                const int64_t at = first + i * STEP_BYTES;
+                own = take_step(c, k, own, row_at(b.runs, q), at, INT64_MAX);
+            }
+            best[q] = own;
+        }
     }
     int64_t leading = 0;
     ROLLED
@@ -221,15 +225,14 @@ GR_INLINE void contest_bundle(contest c, lane_keying k, bundle b, contest_arrays
         leaders own = best[q];
         ROLLED
         for (int64_t at = whole_bytes; at < bytes; at += STEP_BYTES)
-            own = take_step(c, k, own, run, at, bytes - VECTOR_BYTES);
+            own = take_step(c, k, own, run, at, bytes);
         const vector top = highest_lane(own.keys, size);
         const int64_t cell = b.cell + q * b.cell_step, before = b.cell_step ? 0 : q * b.length;
         if (before > 0 && first_lane(top, size) <= leading) continue;
         leading = first_lane(top, size);
         set_bits(arrays.keys, cell, size, (uint64_t)leading);
         if (c.locates)
-            ((int64_t *)arrays.places)[cell] =
-                before + locate_in_run(c, k, own, top, run, bytes - VECTOR_BYTES);
+            ((int64_t *)arrays.places)[cell] = before + locate_in_run(c, k, own, top, run, bytes);
     }
 }
 
@@ -282,15 +285,15 @@ GR_INLINE void contest_long_rows(contest c, const gr_cpu_tile *given, contest_ar
 CONTESTS(DEFINE_CONTEST)
 
 #define CONTEST_ENTRY(size, is_float, locates)                                                     \
-    [size][is_float][locates] =                                                                    \
-        &(const tile_loops){best_##size##_##is_float##_##locates##_long,                           \
-                            best_##size##_##is_float##_##locates##_columns,                        \
-                            best_##size##_##is_float##_##locates##_short,                          \
-                            size,                                                                  \
-                            VECTOR_BYTES / (size),                                                 \
-                            VECTOR_BYTES / (size),                                                 \
-                            PART_BYTES,                                                            \
-                            (locates) || (size) < 4 ? GR_CPU_SHORT_SEARCH : GR_CPU_SHORT_CONTEST},
+    [size][is_float][locates] = &(const tile_loops){                                               \
+        best_##size##_##is_float##_##locates##_long,                                               \
+        best_##size##_##is_float##_##locates##_columns,                                            \
+        best_##size##_##is_float##_##locates##_short,                                              \
+        size,                                                                                      \
+        VECTOR_BYTES / (size),                                                                     \
+        VECTOR_BYTES / (size),                                                                     \
+        PART_BYTES,                                                                                \
+        ((locates) ? GR_CPU_SHORT_SEARCH : GR_CPU_SHORT_CONTEST) << ((size) < 4)},
 static const tile_loops *const contests[9][2][2] = {CONTESTS(CONTEST_ENTRY)};
 
 #endif

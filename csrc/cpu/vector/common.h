@@ -86,6 +86,18 @@ GR_INLINE int64_t index_of(const gr_cpu_tile *tile, int64_t cell, int64_t i)
  * quarters of a tile side by side. */
 enum { STREAMS = 4 };
 
+/* Down columns, more streams make up for short runs, and update the sums less often. */
+enum { COLUMN_STREAMS = 2 * STREAMS };
+
+/* Rows, or groups of them, may be taken from each quarter of a tile in turn. There are this many
+ * turns, of which the last few may give a group that does not exist. */
+GR_INLINE int64_t count_turns(int64_t n_groups) { return gr_round_up(n_groups, STREAMS); }
+
+GR_INLINE int64_t group_at(uint64_t turn, uint64_t n_turns)
+{
+    return (int64_t)(turn % STREAMS * (n_turns / STREAMS) + turn / STREAMS);
+}
+
 /* Runs of one length that are read side by side: rows, or the quarters of a long row. How a row is
  * cut depends on its length alone, so that equal rows have equal sums. */
 typedef struct {
@@ -157,6 +169,8 @@ GR_INLINE void set_bits(void *values, int64_t i, int itemsize, uint64_t bits)
     default: memcpy(at, &bits, sizeof bits); break;
     }
 }
+
+GR_INLINE int unsigned_dtype(int itemsize) { return GR_U8 + __builtin_ctz((unsigned)itemsize); }
 
 GR_INLINE double double_from_bits(uint64_t bits) { return gr_integer(bits).re; }
 

@@ -208,6 +208,32 @@ static void copy_items(gr_cpu_grid to, gr_cpu_grid from, int64_t n_rows, int64_t
         copy_items_by(to, from, n_rows, n_columns, itemsize, 2);
 }
 
+/* Every other element of each row but the last. It reads the gap after a row's last element too,
+ * which lies before the next row. */
+GR_INLINE void gather_halves_of_rows(gr_cpu_grid to, gr_cpu_grid from, int64_t n_rows,
+                                     int64_t row_bytes, int itemsize)
+{
+    for (int64_t turn = 0, n_turns = count_turns(n_rows - 1); turn < n_turns; turn++) {
+        const int64_t r = group_at(turn, n_turns);
+        if (r >= n_rows - 1) continue;
+        for (int64_t next = 0; next < row_bytes; next += VECTOR_BYTES / 2) {
+            const int64_t at = gr_min(next, row_bytes - VECTOR_BYTES / 2);
+            const vector x = load_vector(grid_at(from, r, 0) + 2 * at),
+                         even = even_lanes(x, x, itemsize);
+            memcpy(grid_at(to, r, 0) + at, &even, VECTOR_BYTES / 2);
+        }
+    }
+}
+
+static bool has_halved_rows(gr_cpu_grid to, gr_cpu_grid from, int64_t n_columns, int itemsize)
+{
+    const bool is_word = itemsize == 1 || itemsize == 2 || itemsize == 4 || itemsize == 8;
+    return is_word && to.column_stride_bytes == itemsize &&
+           from.column_stride_bytes == 2 * (int64_t)itemsize &&
+           n_columns * itemsize >= VECTOR_BYTES / 2 && from.row_stride_bytes >= itemsize &&
+           from.row_stride_bytes <= GR_CPU_PAGE_BYTES;
+}
+
 /* The inner loop should be long, and should not leap through memory. */
 GR_INLINE bool prefers_columns(gr_cpu_grid to, gr_cpu_grid from, int64_t n_rows, int64_t n_columns,
                                int itemsize)
@@ -239,6 +265,11 @@ COMPILED_ONCE void copy_grid(gr_cpu_grid to, gr_cpu_grid from, int64_t n_rows, i
         n_rows = 1;
         to = transposed(to);
         from = transposed(from);
+    } else if (has_halved_rows(to, from, n_columns, itemsize)) {
+        GR_WITH_WIDTH(itemsize, gather_halves_of_rows, to, from, n_rows, n_columns * itemsize);
+        to.address = (intptr_t)grid_at(to, n_rows - 1, 0);
+        from.address = (intptr_t)grid_at(from, n_rows - 1, 0);
+        n_rows = 1;
     } else if (prefers_columns(to, from, n_rows, n_columns, itemsize)) {
         const int64_t longer = n_rows;
         n_rows = n_columns;

@@ -3,9 +3,9 @@
 #ifndef GR_CPU_VECTOR_EDGES_H
 #define GR_CPU_VECTOR_EDGES_H
 
-#include "cpu/vector/lanes.h"
+#include "cpu/vector/copy.h"
 
-/* The most that a loop reads at once: four complex doubles. */
+/* The most that a loop down columns reads of a row at once: four complex doubles. */
 enum { MOST_READ_BYTES = 64 };
 
 /* The loops of one pass. Their results go to arrays that have room for whole vectors. */
@@ -35,9 +35,10 @@ GR_INLINE const char *readable(const gr_cpu_tile *tile, const char *row, int64_t
 static void pad_rows(const gr_cpu_tile *tile, int64_t first, int64_t n_rows, int itemsize,
                      char *padded, int64_t pitch_bytes)
 {
-    for (int64_t r = 0; r < n_rows; r++)
-        memcpy(padded + r * pitch_bytes, row_at(tile->values, first + r),
-               (size_t)(tile->n_columns * itemsize));
+    const gr_cpu_grid rows = {(intptr_t)row_at(tile->values, first), tile->values.pitch_bytes,
+                              itemsize};
+    copy_grid((gr_cpu_grid){(intptr_t)padded, pitch_bytes, itemsize}, rows, n_rows, tile->n_columns,
+              itemsize);
 }
 
 static void run_few_columns(const tile_loops *loops, const gr_cpu_tile *tile, const void *arguments)
@@ -64,7 +65,7 @@ static int64_t count_readable_rows(const tile_loops *loops, const gr_cpu_tile *t
 
 static void run_short_rows(const tile_loops *loops, const gr_cpu_tile *tile, const void *arguments)
 {
-    _Alignas(64) char padded[GR_CPU_SHORT_SEARCH * VECTOR_BYTES];
+    _Alignas(64) char padded[2 * GR_CPU_SHORT_SEARCH * VECTOR_BYTES];
     const int64_t group = loops->group;
     const int64_t pitch_bytes = gr_max(tile->n_columns * loops->itemsize, loops->read_bytes);
     gr_cpu_tile part = *tile;

@@ -6,7 +6,7 @@
 #include "cpu/vector/cast.h"
 #include "cpu/vector/states.h"
 
-_Static_assert(GR_CPU_MAX_DEPTH <= 128 && GR_CPU_SHORT_SEARCH <= 128,
+_Static_assert(GR_CPU_MAX_DEPTH <= 128 && 2 * GR_CPU_SHORT_SEARCH <= 128,
                "a signed byte holds a place");
 
 GR_INLINE uint64_t top_bit(int dtype) { return UINT64_C(1) << (8 * gr_itemsize(dtype) - 1); }
@@ -92,7 +92,7 @@ COMPILED_ONCE void find_best(gr_fold fold, const gr_cpu_tile *tile, void *best, 
     int place_bytes = size;
     run_loops(contests[size][is_float][places != NULL], tile,
               &(contest_arrays){k, best, (char *)found, &place_bytes});
-    if (places) cast_values(places, GR_U64, found, GR_U8 + __builtin_ctz(place_bytes), n);
+    if (places) cast_values(places, GR_U64, found, unsigned_dtype(place_bytes), n);
     if (fold.dtype == GR_F32) {
         unmake_keys(k, best, n * size, 4, true);
     } else if (fold.dtype == GR_F64) {

@@ -96,6 +96,18 @@ GR_INLINE vector pick(vector mask, vector yes, vector no)
 #endif
 }
 
+/* A bit for each byte of a mask. */
+GR_INLINE uint64_t byte_signs(vector mask)
+{
+#ifdef VECTOR_OP
+    return (uint32_t)VECTOR_OP(movemask_epi8)(mask);
+#else
+    uint64_t signs = 0;
+    for (int i = 0; i < VECTOR_BYTES; i++) signs |= (bits_at(&mask, i, 1) & 1) << i;
+    return signs;
+#endif
+}
+
 /* Picks `yes` for each negative lane, of 4 or 8 bytes. */
 GR_INLINE vector pick_by_sign(vector x, vector yes, vector no, int itemsize)
 {

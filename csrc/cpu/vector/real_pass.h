@@ -36,7 +36,7 @@ GR_INLINE void set_pair(term t, pairs all, int64_t j, pair x)
     if (has_b(t)) store_vector(all.b + j, (vector)x.b);
 }
 
-/* --- Columns. A step is a row from each quarter of the tile. --- */
+/* --- Columns. A step is a row from each eighth of the tile. --- */
 
 /* Sets `out` to the sums of steps [first, end), and of the odd rows if `first` is 0. The last
  * vector reads some columns again, and is stored after the others all the same. */
@@ -45,26 +45,28 @@ GR_INLINE void join_steps(pass k, const gr_cpu_tile *tile, int64_t first, int64_
 {
     const term t = k.term;
     const gr_cpu_values values = tile->values;
-    const int64_t n = tile->n_columns, n_rows = tile->n_rows, quarter = n_rows / STREAMS;
-    const int64_t apart_bytes = quarter * values.pitch_bytes;
-    const int64_t first_odd = first == 0 ? STREAMS * quarter : n_rows;
-    for (int64_t j = 0; j < n; j += REALS) {
+    const int64_t n = tile->n_columns, n_rows = tile->n_rows, n_steps = n_rows / COLUMN_STREAMS;
+    const int64_t apart_bytes = n_steps * values.pitch_bytes;
+    const int64_t n_odd = first == 0 ? n_rows % COLUMN_STREAMS : 0;
+    for (int64_t j = 0; n_odd > 0 && j < n; j += REALS) {
         const int64_t column = gr_min(j, n - REALS);
         const reals p = has_parameter(t) ? reals_at(parameters + column) : every_real(0);
-        const gr_cpu_values own = {values.data + column * k.itemsize, values.pitch_bytes};
+        const char *at = row_at(values, n_rows - n_odd) + column * k.itemsize;
         pair sums = neutral(t);
         ROLLED
-        for (int64_t r = first_odd; r < n_rows; r++) sums = join_terms(k, sums, row_at(own, r), p);
-        if (first < end) sums = join(t, sums, four_terms(k, row_at(own, first), apart_bytes, p));
+        for (int64_t r = 0; r < n_odd; r++)
+            sums = join_terms(k, sums, at + r * values.pitch_bytes, p);
         set_pair(t, out, j, sums);
     }
-    for (int64_t r = first + 1; r < end; r++) {
-        const char *row = row_at(values, r);
+    for (int64_t r = first; r < end; r++) {
+        const bool starts = r == first && n_odd == 0;
         for (int64_t j = 0; j < n; j += REALS) {
             const int64_t column = gr_min(j, n - REALS);
             const reals p = has_parameter(t) ? reals_at(parameters + column) : every_real(0);
-            const pair more = four_terms(k, row + column * k.itemsize, apart_bytes, p);
-            set_pair(t, out, j, join(t, pair_at(t, out, j), more));
+            const char *at = row_at(values, r) + column * k.itemsize;
+            const pair more = join(t, four_terms(k, at, apart_bytes, p),
+                                   four_terms(k, at + 4 * apart_bytes, apart_bytes, p));
+            set_pair(t, out, j, join(t, starts ? neutral(t) : pair_at(t, out, j), more));
         }
     }
 }
@@ -75,8 +77,9 @@ GR_INLINE void pass_columns(pass k, const gr_cpu_tile *tile, pass_arrays arrays)
     PER_CELL(double, b);
     const term t = k.term;
     const pairs out = arrays.out, part = {a, b};
-    const int64_t n = tile->n_columns, n_steps = tile->n_rows / STREAMS;
-    const int64_t group = (limits_chains(k) ? GR_CPU_SIMPLE_SUM_ROWS : GR_CPU_MAX_DEPTH) / STREAMS;
+    const int64_t n = tile->n_columns, n_steps = tile->n_rows / COLUMN_STREAMS;
+    const int64_t group =
+        (limits_chains(k) ? GR_CPU_SIMPLE_SUM_ROWS : GR_CPU_MAX_DEPTH) / COLUMN_STREAMS;
     /* The first group is the short one, since it has the odd rows too. */
     int64_t first = 0, end = (n_steps - 1) % group + 1;
     do {
@@ -91,7 +94,7 @@ GR_INLINE void pass_columns(pass k, const gr_cpu_tile *tile, pass_arrays arrays)
 
 /* --- Rows. Each is dealt out to four chains, as if they were columns. --- */
 
-enum { CHAINS = 4, CHAIN_VECTORS = CHAINS / REALS };
+enum { CHAINS = 4, CHAIN_VECTORS = CHAINS / REALS, STEP_ELEMENTS = 4 * CHAINS };
 
 typedef struct {
     pair vectors[CHAIN_VECTORS];
@@ -124,11 +127,11 @@ GR_INLINE chains extend_by_four(pass k, chains c, const char *from, reals p)
     return c;
 }
 
-/* Takes a multiple of 4 * CHAINS elements. */
+/* Takes a multiple of STEP_ELEMENTS elements. */
 GR_INLINE chains extend_by_fours(pass k, chains c, const char *from, int64_t n, reals p)
 {
     ROLLED
-    for (int64_t i = 0; i < n; i += 4 * (int64_t)CHAINS)
+    for (int64_t i = 0; i < n; i += STEP_ELEMENTS)
         c = extend_by_four(k, c, from + i * k.itemsize, p);
     return c;
 }
@@ -180,7 +183,7 @@ GR_INLINE void pass_four_rows(pass k, gr_cpu_values values, int64_t n, const int
                               pass_arrays arrays)
 {
     const int64_t n_odd = count_odd(n, CHAINS), step_bytes = (int64_t)CHAINS * k.itemsize;
-    const int64_t n_single = limits_chains(k) ? count_odd(n, 4 * (int64_t)CHAINS) : n;
+    const int64_t n_single = limits_chains(k) ? count_odd(n, STEP_ELEMENTS) : n;
     const char *rows[STREAMS];
     chains c[STREAMS];
     reals p[STREAMS];
@@ -249,18 +252,29 @@ GR_INLINE void join_compensated(term t, chains *sums, chains *errors, chains mor
     }
 }
 
-/* A run's first `n` elements, of which there are fewer than two stretches. */
+/* A run's first `n` elements. The odd ones take a whole step under a mask, since a loop over them
+ * would be mispredicted in ragged rows. */
 GR_INLINE chains start_run(pass k, const char *run, int64_t n, reals p)
 {
-    int64_t i = n > 0 ? count_odd(n, CHAINS) : 0;
-    chains c = start_chains(k, run, i, p);
-    ROLLED
-    for (; (n - i) & (4 * CHAINS - 1); i += CHAINS)
-        c = extend_chains(k, c, run + i * k.itemsize, p);
-    return extend_by_fours(k, c, run + i * k.itemsize, n - i, p);
+    const int64_t n_odd = n > 0 ? count_odd(n, STEP_ELEMENTS) : 0;
+    const vector counted = in_every_lane((uint64_t)n_odd, 4);
+    chains c;
+    for (int v = 0; v < CHAIN_VECTORS; v++) {
+        pair terms[4];
+        UNROLLED
+        for (int64_t i = 0; i < 4; i++) {
+            const int64_t first = i * CHAINS + (int64_t)v * REALS;
+            const vector places = lane_numbers(8) + first, in_both_halves = places | places << 32;
+            terms[i] = only(k.term, BY_LANES(4, counted, >, in_both_halves),
+                            terms_at(k, run + first * k.itemsize, p));
+        }
+        c.vectors[v] =
+            join(k.term, join(k.term, terms[0], terms[1]), join(k.term, terms[2], terms[3]));
+    }
+    return extend_by_fours(k, c, run + n_odd * k.itemsize, n - n_odd, p);
 }
 
-/* The runs take turns by stretches. `sums` starts as neutral. */
+/* The runs take turns by stretches. */
 GR_INLINE void pass_bundle(pass k, const gr_cpu_tile *tile, bundle b, const double *parameters,
                            chains *sums)
 {
@@ -271,12 +285,12 @@ GR_INLINE void pass_bundle(pass k, const gr_cpu_tile *tile, bundle b, const doub
     chains errors[STREAMS];
     ROLLED
     for (int q = 0; q < b.count; q++) {
-        char padded[MOST_READ_BYTES];
+        char padded[STEP_ELEMENTS * sizeof(gr_value)];
         const int64_t n = n_odd + (q == b.count - 1 ? b.n_extra : 0);
         const char *run = readable(tile, row_at(b.runs, q), b.length, k.itemsize,
-                                   (int64_t)CHAINS * k.itemsize, padded);
+                                   (int64_t)STEP_ELEMENTS * k.itemsize, padded);
         sums[q] = start_run(k, run, n, parameter_of(t, parameters, b.cell + q * b.cell_step));
-        errors[q] = neutral_chains(t);
+        if (limits_chains(k)) errors[q] = neutral_chains(t);
         rest[q] = row_at(b.runs, q) + n * k.itemsize;
     }
     if (b.length == n_odd) return;
@@ -323,25 +337,34 @@ GR_INLINE void pass_long_rows(pass k, const gr_cpu_tile *given, pass_arrays arra
     const term t = k.term;
     chains sums[STREAMS];
     for (int q = 0; q < STREAMS; q++) sums[q] = neutral_chains(t);
-    for (int64_t i = 0, n = count_bundles(&tile, k.itemsize); i < n; i++) {
-        const bundle b = bundle_at(&tile, i, k.itemsize);
-        if (t == DOT)
-            pass_runs_in_turn(k, &tile, b, sums);
-        else
-            pass_bundle(k, &tile, b, arrays.parameters, sums);
+    for (int64_t i = 0, n = count_bundles(&tile, k.itemsize); i < n;) {
+        /* Rows that go singly are still totalled STREAMS at a time. */
+        int64_t cells[STREAMS];
+        int n_runs = 0;
+        bool are_quarters = false;
+        for (; i < n && n_runs < STREAMS; i++) {
+            const bundle b = bundle_at(&tile, i, k.itemsize);
+            if (n_runs + b.count > STREAMS) break;
+            if (t == DOT)
+                pass_runs_in_turn(k, &tile, b, sums + n_runs);
+            else
+                pass_bundle(k, &tile, b, arrays.parameters, sums + n_runs);
+            ROLLED
+            for (int q = 0; q < b.count; q++) cells[n_runs++] = b.cell + q * b.cell_step;
+            are_quarters = is_quartered(b);
+        }
         double first[STREAMS], second[STREAMS];
         const pairs totals = {first, second};
         total_chains(t, sums, totals);
-        if (is_quartered(b)) { /* Its four totals are joined as four chains are. */
+        if (are_quarters) { /* Their four totals are joined as four chains are. */
             for (int q = 0; q < REALS; q++)
                 for (int v = 0; v < CHAIN_VECTORS; v++)
                     sums[q].vectors[v] = pair_at(t, totals, (int64_t)v * REALS);
             set_pair(t, totals, 0, join_chains(t, sums));
+            n_runs = 1;
         }
-        const int n_cells = is_quartered(b) ? 1 : b.count;
         ROLLED
-        for (int q = 0; q < n_cells; q++)
-            copy_pair(t, arrays.out, b.cell + q * b.cell_step, totals, q);
+        for (int q = 0; q < n_runs; q++) copy_pair(t, arrays.out, cells[q], totals, q);
     }
 }
 
@@ -366,12 +389,12 @@ GR_INLINE void pass_long_rows(pass k, const gr_cpu_tile *given, pass_arrays arra
     FLOAT_PASSES(X, DEVIATIONS, 0, 1)                                                              \
     FLOAT_PASSES(X, DEVIATIONS, 1, 0)                                                              \
     WIDE_INTEGER_PASSES(X, DEVIATIONS, 0, 0)                                                       \
-    FLOAT_PASSES(X, SQUARES, 0, 0)                                                                 \
+    FLOAT_PASSES(X, SQUARES, 0, 1)                                                                 \
     FLOAT_PASSES(X, EXPONENTIALS, 0, 0)                                                            \
-    FLOAT_PASSES(X, PRODUCT, 0, 0)                                                                 \
+    FLOAT_PASSES(X, PRODUCT, 0, 1)                                                                 \
     FLOAT_PASSES(X, PRODUCT, 1, 0)                                                                 \
     FLOAT_PASSES(X, LARGEST, 0, 0)                                                                 \
-    X(MAGNITUDE, 0, 0, F64, 8)
+    X(MAGNITUDE, 0, 1, F64, 8)
 
 #define DEFINE_PASS(t, skips_nan, is_common, dtype, size)                                          \
     static void t##_##skips_nan##_##dtype##_long(const gr_cpu_tile *tile, const void *arrays)      \

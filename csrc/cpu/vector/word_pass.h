@@ -19,8 +19,7 @@ GR_INLINE WORD NAMED(word_term)(word_op op, const char *values, int64_t i, int i
     const WORD x = (WORD)bits_at(values, i, itemsize);
     const WORD flip = (WORD)sign;
     if (op == NONZERO) return x != 0;
-    if (itemsize == sizeof(WORD)) return x;
-    return op == ADD ? x ^ flip : (WORD)((x ^ flip) - flip);
+    return itemsize == sizeof(WORD) ? x : (WORD)((x ^ flip) - flip);
 }
 
 /* Joins column `j` of a few rows to its result. */

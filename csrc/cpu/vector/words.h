@@ -4,6 +4,7 @@
 
 #include "cpu/vector/cast.h"
 #include "cpu/vector/extremes.h"
+#include "cpu/vector/narrow_sums.h"
 #include "cpu/vector/real_pass.h"
 
 typedef enum {
@@ -44,17 +45,14 @@ GR_INLINE bool is_common(word_op op) { return op != MULTIPLY && op != AND && op 
 #define NAMED(name) name##_64
 #include "cpu/vector/word_pass.h"
 
-/* The passes that are compiled. Columns: op, the bytes of an element, the bits of a result. A sum
- * must hold that of a whole row; bytes are summed only down columns. */
+/* The passes that are compiled. Columns: op, the bytes of an element, the bits of a result. Bytes
+ * are counted only down columns. */
 #define WORD_PASSES(X)                                                                             \
-    X(ADD, 1, 16)                                                                                  \
-    X(ADD, 2, 32)                                                                                  \
-    X(ADD, 4, 64)                                                                                  \
     X(ADD, 8, 64)                                                                                  \
+    X(NONZERO, 1, 16)                                                                              \
     X(NONZERO, 2, 16)                                                                              \
     X(NONZERO, 4, 32)                                                                              \
     X(NONZERO, 8, 64)                                                                              \
-    X(NONZERO, 1, 16)                                                                              \
     X(MULTIPLY, 1, 64)                                                                             \
     X(MULTIPLY, 2, 64)                                                                             \
     X(MULTIPLY, 4, 64)                                                                             \
@@ -71,9 +69,6 @@ GR_INLINE bool is_common(word_op op) { return op != MULTIPLY && op != AND && op 
     X(XOR, 2, 16)                                                                                  \
     X(XOR, 4, 32)                                                                                  \
     X(XOR, 8, 64)
-
-_Static_assert(GR_CPU_MAX_DEPTH <= 256, "a column of bytes must sum in 16 bits");
-_Static_assert(GR_CPU_TILE_ELEMENTS <= 1 << 16, "a row of 16-bit words must sum in 32 bits");
 
 /* x86 has an instruction that sums the absolute differences of eight pairs of bytes. The compiler
  * uses it here only as long as it cannot see that `zero` is zero. */
@@ -110,6 +105,10 @@ COMPILED_ONCE void run_word_pass(word_op op, int itemsize, uint64_t sign, const 
         add_byte_rows(NONZERO, 0, zero, tile, cells);
     } else if (tile->along_rows && op == ADD && itemsize == 1) {
         add_byte_rows(ADD, (uint8_t)sign, zero, tile, cells);
+    } else if (op == ADD && itemsize < 8) {
+        PER_CELL(uint64_t, sums);
+        run_loops(&narrow_sums[itemsize], tile, &(narrow_arrays){sign, (char *)sums});
+        cast_values(cells, GR_U64, sums, unsigned_dtype(2 * itemsize), gr_cpu_tile_cells(tile));
     } else {
         passes[op][itemsize](sign, tile, cells);
     }
@@ -125,14 +124,12 @@ static void compare_words(uint64_t *words, int64_t n)
     for (int64_t j = 0; j < n; j++) words[j] = words[j] != 0;
 }
 
-/* Doubles hold these sums exactly, and x86 widens to them in fewer steps than to 64-bit integers.
- * Narrower integers gain only by the loop for short rows. */
+/* Doubles hold these sums exactly, and have the better loops for short and ragged rows. */
 static bool adds_as_doubles(gr_fold fold, const gr_cpu_tile *tile)
 {
-    if (fold.dtype == GR_I64 || !gr_dtype_in(fold.dtype, GR_CPU_READ_AS_DOUBLES)) return false;
-    const bool has_short_rows =
-        tile->along_rows && !tile->ends && tile->n_columns < GR_CPU_SHORT_ROW / 2;
-    return fold.dtype == GR_I32 || has_short_rows;
+    if (tile->ends) return fold.dtype == GR_I32;
+    return gr_cpu_takes_short_rows(fold) && tile->along_rows &&
+           tile->n_columns <= (int64_t)GR_CPU_SHORT_BYTE_SUM * gr_itemsize(fold.dtype);
 }
 
 static void add_as_doubles(gr_fold fold, const gr_cpu_tile *tile, uint64_t *restrict sums)
