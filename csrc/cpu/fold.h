@@ -41,9 +41,10 @@ typedef struct {
     bool *has_any; /* With those and `also_counts`: whether each count is above zero. */
 } gr_cpu_tile;
 
-/* A sum or the moments of doubles may be given these as they are, with no mask, by a fold that has
- * their dtype. */
-#define GR_CPU_READ_AS_DOUBLES (GR_SIGNED | GR_ONLY(GR_U8) | GR_ONLY(GR_U16))
+/* The moments of doubles may be given these as they are, with no mask, by a fold that has their
+ * dtype. So may a sum, if they have 4 bytes or more. */
+#define GR_CPU_READ_AS_DOUBLES                                                                     \
+    (GR_ONLY(GR_U8) | GR_ONLY(GR_I16) | GR_ONLY(GR_I32) | GR_ONLY(GR_I64))
 
 /* The 16-bit floats are widened before they are folded. */
 GR_INLINE int gr_cpu_fold_itemsize(int dtype)

@@ -145,8 +145,9 @@ static bool casts_for_folds(const gr_program *program, int i)
     if (code[i].opcode != GR_CAST || !gr_dtype_in(code[i].dtype, readable)) return false;
     while (++i < program->n_instructions && code[i].opcode == GR_FOLD) {
         const gr_fold fold = program->folds[code[i].a];
-        const bool reads = fold.reducer == GR_R_long_sum || fold.reducer == GR_R_moments ||
-                           fold.reducer == GR_R_int_sum;
+        const bool reads = fold.reducer == GR_R_long_sum
+                               ? gr_itemsize(code[i].dtype) >= 4
+                               : fold.reducer == GR_R_moments || fold.reducer == GR_R_int_sum;
         if (fold.skips_nan || !reads) return false;
     }
     return i == program->n_instructions || code[i].opcode == GR_GET || code[i].opcode == GR_LOAD;

@@ -164,7 +164,7 @@ def test_results_that_lie_another_way_than_the_input(dtype):
 
 @pytest.mark.parametrize(
     ("dtype", "centers"),
-    [("f4", [0, 10, 85, 95, 2_000, 10**6]), ("u2", [9, 65_000]), ("i4", [0, 10**6, 2**31 - 10])],
+    [("f4", [0, 10, 85, 95, 2_000, 10**6]), ("i2", [9, 32_000]), ("i4", [0, 10**6, 2**31 - 10])],
 )
 def test_a_variance_takes_a_second_pass_where_the_first_would_cancel(isa, dtype, centers):
     for length in (3, 100, 9_000):

@@ -103,6 +103,20 @@ COMPILED_ONCE void find_best(gr_fold fold, const gr_cpu_tile *tile, void *best, 
     }
 }
 
+/* The largest absolute value among each cell's doubles, NaN aside. `largest` is PER_CELL. */
+static void find_magnitudes(const gr_cpu_tile *tile, double *largest)
+{
+    /* Turning the sign of a negative value leaves no key below 0 but those of NaNs. */
+    const keying k = {.magnitude = GR_SIGN_BIT, .rotation = count_nans(GR_F64)};
+    int place_bytes;
+    run_loops(contests[8][1][0], tile,
+              &(contest_arrays){k, (char *)largest, (char *)largest, &place_bytes});
+    for (int64_t j = 0, n = gr_cpu_tile_cells(tile); j < n; j++) {
+        const int64_t key = (int64_t)bits_at(largest, j, 8);
+        largest[j] = double_from_bits(key < 0 ? 0 : (uint64_t)key - k.rotation);
+    }
+}
+
 static void rank_best(gr_fold fold, const void *best, uint64_t *ranks, int64_t n)
 {
     rank_words(fold, widened(fold.dtype, best, n, ranks), ranks, n);

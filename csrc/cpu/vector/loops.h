@@ -1,5 +1,5 @@
-/* All the vector loops, for one instruction set. They are scalar C that the compiler vectorises:
- * an inline function with constant arguments does the work of a template. */
+/* All the vector loops, for one instruction set. Most are scalar C that the compiler vectorises.
+ * An inline function with constant arguments does the work of a template. */
 #ifndef GR_CPU_VECTOR_LOOPS_H
 #define GR_CPU_VECTOR_LOOPS_H
 

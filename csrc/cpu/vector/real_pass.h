@@ -22,7 +22,7 @@ GR_INLINE bool limits_chains(pass k)
 {
     if (k.term == DEVIATIONS) return k.dtype != GR_F32;
     return (k.dtype == GR_F64 || k.dtype == GR_C128 || k.dtype == GR_I64) && k.term != PRODUCT &&
-           k.term != LARGEST && k.term != MAGNITUDE && k.term != POWERS;
+           k.term != POWERS;
 }
 
 GR_INLINE pair pair_at(term t, pairs all, int64_t j)
@@ -368,64 +368,66 @@ GR_INLINE void pass_long_rows(pass k, const gr_cpu_tile *given, pass_arrays arra
     }
 }
 
-/* The passes that are compiled. Columns: term, dtype, its size, whether it skips NaN, and whether
- * it is common enough to have a loop for short rows. */
+/* Each loop costs the build a tenth of a second, so only common passes have one for short rows. */
+enum { USUAL_LOOPS = 1, SHORT_LOOP = 2, ALL_LOOPS = USUAL_LOOPS | SHORT_LOOP };
+
+/* The passes that are compiled. Columns: term, whether it skips NaN, loops, dtype and its size. */
 #define FLOAT_PASSES(X, ...) X(__VA_ARGS__, F32, 4) X(__VA_ARGS__, F64, 8)
 #define COMPLEX_PASSES(X, ...) X(__VA_ARGS__, C64, 8) X(__VA_ARGS__, C128, 16)
 #define WIDE_INTEGER_PASSES(X, ...) X(__VA_ARGS__, I32, 4) X(__VA_ARGS__, I64, 8)
-#define NARROW_INTEGER_PASSES(X, ...)                                                              \
-    X(__VA_ARGS__, I8, 1) X(__VA_ARGS__, U8, 1) X(__VA_ARGS__, I16, 2) X(__VA_ARGS__, U16, 2)
+#define NARROW_INTEGER_PASSES(X, ...) X(__VA_ARGS__, U8, 1) X(__VA_ARGS__, I16, 2)
 #define PASSES(X)                                                                                  \
-    FLOAT_PASSES(X, TOTAL, 0, 1)                                                                   \
-    WIDE_INTEGER_PASSES(X, TOTAL, 0, 1)                                                            \
-    NARROW_INTEGER_PASSES(X, TOTAL, 0, 1)                                                          \
-    FLOAT_PASSES(X, COUNTED_TOTAL, 1, 1)                                                           \
-    COMPLEX_PASSES(X, COUNTED_TOTAL, 1, 0)                                                         \
-    COMPLEX_PASSES(X, PARTS, 0, 0)                                                                 \
-    COMPLEX_PASSES(X, PARTS, 1, 0)                                                                 \
-    X(POWERS, 0, 1, F32, 4)                                                                        \
-    WIDE_INTEGER_PASSES(X, POWERS, 0, 1)                                                           \
-    NARROW_INTEGER_PASSES(X, POWERS, 0, 1)                                                         \
-    FLOAT_PASSES(X, DEVIATIONS, 0, 1)                                                              \
-    FLOAT_PASSES(X, DEVIATIONS, 1, 0)                                                              \
-    WIDE_INTEGER_PASSES(X, DEVIATIONS, 0, 0)                                                       \
-    FLOAT_PASSES(X, SQUARES, 0, 1)                                                                 \
-    FLOAT_PASSES(X, EXPONENTIALS, 0, 0)                                                            \
-    FLOAT_PASSES(X, PRODUCT, 0, 1)                                                                 \
-    FLOAT_PASSES(X, PRODUCT, 1, 0)                                                                 \
-    FLOAT_PASSES(X, LARGEST, 0, 0)                                                                 \
-    X(MAGNITUDE, 0, 1, F64, 8)
+    FLOAT_PASSES(X, TOTAL, 0, ALL_LOOPS)                                                           \
+    WIDE_INTEGER_PASSES(X, TOTAL, 0, ALL_LOOPS)                                                    \
+    NARROW_INTEGER_PASSES(X, TOTAL, 0, SHORT_LOOP)                                                 \
+    FLOAT_PASSES(X, COUNTED_TOTAL, 1, ALL_LOOPS)                                                   \
+    COMPLEX_PASSES(X, COUNTED_TOTAL, 1, USUAL_LOOPS)                                               \
+    COMPLEX_PASSES(X, PARTS, 0, USUAL_LOOPS)                                                       \
+    COMPLEX_PASSES(X, PARTS, 1, USUAL_LOOPS)                                                       \
+    X(POWERS, 0, ALL_LOOPS, F32, 4)                                                                \
+    WIDE_INTEGER_PASSES(X, POWERS, 0, ALL_LOOPS)                                                   \
+    NARROW_INTEGER_PASSES(X, POWERS, 0, ALL_LOOPS)                                                 \
+    FLOAT_PASSES(X, DEVIATIONS, 0, ALL_LOOPS)                                                      \
+    FLOAT_PASSES(X, DEVIATIONS, 1, USUAL_LOOPS)                                                    \
+    WIDE_INTEGER_PASSES(X, DEVIATIONS, 0, USUAL_LOOPS)                                             \
+    X(SQUARES, 0, ALL_LOOPS, F64, 8)                                                               \
+    FLOAT_PASSES(X, EXPONENTIALS, 0, USUAL_LOOPS)                                                  \
+    FLOAT_PASSES(X, PRODUCT, 0, ALL_LOOPS)                                                         \
+    FLOAT_PASSES(X, PRODUCT, 1, USUAL_LOOPS)
 
-#define DEFINE_PASS(t, skips_nan, is_common, dtype, size)                                          \
+#define DEFINE_PASS(t, skips_nan, loops, dtype, size)                                              \
     static void t##_##skips_nan##_##dtype##_long(const gr_cpu_tile *tile, const void *arrays)      \
     {                                                                                              \
-        pass_long_rows((pass){t, GR_##dtype, size, skips_nan, 0}, tile,                            \
-                       *(const pass_arrays *)arrays);                                              \
+        if ((loops)&USUAL_LOOPS)                                                                   \
+            pass_long_rows((pass){t, GR_##dtype, size, skips_nan, 0}, tile,                        \
+                           *(const pass_arrays *)arrays);                                          \
     }                                                                                              \
     static void t##_##skips_nan##_##dtype##_columns(const gr_cpu_tile *tile, const void *arrays)   \
     {                                                                                              \
-        pass_columns((pass){t, GR_##dtype, size, skips_nan, 0}, tile,                              \
-                     *(const pass_arrays *)arrays);                                                \
+        if ((loops)&USUAL_LOOPS)                                                                   \
+            pass_columns((pass){t, GR_##dtype, size, skips_nan, 0}, tile,                          \
+                         *(const pass_arrays *)arrays);                                            \
     }                                                                                              \
     static void t##_##skips_nan##_##dtype##_short(const gr_cpu_tile *tile, int64_t first_cell,     \
                                                   const void *arrays)                              \
     {                                                                                              \
-        if (is_common)                                                                             \
+        if ((loops)&SHORT_LOOP)                                                                    \
             pass_short_rows((pass){t, GR_##dtype, size, skips_nan, 0}, tile, first_cell,           \
                             *(const pass_arrays *)arrays);                                         \
     }
 PASSES(DEFINE_PASS)
 
-#define PASS_ENTRY(t, skips_nan, is_common, dtype, size)                                           \
-    [t][skips_nan][GR_##dtype] =                                                                   \
-        &(const tile_loops){t##_##skips_nan##_##dtype##_long,                                      \
-                            t##_##skips_nan##_##dtype##_columns,                                   \
-                            (is_common) ? t##_##skips_nan##_##dtype##_short : NULL,                \
-                            size,                                                                  \
-                            REALS,                                                                 \
-                            1,                                                                     \
-                            CHAINS * (size),                                                       \
-                            (size) == 8 ? GR_CPU_SHORT_ROW : 2 * GR_CPU_SHORT_ROW},
+#define PASS_ENTRY(t, skips_nan, loops, dtype, size)                                               \
+    [t][skips_nan][GR_##dtype] = &(const tile_loops){                                              \
+        .long_rows = (loops)&USUAL_LOOPS ? t##_##skips_nan##_##dtype##_long : NULL,                \
+        .columns = (loops)&USUAL_LOOPS ? t##_##skips_nan##_##dtype##_columns : NULL,               \
+        .short_rows = (loops)&SHORT_LOOP ? t##_##skips_nan##_##dtype##_short : NULL,               \
+        .itemsize = (size),                                                                        \
+        .lanes = REALS,                                                                            \
+        .group = 1,                                                                                \
+        .read_bytes = CHAINS * (size),                                                             \
+        .longest_short = GR_CPU_SHORT_ROW << ((size) < 8),                                         \
+    },
 static const tile_loops *const real_passes[TERM_COUNT][2][GR_DTYPE_COUNT] = {PASSES(PASS_ENTRY)};
 
 static void pass_products(int dtype, const gr_cpu_tile *tile, pairs out)

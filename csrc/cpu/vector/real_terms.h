@@ -21,8 +21,6 @@ typedef enum {
     SQUARES,       /* (x * p)^2 */
     EXPONENTIALS,  /* exp(x - p) if x is not p; 1 if it is. */
     PRODUCT,       /* Not a sum: the product of x. */
-    LARGEST,       /* The largest x, NaN aside. */
-    MAGNITUDE,     /* The largest |x|, NaN aside. */
     TERM_COUNT,
 } term;
 
@@ -83,22 +81,17 @@ GR_INLINE reals load_reals(const char *from, int dtype)
 #ifdef GR_CPU_HAS_AVX2
     if (dtype == GR_F32) return _mm256_cvtps_pd(_mm_loadu_ps((const float *)from));
     if (dtype == GR_I32) return _mm256_cvtepi32_pd(_mm_loadu_si128((const __m128i *)from));
-    if (dtype == GR_I8 || dtype == GR_U8) {
-        const __m128i x = _mm_cvtsi32_si128((int)bits_at(from, 0, 4));
-        return _mm256_cvtepi32_pd(dtype == GR_I8 ? _mm_cvtepi8_epi32(x) : _mm_cvtepu8_epi32(x));
-    }
-    const __m128i x = _mm_loadl_epi64((const __m128i *)from);
-    return _mm256_cvtepi32_pd(dtype == GR_I16 ? _mm_cvtepi16_epi32(x) : _mm_cvtepu16_epi32(x));
+    if (dtype == GR_U8)
+        return _mm256_cvtepi32_pd(_mm_cvtepu8_epi32(_mm_cvtsi32_si128((int)bits_at(from, 0, 4))));
+    return _mm256_cvtepi32_pd(_mm_cvtepi16_epi32(_mm_loadl_epi64((const __m128i *)from)));
 #else
 #ifdef __SSE2__
     if (dtype == GR_F32) return _mm_cvtps_pd((__m128)_mm_loadl_epi64((const __m128i *)from));
 #endif
 #define LOAD_TWO(type) ((reals){((const type *)from)[0], ((const type *)from)[1]})
     switch (dtype) {
-    case GR_I8: return LOAD_TWO(int8_t);
     case GR_U8: return LOAD_TWO(uint8_t);
     case GR_I16: return LOAD_TWO(int16_t);
-    case GR_U16: return LOAD_TWO(uint16_t);
     case GR_I32: return LOAD_TWO(int32_t);
     default: return LOAD_TWO(float);
     }
@@ -139,21 +132,13 @@ GR_INLINE reals exp_of_negative(reals x)
     return series * (reals)(((vector)shifted + (1023 + 64)) << 52) * 0x1p-64;
 }
 
-GR_INLINE pair neutral(term t)
-{
-    return (pair){every_real(t == PRODUCT ? 1 : t == LARGEST ? -INFINITY : 0), every_real(0)};
-}
+GR_INLINE pair neutral(term t) { return (pair){every_real(t == PRODUCT ? 1 : 0), every_real(0)}; }
 
 GR_INLINE pair join(term t, pair x, pair y)
 {
     if (t == PRODUCT) return (pair){x.a * y.a, x.b};
     if (t == COUNTED_TOTAL) return (pair){x.a + y.a, (reals)((vector)x.b + (vector)y.b)};
-    if (t != LARGEST && t != MAGNITUDE) return (pair){x.a + y.a, has_b(t) ? x.b + y.b : x.b};
-#ifdef VECTOR_OP
-    return (pair){VECTOR_OP(max_pd)(x.a, y.a), x.b};
-#else
-    return (pair){pick_reals((vector)(x.a > y.a), x.a, y.a), x.b};
-#endif
+    return (pair){x.a + y.a, has_b(t) ? x.b + y.b : x.b};
 }
 
 /* The terms that the mask selects, and neutral ones for the rest. */
@@ -184,11 +169,10 @@ GR_INLINE pair terms_at(pass k, const char *from, reals p)
     if (k.term == POWERS) t.b = x * x;
     if (k.term == DEVIATIONS) t = (pair){x - p, (x - p) * (x - p)};
     if (k.term == SQUARES) t.a = (x * p) * (x * p);
-    if (k.term == MAGNITUDE) t.a = (reals)((vector)x & INT64_MAX);
     if (k.term == EXPONENTIALS)
         t = (pair){pick_reals((vector)(x == p), every_real(0), exp_of_negative(x - p)),
                    pick_reals((vector)(x == p), every_real(1), every_real(0))};
-    if (!k.skips_nan && k.term != LARGEST && k.term != MAGNITUDE) return t;
+    if (!k.skips_nan) return t;
     return only(k.term, (vector)(z.a == z.a) & (vector)(z.b == z.b), t);
 }
 

@@ -3,8 +3,8 @@
 #ifndef GR_CPU_VECTOR_REALS_H
 #define GR_CPU_VECTOR_REALS_H
 
+#include "cpu/vector/extremes.h"
 #include "cpu/vector/real_pass.h"
-#include "cpu/vector/states.h"
 
 GR_INLINE void merge_pairs(int reducer, pairs totals, gr_cpu_states states, int64_t n)
 {
@@ -234,7 +234,8 @@ static void fold_log_sum(gr_fold fold, const gr_cpu_tile *tile, const uint64_t *
     PER_CELL(double, ties);
     PER_CELL(double, scales); /* Of the old states. */
     const int64_t n = gr_cpu_tile_cells(tile);
-    run_pass(LARGEST, fold, tile, NULL, (pairs){tops, NULL});
+    find_best((gr_fold){.dtype = fold.dtype, .skips_nan = true}, tile, below, NULL);
+    cast_values(tops, GR_F64, below, fold.dtype, n);
     for (int64_t j = 0; j < n; j++) {
         const double old_top = gr_cpu_state_get(GR_R_log_sum, states, j).log_sum.top;
         tops[j] = tops[j] > old_top ? tops[j] : old_top;
@@ -261,14 +262,15 @@ static void fold_norm(gr_fold fold, const gr_cpu_tile *tile, const uint64_t *sel
     PER_CELL(double, scales);
     PER_CELL(double, squares);
     const int64_t n = gr_cpu_tile_cells(tile);
-    /* A float's square always fits a double. */
-    if (fold.dtype == GR_F64)
-        run_pass(MAGNITUDE, fold, tile, NULL, (pairs){largest, NULL});
-    else
+    if (fold.dtype == GR_F64) {
+        find_magnitudes(tile, largest);
+        for (int64_t j = 0; j < n; j++)
+            scales[j] = gr_norm_unit(-gr_norm_lift(fold, gr_real(largest[j]), 0).band);
+        run_pass(SQUARES, fold, tile, scales, (pairs){squares, NULL});
+    } else { /* A float's square always fits a double. */
+        run_pass(POWERS, fold, tile, NULL, (pairs){scales, squares});
         for (int64_t j = 0; j < n; j++) largest[j] = 1;
-    for (int64_t j = 0; j < n; j++)
-        scales[j] = gr_norm_unit(-gr_norm_lift(fold, gr_real(largest[j]), 0).band);
-    run_pass(SQUARES, fold, tile, scales, (pairs){squares, NULL});
+    }
     INDEPENDENT
     for (int64_t j = 0; j < n; j++) {
         const gr_norm more = {gr_norm_lift(fold, gr_real(largest[j]), 0).band, squares[j]};
