@@ -104,8 +104,8 @@ def reads(divisor: int) -> Iterator[Case]:
     for dtype, n in (("float32", 2**26), ("float64", 2**25)):
         layouts: dict[tuple[int, ...], tuple[str, tuple[int | None, ...]]]
         layouts = {(n // 8192, 8192): ("Nx8192", (None, 0, 1))}
-        layouts |= {(n // k, k): (f"Nx{k}", (0, 1)) for k in (1000, 100, 50, 16, 3)}
-        layouts |= {(k, n // k): (f"{k}xN", (0,)) for k in (50, 16, 3)}
+        layouts |= {(n // k, k): (f"Nx{k}", (0, 1)) for k in (1000, 100, 50, 16, 8, 3)}
+        layouts |= {(k, n // k): (f"{k}xN", (0,)) for k in (16, 8, 3)}
         for shape, (name, axes) in layouts.items():
             operand = Operand(shrunk(shape, divisor), dtype)
             for axis, op in itertools.product(axes, ("sum", "mean", "min", "max")):

@@ -76,8 +76,9 @@ GR_INLINE vector in_every_lane(uint64_t bits, int itemsize)
 GR_INLINE vector lane_numbers(int itemsize)
 {
     char numbers[VECTOR_BYTES];
+    const int lanes = VECTOR_BYTES / itemsize;
 #pragma GCC unroll 32
-    for (int i = 0; i < VECTOR_BYTES / itemsize; i++) set_bits(numbers, i, itemsize, (uint64_t)i);
+    for (int i = 0; i < lanes; i++) set_bits(numbers, i, itemsize, (uint64_t)i);
     return load_vector(numbers);
 }
 
@@ -148,7 +149,10 @@ GR_INLINE vector interleave(vector a, vector b, bool high, int itemsize)
 #endif
 }
 
-/* The same for whole parts. With one part, the low one is `a` and the high one is `b`. */
+/* The times that the elements of a part can be halved. */
+GR_INLINE int count_rounds(int itemsize) { return __builtin_ctz(PART_BYTES / itemsize); }
+
+/* As interleave, for whole parts. With one part, the low one is `a` and the high one is `b`. */
 GR_INLINE vector interleave_parts(vector a, vector b, bool high)
 {
 #ifdef GR_CPU_HAS_AVX2
@@ -169,8 +173,9 @@ GR_INLINE vector even_lanes(vector a, vector b, int itemsize)
     if (itemsize == 4) parts = (vector)_mm256_shuffle_ps((__m256)a, (__m256)b, 0x88);
     return _mm256_permute4x64_epi64(parts, 0xd8);
 #else
+    const int n_rounds = count_rounds(itemsize);
 #pragma GCC unroll 4
-    for (int round = 0; round < __builtin_ctz(PART_BYTES / itemsize); round++) {
+    for (int round = 0; round < n_rounds; round++) {
         const vector low = interleave(a, b, false, itemsize);
         b = interleave(a, b, true, itemsize);
         a = low;
@@ -183,8 +188,9 @@ GR_INLINE vector even_lanes(vector a, vector b, int itemsize)
 GR_INLINE vector highest_lane(vector v, int itemsize)
 {
     v = higher(interleave_parts(v, v, false), interleave_parts(v, v, true), itemsize);
+    const int n_rounds = count_rounds(itemsize);
 #pragma GCC unroll 4
-    for (int round = 0; round < __builtin_ctz(PART_BYTES / itemsize); round++)
+    for (int round = 0; round < n_rounds; round++)
         v = higher(interleave(v, v, false, itemsize), interleave(v, v, true, itemsize), itemsize);
     return v;
 }
@@ -195,13 +201,14 @@ GR_INLINE void load_transposed(vector *columns, const char *from, int64_t pitch_
                                int itemsize)
 {
     const int side = PART_BYTES / itemsize;
+    const int n_rounds = count_rounds(itemsize);
     vector next[PART_BYTES];
 #pragma GCC unroll 16
     for (int i = 0; i < side; i++)
         columns[i] = load_parts(from + i * pitch_bytes, side * pitch_bytes, n_parts);
         /* Each round moves one bit of an element's row number into its column number. */
 #pragma GCC unroll 4
-    for (int round = 0; round < __builtin_ctz(side); round++) {
+    for (int round = 0; round < n_rounds; round++) {
 #pragma GCC unroll 16
         for (int i = 0; i < side; i++)
             next[i] = interleave(columns[i / 2], columns[i / 2 + side / 2], i % 2, itemsize);

@@ -9,10 +9,11 @@
 GR_INLINE void transpose_squares(char *to, int64_t to_pitch, const char *from, int64_t from_pitch,
                                  int n_parts, int itemsize)
 {
+    const int side = PART_BYTES / itemsize;
     vector rows[PART_BYTES];
     load_transposed(rows, from, from_pitch, n_parts, itemsize);
     UNROLLED
-    for (int i = 0; i < PART_BYTES / itemsize; i++) {
+    for (int i = 0; i < side; i++) {
         const vector row = rows[i];
         memcpy(to + i * to_pitch, &row, (size_t)n_parts * PART_BYTES);
     }
