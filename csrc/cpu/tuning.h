@@ -30,7 +30,7 @@ enum {
     /* The same where rows are too long to be whole anyway. It makes argmax and var a sixth faster;
      * with 32 there are too many streams to prefetch. */
     GR_CPU_WIDE_DEPTH = 16,
-    /* The same for a fold that has only to gather its block. */
+    /* The same for a fold that has only to gather its block, and half that for wide rows. */
     GR_CPU_BARE_DEPTH = 64,
     /* A fold that reads an array where it lies needs no buffer, and takes this much at a time. Its
      * states are then seldom updated, and a second pass still finds the tile in L2. These

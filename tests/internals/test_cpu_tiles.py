@@ -149,13 +149,13 @@ def test_gaps_between_rows_and_between_elements(isa, dtype):
             agrees_with_numpy(a, axis)
     for length in (3, 5, 9, 17, 33, 71, 4_099):
         agrees_with_numpy(few_values(dtype, (9_000 // length, length))[:, ::2], 1)
-    for size in (32_766, 32_770, 140_001):
+    for size in (32_766, 32_790, 140_001):
         agrees_with_numpy(few_values(dtype, size // a.itemsize)[::2], 0)
 
 
 @pytest.mark.parametrize("dtype", ["u1", "f4", "i8"])
 def test_results_that_lie_another_way_than_the_input(dtype):
-    for shape in ((70, 3, 2_300), (5, 3, 4, 700), (300, 9, 11), (9, 500, 7)):
+    for shape in ((70, 3, 2_300), (5, 3, 4, 700), (300, 9, 11), (9, 500, 7), (3, 5, 40, 76)):
         a = few_values(dtype, shape)
         for view in (a.T, a[::-1], a.swapaxes(0, 1)):
             for axis in range(a.ndim):

@@ -66,7 +66,9 @@ static void shape_rows(const gr_plan *plan, nesting n, gr_cpu_geometry *g)
 {
     const int64_t capacity = block_elements(plan, n, gr_cpu_stream_elements(plan));
     g->pattern = GR_CPU_ROWS;
-    if (n.row > 1) g->reduced_period = period_of(plan->reduced, n.row);
+    /* A strided row is copied anyway, so a block may as well have several. */
+    const bool is_copied = n.allows_large_tiles && plan->reduced[0].stride_bytes[0] != gr_itemsize(plan->program->operands[0].dtype);
+    if (n.row > 1) g->reduced_period = is_copied ? n.row : period_of(plan->reduced, n.row);
     g->depth = in_whole_runs(even_piece(g->reduced_period, capacity), plan->reduced);
     g->width = gr_min(gr_min(capacity / g->depth, GR_CPU_MAX_CELLS), plan->n_kept_elements);
 }
@@ -75,9 +77,9 @@ static void shape_columns(const gr_plan *plan, nesting n, gr_cpu_geometry *g)
 {
     const int64_t capacity = block_elements(plan, n, gr_cpu_block_elements(plan->program));
     const int64_t most_depth = gr_min(gr_min(g->reduced_period, GR_CPU_MAX_DEPTH), capacity);
-    const bool is_wide = n.row == 1 && n.run > capacity / GR_CPU_MIN_DEPTH;
+    const bool is_wide = n.row == 1 && n.run > (n.allows_large_tiles ? GR_CPU_BLOCK_RUN : capacity / GR_CPU_MIN_DEPTH);
     int64_t usual_depth = is_wide ? GR_CPU_WIDE_DEPTH : GR_CPU_MIN_DEPTH;
-    if (n.allows_large_tiles) usual_depth = GR_CPU_BARE_DEPTH;
+    if (n.allows_large_tiles) usual_depth = GR_CPU_BARE_DEPTH / (is_wide ? 2 : 1);
     /* A short row is read whole, so that its cache lines are fetched once. */
     const int64_t least_depth = gr_min(gr_max(n.row, usual_depth), most_depth);
     g->pattern = GR_CPU_COLUMNS;
@@ -105,12 +107,15 @@ static bool shape_narrow(nesting n, int64_t capacity, int64_t most_cells, int64_
 }
 
 /* Rows go side by side only if there are enough to fill a block. Long ones with gaps between them
- * would have to be copied first, which costs more than it saves. */
+ * would have to be copied first, which costs more than it saves. So does merging the copies of many
+ * small tiles. */
 static bool suits_narrow(const gr_plan *plan, nesting n)
 {
     const int64_t stride_bytes = plan->kept[0].stride_bytes[plan->lead];
     const bool has_gaps = plan->reduced[0].stride_bytes[plan->lead] != n.run * stride_bytes;
-    return n.row * n.run * n.stack >= GR_CPU_MIN_BLOCK && !(has_gaps && n.run >= GR_CPU_LONG_RUN);
+    const bool has_many_blocks = n.allows_large_tiles && n.run < plan->n_kept_elements;
+    const int64_t least = has_many_blocks ? GR_CPU_MIN_TILE : GR_CPU_MIN_BLOCK;
+    return n.row * n.run * n.stack >= least && !(has_gaps && n.run >= GR_CPU_LONG_RUN);
 }
 
 /* Whether blocks that stay within the innermost axis of each kind are read where they lie, and are
@@ -124,10 +129,22 @@ static bool lies_in_tiles(const gr_plan *plan, const gr_axis *along, const gr_ax
            along->extent * across->extent >= GR_CPU_MIN_TILE;
 }
 
+/* The innermost kept axis. If it is short, it takes in those that only the output keeps apart. */
+static gr_axis joined_kept_axis(const gr_plan *plan)
+{
+    gr_axis joined;
+    gr_axis_copy(&joined, plan->kept, 1);
+    for (int d = 1; d < plan->n_kept && joined.extent < GR_CPU_MIN_BLOCK; d++) {
+        if (plan->kept[d].stride_bytes[0] != joined.extent * joined.stride_bytes[0]) break;
+        joined.extent *= plan->kept[d].extent;
+    }
+    return joined;
+}
+
 /* Returns false, having done nothing, unless the plan's array can be folded where it lies. */
 static bool shape_large_tiles(const gr_plan *plan, nesting n, int pattern, gr_cpu_geometry *g)
 {
-    const gr_axis *kept = plan->kept, *reduced = plan->reduced;
+    const gr_axis joined = joined_kept_axis(plan), *kept = &joined, *reduced = plan->reduced;
     const bool along_rows = pattern == GR_CPU_ROWS;
     if (plan->n_reduced_elements == 0 || !n.allows_large_tiles ||
         !(along_rows ? lies_in_tiles(plan, reduced, kept, 2)
@@ -150,6 +167,7 @@ static bool shape_large_tiles(const gr_plan *plan, nesting n, int pattern, gr_cp
         g->width = even_piece(kept->extent, gr_min(row_bytes / itemsize, GR_CPU_TILE_CELLS));
         g->depth = gr_min(GR_CPU_MAX_DEPTH, reduced->extent);
     }
+    g->width = in_whole_runs(g->width, plan->kept);
     return true;
 }
 

@@ -18,24 +18,6 @@ GR_INLINE void gather_every(char *restrict to, const char *restrict from, int64_
     for (int64_t i = 0; i < n; i++) set_bits(to, i, itemsize, bits_at(from, i * step, itemsize));
 }
 
-/* The same for a step of 2, which is common enough to read a long row as four streams. */
-GR_INLINE void gather_halves(char *to, const char *from, int64_t n, int itemsize)
-{
-    const int64_t turn = GR_CPU_TURN_BYTES / (2 * itemsize);
-    const int64_t quarter =
-        2 * n * itemsize < GR_CPU_QUARTERED_BYTES ? 0 : (n - 1) / STREAMS & -turn;
-    for (int64_t i = 0; i < quarter; i += turn) {
-        ROLLED
-        for (int64_t j = i; j < STREAMS * quarter; j += quarter)
-            for (int64_t at = j * itemsize; at < (j + turn) * itemsize; at += VECTOR_BYTES)
-                store_vector(to + at,
-                             even_lanes(load_vector(from + 2 * at),
-                                        load_vector(from + 2 * at + VECTOR_BYTES), itemsize));
-    }
-    const int64_t done = STREAMS * quarter;
-    gather_every(to + done * itemsize, from + 2 * done * itemsize, 2, n - done, itemsize);
-}
-
 GR_INLINE void copy_row(char *to, int64_t to_stride, const char *from, int64_t from_stride,
                         int64_t n, int itemsize)
 {
@@ -47,8 +29,6 @@ GR_INLINE void copy_row(char *to, int64_t to_stride, const char *from, int64_t f
         gather_every(to, from, 0, n, itemsize);
     else if (gathers && from_stride == -size)
         gather_every(to, from, -1, n, itemsize);
-    else if (gathers && from_stride == 2 * size)
-        gather_halves(to, from, n, itemsize);
     else if (gathers && from_stride == 3 * size)
         gather_every(to, from, 3, n, itemsize);
     else if (gathers && from_stride == 4 * size)
@@ -208,20 +188,43 @@ static void copy_items(gr_cpu_grid to, gr_cpu_grid from, int64_t n_rows, int64_t
         copy_items_by(to, from, n_rows, n_columns, itemsize, 2);
 }
 
-/* Every other element of each row but the last. It reads the gap after a row's last element too,
- * which lies before the next row. */
-GR_INLINE void gather_halves_of_rows(gr_cpu_grid to, gr_cpu_grid from, int64_t n_rows,
-                                     int64_t row_bytes, int itemsize)
+/* Every other element, for `bytes` of `to`: half a vector or more. It reads the gap after the last
+ * one too. */
+GR_INLINE void gather_halves(char *to, const char *from, int64_t bytes, int itemsize)
 {
-    for (int64_t turn = 0, n_turns = count_turns(n_rows - 1); turn < n_turns; turn++) {
+    enum { HALF = VECTOR_BYTES / 2 };
+    int64_t at = 0;
+    for (; at + VECTOR_BYTES <= bytes; at += VECTOR_BYTES) {
+        const char *pair = from + 2 * at;
+        store_vector(to + at, even_lanes(load_vector(pair), load_vector(pair + VECTOR_BYTES), itemsize));
+    }
+    for (; at < bytes; at += HALF) {
+        const int64_t start = gr_min(at, bytes - HALF);
+        const vector x = load_vector(from + 2 * start), even = even_lanes(x, x, itemsize);
+        memcpy(to + start, &even, HALF);
+    }
+}
+
+/* A step of 2 is common enough to be read in four streams: the quarters of the rows, or of a lone
+ * row. A row's last element has no gap after it, and goes by itself. */
+GR_INLINE void gather_halved_rows(gr_cpu_grid to, gr_cpu_grid from, int64_t n_rows,
+                                  int64_t n_columns, int itemsize)
+{
+    const int64_t bytes = (n_columns - 1) * itemsize;
+    const bool is_cut = n_rows < STREAMS && 2 * bytes >= GR_CPU_QUARTERED_BYTES;
+    const int64_t n_pieces = is_cut ? count_turns(bytes / GR_CPU_TURN_BYTES - STREAMS) : 0;
+    for (int64_t turn = 0, n_turns = count_turns(n_rows); turn < n_turns; turn++) {
         const int64_t r = group_at(turn, n_turns);
-        if (r >= n_rows - 1) continue;
-        for (int64_t next = 0; next < row_bytes; next += VECTOR_BYTES / 2) {
-            const int64_t at = gr_min(next, row_bytes - VECTOR_BYTES / 2);
-            const vector x = load_vector(grid_at(from, r, 0) + 2 * at),
-                         even = even_lanes(x, x, itemsize);
-            memcpy(grid_at(to, r, 0) + at, &even, VECTOR_BYTES / 2);
+        if (r >= n_rows) continue;
+        char *target = grid_at(to, r, 0);
+        const char *source = grid_at(from, r, 0);
+        for (int64_t i = 0; i < n_pieces; i++) {
+            const int64_t at = group_at(i, n_pieces) * GR_CPU_TURN_BYTES;
+            gather_halves(target + at, source + 2 * at, GR_CPU_TURN_BYTES, itemsize);
         }
+        const int64_t done = n_pieces * GR_CPU_TURN_BYTES;
+        gather_halves(target + done, source + 2 * done, bytes - done, itemsize);
+        memcpy(target + bytes, source + 2 * bytes, (size_t)itemsize);
     }
 }
 
@@ -230,8 +233,7 @@ static bool has_halved_rows(gr_cpu_grid to, gr_cpu_grid from, int64_t n_columns,
     const bool is_word = itemsize == 1 || itemsize == 2 || itemsize == 4 || itemsize == 8;
     return is_word && to.column_stride_bytes == itemsize &&
            from.column_stride_bytes == 2 * (int64_t)itemsize &&
-           n_columns * itemsize >= VECTOR_BYTES / 2 && from.row_stride_bytes >= itemsize &&
-           from.row_stride_bytes <= GR_CPU_PAGE_BYTES;
+           (n_columns - 1) * itemsize >= VECTOR_BYTES / 2;
 }
 
 /* The inner loop should be long, and should not leap through memory. */
@@ -265,17 +267,16 @@ COMPILED_ONCE void copy_grid(gr_cpu_grid to, gr_cpu_grid from, int64_t n_rows, i
         n_rows = 1;
         to = transposed(to);
         from = transposed(from);
-    } else if (has_halved_rows(to, from, n_columns, itemsize)) {
-        GR_WITH_WIDTH(itemsize, gather_halves_of_rows, to, from, n_rows, n_columns * itemsize);
-        to.address = (intptr_t)grid_at(to, n_rows - 1, 0);
-        from.address = (intptr_t)grid_at(from, n_rows - 1, 0);
-        n_rows = 1;
-    } else if (prefers_columns(to, from, n_rows, n_columns, itemsize)) {
+    } else if (!has_halved_rows(to, from, n_columns, itemsize) && prefers_columns(to, from, n_rows, n_columns, itemsize)) {
         const int64_t longer = n_rows;
         n_rows = n_columns;
         n_columns = longer;
         to = transposed(to);
         from = transposed(from);
+    }
+    if (has_halved_rows(to, from, n_columns, itemsize)) {
+        GR_WITH_WIDTH(itemsize, gather_halved_rows, to, from, n_rows, n_columns);
+        return;
     }
     switch (itemsize) {
     case 1: copy_rows(to, from, n_rows, n_columns, 1); break;
