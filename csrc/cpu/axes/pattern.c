@@ -67,7 +67,9 @@ static void shape_rows(const gr_plan *plan, nesting n, gr_cpu_geometry *g)
     const int64_t capacity = block_elements(plan, n, gr_cpu_stream_elements(plan));
     g->pattern = GR_CPU_ROWS;
     /* A strided row is copied anyway, so a block may as well have several. */
-    const bool is_copied = n.allows_large_tiles && plan->reduced[0].stride_bytes[0] != gr_itemsize(plan->program->operands[0].dtype);
+    const bool is_copied =
+        n.allows_large_tiles &&
+        plan->reduced[0].stride_bytes[0] != gr_itemsize(plan->program->operands[0].dtype);
     if (n.row > 1) g->reduced_period = is_copied ? n.row : period_of(plan->reduced, n.row);
     g->depth = in_whole_runs(even_piece(g->reduced_period, capacity), plan->reduced);
     g->width = gr_min(gr_min(capacity / g->depth, GR_CPU_MAX_CELLS), plan->n_kept_elements);
@@ -77,7 +79,8 @@ static void shape_columns(const gr_plan *plan, nesting n, gr_cpu_geometry *g)
 {
     const int64_t capacity = block_elements(plan, n, gr_cpu_block_elements(plan->program));
     const int64_t most_depth = gr_min(gr_min(g->reduced_period, GR_CPU_MAX_DEPTH), capacity);
-    const bool is_wide = n.row == 1 && n.run > (n.allows_large_tiles ? GR_CPU_BLOCK_RUN : capacity / GR_CPU_MIN_DEPTH);
+    const bool is_wide = n.row == 1 && n.run > (n.allows_large_tiles ? GR_CPU_BLOCK_RUN
+                                                                     : capacity / GR_CPU_MIN_DEPTH);
     int64_t usual_depth = is_wide ? GR_CPU_WIDE_DEPTH : GR_CPU_MIN_DEPTH;
     if (n.allows_large_tiles) usual_depth = GR_CPU_BARE_DEPTH / (is_wide ? 2 : 1);
     /* A short row is read whole, so that its cache lines are fetched once. */

@@ -196,7 +196,8 @@ GR_INLINE void gather_halves(char *to, const char *from, int64_t bytes, int item
     int64_t at = 0;
     for (; at + VECTOR_BYTES <= bytes; at += VECTOR_BYTES) {
         const char *pair = from + 2 * at;
-        store_vector(to + at, even_lanes(load_vector(pair), load_vector(pair + VECTOR_BYTES), itemsize));
+        store_vector(to + at,
+                     even_lanes(load_vector(pair), load_vector(pair + VECTOR_BYTES), itemsize));
     }
     for (; at < bytes; at += HALF) {
         const int64_t start = gr_min(at, bytes - HALF);
@@ -267,7 +268,8 @@ COMPILED_ONCE void copy_grid(gr_cpu_grid to, gr_cpu_grid from, int64_t n_rows, i
         n_rows = 1;
         to = transposed(to);
         from = transposed(from);
-    } else if (!has_halved_rows(to, from, n_columns, itemsize) && prefers_columns(to, from, n_rows, n_columns, itemsize)) {
+    } else if (!has_halved_rows(to, from, n_columns, itemsize) &&
+               prefers_columns(to, from, n_rows, n_columns, itemsize)) {
         const int64_t longer = n_rows;
         n_rows = n_columns;
         n_columns = longer;
