@@ -1,12 +1,12 @@
 #include "cpu/axes/results.h"
 
-#include "cpu/pool.h"
+#include "cpu/map/machine.h"
 #include "cpu/tuning.h"
 
 static gr_cpu_array output_of(const gr_plan *plan, int r)
 {
     gr_cpu_array output = gr_cpu_output(plan, r, gr_cpu_result_bytes(plan->program, r));
-    output.is_far = plan->n_kept_elements > GR_CPU_NEAR_BYTES / output.itemsize;
+    output.is_far = plan->n_kept_elements * output.itemsize > GR_CPU_NEAR_BYTES;
     return output;
 }
 
@@ -18,8 +18,7 @@ int64_t gr_cpu_most_held(const gr_plan *plan, int64_t period)
 
 static int64_t result_bytes(const gr_plan *plan, int64_t period, int64_t width)
 {
-    return gr_round_up(gr_cpu_most_held(plan, period) * width * output_of(plan, 0).itemsize,
-                       GR_CPU_ALIGNMENT);
+    return gr_cpu_most_held(plan, period) * gr_cpu_spaced(width * output_of(plan, 0).itemsize);
 }
 
 int64_t gr_cpu_results_bytes(const gr_plan *plan, int64_t period, int64_t width)
@@ -37,10 +36,12 @@ gr_cpu_results gr_cpu_results_start(const gr_plan *plan, int64_t period, int64_t
     return (gr_cpu_results){plan, period, memory, result_bytes(plan, period, width), none};
 }
 
+/* Rows a power of two apart would compete for the same cache sets. */
 static gr_cpu_values held_values(const gr_cpu_results *results, int r)
 {
-    return (gr_cpu_values){results->memory + r * results->result_bytes,
-                           results->held.columns.count * output_of(results->plan, r).itemsize};
+    return (gr_cpu_values){
+        results->memory + r * results->result_bytes,
+        gr_cpu_spaced(results->held.columns.count * output_of(results->plan, r).itemsize)};
 }
 
 void gr_cpu_results_flush(gr_cpu_results *results)
