@@ -138,15 +138,15 @@ bool gr_cpu_lists_indices(const gr_plan *plan)
 static bool casts_for_folds(const gr_program *program, int i)
 {
     const gr_instruction *code = program->code;
-    const int to = code[i].a;
+    const int from = code[i].dtype, to = code[i].a;
     const unsigned readable = to == GR_F64    ? GR_CPU_READ_AS_DOUBLES
                               : to == GR_BOOL ? GR_SIGNED | GR_UNSIGNED
                                               : 0;
-    if (code[i].opcode != GR_CAST || !gr_dtype_in(code[i].dtype, readable)) return false;
+    if (code[i].opcode != GR_CAST || !gr_dtype_in(from, readable)) return false;
     while (++i < program->n_instructions && code[i].opcode == GR_FOLD) {
         const gr_fold fold = program->folds[code[i].a];
         const bool reads = fold.reducer == GR_R_long_sum
-                               ? gr_itemsize(code[i].dtype) >= 4
+                               ? gr_itemsize(from) >= 4
                                : fold.reducer == GR_R_moments || fold.reducer == GR_R_int_sum;
         if (fold.skips_nan || !reads) return false;
     }

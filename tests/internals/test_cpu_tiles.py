@@ -183,3 +183,16 @@ def test_a_mean_of_wide_integers_does_not_wrap(isa):
             a.astype(object).sum(axis) / (a.size if axis is None else a.shape[axis])
         )
         assert np.allclose(gr.mean(a, axis), expected.astype("f8"), 2**-48, 0)
+
+
+@pytest.mark.parametrize("dtype", ["?", "i1", "u1", "i2", "u2", "i4", "u4", "i8", "u8"])
+def test_every_integer_dtype_is_folded_as_doubles_in_every_loop(dtype):
+    for shape in ((700, 6), (9, 700)):
+        a = abs(few_values("i8", shape)).astype(dtype)
+        for axis in (None, 0, 1):
+            with case(shape, axis):
+                total, spread = gr.reduce(("sum", "var"), a, axis=axis, dtype="f8")
+                check(gr.sum(a, axis, "f8"), np.sum(a, axis, "f8"))
+                check(total, np.sum(a, axis, "f8"))
+                assert bits(spread) == bits(gr.var(a, axis))
+                assert np.allclose(spread, np.var(a, axis), 1e-12, 0)
