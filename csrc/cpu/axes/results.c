@@ -13,7 +13,8 @@ static gr_cpu_array output_of(const gr_plan *plan, int r)
 /* It goes by the first output, which is the widest. */
 int64_t gr_cpu_most_held(const gr_plan *plan, int64_t period)
 {
-    return gr_min(GR_CPU_HELD_BYTES / output_of(plan, 0).itemsize, plan->n_kept_elements / period);
+    const int64_t itemsize = gr_max(output_of(plan, 0).itemsize, 1);
+    return gr_min(GR_CPU_HELD_BYTES / itemsize, plan->n_kept_elements / period);
 }
 
 static int64_t result_bytes(const gr_plan *plan, int64_t period, int64_t width)
