@@ -41,7 +41,7 @@ GR_INLINE vector load_vector(const void *from)
 
 GR_INLINE void store_vector(void *to, vector v) { memcpy(to, &v, sizeof v); }
 
-/* For a vector that is used twice, and that GCC would otherwise load twice. */
+/* Hides where a vector comes from. GCC would otherwise load one twice that is used twice. */
 GR_INLINE vector in_register(vector v)
 {
 #ifdef GR_CPU_HAS_AVX2
@@ -91,7 +91,8 @@ GR_INLINE vector first_bytes(int64_t n)
 GR_INLINE vector pick(vector mask, vector yes, vector no)
 {
 #ifdef GR_CPU_HAS_AVX2
-    return _mm256_blendv_epi8(no, yes, mask);
+    /* For AVX-512, GCC 12 picks the wrong side if it sees that the mask comes from a `!=`. */
+    return _mm256_blendv_epi8(no, yes, in_register(mask));
 #else
     return (yes & mask) | (no & ~mask);
 #endif
