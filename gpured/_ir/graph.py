@@ -40,7 +40,8 @@ def look_up(table: Table, index: Node) -> Node:
 
 
 def unmasked(value: Any) -> Any:
-    if isinstance(value, np.ndarray) and np.ma.is_masked(value):
+    is_subclass = isinstance(value, np.ndarray) and type(value) is not np.ndarray
+    if is_subclass and np.ma.is_masked(value):  # NumPy takes 10 ms to load `ma`.
         raise TypeError("a masked scalar has no value; pass value.filled(other)")
     return value
 

@@ -82,6 +82,14 @@ def test_an_array_leads_to_the_namespace(device):
             getattr(xp, name)
 
 
+def test_a_first_call_does_not_load_masked_arrays():
+    script("""
+        before = "numpy.ma" in sys.modules
+        assert gr.sum(lambda v: (v > 40) & (v < 100), np.arange(200, dtype="u1")) == 59
+        assert ("numpy.ma" in sys.modules) == before
+    """)
+
+
 def test_the_namespace_loads_when_it_is_asked_for():
     script("""
         assert "gpured.array_api" not in sys.modules and "array_api" in dir(gr)
