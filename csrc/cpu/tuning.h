@@ -60,6 +60,8 @@ enum {
     GR_CPU_SHORT_CONTEST = 40,
     GR_CPU_SHORT_SEARCH = 64,
     GR_CPU_CONTEST_AHEAD_BYTES = 512,
+    /* How far ahead in each stream a fold asks for its rows, on a Xeon (Sapphire Rapids). */
+    GR_CPU_AHEAD_BYTES = 2 << 10,
     /* A row this long is read as four streams. */
     GR_CPU_QUARTERED_BYTES = 32 << 10,
     /* With no compensation, a sum of this many rows rounds at most 12 times on the way from any

@@ -3,6 +3,7 @@
 #ifndef GR_CPU_VECTOR_BEST_PASS_H
 #define GR_CPU_VECTOR_BEST_PASS_H
 
+#include "cpu/vector/ahead.h"
 #include "cpu/vector/edges.h"
 
 /* Maps elements to signed keys of the same width, of which the highest wins. A negative float has
@@ -76,6 +77,7 @@ GR_INLINE void contest_columns(contest c, const gr_cpu_tile *tile, contest_array
     const int64_t bytes = tile->n_columns * size, n_rows = tile->n_rows;
     const int64_t n_steps = gr_ceil_div(n_rows, COLUMN_STREAMS);
     const int64_t apart_bytes = n_steps * tile->values.pitch_bytes;
+    const lookahead ahead = lookahead_of(tile, size);
     for (int64_t step = 0; step < n_steps; step++) {
         const char *row = row_at(tile->values, step);
         const int64_t count = gr_ceil_div(n_rows - step, n_steps);
@@ -85,6 +87,7 @@ GR_INLINE void contest_columns(contest c, const gr_cpu_tile *tile, contest_array
             places[q] = in_every_lane((uint64_t)(step + q * n_steps), size);
         for (int64_t next = 0; next < bytes; next += VECTOR_BYTES) {
             const int64_t at = gr_min(next, bytes - VECTOR_BYTES);
+            look_down_columns(ahead, row, apart_bytes, next);
             leaders best = {keys_of(c, k, load_vector(row + at)), places[0]};
             UNROLLED
             for (int q = 1; q < COLUMN_STREAMS; q++) {
@@ -118,7 +121,8 @@ GR_INLINE void contest_short_rows(contest c, const gr_cpu_tile *tile, int64_t fi
     const int64_t group_bytes = group * values.pitch_bytes;
     const int64_t prefetched_bytes =
         values.pitch_bytes <= 2 * n * size + PART_BYTES ? group_bytes : 0;
-    const int64_t ahead_bytes = gr_max(group_bytes, GR_CPU_CONTEST_AHEAD_BYTES);
+    const int64_t ahead_bytes =
+        gr_max(gr_max(group_bytes, GR_CPU_CONTEST_AHEAD_BYTES), lookahead_of(tile, size).bytes);
     for (int64_t turn = 0, n_turns = count_turns(n_rows / group); turn < n_turns; turn++) {
         const int64_t first = group_at(turn, n_turns) * group;
         if (first >= n_rows) continue;
@@ -198,7 +202,8 @@ GR_INLINE int64_t locate_in_run(contest c, lane_keying k, leaders best, vector t
                      (unsigned)size);
 }
 
-GR_INLINE void contest_bundle(contest c, lane_keying k, bundle b, contest_arrays arrays)
+GR_INLINE void contest_bundle(contest c, lane_keying k, lookahead ahead, bundle b,
+                              contest_arrays arrays)
 {
     const int size = c.itemsize;
     const int64_t whole_bytes = b.length * size & -GR_CPU_TURN_BYTES;
@@ -209,6 +214,7 @@ GR_INLINE void contest_bundle(contest c, lane_keying k, bundle b, contest_arrays
         ROLLED
         for (int q = 0; q < b.count; q++) {
             leaders own = best[q];
+            look_ahead(ahead, row_at(b.runs, q), first, GR_CPU_TURN_BYTES);
             UNROLLED
             for (int64_t i = 0; i < GR_CPU_TURN_BYTES / STEP_BYTES; i++) {
                 const int64_t at = first + i * STEP_BYTES;
@@ -224,8 +230,10 @@ GR_INLINE void contest_bundle(contest c, lane_keying k, bundle b, contest_arrays
         const int64_t bytes = (b.length + (q == STREAMS - 1 ? b.n_extra : 0)) * size;
         leaders own = best[q];
         ROLLED
-        for (int64_t at = whole_bytes; at < bytes; at += STEP_BYTES)
+        for (int64_t at = whole_bytes; at < bytes; at += STEP_BYTES) {
+            look_ahead(ahead, run, at, STEP_BYTES);
             own = take_step(c, k, own, run, at, bytes);
+        }
         const vector top = highest_lane(own.keys, size);
         const int64_t cell = b.cell + q * b.cell_step, before = b.cell_step ? 0 : q * b.length;
         if (before > 0 && first_lane(top, size) <= leading) continue;
@@ -241,12 +249,13 @@ GR_INLINE void contest_long_rows(contest c, const gr_cpu_tile *given, contest_ar
     const gr_cpu_tile tile = *given; /* A copy, which no store to a result can change. */
     const int size = c.itemsize;
     const lane_keying k = keying_in_lanes(arrays.keying, size);
+    const lookahead ahead = lookahead_of(&tile, size);
     *arrays.place_bytes = sizeof(int64_t);
     for (int64_t i = 0, n = count_bundles(&tile, size); i < n; i++) {
         const bundle b = bundle_at(&tile, i, size);
         /* Only a ragged row can be shorter than a vector, and those are never located. */
         if (c.locates || b.length * size >= VECTOR_BYTES) {
-            contest_bundle(c, k, b, arrays);
+            contest_bundle(c, k, ahead, b, arrays);
             continue;
         }
         char padded[VECTOR_BYTES];

@@ -12,6 +12,7 @@
 #endif
 
 #define GR_CPU_HAS_AVX2
+#define GR_CPU_HAS_AVX512
 #include "cpu/vector/loops.h"
 
 #ifdef __clang__

@@ -110,14 +110,22 @@ GR_INLINE uint64_t byte_signs(vector mask)
 #endif
 }
 
-/* Picks `yes` for each negative lane, of 4 or 8 bytes. */
+/* The mask of the negative lanes, of 4 or 8 bytes. */
+GR_INLINE vector spread_signs(vector x, int itemsize)
+{
+    return itemsize == 4 ? (vector)((lanes_4)x >> 31) : x >> 63;
+}
+
+/* Picks `yes` for each of those. */
 GR_INLINE vector pick_by_sign(vector x, vector yes, vector no, int itemsize)
 {
-#ifdef GR_CPU_HAS_AVX2
+#ifdef GR_CPU_HAS_AVX512 /* A blend takes a Xeon three operations. */
+    return _mm256_ternarylogic_epi64(spread_signs(x, itemsize), yes, no, 0xca);
+#elif defined(GR_CPU_HAS_AVX2)
     if (itemsize == 4) return (vector)_mm256_blendv_ps((__m256)no, (__m256)yes, (__m256)x);
     return (vector)_mm256_blendv_pd((__m256d)no, (__m256d)yes, (__m256d)x);
 #else
-    return pick(itemsize == 4 ? (vector)((lanes_4)x >> 31) : x >> 63, yes, no);
+    return pick(spread_signs(x, itemsize), yes, no);
 #endif
 }
 
@@ -127,6 +135,9 @@ GR_INLINE vector higher(vector a, vector b, int itemsize)
     if (itemsize == 1) return _mm256_max_epi8(a, b);
     if (itemsize == 2) return _mm256_max_epi16(a, b);
     if (itemsize == 4) return _mm256_max_epi32(a, b);
+#endif
+#ifdef GR_CPU_HAS_AVX512
+    if (itemsize == 8) return _mm256_max_epi64(a, b);
 #endif
     return pick(BY_LANES(itemsize, a, >, b), a, b);
 }

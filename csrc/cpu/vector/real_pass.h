@@ -3,6 +3,7 @@
 #ifndef GR_CPU_VECTOR_REAL_PASS_H
 #define GR_CPU_VECTOR_REAL_PASS_H
 
+#include "cpu/vector/ahead.h"
 #include "cpu/vector/edges.h"
 #include "cpu/vector/real_terms.h"
 
@@ -47,6 +48,7 @@ GR_INLINE void join_steps(pass k, const gr_cpu_tile *tile, int64_t first, int64_
     const gr_cpu_values values = tile->values;
     const int64_t n = tile->n_columns, n_rows = tile->n_rows, n_steps = n_rows / COLUMN_STREAMS;
     const int64_t apart_bytes = n_steps * values.pitch_bytes;
+    const lookahead ahead = lookahead_of(tile, k.itemsize);
     const int64_t n_odd = first == 0 ? n_rows % COLUMN_STREAMS : 0;
     for (int64_t j = 0; n_odd > 0 && j < n; j += REALS) {
         const int64_t column = gr_min(j, n - REALS);
@@ -64,6 +66,7 @@ GR_INLINE void join_steps(pass k, const gr_cpu_tile *tile, int64_t first, int64_
             const int64_t column = gr_min(j, n - REALS);
             const reals p = has_parameter(t) ? reals_at(parameters + column) : every_real(0);
             const char *at = row_at(values, r) + column * k.itemsize;
+            look_down_columns(ahead, row_at(values, r), apart_bytes, j * k.itemsize);
             const pair more = join(t, four_terms(k, at, apart_bytes, p),
                                    four_terms(k, at + 4 * apart_bytes, apart_bytes, p));
             set_pair(t, out, j, join(t, starts ? neutral(t) : pair_at(t, out, j), more));
@@ -215,12 +218,16 @@ GR_INLINE void pass_short_rows(pass k, const gr_cpu_tile *tile, int64_t first_ce
     const gr_cpu_values values = tile->values;
     const int64_t n = tile->n_columns, quarter = gr_ceil_div(tile->n_rows, STREAMS);
     const int64_t last = tile->n_rows - quarter;
+    const lookahead ahead = lookahead_of(tile, k.itemsize);
     if (has_parameter(k.term)) arrays.parameters += first_cell;
     arrays.out.a += first_cell;
     if (has_b(k.term)) arrays.out.b += first_cell;
     for (int64_t r = 0; r < quarter; r++) {
         const int64_t cells[] = {r, gr_min(quarter, last) + r, gr_min(2 * quarter, last) + r,
                                  last + r};
+        UNROLLED
+        for (int q = 0; q < STREAMS; q++)
+            look_ahead(ahead, row_at(values, cells[q]), 0, n * k.itemsize);
         pass_four_rows(k, values, n, cells, arrays);
     }
 }
@@ -275,8 +282,8 @@ GR_INLINE chains start_run(pass k, const char *run, int64_t n, reals p)
 }
 
 /* The runs take turns by stretches. */
-GR_INLINE void pass_bundle(pass k, const gr_cpu_tile *tile, bundle b, const double *parameters,
-                           chains *sums)
+GR_INLINE void pass_bundle(pass k, const gr_cpu_tile *tile, lookahead ahead, bundle b,
+                           const double *parameters, chains *sums)
 {
     const term t = k.term;
     const int64_t stretch = GR_CPU_SIMPLE_SUM_ELEMENTS;
@@ -289,6 +296,7 @@ GR_INLINE void pass_bundle(pass k, const gr_cpu_tile *tile, bundle b, const doub
         const int64_t n = n_odd + (q == b.count - 1 ? b.n_extra : 0);
         const char *run = readable(tile, row_at(b.runs, q), b.length, k.itemsize,
                                    (int64_t)STEP_ELEMENTS * k.itemsize, padded);
+        look_ahead(ahead, run, 0, n * k.itemsize);
         sums[q] = start_run(k, run, n, parameter_of(t, parameters, b.cell + q * b.cell_step));
         if (limits_chains(k)) errors[q] = neutral_chains(t);
         rest[q] = row_at(b.runs, q) + n * k.itemsize;
@@ -297,6 +305,9 @@ GR_INLINE void pass_bundle(pass k, const gr_cpu_tile *tile, bundle b, const doub
     for (int64_t i = 0; i < b.length - n_odd; i += stretch) {
         ROLLED
         for (int q = 0; q < b.count; q++) {
+            look_ahead(ahead, rest[q], i * k.itemsize, stretch * k.itemsize);
+            if (t == DOT)
+                look_ahead(ahead, factors_of(k, rest[q]), i * k.itemsize, stretch * k.itemsize);
             const chains more = extend_by_fours(
                 k, limits_chains(k) ? neutral_chains(t) : sums[q], rest[q] + i * k.itemsize,
                 stretch, parameter_of(t, parameters, b.cell + q * b.cell_step));
@@ -317,7 +328,8 @@ GR_INLINE void pass_bundle(pass k, const gr_cpu_tile *tile, bundle b, const doub
 }
 
 /* With the same bits as pass_bundle. Two operands are streams enough, and eight would be slower. */
-GR_INLINE void pass_runs_in_turn(pass k, const gr_cpu_tile *tile, bundle b, chains *sums)
+GR_INLINE void pass_runs_in_turn(pass k, const gr_cpu_tile *tile, lookahead ahead, bundle b,
+                                 chains *sums)
 {
     ROLLED
     for (int q = 0; q < b.count; q++) {
@@ -326,7 +338,7 @@ GR_INLINE void pass_runs_in_turn(pass k, const gr_cpu_tile *tile, bundle b, chai
                             .count = 1,
                             .n_extra = q == b.count - 1 ? b.n_extra : 0};
         chains own;
-        pass_bundle(k, tile, one, NULL, &own);
+        pass_bundle(k, tile, ahead, one, NULL, &own);
         sums[q] = own;
     }
 }
@@ -335,6 +347,7 @@ GR_INLINE void pass_long_rows(pass k, const gr_cpu_tile *given, pass_arrays arra
 {
     const gr_cpu_tile tile = *given; /* A copy, which no store to a result can change. */
     const term t = k.term;
+    const lookahead ahead = lookahead_of(&tile, k.itemsize);
     chains sums[STREAMS];
     for (int q = 0; q < STREAMS; q++) sums[q] = neutral_chains(t);
     for (int64_t i = 0, n = count_bundles(&tile, k.itemsize); i < n;) {
@@ -346,9 +359,9 @@ GR_INLINE void pass_long_rows(pass k, const gr_cpu_tile *given, pass_arrays arra
             const bundle b = bundle_at(&tile, i, k.itemsize);
             if (n_runs + b.count > STREAMS) break;
             if (t == DOT)
-                pass_runs_in_turn(k, &tile, b, sums + n_runs);
+                pass_runs_in_turn(k, &tile, ahead, b, sums + n_runs);
             else
-                pass_bundle(k, &tile, b, arrays.parameters, sums + n_runs);
+                pass_bundle(k, &tile, ahead, b, arrays.parameters, sums + n_runs);
             ROLLED
             for (int q = 0; q < b.count; q++) cells[n_runs++] = b.cell + q * b.cell_step;
             are_quarters = is_quartered(b);

@@ -147,9 +147,14 @@ GR_INLINE pair only(term t, vector mask, pair x)
     return (pair){pick_reals(mask, x.a, neutral(t).a), (reals)((vector)x.b & mask)};
 }
 
+GR_INLINE const char *factors_of(pass k, const char *values)
+{
+    return gr_cpu_pointer((intptr_t)values + k.factor_offset_bytes);
+}
+
 GR_INLINE reals load_products(pass k, const char *from)
 {
-    const char *factors = gr_cpu_pointer((intptr_t)from + k.factor_offset_bytes);
+    const char *factors = factors_of(k, from);
     if (k.dtype == GR_F64) return load_reals(from, GR_F64) * load_reals(factors, GR_F64);
     float __attribute__((vector_size(VECTOR_BYTES / 2))) x, y;
     memcpy(&x, from, sizeof x);
