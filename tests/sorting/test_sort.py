@@ -73,6 +73,17 @@ def test_few_values_are_counted_and_keep_their_bits(dtype):
             check_sorts(abs(a[0]), abs(a[0]))
 
 
+@pytest.mark.parametrize("dtype", ["f2", "f4", "f8"])
+def test_zeros_and_nans_keep_their_order_at_any_density(isa, dtype):
+    rng = np.random.default_rng(0)
+    for length, share in itertools.product((7, 8, 9, 40, 1001), (0.02, 0.5, 1)):
+        ties = rng.choice(np.array([0.0, -0.0, np.nan, -np.nan], dtype), (30, length))
+        others = rng.choice(np.array([-np.inf, -1, 1, np.inf], dtype), ties.shape)
+        a = np.where(rng.random(ties.shape) < share, ties, others)
+        with case(length, share):
+            check_sorts(a, a)
+
+
 @pytest.mark.parametrize("length", [2**16 - 1, 2**16, 2**17 + 5])
 def test_few_values_among_others_that_a_sample_misses(length):
     rng = np.random.default_rng(0)

@@ -115,8 +115,9 @@ static void fill_task(void *context, int64_t piece, gr_cpu_worker *worker)
     }
     for (int s = 0; s < GR_CPU_SHARED_KEYS && job->loses_bits; s++) {
         const int64_t *starts = job->shared[s] + piece;
-        gr_cpu_copy_shared(s, job->elements + first * job->bytes, last - first,
-                           job->values + starts[0] * job->bytes, starts[1] - starts[0], job->dtype);
+        gr_cpu_isa->copy_shared(s, job->elements + first * job->bytes, last - first,
+                                job->values + starts[0] * job->bytes, starts[1] - starts[0],
+                                job->dtype);
     }
 }
 

@@ -144,8 +144,8 @@ GR_INLINE void restore_bits(row r, int bytes)
         const int64_t first = first_with_key(&r, key, bytes);
         const int64_t end = s == GR_CPU_TOP_KEY ? r.length : first_with_key(&r, key + 1, bytes);
         if (first < end)
-            gr_cpu_copy_shared(s, r.elements, r.length, r.values + first * bytes, end - first,
-                               r.dtype);
+            gr_cpu_isa->copy_shared(s, r.elements, r.length, r.values + first * bytes, end - first,
+                                    r.dtype);
     }
 }
 
@@ -256,7 +256,8 @@ int gr_cpu_sort(const gr_queue *queue, const gr_sort *sort, gr_error *err)
     const int64_t most_parts = gr_min(sort->length / task_elements, MOST_PARTS);
     int64_t n_parts = 1;
     while (n_parts < gr_cpu_threads() && 2 * n_parts <= most_parts) n_parts *= 2;
-    if (sort->n_rows >= n_parts) {
+    const bool is_one_long_row = sort->n_rows == 1 && most_parts > 1; /* It may have few values. */
+    if (sort->n_rows >= n_parts && !is_one_long_row) {
         rows_job job = {sort, gr_ceil_div(task_elements, sort->length)};
         return gr_cpu_parallel_for(queue, gr_ceil_div(sort->n_rows, job.task_rows), 0, rows_task,
                                    &job, err);

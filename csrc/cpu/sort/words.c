@@ -50,30 +50,3 @@ int64_t gr_cpu_halve_words(void *words, int64_t count, int tied_bits, int bytes)
 {
     return count ? GR_WITH_WIDTH(bytes, halve, words, count, tied_bits) : 0;
 }
-
-/* They may be common, so there is no branch: any other is written too, and then overwritten. */
-GR_INLINE void copy_shared(int which, const char *elements, int64_t length, char *to, int64_t count,
-                           gr_key_order order, int bytes)
-{
-    for (int64_t i = 0, next = 0; i < length && next < count;) {
-        const int64_t stop = gr_min(i + count - next, length); /* So many cannot pass the end. */
-#pragma GCC unroll 4
-        for (; i < stop; i++) {
-            const uint64_t bits = bits_at(elements, i, bytes), magnitude = bits & (order.sign - 1);
-            set_bits(to, next, bytes, bits);
-            next += which == GR_CPU_ZERO_KEY ? magnitude < 1 : order.infinity < magnitude;
-        }
-    }
-}
-
-void gr_cpu_copy_shared(int which, const char *elements, int64_t length, char *to, int64_t count,
-                        int dtype)
-{
-    const gr_key_order order = gr_key_order_of(dtype);
-    if (which == GR_CPU_ZERO_KEY)
-        GR_WITH_WIDTH(gr_itemsize(dtype), copy_shared, GR_CPU_ZERO_KEY, elements, length, to, count,
-                      order);
-    else
-        GR_WITH_WIDTH(gr_itemsize(dtype), copy_shared, GR_CPU_TOP_KEY, elements, length, to, count,
-                      order);
-}

@@ -15,18 +15,10 @@ GR_INLINE uint64_t gr_key_at(const void *elements, int64_t i, int bytes, gr_key_
     return bytes == 8 ? gr_order_key64(bits, order) : gr_order_key32((uint32_t)bits, order);
 }
 
-/* Elements of several bit patterns share two keys: that of the zeros, and that of the NaNs or of
- * true. They cannot be had back from those, and are copied in order instead. */
-enum { GR_CPU_ZERO_KEY, GR_CPU_TOP_KEY, GR_CPU_SHARED_KEYS };
-
 GR_INLINE uint64_t gr_cpu_shared_key(int which, gr_key_order order)
 {
     return which == GR_CPU_ZERO_KEY ? order.sign : gr_shared_top_key(order);
 }
-
-/* Copies the `count` elements, among `length`, that have a shared key. */
-void gr_cpu_copy_shared(int which, const char *elements, int64_t length, char *to, int64_t count,
-                        int dtype);
 
 void gr_cpu_sort_words(void *words, int64_t count, int bytes);
 

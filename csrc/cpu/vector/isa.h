@@ -60,6 +60,10 @@ typedef struct {
     gr_cpu_shard shard; /* Its first group has cell 0. */
 } gr_cpu_scattering;
 
+/* Elements of several bit patterns share two keys: that of the zeros, and that of the NaNs or of
+ * true. They cannot be had back from those, and are copied in order instead. */
+enum { GR_CPU_ZERO_KEY, GR_CPU_TOP_KEY, GR_CPU_SHARED_KEYS };
+
 /* Dense order keys, of 4 or 8 bytes each. */
 typedef struct {
     const void *data;
@@ -120,6 +124,9 @@ typedef struct {
     /* Order keys, as wide as the elements. Returns whether some element cannot be had back. */
     bool (*to_keys)(char *keys, const char *elements, int64_t n, int dtype);
     void (*from_keys)(char *keys, int64_t n, int dtype);
+    /* Copies the `count` elements, among `length`, that have a shared key. */
+    void (*copy_shared)(int which, const char *elements, int64_t length, char *to, int64_t count,
+                        int dtype);
 
     /* Takes any reducer, but no 16-bit floats. */
     void (*fold)(gr_fold fold, const gr_cpu_tile *tile, gr_cpu_states states);

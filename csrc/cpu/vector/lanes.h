@@ -196,6 +196,25 @@ GR_INLINE vector even_lanes(vector a, vector b, int itemsize)
 #endif
 }
 
+#ifdef GR_CPU_HAS_AVX2
+/* Writes the lanes that a mask selects, of 4 or 8 bytes, one after another, and returns their end.
+ * It may overwrite a whole vector. */
+GR_INLINE char *store_selected(char *to, vector v, vector mask)
+{
+    /* For each mask of a part's four words, the numbers of those selected. */
+    static const int32_t orders[16][4] = {
+        {0}, {0},    {1},    {0, 1},    {2},    {0, 2},    {1, 2},    {0, 1, 2},
+        {3}, {0, 3}, {1, 3}, {0, 1, 3}, {2, 3}, {0, 2, 3}, {1, 2, 3}, {0, 1, 2, 3}};
+    const unsigned words = (unsigned)_mm256_movemask_ps((__m256)mask), low = words & 15;
+    const vector order =
+        load_parts((const char *)orders[low], ((int64_t)(words >> 4) - low) * PART_BYTES, 2);
+    const __m256 packed = _mm256_permutevar_ps((__m256)v, order);
+    _mm_storeu_ps((float *)to, _mm256_castps256_ps128(packed));
+    _mm_storeu_ps((float *)to + __builtin_popcount(low), _mm256_extractf128_ps(packed, 1));
+    return to + sizeof(float) * __builtin_popcount(words);
+}
+#endif
+
 /* The highest lane, in every lane. */
 GR_INLINE vector highest_lane(vector v, int itemsize)
 {

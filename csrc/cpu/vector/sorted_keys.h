@@ -3,7 +3,7 @@
 #define GR_CPU_VECTOR_SORTED_KEYS_H
 
 #include "core/order_key.h"
-#include "cpu/vector/common.h"
+#include "cpu/vector/lanes.h"
 
 /* In the width of the keys, which keeps the vectors full. */
 #define GR_DEFINE_TO_KEYS(name, word, key_of, bits_of)                                             \
@@ -48,6 +48,46 @@ static bool to_keys(char *keys, const char *elements, int64_t n, int dtype)
 static void from_keys(char *keys, int64_t n, int dtype)
 {
     GR_WITH_WIDTH(gr_itemsize(dtype), from_keys_of, keys, n, gr_key_order_of(dtype));
+}
+
+/* They may be common, so there is no branch: any other is written too, and then overwritten. */
+GR_INLINE void copy_shared_of(int which, const char *from, int64_t length, char *to, int64_t count,
+                              gr_key_order order, int bytes)
+{
+    const char *const from_end = from + length * bytes, *const to_end = to + count * bytes;
+#ifdef GR_CPU_HAS_AVX2
+    const vector magnitude_bits = in_every_lane(order.sign - 1, bytes);
+    const vector infinity = in_every_lane(order.infinity, bytes), zero = {0};
+    for (; bytes >= 4 && from_end - from >= VECTOR_BYTES && to_end - to >= VECTOR_BYTES;
+         from += VECTOR_BYTES) {
+        const vector x = load_vector(from), magnitude = x & magnitude_bits;
+        to = store_selected(to, x,
+                            which == GR_CPU_ZERO_KEY ? BY_LANES(bytes, magnitude, ==, zero)
+                                                     : BY_LANES(bytes, magnitude, >, infinity));
+    }
+#endif
+    while (from < from_end && to < to_end) {
+        const int64_t n = gr_min(from_end - from, to_end - to); /* So many cannot pass the end. */
+#pragma GCC unroll 4
+        for (const char *stop = from + n; from < stop; from += bytes) {
+            const uint64_t bits = bits_at(from, 0, bytes), magnitude = bits & (order.sign - 1);
+            set_bits(to, 0, bytes, bits);
+            to += (ptrdiff_t)bytes *
+                  (which == GR_CPU_ZERO_KEY ? magnitude < 1 : order.infinity < magnitude);
+        }
+    }
+}
+
+static void copy_shared(int which, const char *elements, int64_t length, char *to, int64_t count,
+                        int dtype)
+{
+    const gr_key_order order = gr_key_order_of(dtype);
+    if (which == GR_CPU_ZERO_KEY)
+        GR_WITH_WIDTH(gr_itemsize(dtype), copy_shared_of, GR_CPU_ZERO_KEY, elements, length, to,
+                      count, order);
+    else
+        GR_WITH_WIDTH(gr_itemsize(dtype), copy_shared_of, GR_CPU_TOP_KEY, elements, length, to,
+                      count, order);
 }
 
 #endif
