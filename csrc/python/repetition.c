@@ -50,7 +50,7 @@ static bool reduces_enough(const gr_repetition *r)
     return length > r->lesson->too_few;
 }
 
-static bool admit_inputs(gr_repetition *r)
+static bool gather_inputs(gr_repetition *r)
 {
     const gr_lesson *l = r->lesson;
     for (int i = 0; i < l->n_inputs; i++)
@@ -69,8 +69,7 @@ static bool admit_inputs(gr_repetition *r)
         if (!r->number) return false;
         r->values[l->number_input] = r->number;
     }
-    const gr_inputs inputs = {r->values, l->n_inputs};
-    return gr_call_inputs(&r->call, &r->job.pass, l->program, inputs, &r->program) == 0;
+    return true;
 }
 
 /* A store may write the very elements that it reads. No other overlap is safe. */
@@ -87,6 +86,19 @@ static bool admit_out(gr_repetition *r)
     }
     const gr_inputs outputs = {&given->objects[r->lesson->out], 1};
     return gr_call_outputs(&r->call, &r->job.pass, outputs) == 0;
+}
+
+/* Readies the main job, but for any new outputs. Returns whether the call fits the lesson. */
+static bool admit_arrays(gr_repetition *r)
+{
+    const gr_lesson *l = r->lesson;
+    const gr_inputs inputs = {r->values, l->n_inputs};
+    gr_call_begin(&r->call, r->given->arrays[0].device);
+    gr_job_begin(&r->job, l->scan ? GR_JOB_scan : GR_JOB_axes);
+    find_shapes(r);
+    return has_traced_shape(r) && reduces_enough(r) &&
+           gr_call_inputs(&r->call, &r->job.pass, l->program, inputs, &r->program) == 0 &&
+           (l->out == GR_NO_ARRAY || admit_out(r));
 }
 
 PyObject *gr_new_result(const gr_repetition *r, int dtype, int ndim, const int64_t *shape)
@@ -124,8 +136,22 @@ int gr_fold_values(gr_repetition *r, PyObject *program, gr_constant *element)
     const gr_inputs inputs = {r->values, r->n_values};
     pass->reduced_axes = (UINT64_C(1) << pass->ndim) - 1;
     gr_call_begin(&r->call, GR_CPU);
+    gr_job_begin(&r->job, GR_JOB_axes);
     if (gr_call_inputs(&r->call, pass, program, inputs, &r->program) < 0) return -1;
     return run_into(r, element);
+}
+
+/* A guard is a program that folds the inputs to one bool. If that is true the call is declined. */
+static bool passes_guards(gr_repetition *r)
+{
+    const Py_ssize_t count = PyTuple_GET_SIZE(r->lesson->guards);
+    for (Py_ssize_t i = 0; i < count; i++) {
+        gr_constant is_due = {{0}};
+        if (gr_fold_values(r, PyTuple_GET_ITEM(r->lesson->guards, i), &is_due) < 0 ||
+            is_due.words[0])
+            return false;
+    }
+    return count == 0 || admit_arrays(r);
 }
 
 /* A check is a program that folds the outputs to one bool, and what to call if that is true. */
@@ -192,15 +218,11 @@ PyObject *gr_repeat(const gr_lesson *l, const gr_arguments *given)
     r.given = given;
     r.n_values = l->n_inputs;
     r.number = NULL;
-    gr_call_begin(&r.call, given->arrays[0].device);
-    gr_job_begin(&r.job, l->scan ? GR_JOB_scan : GR_JOB_axes);
-    find_shapes(&r);
     PyObject *result = NULL;
-    if (has_traced_shape(&r) && reduces_enough(&r) && admit_inputs(&r) &&
-        (l->out == GR_NO_ARRAY || admit_out(&r)))
-        result = run_lesson(&r);
-    else
+    if (!gather_inputs(&r) || !admit_arrays(&r))
         PyErr_Clear(); /* The general function will say what is wrong. */
+    else if (passes_guards(&r))
+        result = run_lesson(&r);
     Py_XDECREF(r.number);
     for (int i = l->n_inputs; i < r.n_values; i++) Py_DECREF(r.values[i]);
     return result;

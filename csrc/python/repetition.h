@@ -20,7 +20,7 @@ typedef struct {
 
 /* gpured/_eval/shortcuts.py describes its parts. An array is a position among the call's. */
 typedef struct {
-    PyObject *program, *checks;
+    PyObject *program, *guards, *checks;
     PyObject *scan;      /* What gr_read_scan takes, or NULL. */
     PyObject *constants; /* A tuple: for each input, its bytes if it is fixed, or None. */
     gr_counting counting;
@@ -58,7 +58,8 @@ PyObject *gr_repeat_counting(gr_repetition *r);
 /* An uninitialised array of the type that the results have. */
 PyObject *gr_new_result(const gr_repetition *r, int dtype, int ndim, const int64_t *shape);
 
-/* Folds all of the values that a program reads to one element on the host. The pass has a shape. */
+/* Folds all of the values that a program reads to one element on the host. The pass has a shape,
+ * and keeps nothing else. */
 int gr_fold_values(gr_repetition *r, PyObject *program, gr_constant *element);
 
 #endif

@@ -22,6 +22,7 @@ static void release_lesson(PyObject *capsule)
 {
     gr_lesson *l = PyCapsule_GetPointer(capsule, NULL);
     Py_XDECREF(l->program);
+    Py_XDECREF(l->guards);
     Py_XDECREF(l->checks);
     Py_XDECREF(l->scan);
     Py_XDECREF(l->counting.greatest_label);
@@ -95,14 +96,16 @@ static bool read_counting(PyObject *taught, const gr_arguments *given, gr_counti
 static bool read_lesson(PyObject *taught, const gr_arguments *given, gr_lesson *l)
 {
     PyObject *program = NULL, *inputs = NULL, *model = NULL, *out = NULL, *checks = NULL;
-    PyObject *scan = NULL, *counting = NULL;
+    PyObject *guards = NULL, *scan = NULL, *counting = NULL;
     unsigned long long axes = 0;
-    if (!PyArg_ParseTuple(taught, "OO!OOKpdO!O!iO!", &program, &PyTuple_Type, &inputs, &model, &out,
-                          &axes, &l->keeps_dims, &l->too_few, &PyTuple_Type, &checks, &PyTuple_Type,
-                          &scan, &l->tuple_length, &PyTuple_Type, &counting) ||
+    if (!PyArg_ParseTuple(taught, "OO!OOKpdO!O!O!iO!", &program, &PyTuple_Type, &inputs, &model,
+                          &out, &axes, &l->keeps_dims, &l->too_few, &PyTuple_Type, &guards,
+                          &PyTuple_Type, &checks, &PyTuple_Type, &scan, &l->tuple_length,
+                          &PyTuple_Type, &counting) ||
         !read_counting(counting, given, &l->counting))
         return false;
     l->program = Py_NewRef(program);
+    l->guards = Py_NewRef(guards);
     l->checks = Py_NewRef(checks);
     l->scan = PyTuple_GET_SIZE(scan) ? Py_NewRef(scan) : NULL;
     l->axes = axes;

@@ -42,6 +42,7 @@ class Pass(NamedTuple):
     alarm: Alarm | None = None
     locator: _core.Program | None = None  # Finds the first result that it is due for.
     needs: int | None = None  # A value without which the pass is skipped.
+    guard: _core.Program | None = None  # For a lesson. It finds at least what `program` does.
 
 
 def negative_exponents(roots: Sequence[Node]) -> list[Node]:
@@ -76,14 +77,22 @@ class Recipe:
         self.n_values += 1
         return Node("load", dtype, (), self.n_values - 1)
 
-    def check(self, condition: Node, alarm: Alarm, needs: Node | None = None) -> None:
-        def search(kind: str, dtype: DType, reducer: str) -> _core.Program:
-            fold = Fold(reducer, condition)
+    def check(
+        self, condition: Node, alarm: Alarm, needs: Node | None = None, only_at: Node | None = None
+    ) -> None:
+        """`only_at` limits it to some positions. A lesson serves any shape, so it ignores that."""
+
+        def search(kind: str, dtype: DType, fold: Fold) -> _core.Program:
             return _core.compile_folds([fold], [Result(kind, dtype, fold)])
 
-        locator = search("INDEX", INT64, "arg_extreme") if "{}" in alarm.message else None
-        program = search("VALUE", BOOL, "bit_or")
-        self.passes.append(Pass(program, (), alarm, locator, needs and needs.payload))
+        program = guard = search("VALUE", BOOL, Fold("bit_or", condition))
+        if only_at:
+            condition = call("logical_and", condition, only_at)
+            program = search("VALUE", BOOL, Fold("bit_or", condition))
+        locator = None
+        if "{}" in alarm.message:
+            locator = search("INDEX", INT64, Fold("arg_extreme", condition))
+        self.passes.append(Pass(program, (), alarm, locator, needs and needs.payload, guard))
 
     def check_exponents(self, roots: Sequence[Node]) -> None:
         """A kernel cannot raise, so negative integer exponents are looked for beforehand."""

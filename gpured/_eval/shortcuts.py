@@ -52,6 +52,7 @@ class Lesson(NamedTuple):
     axes: int  # One bit each.
     keeps_dims: bool
     too_few: float  # No more elements than this would sound an alarm.
+    guards: tuple[_core.Program, ...]  # If one finds anything in the inputs, `run` takes the call.
     checks: tuple[tuple[_core.Program, Callable[[], None]], ...]
     scan: tuple[Any, ...]  # How it scans along the axes, if it does not reduce.
     tuple_length: int = 0  # Or 0, for a result by itself.
@@ -61,20 +62,23 @@ class Lesson(NamedTuple):
 def lessons_of(
     recipe: Recipe, inputs: Sequence[Any], job: Job, out: Any, is_tuple: bool = False
 ) -> list[Lesson]:
-    """One, if the results are the main pass's first outputs and only checks on the CPU follow."""
-    main, *rest = recipe.passes
-    checks = tuple([(step.program, step.alarm.sound) for step in rest if step.alarm])
+    """One, if the results are the main pass's first outputs, and the rest are checks on the CPU."""
+    if (main := recipe.main) is None:
+        return []
+    at = recipe.passes.index(main)
+    guards = tuple([step.guard for step in recipe.passes[:at] if step.guard])
+    checks = tuple([(step.program, step.alarm.sound) for step in recipe.passes[at:] if step.alarm])
     kind, scan = recipe.kind[:2] or ("axes", ())
     firsts = [output.position for output in main.outputs[: len(recipe.results) if is_tuple else 1]]
-    if main is not recipe.main or kind == "ordered" or recipe.results != firsts:
+    if kind == "ordered" or recipe.results != firsts or (checks and scan):
         return []
-    if len(checks) < len(rest) or (checks and (scan or job.place.device != "cpu")):
+    if len(recipe.passes) > 1 + (len(guards + checks) if job.place.device == "cpu" else 0):
         return []
     if len(job.shape) > max([getattr(x, "ndim", 0) for x in inputs]):
         return []  # The shortcut takes the shape from the inputs.
     axes, keeps_dims = sum(1 << axis for axis in job.axes), len(job.result_shape) == len(job.shape)
     too_few = max([alarm.most for alarm in recipe.by_length], default=-1)
-    how = axes, keeps_dims, too_few, checks, scan, len(firsts) * is_tuple
+    how = axes, keeps_dims, too_few, guards, checks, scan, len(firsts) * is_tuple
     return [Lesson(main.program, tuple(inputs), job.place.model, out, *how)]
 
 

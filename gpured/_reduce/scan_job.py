@@ -78,8 +78,8 @@ def _write_scan(recipe: Recipe, settings: _Settings, roots: list[Node]) -> Seque
     recipe.check_exponents(fields)
     is_checked = settings.ufunc is np.power and fields[0].dtype.kind == "i"
     if is_checked:  # The exponents are the elements themselves, but for the first.
-        is_bad = call("logical_and", call("less", fields[0], 0), call("greater", initial.pop(), 0))
-        recipe.check(is_bad, Alarm(ValueError, NEGATIVE_POWER))
+        is_negative, is_exponent = call("less", fields[0], 0), call("greater", initial.pop(), 0)
+        recipe.check(is_negative, Alarm(ValueError, NEGATIVE_POWER), only_at=is_exponent)
     may_fail = not is_checked and bool(negative_exponents(joined))
     function = _NO_FUNCTION if may_fail else _function_of(arguments, joined[0])
     fields += [constant(False, BOOL)] * may_fail

@@ -116,6 +116,33 @@ def test_scans_do_what_the_general_path_does(device):
                     assert outcome(function, x, axis=axis, **keywords) == expected
 
 
+POWERS = {
+    "stored": lambda m, x, out: np.power(x[::-1], x, out=out),
+    "summed": lambda m, x, out: gr.sum(lambda v: v**v, x) if m is gr else np.sum(x**x),
+    "accumulated": lambda m, x, out: np.power.accumulate(x, out=out),
+}
+
+
+@pytest.mark.parametrize("call", POWERS.values(), ids=POWERS)
+@pytest.mark.parametrize("has_out", [False, True])
+def test_a_lesson_leaves_negative_exponents_to_the_general_path(call, has_out):
+    # The first lesson comes from one element, whose position must not stand for the others'.
+    for values in ([2], [3, 2, 1], [1, 2, 0, 3], [-2, 3, 1], [2, 3, -1], [2, 3, 1]):
+        a = np.array(values)
+        x, out = gr.asarray(a, device="cpu"), gr.full(a.shape, 7, device="cpu")
+        arguments = gr, x, out if has_out else None
+        with case(values):
+            try:
+                expected = call(np, a, None)
+            except ValueError:
+                with pytest.raises(ValueError, match="negative integer powers"):
+                    call(*arguments)
+                check(out, np.full(a.shape, 7))
+                continue
+            check(call(*arguments), expected)
+            assert takes_shortcut(call, *arguments) == (min(values) >= 0)
+
+
 def test_tuples_of_ops_do_what_the_general_path_does(device):
     def each(*args, **keywords):
         results = gr.reduce(*args, **keywords)
