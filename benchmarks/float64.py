@@ -33,19 +33,41 @@ class Module:
     stem: str
     header: str = "launch"
     tables: tuple[str, ...] = ()
+    probe: str = ""  # A further kernel, in the place of one that is compiled at run time.
 
     def source(self, row: str) -> str:
         lines = ["#define GR_PART 0", f'#include "gpu/abi/{self.header}.h"']
         for table in self.tables:
             rows = f"X({row})" if table == self.tables[0] else ""
             lines += [f"#undef {table}", f"#define {table}(X, ...) {rows}"]
-        return "\n".join([*lines, f'#include "kernels/{self.stem}.cu"\n'])
+        return "\n".join([*lines, f'#include "kernels/{self.stem}.cu"', self.probe])
 
 
 AXES = Module("named", "named", ("GR_NAMED_0",))
 SEGMENTS = Module("named_segments", "keyed_launch", ("GR_NAMED_SEGMENTS", "GR_NAMED_BATCHES"))
 GROUPS = Module("named_groups", "keyed_launch", ("GR_NAMED_FEW_GROUPS", "GR_NAMED_GROUPS"))
 SCANS = Module("named_scans", "scan", ("GR_NAMED_SCANS_0",))
+WEIGHTED = Module(
+    "histogram",
+    probe="""
+struct OwnWeights : gr::Unmapped<uint32_t> {
+    template <class Source, class Sink> static GR_DEVICE void run(
+        const gr::Params &params, const gr_code &code, const Source &source, Sink sink) {
+        Unmapped::run(params, code, source, [&](auto target, const auto &tile, uint32_t mask) {
+            gr::TypedTile<double, N> weights;
+            for (int i = 0; i < N; i++) weights.x[i] = tile.template get<float>(i);
+            sink(target, tile, mask);
+            sink(gr::Target{1, GR_F64}, weights, mask);
+        });
+    }
+};
+extern "C" __global__ void weighted(
+    const __grid_constant__ gr::KeyedParameter<gr_counting, gr_medium_parameter> p) {
+    using Known = gr::KnownCounting<GR_SUMS, false, GR_BY_SPACING>;
+    gr::Histogram<OwnWeights, Known, GR_MANY_ROWS>(p.own, gr::Params(p.common)).run();
+}
+""",
+)
 JOINS = {"join_lanes": 32 / 5}  # A long segment takes five rounds for each 32 rows of a lane.
 
 
@@ -84,6 +106,7 @@ def cases() -> Iterator[Case]:
         turns = {"find_total": 3.0, "write_prefixes": 3.0}
         yield Case(name, SCANS, f"0, {ufunc}, F32, F32", "scan", turns, 8)
     yield Case("histogram", Module("histogram"), "", "histogram_4", {"run": 16})
+    yield Case("histogram, weighted", WEIGHTED, "", "weighted", {"add_tile": 16}, 8, True)
 
 
 @dataclass(frozen=True)

@@ -146,7 +146,7 @@ def _scan_now(
         deliver(results, outs)
     is_plain = is_direct == bool(outs) and lines.is_plain and not job.place.is_mixed
     if call.taught is not None and is_plain:
-        # An op's arguments and a check's positions are among the inputs, but a lesson reads neither.
+        # The inputs include an op's arguments and a check's positions. A lesson reads neither.
         given = [b"" if isinstance(x, Argument | _core.Counter) else x for x in inputs]
         call.taught += lessons_of(recipe, given, job, outs[0] if outs else None)
     return results
