@@ -50,12 +50,13 @@ SCANS = Module("named_scans", "scan", ("GR_NAMED_SCANS_0",))
 WEIGHTED = Module(
     "histogram",
     probe="""
+GR_DEVICE uint64_t widen(uint32_t bits) { return gr::word_of(gr::bit_cast<float>(bits)); }
 struct OwnWeights : gr::Unmapped<uint32_t> {
     template <class Source, class Sink> static GR_DEVICE void run(
         const gr::Params &params, const gr_code &code, const Source &source, Sink sink) {
         Unmapped::run(params, code, source, [&](auto target, const auto &tile, uint32_t mask) {
-            gr::TypedTile<double, N> weights;
-            for (int i = 0; i < N; i++) weights.x[i] = tile.template get<float>(i);
+            gr::TypedTile<uint64_t, N> weights;
+            for (int i = 0; i < N; i++) weights.x[i] = widen(tile.x[i]);
             sink(target, tile, mask);
             sink(gr::Target{1, GR_F64}, weights, mask);
         });
@@ -106,7 +107,10 @@ def cases() -> Iterator[Case]:
         turns = {"find_total": 3.0, "write_prefixes": 3.0}
         yield Case(name, SCANS, f"0, {ufunc}, F32, F32", "scan", turns, 8)
     yield Case("histogram", Module("histogram"), "", "histogram_4", {"run": 16})
-    yield Case("histogram, weighted", WEIGHTED, "", "weighted", {"add_tile": 16}, 8, True)
+    # Scattered values are not combined in registers first, and so take only these two functions.
+    for name, functions in {"scattered": ("widen", "add"), "at worst": ("add_tile",)}.items():
+        loops = dict.fromkeys(functions, 16.0)
+        yield Case(f"weighted histogram, {name}", WEIGHTED, "", "weighted", loops, 8, True)
 
 
 @dataclass(frozen=True)

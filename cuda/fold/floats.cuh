@@ -12,15 +12,20 @@ namespace gr
 // Runs the code for unusual values. benchmarks/float64.py knows that code by this name.
 template <class F> GR_DEVICE auto rarely(F f) { return f(); }
 
-// A float and what its rounding lost, as one double. A `low` that is not finite counts as a huge
-// finite value, so an infinite `high` stays so.
+constexpr double SHRINKING = 0x1p896;
+
+// x / SHRINKING, exactly and with no conversion: its fields are moved into a double's, but not
+// biased anew. One that is not finite counts as a huge finite value.
+GR_DEVICE double shrunk(float x)
+{
+    const int64_t bits = bit_cast<int32_t>(x);
+    return bit_cast<double>(static_cast<uint64_t>(bits) << 29 & ~(uint64_t{7} << 60));
+}
+
+// A float and what its rounding lost, as one double. An infinite `high` stays so.
 GR_DEVICE double joined(float high, float low)
 {
-    // With its fields moved into a double's but not biased anew, `low` is divided by 2^896.
-    const int32_t bits = bit_cast<int32_t>(low);
-    const double shrunk =
-        bit_cast<double>(static_cast<uint64_t>(int64_t{bits}) << 29 & ~(uint64_t{7} << 60));
-    return fma(shrunk, 0x1p896, static_cast<double>(high));
+    return fma(shrunk(low), SHRINKING, static_cast<double>(high));
 }
 
 // A sum, and how far rounding has put it above the truth. Over 63 terms that keeps about 40 bits. A
@@ -182,16 +187,16 @@ template <int N> GR_DEVICE void add_floats(gr_moments &s, const Values<float, N>
     s.count += count;
 }
 
-// exp(gap), for a gap that is not positive. Rising values scale a sum by many of these in turn, so
-// its error has to shrink with the gap, or theirs would pile up.
-GR_DEVICE double decay(float gap)
+// exp(gap) / SHRINKING, for a gap that is not positive. Rising values scale a sum by many of these
+// in turn, so its error has to fall with the gap, or theirs would pile up.
+GR_DEVICE double shrunk_decay(float gap)
 {
     float series = 1.0F / 40320;
     constexpr float terms[] = {1.0F / 5040, 1.0F / 720, 1.0F / 120, 1.0F / 24, 1.0F / 6, 0.5F, 1};
 #pragma unroll
     for (float term : terms) series = fmaf(series, gap, term);
     const bool is_near = gap > -0.5F;
-    return joined(is_near ? 1 : exp_of_gap(gap), is_near ? series * gap : 0);
+    return shrunk(is_near ? 1 : exp_of_gap(gap)) + shrunk(is_near ? series * gap : 0);
 }
 
 // As gr_log_sum_merge, for states whose tops are floats.
@@ -201,8 +206,9 @@ GR_DEVICE gr_log_sum merge_log_sums_of_floats(gr_log_sum a, gr_log_sum b)
     const bool b_leads = b_top > a_top || b_top != b_top;
     const gr_log_sum high = b_leads ? b : a;
     const float gap = b_leads ? a_top - b_top : b_top - a_top;
-    const double scale = decay(is_finite(b_leads ? b_top : a_top) ? gap : lowest<float>);
-    return {high.top, fma(1 + (b_leads ? a.rest : b.rest), scale, high.rest)};
+    const double scale = shrunk_decay(is_finite(b_leads ? b_top : a_top) ? gap : lowest<float>);
+    const double terms = fma(b_leads ? a.rest : b.rest, SHRINKING, SHRINKING);
+    return {high.top, fma(terms, scale, high.rest)};
 }
 
 } // namespace gr

@@ -175,51 +175,57 @@ template <> struct Running<GR_R_extreme, GR_F32> {
     }
 };
 
-// The moments of floats, as sums in doubles about the first of the values. Merging these takes no
-// division. The variance then cancels by a factor of the count at worst, so for GR_MOST_RANGE_ROWS
-// it keeps more bits than a float has.
+// The moments of floats, as sums in doubles about a pivot, the first of the values cut to 21 bits.
+// Merging these takes no division. The variance then cancels by a factor of the count at worst, or
+// a little more among floats so close that their sums are exact. So for GR_MOST_RANGE_ROWS it keeps
+// more bits than a float has.
 template <> struct Running<GR_R_moments, GR_F32> {
     static constexpr bool is_light = true;
     double sum = 0, squares = 0;
-    float pivot = 0;
+    uint32_t pivot_word = 0; // The high one of a double, which spares a conversion at each use.
     int count = 0;
+
+    GR_DEVICE double pivot() const { return bit_cast<double>(uint64_t{pivot_word} << 32); }
+    GR_DEVICE void set_pivot(double x) { pivot_word = bit_cast<uint64_t>(x) >> 32; }
 
     GR_DEVICE void add_one(bool, float x, int64_t)
     {
-        if (count++ == 0 && is_finite(x)) pivot = x;
+        if (count++ == 0 && is_finite(x)) set_pivot(x);
         add_to_sums(x);
     }
 
     GR_DEVICE void add_to_sums(double x)
     {
-        sum += x - pivot;
-        squares = fma(x - pivot, x - pivot, squares);
+        const double gap = x - pivot();
+        sum += gap;
+        squares = fma(gap, gap, squares);
     }
 
     template <int N> GR_DEVICE void add(bool, const Stretch<float, N> &stretch)
     {
         const uint32_t mask = stretch.mask();
         const float first = stretch.rows[(__ffs(mask) - 1) & (N - 1)];
-        if (count == 0 && mask && is_finite(first)) pivot = first;
+        if (count == 0 && mask && is_finite(first)) set_pivot(first);
         count += __popc(mask);
         if (stretch.spares_doubles)
             stretch.template each_step<16>([&](auto v, int) GR_INLINED { add_spread(v); });
         else
-            stretch.each_row(pivot, [&](float x) GR_INLINED { add_to_sums(x); });
+            stretch.each_row(static_cast<float>(pivot()),
+                             [&](float x) GR_INLINED { add_to_sums(x); });
     }
 
     template <int N> GR_DEVICE void add_spread(const Values<float, N> &v)
     {
         if (!v.mask) return;
         const Spread step = spread_of(v);
-        const double gap = step.mean - pivot, gaps = gap * __popc(v.mask);
+        const double gap = step.mean - pivot(), gaps = gap * __popc(v.mask);
         sum += gaps;
         squares += fma(gap, gaps, step.squares);
     }
 
-    GR_DEVICE Running about(float other) const
+    GR_DEVICE Running about(uint32_t other) const
     {
-        const double gap = joined(pivot, -other);
+        const double gap = pivot() - Running{0, 0, other}.pivot();
         const double moved = fma(gap, static_cast<double>(count), sum);
         return {moved, fma(gap, sum + moved, squares), other, count};
     }
@@ -227,18 +233,18 @@ template <> struct Running<GR_R_moments, GR_F32> {
     // Of one with the same pivot.
     GR_DEVICE Running plus(Running other) const
     {
-        return {sum + other.sum, squares + other.squares, pivot, count + other.count};
+        return {sum + other.sum, squares + other.squares, pivot_word, count + other.count};
     }
 
     GR_DEVICE Running then(Running later) const
     {
-        return later.about(count > 0 ? pivot : later.pivot).plus(*this);
+        return later.about(count > 0 ? pivot_word : later.pivot_word).plus(*this);
     }
 
     GR_DEVICE gr_moments state() const
     {
         // An infinity has no variance.
-        return count > 0 ? gr_moments_about(pivot, count, sum, fma(sum, 0.0, squares))
+        return count > 0 ? gr_moments_about(pivot(), count, sum, fma(sum, 0.0, squares))
                          : gr_moments_identity();
     }
 };

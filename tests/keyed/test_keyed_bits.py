@@ -150,6 +150,17 @@ def test_variances_of_floats_survive_a_first_value_far_from_the_rest(gpu):
     check(gr.reduce_by_group(put(np.zeros(ROWS, "i4"), gpu), put(a, gpu), "var"), want, eps=2)
 
 
+@pytest.mark.usefixtures("either_kind_of_gpu")
+@pytest.mark.parametrize("scale", [1, -(2.0**-128), 2.0**127])
+def test_variances_of_floats_that_differ_only_in_bits_that_the_pivot_lacks(gpu, scale):
+    a = np.full((2, ROWS // 2), (2 - 2.0**-23) * scale, "f4")
+    a[1, 1::1000] = np.nextafter(a[0, 0], np.float32(0))
+    want, x = a.std(1, dtype="f8").astype("f4"), put(a.ravel(), gpu)
+    labels = put(np.repeat([0, 1], ROWS // 2), gpu)
+    check(gr.reduce_by_segment(put([0, ROWS // 2, ROWS], gpu), x, "std"), want, eps=2)
+    check(gr.reduce_by_group(labels, x, "std"), want, eps=2)
+
+
 @pytest.mark.parametrize("seed", [seed for seed in range(32) if seed % 4 < 3])
 def test_random_calls_repeat_their_bits_at_every_width(gpu, seed):
     drawn = draw(seed, ROWS // 3)

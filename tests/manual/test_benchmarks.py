@@ -57,7 +57,7 @@ def test_a_wrong_answer_is_not_timed(wrong):
 @pytest.mark.skipif(not all(map(find_tool, ["nvcc", "nvdisasm"])), reason="needs CUDA's tools")
 def test_float32_takes_few_float64_instructions():
     cases = {case.name: case for case in float64.cases()}
-    for name in ("var", "norm", "prod", "logsumexp", "sum, by segment"):
+    for name in ("var", "norm", "prod", "logsumexp", "logsumexp, short rows", "sum, by segment"):
         assert 0 < float64.count(cases[name]) <= 12, name
     for name in ("cumsum", "cumprod", "logaddexp.accumulate"):
         assert float64.count(cases[name]) == 0, name

@@ -72,7 +72,7 @@ template <int CELL_KIND> class BlockTable
 
     // `hot` is the thread's own, for deposit_hot.
     template <int N>
-    GR_DEVICE void weigh(Place place, const uint32_t (&cells)[N], const uint64_t (&weights)[N],
+    GR_DEVICE void weigh(Place place, const uint32_t (&cells)[N], uint64_t (&weights)[N],
                          uint32_t &hot) const
     {
         uint32_t live = 0;
@@ -81,14 +81,20 @@ template <int CELL_KIND> class BlockTable
         const auto deposit = [&](uint32_t cell, uint64_t x) GR_INLINED { add(place, cell, x); };
         if (t.hot_votes <= GR_WARP)
             live = deposit_hot<OP>(cells, weights, live, t.log2_columns, t.hot_votes, hot, deposit);
-        uint64_t run = 0; // Neighbours with one cell are both live or both not.
+        uint32_t repeated = 0; // Neighbours with one cell are both live or both not.
 #pragma unroll
-        for (int i = 0; i < N; i++) {
-            run = combine<OP>(run, weights[i]);
-            if (i + 1 < N && cells[i + 1] == cells[i]) continue;
-            if (live >> i & 1) deposit(cells[i], run);
-            run = 0;
+        for (int i = 0; i + 1 < N; i++) repeated |= cells[i + 1] == cells[i] ? 1U << i : 0;
+        repeated &= live;
+        // A few chance repeats would not repay an addition for every element.
+        if (__popc(repeated) > N / 4) {
+#pragma unroll
+            for (int i = 0; i + 1 < N; i++)
+                if (repeated >> i & 1) weights[i + 1] = combine<OP>(weights[i], weights[i + 1]);
+            live &= ~repeated;
         }
+#pragma unroll
+        for (int i = 0; i < N; i++)
+            if (live >> i & 1) deposit(cells[i], weights[i]);
     }
 
     GR_DEVICE void flush(int64_t first_output) const

@@ -336,7 +336,8 @@ class SegmentTiles : SegmentRange
         const uint32_t own_column = ~0U / first_bits(1 << log2_columns) << in_strip;
         const uint32_t filled = __ballot_sync(ALL_LANES, running.count > 0) & own_column;
         const int first = __ffs(filled & bits_from(lane_id() - reach)) - 1;
-        return running.about(__shfl_sync(ALL_LANES, running.pivot, first < 0 ? lane_id() : first));
+        return running.about(
+            __shfl_sync(ALL_LANES, running.pivot_word, first < 0 ? lane_id() : first));
     }
 
     template <class T, class Join> GR_DEVICE T join_lanes(T running, int reach, Join join) const
