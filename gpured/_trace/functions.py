@@ -94,6 +94,8 @@ _EQUIVALENTS: dict[Any, str] = {
 
 def device_name(f: Any) -> str | None:
     """The device function that `f` names or means, or None for a callable that must be traced."""
+    if type(f) is np.ufunc and f in _EQUIVALENTS:  # First, as every ufunc call on an Array asks.
+        return _EQUIVALENTS[f]
     if isinstance(f, str):
         if f not in _BY_NAME:
             raise unknown_name("function", f, functions)
