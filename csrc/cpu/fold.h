@@ -21,6 +21,7 @@ typedef struct {
     gr_cpu_values mask;   /* Its data may be NULL. */
     int64_t n_rows, n_columns;
     bool along_rows; /* Whether each row folds into a cell, or each column. */
+    bool is_far;     /* Whether L2 is unlikely to hold the values. Never for ragged rows. */
     /* If set, the rows are ragged and have no gaps: row r ends at element ends[r], and may be
      * empty. Only for gr_cpu_takes_ragged, along rows, with no mask and n_columns = 0. */
     const int64_t *ends;

@@ -18,8 +18,8 @@ GR_INLINE lookahead lookahead_of(const gr_cpu_tile *tile, int64_t itemsize)
 #ifdef GR_CPU_HAS_AVX512
     const int64_t ahead = GR_CPU_AHEAD_BYTES, row_bytes = tile->n_columns * itemsize;
     const int64_t pitch_bytes = tile->values.pitch_bytes;
-    if (__builtin_cpu_is("intel")) {
-        if (tile->ends) return (lookahead){ahead, 0, 0};
+    /* Shorter rows take longer to fold than to read. */
+    if (tile->is_far && row_bytes >= GR_CPU_LINE_BYTES && __builtin_cpu_is("intel")) {
         if (row_bytes <= ahead) return (lookahead){ahead / row_bytes * pitch_bytes, 0, 0};
         return (lookahead){ahead, row_bytes - ahead, pitch_bytes - row_bytes};
     }
