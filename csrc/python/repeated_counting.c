@@ -46,8 +46,8 @@ static PyObject *totals_of(gr_repetition *r, PyObject *table, int64_t n_outputs)
     const double *sums = elements_of(table);
     double *to = elements_of(totals);
     for (int64_t output = 0; output < n_outputs; output++, sums += 2 * n_cells, to += n_cells)
-        for (int64_t i = 0; i < n_cells; i++) /* An infinite sum makes its error NaN. */
-            to[i] = isfinite(sums[n_cells + i]) ? sums[i] + sums[n_cells + i] : sums[i];
+        for (int64_t i = 0; i < n_cells; i++)
+            to[i] = gr_long_sum_finish((gr_fold){0}, (gr_long_sum){sums[i], sums[n_cells + i]}).re;
     return totals;
 }
 

@@ -210,6 +210,26 @@ def test_threads_start_for_large_work_only_and_again_after_a_busy_fork():
     run_python(code, GPURED_NUM_THREADS="4")
 
 
+@linux_only
+def test_a_helper_that_leaves_its_callers_core_keeps_its_affinity():
+    code = """if True:
+        import os, time
+        import numpy as np, gpured as gr
+        allowed, a = os.sched_getaffinity(0), np.ones(2**21)
+        gr.sum(a)
+        helpers = set(map(int, os.listdir("/proc/self/task"))) - {os.getpid()}
+        os.sched_setaffinity(0, {min(allowed)})
+        for _ in range(20):
+            for mask in ({min(allowed)}, allowed):  # They last ran on the caller's core.
+                for helper in helpers:
+                    os.sched_setaffinity(helper, mask)
+                assert gr.sum(a) == a.size
+                time.sleep(0.01)
+                assert all(os.sched_getaffinity(helper) == mask for helper in helpers)
+    """
+    run_python(code, GPURED_NUM_THREADS="4")
+
+
 def test_a_count_rides_on_the_sum_that_skips_nan():
     a = np.random.default_rng(0).normal(size=(600, 70))
     a[a > 1] = np.nan

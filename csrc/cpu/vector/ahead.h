@@ -27,8 +27,7 @@ GR_INLINE lookahead lookahead_of(const gr_cpu_tile *tile, int64_t itemsize)
     return (lookahead){0};
 }
 
-/* For a loop that is about to read `bytes` from `at` along a row. What it asks for need not exist.
- */
+/* For a loop about to read `bytes` from `at` along a row. What it asks for need not exist. */
 GR_INLINE void look_ahead(lookahead l, const char *row, int64_t at, int64_t bytes)
 {
     if (!l.bytes) return;
