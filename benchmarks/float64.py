@@ -210,7 +210,7 @@ def main(pattern: str = "") -> None:
             instructions = count(case)
             allowed = 16 * case.element_bytes * FLOAT64_PER_SECOND / BYTES_PER_SECOND
             share = allowed / max(instructions, allowed)
-            print(f"| `{case.name}` | {instructions:.0f} | {share:.0%} |", flush=True)
+            print(f"| `{case.name}` | {instructions:.3g} | {share:.0%} |", flush=True)
 
 
 if __name__ == "__main__":
