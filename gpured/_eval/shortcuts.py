@@ -72,7 +72,8 @@ def lessons_of(
     firsts = [output.position for output in main.outputs[: len(recipe.results) if is_tuple else 1]]
     if kind == "ordered" or recipe.results != firsts or (checks and scan):
         return []
-    if len(recipe.passes) > 1 + (len(guards + checks) if job.place.device == "cpu" else 0):
+    n_others = len(recipe.passes) - 1
+    if n_others > len(guards) + len(checks) or (n_others and job.place.device != "cpu"):
         return []
     if len(job.shape) > max([getattr(x, "ndim", 0) for x in inputs]):
         return []  # The shortcut takes the shape from the inputs.
