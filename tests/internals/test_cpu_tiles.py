@@ -112,7 +112,7 @@ EVERY_WIDTH = ["u1", "i2", "i4", "i8", "f4", "f8"]
 
 @pytest.mark.parametrize("dtype", EVERY_WIDTH)
 def test_short_rows_on_both_sides_of_each_limit(isa, dtype):
-    for length in (2, 3, 4, 5, 15, 16, 17, 40, 41, 64, 65, 80, 81, 128, 129, 256, 257):
+    for length in (2, 3, 4, 5, 15, 16, 17, 40, 41, 63, 64, 65, 80, 81, 128, 129, 256, 257):
         a = few_values(dtype, (2_200 // length + 37, length + 3))
         for rows in (a[:, 3:].copy(), a[:, 3:], a[:3, 3:]):
             agrees_with_numpy(rows, 1)
@@ -149,7 +149,7 @@ def test_gaps_between_rows_and_between_elements(isa, dtype):
             agrees_with_numpy(a, axis)
     for length in (3, 5, 9, 17, 33, 71, 4_099):
         agrees_with_numpy(few_values(dtype, (9_000 // length, length))[:, ::2], 1)
-    for size in (32_766, 32_790, 140_001):
+    for size in (32_766, 32_770, 32_790, 140_001):
         agrees_with_numpy(few_values(dtype, size // a.itemsize)[::2], 0)
 
 
@@ -164,7 +164,12 @@ def test_results_that_lie_another_way_than_the_input(dtype):
 
 @pytest.mark.parametrize(
     ("dtype", "centers"),
-    [("f4", [0, 10, 85, 95, 2_000, 10**6]), ("i2", [9, 32_000]), ("i4", [0, 10**6, 2**31 - 10])],
+    [
+        ("f4", [0, 10, 85, 95, 2_000, 10**6]),
+        ("i2", [9, 32_000]),
+        ("u2", [9, 65_000]),
+        ("i4", [0, 10**6, 2**31 - 10]),
+    ],
 )
 def test_a_variance_takes_a_second_pass_where_the_first_would_cancel(isa, dtype, centers):
     for length in (3, 100, 9_000):
