@@ -17,6 +17,9 @@ from support import BUDGET, EMULATED  # noqa: E402 (it must follow the request t
 # A test's tier must not depend on the tests before it. GPURED_COMPILE=wait tests the other.
 os.environ.setdefault("GPURED_COMPILE", "off")
 os.environ.setdefault("GPURED_CACHE_DIR", str(emulator.ROOT / "build" / "cache"))
+# Some tests read the newest kernel in the cache, which must not be another worker's.
+if worker := os.environ.get("PYTEST_XDIST_WORKER"):
+    os.environ["GPURED_CACHE_DIR"] = os.path.join(os.environ["GPURED_CACHE_DIR"], worker)
 
 # A failure shrinks the same way on every run. To search further, pass
 # `--hypothesis-profile=long --hypothesis-seed=N`.
